@@ -1,0 +1,2 @@
+# Everything in this process, for a debugger. No pairing, and no protection from crashes.
+kind: inline

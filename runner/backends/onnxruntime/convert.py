@@ -1,0 +1,37 @@
+"""PyTorch to ONNX. optimum-onnx cannot be installed beside optimum-intel 2, so torch.onnx does it."""
+
+import math
+from pathlib import Path
+
+import onnx
+import onnxscript  # noqa: F401  torch.onnx imports it late; here it is imported once a sweep.
+import torch
+
+from runner.backends.base import Export, dominant_type
+from runner.models.model import Inputs, Model, Positional
+
+OPSET = 18
+
+
+def convert(model: Model, example: Inputs, file: Path) -> Export:
+    tensors = example.tensors()
+    # AUTO lets the exporter fix a size that the model needs fixed; the caller sees that in the result.
+    dynamic = tuple(dict.fromkeys(example.dynamic_axes[name], torch.export.Dim.AUTO) for name in tensors)
+    with torch.no_grad():
+        torch.onnx.export(
+            Positional(model, list(tensors)),
+            tuple(tensors.values()),
+            file,
+            input_names=list(tensors),
+            dynamic_shapes=(dynamic,) if any(dynamic) else None,
+            opset_version=OPSET,
+            dynamo=True,
+            external_data=True,
+        )
+    graph = onnx.load(file, load_external_data=False).graph
+    stored = dominant_type(
+        (onnx.helper.tensor_dtype_to_np_dtype(weight.data_type).name, math.prod(weight.dims))
+        for weight in graph.initializer
+    )
+    shapes = {port.name: [size.dim_value or None for size in port.type.tensor_type.shape.dim] for port in graph.input}
+    return Export(f"torch.onnx (dynamo, opset {OPSET})", stored, shapes)

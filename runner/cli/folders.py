@@ -1,0 +1,105 @@
+"""`aggregate`, `status` and `cancel`: commands on result folders, at any time."""
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from runner.cli.outcome import exit_code, show_results
+from runner.cli.parser import Parser
+from runner.errors import StorageError, UsageError
+from runner.jobs.folder import JobFolder
+from runner.results.collect import job_folders
+from runner.slurm.scheduler import SlurmError
+from runner.slurm.sweep import cancel_jobs
+from runner.slurm.track import Live, track
+from runner.sweep.plan import make_output_dir
+from runner.sweep.summary import Summary
+from runner.views.terminal import make_console
+from runner.views.text import plain
+
+
+def aggregate(arguments: Sequence[str]) -> int:
+    parser = Parser("aggregate", "Gather the jobs below some folders into summary.csv, summary.md and a table.")
+    parser.add_argument("paths", nargs="+", type=Path, metavar="PATH")
+    parser.add_argument("--out", metavar="DIR", help="where to write; one folder is its own default")
+    given = parser.parse_intermixed_args(arguments)
+    _track_if_possible(_jobs_below(given.paths))
+    one_folder = len(given.paths) == 1 and given.paths[0].is_dir()
+    try:
+        summary = Summary(make_output_dir(given.out or (str(given.paths[0]) if one_folder else None)), given.paths)
+        summary.refuse_foreign_files()
+    except StorageError as error:
+        raise UsageError(f"{error} --out names the folder.") from error
+    table = summary.write()
+    show_results(make_console(), summary, table)
+    return exit_code(row["status"] for row in table.rows)
+
+
+def status(arguments: Sequence[str]) -> int:
+    folders = _jobs_below(
+        [_one_folder("status", "Show which of a sweep's jobs are queued, running or ended.", arguments)]
+    )
+    live = _track_if_possible(folders)
+    counts: Counter[str] = Counter()
+    for folder in folders:
+        state, detail = _state(folder, live.get(folder))
+        counts[state] += 1
+        print(f"{state:11}  {folder.path.name}  {plain(detail)}".rstrip())
+    print(f"{len(folders)} jobs: " + ", ".join(f"{count} {state}" for state, count in counts.items()) + ".")
+    return 0
+
+
+def cancel(arguments: Sequence[str]) -> int:
+    output = _one_folder("cancel", "Cancel a sweep's queued and running Slurm jobs. Finished results stay.", arguments)
+    folders = _jobs_below([output])
+    try:
+        cancelled = cancel_jobs(folders)
+    except SlurmError as error:
+        raise UsageError(str(error)) from error
+    for sweep in {folder.path.parent for folder in folders} if cancelled else ():
+        Summary(sweep).write()
+    print(
+        f"Cancelled {cancelled} jobs."
+        if cancelled
+        else "None of its jobs is in Slurm's queue. Ctrl-C stops a local sweep."
+    )
+    return 0
+
+
+def _one_folder(command: str, description: str, arguments: Sequence[str]) -> Path:
+    parser = Parser(command, description)
+    parser.add_argument("folder", type=Path, metavar="DIR")
+    return parser.parse_args(arguments).folder
+
+
+def _jobs_below(paths: Sequence[Path]) -> list[JobFolder]:
+    folders = []
+    for path in paths:
+        found = list(job_folders(path)) if path.exists() else []
+        if not found:
+            raise UsageError(
+                f"{path} {'holds no job' if path.exists() else 'does not exist'}. Name a sweep's output_dir."
+            )
+        folders += map(JobFolder, found)
+    return folders
+
+
+def _track_if_possible(folders: Sequence[JobFolder]) -> dict[JobFolder, Live]:
+    """A copy of a folder on a laptop is still worth reading."""
+    try:
+        return track(folders)
+    except (SlurmError, StorageError) as error:
+        print(f"Warning: submitted jobs may have moved on. {error}", file=sys.stderr)
+        return {}
+
+
+def _state(folder: JobFolder, live: Live | None) -> tuple[str, str]:
+    if live:
+        return live.state, f"Slurm job {live.job_id} {live.detail}"
+    report = folder.report()
+    if report is None:
+        return "incomplete", "It has no readable report."
+    if report.status == "incomplete" and folder.is_claimed():
+        return "running", ""
+    return report.status, f"at {report.stage}: {report.error}" if report.error else ""

@@ -1,0 +1,53 @@
+"""Picks the command, and turns errors into one line and an exit code."""
+
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from runner import __version__
+from runner.errors import StorageError, UsageError, suggest
+
+# Command: its module and function. They are imported late, which keeps --help and refusals quick.
+COMMANDS = {
+    "list": ("listing", "list_choices"),
+    "aggregate": ("folders", "aggregate"),
+    "status": ("folders", "status"),
+    "cancel": ("folders", "cancel"),
+    "cache": ("cache", "cache"),
+}
+INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str]) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    try:
+        code = _dispatch(list(arguments))
+        sys.stdout.flush()
+    except (UsageError, StorageError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        # As in `--help | head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    return code
+
+
+def _dispatch(arguments: list[str]) -> int:
+    first = arguments[0] if arguments else "-"
+    if first == "--version":
+        print(__version__)
+        return 0
+    if first in COMMANDS:
+        (module, function), arguments = COMMANDS[first], arguments[1:]
+    elif "=" in first or first.startswith(("-", "~")):
+        module, function = "run", "run"
+    else:
+        raise UsageError(f"{first} is no command, and not KEY=VALUE. {suggest(first, COMMANDS)}")
+    return getattr(importlib.import_module(f"{__package__}.{module}"), function)(arguments)

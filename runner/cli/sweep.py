@@ -1,0 +1,135 @@
+"""Takes checked configs through planning and running to the table."""
+
+import contextlib
+import shlex
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.console import Console
+
+from runner.cli.main import INTERRUPTED
+from runner.cli.outcome import exit_code, show_results
+from runner.cli.parser import PROGRAM
+from runner.errors import StorageError, Unsupported, UsageError
+from runner.jobs.cache import cache_root
+from runner.jobs.context import Shared
+from runner.jobs.interrupts import interruptible
+from runner.measure.machine import claim
+from runner.schema.launchers import SlurmOptions
+from runner.schema.root import Config
+from runner.slurm.scheduler import SlurmError
+from runner.slurm.submit import check_submittable
+from runner.slurm.sweep import cancel_jobs, follow, submit_sweep
+from runner.sweep.dry_run import forecast
+from runner.sweep.local import run_here
+from runner.sweep.plan import Job, announce, make_output_dir, plan
+from runner.sweep.summary import Summary
+from runner.views.progress import ProgressView
+from runner.views.terminal import make_console, say
+from runner.views.text import plain
+
+
+def run_sweep(configs: Sequence[Config], arguments: Sequence[str]) -> int:
+    first, console = configs[0], make_console()
+    slurm = first.launcher if isinstance(first.launcher, SlurmOptions) else None
+    if slurm:
+        check_submittable(configs)
+    else:
+        _check_machine(configs)
+    if first.dry_run:
+        return _dry_run(configs, console)
+    summary = _open_folders(configs)
+    resume = _resume_command(arguments, summary.folder)
+    jobs: list[Job] = []
+    with interruptible():
+        try:
+            bar = first.launcher.kind != "inline"
+            with (
+                contextlib.closing(Shared()) as shared,
+                ProgressView(console, len(configs), verbose=first.verbose, bar=bar) as progress,
+            ):
+                jobs = plan(configs, summary.folder, shared)
+                announce(jobs, summary.folder)
+                if slurm:
+                    submit_sweep(jobs, summary.folder, shared, progress)
+                    summary.write()
+                    if not slurm.wait:
+                        return _leave(jobs, summary, console)
+                    follow(jobs, summary, progress)
+                else:
+                    run_here(jobs, shared, summary, progress)
+            table = summary.write()
+        except KeyboardInterrupt:
+            if slurm:
+                with contextlib.suppress(SlurmError):
+                    cancel_jobs([job.folder for job in jobs])
+            show_results(console, summary, summary.write())
+            console.print(f"Interrupted. To resume:\n  {resume}", soft_wrap=True)
+            return INTERRUPTED
+        except (StorageError, SlurmError) as error:
+            print(f"Error: {error}\nFinished jobs are kept. To resume:\n  {resume}", file=sys.stderr)
+            return 1
+    show_results(console, summary, table)
+    statuses = _statuses(jobs)
+    if "incomplete" in statuses:
+        console.print(f"To resume:\n  {resume}", soft_wrap=True)
+    return exit_code(statuses)
+
+
+def _statuses(jobs: Sequence[Job]) -> list[str]:
+    return [report.status if (report := job.folder.report()) else "incomplete" for job in jobs]
+
+
+def _check_machine(configs: Sequence[Config]) -> None:
+    for hardware in {repr(config.hardware): config.hardware for config in configs}.values():
+        try:
+            claim(hardware)
+        except Unsupported as error:
+            raise UsageError(str(error)) from error
+
+
+def _open_folders(configs: Sequence[Config]) -> Summary:
+    key = "cache_dir"
+    try:
+        for root in {cache_root(config.cache_dir) for config in configs}:
+            make_output_dir(str(root))
+        key = "output_dir"
+        summary = Summary(make_output_dir(configs[0].output_dir))
+        summary.refuse_foreign_files()
+    except StorageError as error:
+        raise UsageError(f"{key}: {error}") from error
+    for config in configs:
+        config.output_dir, config.cache_dir = str(summary.folder), str(cache_root(config.cache_dir))
+    return summary
+
+
+def _dry_run(configs: Sequence[Config], console: Console) -> int:
+    counts: Counter[str] = Counter()
+    with interruptible(), contextlib.closing(Shared()) as shared:
+        # Without an output_dir, the sweep would start a folder that has no jobs yet.
+        output = Path(configs[0].output_dir or "outputs/<date>_<time>").expanduser()
+        for job in plan(configs, output, shared):
+            state, reason = forecast(job, shared)
+            counts[state] += 1
+            say(console, f"{state}: {job.label}" + (f" ({plain(reason)})" if reason else ""))
+    say(
+        console,
+        f"{len(configs)} jobs: {', '.join(f'{count} {state}' for state, count in counts.items())}. Nothing ran.",
+    )
+    return 0
+
+
+def _leave(jobs: Sequence[Job], summary: Summary, console: Console) -> int:
+    if "failed" in _statuses(jobs):
+        show_results(console, summary, summary.read())
+    for command in ("status", "aggregate", "cancel"):
+        console.print(f"  {PROGRAM} {command} {shlex.quote(str(summary.folder))}", soft_wrap=True)
+    return int("failed" in _statuses(jobs))
+
+
+def _resume_command(arguments: Sequence[str], output: Path) -> str:
+    dropped = ("output_dir=", "hydra.run.dir=", "hydra.sweep.dir=", "rerun=")
+    kept = [argument for argument in arguments if not argument.lstrip("+").startswith(dropped)]
+    return f"{PROGRAM} {shlex.join([*kept, f'output_dir={output}'])}"

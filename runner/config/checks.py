@@ -1,0 +1,91 @@
+"""Rules that involve more than one option's type and range. They need no ML library and no network."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from runner.errors import UsageError, suggest
+from runner.models.source import parse_source
+from runner.models.tasks import TASKS
+from runner.schema.groups import MAX_TOKENS
+from runner.schema.hardware import HardwareOptions
+from runner.schema.launchers import ProcessOptions
+from runner.schema.root import Config
+from runner.schema.units import parse_ids, parse_minutes, parse_size
+
+_TASK_SPELLINGS = {
+    "sentiment-analysis": "text-classification",
+    "ner": "token-classification",
+    "summarization": "text2text-generation",
+    "translation": "text2text-generation",
+    "sentence-similarity": "feature-extraction",
+}
+
+
+def check_job(config: Config) -> None:
+    """Also puts equal values in one form, so that they name the same job."""
+    _check_model(config)
+    _check_hardware(config.hardware)
+    shapes = config.scenario.input_shapes
+    if shapes.batch_size * shapes.sequence_length > MAX_TOKENS:
+        raise UsageError(f"scenario.input_shapes: batch_size × sequence_length is beyond the limit of {MAX_TOKENS:,}.")
+    if config.tolerance is not None and not config.check:
+        raise UsageError("tolerance has no effect with check=false. Drop one of them.")
+    if isinstance(config.launcher, ProcessOptions):
+        _parsed("launcher.max_memory", config.launcher.max_memory, parse_size)
+    if config.baseline_python is not None:
+        if config.baseline == "none" or not isinstance(config.launcher, ProcessOptions):
+            raise UsageError("baseline_python needs a baseline, and a launcher other than inline.")
+        config.baseline_python = _interpreter(config.baseline_python)
+
+
+def _check_model(config: Config) -> None:
+    kind = parse_source(config.model).kind
+    config.task = _TASK_SPELLINGS.get(config.task, config.task)
+    if config.task != "auto" and config.task not in TASKS:
+        raise UsageError(f"task={config.task} is unknown. {suggest(config.task, ['auto', *TASKS])}")
+    if config.revision is not None and kind != "hub":
+        raise UsageError(f"revision applies to Hub models, and model={config.model} is none. Drop it.")
+    if config.no_weights and kind == "function":
+        raise UsageError("no_weights cannot apply to FILE.py:FUNCTION, which makes its own weights. Drop it.")
+
+
+def _check_hardware(hardware: HardwareOptions) -> None:
+    if not re.fullmatch("cpu|cuda(:[0-9]{1,2})?", hardware.device):
+        raise UsageError(
+            f"hardware.device={hardware.device} is unknown. {suggest(hardware.device, ['cpu', 'cuda', 'cuda:N'])}"
+        )
+    if hardware.threads == 0:
+        raise UsageError("hardware.threads=0: give at least 1, or null or -1 for the cores that this process may use.")
+    if hardware.threads == -1:
+        hardware.threads = None
+    hardware.cores = _parsed("hardware.cores", hardware.cores, parse_ids)
+    hardware.device_ids = _parsed("hardware.device_ids", hardware.device_ids, parse_ids)
+    if hardware.device_ids and hardware.device != "cuda":
+        raise UsageError(f"hardware.device_ids needs hardware.device=cuda, not {hardware.device}.")
+    if len(hardware.device_ids or ()) > 1:
+        raise UsageError("hardware.device_ids: a job runs on one GPU. Give one number.")
+    _parsed("hardware.slurm.time", hardware.slurm.time, parse_minutes)
+    _parsed("hardware.slurm.memory", hardware.slurm.memory, parse_size)
+    for key in ("partition", "account", "qos", "constraint"):
+        if re.search(r"\s", getattr(hardware.slurm, key) or ""):
+            raise UsageError(f"hardware.slurm.{key} holds a space or a line break, which Slurm's names cannot.")
+
+
+def _parsed(key: str, value: Any, parse: Callable[[Any], Any]) -> Any:
+    try:
+        return None if value is None else parse(value)
+    except ValueError as error:
+        raise UsageError(f"{key}={value}: {error}.") from error
+
+
+def _interpreter(given: str) -> str:
+    path = Path(given).expanduser()
+    found = shutil.which(path / "bin" / "python" if path.is_dir() else path)
+    if found is None:
+        raise UsageError(f"baseline_python={given} is no Python interpreter or environment folder. Check the path.")
+    # Not resolved: an environment's python is a link, and its target knows nothing of the environment.
+    return os.path.abspath(found)  # noqa: PTH100

@@ -1,0 +1,63 @@
+"""A preset from sweeps/: plain settings, a `grid`, a list of `jobs`, and combinations to `exclude`."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from runner.config.overrides import Axis, parse_override
+from runner.config.presets import Presets
+from runner.config.yaml_files import read_yaml
+from runner.errors import UsageError
+
+Settings = dict[str, Any]
+
+# Options whose value is itself a mapping.
+_MAPPINGS = ("forward_kwargs", "hydra.launcher.additional_parameters", "hydra.sweeper.params")
+
+
+@dataclass
+class SweepFile:
+    settings: Settings = field(default_factory=dict)
+    grid: list[Axis] = field(default_factory=list)
+    jobs: list[Settings] = field(default_factory=lambda: [{}])
+    exclude: list[Settings] = field(default_factory=list)
+
+
+def read_sweep(path: Path, presets: Presets) -> SweepFile:
+    content = read_yaml(path)
+    grid = content.pop("grid", None) or {}
+    if not isinstance(grid, dict):
+        raise UsageError(f"{path}: `grid` must map each key to a list of values.")
+    sweep = SweepFile(jobs=_entries(path, content, "jobs") or [{}], exclude=_entries(path, content, "exclude"))
+    sweep.grid = [Axis(key, values if isinstance(values, list) else [values]) for key, values in dotted(grid).items()]
+    for axis in sweep.grid:
+        if not axis.values:
+            raise UsageError(f"{path}: grid.{axis.key} is an empty list. Give it a value.")
+    # Hydra's own ways to write the same.
+    sweep.settings = _group_choices(path, content.pop("defaults", None) or []) | dotted(content)
+    sweep.settings.pop("hydra.mode", None)
+    for key, text in dotted(sweep.settings.pop("hydra.sweeper.params", None) or {}).items():
+        sweep.grid.append(parse_override(f"{key}={text}", presets, sweeping=True))
+    return sweep
+
+
+def dotted(tree: Settings, prefix: str = "") -> Settings:
+    flat: Settings = {}
+    for key, value in tree.items():
+        name = prefix + key.lstrip("+")
+        flat |= dotted(value, f"{name}.") if isinstance(value, dict) and name not in _MAPPINGS else {name: value}
+    return flat
+
+
+def _entries(path: Path, content: Settings, key: str) -> list[Settings]:
+    entries = content.pop(key, None) or []
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) and entry for entry in entries):
+        raise UsageError(f"{path}: `{key}` must be a list of settings, such as `- {{backend: openvino}}`.")
+    return [dotted(entry) for entry in entries]
+
+
+def _group_choices(path: Path, defaults: object) -> Settings:
+    entries = [entry for entry in defaults if entry != "_self_"] if isinstance(defaults, list) else [defaults]
+    if not all(isinstance(entry, dict) for entry in entries):
+        raise UsageError(f"{path}: `defaults` takes only lines such as `- override /backend: openvino`.")
+    return {group.removeprefix("override ").lstrip(" /"): name for entry in entries for group, name in entry.items()}

@@ -1,0 +1,1 @@
+"""One job's life: its folder, workers and rounds. A job always leaves a report."""

@@ -1,0 +1,92 @@
+"""One job's folder. A measurement in it is never touched again; an attempt that failed moves to attempts/."""
+
+import contextlib
+import dataclasses
+import shutil
+from pathlib import Path
+
+import yaml
+
+from runner.errors import StorageError
+from runner.files import locked, write_atomically, writing
+from runner.results.report import CONFIG_FILE, MEASURED, REPORT_FILE, NewerReport, Report, UnreadableReport, read_report
+from runner.results.samples import SAMPLES_FILE, Samples
+from runner.schema.root import Config
+from runner.views.markdown import job_markdown
+
+LOG_FILE = "job.log"
+TICKET_FILE = "slurm.json"
+_MARKDOWN_FILE = "report.md"
+
+
+class JobFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.log = path / LOG_FILE
+
+    def report(self) -> Report | None:
+        try:
+            return read_report(self.path / REPORT_FILE)
+        except UnreadableReport:
+            return None
+
+    def holds_a_result(self) -> bool:
+        try:
+            return read_report(self.path / REPORT_FILE).status in MEASURED
+        except UnreadableReport as error:
+            return isinstance(error, NewerReport)
+
+    def claim(self, *, wait: bool = False) -> contextlib.AbstractContextManager[bool]:
+        """Yields False while another process runs this job."""
+        return locked(self.path / ".lock", wait=wait)
+
+    def is_claimed(self) -> bool:
+        with contextlib.suppress(StorageError), self.claim() as free:
+            return not free
+        return False
+
+    def queue(self, config: Config, *, submitted: bool = False) -> Report:
+        """Writes the config, and a report that says `incomplete` until the job ends, however it ends.
+
+        A `submitted` job is now on its node, and keeps the record of its submission.
+        """
+        report = Report(self.path.name, dataclasses.asdict(config))
+        with writing(self.path):
+            self.path.mkdir(exist_ok=True)
+            self._keep_attempt()
+        text = yaml.dump(
+            report.config, Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper), sort_keys=False, allow_unicode=True
+        )
+        write_atomically(self.path / CONFIG_FILE, text)
+        self.note(report)
+        for name in (LOG_FILE, _MARKDOWN_FILE, SAMPLES_FILE, *(() if submitted else (TICKET_FILE,))):
+            (self.path / name).unlink(missing_ok=True)
+        return report
+
+    def note(self, report: Report) -> None:
+        write_atomically(self.path / REPORT_FILE, report.to_json())
+
+    def save(self, report: Report, samples: Samples | None = None) -> None:
+        """report.json comes last, so that one which says `ok` has all its files."""
+        if samples:
+            write_atomically(self.path / SAMPLES_FILE, samples.to_json(), durable=True)
+        write_atomically(self.path / _MARKDOWN_FILE, job_markdown(report))
+        write_atomically(self.path / REPORT_FILE, report.to_json(), durable=True)
+
+    def _keep_attempt(self) -> None:
+        files = [path for path in self.path.iterdir() if path.is_file()]
+        for draft in (path for path in files if path.suffix == ".tmp"):
+            draft.unlink()
+        if not (self.path / REPORT_FILE).exists():
+            return
+        report = self.report()
+        if report and not (report.started_at or report.finished_at):
+            return
+        attempts = self.path / "attempts"
+        attempt = attempts / str(
+            1 + max((int(path.name) for path in attempts.glob("*") if path.name.isdigit()), default=0)
+        )
+        attempt.mkdir(parents=True)
+        for file in files:
+            if not file.name.startswith("."):
+                shutil.copy2(file, attempt)

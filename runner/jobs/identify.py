@@ -1,0 +1,86 @@
+"""Which weights and library versions a job would run with, and getting the model's files."""
+
+import contextlib
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from runner import __version__
+from runner.backends import backend_class
+from runner.backends.base import TORCH_IMPORTS
+from runner.files import digest
+from runner.jobs.context import Context
+from runner.models.builtin import CATALOGUE
+from runner.models.source import ModelSpec, Source, parse_source
+from runner.schema.root import Config
+from runner.worker.channel import Message
+
+# These make the model and the reference, whatever the backend.
+_PACKAGES = ("torch", "transformers", "numpy", "timm")
+_HUB_IMPORTS = (("runner.models.hub",),)
+
+
+def versions(context: Context, runtime: str | None, python: str | None = None) -> dict[str, str]:
+    packages = [*_PACKAGES, *(backend_class(runtime).packages if runtime else ())]
+    found = context.shared.once(
+        ["versions", packages, python], lambda: context.ask((), "sources.versions", python=python, packages=packages)
+    )
+    return {"runner": __version__, **found}
+
+
+def fingerprint(context: Context) -> str:
+    """Changes when the weights do. Nothing is downloaded for it."""
+    config, source = context.config, parse_source(context.config.model)
+    if source.kind == "builtin":
+        return digest(CATALOGUE[source.location])
+    if source.kind == "hub":
+        return _listing(context)["commit"]
+    if source.kind == "folder":
+        wanted = {"folder": source.location, **_files(config)}
+        found = context.shared.once(["folder", wanted], lambda: context.ask((), "sources.fingerprint", **wanted))
+    else:
+        spec = _spec(config, source)
+        found = context.shared.once(
+            ["function", spec], lambda: context.ask((TORCH_IMPORTS,), "prepare.fingerprint", spec=spec)
+        )
+    return found["fingerprint"]
+
+
+def fetch(context: Context, *, weights: bool = True) -> dict[str, Any]:
+    """The model's spec for workers, after any download."""
+    config, source = context.config, parse_source(context.config.model)
+    if source.kind == "hub":
+        wanted = {"repo": config.model, "revision": config.revision, "listing": _listing(context), **_files(config)}
+        wanted["weights"] &= weights
+        source = Source("folder", context.shared.once(["download", wanted], lambda: _download(context, wanted)))
+    return _spec(config, source)
+
+
+def _download(context: Context, wanted: dict[str, Any]) -> str:
+    context.enter("download")
+    with context.worker(_HUB_IMPORTS) as worker, contextlib.ExitStack() as stack:
+        if context.config.delete_cache:
+            stack.enter_context(
+                context.shared.downloads.recording(wanted["repo"], Path(wanted["listing"]["cache_folder"]))
+            )
+            stack.callback(worker.close)  # So that it writes nothing after the recording ends.
+        return worker.call("sources.download", patient=True, **wanted)["folder"]
+
+
+def _listing(context: Context) -> Message:
+    wanted = {"repo": context.config.model, "revision": context.config.revision}
+    return context.shared.once(
+        ["hub", wanted], lambda: context.ask(_HUB_IMPORTS, "sources.look_up", patient=True, **wanted)
+    )
+
+
+def _files(config: Config) -> dict[str, Any]:
+    return {"weights": not config.no_weights, "code": config.trust_remote_code}
+
+
+def _spec(config: Config, source: Source) -> dict[str, Any]:
+    shapes = config.scenario.input_shapes
+    spec = ModelSpec(
+        source, config.task, config.no_weights, config.trust_remote_code, config.seed, config.forward_kwargs, shapes
+    )
+    return dataclasses.asdict(spec)

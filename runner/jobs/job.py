@@ -1,0 +1,166 @@
+"""One job from start to report."""
+
+import dataclasses
+import traceback
+from collections.abc import Iterator
+from typing import Any
+
+from runner.errors import JobError, StorageError, UsageError
+from runner.jobs import identify
+from runner.jobs.contender import Contender
+from runner.jobs.context import Context, Listener, Shared
+from runner.jobs.folder import JobFolder
+from runner.jobs.interrupts import uninterrupted
+from runner.jobs.pairing import check_baseline, start_baseline
+from runner.jobs.preparation import Prepared, check_backend, prepare
+from runner.jobs.rounds import take_turns, time_alone
+from runner.jobs.surroundings import Surroundings
+from runner.measure.energy import energy_metrics
+from runner.measure.machine import available_memory, claim, describe_machine
+from runner.results import cautions
+from runner.results.metrics import latency_metrics, memory_metrics
+from runner.results.report import Caution, Report, now
+from runner.results.samples import Samples, all_seconds
+from runner.results.speedup import estimate_speedup
+from runner.schema.groups import InputShapes
+from runner.schema.root import Config
+from runner.schema.units import MIB
+
+
+def run_job(config: Config, folder: JobFolder, shared: Shared, listener: Listener | None = None) -> Report:
+    """The caller has claimed the folder. Whatever happens, it holds a report afterwards."""
+    report = folder.queue(config, submitted=config.launcher.kind == "slurm")
+    report.started_at, report.machine = now(), describe_machine()
+    report.stage, report.error = "run", "Started but not ended: it is still running, or its sweep was killed."
+    folder.note(report)
+    context = Context(config, shared, folder.log, listener)
+    samples = None
+    try:
+        samples = _measure(context, report)
+    except (JobError, UsageError, StorageError) as error:
+        report.end(getattr(error, "status", "failed"), getattr(error, "stage", None) or context.stage, str(error))
+    except KeyboardInterrupt:
+        report.end("incomplete", context.stage, "Interrupted.")
+        raise
+    except Exception as error:
+        with folder.log.open("a") as log:
+            traceback.print_exc(file=log)
+        report.end("failed", context.stage, f"A fault in runner itself: {error!r}. Please report it, with job.log.")
+    finally:
+        with uninterrupted():
+            context.held.close()
+            if samples is None:
+                report.metrics = {}
+            folder.save(report, samples)
+    return report
+
+
+def _measure(context: Context, report: Report) -> Samples:
+    config = context.config
+    options = dataclasses.asdict(config.backend)
+    context.enter("config")
+    report.versions = identify.versions(context, config.backend.runtime)
+    placement = claim(config.hardware)
+    surroundings = Surroundings(config.hardware.isolation, placement.cores)
+    surroundings.before_job()
+    check_backend(context, options, placement)
+
+    context.enter("load")
+    report.model["fingerprint"] = identify.fingerprint(context)
+    prepared = prepare(context, report.model["fingerprint"], placement)
+    _describe_model(config, prepared, report)
+    free_bytes = available_memory()
+    job = Contender(context, prepared, options)
+    _describe_runtime(job, report)
+    baseline = start_baseline(context, prepared, job, free_bytes, report)
+
+    def between_rounds() -> None:
+        surroundings.between_rounds()
+        context.tick()
+
+    context.enter("run")
+    samples = Samples()
+    surroundings.before_timing()
+    if baseline:
+        take_turns(job, baseline, job.start_s + baseline.start_s, config.scenario, samples, between_rounds)
+    else:
+        time_alone(job, config.scenario, samples, between_rounds)
+    report.warnings += surroundings.after_timing()
+    report.machine["while_timing"] = surroundings.shares
+    samples.level_bytes, samples.peak_bytes = job.memory
+    _derive(context, job, samples, report)
+
+    mismatch = None
+    if config.check:
+        context.enter("check")
+        comparison = dataclasses.asdict(job.check_answers())
+        mismatch = comparison.pop("mismatch")
+        report.metrics |= comparison
+        if baseline:
+            check_baseline(context, baseline, report)
+    report.end(*(("mismatch", "check", mismatch) if mismatch else ("ok",)))
+    return samples
+
+
+def _describe_model(config: Config, prepared: Prepared, report: Report) -> None:
+    facts = prepared.entry.facts
+    kind = prepared.spec["source"]["kind"]
+    if config.no_weights or kind == "builtin":
+        weights = "random"
+    else:
+        weights = "own" if kind == "function" else "partly random" if facts["random_parameters"] else "pretrained"
+    report.model |= {key: facts[key] for key in ("task", "architecture", "parameters", "inputs")} | {"weights": weights}
+    report.shapes = facts["shapes"]
+    report.warnings += _model_cautions(config.scenario.input_shapes, facts)
+
+
+def _model_cautions(asked: InputShapes, facts: dict[str, Any]) -> Iterator[Caution]:
+    if missing := facts["random_parameters"]:
+        message = f"The checkpoint lacks {len(missing)} of the model's tensors, such as {missing[0]}; they are random."
+        yield Caution("random_parameters", message, "Check `task`, or use a fine-tuned model.")
+    for name, size in vars(asked).items():
+        # The batch size always matters, since throughput is counted by it.
+        if name not in facts["shapes"] and (name == "batch_size" or size != getattr(InputShapes, name)):
+            yield Caution(
+                "unused_shape", f"No input of this model has {name}={size}.", "Set only the shapes that it takes."
+            )
+
+
+def _describe_runtime(job: Contender, report: Report) -> None:
+    ran = dict(job.first["ran"])
+    report.warnings += [Caution("runtime", message, remedy) for message, remedy in ran.pop("cautions")]
+    details = ran.pop("details")
+    report.ran = ran | details
+    if job.export:
+        facts = job.export.facts
+        report.export = {
+            "exporter": facts["exporter"],
+            "cached": job.export.cached,
+            "input_shapes": facts["input_shapes"],
+        }
+        report.ran["weights_dtype"] = facts["weights_dtype"]
+
+
+def _derive(context: Context, job: Contender, samples: Samples, report: Report) -> None:
+    config, metrics = context.config, report.metrics
+    metrics |= latency_metrics(samples, config.scenario.input_shapes.batch_size)
+    metrics |= {"load_s": job.first["load_s"], "first_call_s": job.first["first_call_s"]}
+    if job.export:
+        metrics["export_s"] = job.export.facts["export_s"]
+    if samples.baseline:
+        speedup = estimate_speedup(samples)
+        metrics |= {"speedup": speedup.value, "speedup_low": speedup.low, "speedup_high": speedup.high}
+        report.baseline |= {"rounds": len(samples.job), "pairs": samples.job[-1].pair + 1}
+        report.warnings += cautions.wide_interval(speedup, config.scenario.target_error)
+    elif config.baseline_backend is None and config.baseline != "none":
+        metrics |= {"speedup": 1.0, "baseline_latency_p50_ms": metrics["latency_p50_ms"]}
+    if config.scenario.memory:
+        metrics |= memory_metrics(samples, own_process=context.process is not None)
+        if job.export:
+            metrics["export_peak_memory_mib"] = job.export.facts["peak_bytes"] / MIB
+    cpu_s = sum(item.cpu_s for item in samples.job)
+    report.ran["cpu_per_wall"] = round(cpu_s / sum(all_seconds(samples.job)), 2)
+    if config.scenario.energy:
+        joules, hardware = [item.joules for item in samples.job], config.hardware
+        metrics |= energy_metrics(joules, cpu_s, metrics["samples"], hardware.watts_per_core, hardware.carbon_intensity)
+    report.warnings += [*cautions.unsteady(samples.job), *cautions.few_samples(metrics)]

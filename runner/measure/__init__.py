@@ -1,0 +1,1 @@
+"""Clock, memory, energy, cores, other processes' load, and the comparison of answers."""

@@ -1,0 +1,37 @@
+"""The timed loop. Nothing but the call runs between its two readings of the clock."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+Clock = Callable[[], float]
+
+# Short enough that both sides of a pair meet the same noise, long enough to outlast cold caches.
+ROUND_S = 0.15
+
+
+@dataclass
+class RoundPlan:
+    """A round ends when it has both `calls` and `seconds`, or at ROUND_S; it always has one call."""
+
+    calls: int
+    seconds: float
+
+
+def time_call(call: Callable[[], object], clock: Clock = time.perf_counter) -> float:
+    start = clock()
+    call()
+    return clock() - start
+
+
+def time_round(call: Callable[[], object], plan: RoundPlan, clock: Clock = time.perf_counter) -> list[float]:
+    samples: list[float] = []
+    opened = clock()
+    full, enough, calls = opened + ROUND_S, opened + plan.seconds, plan.calls
+    while True:
+        start = clock()
+        call()
+        end = clock()
+        samples.append(end - start)
+        if end >= full or (end >= enough and len(samples) >= calls):
+            return samples

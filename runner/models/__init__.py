@@ -1,0 +1,1 @@
+"""Where models come from, what they do, and their seeded inputs."""

@@ -1,0 +1,76 @@
+"""Models from the Hugging Face Hub, the only host that the product contacts."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+import huggingface_hub as hub
+from huggingface_hub import errors
+from huggingface_hub.file_download import repo_folder_name
+
+from runner.errors import JobError
+from runner.models.weights import needed_files
+
+_PATIENCE_S = 20
+
+
+@dataclass
+class Listing:
+    commit: str
+    files: list[str]
+    cache_folder: str
+    online: bool
+
+
+def look_up(repo: str, revision: str | None) -> Listing:
+    """Asks the Hub which commit `revision` is; without a connection, takes the one that was downloaded before."""
+    folder = str(Path(hub.constants.HF_HUB_CACHE) / repo_folder_name(repo_id=repo, repo_type="model"))
+    try:
+        with _explained(repo, revision):
+            info = hub.model_info(repo, revision=revision, timeout=_PATIENCE_S)
+    except JobError:
+        config = hub.try_to_load_from_cache(repo, "config.json", revision=revision)
+        if not isinstance(config, str):
+            raise
+        snapshot = Path(config).parent
+        return Listing(snapshot.name, [path.name for path in snapshot.iterdir()], folder, online=False)
+    return Listing(str(info.sha), [file.rfilename for file in info.siblings or []], folder, online=True)
+
+
+def download(repo: str, revision: str | None, listing: Listing, *, weights: bool, code: bool) -> Path:
+    if "config.json" not in listing.files:
+        raise JobError(f"{repo} has no config.json, so it is no transformers or timm model. Use FILE.py:FUNCTION.")
+    snapshot = Path(listing.cache_folder, "snapshots", listing.commit)
+    for name in needed_files(listing.files, weights=weights, code=code):
+        if not (snapshot / name).exists():
+            with _explained(repo, revision):
+                # By revision and not by commit, which would leave no reference for offline runs to follow.
+                hub.hf_hub_download(repo, name, revision=revision, local_files_only=not listing.online)
+            if not (snapshot / name).exists():
+                raise JobError(f"{repo} changed during the download. Run again, or pin it with revision=COMMIT.")
+    return snapshot
+
+
+@contextlib.contextmanager
+def _explained(repo: str, revision: str | None) -> Iterator[None]:
+    try:
+        yield
+    except errors.GatedRepoError as error:
+        raise JobError(f"{repo} is gated. Accept its terms on the Hub, then run `hf auth login`.") from error
+    except errors.RevisionNotFoundError as error:
+        raise JobError(f"{repo} has no revision {revision}. Check `revision`.") from error
+    except errors.HfHubHTTPError as error:
+        code = error.response.status_code
+        if code in (401, 403, 404):
+            raise JobError(
+                f"The Hub does not serve {repo}{f' at {revision}' if revision else ''} (HTTP {code}), and no folder has "
+                "that name. Check the spelling; for a private model run `hf auth login`."
+            ) from error
+        raise JobError(f"The Hub answered HTTP {code} for {repo}. Try again later.") from error
+    except (httpx.TransportError, errors.OfflineModeIsEnabled, errors.LocalEntryNotFoundError) as error:
+        raise JobError(
+            f"{repo} has not been downloaded, and the Hub cannot be reached ({type(error).__name__}). "
+            "Connect, unset HF_HUB_OFFLINE, or name a local folder."
+        ) from error

@@ -1,0 +1,25 @@
+"""Builds the PyTorch model that a spec names, with the same weights in every process."""
+
+import random
+
+import numpy as np
+import torch
+
+from runner.models.function import call_function
+from runner.models.model import Model
+from runner.models.pretrained import load_transformers
+from runner.models.source import ModelSpec
+
+
+def load_model(spec: ModelSpec, dtype: str = "float32", *, skeleton: bool = False) -> Model:
+    """A `skeleton` may lack its weights, which makes it quick: it serves to read signatures and limits."""
+    random.seed(spec.seed)
+    np.random.seed(spec.seed)
+    torch.manual_seed(spec.seed)
+    if spec.source.kind == "function":
+        model = call_function(spec)
+        model.module.to(getattr(torch, dtype))
+    else:
+        model = load_transformers(spec, getattr(torch, dtype), skeleton=skeleton)
+    model.module.eval()
+    return model

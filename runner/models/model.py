@@ -1,0 +1,79 @@
+"""A PyTorch model together with what is needed to call it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from runner.errors import JobError
+from runner.models.tasks import find_task
+
+_ASKED_FOR = ("hidden_states", "attentions")
+
+
+@dataclass
+class Inputs:
+    arrays: dict[str, np.ndarray]
+    # For each input, the axes whose size may change from job to job, by the name of their shape.
+    dynamic_axes: dict[str, dict[int, str]]
+    # The sizes that the model really gets.
+    shapes: dict[str, int]
+
+    def tensors(self) -> dict[str, torch.Tensor]:
+        return {name: torch.from_numpy(array) for name, array in self.arrays.items()}
+
+
+@dataclass
+class Model:
+    module: torch.nn.Module
+    task: str
+    # Arguments of forward that are no tensors.
+    constants: dict[str, Any]
+    # Set for a FILE.py:FUNCTION model, which brings its own.
+    inputs: Inputs | None = None
+    # Parameters that the checkpoint lacks, such as a new head.
+    random_parameters: list[str] = field(default_factory=list)
+
+    def __call__(self, tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        return self.answers(self.module(**tensors, **self.constants))
+
+    def answers(self, result: Any) -> dict[str, torch.Tensor]:
+        """The tensors of `result` that every backend must return, flat and in the model's order."""
+        wanted = find_task(self.task).outputs
+        if isinstance(result, Mapping) and any(name in result for name in wanted):
+            result = {name: value for name, value in result.items() if name in wanted or name.endswith(_ASKED_FOR)}
+        answers = dict(_tensors(result, "" if isinstance(result, Mapping) else "output"))
+        if not answers:
+            raise JobError(f"forward returned {type(result).__name__}. Return a tensor, or a tuple or dict of them.")
+        return answers
+
+
+class Positional(torch.nn.Module):
+    """Tensors in, a tuple of tensors out: the form that exporters want."""
+
+    def __init__(self, model: Model, names: list[str]) -> None:
+        super().__init__()
+        self.module = model.module
+        self._model = model
+        self._names = names
+        self.eval()
+
+    def forward(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        return tuple(self._model(dict(zip(self._names, tensors, strict=True))).values())
+
+
+def to_numpy(tensor: torch.Tensor) -> np.ndarray:
+    tensor = tensor.detach().cpu()
+    return (tensor.float() if tensor.is_floating_point() else tensor).numpy()
+
+
+def _tensors(value: Any, name: str) -> Iterator[tuple[str, torch.Tensor]]:
+    if isinstance(value, torch.Tensor):
+        yield name, value
+    elif isinstance(value, Mapping | tuple | list):
+        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from _tensors(item, f"{name}.{key}" if name else str(key))
+    elif hasattr(value, "__dataclass_fields__"):
+        yield from _tensors(vars(value), name)

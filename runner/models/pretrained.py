@@ -1,0 +1,134 @@
+"""Models that transformers builds: built-in ones, and folders in its own or timm's layout."""
+
+import inspect
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from transformers.models.auto.configuration_auto import CONFIG_MAPPING_NAMES
+
+from runner.errors import JobError, Unsupported, suggest
+from runner.extras import missing_extra
+from runner.models.builtin import CATALOGUE
+from runner.models.model import Model
+from runner.models.source import ModelSpec
+from runner.models.tasks import TASKS
+
+
+def load_transformers(spec: ModelSpec, dtype: torch.dtype, *, skeleton: bool) -> Model:
+    transformers.logging.disable_progress_bar()
+    config = _config(spec)
+    task = _find_task(config) if spec.task == "auto" else spec.task
+    auto = _auto_class(config, task)
+    trust = {"trust_remote_code": spec.trust_remote_code}
+    missing: list[str] = []
+    try:
+        if skeleton:
+            with torch.device("meta"):
+                module = auto.from_config(config, **trust)
+        elif spec.no_weights or spec.source.kind == "builtin":
+            # Drawn in float32, so that every precision starts from the same weights.
+            module = auto.from_config(config, dtype=torch.float32, **trust).to(dtype)
+        else:
+            module, found = auto.from_pretrained(
+                spec.source.location,
+                config=config,
+                dtype=dtype,
+                use_safetensors=True,
+                output_loading_info=True,
+                **trust,
+            )
+            missing = sorted(found["missing_keys"])
+    except ImportError as error:
+        if "timm" in str(error):
+            _need_timm()
+        raise
+    return Model(module, task, _constants(module, spec.forward_kwargs), random_parameters=missing)
+
+
+def _need_timm() -> None:
+    if remedy := missing_extra("timm"):
+        raise JobError(f"This model {remedy}")
+
+
+def _config(spec: ModelSpec) -> Any:
+    if spec.source.kind == "builtin":
+        architecture, settings = CATALOGUE[spec.source.location]
+        return getattr(transformers, architecture).config_class(architectures=[architecture], **settings)
+    path = Path(spec.source.location, "config.json")
+    try:
+        raw = dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise JobError(f"{path} is no valid config ({error}). Save the model again.") from error
+    if raw.get("quantization_config"):
+        raise Unsupported(
+            "The checkpoint is quantised, and only float checkpoints can be run. Name its float original."
+        )
+    if "pretrained_cfg" in raw:
+        _need_timm()
+        return transformers.TimmWrapperConfig.from_dict(raw)
+    if "AutoConfig" in raw.get("auto_map", {}) and spec.trust_remote_code:
+        return transformers.AutoConfig.from_pretrained(path.parent, trust_remote_code=True)
+    if raw.get("model_type") in CONFIG_MAPPING_NAMES:
+        # From the dict, since transformers' own reader refuses a file with a byte-order mark.
+        return transformers.CONFIG_MAPPING[raw["model_type"]].from_dict(raw, name_or_path=str(path.parent))
+    if "auto_map" in raw:
+        raise JobError(
+            "The model brings Python code of its own. Read it, and if you trust it add trust_remote_code=true."
+        )
+    raise Unsupported(
+        f"transformers {transformers.__version__} does not know model_type {raw.get('model_type')!r} in config.json. "
+        "Load the model yourself with model=FILE.py:FUNCTION."
+    )
+
+
+def _classes(config: Any, auto_name: str) -> list[str]:
+    """The names of the classes that an Auto class would build for this config."""
+    if remote := (getattr(config, "auto_map", None) or {}).get(auto_name):
+        return [remote.rpartition(".")[2]]
+    names = getattr(transformers, auto_name)._model_mapping._model_mapping.get(config.model_type, ())
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _find_task(config: Any) -> str:
+    saved = set(config.architectures or ())
+    if config.model_type == "timm_wrapper" and not saved and config.num_labels:
+        return "image-classification"
+    for name, task in TASKS.items():
+        if any(saved.intersection(_classes(config, auto)) for auto in task.auto_classes):
+            return name
+    return "feature-extraction"
+
+
+def _auto_class(config: Any, task: str) -> Any:
+    serving = [auto for auto in TASKS[task].auto_classes if _classes(config, auto)]
+    if not serving:
+        possible = [name for name, other in TASKS.items() if any(_classes(config, auto) for auto in other.auto_classes)]
+        remedy = f"Its tasks: {', '.join(possible)}." if possible else "Load it yourself with model=FILE.py:FUNCTION."
+        raise Unsupported(f"A {config.model_type} model cannot do {task}. {remedy}")
+    saved = set(config.architectures or ())
+    return getattr(transformers, max(serving, key=lambda auto: bool(saved.intersection(_classes(config, auto)))))
+
+
+def _constants(module: torch.nn.Module, forward_kwargs: dict[str, Any]) -> dict[str, Any]:
+    parameters = inspect.signature(module.forward).parameters
+    # A forward with **kwargs swallows a misspelt name in silence.
+    known = {*parameters, "output_hidden_states", "output_attentions"} - {"kwargs", "return_dict"}
+    for name in forward_kwargs:
+        if name not in known and not _takes_keyword(parameters, name):
+            raise Unsupported(
+                f"forward_kwargs.{name} is no argument of {type(module).__name__}. {suggest(name, known)}"
+            )
+    # Exported graphs return no KV cache, so PyTorch must not spend time on one either.
+    cached = "use_cache" in parameters or getattr(module.config, "use_cache", False)
+    return (
+        {"use_cache": False} if cached and ("use_cache" in parameters or "kwargs" in parameters) else {}
+    ) | forward_kwargs
+
+
+def _takes_keyword(parameters: Any, name: str) -> bool:
+    """Whether `**kwargs` is annotated with a TypedDict that has `name`."""
+    annotation = getattr(parameters.get("kwargs"), "annotation", None)
+    return any(name in getattr(typed, "__annotations__", {}) for typed in getattr(annotation, "__args__", ()))

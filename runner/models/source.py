@@ -1,0 +1,74 @@
+"""What `model=` names. Nothing here imports an ML library or uses the network."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from runner.errors import UsageError, suggest
+from runner.models.builtin import CATALOGUE
+from runner.schema.groups import InputShapes
+
+_HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Source:
+    kind: str  # builtin, folder, function or hub
+    location: str
+    function: str = ""
+
+
+@dataclass
+class ModelSpec:
+    """All that a worker needs to build the model and its inputs. A Hub model is a folder by now."""
+
+    source: Source
+    task: str
+    no_weights: bool
+    trust_remote_code: bool
+    seed: int
+    forward_kwargs: dict[str, Any]
+    shapes: InputShapes
+
+
+def parse_source(model: str) -> Source:
+    if model.startswith("builtin:"):
+        name = model.removeprefix("builtin:")
+        if name not in CATALOGUE:
+            raise UsageError(f"model={model} is not built in. {suggest(name, CATALOGUE)}")
+        return Source("builtin", name)
+    if not model.strip():
+        raise UsageError("model is empty. Give a Hub id, a folder, builtin:NAME or FILE.py:FUNCTION.")
+    try:
+        return _path_or_hub_id(model)
+    except (OSError, RuntimeError) as error:
+        raise UsageError(f"model={model} cannot be read: {error}. Check the path.") from error
+
+
+def _path_or_hub_id(model: str) -> Source:
+    path = Path(model).expanduser()
+    if path.is_dir():
+        if not (path / "config.json").is_file():
+            raise UsageError(f"model: {path.resolve()} has no config.json. Name the folder that save_pretrained wrote.")
+        return Source("folder", str(path.resolve()))
+    file, colon, function = model.rpartition(":")
+    if colon and file.endswith(".py"):
+        script = Path(file).expanduser().resolve()
+        if not script.is_file():
+            raise UsageError(f"model: the file {script} does not exist. Check the path.")
+        if not function.isidentifier():
+            raise UsageError(f"model={model} names no function. Write {file}:FUNCTION.")
+        return Source("function", str(script), function)
+    if model.endswith(".py"):
+        raise UsageError(f"model={model} names no function. Write {model}:FUNCTION.")
+    if path.is_file():
+        raise UsageError(f"model: {path.resolve()} is a file. Name the folder that holds config.json and the weights.")
+    if _HUB_ID.fullmatch(model) and not _looks_misspelt(path):
+        return Source("hub", model)
+    raise UsageError(f"model: the folder {path.resolve()} does not exist. Check the path.")
+
+
+def _looks_misspelt(path: Path) -> bool:
+    """`models/enc` is a path and no Hub id if `models` is here. Publishers' names such as `timm` stay Hub ids."""
+    return len(path.parts) == 2 and any(path.parent.glob("*/config.json"))

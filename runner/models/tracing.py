@@ -1,0 +1,29 @@
+"""Makes transformers models traceable by TorchScript."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from transformers import masking_utils
+
+
+@contextlib.contextmanager
+def traceable_masks() -> Iterator[None]:
+    """transformers 5.5 takes a traced length, which is a 0-d tensor, for a tensor of positions."""
+    original = masking_utils.sdpa_mask
+    registered = masking_utils.ALL_MASK_ATTENTION_FUNCTIONS["sdpa"]
+
+    def sdpa_mask(*args: Any, **kwargs: Any) -> Any:
+        length = kwargs.get("q_length")
+        if isinstance(length, torch.Tensor) and length.dim() == 0:
+            kwargs["q_length"] = torch.arange(length) + kwargs.get("q_offset", 0)
+        return original(*args, **kwargs)
+
+    masking_utils.sdpa_mask = sdpa_mask
+    masking_utils.ALL_MASK_ATTENTION_FUNCTIONS.register("sdpa", sdpa_mask)
+    try:
+        yield
+    finally:
+        masking_utils.sdpa_mask = original
+        masking_utils.ALL_MASK_ATTENTION_FUNCTIONS.register("sdpa", registered)

@@ -1,0 +1,15 @@
+"""Keeps libraries from calling home, without changing any of the user's files."""
+
+import os
+
+_SWITCHES = {
+    "ORT_DISABLE_TELEMETRY": "1",
+    "OPENVINO_TELEMETRY_OPTOUT": "1",
+    "NNCF_CI": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
+
+
+def switch_off_telemetry() -> None:
+    """Call this before any ML library is imported: OpenVINO sends an event on import."""
+    os.environ.update(_SWITCHES)

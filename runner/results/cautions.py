@@ -1,0 +1,81 @@
+"""Warnings that follow from the samples and from what the machine did meanwhile."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from runner.results.metrics import METRICS, is_rough
+from runner.results.report import Caution
+from runner.results.samples import Round, all_seconds
+from runner.results.speedup import Speedup
+
+_MIN_CALLS = 15
+_DRIFT = 0.1
+_COLD = 0.2
+_TAKEN = 0.05
+
+
+def few_samples(metrics: dict[str, Any]) -> Iterator[Caution]:
+    if rough := [metric for metric in METRICS.values() if is_rough(metric.name, metrics)]:
+        names = ", ".join(metric.label.split()[-1] for metric in rough)
+        needs = ", ".join(f"{metric.min_samples} for {metric.label.split()[-1]}" for metric in rough)
+        yield Caution("few_samples", f"Too few calls for {names}.", f"Set scenario.iterations to {needs}.")
+
+
+def unsteady(rounds: list[Round]) -> Iterator[Caution]:
+    seconds = np.array(all_seconds(rounds))
+    if len(seconds) < _MIN_CALLS:
+        return
+    # A warm-up that was too short shows at the start of every process.
+    processes = [all_seconds([item for item in rounds if item.pair == pair]) for pair in {item.pair for item in rounds}]
+    early = np.concatenate([calls[: max(1, len(calls) // 5)] for calls in processes])
+    later = np.concatenate([calls[len(calls) // 2 :] for calls in processes])
+    if (change := _shift(later, early)) > _COLD:
+        yield Caution(
+            "warm_up", f"The first timed calls were {change:.0%} slower than the rest.", "Raise scenario.warmup_runs."
+        )
+        return
+    third = len(seconds) // 3
+    if abs(change := _shift(seconds[:third], seconds[-third:])) > _DRIFT:
+        yield Caution(
+            "drift",
+            f"Latency {'rose' if change > 0 else 'fell'} by {abs(change):.0%} while it was measured.",
+            "Trust the paired speed-up over the latency, or measure on a quieter machine.",
+        )
+
+
+def _shift(before: np.ndarray, after: np.ndarray) -> float:
+    """The change of the median; 0 while the middle halves overlap."""
+    (low, middle, high), (new_low, new_middle, new_high) = (
+        np.percentile(part, (25, 50, 75)) for part in (before, after)
+    )
+    return float(new_middle / middle - 1) if new_low > high or new_high < low else 0.0
+
+
+def wide_interval(speedup: Speedup, target: float) -> Iterator[Caution]:
+    if speedup.error > target:
+        yield Caution(
+            "wide_interval",
+            f"The speed-up is known to ±{speedup.error:.1%}, short of the ±{target:.1%} asked for.",
+            "Raise scenario.max_duration, or measure on a quieter machine.",
+        )
+
+
+def slowed_machine(shares: dict[str, float]) -> Iterator[Caution]:
+    if shares["steal"] > _TAKEN:
+        yield Caution(
+            "steal",
+            f"The hypervisor gave {shares['steal']:.0%} of our CPU time to other virtual machines.",
+            "Trust the paired speed-up over the latency, or use dedicated cores.",
+        )
+    if shares["throttled"] > _TAKEN:
+        yield Caution(
+            "throttled",
+            "The CPU quota paused the job while it was timed.",
+            "Lower hardware.threads, or raise the quota.",
+        )
+    if shares["thermal_events"]:
+        yield Caution(
+            "throttled", "The processor slowed itself down to cool.", "Cool it better, or lower hardware.threads."
+        )

@@ -1,0 +1,72 @@
+"""Each metric, declared once, and the statistics that come straight from the samples."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from runner.results.samples import Samples, all_seconds
+from runner.schema.units import MIB
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    label: str
+    unit: str = ""
+    better: str | None = None  # lower or higher
+    # From fewer timed calls than this, the figure is rough. The counts are MLPerf's.
+    min_samples: int = 0
+
+
+METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric("latency_p50_ms", "Latency p50", "ms", "lower"),
+        Metric("latency_p90_ms", "Latency p90", "ms", "lower", 64),
+        Metric("latency_p95_ms", "Latency p95", "ms", "lower", 130),
+        Metric("latency_p99_ms", "Latency p99", "ms", "lower", 662),
+        Metric("latency_mean_ms", "Latency mean", "ms", "lower"),
+        Metric("samples", "Timed calls"),
+        Metric("throughput_samples_s", "Throughput", "samples/s", "higher"),
+        Metric("load_s", "Load", "s", "lower"),
+        Metric("export_s", "Export", "s", "lower"),
+        Metric("first_call_s", "First call", "s", "lower"),
+        Metric("speedup", "Speed-up", "×", "higher"),
+        Metric("speedup_low", "Speed-up, at least", "×", "higher"),
+        Metric("speedup_high", "Speed-up, at most", "×", "higher"),
+        Metric("baseline_latency_p50_ms", "Baseline latency p50", "ms"),
+        Metric("max_abs_error", "Largest error", "", "lower"),
+        Metric("relative_error", "Relative error", "", "lower"),
+        Metric("agreement", "Agreement", "", "higher"),
+        Metric("peak_memory_mib", "Peak memory", "MiB", "lower"),
+        Metric("process_memory_mib", "Process memory", "MiB", "lower"),
+        Metric("export_peak_memory_mib", "Export peak memory", "MiB", "lower"),
+        Metric("energy_j", "Energy per call", "J", "lower"),
+        Metric("co2_g", "CO2 per call", "g", "lower"),
+        Metric("energy_source", "Energy source"),
+    )
+}
+
+
+def is_rough(name: str, metrics: dict[str, Any]) -> bool:
+    return metrics.get(name) is not None and (metrics.get("samples") or 0) < METRICS[name].min_samples
+
+
+def latency_metrics(samples: Samples, batch_size: int) -> dict[str, Any]:
+    seconds = np.array(all_seconds(samples.job))
+    metrics: dict[str, Any] = {f"latency_p{q}_ms": float(np.percentile(seconds, q)) * 1e3 for q in (50, 90, 95, 99)}
+    metrics["latency_mean_ms"] = float(seconds.mean()) * 1e3
+    metrics["samples"] = len(seconds)
+    metrics["throughput_samples_s"] = batch_size * len(seconds) / float(seconds.sum())
+    if samples.baseline:
+        metrics["baseline_latency_p50_ms"] = float(np.median(all_seconds(samples.baseline))) * 1e3
+    return metrics
+
+
+def memory_metrics(samples: Samples, *, own_process: bool) -> dict[str, float | None]:
+    """A worker starts at the level of a fresh process that has imported its runtime, so its peak is the whole need."""
+    return {
+        "peak_memory_mib": (samples.peak_bytes - samples.level_bytes) / MIB,
+        "process_memory_mib": samples.peak_bytes / MIB if own_process else None,
+    }

@@ -1,0 +1,67 @@
+"""The speed-up and its 95% interval, from the ratios of rounds that ran back to back. docs/metrics.md explains it."""
+
+import math
+import statistics
+from dataclasses import dataclass
+
+import numpy as np
+
+from runner.results.samples import Samples
+
+# With fewer pairs of processes than this, their spread says too little, and runs of rounds are compared instead.
+MIN_PAIRS = 4
+_RUNS = 8
+_TRIM = 0.2
+
+
+@dataclass(frozen=True)
+class Speedup:
+    value: float
+    low: float
+    high: float
+
+    @property
+    def error(self) -> float:
+        """How far the interval reaches, as a share of the value."""
+        return self.high / self.value - 1
+
+
+def log_ratios(samples: Samples) -> np.ndarray:
+    turns = zip(samples.job, samples.baseline, strict=True)
+    return np.log([statistics.median(baseline.seconds) / statistics.median(job.seconds) for job, baseline in turns])
+
+
+def estimate_speedup(samples: Samples) -> Speedup:
+    """Needs at least two rounds a side."""
+    ratios = log_ratios(samples)
+    # A burst of other work ruins single rounds, so the extreme fifth at each end is left out.
+    ordered = np.sort(ratios)
+    cut = int(_TRIM * len(ratios))
+    kept = ordered[cut : len(ratios) - cut]
+    # What each round adds to a trimmed mean: its winsorised value, scaled up by the share that was trimmed.
+    influence = np.clip(ratios, kept[0], kept[-1]) * len(ratios) / len(kept)
+    pairs = np.array([item.pair for item in samples.job])
+    runs = np.arange(len(ratios)) * _RUNS // len(ratios)
+    groups = pairs if len(set(pairs)) >= MIN_PAIRS else runs
+    # A few groups can agree by luck, and stopping at the first narrow interval would pick out such luck.
+    reach = max(_reach(influence, groups, len(kept)), _reach(influence, np.arange(len(ratios)), len(kept)))
+    centre = float(kept.mean())
+    return Speedup(math.exp(centre), math.exp(centre - reach), math.exp(centre + reach))
+
+
+def _reach(influence: np.ndarray, groups: np.ndarray, kept: int) -> float:
+    """Half of Student's interval for the mean, where rounds within a group may depend on one another."""
+    from scipy.special import stdtrit
+
+    labels = np.unique(groups, return_inverse=True)[1]
+    totals = np.bincount(labels, influence - influence.mean())
+    count = len(totals)
+    error = math.sqrt(count / (count - 1) * float((totals**2).sum())) / len(influence)
+    return float(stdtrit(min(count, kept) - 1, 0.975)) * error
+
+
+def verdict(low: float | None, high: float | None) -> str | None:
+    """Faster or slower, only where the interval excludes 1."""
+    if low is None or high is None or low <= 1 <= high:
+        return None
+    return "faster" if low > 1 else "slower"

@@ -1,0 +1,122 @@
+"""One row a job: what summary.csv holds, and what every view is built from."""
+
+import functools
+import json
+import weakref
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from runner.results.collect import JOB_NAME
+from runner.results.metrics import METRICS
+from runner.results.report import Report
+from runner.schema.launchers import SlurmOptions
+from runner.schema.option import walk
+from runner.schema.root import Config
+
+Row = dict[str, Any]
+
+# Column: the config key that it shows.
+SETTINGS = {
+    "model": "model",
+    "task": "task",
+    "scenario": "scenario.name",
+    "backend": "backend.name",
+    "dtype": "backend.dtype",
+    "quantization": "backend.quantization",
+    "hardware": "hardware.name",
+    "threads": "hardware.threads",
+    "batch_size": "scenario.input_shapes.batch_size",
+    "sequence_length": "scenario.input_shapes.sequence_length",
+}
+_OUTCOME = ("status", "stage", "error", "warnings")
+_LABELS = ("weights", "baseline")
+_ROWS: weakref.WeakKeyDictionary[Report, Row] = weakref.WeakKeyDictionary()
+
+
+@dataclass
+class Table:
+    reports: list[Report]
+    rows: list[Row]
+    # The keys beyond SETTINGS that differ between the rows.
+    other_keys: list[str]
+
+    @property
+    def columns(self) -> list[str]:
+        return ["job", *SETTINGS, *_OUTCOME, *METRICS, *_LABELS, *self.other_keys]
+
+
+def build_table(reports: Iterable[Report]) -> Table:
+    pairs = sorted(((_row(report), report) for report in reports), key=lambda pair: _order(pair[0]))
+    rows = [row for row, _ in pairs]
+    fixed = {"job", *SETTINGS, *_OUTCOME, *METRICS, *_LABELS}
+    others = [key for key in dict.fromkeys(key for row in rows for key in row) if key not in fixed]
+    return Table([report for _, report in pairs], rows, [key for key in others if _differs(rows, key)])
+
+
+def _differs(rows: list[Row], key: str) -> bool:
+    """An option that only some backends have does not differ for that alone. A free-form key does."""
+    free = key.startswith("forward_kwargs.")
+    return len({row.get(key) for row in rows if free or key in row}) > 1
+
+
+def _row(report: Report) -> Row:
+    """Kept as long as its report lives: a sweep builds the table anew after each job."""
+    if report not in _ROWS:
+        _ROWS[report] = make_row(report)
+    return _ROWS[report]
+
+
+def make_row(report: Report) -> Row:
+    config = flatten(report.config)
+    row: Row = {"job": report.job, **{column: config.get(key) for column, key in SETTINGS.items()}}
+    row["task"] = report.model.get("task") or (None if row["task"] == "auto" else row["task"])
+    row["threads"] = report.ran.get("threads") or (None if row["threads"] == -1 else row["threads"])
+    if report.shapes:
+        row["sequence_length"] = report.shapes.get("sequence_length")
+    row |= {"status": report.status, "stage": report.stage, "error": report.error}
+    row["warnings"] = " | ".join(map(str, report.warnings)) or None
+    row |= {name: report.metrics.get(name) for name in METRICS}
+    row |= {"weights": report.model.get("weights"), "baseline": config.get("baseline")}
+    row |= {key: value for key, value in config.items() if not _hidden(key)}
+    row |= {f"versions.{name}": version for name, version in report.versions.items()}
+    if report.machine:
+        row["machine.cpu"] = report.machine.get("cpu")
+    name = JOB_NAME.fullmatch(str(report.job))
+    row["run"] = int(name["run"] or 1) if name else 1
+    return row
+
+
+@functools.cache
+def _hidden(key: str) -> bool:
+    """Keys that have a column under another name, follow from a preset's name, or cannot change a result."""
+    unimportant = [key for key, _, rules in walk(Config(launcher=SlurmOptions())) if not rules.identity]
+    implied = ("backend.runtime", "scenario.kind", "launcher.kind", "baseline_backend", "hardware.expects")
+    return any(f"{key}.".startswith(f"{other}.") for other in (*SETTINGS.values(), *implied, *unimportant))
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = json.dumps(value, ensure_ascii=False) if isinstance(value, list) else value
+    return flat
+
+
+def _order(row: Row) -> list[tuple[float, str]]:
+    """Like work together, whatever order the jobs ran in."""
+    keys = (
+        "model",
+        "scenario",
+        "hardware",
+        "threads",
+        "sequence_length",
+        "batch_size",
+        "backend",
+        "dtype",
+        "run",
+        "job",
+    )
+    return [(row[key], "") if isinstance(row[key], int) else (0, str(row[key])) for key in keys]

@@ -1,0 +1,62 @@
+"""How an option is declared, and how a schema is walked."""
+
+import copy
+import dataclasses
+import functools
+import typing
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Rules:
+    help: str
+    choices: tuple[str, ...] = ()
+    low: float | None = None
+    high: float | None = None
+    # False for an option that cannot change a result: changing it resumes the same job.
+    identity: bool = True
+
+
+def option(default: Any, help: str, **rules: Any) -> Any:
+    metadata = {"rules": Rules(help, **rules)}
+    if isinstance(default, dict | list):
+        return dataclasses.field(default_factory=lambda: copy.deepcopy(default), metadata=metadata)
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def walk(section: Any, prefix: str = "") -> Iterator[tuple[str, Any, Rules]]:
+    """Each option below `section`, as dotted key, value and rules."""
+    for field in dataclasses.fields(section):
+        value = getattr(section, field.name)
+        if "rules" in field.metadata:
+            yield prefix + field.name, value, field.metadata["rules"]
+        elif dataclasses.is_dataclass(value):
+            yield from walk(value, f"{prefix}{field.name}.")
+
+
+def from_dict(schema: type[T], values: Mapping[str, Any]) -> T:
+    """The reverse of `dataclasses.asdict`, for workers, which do without OmegaConf. Unknown keys are dropped."""
+    types = field_types(schema)
+    return schema(
+        **{
+            key: from_dict(types[key], value)
+            if dataclasses.is_dataclass(types[key]) and isinstance(value, dict)
+            else value
+            for key, value in values.items()
+            if key in types
+        }
+    )
+
+
+@functools.cache
+def _hints(schema: Any) -> dict[str, Any]:
+    hints = typing.get_type_hints(schema)
+    return {field.name: hints[field.name] for field in dataclasses.fields(schema)}
+
+
+def field_types(schema: type) -> dict[str, Any]:
+    return _hints(schema)

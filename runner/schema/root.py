@@ -1,0 +1,45 @@
+"""One job's whole config."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from runner.schema.groups import BackendOptions, ScenarioOptions
+from runner.schema.hardware import HardwareOptions
+from runner.schema.launchers import LauncherOptions
+from runner.schema.option import option
+
+GROUPS = ("backend", "scenario", "hardware", "launcher")
+
+
+@dataclass
+class Config:
+    model: str = option("builtin:bert-small", "A Hub id, a local folder, builtin:NAME or FILE.py:FUNCTION.")
+    task: str = option("auto", "What the model does; auto finds it from the model.")
+    revision: str | None = option(None, "The branch, tag or commit of a Hub model.")
+    no_weights: bool = option(False, "Use seeded random weights, and download none.")
+    trust_remote_code: bool = option(False, "Run Python code that comes with the model.")
+    forward_kwargs: dict[str, Any] = option({}, "More arguments for the model's forward.")
+    seed: int = option(42, "Seeds the inputs and any random weights.", low=0, high=2**32 - 1)
+    tag: str = option("", "Free text that tells runs apart.")
+    baseline: str = option("pytorch", "The backend preset that each job is timed against, or none.")
+    baseline_python: str | None = option(None, "Run the baseline in this Python interpreter or environment folder.")
+    check: bool = option(True, "Compare the answers with PyTorch eager in float32.")
+    tolerance: float | None = option(None, "The largest relative error that passes; null follows the dtype.", low=0)
+    output_dir: str | None = option(
+        None, "Where results go; null means outputs/<date>_<time>. An existing one is resumed.", identity=False
+    )
+    cache_dir: str | None = option(
+        None, "Where exports and reference outputs are kept; null means your cache folder.", identity=False
+    )
+    delete_cache: bool = option(False, "Afterwards, remove the model files that this run downloaded.", identity=False)
+    sweep: str | None = option(None, "A preset from sweeps/; the command line still wins.", identity=False)
+    rerun: bool = option(False, "Measure finished jobs again, and keep their earlier results.", identity=False)
+    fail_fast: bool = option(False, "Stop at the first job that fails.", identity=False)
+    dry_run: bool = option(False, "List the jobs, and which are unsupported or done; run none.", identity=False)
+    verbose: bool = option(False, "Show the libraries' output, which otherwise goes only to job.log.", identity=False)
+    backend: BackendOptions = field(default_factory=BackendOptions)
+    scenario: ScenarioOptions = field(default_factory=ScenarioOptions)
+    hardware: HardwareOptions = field(default_factory=HardwareOptions)
+    launcher: LauncherOptions = field(default_factory=LauncherOptions)
+    # The preset that `baseline` names, resolved, so that a queued job does not depend on conf/. None: no pairing.
+    baseline_backend: Any = None

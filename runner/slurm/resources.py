@@ -1,0 +1,72 @@
+"""What to ask Slurm for, in the terms of Hydra's submitit plugin."""
+
+import dataclasses
+import math
+from typing import Any
+
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from runner.errors import UsageError, suggest
+from runner.schema.launchers import SlurmOptions
+from runner.schema.root import Config
+from runner.schema.units import MIB, parse_minutes, parse_size
+
+# The plugin's settings that we must own, and why.
+_OURS = {
+    "submitit_folder": "logs go to the output folder",
+    "name": "jobs are found by their name",
+    "nodes": "a job runs on one node",
+    "tasks_per_node": "a job is one task",
+    "max_num_timeout": "a job that runs out of time is a row; resume with a longer time",
+    "signal_delay_s": "a job that runs out of time is a row; resume with a longer time",
+    "_target_": "hydra/launcher chooses it",
+}
+
+
+def executor_parameters(config: Config) -> dict[str, Any]:
+    """The plugin's defaults, then the site file and hardware preset, then any hydra.launcher.* setting."""
+    from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf, SlurmQueueConf
+
+    assert isinstance(config.launcher, SlurmOptions)
+    schema, given = OmegaConf.structured(SlurmQueueConf), config.launcher.submitit
+    for key in given:
+        if key in _OURS:
+            raise UsageError(f"hydra.launcher.{key} cannot be set: {_OURS[key]}.")
+        if key not in schema:
+            raise UsageError(f"hydra.launcher.{key}: no such option. {suggest(key, set(schema) - set(_OURS))}")
+    try:
+        merged = OmegaConf.merge(schema, _from_hardware(config), given)
+    except OmegaConfBaseException as error:
+        raise UsageError(f"hydra.launcher.{error.full_key}: {str(error).splitlines()[0]}.") from error
+    settings: Any = OmegaConf.to_container(merged)
+    chosen = {key: value for key, value in settings.items() if key not in _OURS and value is not None}
+    if "mem_gb" in given:
+        chosen["additional_parameters"].pop("mem", None)
+    common = {field.name for field in dataclasses.fields(BaseQueueConf)}
+    return {"name": "runner", "slurm_signal_delay_s": 0} | {
+        key if key in common else f"slurm_{key}": value for key, value in chosen.items()
+    }
+
+
+def _from_hardware(config: Config) -> dict[str, Any]:
+    hardware, slurm = config.hardware, config.hardware.slurm
+    # A job whose node died or was taken is a row to resume, not one to restart behind the user's back.
+    flags: dict[str, Any] = {"no-requeue": True}
+    if slurm.exclusive:
+        flags["exclusive"] = True
+    if slurm.memory:
+        flags["mem"] = f"{math.ceil(parse_size(slurm.memory) / MIB)}M"
+    settings = {
+        "partition": slurm.partition,
+        "account": slurm.account,
+        "qos": slurm.qos,
+        "constraint": slurm.constraint,
+        "timeout_min": parse_minutes(slurm.time) if slurm.time else None,
+        "gres": f"gpu:{slurm.gpus}" if slurm.gpus else None,
+        "cpus_per_task": slurm.cpus or (None if slurm.exclusive else hardware.threads),
+        "setup": slurm.setup or None,
+        "stderr_to_stdout": True,
+        "additional_parameters": flags,
+    }
+    return {key: value for key, value in settings.items() if value is not None}

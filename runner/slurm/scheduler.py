@@ -1,0 +1,64 @@
+"""Slurm's commands. squeue comes first, since many clusters have no accounting and so no sacct."""
+
+import shutil
+import subprocess
+from collections.abc import Iterable
+
+_PATIENCE_S = 60
+# A job in any other state has ended.
+LIVE = (
+    "PENDING",
+    "CONFIGURING",
+    "RUNNING",
+    "COMPLETING",
+    "SUSPENDED",
+    "STOPPED",
+    "REQUEUED",
+    "REQUEUE_HOLD",
+    "RESIZING",
+    "SIGNALING",
+    "STAGE_OUT",
+)
+
+
+class SlurmError(Exception):
+    pass
+
+
+def installed() -> bool:
+    return shutil.which("sbatch") is not None
+
+
+def queue() -> dict[str, tuple[str, str]]:
+    """Job id: its state, and its node or why it waits. Slurm forgets a job some minutes after its end."""
+    lines = _run("squeue", "--all", "--array", "--noheader", "--states=all", "--name=runner", "--format=%i|%T|%R")
+    return {
+        parts[0]: (parts[1], parts[2]) for parts in (line.strip().split("|", 2) for line in lines) if len(parts) == 3
+    }
+
+
+def accounted_state(job_id: str) -> str | None:
+    try:
+        lines = _run("sacct", "--jobs", job_id, "--allocations", "--noheader", "--parsable2", "--format=State")
+    except SlurmError:
+        return None
+    return next((line.split()[0] for line in lines if line.strip()), None)
+
+
+def cancel(job_ids: Iterable[str]) -> None:
+    if ids := list(job_ids):
+        _run("scancel", *ids)
+
+
+def _run(*command: str) -> list[str]:
+    try:
+        done = subprocess.run(
+            command, capture_output=True, text=True, timeout=_PATIENCE_S, check=False, stdin=subprocess.DEVNULL
+        )
+    except FileNotFoundError as error:
+        raise SlurmError(f"{command[0]} is not on the PATH. Run this on the cluster's login node.") from error
+    except subprocess.TimeoutExpired as error:
+        raise SlurmError(f"{command[0]} did not answer in {_PATIENCE_S} s. Try again later.") from error
+    if done.returncode:
+        raise SlurmError(f"{command[0]} failed: {' '.join(done.stderr.split())}")
+    return done.stdout.splitlines()

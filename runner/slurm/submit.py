@@ -1,0 +1,86 @@
+"""Hands jobs to Slurm: one array for each hardware preset.
+
+Hydra's plugin supplies the settings, and submitit the submission. The plugin's own launch loop is not used: it blocks,
+waits for ever on a cancelled job without accounting, and composes configs again on the node.
+"""
+
+import logging
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from runner.errors import UsageError
+from runner.extras import missing_extra
+from runner.files import digest
+from runner.jobs.interrupts import uninterrupted
+from runner.schema.launchers import SlurmOptions
+from runner.schema.root import Config
+from runner.slurm import scheduler
+from runner.slurm.node import run_on_node
+from runner.slurm.resources import executor_parameters
+from runner.slurm.ticket import Ticket
+from runner.sweep.plan import Job
+
+LOG_FOLDER = ".slurm"
+# Slurm's default MaxArraySize.
+_MAX_ARRAY = 1000
+
+
+def check_submittable(configs: Sequence[Config]) -> None:
+    if remedy := missing_extra("slurm"):
+        raise UsageError(f"launcher=slurm {remedy}")
+    for config in configs:
+        executor_parameters(config)
+    first = configs[0]
+    if (
+        isinstance(first.launcher, SlurmOptions)
+        and not first.launcher.wait
+        and any(config.delete_cache for config in configs)
+    ):
+        raise UsageError("delete_cache needs launcher.wait=true on Slurm, since the jobs share one download.")
+    if not first.dry_run and not scheduler.installed():
+        raise UsageError(
+            "launcher=slurm needs Slurm, and sbatch is not on the PATH. Run this on the cluster's login node."
+        )
+
+
+def submit(jobs: Sequence[Job], output: Path) -> Iterator[str]:
+    """Yields a sentence for each array. One that Slurm refuses becomes failed rows, and the rest go on."""
+    import submitit
+
+    logging.getLogger("submitit").setLevel(logging.ERROR)
+    names = [job.folder.path.name for job in jobs] if jobs and jobs[0].config.fail_fast else []
+    for parameters, array in _arrays(jobs):
+        executor = submitit.AutoExecutor(folder=(output / LOG_FOLDER).resolve(), cluster="slurm")
+        hardware = array[0].config.hardware.name
+        with uninterrupted(), warnings.catch_warnings(action="ignore"):
+            reports = [job.folder.queue(job.config) for job in array]
+            try:
+                executor.update_parameters(**parameters)
+                # Left set by an allocation that we are submitting from, these would bind the new jobs to it.
+                with submitit.helpers.clean_env():
+                    handles = executor.map_array(
+                        run_on_node, [str(job.folder.path.resolve()) for job in array], [names] * len(array)
+                    )
+            except submitit.core.utils.FailedJobError as error:
+                reason = " ".join(str(error).split())
+                for job, report in zip(array, reports, strict=True):
+                    report.end("failed", "submit", f"Slurm refused the job ({reason}). Check hardware.slurm.")
+                    job.folder.save(report)
+                continue
+            for job, handle in zip(array, handles, strict=True):
+                log = os.path.relpath(handle.paths.stdout, job.folder.path.resolve())
+                Ticket(handle.job_id, log).write(job.folder.path)
+        yield f"Submitted {len(array)} for hardware={hardware} as Slurm job {handles[0].job_id.partition('_')[0]}."
+
+
+def _arrays(jobs: Sequence[Job]) -> Iterator[tuple[dict[str, Any], list[Job]]]:
+    groups: dict[str, tuple[dict[str, Any], list[Job]]] = {}
+    for job in jobs:
+        parameters = executor_parameters(job.config)
+        groups.setdefault(digest([job.config.hardware.name, parameters]), (parameters, []))[1].append(job)
+    for parameters, group in groups.values():
+        for start in range(0, len(group), _MAX_ARRAY):
+            yield parameters, group[start : start + _MAX_ARRAY]

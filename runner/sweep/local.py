@@ -1,0 +1,56 @@
+"""Runs a sweep's jobs on this machine, one at a time."""
+
+import time
+from collections import deque
+from collections.abc import Sequence
+
+from runner.jobs.context import Shared
+from runner.jobs.job import run_job
+from runner.results.report import FAULTS, Report, now
+from runner.sweep.plan import Job
+from runner.sweep.summary import Summary
+from runner.views.progress import ProgressView
+
+_POLL_S = 0.5
+
+
+def run_here(jobs: Sequence[Job], shared: Shared, summary: Summary, progress: ProgressView) -> None:
+    began = now()
+    waiting = deque(jobs)
+    busy = 0
+    while waiting:
+        job = waiting.popleft()
+        report = job.done or _run_unless_taken(job, shared, progress, began)
+        if report is None:
+            # Another sweep into this folder is running it. Look again after the others.
+            waiting.append(job)
+            if (busy := busy + 1) >= len(waiting):
+                progress.begin(job.label)
+                progress.stage("waiting for another sweep")
+                time.sleep(_POLL_S)
+            continue
+        busy = 0
+        progress.end(job.label, report, " (done before)" if job.done else "")
+        if not job.done:
+            summary.update()
+        for repo in shared.downloads.repos():
+            if all(other.config.model != repo for other in waiting):
+                shared.downloads.delete(repo)
+        if job.config.fail_fast and report.status in (*FAULTS, "mismatch"):
+            progress.say("Stopped at the first failure, as fail_fast asks.")
+            return
+
+
+def _run_unless_taken(job: Job, shared: Shared, progress: ProgressView, began: str) -> Report | None:
+    with job.folder.claim() as ours:
+        if not ours:
+            return None
+        report = job.folder.report()
+        if report and (
+            job.folder.holds_a_result() or (report.status != "incomplete" and (report.finished_at or "") > began)
+        ):
+            job.done = report
+            return report
+        inline = job.config.launcher.kind == "inline"
+        progress.begin(job.label, None if inline else job.folder.log)
+        return run_job(job.config, job.folder, shared, progress)

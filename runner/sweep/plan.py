@@ -1,0 +1,124 @@
+"""Gives each job its folder, and finds out which jobs are done already."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+
+from runner.config.naming import job_name
+from runner.errors import JobError
+from runner.files import locked, writing
+from runner.jobs import identify
+from runner.jobs.context import Context, Shared
+from runner.jobs.folder import JobFolder
+from runner.measure.machine import describe_machine
+from runner.results.collect import JOB_NAME
+from runner.results.report import MEASURED, Report
+from runner.results.table import build_table
+from runner.schema.root import Config
+from runner.views.overview import differing_keys, heading
+from runner.views.text import plain
+
+
+@dataclass
+class Job:
+    config: Config
+    folder: JobFolder
+    # The settings that tell it from the sweep's other jobs.
+    label: str
+    # Its report, if it need not run.
+    done: Report | None = None
+
+
+def make_output_dir(asked: str | None) -> Path:
+    """Fails now, before any loading, if the folder cannot be written."""
+    folder = Path(asked).expanduser() if asked else Path("outputs")
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+        if asked:
+            return folder
+        stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
+        for number in count(1):
+            try:
+                (fresh := folder / (stamp if number == 1 else f"{stamp}_{number}")).mkdir()
+                break
+            except FileExistsError:
+                continue
+    return fresh
+
+
+def plan(configs: Sequence[Config], output: Path, shared: Shared) -> list[Job]:
+    """Reads the folder, and writes nothing."""
+    runs: dict[str, dict[int, JobFolder]] = {}
+    for path in output.glob("*"):
+        if name := JOB_NAME.fullmatch(path.name):
+            runs.setdefault(name["base"], {})[int(name["run"] or 1)] = JobFolder(path)
+    jobs = []
+    for config, label in zip(configs, _labels(configs), strict=True):
+        base = job_name(config)
+        earlier = dict(sorted(runs.get(base, {}).items(), reverse=True))
+        number = next(iter(earlier), 1)
+        latest = earlier.get(number, JobFolder(output / base))
+        job = Job(config, latest, label)
+        # A newest run without a result is what an interrupted or failed rerun left, and is taken up again.
+        for folder in earlier.values() if latest.holds_a_result() else [latest]:
+            if not config.rerun and (report := folder.report()) and _still_holds(report, config, shared):
+                job.folder, job.done = folder, report
+                break
+        else:
+            if latest.holds_a_result():
+                job.folder = JobFolder(output / f"{base}-{number + 1}")
+        jobs.append(job)
+    return jobs
+
+
+def announce(jobs: Sequence[Job], output: Path) -> None:
+    """From here on every job has a row, even if the sweep is killed."""
+    with locked(output / ".plan.lock"):
+        for job in jobs:
+            if not job.done and not job.folder.path.exists():
+                job.folder.queue(job.config)
+
+
+def _still_holds(report: Report, config: Config, shared: Shared) -> bool:
+    """Whether the report is about today's weights and libraries."""
+    if report.status not in (*MEASURED, "unsupported"):
+        return False
+    context = Context(config, shared, Path(os.devnull))
+    try:
+        versions = identify.versions(context, config.backend.runtime)
+        # A library that was installed since cannot have changed a result, but may lift a refusal.
+        if report.status == "unsupported":
+            here = describe_machine()
+            same_machine = config.launcher.kind == "slurm" or all(
+                report.machine.get(key) == here[key] for key in ("cpu", "allowed_cores", "gpus")
+            )
+            if versions != report.versions or not same_machine:
+                return False
+        if not report.versions.items() <= versions.items():
+            return False
+        if theirs := report.baseline.get("versions"):
+            now = identify.versions(context, config.baseline_backend["runtime"], config.baseline_python)
+            if not theirs.items() <= now.items():
+                return False
+        return "fingerprint" not in report.model or report.model["fingerprint"] == identify.fingerprint(context)
+    except JobError:
+        return False
+
+
+def _labels(configs: Sequence[Config]) -> list[str]:
+    table = build_table(Report(str(index), asdict(config)) for index, config in enumerate(configs))
+    keys = differing_keys(table)
+    rows = sorted(table.rows, key=lambda row: int(row["job"]))
+    return [
+        " ".join(
+            plain(row[key]) if key in ("model", "backend") else f"{heading(key, keys)}={plain(row[key])}"
+            for key in keys
+            if row.get(key) is not None
+        )
+        for row in rows
+    ]

@@ -1,0 +1,68 @@
+"""summary.md and each job's report.md."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from runner.results.metrics import METRICS
+from runner.results.report import Report
+from runner.results.table import SETTINGS, Table, flatten, make_row
+from runner.views import text
+from runner.views.overview import overview
+
+SUMMARY_HEADING = "# Benchmark summary"
+
+
+def summary_markdown(table: Table) -> str:
+    view = overview(table)
+    lines = [[str(number), *cells] for number, cells in enumerate(view.cells, 1)]
+    notes = [*view.findings, *view.failures, *view.warnings, *view.legend]
+    return _join(
+        SUMMARY_HEADING, _escape(view.title), _table(["#", *view.settings, *view.figures], lines), _list(notes)
+    )
+
+
+def job_markdown(report: Report) -> str:
+    row = make_row(report)
+    outcome = f"**{report.status}**" + (_escape(f" at {report.stage}: {report.error}") if report.error else "")
+    figures = [
+        [metric.label, f"{text.metric(row, name)} {metric.unit}".strip()]
+        for name, metric in METRICS.items()
+        if row[name] is not None
+    ]
+    baseline = {key: value for key, value in report.baseline.items() if key != "versions"}
+    return _join(
+        f"# {_escape(row['model'])} on {_escape(row['backend'])}",
+        outcome,
+        _list(map(str, report.warnings)),
+        _table(["Metric", "Value"], figures),
+        _section("Settings", {key: row[key] for key in (*SETTINGS, "weights")}),
+        _section("What really ran", {**report.ran, "exporter": report.export.get("exporter")}),
+        _section("Baseline", baseline),
+        _section("Machine", report.machine),
+        _section("Versions", report.versions),
+    )
+
+
+def _section(title: str, facts: dict[str, Any]) -> str:
+    lines = [[key, text.plain(value)] for key, value in flatten(facts).items() if value is not None]
+    return f"## {title}\n\n{_table(['Key', 'Value'], lines)}" if lines else ""
+
+
+def _table(headings: Sequence[str], lines: Sequence[Sequence[str]]) -> str:
+    head, *body = (f"| {' | '.join(map(_escape, line))} |" for line in (headings, *lines))
+    return "\n".join([head, "|" + "---|" * len(headings), *body]) if lines else ""
+
+
+def _list(items: Iterable[str]) -> str:
+    return "\n".join(f"- {_escape(item)}" for item in items)
+
+
+def _join(*blocks: str) -> str:
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _escape(value: Any) -> str:
+    """Users' text stays text. An underscore inside a word is no markup."""
+    escaped = re.sub(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text.plain(value))
+    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

@@ -1,0 +1,183 @@
+"""The short form of a table, which the terminal and summary.md share: what differs, the main figures, and notes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from runner.results.report import Caution, Report
+from runner.results.table import SETTINGS, Row, Table
+from runner.views import text
+
+_SHOWN_WHEN_COMMON = ("model", "task", "hardware", "threads", "batch_size", "sequence_length", "dtype", "tag")
+_SHORT = {"batch_size": "batch", "sequence_length": "length", "quantization": "quant"}
+_MAX_NOTES_OF_A_KIND = 3
+
+
+@dataclass
+class Overview:
+    title: str
+    # Headings of the settings that differ, then of the figures; each line of `cells` has both.
+    settings: list[str]
+    figures: list[str]
+    cells: list[list[str]]
+    statuses: list[str]
+    findings: list[str]
+    failures: list[str]
+    warnings: list[str]
+    legend: list[str]
+
+
+def overview(table: Table) -> Overview:
+    rows = table.rows
+    keys = differing_keys(table)
+    figures = _figures(rows)
+    cells = [
+        [*(_setting(row, key) for key in keys), *(_figure(row, column) for column in figures.values())] for row in rows
+    ]
+    return Overview(
+        title=_title(rows, keys),
+        settings=[heading(key, keys) for key in keys],
+        figures=list(figures),
+        cells=cells,
+        statuses=[row["status"] for row in rows],
+        findings=list(_findings(table)),
+        failures=list(_failures(rows)),
+        warnings=list(_warnings(table.reports)),
+        legend=list(_legend(rows, cells)),
+    )
+
+
+def differing_keys(table: Table) -> list[str]:
+    """Leaves out what only follows from the model, and what a job that never ran could not find out."""
+    rows, keys = table.rows, []
+    for key in SETTINGS:
+        groups = {
+            (row["model"] if key in ("task", "sequence_length") else None, row[key])
+            for row in rows
+            if row[key] is not None
+        }
+        if key == "backend" or len(groups) > len({model for model, _ in groups}):
+            keys.append(key)
+    if len({row["baseline"] for row in rows}) > 1:
+        keys.append("baseline")
+    # A preset's own options follow from its name.
+    implied = [key for key in table.other_keys if _follows(rows, key, "backend") or _follows(rows, key, "hardware")]
+    return keys + [key for key in table.other_keys if key not in implied]
+
+
+def heading(key: str, keys: list[str]) -> str:
+    last = key.rpartition(".")[2]
+    unique = sum(other.rpartition(".")[2] == last for other in keys) == 1
+    return _SHORT.get(key) or (last if unique and last != "name" else key)
+
+
+def _follows(rows: list[Row], key: str, group: str) -> bool:
+    return key.startswith(f"{group}.") and len({(row[group], row.get(key)) for row in rows}) == len(
+        {row[group] for row in rows}
+    )
+
+
+def _figures(rows: list[Row]) -> dict[str, str]:
+    figures = {
+        "p50 ms": "latency_p50_ms",
+        "p95 ms": "latency_p95_ms",
+        "samples/s": "throughput_samples_s",
+        "speed-up (95%)": "speedup",
+        "peak MiB": "peak_memory_mib",
+        "total MiB": "process_memory_mib",
+        "J/call": "energy_j",
+    }
+    present = {label: name for label, name in figures.items() if any(row[name] is not None for row in rows)}
+    return {**present, "answers" if present else "status": "status"}
+
+
+def _figure(row: Row, name: str) -> str:
+    return text.speedup(row) if name == "speedup" else text.answers(row) if name == "status" else text.metric(row, name)
+
+
+def _setting(row: Row, key: str) -> str:
+    return text.plain(row.get(key)) + ("*" if key == "model" and _is_random(row) else "")
+
+
+def _is_random(row: Row) -> bool:
+    return "random" in (row["weights"] or "")
+
+
+def _title(rows: list[Row], keys: list[str]) -> str:
+    parts = []
+    for key in _SHOWN_WHEN_COMMON:
+        values = {text.plain(row.get(key)) for row in rows} - {""}
+        if key not in keys and len(values) == 1:
+            value = values.pop()
+            if (
+                key == "model"
+                and (weights := {row["weights"] for row in rows if _is_random(row)})
+                and "no_weights" not in keys
+            ):
+                value += f" ({weights.pop()} weights)"
+            parts.append(value if key in ("model", "task", "hardware", "dtype") else f"{_SHORT.get(key, key)} {value}")
+    return ", ".join(parts)
+
+
+def _findings(table: Table) -> Iterator[str]:
+    verdicts: dict[str, list[int]] = {}
+    versions: dict[str, list[int]] = {}
+    for number, (row, report) in enumerate(zip(table.rows, table.reports, strict=True), 1):
+        if words := text.against_baseline(row):
+            elsewhere = f" in {report.baseline['python']}" if report.baseline.get("python") else ""
+            verdicts.setdefault(f"{words} {row['baseline']}{elsewhere}.", []).append(number)
+        if report.baseline.get("python"):
+            differences = report.baseline.get("version_differences", {}).items()
+            listed = ", ".join(
+                f"{name} {pair['baseline'] or 'absent'} → {pair['job'] or 'absent'}" for name, pair in differences
+            )
+            versions.setdefault(f"versions from baseline to job: {listed or 'no difference'}.", []).append(number)
+    for note, numbers in (verdicts | versions).items():
+        yield _note(numbers, note)
+
+
+def _failures(rows: list[Row]) -> Iterator[str]:
+    causes: dict[str, list[int]] = {}
+    for number, row in enumerate(rows, 1):
+        if row["status"] != "ok":
+            causes.setdefault(f"{row['status']} at {row['stage']}: {row['error']}", []).append(number)
+    for cause, numbers in causes.items():
+        log = f" [{rows[numbers[0] - 1]['job']}/job.log]" if not cause.startswith(("unsupported", "incomplete")) else ""
+        yield _note(numbers, cause + log)
+
+
+def _warnings(reports: list[Report]) -> Iterator[str]:
+    """One note for each kind, so that a large sweep's footer stays short. summary.csv has them all in full."""
+    kinds: dict[str, dict[Caution, list[int]]] = {}
+    for number, report in enumerate(reports, 1):
+        for caution in report.warnings:
+            kinds.setdefault(caution.kind, {}).setdefault(caution, []).append(number)
+    for cautions in kinds.values():
+        if len(cautions) <= _MAX_NOTES_OF_A_KIND:
+            yield from (_note(numbers, str(caution)) for caution, numbers in cautions.items())
+        else:
+            first, (example, *_) = next(iter(cautions.items()))
+            numbers = sorted({number for numbers in cautions.values() for number in numbers})
+            yield _note(numbers, f"as in row {example}: {first}")
+
+
+def _legend(rows: list[Row], cells: list[list[str]]) -> Iterator[str]:
+    shown = [cell for line in cells for cell in line]
+    if any(row["peak_memory_mib"] is not None for row in rows):
+        yield "Memory: peak is what the model adds; total includes the runtime's libraries."
+    if any(cell.startswith("same (") for cell in shown):
+        yield "Answers: the relative error against PyTorch eager in float32."
+    if any(cell.endswith("*") for cell in shown) and any(map(_is_random, rows)):
+        yield "* Random weights."
+    if any(row["energy_source"] == "estimate" for row in rows):
+        yield "~ J/call is an estimate from CPU time, since RAPL cannot be read here."
+
+
+def _note(numbers: list[int], message: str) -> str:
+    spans: list[list[int]] = []
+    for number in numbers:
+        if spans and spans[-1][1] == number - 1:
+            spans[-1][1] = number
+        else:
+            spans.append([number, number])
+    listed = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in spans)
+    return text.plain(f"{'Row' if len(numbers) == 1 else 'Rows'} {listed}: {message}")

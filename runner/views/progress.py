@@ -1,0 +1,103 @@
+"""A progress bar and one line a job. It has no thread: it draws only when it is called, which is between rounds."""
+
+import time
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Column
+from rich.text import Text
+
+from runner.results.report import Report
+from runner.views import text
+from runner.views.terminal import STYLES, say
+
+_REDRAW_S = 1.0
+_STAGES = {
+    "config": "starting the runtime",
+    "download": "downloading",
+    "load": "loading",
+    "reference": "computing the reference",
+    "export": "exporting",
+    "baseline": "loading the baseline",
+    "run": "timing",
+    "check": "checking answers",
+}
+
+
+class ProgressView:
+    def __init__(self, console: Console, total: int, *, verbose: bool = False, bar: bool = True) -> None:
+        self._console = console
+        self._total = total
+        self._ended = 0
+        self._verbose = verbose
+        self._label = ""
+        self._log: Path | None = None
+        self._log_shown = 0
+        self._drawn = 0.0
+        self._bar = Progress(
+            BarColumn(20),
+            MofNCompleteColumn(),
+            TimeElapsedColumn(),
+            TextColumn(
+                "{task.description}",
+                markup=False,
+                table_column=Column(no_wrap=True, max_width=max(10, console.width - 40)),
+            ),
+            console=console,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+            disable=not (bar and console.is_terminal),
+        )
+        self._task = self._bar.add_task("", total=total)
+
+    def __enter__(self) -> "ProgressView":
+        self._bar.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def begin(self, label: str, log: Path | None = None) -> None:
+        self._label, self._log, self._log_shown = label, log, 0
+
+    def stage(self, name: str) -> None:
+        self._bar.update(self._task, description=f"{_STAGES.get(name, name)}: {self._label}")
+        self._drawn = 0.0
+        self.tick()
+
+    def tick(self) -> None:
+        if time.monotonic() - self._drawn >= _REDRAW_S:
+            self._show_log()
+            self._bar.refresh()
+            self._drawn = time.monotonic()
+
+    def end(self, label: str, report: Report, note: str = "") -> None:
+        self._show_log()
+        self._log = None
+        self._ended += 1
+        self._bar.update(self._task, completed=self._ended)
+        if "latency_p50_ms" in report.metrics:
+            outcome = f"{text.number(report.metrics['latency_p50_ms'])} ms"
+            if "speedup_low" in report.metrics:
+                outcome += f", {text.speedup(report.metrics)}"
+        else:
+            outcome = f"at {report.stage}"
+        line = Text(f"[{self._ended}/{self._total}] {label}: ")
+        line.append(report.status, STYLES.get(report.status, "red"))
+        self._console.print(line.append(f" {outcome}{note}"), soft_wrap=True)
+
+    def say(self, message: str) -> None:
+        say(self._console, message)
+
+    def _show_log(self) -> None:
+        if self._verbose and self._log and self._log.exists():
+            with self._log.open("rb") as file:
+                file.seek(self._log_shown)
+                chatter = file.read()
+            self._log_shown += len(chatter)
+            if chatter:
+                self._console.print(Text.from_ansi(chatter.decode(errors="replace").rstrip("\n")), soft_wrap=True)

@@ -1,0 +1,56 @@
+"""How values are written for people, in every view."""
+
+import math
+import re
+from typing import Any
+
+from runner.results.metrics import is_rough
+from runner.results.speedup import verdict
+from runner.results.table import Row
+
+_CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\x7f-\x9f]")
+
+
+def plain(value: Any) -> str:
+    """One line, with nothing that a terminal would obey."""
+    if value is None:
+        return ""
+    return str(value).lower() if isinstance(value, bool) else _CONTROL.sub(" ", str(value))
+
+
+def number(value: Any) -> str:
+    """Three significant digits, which is all that a timing has."""
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"{value:,}"
+    if not isinstance(value, float) or not math.isfinite(value):
+        return plain(value)
+    if value and abs(value) < 1e-3:
+        return f"{value:.1e}"
+    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(value)))) if value else 0}f}"
+
+
+def metric(row: Row, name: str) -> str:
+    rough = is_rough(name, row) or (name in ("energy_j", "co2_g") and row.get("energy_source") == "estimate")
+    return ("~" if rough else "") + number(row.get(name))
+
+
+def speedup(row: Row) -> str:
+    if row.get("speedup") is None:
+        return ""
+    if row.get("speedup_low") is None or row.get("speedup_high") is None:
+        return "baseline"
+    return f"{row['speedup']:.2f}× ({row['speedup_low']:.2f}–{row['speedup_high']:.2f})"
+
+
+def against_baseline(row: Row) -> str:
+    if row["status"] != "ok" or row.get("speedup_low") is None:
+        return ""
+    word = verdict(row["speedup_low"], row["speedup_high"])
+    return f"{word} than" if word else "no clear difference from"
+
+
+def answers(row: Row) -> str:
+    if row["status"] != "ok":
+        return row["status"]
+    error = row.get("relative_error")
+    return "unchecked" if error is None else f"same ({error:.0e})" if error else "same"

@@ -1,0 +1,36 @@
+"""Steps that need no ML library: library versions, and finding and downloading a model."""
+
+import platform
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from runner.models.weights import folder_fingerprint
+from runner.schema.option import from_dict
+from runner.worker.steps import Steps
+
+
+def versions(steps: Steps, packages: list[str]) -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for package in packages:
+        if installed := next(iter(metadata.distributions(name=package)), None):
+            found[package] = installed.version
+    return found
+
+
+def fingerprint(steps: Steps, folder: str, weights: bool, code: bool) -> dict[str, str]:
+    return {"fingerprint": folder_fingerprint(Path(folder), weights=weights, code=code)}
+
+
+def look_up(steps: Steps, repo: str, revision: str | None) -> Any:
+    from runner.models import hub
+
+    return hub.look_up(repo, revision)
+
+
+def download(
+    steps: Steps, repo: str, revision: str | None, listing: dict[str, Any], weights: bool, code: bool
+) -> dict[str, str]:
+    from runner.models import hub
+
+    return {"folder": str(hub.download(repo, revision, from_dict(hub.Listing, listing), weights=weights, code=code))}

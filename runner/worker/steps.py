@@ -1,0 +1,76 @@
+"""The requests that a worker answers. Each step imports what it needs, so that a server stays bare."""
+
+import dataclasses
+import errno
+import gc
+import importlib
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from runner.errors import JobError
+from runner.worker.channel import Message
+
+_OUT_OF_MEMORY = ("bad_alloc", "can't allocate memory", "cannot allocate memory", "failed to allocate", "out of memory")
+_DISK_FULL = ("no space left on device", "disk quota exceeded")
+_MESSAGE_LIMIT = 400
+
+
+class Steps:
+    """A request names `module.function` in this package. The function gets this object first."""
+
+    def __init__(self, progress: Callable[[str | None], None], settle: Callable[[], object]) -> None:
+        # Tells the parent of a new stage or, with None, that work goes on.
+        self.progress = progress
+        self.settle = settle
+        # What one step leaves for the next.
+        self.state: Any = None
+
+    def answer(self, step: str, arguments: dict[str, Any]) -> Message:
+        module, _, function = step.partition(".")
+        try:
+            result = getattr(importlib.import_module(f"{__package__}.{module}"), function)(self, **arguments)
+        except JobError as error:
+            return {"error": str(error), "status": error.status}
+        except (Exception, SystemExit) as error:
+            traceback.print_exc()
+            return _describe(error)
+        plain = (
+            dataclasses.asdict(result) if dataclasses.is_dataclass(result) and not isinstance(result, type) else result
+        )
+        return {"result": plain or {}}
+
+
+def preload(steps: Steps, modules: list[str]) -> None:
+    # Imports make much and free little, so collecting during them only costs time.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        for module in modules:
+            steps.progress(None)
+            importlib.import_module(module)
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _describe(error: BaseException) -> Message:
+    """Only text leaves the worker, so an exception that cannot be pickled is like any other."""
+    cause = error
+    # Exporters wrap the real reason in pages of advice.
+    while cause.__cause__ is not None and len(_text(cause)) > _MESSAGE_LIMIT:
+        cause = cause.__cause__
+    text = _text(cause)
+    if len(text) > _MESSAGE_LIMIT:
+        text = text[:_MESSAGE_LIMIT] + "..."
+    everything = f"{_text(error)} {_text(cause)}".lower()
+    if isinstance(error, MemoryError) or any(sign in everything for sign in _OUT_OF_MEMORY):
+        return {"error": f"Out of memory ({text}). Use a smaller batch or model.", "status": "oom"}
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EFBIG) or any(sign in everything for sign in _DISK_FULL):
+        return {"error": f"The disk is full ({text}). Free some space, or move cache_dir.", "status": "failed"}
+    return {"error": text, "status": "failed"}
+
+
+def _text(error: BaseException) -> str:
+    summary = "".join(traceback.format_exception_only(error))
+    return " ".join(summary.split())

@@ -1,0 +1,3 @@
+# Which runtime is fastest for this model?
+grid:
+  backend: [pytorch, onnxruntime, openvino]
