@@ -34,7 +34,8 @@ class PyTorchBackend(Backend):
 
         if placement.gpu is not None and placement.gpu >= torch.cuda.device_count():
             raise Unsupported(
-                f"Asked for {placement.device}, but PyTorch sees {torch.cuda.device_count()} CUDA devices. Use hardware=cpu."
+                f"Asked for {placement.device}, but PyTorch sees {torch.cuda.device_count()} CUDA devices. "
+                "Use hardware=cpu."
             )
 
     def load(self, model: ModelSpec, export: Path | None, placement: Placement) -> PyTorchSession:

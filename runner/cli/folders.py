@@ -74,7 +74,7 @@ def _one_folder(command: str, description: str, arguments: Sequence[str]) -> Pat
 
 
 def _jobs_below(paths: Sequence[Path]) -> list[JobFolder]:
-    folders = []
+    folders: list[JobFolder] = []
     for path in paths:
         found = list(job_folders(path)) if path.exists() else []
         if not found:

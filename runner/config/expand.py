@@ -131,7 +131,8 @@ def _own_key(key: str) -> str:
         return key.replace("hydra.launcher", "launcher.submitit", 1)
     if key.startswith(("hydra.", "hydra/")) and key not in _HYDRA_KEYS:
         raise UsageError(
-            f"{key} has no effect here. Of Hydra's own settings, hydra/launcher, hydra.launcher.* and hydra.sweep.dir do."
+            f"{key} has no effect here. Of Hydra's own settings, "
+            "hydra/launcher, hydra.launcher.* and hydra.sweep.dir do."
         )
     return _HYDRA_KEYS.get(key, key)
 

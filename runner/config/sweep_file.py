@@ -56,7 +56,7 @@ def _entries(path: Path, content: Settings, key: str) -> list[Settings]:
     return [dotted(entry) for entry in entries]
 
 
-def _group_choices(path: Path, defaults: object) -> Settings:
+def _group_choices(path: Path, defaults: Any) -> Settings:
     entries = [entry for entry in defaults if entry != "_self_"] if isinstance(defaults, list) else [defaults]
     if not all(isinstance(entry, dict) for entry in entries):
         raise UsageError(f"{path}: `defaults` takes only lines such as `- override /backend: openvino`.")

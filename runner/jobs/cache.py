@@ -67,7 +67,7 @@ class Cache:
         return listed
 
     def remove(self, entry: Listed) -> bool:
-        """False for an entry that a running job uses. Its empty lock files stay, since others may be waiting on them."""
+        """False for an entry that a running job uses. Its empty lock files stay: others may wait on them."""
         with locked(entry.folder.with_suffix(".use"), wait=False) as free, writing(entry.folder):
             if free:
                 shutil.rmtree(entry.folder)

@@ -18,7 +18,7 @@ from runner.schema.hardware import Expectations, HardwareOptions
 
 
 def describe_machine() -> dict[str, Any]:
-    machine = {
+    machine: dict[str, Any] = {
         "host": platform.node(),
         "system": f"{platform.system()} {platform.release()}",
         "architecture": platform.machine(),

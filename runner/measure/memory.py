@@ -55,4 +55,4 @@ def touch(stretches: list[tuple[int, int]]) -> None:
     Left so, they would be charged to the model as they come back, in memory and in load time.
     """
     for address, length in stretches:
-        np.frombuffer((ctypes.c_char * length).from_address(address), np.uint8)[:: mmap.PAGESIZE].max()
+        np.ctypeslib.as_array((ctypes.c_uint8 * length).from_address(address))[:: mmap.PAGESIZE].max()

@@ -65,8 +65,8 @@ def _explained(repo: str, revision: str | None) -> Iterator[None]:
         code = error.response.status_code
         if code in (401, 403, 404):
             raise JobError(
-                f"The Hub does not serve {repo}{f' at {revision}' if revision else ''} (HTTP {code}), and no folder has "
-                "that name. Check the spelling; for a private model run `hf auth login`."
+                f"The Hub does not serve {repo}{f' at {revision}' if revision else ''} (HTTP {code}), and no folder "
+                "has that name. Check the spelling; for a private model run `hf auth login`."
             ) from error
         raise JobError(f"The Hub answered HTTP {code} for {repo}. Try again later.") from error
     except (httpx.TransportError, errors.OfflineModeIsEnabled, errors.LocalEntryNotFoundError) as error:

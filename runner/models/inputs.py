@@ -68,7 +68,7 @@ class _Maker:
             ids[..., -1] = end  # Their classifiers read the end-of-text position.
         if "attention_mask" in self.parameters:
             self._add("attention_mask", axes, np.ones_like(ids))
-        if "token_type_ids" in self.parameters and getattr(config, "type_vocab_size", 0):
+        if "token_type_ids" in self.parameters and getattr(config, "type_vocab_size", None):
             self._add("token_type_ids", axes, np.zeros_like(ids))
 
     def decoder_text(self) -> None:

@@ -6,7 +6,7 @@ from typing import TextIO
 
 from rich import box
 from rich.cells import cell_len
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.table import Table as RichTable
 from rich.text import Text
 
@@ -80,10 +80,10 @@ def _grid(view: Overview, width: int) -> RichTable:
     grid = RichTable(box=_RULE, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False)
     for index, heading in enumerate(headings):
         setting = 0 < index <= count
-        justify = "left" if setting or index == len(headings) - 1 else "right"
+        justify: JustifyMethod = "left" if setting or index == len(headings) - 1 else "right"
         grid.add_column(
             Text(heading), justify=justify, width=min(widths[index], cap) if setting else widths[index], overflow="fold"
-        )  # type: ignore[arg-type]
+        )
     for status, *line in zip(view.statuses, *columns, strict=True):
         grid.add_row(*map(Text, line[:-1]), Text(line[-1], STYLES.get(status, "red")))
     return grid

@@ -1,0 +1,44 @@
+"""What the benchmarks share. Each prints its figures beside their targets, and exits with 1 if one is missed."""
+
+import contextlib
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from runner.privacy import switch_off_telemetry
+
+switch_off_telemetry()
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+RUNNER = [sys.executable, "-m", "runner"]
+
+
+@contextlib.contextmanager
+def scratch():
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        yield Path(folder)
+
+
+def run(*arguments, output="out"):
+    subprocess.run(
+        [*RUNNER, *arguments, f"output_dir={output}", "cache_dir=cache"], check=True, stdout=subprocess.DEVNULL
+    )
+    return reports(output)
+
+
+def reports(output):
+    return [json.loads(path.read_text()) for path in sorted(Path(output).glob("*/report.json"))]
+
+
+class Targets:
+    def __init__(self):
+        self.missed = 0
+
+    def judge(self, met, figure):
+        self.missed += not met
+        print(f"{'met   ' if met else 'MISSED'}  {figure}", flush=True)
+
+    def exit(self):
+        sys.exit(1 if self.missed else 0)

@@ -1,0 +1,109 @@
+"""Does the harness add to a timing? Our worker takes turns with a bare loop, and with OpenVINO's benchmark_app."""
+
+import contextlib
+import dataclasses
+import json
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from common import MINILM, Targets, scratch
+
+from runner.config.expand import expand
+from runner.config.presets import Presets
+from runner.jobs import identify
+from runner.jobs.contender import Contender
+from runner.jobs.context import Context, Shared
+from runner.jobs.preparation import prepare
+from runner.measure.clock import ROUND_S, RoundPlan
+from runner.measure.cores import place
+from runner.results.samples import Round, Samples
+from runner.results.speedup import estimate_speedup
+from runner.worker.files import INPUTS, load_arrays
+
+PLAN = RoundPlan(1, ROUND_S)
+
+
+@contextlib.contextmanager
+def our_side(backend, shared):
+    """The same worker, started and driven the same way as in a job."""
+    [config] = expand([f"model={MINILM}", f"backend={backend}", "cache_dir=cache"], Presets(), sweeping=False)
+    context = Context(config, shared, Path("job.log"))
+    with context.held:
+        prepared = prepare(context, identify.fingerprint(context), place(config.hardware))
+        yield Contender(context, prepared, dataclasses.asdict(config.backend)), prepared
+
+
+def against_bare_loop(backend, shared, pairs=8, turns=16):
+    samples = Samples()
+    for pair in range(pairs):
+        with our_side(backend, shared) as (ours, prepared):
+            model = ours.export.folder if ours.export else prepared.spec["source"]["location"]
+            script = Path(__file__).with_name("bare_loop.py")
+            command = [
+                sys.executable,
+                script,
+                backend,
+                model,
+                prepared.entry.folder / INPUTS,
+                str(prepared.placement.threads),
+            ]
+            with subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+            ) as bare:
+                bare_round(bare)
+                for turn in range(turns):
+                    for side in ("ours", "bare") if turn % 2 else ("bare", "ours"):
+                        if side == "ours":
+                            samples.baseline.append(ours.run_round(PLAN))
+                        else:
+                            samples.job.append(Round(bare_round(bare), pair))
+                bare.kill()
+    return estimate_speedup(samples)
+
+
+def bare_round(bare):
+    bare.send_signal(signal.SIGCONT)
+    bare.stdin.write(b"\n")
+    bare.stdin.flush()
+    times = json.loads(bare.stdout.readline())
+    bare.send_signal(signal.SIGSTOP)
+    return times
+
+
+def against_benchmark_app(shared, turns=40):
+    samples = Samples()
+    with our_side("openvino", shared) as (ours, prepared):
+        arrays = load_arrays(prepared.entry.folder / INPUTS)
+        for name, array in arrays.items():
+            np.save(f"{name}.npy", array)
+        command = [
+            Path(sys.executable).with_name("benchmark_app"),
+            *("-m", ours.export.folder / "model.xml", "-hint", "latency", "-infer_precision", "f32", "-api", "sync"),
+            *("-nthreads", str(prepared.placement.threads), "-niter", "60"),
+            *("-data_shape", ",".join(f"{name}[{','.join(map(str, array.shape))}]" for name, array in arrays.items())),
+            *("-i", ",".join(f"{name}:{name}.npy" for name in arrays)),
+        ]
+        for _ in range(turns):
+            # It times at the end of its run, so our round follows it at once.
+            printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+            samples.job.append(Round([float(re.search(r"Median:\s+([0-9.]+) ms", printed)[1]) / 1e3]))
+            samples.baseline.append(Round([time for _ in range(2) for time in ours.run_round(PLAN).seconds]))
+    return estimate_speedup(samples)
+
+
+def shown(ratio):
+    return f"{ratio.value:.3f} (95%: {ratio.low:.3f} to {ratio.high:.3f})"
+
+
+targets = Targets()
+with scratch(), contextlib.closing(Shared()) as shared:
+    for backend in ("pytorch", "onnxruntime", "openvino"):
+        ratio = against_bare_loop(backend, shared)
+        targets.judge(abs(ratio.value - 1) <= 0.02, f"{backend}: ours / bare loop = {shown(ratio)}; target within 2%")
+    ratio = against_benchmark_app(shared)
+    targets.judge(abs(ratio.value - 1) <= 0.05, f"openvino: ours / benchmark_app = {shown(ratio)}; target within 5%")
+targets.exit()
