@@ -55,4 +55,4 @@ def loop(seconds):
 
 for _ in sys.stdin:
     loop(0.06)
-    print(json.dumps(loop(0.15)), flush=True)
+    print(json.dumps(loop(0.05)), flush=True)

@@ -18,13 +18,11 @@ from runner.jobs import identify
 from runner.jobs.contender import Contender
 from runner.jobs.context import Context, Shared
 from runner.jobs.preparation import prepare
-from runner.measure.clock import ROUND_S, RoundPlan
+from runner.jobs.rounds import TURN
 from runner.measure.cores import place
 from runner.results.samples import Round, Samples
 from runner.results.speedup import estimate_speedup
 from runner.worker.files import INPUTS, load_arrays
-
-PLAN = RoundPlan(1, ROUND_S)
 
 
 @contextlib.contextmanager
@@ -37,7 +35,7 @@ def our_side(backend, shared):
         yield Contender(context, prepared, dataclasses.asdict(config.backend)), prepared
 
 
-def against_bare_loop(backend, shared, pairs=8, turns=16):
+def against_bare_loop(backend, shared, pairs=8, turns=40):
     samples = Samples()
     for pair in range(pairs):
         with our_side(backend, shared) as (ours, prepared):
@@ -58,7 +56,7 @@ def against_bare_loop(backend, shared, pairs=8, turns=16):
                 for turn in range(turns):
                     for side in ("ours", "bare") if turn % 2 else ("bare", "ours"):
                         if side == "ours":
-                            samples.baseline.append(ours.run_round(PLAN))
+                            samples.baseline.append(ours.run_round(TURN))
                         else:
                             samples.job.append(Round(bare_round(bare), pair))
                 bare.kill()
@@ -91,7 +89,7 @@ def against_benchmark_app(shared, turns=40):
             # It times at the end of its run, so our round follows it at once.
             printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
             samples.job.append(Round([float(re.search(r"Median:\s+([0-9.]+) ms", printed)[1]) / 1e3]))
-            samples.baseline.append(Round([time for _ in range(2) for time in ours.run_round(PLAN).seconds]))
+            samples.baseline.append(Round([time for _ in range(4) for time in ours.run_round(TURN).seconds]))
     return estimate_speedup(samples)
 
 

@@ -14,7 +14,7 @@ from huggingface_hub import snapshot_download
 
 # Its energy tracker stays off: that calls outside hosts.
 THEIR_CONFIG = f"""
-defaults: [benchmark, scenario: inference, launcher: process, backend: pytorch, _base_, _self_]
+defaults: [benchmark, scenario: inference, launcher: process, backend: pytorch, _self_]
 name: sweep
 backend: {{device: cpu, model: {MINILM}, task: feature-extraction, library: transformers}}
 scenario:

@@ -16,12 +16,12 @@ _INTRODUCTION = """\
 Benchmark a model on several runtimes, and check that their answers are the same.
 
 Usage
-  python -m runner [KEY=VALUE ...] [-m]     one job; with -m, one for each combination of a,b,c values
-  python -m runner list [WHAT]              backends, scenarios, hardware, launchers, sweeps, models, tasks
-  python -m runner aggregate PATH... [--out DIR]    one table from result folders
-  python -m runner status DIR               which jobs are queued, running or ended
-  python -m runner cancel DIR               stop a sweep's Slurm jobs
-  python -m runner cache [list|clear]       the cached exports and reference outputs
+  python -m runner [KEY=VALUE ...] [-m]            one job, or with -m a sweep
+  python -m runner list [TOPIC]                    the presets, built-in models and tasks
+  python -m runner aggregate PATH... [--out DIR]   one table from result folders
+  python -m runner status DIR                      which jobs are queued, running or ended
+  python -m runner cancel DIR                      stop a sweep's Slurm jobs
+  python -m runner cache [list|clear]              the cached exports and reference outputs
 
 Examples
   python -m runner backend=openvino,pytorch -m

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import os
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,7 +47,7 @@ def _text_values(key: str, text: str, sweeping: bool) -> list[Any]:
     """Spaces, accents, brackets and leading zeros stay as typed."""
     if text == "null" and key != "tag":
         return [None]
-    if text and os.path.exists(text.rpartition(".py:")[0] + ".py" if ".py:" in text else text):  # noqa: PTH110
+    if text and os.path.exists(re.sub(r"(?<=\.py):\w+$", "", text)):  # noqa: PTH110  Path raises on a long name.
         return [text.replace("${", "\\${")]
     quoted = any(part.startswith(("'", '"')) for part in text.split(","))
     is_list = key in ("hardware.cores", "hardware.device_ids") and text.startswith("[")

@@ -61,7 +61,7 @@ def _measure(context: Context, report: Report) -> Samples:
     context.enter("config")
     report.versions = identify.versions(context, config.backend.runtime)
     placement = claim(config.hardware)
-    surroundings = Surroundings(config.hardware.isolation, placement.cores)
+    surroundings = Surroundings(config.hardware.isolation, placement.cores, context.shared.pool)
     surroundings.before_job()
     check_backend(context, options, placement)
 

@@ -45,6 +45,9 @@ class Pool:
         worker = _branch(self._root(python, supervision), SPAWN, supervision)
         return _preloaded(worker, [module for group in imports for module in group])
 
+    def root_ids(self) -> list[int]:
+        return [root.process.pid for root in self._roots.values()]
+
     def close(self) -> None:
         for key in sorted(self._servers, key=lambda key: -len(key[1])):
             self._servers.pop(key).close()

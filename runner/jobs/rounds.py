@@ -6,15 +6,20 @@ import time
 from collections.abc import Callable
 from typing import Protocol
 
-from runner.measure.clock import ROUND_S, Clock, RoundPlan
+from runner.measure.clock import Clock, RoundPlan
 from runner.results.samples import Round, Samples
 from runner.results.speedup import MIN_PAIRS, estimate_speedup
 from runner.schema.groups import ScenarioOptions
 
-# The fewest turns that give an interval, and the fewest that may end the measuring early.
+# The fewest turns that give an interval.
 MIN_TURNS = 4
+# A narrow interval ends the measuring only after this many turns, and this many pairs or else seconds.
 _TURNS_TO_STOP = 24
+_PAIRS_TO_STOP = 5
+_SECONDS_TO_STOP = 12
 _TURNS_IN_PAIR = 4
+# A turn's ratio is no noisier at 50 ms than at 150 ms, as both sides meet more of the same noise, and there are more.
+TURN = RoundPlan(calls=3, seconds=0.05)
 
 
 class Side(Protocol):
@@ -50,7 +55,8 @@ def take_turns(
     averages out. So where restarting is cheap, the turns are spread over several pairs.
     """
     budget = max(options.max_duration, 2 * options.duration)
-    plan = RoundPlan(math.ceil(options.iterations / _TURNS_TO_STOP), min(ROUND_S, budget / (4 * _TURNS_TO_STOP)))
+    per_turn = max(TURN.calls, math.ceil(options.iterations / _TURNS_TO_STOP))
+    plan = RoundPlan(per_turn, min(TURN.seconds, budget / (4 * _TURNS_TO_STOP)))
     started = pair_started = clock()
     calls, seconds, pair, in_pair = options.iterations, options.duration, 0, 0
     for turn in itertools.count(1):
@@ -72,7 +78,8 @@ def take_turns(
         spreading = pair > 0 or MIN_PAIRS * (restart_s + max(restart_s, lived / in_pair * _TURNS_IN_PAIR)) <= budget
         if spreading and (in_pair < _TURNS_IN_PAIR or lived < restart_s):
             continue
-        enough = turn >= _TURNS_TO_STOP and (pair + 1 >= MIN_PAIRS or not spreading)
+        # Noise has a memory, so an interval from a short stretch of time looks narrower than it is.
+        enough = turn >= _TURNS_TO_STOP and (pair + 1 >= _PAIRS_TO_STOP if spreading else elapsed >= _SECONDS_TO_STOP)
         if not owed and enough and estimate_speedup(samples).error <= options.target_error:
             return
         if spreading and (owed or elapsed + 2 * restart_s < options.max_duration):

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 
 from runner.errors import JobError
+from runner.jobs.pool import Pool
 from runner.measure.isolation import WINDOW_S, Intrusion, LoadWatch, Slowdowns
 from runner.results.cautions import slowed_machine
 from runner.results.report import Caution
@@ -13,10 +14,10 @@ _REMEDY = "Stop that work, or choose other cores with hardware.cores."
 
 
 class Surroundings:
-    def __init__(self, isolation: str, cores: list[int]) -> None:
+    def __init__(self, isolation: str, cores: list[int], pool: Pool) -> None:
         self._strict = isolation == "error"
         self._cores = cores
-        self._watch = None if isolation == "off" else LoadWatch(cores)
+        self._watch = None if isolation == "off" else LoadWatch(cores, pool.root_ids)
         self._seen: dict[str, list[Intrusion]] = {}
         self._slowdowns = Slowdowns(cores)
         self.shares: dict[str, float] = {}

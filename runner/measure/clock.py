@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 Clock = Callable[[], float]
 
-# Short enough that both sides of a pair meet the same noise, long enough to outlast cold caches.
+# The longest round, unless one call is longer.
 ROUND_S = 0.15
 
 

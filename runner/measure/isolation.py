@@ -3,6 +3,7 @@
 import contextlib
 import os
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -36,9 +37,11 @@ class _Reading:
 
 
 class LoadWatch:
-    """What our cores did, less what this process and its descendants did, is other work."""
+    """What our cores did, less what this process and its workers did, is other work."""
 
-    def __init__(self, cores: list[int]) -> None:
+    def __init__(self, cores: list[int], roots: Callable[[], list[int]]) -> None:
+        """`roots` gives the ids of the processes from which all workers descend."""
+        self._roots = roots
         self._cores = cores
         self._threshold = max(0.15, 0.05 * len(cores))
         self._last = self._read()
@@ -58,7 +61,10 @@ class LoadWatch:
         return Intrusion(foreign / (now.at - before.at), names[:3])
 
     def _read(self) -> _Reading:
-        ours = {os.getpid(), *(child.pid for child in psutil.Process().children(recursive=True))}
+        ours = {os.getpid()}
+        for root in self._roots():
+            with contextlib.suppress(psutil.Error):
+                ours |= {root, *(child.pid for child in psutil.Process(root).children(recursive=True))}
         times = _core_times(self._cores)
         reading = _Reading(time.monotonic(), sum(core.user + core.nice + core.system for core in times))
         for process in psutil.process_iter(["name", "cpu_times"]):

@@ -10,7 +10,7 @@ from runner.results.samples import Samples
 
 # With fewer pairs of processes than this, their spread says too little, and runs of rounds are compared instead.
 MIN_PAIRS = 4
-_RUNS = 8
+_RUNS = 5
 _TRIM = 0.2
 
 
@@ -57,7 +57,9 @@ def _reach(influence: np.ndarray, groups: np.ndarray, kept: int) -> float:
     totals = np.bincount(labels, influence - influence.mean())
     count = len(totals)
     error = math.sqrt(count / (count - 1) * float((totals**2).sum())) / len(influence)
-    return float(stdtrit(min(count, kept) - 1, 0.975)) * error
+    # Trimming takes single rounds in some groups and nearly all of others, so it costs half its share of the groups.
+    freedom = min(count * (1 + kept / len(influence)) / 2, kept) - 1
+    return float(stdtrit(freedom, 0.975)) * error
 
 
 def verdict(low: float | None, high: float | None) -> str | None:

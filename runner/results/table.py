@@ -15,6 +15,7 @@ from runner.schema.option import walk
 from runner.schema.root import Config
 
 Row = dict[str, Any]
+Order = list[tuple[float, str]]
 
 # Column: the config key that it shows.
 SETTINGS = {
@@ -31,7 +32,7 @@ SETTINGS = {
 }
 _OUTCOME = ("status", "stage", "error", "warnings")
 _LABELS = ("weights", "baseline")
-_ROWS: weakref.WeakKeyDictionary[Report, Row] = weakref.WeakKeyDictionary()
+_ROWS: weakref.WeakKeyDictionary[Report, tuple[Order, Row]] = weakref.WeakKeyDictionary()
 
 
 @dataclass
@@ -47,11 +48,11 @@ class Table:
 
 
 def build_table(reports: Iterable[Report]) -> Table:
-    pairs = sorted(((_row(report), report) for report in reports), key=lambda pair: _order(pair[0]))
-    rows = [row for row, _ in pairs]
+    ordered = sorted(reports, key=lambda report: _placed_row(report)[0])
+    rows = [_placed_row(report)[1] for report in ordered]
     fixed = {"job", *SETTINGS, *_OUTCOME, *METRICS, *_LABELS}
     others = [key for key in dict.fromkeys(key for row in rows for key in row) if key not in fixed]
-    return Table([report for _, report in pairs], rows, [key for key in others if _differs(rows, key)])
+    return Table(ordered, rows, [key for key in others if _differs(rows, key)])
 
 
 def _differs(rows: list[Row], key: str) -> bool:
@@ -60,10 +61,11 @@ def _differs(rows: list[Row], key: str) -> bool:
     return len({row.get(key) for row in rows if free or key in row}) > 1
 
 
-def _row(report: Report) -> Row:
+def _placed_row(report: Report) -> tuple[Order, Row]:
     """Kept as long as its report lives: a sweep builds the table anew after each job."""
     if report not in _ROWS:
-        _ROWS[report] = make_row(report)
+        row = make_row(report)
+        _ROWS[report] = _order(report, row["run"]), row
     return _ROWS[report]
 
 
@@ -105,18 +107,10 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _order(row: Row) -> list[tuple[float, str]]:
-    """Like work together, whatever order the jobs ran in."""
-    keys = (
-        "model",
-        "scenario",
-        "hardware",
-        "threads",
-        "sequence_length",
-        "batch_size",
-        "backend",
-        "dtype",
-        "run",
-        "job",
-    )
-    return [(row[key], "") if isinstance(row[key], int) else (0, str(row[key])) for key in keys]
+def _order(report: Report, run: int) -> Order:
+    """Like work together, by what was asked for, whatever order the jobs ran in and however they ended."""
+    config = flatten(report.config)
+    keys = ("model", "scenario", "hardware", "threads", "sequence_length", "batch_size", "backend")
+    values = [*(config.get(SETTINGS[key]) for key in keys), *(v for k, v in config.items() if not _hidden(k))]
+    values += [config.get("backend.dtype"), config.get("baseline"), run]
+    return [(value, "") if isinstance(value, int | float) else (0, str(value)) for value in values]

@@ -1,0 +1,93 @@
+import contextlib
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from runner.cli.main import main
+from runner.jobs import context
+from runner.jobs.pool import Pool
+from runner.privacy import switch_off_telemetry
+from tests.support.running import QUICK, Command, Result
+
+switch_off_telemetry()
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def cache_dir(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+class _LastingPool(Pool):
+    def close(self):
+        pass
+
+
+@pytest.fixture(scope="session")
+def lasting_pool():
+    pool = _LastingPool()
+    yield pool
+    Pool.close(pool)
+
+
+@pytest.fixture
+def cli(capfd, monkeypatch, lasting_pool):
+    """The command line in this process. The workers are real; their servers last, so PyTorch is imported once."""
+    monkeypatch.setattr(context, "Pool", lambda: lasting_pool)
+
+    def call(*arguments):
+        capfd.readouterr()
+        code = main([str(argument) for argument in arguments])
+        return Result(code, *capfd.readouterr(), Path("out").resolve())
+
+    return call
+
+
+@pytest.fixture
+def run(cli, cache_dir):
+    """A quick sweep into ./out. Later arguments win."""
+    return lambda *arguments: cli(*QUICK, "output_dir=out", f"cache_dir={cache_dir}", *arguments, "-m")
+
+
+@pytest.fixture
+def start(cache_dir):
+    """Like `run`, in a process of its own that is not waited for."""
+    commands = []
+
+    def call(*arguments, **options):
+        commands.append(Command([*QUICK, "output_dir=out", f"cache_dir={cache_dir}", *arguments, "-m"], **options))
+        return commands[-1]
+
+    yield call
+    for command in commands:
+        command.process.kill()
+        with contextlib.suppress(ValueError):
+            command.process.communicate()
+
+
+@pytest.fixture(scope="session")
+def saved(tmp_path_factory):
+    """Folders as save_pretrained writes them, without a tokenizer: a BERT and a GPT-2 of 2 layers and 64 positions."""
+    import transformers as tf
+
+    root = tmp_path_factory.mktemp("my models")
+    size = {
+        "hidden_size": 32,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 2,
+        "max_position_embeddings": 64,
+        "vocab_size": 200,
+    }
+    tf.set_seed(0)
+    tf.BertForSequenceClassification(tf.BertConfig(intermediate_size=64, **size)).save_pretrained(root / "enc")
+    tf.GPT2LMHeadModel(tf.GPT2Config(bos_token_id=1, eos_token_id=2, **size)).save_pretrained(root / "dec")
+    return root

@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+
+from runner.results import cautions
+from runner.results.samples import Round
+from runner.results.speedup import Speedup
+
+
+def kinds(found):
+    return [caution.kind for caution in found]
+
+
+@pytest.mark.parametrize(("samples", "named"), [(63, "p90, p95, p99"), (64, "p95, p99"), (130, "p99"), (662, None)])
+def test_percentiles_from_too_few_calls_are_named(samples, named):
+    found = list(cautions.few_samples({"samples": samples, **{f"latency_p{q}_ms": 1.0 for q in (50, 90, 95, 99)}}))
+    assert [caution.message for caution in found] == ([f"Too few calls for {named}."] if named else [])
+
+
+@pytest.mark.parametrize(
+    ("trend", "expected"),
+    [(np.ones(200), []), (np.linspace(1, 1.5, 200), ["drift"]), (1 + np.exp(-np.arange(200) / 30), ["warm_up"])],
+    ids=["steady", "rising", "cold"],
+)
+def test_drift_and_a_short_warm_up_are_told_apart(trend, expected):
+    seconds = trend * np.random.default_rng(0).lognormal(0, 0.05, 200)
+    assert kinds(cautions.unsteady([Round(list(part)) for part in np.split(seconds, 10)])) == expected
+
+
+def test_an_interval_wider_than_the_target_is_a_warning():
+    assert kinds(cautions.wide_interval(Speedup(2, 1.9, 2.1), 0.02)) == ["wide_interval"]
+    assert kinds(cautions.wide_interval(Speedup(2, 1.98, 2.02), 0.02)) == []
+
+
+def test_steal_and_heat_are_warnings():
+    assert kinds(cautions.slowed_machine({"steal": 0.2, "throttled": 0, "thermal_events": 3})) == ["steal", "throttled"]
+    assert kinds(cautions.slowed_machine({"steal": 0.01, "throttled": 0, "thermal_events": 0})) == []

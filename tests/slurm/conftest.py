@@ -1,0 +1,114 @@
+"""A real Slurm of two nodes on loopback, from Debian's slurmctld, slurmd, slurm-client and munge."""
+
+import contextlib
+import getpass
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support.running import wait_for, write
+
+PATH = os.environ["PATH"] + ":/usr/sbin"
+PROGRAMS = ("munged", "slurmctld", "slurmd", "sbatch")
+# No systemd, cgroups or accounting.
+CONFIG = """\
+ClusterName=test
+SlurmctldHost={host}(127.0.0.1)
+SlurmctldPort={ports[0]}
+SlurmUser={user}
+SlurmdUser={user}
+AuthType=auth/munge
+AuthInfo=socket={root}/munge.socket
+CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+StateSaveLocation={root}/state
+SlurmdSpoolDir={root}/spool-%n
+SlurmctldPidFile={root}/slurmctld.pid
+SlurmdPidFile={root}/slurmd-%n.pid
+SlurmctldLogFile={root}/slurmctld.log
+SlurmdLogFile={root}/slurmd-%n.log
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+JobAcctGatherType=jobacct_gather/none
+AccountingStorageType=accounting_storage/none
+MpiDefault=none
+MailProg=/bin/true
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SchedulerParameters=batch_sched_delay=0,sched_interval=1
+SlurmdParameters=config_overrides
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
+KillWait=5
+ReturnToService=2
+NodeName=node1 NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[1]} CPUs=2 RealMemory=4000
+NodeName=node2 NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[2]} CPUs=2 RealMemory=4000
+PartitionName=both Nodes=node1,node2 Default=YES State=UP
+PartitionName=first Nodes=node1 State=UP
+PartitionName=second Nodes=node2 State=UP
+PartitionName=urgent Nodes=node1 PriorityTier=9 State=UP
+PartitionName=closed Nodes=node1 State=DOWN
+"""
+
+
+def free_ports(count):
+    with contextlib.ExitStack() as stack:
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+def slurm_command(*command):
+    return subprocess.run(command, capture_output=True, text=True, check=False).stdout
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    missing = [program for program in PROGRAMS if not shutil.which(program, path=PATH)]
+    if missing or os.geteuid() != 0:
+        reason = "needs root, and: apt-get install slurmctld slurmd slurm-client munge"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    # Not pytest's folder, whose path is too long for a socket.
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        pytest.MonkeyPatch.context() as patch,
+        contextlib.ExitStack() as daemons,
+    ):
+        root = Path(folder)
+        root.chmod(0o755)
+        write(root / "munge.key", os.urandom(128)).chmod(0o600)
+        host = socket.gethostname().partition(".")[0]
+        settings = CONFIG.format(root=root, host=host, user=getpass.getuser(), ports=free_ports(3))
+        patch.setenv("SLURM_CONF", str(write(root / "slurm.conf", settings)))
+
+        def launch(program, *arguments):
+            daemon = subprocess.Popen(
+                [shutil.which(program, path=PATH), *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            )
+            daemons.callback(daemon.wait)
+            daemons.callback(daemon.kill)
+            return daemon
+
+        files = {"socket": "socket", "key-file": "key", "pid-file": "pid", "seed-file": "seed", "log-file": "log"}
+        launch("munged", "--foreground", "--force", *(f"--{flag}={root}/munge.{name}" for flag, name in files.items()))
+        wait_for((root / "munge.socket").exists, 20)
+        servers = [
+            launch("slurmctld", "-D"),
+            launch("slurmd", "-D", "-N", "node1"),
+            launch("slurmd", "-D", "-N", "node2"),
+        ]
+        wait_for(lambda: slurm_command("sinfo", "-h", "-N", "-p", "both", "-o", "%T").split() == ["idle", "idle"], 60)
+        listening = {item.laddr.ip for server in servers for item in psutil.Process(server.pid).net_connections()}
+        assert all(address.startswith("127.") for address in listening), listening
+        yield
+
+
+@pytest.fixture
+def slurm(cluster):
+    """Runs one of Slurm's commands. Afterwards the queue is emptied."""
+    yield slurm_command
+    slurm_command("scancel", "--me")
+    wait_for(lambda: not slurm_command("squeue", "-h"), 60)

@@ -1,0 +1,171 @@
+import json
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from runner.slurm import scheduler
+from tests.support.running import read_rows, wait_for, write
+from tests.support.scripts import gated, script
+
+pytestmark = pytest.mark.slurm
+
+TINY = "model=builtin:bert-tiny"
+SLURM = "launcher=slurm"
+LEAVE = (SLURM, "launcher.wait=false")
+
+
+def job_id(result, **wanted):
+    return json.loads(result.file("slurm.json", **wanted).read_text())["job_id"]
+
+
+def facts(slurm, result, **wanted):
+    words = slurm("scontrol", "--oneliner", "show", "job", job_id(result, **wanted)).split()
+    return dict(word.split("=", 1) for word in words if "=" in word)
+
+
+def drain(slurm):
+    wait_for(lambda: not slurm("squeue", "-h"), 180)
+
+
+def test_each_hardware_preset_is_an_array_with_its_own_resources_and_node(slurm, run):
+    write("conf/local/site.yaml", "hardware: {slurm: {account: ours, time: 0:20:00, partition: both}}")
+    write("conf/hardware/a.yaml", "defaults: [cpu-1core]\nslurm: {partition: first, memory: 2GiB}")
+    write(
+        "conf/hardware/b.yaml", "defaults: [cpu-1core]\nslurm: {partition: second, time: 7, cpus: 1, exclusive: false}"
+    )
+    result = run(TINY, SLURM, "hardware=a,b", "backend=pytorch,openvino", "baseline=pytorch", "output_dir=out")
+    result.assert_ok(4)
+    arrays = {(row["hardware"], job_id(result, job=row["job"]).partition("_")[0]) for row in result.rows}
+    assert len(arrays) == len({array for _, array in arrays}) == 2
+    a, b = (facts(slurm, result, hardware=name, backend="openvino") for name in "ab")
+    assert (a["Account"], a["TimeLimit"], a["MinMemoryNode"], a["OverSubscribe"]) == ("ours", "00:20:00", "2G", "NO")
+    assert (b["TimeLimit"], b["NumCPUs"], b["OverSubscribe"]) == ("00:07:00", "1", "OK")
+    for name, node in (("a", "node1"), ("b", "node2")):
+        report = result.report(hardware=name, backend="openvino")
+        assert report["machine"]["slurm"]["node"] == node
+        assert report["metrics"]["speedup"] > 0
+    assert "Submitted" not in run(TINY, SLURM, "hardware=a,b", "backend=pytorch,openvino", "baseline=pytorch").out
+
+
+def test_hydras_own_launcher_settings_work(slurm, run):
+    result = run(
+        TINY,
+        "hydra/launcher=submitit_slurm",
+        "hydra.launcher.partition=second",
+        "hydra.launcher.timeout_min=9",
+        "output_dir=my out",
+    )
+    result.folder = Path("my out").resolve()
+    result.assert_ok(1)
+    assert (facts(slurm, result)["TimeLimit"], result.report()["machine"]["slurm"]["node"]) == ("00:09:00", "node2")
+
+
+def test_a_failed_job_is_failed_in_slurm_too_with_its_unpicklable_message(slurm, run):
+    unpicklable = "class Odd(Exception): pass\nraise Odd('the original message', lambda: 0)"
+    bad, good = script("bad", unpicklable), script("good")
+    result = run(f"model={bad},{good}", SLURM)
+    assert (result.code, result.statuses) == (1, ["failed", "ok"])
+    assert "the original message" in result.row(model=bad)["error"]
+    drain(slurm)
+    assert [facts(slurm, result, model=model)["JobState"] for model in (bad, good)] == ["FAILED", "COMPLETED"]
+
+
+def test_submit_and_leave_then_status_then_aggregate_with_conf_edited_meanwhile(slurm, run, cli):
+    write("conf/scenario/mine.yaml", "defaults: [inference]\niterations: 13")
+    arguments = (f"model={gated('net')}", "scenario=mine", "seed=1,2", "hardware.slurm.partition=first", *LEAVE)
+    assert run(*arguments).code == 0
+    write("conf/scenario/mine.yaml", "broken:\n\t- yaml")
+    wait_for(Path("net.reached").exists)
+    assert "1 running" in (status := cli("status", "out").out)
+    assert "1 queued" in status
+    assert cli("aggregate", "out").statuses == ["incomplete"] * 2
+    write("conf/scenario/mine.yaml", "defaults: [inference]\niterations: 13")
+    assert "in Slurm's queue already" in run(*arguments).out
+    assert len(slurm("squeue", "-h", "-r").splitlines()) == 2
+    write("conf/scenario/mine.yaml", "defaults: [inference]\niterations: 99")
+    Path("net.open").touch()
+    drain(slurm)
+    assert [(row["status"], row["samples"]) for row in read_rows(Path("out"))] == [("ok", "13")] * 2
+    assert "2 ok" in cli("status", "out").out
+
+
+def test_cancelled_jobs_are_rows_and_resume(slurm, run, cli):
+    arguments = (f"model={gated('net')}", "seed=1,2", "hardware.slurm.partition=first")
+    run(*arguments, *LEAVE)
+    wait_for(Path("net.reached").exists)
+    assert "Cancelled 2" in cli("cancel", "out").out
+    drain(slurm)
+    rows = cli("aggregate", "out").rows
+    assert sorted((row["status"], row["stage"]) for row in rows) == [("incomplete", "queue"), ("incomplete", "run")]
+    assert all("Cancelled in Slurm" in row["error"] for row in rows)
+    Path("net.open").touch()
+    run(*arguments, SLURM).assert_ok(2)
+
+
+def test_a_waiting_sweep_notices_a_job_that_someone_else_cancels(slurm, start):
+    command = start(TINY, SLURM, "hardware.slurm.partition=closed")
+    wait_for(lambda: list(Path("out").glob("*/slurm.json")))
+    slurm("scancel", "--me")
+    result = command.finish(60)
+    assert (result.code, result.statuses) == (1, ["incomplete"])
+    assert "Cancelled" in result.out
+
+
+def test_ctrl_c_cancels_the_jobs_and_prints_the_resume_command(slurm, start):
+    command = start(TINY, SLURM, "hardware.slurm.partition=closed", "seed=1,2")
+    wait_for(lambda: len(list(Path("out").glob("*/slurm.json"))) == 2)
+    command.process.send_signal(signal.SIGINT)
+    result = command.finish(30)
+    assert (result.code, result.statuses) == (130, ["incomplete"] * 2)
+    assert "To resume" in result.out
+    assert not slurm("squeue", "-h")
+
+
+@pytest.mark.parametrize("forgotten", [False, True], ids=["slurm remembers", "slurm has forgotten"])
+@pytest.mark.parametrize(
+    ("ending", "status", "words"), [("time", "timeout", "time limit"), ("pre-emption", "incomplete", "Pre-empted")]
+)
+def test_a_job_that_slurm_ends_is_a_row_without_accounting(
+    slurm, run, cli, monkeypatch, ending, status, words, forgotten
+):
+    result = run(f"model={gated('net')}", "hardware.slurm.partition=first", *LEAVE)
+    wait_for(Path("net.reached").exists)
+    if ending == "time":
+        slurm("scontrol", "update", f"JobId={job_id(result)}", "EndTime=now+1")
+    else:
+        subprocess.run(["sbatch", "--partition=urgent", "--exclusive", "--output=/dev/null", "--wrap=true"], check=True)
+    drain(slurm)
+    if forgotten:
+        monkeypatch.setattr(scheduler, "queue", dict)
+    row = cli("aggregate", "out").row()
+    assert (row["status"], row["stage"]) == (status, "run")
+    assert words in row["error"]
+
+
+def test_a_job_whose_own_process_dies_on_the_node_is_crashed(slurm, run):
+    action = "import psutil\n[p for p in psutil.Process().parents() if 'submitit' in str(p.cmdline())][0].kill()\n"
+    action += "time.sleep(60)"
+    result = run(f"model={script('net', action, 'timing')}", SLURM)
+    assert result.statuses == ["crashed"]
+
+
+def test_a_submission_that_slurm_refuses_is_a_row_and_the_rest_go_on(slurm, run):
+    result = run(TINY, SLURM, "hardware.slurm.partition=nowhere,first")
+    row = result.row(status="failed")
+    assert (row["stage"], "nvalid partition" in row["error"], sorted(result.statuses)) == (
+        "submit",
+        True,
+        ["failed", "ok"],
+    )
+
+
+def test_a_node_that_does_not_match_its_preset_gives_no_result(slurm, run):
+    row = run(TINY, SLURM, "hardware.expects.cpu=Z80").row()
+    assert (row["status"], row["latency_p50_ms"], "expects Z80" in row["error"]) == ("unsupported", "", True)
+
+
+def test_fail_fast_cancels_the_rest(slurm, run):
+    models = f"model={script('a', 'assert False')},{gated('b')}"
+    assert run(models, SLURM, "fail_fast=true", "hardware.slurm.partition=first").statuses == ["failed", "incomplete"]

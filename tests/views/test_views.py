@@ -1,0 +1,95 @@
+import csv
+import io
+
+import pytest
+
+from runner.results.report import Caution
+from runner.results.table import build_table
+from runner.views.markdown import job_markdown, summary_markdown
+from runner.views.spreadsheet import summary_csv
+from runner.views.terminal import make_console, show_table
+from tests.support.reports import made_up
+
+PAIRED = {"speedup": 12.0, "speedup_low": 11.5, "speedup_high": 12.5}
+
+
+def shown(reports):
+    screen = io.StringIO()
+    show_table(make_console(screen), build_table(reports))
+    return screen.getvalue()
+
+
+def csv_rows(reports):
+    return list(csv.DictReader(io.StringIO(summary_csv(build_table(reports)))))
+
+
+def test_the_csv_has_the_fixed_columns_then_any_key_that_differs():
+    rows = csv_rows(made_up("backend=pytorch,onnxruntime", "seed=1,2"))
+    columns = list(rows[0])
+    fixed = "job model task scenario backend dtype quantization hardware threads batch_size sequence_length"
+    assert columns[:15] == [*fixed.split(), "status", "stage", "error", "warnings"]
+    assert columns[-3:] == ["weights", "baseline", "seed"]
+    assert (rows[0]["samples"], rows[0]["energy_j"]) == ("700", "")
+
+
+def test_the_table_shows_only_the_settings_that_differ():
+    lines = shown(made_up("backend=pytorch,pytorch-compile", "scenario.input_shapes.batch_size=1,8")).splitlines()
+    [heading] = [line for line in lines if line.startswith("#")]
+    assert heading.split()[:4] == ["#", "backend", "batch", "ms"]
+    assert "length 16" in lines[1]
+
+
+@pytest.mark.parametrize(
+    "axes",
+    [
+        ["backend=pytorch,onnxruntime"],
+        [
+            "model=distilbert/distilbert-base-uncased-finetuned-sst-2-english,google-t5/t5-small",
+            "backend=pytorch,onnxruntime",
+        ],
+        [
+            "model=a/very-long-name-of-a-model,b/c",
+            "seed=1,2",
+            "tag=x,y",
+            "hardware.threads=1,2",
+            "backend.dtype=fp32,bf16",
+        ],
+    ],
+)
+def test_the_table_fits_100_columns_without_cutting_a_figure(axes):
+    reports = made_up(*axes, metrics=PAIRED | {"energy_j": 0.5, "energy_source": "estimate"})
+    text = shown(reports)
+    assert max(map(len, text.splitlines())) <= 100
+    assert text.count("12.00× (11.50–12.50)") == text.count("~0.500") == len(reports)
+
+
+def test_random_weights_and_rough_percentiles_are_marked():
+    reports = made_up("model=builtin:bert-tiny", model={"weights": "random"}, metrics={"samples": 129})
+    text = shown(reports + made_up("model=a/b", model={"weights": "pretrained"}))
+    assert "builtin:bert-tiny*" in text
+    assert "a/b*" not in text
+    assert text.count("~12.5") == 1
+
+
+def test_a_mismatch_is_never_called_faster():
+    assert "faster than pytorch" in shown(made_up("backend=openvino", metrics=PAIRED))
+    assert "faster" not in shown(
+        made_up("backend=openvino", metrics=PAIRED, status="mismatch", stage="check", error="No.")
+    )
+
+
+def test_a_warning_comes_with_its_remedy_in_every_view():
+    reports = made_up("seed=1,2", warnings=[Caution("drift", "It drifted.", "Do this.")])
+    assert "Rows 1-2: It drifted. Do this." in shown(reports)
+    assert "It drifted. Do this." in job_markdown(reports[0])
+    assert csv_rows(reports)[0]["warnings"] == "It drifted. Do this."
+
+
+def test_users_text_stays_text():
+    reports = made_up("tag==1+1,</script>,a|b(,[red]x[/red],\x1b[2J")
+    assert "'=1+1" in [row["tag"] for row in csv_rows(reports)]
+    markdown = summary_markdown(build_table(reports))
+    assert "&lt;/script&gt;" in markdown
+    assert "a\\|b(" in markdown
+    assert "[red]x[/red]" in shown(reports)
+    assert "\x1b" not in shown(reports)
