@@ -43,6 +43,9 @@ def executor_parameters(config: Config) -> dict[str, Any]:
     chosen = {key: value for key, value in settings.items() if key not in _OURS and value is not None}
     if "mem_gb" in given:
         chosen["additional_parameters"].pop("mem", None)
+    if cpus := chosen.get("cpus_per_task"):
+        # From Slurm 22.05, srun does not inherit this from sbatch.
+        chosen["srun_args"] = [f"--cpus-per-task={cpus}", *chosen.get("srun_args", [])]
     common = {field.name for field in dataclasses.fields(BaseQueueConf)}
     return {"name": "runner", "slurm_signal_delay_s": 0} | {
         key if key in common else f"slurm_{key}": value for key, value in chosen.items()

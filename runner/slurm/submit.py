@@ -4,8 +4,10 @@ Hydra's plugin supplies the settings, and submitit the submission. The plugin's 
 waits for ever on a cancelled job without accounting, and composes configs again on the node.
 """
 
+import contextlib
 import logging
 import os
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -34,6 +36,8 @@ def check_submittable(configs: Sequence[Config]) -> None:
     for config in configs:
         executor_parameters(config)
     first = configs[0]
+    if re.search(r"[%\\\n]", str(Path(first.output_dir or "").expanduser().resolve())):
+        raise UsageError("output_dir: Slurm reads % and \\ in a path as patterns. Choose a path without them.")
     if (
         isinstance(first.launcher, SlurmOptions)
         and not first.launcher.wait
@@ -59,8 +63,7 @@ def submit(jobs: Sequence[Job], output: Path) -> Iterator[str]:
             reports = [job.folder.queue(job.config) for job in array]
             try:
                 executor.update_parameters(**parameters)
-                # Left set by an allocation that we are submitting from, these would bind the new jobs to it.
-                with submitit.helpers.clean_env():
+                with _outside_any_allocation():
                     handles = executor.map_array(
                         run_on_node, [str(job.folder.path.resolve()) for job in array], [names] * len(array)
                     )
@@ -74,6 +77,17 @@ def submit(jobs: Sequence[Job], output: Path) -> Iterator[str]:
                 log = os.path.relpath(handle.paths.stdout, job.folder.path.resolve())
                 Ticket(handle.job_id, log).write(job.folder.path)
         yield f"Submitted {len(array)} for hardware={hardware} as Slurm job {handles[0].job_id.partition('_')[0]}."
+
+
+@contextlib.contextmanager
+def _outside_any_allocation() -> Iterator[None]:
+    """The variables of an allocation that we submit from would bind the new jobs to it."""
+    import submitit
+
+    cluster = {name: value for name, value in os.environ.items() if name.startswith(("SLURM_CONF", "SLURM_CLUSTERS"))}
+    with submitit.helpers.clean_env():
+        os.environ.update(cluster)
+        yield
 
 
 def _arrays(jobs: Sequence[Job]) -> Iterator[tuple[dict[str, Any], list[Job]]]:

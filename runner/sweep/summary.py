@@ -6,6 +6,7 @@ from pathlib import Path
 
 from runner.errors import StorageError
 from runner.files import locked, write_atomically
+from runner.jobs.interrupts import uninterrupted
 from runner.results.collect import Collector
 from runner.results.table import Table, build_table
 from runner.views.markdown import SUMMARY_HEADING, summary_markdown
@@ -46,7 +47,7 @@ class Summary:
 
     def write(self, *, markdown: bool = True) -> Table:
         # Read under the lock, so that the last of two sweeps to write has seen the other's jobs.
-        with locked(self.folder / ".summary.lock"):
+        with locked(self.folder / ".summary.lock"), uninterrupted():
             table = self.read()
             write_atomically(self.folder / CSV_FILE, summary_csv(table))
             if markdown:
