@@ -44,6 +44,8 @@ def _dispatch(arguments: list[str]) -> int:
     if first == "--version":
         print(__version__)
         return 0
+    if os.name != "posix":
+        raise UsageError("runner needs Linux or macOS. On Windows, use WSL.")
     if first in COMMANDS:
         (module, function), arguments = COMMANDS[first], arguments[1:]
     elif "=" in first or first.startswith(("-", "~")):

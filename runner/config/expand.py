@@ -49,6 +49,10 @@ def expand(arguments: Sequence[str], presets: Presets, *, sweeping: bool) -> lis
     for key in _SWEEP_WIDE:
         if len({_lookup(config, key) for config in builder.built}) > 1:
             raise UsageError(f"{key.removesuffix('.kind')} must be the same for all jobs. Run a sweep for each value.")
+    if builder.built[0].launcher.kind != "slurm":
+        for key in axes:
+            if key.startswith("hardware.slurm"):
+                raise UsageError(f"{key} needs launcher=slurm; without it the jobs would run on this machine.")
     return list(configs.values())
 
 

@@ -35,6 +35,13 @@ class Contender:
             context.enter("baseline" if baseline else "load")
             self.first = self._start()
 
+    @property
+    def ran(self) -> dict[str, Any]:
+        """What really ran, as the report stores it."""
+        told = self.first["ran"]
+        ran = {key: value for key, value in told.items() if key not in ("details", "cautions")} | told["details"]
+        return ran | ({"weights_dtype": self.export.facts["weights_dtype"]} if self.export else {})
+
     def restart(self) -> None:
         self.stop()
         with self._blamed():

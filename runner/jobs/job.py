@@ -86,7 +86,7 @@ def _measure(context: Context, report: Report) -> Samples:
     else:
         time_alone(job, config.scenario, samples, between_rounds)
     report.warnings += surroundings.after_timing()
-    report.machine["while_timing"] = surroundings.shares
+    report.machine["while_timing"] = {name: round(share, 3) for name, share in surroundings.shares.items()}
     samples.level_bytes, samples.peak_bytes = job.memory
     _derive(context, job, samples, report)
 
@@ -127,10 +127,8 @@ def _model_cautions(asked: InputShapes, facts: dict[str, Any]) -> Iterator[Cauti
 
 
 def _describe_runtime(job: Contender, report: Report) -> None:
-    ran = dict(job.first["ran"])
-    report.warnings += [Caution("runtime", message, remedy) for message, remedy in ran.pop("cautions")]
-    details = ran.pop("details")
-    report.ran = ran | details
+    report.ran = job.ran
+    report.warnings += [Caution("runtime", message, remedy) for message, remedy in job.first["ran"]["cautions"]]
     if job.export:
         facts = job.export.facts
         report.export = {
@@ -138,7 +136,6 @@ def _describe_runtime(job: Contender, report: Report) -> None:
             "cached": job.export.cached,
             "input_shapes": facts["input_shapes"],
         }
-        report.ran["weights_dtype"] = facts["weights_dtype"]
 
 
 def _derive(context: Context, job: Contender, samples: Samples, report: Report) -> None:

@@ -32,7 +32,7 @@ def start_baseline(
                 raise
             obstacle = (str(error), "Or choose another `baseline`.")
         else:
-            report.baseline["ran"] = {key: value for key, value in baseline.first["ran"].items() if key != "cautions"}
+            report.baseline["ran"] = baseline.ran
             return baseline
     report.warnings.append(Caution("unpaired", f"Timed alone, so there is no speed-up. {obstacle[0]}", obstacle[1]))
     return None

@@ -10,7 +10,7 @@ from runner.results.cautions import slowed_machine
 from runner.results.report import Caution
 
 _SHORTEST_S = 0.3
-_REMEDY = "Stop that work, or choose other cores with hardware.cores."
+_REMEDY = "Runtimes suffer unequally from that: stop it, or choose other cores with hardware.cores."
 
 
 class Surroundings:

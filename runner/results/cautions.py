@@ -19,8 +19,8 @@ _TAKEN = 0.05
 def few_samples(metrics: dict[str, Any]) -> Iterator[Caution]:
     if rough := [metric for metric in METRICS.values() if is_rough(metric.name, metrics)]:
         names = ", ".join(metric.label.split()[-1] for metric in rough)
-        needs = ", ".join(f"{metric.min_samples} for {metric.label.split()[-1]}" for metric in rough)
-        yield Caution("few_samples", f"Too few calls for {names}.", f"Set scenario.iterations to {needs}.")
+        needs = ", ".join(str(metric.min_samples) for metric in rough)
+        yield Caution("few_samples", f"Too few calls for {names}.", f"Raise scenario.iterations to {needs}.")
 
 
 def unsteady(rounds: list[Round]) -> Iterator[Caution]:

@@ -53,6 +53,7 @@ def follow(jobs: Sequence[Job], summary: Summary, progress: ProgressView) -> Non
         if ended := [job for job in waiting if job.folder not in live]:
             for job in ended:
                 if report := job.folder.report():
+                    progress.begin(job.label, None if job.done else job.folder.log)
                     progress.end(job.label, report, " (done before)" if job.done else "")
             summary.update()
             waiting = [job for job in waiting if job.folder in live]

@@ -48,7 +48,8 @@ def track(folders: Iterable[JobFolder]) -> dict[JobFolder, Live]:
     live = {}
     for folder, ticket in open_jobs.items():
         state, detail = queue.get(ticket.job_id, (None, ""))
-        if state in scheduler.LIVE:
+        # A completed job has written its report, which a network file system may be slow to show.
+        if state in (*scheduler.LIVE, "COMPLETED"):
             live[folder] = Live(ticket.job_id, "queued" if state in ("PENDING", "CONFIGURING") else "running", detail)
         else:
             _settle(folder, ticket, state)

@@ -162,6 +162,8 @@ def _warnings(reports: list[Report]) -> Iterator[str]:
 
 def _legend(rows: list[Row], cells: list[list[str]]) -> Iterator[str]:
     shown = [cell for line in cells for cell in line]
+    if any(row["speedup_low"] is not None for row in rows):
+        yield "Speed-up: from taking turns with the baseline, so surer than a ratio of two rows."
     if any(row["peak_memory_mib"] is not None for row in rows):
         yield "Memory: peak is what the model adds; total includes the runtime's libraries."
     if any(cell.startswith("same (") for cell in shown):

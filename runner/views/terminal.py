@@ -1,13 +1,14 @@
 """The table in the terminal: at most 100 columns, and plain text when piped."""
 
+import itertools
 import sys
 import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import TextIO
 
-from rich import box
 from rich.cells import cell_len
-from rich.console import Console, JustifyMethod
-from rich.table import Table as RichTable
+from rich.console import Console
 from rich.text import Text
 
 from runner.results.table import Table
@@ -15,10 +16,22 @@ from runner.views.overview import Overview, overview
 
 WIDTH = 100
 STYLES = {"ok": "green", "unsupported": "yellow", "incomplete": "yellow"}
-_NARROWEST_SETTING = 11
+_GAP = "  "
+_MOST_SETTINGS = 4
+_ROOM_FOR_A_SETTING = 16
 # What gives way, in this order, when the settings need the room. summary.md keeps them all.
 _SPARE = ("peak MiB", "samples/s", "p95 ms")
-_RULE = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
+
+
+@dataclass
+class _Column:
+    heading: str
+    cells: list[str]
+    # A setting is text, which may be wrapped. A figure never is.
+    is_setting: bool = False
+
+    def __post_init__(self) -> None:
+        self.width = max(map(cell_len, [*self.cells, *self.heading.split()]))
 
 
 def make_console(file: TextIO | None = None) -> Console:
@@ -39,51 +52,73 @@ def show_table(console: Console, table: Table) -> None:
     view = overview(table)
     console.print()
     say(console, view.title, "bold")
-    for line in console.render_lines(_grid(view, console.width), pad=False):
-        row = Text.assemble(*((segment.text, segment.style or "") for segment in line))
-        row.rstrip()
-        console.print(row, soft_wrap=True)
+    console.print(Text("\n").join(_lines(console, view)), soft_wrap=True)
     console.print()
     for notes, style in ((view.findings, ""), (view.failures, "red"), (view.warnings, "yellow"), (view.legend, "dim")):
         for note in notes:
             say(console, note, style)
 
 
-def _grid(view: Overview, width: int) -> RichTable:
-    count = len(view.settings)
-    headings = ["#", *view.settings, *view.figures]
-    columns = [[str(number) for number in range(1, len(view.cells) + 1)], *map(list, zip(*view.cells, strict=True))]
-    if count > 4:
-        # Too many to stand side by side: the rest share a column.
-        merged = [
-            " ".join(f"{key}={cell}" for key, cell in zip(view.settings[2:], line[2:count], strict=True) if cell)
-            for line in view.cells
-        ]
-        headings[3 : count + 1], columns[3 : count + 1], count = ["other settings"], [merged], 3
-    widths = [
-        max(*map(cell_len, column), *map(cell_len, heading.split(" ", 1)))
-        for heading, column in zip(headings, columns, strict=True)
+def _lines(console: Console, view: Overview) -> Iterator[Text]:
+    cells = [list(column) for column in zip(*view.cells, strict=True)]
+    settings = [_Column(heading, cells.pop(0), is_setting=True) for heading in view.settings]
+    # Models' names are long, so each stands above its rows.
+    models = settings.pop(0).cells if view.settings[0] == "model" else []
+    numbers = _Column("#", [str(number + 1) for number in range(len(view.cells))])
+    columns = _fitted([numbers, *_merged(settings), *map(_Column, view.figures, cells)], console.width)
+    yield from _line(console, columns, [Text(column.heading, "bold") for column in columns], heading=True)
+    yield Text("-" * _width(columns))
+    for index, status in enumerate(view.statuses):
+        if models and (index == 0 or models[index] != models[index - 1]):
+            yield Text(models[index], "bold")
+        texts = [Text(column.cells[index]) for column in columns]
+        texts[-1].stylize(STYLES.get(status, "red"))
+        yield from _line(console, columns, texts)
+
+
+def _merged(settings: list[_Column]) -> list[_Column]:
+    """Where too many settings differ to stand side by side, all but the backend share a column."""
+    if len(settings) <= _MOST_SETTINGS:
+        return settings
+    own = [column for column in settings if column.heading == "backend"]
+    pairs = [
+        [f"{column.heading}={cell}" if cell else "" for cell in column.cells]
+        for column in settings
+        if column not in own
     ]
+    return [*own, _Column("settings", [" ".join(filter(None, row)) for row in zip(*pairs, strict=True)], True)]
 
-    def excess(cap: int) -> int:
-        return (
-            sum(min(size, cap) if 0 < index <= count else size for index, size in enumerate(widths))
-            + 2 * (len(widths) - 1)
-            - width
-        )
 
+def _fitted(columns: list[_Column], room: int) -> list[_Column]:
     for spare in _SPARE:
-        if spare in headings and excess(2 * _NARROWEST_SETTING) > 0:
-            index = headings.index(spare)
-            del headings[index], columns[index], widths[index]
-    cap = next((cap for cap in range(width, 4, -1) if excess(cap) <= 0), 4)
-    grid = RichTable(box=_RULE, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False)
-    for index, heading in enumerate(headings):
-        setting = 0 < index <= count
-        justify: JustifyMethod = "left" if setting or index == len(headings) - 1 else "right"
-        grid.add_column(
-            Text(heading), justify=justify, width=min(widths[index], cap) if setting else widths[index], overflow="fold"
-        )
-    for status, *line in zip(view.statuses, *columns, strict=True):
-        grid.add_row(*map(Text, line[:-1]), Text(line[-1], STYLES.get(status, "red")))
-    return grid
+        if _width(columns, _ROOM_FOR_A_SETTING) > room:
+            columns = [column for column in columns if column.heading != spare]
+    cap = next((cap for cap in range(room, 4, -1) if _width(columns, cap) <= room), 4)
+    for column in columns:
+        if column.is_setting:
+            column.width = min(column.width, cap)
+        if _width(columns, cap) + (extra := cell_len(column.heading) - column.width) <= room and not column.is_setting:
+            column.width += max(extra, 0)  # Its heading fits on one line.
+    return columns
+
+
+def _width(columns: list[_Column], cap: int = sys.maxsize) -> int:
+    widths = (min(column.width, cap) if column.is_setting else column.width for column in columns)
+    return sum(widths) + len(_GAP) * (len(columns) - 1)
+
+
+def _line(console: Console, columns: list[_Column], texts: list[Text], *, heading: bool = False) -> Iterator[Text]:
+    wrapped = [
+        list(text.wrap(console, column.width, overflow="fold")) for column, text in zip(columns, texts, strict=True)
+    ]
+    if heading:
+        height = max(map(len, wrapped))
+        wrapped = [[Text() for _ in range(height - len(parts))] + parts for parts in wrapped]
+    for parts in itertools.zip_longest(*wrapped):
+        pieces = [part or Text() for part in parts]
+        for column, piece in zip(columns, pieces, strict=True):
+            piece.rstrip()
+            piece.align("left" if column.is_setting or column is columns[-1] else "right", column.width)
+        line = Text(_GAP).join(pieces)
+        line.rstrip()
+        yield line

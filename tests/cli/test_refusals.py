@@ -54,6 +54,8 @@ def assert_refused(result, *words):
         ("hardware=a100 hardware.expects.gpu=A1000000", ["hardware=a100 expects 1 × A1000000"]),
         ("launcher.max_memory=lots", ["such as 512MiB"]),
         ("launcher=inline launcher.timeout=5", ["needs launcher=process"]),
+        ("hardware.slurm.partition=gpu", ["needs launcher=slurm"]),
+        ("launcher=slurm output_dir=100%", ["Slurm reads %"]),
         ("launcher=process,slurm -m", ["launcher must be the same"]),
         ("hydra/launcher=submitit_local", ["spoil"]),
         ("hydra.job.chdir=true", ["no effect"]),

@@ -94,7 +94,7 @@ def test_the_users_preset_replaces_a_built_in_one():
 def test_the_hardware_preset_wins_over_the_site_file_and_the_command_line_over_both():
     write("conf/local/site.yaml", "cache_dir: /site\nhardware: {slurm: {partition: a, account: b, time: 1:30:00}}")
     write("conf/hardware/big.yaml", "defaults: [cpu]\nslurm: {partition: big}")
-    config = one("hardware=big", "hardware.slurm.account=c")
+    config = one("hardware=big", "launcher=slurm", "hardware.slurm.account=c")
     slurm = config.hardware.slurm
     assert (config.cache_dir, slurm.partition, slurm.account, slurm.time) == ("/site", "big", "c", "1:30:00")
 

@@ -70,7 +70,7 @@ def cluster():
     missing = [program for program in PROGRAMS if not shutil.which(program, path=PATH)]
     if missing or os.geteuid() != 0:
         reason = "needs root, and: apt-get install slurmctld slurmd slurm-client munge"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+        (pytest.fail if os.environ.get("RUNNER_REQUIRE_SLURM") else pytest.skip)(reason)
     # Not pytest's folder, whose path is too long for a socket.
     with (
         tempfile.TemporaryDirectory() as folder,

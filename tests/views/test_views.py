@@ -35,7 +35,7 @@ def test_the_csv_has_the_fixed_columns_then_any_key_that_differs():
 def test_the_table_shows_only_the_settings_that_differ():
     lines = shown(made_up("backend=pytorch,pytorch-compile", "scenario.input_shapes.batch_size=1,8")).splitlines()
     [heading] = [line for line in lines if line.startswith("#")]
-    assert heading.split()[:4] == ["#", "backend", "batch", "ms"]
+    assert heading.split()[:4] == ["#", "backend", "batch", "p50"]
     assert "length 16" in lines[1]
 
 
