@@ -81,13 +81,15 @@ def against_benchmark_app(shared, turns=40):
         command = [
             Path(sys.executable).with_name("benchmark_app"),
             *("-m", ours.export.folder / "model.xml", "-hint", "latency", "-infer_precision", "f32", "-api", "sync"),
-            *("-nthreads", str(prepared.placement.threads), "-niter", "60"),
+            *("-niter", "60"),
             *("-data_shape", ",".join(f"{name}[{','.join(map(str, array.shape))}]" for name, array in arrays.items())),
             *("-i", ",".join(f"{name}:{name}.npy" for name in arrays)),
         ]
         for _ in range(turns):
             # It times at the end of its run, so our round follows it at once.
             printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+            # With a hint it takes no thread count, but it tells the one that it chose.
+            assert f"INFERENCE_NUM_THREADS: {prepared.placement.threads}\n" in printed
             samples.job.append(Round([float(re.search(r"Median:\s+([0-9.]+) ms", printed)[1]) / 1e3]))
             samples.baseline.append(Round([time for _ in range(4) for time in ours.run_round(TURN).seconds]))
     return estimate_speedup(samples)
@@ -99,9 +101,10 @@ def shown(ratio):
 
 targets = Targets()
 with scratch(), contextlib.closing(Shared()) as shared:
-    for backend in ("pytorch", "onnxruntime", "openvino"):
-        ratio = against_bare_loop(backend, shared)
-        targets.judge(abs(ratio.value - 1) <= 0.02, f"{backend}: ours / bare loop = {shown(ratio)}; target within 2%")
-    ratio = against_benchmark_app(shared)
-    targets.judge(abs(ratio.value - 1) <= 0.05, f"openvino: ours / benchmark_app = {shown(ratio)}; target within 5%")
+    for name in sys.argv[1:] or ("pytorch", "onnxruntime", "openvino", "benchmark_app"):
+        if name == "benchmark_app":
+            ratio, label, target = against_benchmark_app(shared), "openvino: ours / benchmark_app", 0.05
+        else:
+            ratio, label, target = against_bare_loop(name, shared), f"{name}: ours / bare loop", 0.02
+        targets.judge(abs(ratio.value - 1) <= target, f"{label} = {shown(ratio)}; target within {target:.0%}")
 targets.exit()

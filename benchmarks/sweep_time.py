@@ -1,6 +1,6 @@
 """How long does a short sweep take, beside optimum-benchmark's?
 
-Give it an environment that has optimum-benchmark==0.6.0 and optimum-intel[openvino]==1.27.0.
+Give it an environment that has optimum-benchmark==0.6.0, optimum-intel[openvino]==1.27.0 and our version of torch.
 """
 
 import argparse

@@ -52,6 +52,7 @@ def run_sweep(configs: Sequence[Config], arguments: Sequence[str]) -> int:
             ):
                 jobs = plan(configs, summary.folder, shared)
                 announce(jobs, summary.folder)
+                summary.update()
                 if slurm:
                     submit_sweep(jobs, summary.folder, shared, progress)
                     summary.write()

@@ -18,6 +18,7 @@ from runner.config.presets import Presets
 from runner.config.sweep_file import Settings, SweepFile, dotted, read_sweep
 from runner.config.typed import blank_config, refuse_key, to_config
 from runner.errors import UsageError
+from runner.schema.option import field_types
 from runner.schema.root import GROUPS, Config
 
 # One value for the whole sweep.
@@ -93,26 +94,29 @@ class _Builder:
         config = to_config(self._resolve(tree))
         check_job(config)
         overridden = any(key.startswith("backend.") for key in values)
-        config.baseline_backend = self._baseline(config, tree, choices, overridden)
+        config.baseline_backend = self._baseline(config, tree, overridden)
         self.built.append(config)
         return config
 
     def _chooses(self, key: str, value: Any) -> bool:
-        return (key == HYDRA_LAUNCHER or self._presets.is_group(key)) and key != "hydra" and not isinstance(value, dict)
+        """The user's conf/ may have groups of its own. Another project's conf/model/ must not take over `model`."""
+        own_group = key not in ("hydra", *field_types(Config)) and self._presets.is_group(key)
+        return (key in (*GROUPS, HYDRA_LAUNCHER) or own_group) and not isinstance(value, dict)
 
     def _choice(self, group: str, name: Any) -> str:
         if name is UNSET:
             raise UsageError(f"~{group}: every job needs a {group}. Leave it out for the default.")
         return str(name) if group == HYDRA_LAUNCHER else self._presets.find(group, name).stem
 
-    def _baseline(self, config: Config, tree: Settings, choices: dict[str, str], overridden: bool) -> Settings | None:
+    def _baseline(self, config: Config, tree: Settings, overridden: bool) -> Settings | None:
         if config.baseline == "none":
             return None
-        name = config.baseline = self._presets.find("backend", config.baseline, "baseline").stem
-        if name == config.backend.name and not overridden and config.baseline_python is None:
+        config.baseline = self._presets.find("backend", config.baseline, "baseline").stem
+        preset = self._composer.compose({"backend": config.baseline})["backend"]
+        options = to_config(self._resolve({**tree, "backend": preset})).backend
+        if options == config.backend and not overridden and config.baseline_python is None:
             return None
-        backend = self._composer.compose({**choices, "backend": name})["backend"]
-        return dataclasses.asdict(to_config(self._resolve({**tree, "backend": backend})).backend)
+        return dataclasses.asdict(options)
 
     def _resolve(self, tree: Settings) -> Settings:
         if "${" not in str(tree):

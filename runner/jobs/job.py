@@ -72,6 +72,7 @@ def _measure(context: Context, report: Report) -> Samples:
     free_bytes = available_memory()
     job = Contender(context, prepared, options)
     _describe_runtime(job, report)
+    report.warnings += cautions.oversubscribed(placement.threads, len(placement.cores))
     baseline = start_baseline(context, prepared, job, free_bytes, report)
 
     def between_rounds() -> None:
@@ -115,6 +116,9 @@ def _describe_model(config: Config, prepared: Prepared, report: Report) -> None:
 
 
 def _model_cautions(asked: InputShapes, facts: dict[str, Any]) -> Iterator[Caution]:
+    if facts["saved_as"] not in ("", facts["architecture"]):
+        message = f"transformers has no {facts['saved_as']}, so {facts['architecture']} was timed in its place."
+        yield Caution("other_architecture", message, "Set `task`, or load it with model=FILE.py:FUNCTION.")
     if missing := facts["random_parameters"]:
         message = f"The checkpoint lacks {len(missing)} of the model's tensors, such as {missing[0]}; they are random."
         yield Caution("random_parameters", message, "Check `task`, or use a fine-tuned model.")

@@ -8,6 +8,8 @@ Clock = Callable[[], float]
 
 # The longest round, unless one call is longer.
 ROUND_S = 0.15
+# Calls are up to 2% slower for about this long after a pause, while the thread pool wakes and the caches refill.
+LEAD_IN_S = 0.025
 
 
 @dataclass

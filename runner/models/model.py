@@ -35,6 +35,8 @@ class Model:
     inputs: Inputs | None = None
     # Parameters that the checkpoint lacks, such as a new head.
     random_parameters: list[str] = field(default_factory=list)
+    # The class that the checkpoint names, where that was left to decide what runs.
+    saved_as: str = ""
 
     def __call__(self, tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
         return self.answers(self.module(**tensors, **self.constants))

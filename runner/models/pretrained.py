@@ -14,25 +14,32 @@ from runner.extras import missing_extra
 from runner.models.builtin import CATALOGUE
 from runner.models.model import Model
 from runner.models.source import ModelSpec
-from runner.models.tasks import TASKS
+from runner.models.tasks import CUSTOM, TASKS
 
 
 def load_transformers(spec: ModelSpec, dtype: torch.dtype, *, skeleton: bool) -> Model:
     transformers.logging.disable_progress_bar()
     config = _config(spec)
     task = _find_task(config) if spec.task == "auto" else spec.task
-    auto = _auto_class(config, task)
-    trust = {"trust_remote_code": spec.trust_remote_code}
+    saved = next(iter(config.architectures or ()), "")
+    if task is None and hasattr(transformers, saved):
+        # A class that serves no task of ours, such as T5EncoderModel, runs as it was saved.
+        builder, trust = getattr(transformers, saved), {}
+        task, from_config = CUSTOM if "For" in saved else "feature-extraction", builder._from_config
+    else:
+        task = task or "feature-extraction"
+        builder, trust = _auto_class(config, task), {"trust_remote_code": spec.trust_remote_code}
+        from_config = builder.from_config
     missing: list[str] = []
     try:
         if skeleton:
             with torch.device("meta"):
-                module = auto.from_config(config, **trust)
+                module = from_config(config, **trust)
         elif spec.no_weights or spec.source.kind == "builtin":
             # Drawn in float32, so that every precision starts from the same weights.
-            module = auto.from_config(config, dtype=torch.float32, **trust).to(dtype)
+            module = from_config(config, dtype=torch.float32, **trust).to(dtype)
         else:
-            module, found = auto.from_pretrained(
+            module, found = builder.from_pretrained(
                 spec.source.location,
                 config=config,
                 dtype=dtype,
@@ -45,7 +52,8 @@ def load_transformers(spec: ModelSpec, dtype: torch.dtype, *, skeleton: bool) ->
         if "timm" in str(error):
             _need_timm()
         raise
-    return Model(module, task, _constants(module, spec.forward_kwargs), random_parameters=missing)
+    constants = _constants(module, spec.forward_kwargs)
+    return Model(module, task, constants, random_parameters=missing, saved_as=saved if spec.task == "auto" else "")
 
 
 def _need_timm() -> None:
@@ -92,14 +100,14 @@ def _classes(config: Any, auto_name: str) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def _find_task(config: Any) -> str:
+def _find_task(config: Any) -> str | None:
     saved = set(config.architectures or ())
     if config.model_type == "timm_wrapper" and not saved and config.num_labels:
         return "image-classification"
     for name, task in TASKS.items():
         if any(saved.intersection(_classes(config, auto)) for auto in task.auto_classes):
             return name
-    return "feature-extraction"
+    return None
 
 
 def _auto_class(config: Any, task: str) -> Any:
@@ -122,10 +130,9 @@ def _constants(module: torch.nn.Module, forward_kwargs: dict[str, Any]) -> dict[
                 f"forward_kwargs.{name} is no argument of {type(module).__name__}. {suggest(name, known)}"
             )
     # Exported graphs return no KV cache, so PyTorch must not spend time on one either.
-    cached = "use_cache" in parameters or getattr(module.config, "use_cache", False)
-    return (
-        {"use_cache": False} if cached and ("use_cache" in parameters or "kwargs" in parameters) else {}
-    ) | forward_kwargs
+    if "use_cache" in parameters or ("kwargs" in parameters and getattr(module.config, "use_cache", False)):
+        return {"use_cache": False, **forward_kwargs}
+    return forward_kwargs
 
 
 def _takes_keyword(parameters: Any, name: str) -> bool:

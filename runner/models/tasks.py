@@ -37,7 +37,7 @@ TASKS = {
     "feature-extraction": Task(("AutoModel",), (), ()),
 }
 
-# The task of a FILE.py:FUNCTION model, unless one is named.
+# The task of a model that does none of these, such as most from FILE.py:FUNCTION.
 CUSTOM = "custom"
 
 

@@ -62,6 +62,11 @@ def wide_interval(speedup: Speedup, target: float) -> Iterator[Caution]:
         )
 
 
+def oversubscribed(threads: int, cores: int) -> Iterator[Caution]:
+    if threads > cores:
+        yield Caution("oversubscribed", f"{threads} threads shared {cores} cores.", "Lower hardware.threads.")
+
+
 def slowed_machine(shares: dict[str, float]) -> Iterator[Caution]:
     if shares["steal"] > _TAKEN:
         yield Caution(

@@ -59,21 +59,21 @@ def plan(configs: Sequence[Config], output: Path, shared: Shared) -> list[Job]:
             runs.setdefault(name["base"], {})[int(name["run"] or 1)] = JobFolder(path)
     jobs = []
     for config, label in zip(configs, _labels(configs), strict=True):
-        base = job_name(config)
-        earlier = dict(sorted(runs.get(base, {}).items(), reverse=True))
-        number = next(iter(earlier), 1)
-        latest = earlier.get(number, JobFolder(output / base))
-        job = Job(config, latest, label)
-        # A newest run without a result is what an interrupted or failed rerun left, and is taken up again.
-        for folder in earlier.values() if latest.holds_a_result() else [latest]:
-            if not config.rerun and (report := folder.report()) and _still_holds(report, config, shared):
-                job.folder, job.done = folder, report
-                break
-        else:
-            if latest.holds_a_result():
-                job.folder = JobFolder(output / f"{base}-{number + 1}")
-        jobs.append(job)
+        first = output / job_name(config)
+        folder, done = _choose(config, runs.get(first.name) or {1: JobFolder(first)}, first, shared)
+        jobs.append(Job(config, folder, label, done))
     return jobs
+
+
+def _choose(config: Config, runs: dict[int, JobFolder], first: Path, shared: Shared) -> tuple[JobFolder, Report | None]:
+    newest = runs[max(runs)]
+    measured = newest.holds_a_result()
+    # A newest run without a result is what an interrupted or failed rerun left, and is taken up again.
+    candidates = [runs[number] for number in sorted(runs, reverse=True)] if measured else [newest]
+    for folder in () if config.rerun else candidates:
+        if (report := folder.report()) and _still_holds(report, config, shared):
+            return folder, report
+    return JobFolder(first.with_name(f"{first.name}-{max(runs) + 1}")) if measured else newest, None
 
 
 def announce(jobs: Sequence[Job], output: Path) -> None:

@@ -62,6 +62,7 @@ def reference(
     return {
         "task": model.task,
         "architecture": type(model.module).__name__,
+        "saved_as": model.saved_as,
         "module": type(model.module).__module__,
         "parameters": parameters,
         "random_parameters": model.random_parameters,

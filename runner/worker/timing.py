@@ -10,7 +10,7 @@ from runner.backends import make_backend
 from runner.backends.base import Call, Session
 from runner.measure import memory
 from runner.measure.answers import Comparison, compare
-from runner.measure.clock import ROUND_S, RoundPlan, time_call, time_round
+from runner.measure.clock import LEAD_IN_S, ROUND_S, RoundPlan, time_call, time_round
 from runner.measure.cores import Placement, pin, pinned_cores
 from runner.measure.energy import Rapl
 from runner.models.source import ModelSpec
@@ -72,8 +72,7 @@ def warm_up(steps: Steps, calls: int) -> dict[str, int]:
 def run_round(steps: Steps, calls: int, seconds: float) -> dict[str, Any]:
     loaded: _Loaded = steps.state
     if loaded.last_call_s < ROUND_S:
-        # Wakes the thread pool and refills the caches, which the other side has emptied.
-        loaded.call.run()
+        time_round(loaded.call.run, RoundPlan(1, LEAD_IN_S))
     before = loaded.rapl.read() if loaded.rapl else []
     cpu_start = time.process_time()
     samples = time_round(loaded.call.run, RoundPlan(calls, seconds))

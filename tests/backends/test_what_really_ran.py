@@ -84,6 +84,10 @@ def test_threads_that_openvino_clamps_are_unsupported(run):
     assert f"threads={len(CORES) + 5}, but openvino chose" in row["error"]
 
 
+def test_more_threads_than_cores_is_a_warning_where_the_runtime_obeys(run):
+    assert "oversubscribed" in run(TINY, "backend=onnxruntime", f"hardware.threads={len(CORES) + 1}").warnings()
+
+
 def test_inter_op_threads_are_set_or_refused(run):
     result = run(TINY, BACKENDS, "hardware.inter_op_threads=3")
     assert result.statuses == ["ok", "unsupported", "ok"]

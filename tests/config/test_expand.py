@@ -86,6 +86,18 @@ def test_a_variant_is_one_changed_key_in_the_users_own_conf():
     assert config.baseline_backend["name"] == "pytorch"
 
 
+def test_the_users_own_group_applies_to_the_job_but_not_to_its_baseline():
+    write("conf/experiment/half.yaml", "# @package _global_\nseed: 7\nbackend: {dtype: bfloat16}")
+    config = one("+experiment=half")
+    assert (config.seed, config.backend.dtype, config.baseline_backend["dtype"]) == (7, "bfloat16", "float32")
+
+
+def test_another_projects_conf_folder_does_no_harm():
+    write("conf/config.yaml", "defaults: [model: big]")
+    write("conf/model/big.yaml", "layers: 9")
+    assert one("model=builtin:t5-tiny").model == "builtin:t5-tiny"
+
+
 def test_the_users_preset_replaces_a_built_in_one():
     write("conf/hardware/cpu.yml", "threads: 1\nisolation: off\n")
     assert (one().hardware.threads, one().hardware.isolation) == (1, "off")

@@ -60,6 +60,12 @@ def test_fail_fast_leaves_the_rest_incomplete(run):
     assert "To resume" in result.out
 
 
+def test_a_resumed_sweep_gets_past_the_mismatch_that_stopped_it(run):
+    models = f"model={script('a', 'if torch.jit.is_tracing(): y = -y')},{script('b')}"
+    assert run(models, "backend=openvino", "fail_fast=true").statuses == ["mismatch", "incomplete"]
+    assert run(models, "backend=openvino", "fail_fast=true").statuses == ["mismatch", "ok"]
+
+
 def test_a_kill_by_the_kernel_for_memory_is_oom(run, monkeypatch):
     monkeypatch.setattr(cgroup, "MEMBERSHIP", write("membership", "0::/"))
     monkeypatch.setattr(cgroup, "ROOT", Path())

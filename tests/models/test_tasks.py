@@ -170,6 +170,17 @@ def test_input_shapes_reach_the_model(run, model, shapes, inputs):
     assert inputs.items() <= result.report()["model"]["inputs"].items()
 
 
+def test_a_class_outside_our_tasks_runs_as_it_was_saved(run):
+    settings = {"d_model": 32, "d_kv": 16, "d_ff": 32, "num_layers": 1, "num_heads": 2, "vocab_size": 200}
+    result = run(*config_only("T5EncoderModel", "t5", settings), "backend=openvino")
+    result.assert_ok(1)
+    assert (result.report()["model"]["architecture"], result.row()["task"]) == ("T5EncoderModel", "feature-extraction")
+
+
+def test_a_class_that_transformers_lacks_is_pointed_out(run):
+    assert "BertModel was timed" in run(*config_only("MyClassifier", "bert", TEXT)).warnings()["other_architecture"]
+
+
 def test_robertas_limit_allows_for_its_padding_offset(run):
     result = run(*config_only("RobertaForMaskedLM", "roberta", TEXT), "scenario.input_shapes.sequence_length=62,63")
     assert result.statuses == ["ok", "unsupported"]
