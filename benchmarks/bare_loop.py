@@ -1,9 +1,10 @@
 """A timing loop as anyone would write it, with none of runner's code: `bare_loop.py RUNTIME MODEL INPUTS THREADS`.
 
-For each line on its standard input, it runs for a while and prints the times of its steady calls.
+For each core number on its standard input, it runs for a while and prints the times of its steady calls.
 """
 
 import json
+import os
 import sys
 import time
 
@@ -53,6 +54,10 @@ def loop(seconds):
     return times
 
 
-for _ in sys.stdin:
+for line in sys.stdin:
+    # On the core that the other side used, or the two cores' speeds would be compared.
+    free = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [int(line)])
+    os.sched_setaffinity(0, free)
     loop(0.06)
     print(json.dumps(loop(0.05)), flush=True)

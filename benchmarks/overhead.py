@@ -32,13 +32,13 @@ def our_side(backend, shared):
     context = Context(config, shared, Path("job.log"))
     with context.held:
         prepared = prepare(context, identify.fingerprint(context), place(config.hardware))
-        yield Contender(context, prepared, dataclasses.asdict(config.backend)), prepared
+        yield Contender(context, prepared, dataclasses.asdict(config.backend)), prepared, context
 
 
-def against_bare_loop(backend, shared, pairs=8, turns=40):
+def against_bare_loop(backend, shared, pairs=6, turns=48):
     samples = Samples()
     for pair in range(pairs):
-        with our_side(backend, shared) as (ours, prepared):
+        with our_side(backend, shared) as (ours, prepared, context):
             model = ours.export.folder if ours.export else prepared.spec["source"]["location"]
             script = Path(__file__).with_name("bare_loop.py")
             command = [
@@ -52,20 +52,21 @@ def against_bare_loop(backend, shared, pairs=8, turns=40):
             with subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
             ) as bare:
-                bare_round(bare)
+                bare_round(bare, prepared.placement.cores[0])
                 for turn in range(turns):
+                    core = context.last_core = prepared.placement.cores[turn // 2 % len(prepared.placement.cores)]
                     for side in ("ours", "bare") if turn % 2 else ("bare", "ours"):
                         if side == "ours":
                             samples.baseline.append(ours.run_round(TURN))
                         else:
-                            samples.job.append(Round(bare_round(bare), pair))
+                            samples.job.append(Round(bare_round(bare, core), pair))
                 bare.kill()
     return estimate_speedup(samples)
 
 
-def bare_round(bare):
+def bare_round(bare, core):
     bare.send_signal(signal.SIGCONT)
-    bare.stdin.write(b"\n")
+    bare.stdin.write(b"%d\n" % core)
     bare.stdin.flush()
     times = json.loads(bare.stdout.readline())
     bare.send_signal(signal.SIGSTOP)
@@ -74,7 +75,7 @@ def bare_round(bare):
 
 def against_benchmark_app(shared, turns=40):
     samples = Samples()
-    with our_side("openvino", shared) as (ours, prepared):
+    with our_side("openvino", shared) as (ours, prepared, _):
         arrays = load_arrays(prepared.entry.folder / INPUTS)
         for name, array in arrays.items():
             np.save(f"{name}.npy", array)

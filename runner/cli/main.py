@@ -23,7 +23,7 @@ INTERRUPTED = 130
 def main(arguments: Sequence[str]) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
+            stream.reconfigure(errors="backslashreplace")
     try:
         code = _dispatch(list(arguments))
         sys.stdout.flush()

@@ -25,6 +25,8 @@ class SweepFile:
 
 def read_sweep(path: Path, presets: Presets) -> SweepFile:
     content = read_yaml(path)
+    if not content:
+        raise UsageError(f"{path} is empty. Give it settings, a `grid` or `jobs`.")
     grid = content.pop("grid", None) or {}
     if not isinstance(grid, dict):
         raise UsageError(f"{path}: `grid` must map each key to a list of values.")

@@ -53,8 +53,12 @@ def read_text(path: Path) -> str:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
+    text = read_text(path)
+    if found := re.search(r"^[ \w.-]*:?\xa0", text, re.MULTILINE):
+        line = text.count("\n", 0, found.end()) + 1
+        raise UsageError(f"{path}, line {line}: a non-breaking space, as web pages have. Type a plain one.")
     try:
-        content = yaml.load(read_text(path), _Loader)
+        content = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = "a tab; YAML needs spaces" if "'\\t'" in str(error.problem) else error.problem

@@ -53,7 +53,8 @@ class Contender:
             self._worker = None
 
     def run_round(self, plan: RoundPlan) -> Round:
-        reply = self._awake("timing.run_round", timed=True, **vars(plan))
+        reply = self._awake("timing.run_round", timed=True, core=self._context.last_core, **vars(plan))
+        self._context.last_core = reply["core"]
         self._note_memory(reply)
         return Round(reply["seconds"], cpu_s=reply["cpu_s"], joules=reply["joules"])
 

@@ -63,6 +63,8 @@ class Context:
         max_bytes = parse_size(limits.max_memory) if limits.max_memory else None
         self.supervision = Supervision(log, limits.timeout, max_bytes, self.enter, self.tick)
         self.scenario = dataclasses.asdict(config.scenario)
+        # Where the last round ended, on either side.
+        self.last_core: int | None = None
         # Workers and cache entries that last until the job ends.
         self.held = contextlib.ExitStack()
 

@@ -2,8 +2,6 @@
 
 import dataclasses
 import traceback
-from collections.abc import Iterator
-from typing import Any
 
 from runner.errors import JobError, StorageError, UsageError
 from runner.jobs import identify
@@ -12,19 +10,15 @@ from runner.jobs.context import Context, Listener, Shared
 from runner.jobs.folder import JobFolder
 from runner.jobs.interrupts import uninterrupted
 from runner.jobs.pairing import check_baseline, start_baseline
-from runner.jobs.preparation import Prepared, check_backend, prepare
+from runner.jobs.preparation import check_backend, prepare
+from runner.jobs.reporting import derive_figures, describe_model, describe_runtime
 from runner.jobs.rounds import take_turns, time_alone
 from runner.jobs.surroundings import Surroundings
-from runner.measure.energy import energy_metrics
 from runner.measure.machine import available_memory, claim, describe_machine
 from runner.results import cautions
-from runner.results.metrics import latency_metrics, memory_metrics
-from runner.results.report import Caution, Report, now
-from runner.results.samples import Samples, all_seconds
-from runner.results.speedup import estimate_speedup
-from runner.schema.groups import InputShapes
+from runner.results.report import Report, now
+from runner.results.samples import Samples
 from runner.schema.root import Config
-from runner.schema.units import MIB
 
 
 def run_job(config: Config, folder: JobFolder, shared: Shared, listener: Listener | None = None) -> Report:
@@ -68,10 +62,10 @@ def _measure(context: Context, report: Report) -> Samples:
     context.enter("load")
     report.model["fingerprint"] = identify.fingerprint(context)
     prepared = prepare(context, report.model["fingerprint"], placement)
-    _describe_model(config, prepared, report)
+    describe_model(config, prepared, report)
     free_bytes = available_memory()
     job = Contender(context, prepared, options)
-    _describe_runtime(job, report)
+    describe_runtime(job, report)
     report.warnings += cautions.oversubscribed(placement.threads, len(placement.cores))
     baseline = start_baseline(context, prepared, job, free_bytes, report)
 
@@ -89,7 +83,7 @@ def _measure(context: Context, report: Report) -> Samples:
     report.warnings += surroundings.after_timing()
     report.machine["while_timing"] = {name: round(share, 3) for name, share in surroundings.shares.items()}
     samples.level_bytes, samples.peak_bytes = job.memory
-    _derive(context, job, samples, report)
+    derive_figures(context, job, samples, report)
 
     mismatch = None
     if config.check:
@@ -101,67 +95,3 @@ def _measure(context: Context, report: Report) -> Samples:
             check_baseline(context, baseline, report)
     report.end(*(("mismatch", "check", mismatch) if mismatch else ("ok",)))
     return samples
-
-
-def _describe_model(config: Config, prepared: Prepared, report: Report) -> None:
-    facts = prepared.entry.facts
-    kind = prepared.spec["source"]["kind"]
-    if config.no_weights or kind == "builtin":
-        weights = "random"
-    else:
-        weights = "own" if kind == "function" else "partly random" if facts["random_parameters"] else "pretrained"
-    report.model |= {key: facts[key] for key in ("task", "architecture", "parameters", "inputs")} | {"weights": weights}
-    report.shapes = facts["shapes"]
-    report.warnings += _model_cautions(config.scenario.input_shapes, facts)
-
-
-def _model_cautions(asked: InputShapes, facts: dict[str, Any]) -> Iterator[Caution]:
-    if facts["saved_as"] not in ("", facts["architecture"]):
-        message = f"transformers has no {facts['saved_as']}, so {facts['architecture']} was timed in its place."
-        yield Caution("other_architecture", message, "Set `task`, or load it with model=FILE.py:FUNCTION.")
-    if missing := facts["random_parameters"]:
-        message = f"The checkpoint lacks {len(missing)} of the model's tensors, such as {missing[0]}; they are random."
-        yield Caution("random_parameters", message, "Check `task`, or use a fine-tuned model.")
-    for name, size in vars(asked).items():
-        # The batch size always matters, since throughput is counted by it.
-        if name not in facts["shapes"] and (name == "batch_size" or size != getattr(InputShapes, name)):
-            yield Caution(
-                "unused_shape", f"No input of this model has {name}={size}.", "Set only the shapes that it takes."
-            )
-
-
-def _describe_runtime(job: Contender, report: Report) -> None:
-    report.ran = job.ran
-    report.warnings += [Caution("runtime", message, remedy) for message, remedy in job.first["ran"]["cautions"]]
-    if job.export:
-        facts = job.export.facts
-        report.export = {
-            "exporter": facts["exporter"],
-            "cached": job.export.cached,
-            "input_shapes": facts["input_shapes"],
-        }
-
-
-def _derive(context: Context, job: Contender, samples: Samples, report: Report) -> None:
-    config, metrics = context.config, report.metrics
-    metrics |= latency_metrics(samples, config.scenario.input_shapes.batch_size)
-    metrics |= {"load_s": job.first["load_s"], "first_call_s": job.first["first_call_s"]}
-    if job.export:
-        metrics["export_s"] = job.export.facts["export_s"]
-    if samples.baseline:
-        speedup = estimate_speedup(samples)
-        metrics |= {"speedup": speedup.value, "speedup_low": speedup.low, "speedup_high": speedup.high}
-        report.baseline |= {"rounds": len(samples.job), "pairs": samples.job[-1].pair + 1}
-        report.warnings += cautions.wide_interval(speedup, config.scenario.target_error)
-    elif config.baseline_backend is None and config.baseline != "none":
-        metrics |= {"speedup": 1.0, "baseline_latency_p50_ms": metrics["latency_p50_ms"]}
-    if config.scenario.memory:
-        metrics |= memory_metrics(samples, own_process=context.process is not None)
-        if job.export:
-            metrics["export_peak_memory_mib"] = job.export.facts["peak_bytes"] / MIB
-    cpu_s = sum(item.cpu_s for item in samples.job)
-    report.ran["cpu_per_wall"] = round(cpu_s / sum(all_seconds(samples.job)), 2)
-    if config.scenario.energy:
-        joules, hardware = [item.joules for item in samples.job], config.hardware
-        metrics |= energy_metrics(joules, cpu_s, metrics["samples"], hardware.watts_per_core, hardware.carbon_intensity)
-    report.warnings += [*cautions.unsteady(samples.job), *cautions.few_samples(metrics)]

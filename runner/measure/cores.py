@@ -1,6 +1,7 @@
 """Which cores, threads and device a job gets on this machine."""
 
 import contextlib
+import ctypes
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -78,6 +79,17 @@ def pin(cores: list[int]) -> None:
     for thread in _threads():
         with contextlib.suppress(ProcessLookupError):
             os.sched_setaffinity(thread, cores)
+
+
+def current_core() -> int | None:
+    return ctypes.CDLL(None).sched_getcpu() if CAN_PIN else None
+
+
+def move_to(core: int | None) -> None:
+    """Puts the calling thread on this core now, and leaves it free to move on."""
+    if core is not None and core in (mask := os.sched_getaffinity(0)):
+        os.sched_setaffinity(0, [core])
+        os.sched_setaffinity(0, mask)
 
 
 def pinned_cores() -> list[int]:

@@ -11,7 +11,7 @@ from runner.backends.base import Call, Session
 from runner.measure import memory
 from runner.measure.answers import Comparison, compare
 from runner.measure.clock import LEAD_IN_S, ROUND_S, RoundPlan, time_call, time_round
-from runner.measure.cores import Placement, pin, pinned_cores
+from runner.measure.cores import Placement, current_core, move_to, pin, pinned_cores
 from runner.measure.energy import Rapl
 from runner.models.source import ModelSpec
 from runner.models.tasks import find_task
@@ -69,8 +69,11 @@ def warm_up(steps: Steps, calls: int) -> dict[str, int]:
     return _memory(loaded)
 
 
-def run_round(steps: Steps, calls: int, seconds: float) -> dict[str, Any]:
+def run_round(steps: Steps, calls: int, seconds: float, core: int | None) -> dict[str, Any]:
     loaded: _Loaded = steps.state
+    # A thread tends to stay on its core, and a virtual machine's cores differ in speed by 10% at times. So a round
+    # starts where the other side's has just ended, as if one thread ran both.
+    move_to(core)
     if loaded.last_call_s < ROUND_S:
         time_round(loaded.call.run, RoundPlan(1, LEAD_IN_S))
     before = loaded.rapl.read() if loaded.rapl else []
@@ -79,7 +82,7 @@ def run_round(steps: Steps, calls: int, seconds: float) -> dict[str, Any]:
     cpu_s = time.process_time() - cpu_start
     joules = loaded.rapl.joules(before, loaded.rapl.read()) if loaded.rapl else None
     loaded.last_call_s = min(samples)
-    return {"seconds": samples, "cpu_s": cpu_s, "joules": joules, **_memory(loaded)}
+    return {"seconds": samples, "cpu_s": cpu_s, "joules": joules, "core": current_core(), **_memory(loaded)}
 
 
 def check_answers(steps: Steps, prepared: str, task: str, tolerance: float) -> Comparison:

@@ -86,6 +86,8 @@ def test_a_mistake_is_named_with_its_remedy(cli, command, words):
         ("conf/backend/a.yaml", "# A.\ndefaults:\n\t- pytorch\n", "backend=a", ["a.yaml, line 3", "tab"]),
         ("conf/backend/a.yaml", "dtype: float32\n", "backend=a", ["defaults: [NAME]"]),
         ("conf/backend/a.yaml", "defaults: [pytroch]\n", "backend=a", ["pytroch"]),
+        ("sweeps/a.yaml", "tag: a\nseed:\xa01\n", "sweep=a", ["line 2", "non-breaking space"]),
+        ("sweeps/a.yaml", "# Nothing yet.\n", "sweep=a", ["is empty"]),
         ("sweeps/a.yaml", "seed: 1\nseed: 2\n", "sweep=a", ["line 2", "twice"]),
         ("sweeps/a.yaml", "tag: café".encode("latin-1"), "sweep=a", ["Save it as UTF-8"]),
         ("sweeps/a.yaml", "exclude: [{bakend: pytorch}]", "sweep=a", ["Did you mean backend?"]),

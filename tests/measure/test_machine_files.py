@@ -44,6 +44,14 @@ def test_a_numa_node_pins_to_its_cores(system):
     assert cores.place(HardwareOptions(numa_node=1, max_cores=1)).cores == [4]
 
 
+def test_moving_to_a_core_leaves_the_thread_free():
+    allowed = cores.allowed_cores()
+    for core in allowed[:2]:
+        # The scheduler may move it on at once, but not every time.
+        assert any(cores.move_to(core) or cores.current_core() == core for _ in range(20))
+        assert cores.allowed_cores() == allowed
+
+
 def test_memory_under_a_cgroup_limit_is_what_is_left_of_it(system):
     write("cgroup/slice/memory.max", "1000")
     write("cgroup/slice/memory.stat", "anon 300\nfile 600")
