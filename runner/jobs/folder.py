@@ -53,6 +53,9 @@ class JobFolder:
         report = Report(self.path.name, dataclasses.asdict(config))
         with writing(self.path):
             self.path.mkdir(exist_ok=True)
+            # Drafts that a killed writer left. A submitted job's ticket may be being written just now.
+            for draft in () if submitted else self.path.glob(".*.tmp"):
+                draft.unlink()
             self._keep_attempt()
         text = yaml.dump(
             report.config, Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper), sort_keys=False, allow_unicode=True
@@ -74,19 +77,15 @@ class JobFolder:
         write_atomically(self.path / REPORT_FILE, report.to_json(), durable=True)
 
     def _keep_attempt(self) -> None:
-        files = [path for path in self.path.iterdir() if path.is_file()]
-        for draft in (path for path in files if path.suffix == ".tmp"):
-            draft.unlink()
         if not (self.path / REPORT_FILE).exists():
             return
         report = self.report()
         if report and not (report.started_at or report.finished_at):
             return
         attempts = self.path / "attempts"
-        attempt = attempts / str(
-            1 + max((int(path.name) for path in attempts.glob("*") if path.name.isdigit()), default=0)
-        )
+        last = max((int(path.name) for path in attempts.glob("*") if path.name.isdigit()), default=0)
+        attempt = attempts / str(last + 1)
         attempt.mkdir(parents=True)
-        for file in files:
-            if not file.name.startswith("."):
+        for file in self.path.iterdir():
+            if file.is_file() and not file.name.startswith("."):
                 shutil.copy2(file, attempt)

@@ -64,6 +64,7 @@ def test_a_missing_gpu_is_one_line(run):
     assert all("cuda:63" in row["error"] for row in result.rows)
 
 
+@pytest.mark.slow
 def test_threads_are_read_back_and_one_thread_uses_one_core(run):
     counts = sorted({1, min(2, len(CORES))})
     shape = (
@@ -84,16 +85,19 @@ def test_threads_that_openvino_clamps_are_unsupported(run):
     assert f"threads={len(CORES) + 5}, but openvino chose" in row["error"]
 
 
+@pytest.mark.slow
 def test_more_threads_than_cores_is_a_warning_where_the_runtime_obeys(run):
     assert "oversubscribed" in run(TINY, "backend=onnxruntime", f"hardware.threads={len(CORES) + 1}").warnings()
 
 
+@pytest.mark.slow
 def test_inter_op_threads_are_set_or_refused(run):
     result = run(TINY, BACKENDS, "hardware.inter_op_threads=3")
     assert result.statuses == ["ok", "unsupported", "ok"]
     assert [result.report(backend=name)["ran"]["inter_op_threads"] for name in ("pytorch", "onnxruntime")] == [3, 3]
 
 
+@pytest.mark.slow
 def test_every_thread_of_a_pinned_job_stays_on_its_cores(run):
     result = run(TINY, BACKENDS, f"hardware.cores={CORES[-1]}")
     result.assert_ok(3)
@@ -117,6 +121,7 @@ def test_nan_on_one_backend_is_a_mismatch_that_keeps_its_timings(run):
     assert (row["stage"], "NaN" in row["error"], float(row["latency_p50_ms"]) > 0) == ("check", True, True)
 
 
+@pytest.mark.slow
 def test_tolerance_and_check_do_what_they_say(run):
     wrong = (f"model={script('net', 'if torch.jit.is_tracing(): y = y * 1.01')}", "backend=openvino")
     assert float(run(*wrong).row(status="mismatch")["relative_error"]) == pytest.approx(0.01, rel=0.01)

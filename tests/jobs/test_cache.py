@@ -82,6 +82,7 @@ def test_a_weight_changed_in_the_cached_export_is_exported_again(run):
 
 
 @pytest.mark.parametrize("change", ["nothing", "weights", "versions"])
+@pytest.mark.slow
 def test_other_weights_or_versions_get_their_own_export(run, saved, monkeypatch, change):
     shutil.copytree(saved / "enc", "enc")
     run(*TINY, "model=./enc")

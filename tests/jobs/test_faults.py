@@ -60,6 +60,7 @@ def test_fail_fast_leaves_the_rest_incomplete(run):
     assert "To resume" in result.out
 
 
+@pytest.mark.slow
 def test_a_resumed_sweep_gets_past_the_mismatch_that_stopped_it(run):
     models = f"model={script('a', 'if torch.jit.is_tracing(): y = -y')},{script('b')}"
     assert run(models, "backend=openvino", "fail_fast=true").statuses == ["mismatch", "incomplete"]
@@ -77,12 +78,14 @@ def test_a_kill_by_the_kernel_for_memory_is_oom(run, monkeypatch):
 @pytest.mark.parametrize(
     "action", ["torch.ones(2**28)", "held = torch.ones(2**28); time.sleep(1000)"], ids=["spike", "held"]
 )
+@pytest.mark.slow
 def test_max_memory_caps_a_job(run, action):
     usual = float(run(f"model={script('good')}").row()["process_memory_mib"])
     result = run(f"model={script('net', action, 'timing')}", f"launcher.max_memory={usual + 400:.0f}")
     assert (result.row(status="oom")["stage"], "launcher.max_memory" in result.out) == ("run", True)
 
 
+@pytest.mark.slow
 def test_slow_but_steady_progress_is_no_timeout(run):
     model = script("net", "time.sleep(0.4)")
     run(f"model={model}", "scenario.iterations=1", "output_dir=elsewhere")

@@ -33,6 +33,7 @@ def test_a_paired_job_keeps_both_sides_samples_and_the_baselines_latency(run):
     assert float(row["speedup"]) > 1
 
 
+@pytest.mark.slow
 def test_cheap_workers_are_replaced_by_new_processes(run):
     model = script("net", "open(HERE / 'pids', 'a').write(f'{os.getpid()}\\n')", "timing")
     result = run(
@@ -96,6 +97,7 @@ def test_the_parent_and_the_waiting_worker_use_no_cpu(start):
     command.finish().assert_ok(1)
 
 
+@pytest.mark.slow
 def test_progress_is_never_drawn_during_a_round(run, monkeypatch):
     events, call = [], WorkerProcess.call
 
@@ -123,12 +125,14 @@ def test_without_room_for_two_copies_a_job_runs_alone_and_says_so(run, monkeypat
     assert "Two copies" in result.out
 
 
+@pytest.mark.slow
 def test_max_memory_that_holds_one_copy_runs_the_job_alone(run):
     one = float(run(TINY).row()["process_memory_mib"])
     result = run(TINY, "baseline=pytorch", "backend.dtype=float32", f"launcher.max_memory={1.5 * one:.0f}")
     assert "unpaired" in result.warnings(baseline="pytorch")
 
 
+@pytest.mark.slow
 def test_a_baseline_that_is_unsupported_here_leaves_the_job_alone(run):
     write("conf/backend/gpu.yaml", "defaults: [onnxruntime]\nprovider: CUDAExecutionProvider")
     result = run(TINY, "baseline=gpu")
@@ -136,6 +140,7 @@ def test_a_baseline_that_is_unsupported_here_leaves_the_job_alone(run):
     assert "CUDAExecutionProvider" in result.warnings()["unpaired"]
 
 
+@pytest.mark.slow
 def test_a_baseline_with_wrong_answers_is_pointed_out(run):
     result = run(f"model={script('net', 'if torch.jit.is_tracing(): y = -y')}", "baseline=openvino")
     assert "baseline_mismatch" in result.warnings()
@@ -172,6 +177,7 @@ def test_each_library_is_imported_once_and_each_job_gets_a_clean_process(start):
     assert sorted(Path("imports").read_text().split()) == ["onnxscript.rewriter", "torch._C"]
 
 
+@pytest.mark.slow
 def test_spawned_workers_work_too(run):
     run(TINY, "backend=openvino").assert_ok(1)
     run(TINY, "backend=openvino", "launcher.start_method=spawn").assert_ok(2)
@@ -193,6 +199,7 @@ def hog():
         process.wait()
 
 
+@pytest.mark.slow
 def test_other_load_is_a_warning_that_names_the_process_or_an_error(run, hog):
     name = hog()
     result = run(TINY, "scenario.duration=1.2", "hardware.isolation=off,warn,error")
@@ -217,6 +224,7 @@ def test_load_that_begins_during_the_job_is_seen(start, hog):
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+@pytest.mark.slow
 def test_load_on_other_cores_and_our_own_work_are_not_named(run, hog):
     name = hog()
     result = run(

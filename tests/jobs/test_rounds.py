@@ -85,6 +85,7 @@ def simulate(noise=None, seed=0, call_s=0.02, restart_s=1.0, **options):
         pytest.param(Noise(call=0.05, wander=0.1, own_wander=0.02, drift=0.02), 30, id="one pair"),
     ],
 )
+@pytest.mark.slow
 def test_the_interval_covers_the_true_ratio_about_95_times_in_100(noise, restart_s):
     intervals = [estimate_speedup(simulate(noise, seed, restart_s=restart_s)[2]) for seed in range(400)]
     coverage = sum(interval.low <= 1.5 <= interval.high for interval in intervals) / len(intervals)

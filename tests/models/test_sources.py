@@ -36,6 +36,7 @@ def test_a_length_beyond_the_model_is_refused_before_any_export(run, saved, mode
     assert (both.code, both.statuses) == (0, ["ok", "unsupported"])
 
 
+@pytest.mark.slow
 def test_no_weights_are_seeded_and_the_same_on_three_backends(run, saved):
     write("bare/config.json", (saved / "enc/config.json").read_text().encode("utf-8-sig"))
     result = run("model=./bare", "no_weights=true", BACKENDS, "cache_dir=cache")
@@ -48,12 +49,14 @@ def test_no_weights_are_seeded_and_the_same_on_three_backends(run, saved):
     assert not np.allclose(one, other)
 
 
+@pytest.mark.slow
 def test_a_head_that_the_checkpoint_lacks_is_seeded_and_pointed_out(run, saved):
     result = run(f"model={saved / 'enc'}", "task=question-answering", "backend=openvino")
     result.assert_ok(1)
     assert "qa_outputs" in result.warnings()["random_parameters"]
 
 
+@pytest.mark.slow
 def test_forward_kwargs_reach_every_backend(run, saved):
     run(f"model={saved / 'enc'}", BACKENDS, "forward_kwargs.output_hidden_states=true", "cache_dir=cache").assert_ok(3)
     [reference] = Path("cache").glob("references/*/reference.npz")
@@ -88,6 +91,7 @@ def test_a_broken_function_is_a_row_that_says_why(run, code, words):
     assert words in row["error"]
 
 
+@pytest.mark.slow
 def test_a_function_whose_weights_come_from_elsewhere_is_not_served_a_stale_export(run):
     write("scale.txt", "2")
     code = "def make(shapes):\n    net = torch.nn.Linear(4, 4)\n    net.weight.data *= float(open({!r}).read())\n"
@@ -149,6 +153,7 @@ def test_only_what_a_download_added_is_deleted():
     assert set(Path("repo").rglob("*")) == {Path("repo/blobs"), older, later}
 
 
+@pytest.mark.slow
 def test_a_model_that_is_not_downloaded_says_so_when_offline(start):
     result = start("model=someone/something", env={"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": "hub"}).finish()
     assert "Hub cannot be reached" in result.row()["error"]

@@ -170,6 +170,7 @@ def test_input_shapes_reach_the_model(run, model, shapes, inputs):
     assert inputs.items() <= result.report()["model"]["inputs"].items()
 
 
+@pytest.mark.slow
 def test_a_class_outside_our_tasks_runs_as_it_was_saved(run):
     settings = {"d_model": 32, "d_kv": 16, "d_ff": 32, "num_layers": 1, "num_heads": 2, "vocab_size": 200}
     result = run(*config_only("T5EncoderModel", "t5", settings), "backend=openvino")
@@ -193,6 +194,7 @@ def test_an_image_size_that_the_model_refuses_is_unsupported_before_export(run):
     assert "its own is 32" in result.row()["error"]
 
 
+@pytest.mark.slow
 def test_a_size_that_the_general_export_fixes_gets_an_export_of_its_own(run):
     sizes = ("scenario.input_shapes.height=64", "scenario.input_shapes.width=64")
     result = run("model=builtin:vit-tiny", "backend=openvino", "forward_kwargs.interpolate_pos_encoding=true", *sizes)

@@ -57,6 +57,7 @@ def test_a_failed_job_is_retried_and_its_attempt_is_kept(run):
 
 
 @pytest.mark.parametrize("why", ["rerun", "weights", "versions"])
+@pytest.mark.slow
 def test_measuring_again_keeps_the_earlier_result(run, saved, monkeypatch, why):
     shutil.copytree(saved / "enc", "enc")
     first = run("model=./enc")

@@ -38,7 +38,7 @@ def _with_optimum(model: Model, example: Inputs, file: Path) -> None:
         "openvino", model=model.module, task=model.task, library_name="transformers"
     )(model.module.config)
     with torch.no_grad():
-        outputs = list(model(example.tensors()))
+        names = list(model(example.tensors()))
 
     class Ours(type(known)):  # type: ignore[misc]
         inputs = property(lambda _: {name: example.dynamic_axes[name] for name in example.arrays})
@@ -47,7 +47,6 @@ def _with_optimum(model: Model, example: Inputs, file: Path) -> None:
         def generate_dummy_inputs(self, *args: Any, **kwargs: Any) -> dict[str, torch.Tensor]:
             return example.tensors()
 
-    names = outputs
     config = copy.copy(known)
     config.__class__ = Ours
     # Without an ov_config the weights stay float32, whatever their number.
