@@ -11,7 +11,7 @@ import time
 import numpy as np
 
 runtime, path, inputs, threads = *sys.argv[1:4], int(sys.argv[4])
-arrays = {name[1:]: array for name, array in np.load(inputs).items()}
+arrays = {name.removeprefix("0/"): array for name, array in np.load(inputs).items()}
 
 if runtime == "pytorch":
     import torch

@@ -6,7 +6,11 @@ import sys
 from importlib import metadata
 from importlib.util import find_spec
 
-_MODULES = {"timm": ("timm", "torchvision"), "slurm": ("submitit", "hydra_plugins.hydra_submitit_launcher")}
+_MODULES = {
+    "timm": ("timm", "torchvision"),
+    "slurm": ("submitit", "hydra_plugins.hydra_submitit_launcher"),
+    "tensorflow": ("tensorflow", "keras", "keras_hub"),
+}
 
 
 def missing_extra(extra: str) -> str | None:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from runner.measure.cores import Placement
+    from runner.models.decoding import Decoding, Generation
     from runner.models.model import Inputs, Model
     from runner.models.source import ModelSpec
 
@@ -26,7 +27,8 @@ TORCH_IMPORTS = (
     "transformers.models.auto.modeling_auto",
     "transformers.generation.utils",
     "runner.models.load",
-    "runner.models.inputs",
+    "runner.models.prompting",
+    "runner.models.generating",
 )
 
 
@@ -49,6 +51,12 @@ class Call:
     run: Callable[[], object]
     # One more call, with its outputs in the model's order.
     answers: Callable[[], list[np.ndarray]]
+    # Off the clock, just before each call.
+    before: Callable[[], object] | None = None
+    # Off the clock, just after each timed call. It gets the clock's reading at the start, and returns what to store.
+    after: Callable[[float], dict[str, Any]] | None = None
+    # Once for each timed call, when its round is over. What it returns is stored too.
+    later: Callable[[], dict[str, Any]] | None = None
 
 
 @dataclass
@@ -59,6 +67,9 @@ class Export:
     weights_dtype: str | None
     # None where the graph takes any size.
     input_shapes: dict[str, list[int | None]]
+    # Stored with what really ran.
+    details: dict[str, Any] = field(default_factory=dict)
+    cautions: list[tuple[str, str]] = field(default_factory=list)
 
 
 class Session(Protocol):
@@ -74,6 +85,39 @@ class RunsForward(Protocol):
 
     def forward(self, inputs: dict[str, np.ndarray]) -> Call:
         """Puts `inputs` in the runtime's own form and on its device."""
+
+
+@runtime_checkable
+class Compiles(Protocol):
+    """A session that may compile when it is called. Timing starts only once it has stopped doing so."""
+
+    def compiled_graphs(self) -> int: ...
+
+
+class Generator(Session, Protocol):
+    """A session that can generate. Prompts are padded as transformers pads them: a decoder's on the left."""
+
+    def generation(self, prompt: dict[str, np.ndarray], decoding: Decoding) -> Generation: ...
+
+    def logits_along(self, prompt: dict[str, np.ndarray], tokens: np.ndarray, steps: list[int]) -> np.ndarray:
+        """The logits at `steps`, as batch × step × vocabulary, of a generation that is made to choose `tokens`."""
+
+
+@runtime_checkable
+class Generates(Protocol):
+    """A backend for scenario=generation."""
+
+    # Like `Backend.imports`, in groups that build on each other.
+    generation_imports: ClassVar[tuple[tuple[str, ...], ...]]
+
+    def load_generator(self, model: ModelSpec, export: Path | None, placement: Placement) -> Generator: ...
+
+
+@runtime_checkable
+class ConvertsGenerator(Protocol):
+    """A backend that converts, and needs other files for generation than for a forward pass."""
+
+    def export_generator(self, model: Model, example: Inputs, folder: Path) -> Export: ...
 
 
 @runtime_checkable
@@ -96,6 +140,8 @@ class Backend(ABC):
     forkable: ClassVar[bool] = True
     # Distributions whose versions are reported, and key the cache.
     packages: ClassVar[tuple[str, ...]] = ()
+    # The optional part of the install that it needs.
+    extra: ClassVar[str | None] = None
 
     def __init__(self, options: Any) -> None:
         self.options = options
@@ -107,6 +153,17 @@ class Backend(ABC):
     @abstractmethod
     def load(self, model: ModelSpec, export: Path | None, placement: Placement) -> Session:
         """`export` is the folder that `export()` filled, for a backend that converts."""
+
+
+def describe_generation(ran: Ran, kv_cache: str | None, *, all_logits: bool) -> Ran:
+    """Adds what can differ between two runtimes' generations. `kv_cache` is its type, or None without one."""
+    ran.details |= {"kv_cache": kv_cache or "off", "prompt_logits": "all positions" if all_logits else "last position"}
+    if all_logits:
+        message = "It computes logits for every position of the prompt, where the last would do."
+        ran.cautions.append((message, "Allow for that in the TTFT of long prompts."))
+    if kv_cache and kv_cache != ran.dtype:
+        ran.cautions.append((f"Its KV cache is {kv_cache}, not {ran.dtype}.", "Allow for that in long generations."))
+    return ran
 
 
 def dominant_type(sizes: Iterable[tuple[str, int]]) -> str | None:

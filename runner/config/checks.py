@@ -29,6 +29,8 @@ def check_job(config: Config) -> None:
     """Also puts equal values in one form, so that they name the same job."""
     _check_model(config)
     _check_hardware(config.hardware)
+    config.backend.validate()
+    config.scenario.validate()
     shapes = config.scenario.input_shapes
     if shapes.batch_size * shapes.sequence_length > MAX_TOKENS:
         raise UsageError(f"scenario.input_shapes: batch_size × sequence_length is beyond the limit of {MAX_TOKENS:,}.")

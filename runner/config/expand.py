@@ -12,6 +12,7 @@ from omegaconf.errors import OmegaConfBaseException
 from runner.config.aliases import our_name
 from runner.config.checks import check_job
 from runner.config.compose import HYDRA_LAUNCHER, Composer
+from runner.config.idle import IdleOptions
 from runner.config.naming import job_name
 from runner.config.overrides import MAX_JOBS, UNSET, Axis, parse_override
 from runner.config.presets import Presets
@@ -47,6 +48,7 @@ def expand(arguments: Sequence[str], presets: Presets, *, sweeping: bool) -> lis
                 configs.setdefault(job_name(config), config)
     if not configs:
         raise UsageError("`exclude` leaves no job to run. Loosen it in the sweep preset.")
+    builder.idle.refuse_unused()
     for key in _SWEEP_WIDE:
         if len({_lookup(config, key) for config in builder.built}) > 1:
             raise UsageError(f"{key.removesuffix('.kind')} must be the same for all jobs. Run a sweep for each value.")
@@ -78,6 +80,7 @@ def _combinations(sweep: SweepFile, given: dict[str, Axis], so_far: int) -> Iter
 class _Builder:
     def __init__(self, presets: Presets) -> None:
         self.built: list[Config] = []
+        self.idle = IdleOptions()
         self._presets = presets
         self._composer = Composer(presets)
         # Shared, so that ${now:...} is the same moment in every job.
@@ -93,6 +96,7 @@ class _Builder:
             return None
         config = to_config(self._resolve(tree))
         check_job(config)
+        self.idle.clear(config)
         overridden = any(key.startswith("backend.") for key in values)
         config.baseline_backend = self._baseline(config, tree, overridden)
         self.built.append(config)
@@ -133,7 +137,7 @@ class _Builder:
 
 
 def _own_key(key: str) -> str:
-    if key in _DERIVED or key.startswith("baseline_backend"):
+    if key in _DERIVED or key.startswith(("baseline_backend", "idle_options")):
         raise UsageError(f"{key} is set by the presets. Use {our_name(key) or key.partition('.')[0] + '=PRESET'}.")
     if key.startswith("hydra.launcher."):
         return key.replace("hydra.launcher", "launcher.submitit", 1)

@@ -12,7 +12,12 @@ from runner.errors import UsageError
 Settings = dict[str, Any]
 
 # Options whose value is itself a mapping.
-_MAPPINGS = ("forward_kwargs", "hydra.launcher.additional_parameters", "hydra.sweeper.params")
+_MAPPINGS = (
+    "forward_kwargs",
+    "scenario.generate_kwargs",
+    "hydra.launcher.additional_parameters",
+    "hydra.sweeper.params",
+)
 
 
 @dataclass

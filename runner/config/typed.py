@@ -8,7 +8,7 @@ import math
 import typing
 from typing import Any, NoReturn
 
-from runner import backends, registry
+from runner import backends, registry, scenarios
 from runner.backends import backend_class
 from runner.config.aliases import our_name
 from runner.errors import UsageError, suggest
@@ -71,6 +71,8 @@ def refuse_key(key: str, config: Config, tree: dict[str, Any]) -> NoReturn:
             f"{key} is an option of {' and '.join(owners)}, not of backend={tree['backend']['name']}. "
             "Make it a preset of its own in conf/backend/, or list the jobs in a sweep preset."
         )
+    if group == "scenario" and (owners := _scenarios_with(name.partition(".")[0], config)):
+        raise UsageError(f"{key} needs scenario={' or scenario='.join(owners)}.")
     if group == "launcher" and (owners := [kind for kind, schema in LAUNCHERS.items() if name in field_types(schema)]):
         raise UsageError(f"{key} needs launcher={' or launcher='.join(owners)}.")
     known = [key for key, _, _ in walk(config)] + ["backend", "scenario", "hardware", "launcher"]
@@ -82,6 +84,12 @@ def refuse_key(key: str, config: Config, tree: dict[str, Any]) -> NoReturn:
     problem = "no model takes that shape" if ".input_shapes." in key else "no such option"
     remedy = f"Did you mean {nearest[0]}?" if nearest else "`python -m runner --help` lists them."
     raise UsageError(f"{key}: {problem}. {remedy}")
+
+
+def _scenarios_with(name: str, config: Config) -> list[str]:
+    if name in field_types(type(config.scenario)):
+        return []
+    return [kind for kind in registry.names(scenarios.__name__) if name in field_types(scenario_class(kind).Options)]
 
 
 @functools.cache

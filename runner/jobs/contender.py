@@ -14,6 +14,7 @@ from runner.jobs.workers import Worker
 from runner.measure.answers import TOLERANCES, Comparison
 from runner.measure.clock import RoundPlan
 from runner.results.samples import Round
+from runner.scenarios import make_scenario
 from runner.worker.channel import Message
 
 
@@ -40,7 +41,9 @@ class Contender:
         """What really ran, as the report stores it."""
         told = self.first["ran"]
         ran = {key: value for key, value in told.items() if key not in ("details", "cautions")} | told["details"]
-        return ran | ({"weights_dtype": self.export.facts["weights_dtype"]} if self.export else {})
+        if self.export is None:
+            return ran
+        return {"weights_dtype": self.export.facts["weights_dtype"], **self.export.facts["details"], **ran}
 
     def restart(self) -> None:
         self.stop()
@@ -56,7 +59,7 @@ class Contender:
         reply = self._awake("timing.run_round", timed=True, core=self._context.last_core, **vars(plan))
         self._context.last_core = reply["core"]
         self._note_memory(reply)
-        return Round(reply["seconds"], cpu_s=reply["cpu_s"], joules=reply["joules"])
+        return Round(**reply["round"])
 
     def check_answers(self) -> Comparison:
         """Comes after the last round, so that the reference is not in the worker's peak."""
@@ -71,7 +74,7 @@ class Contender:
 
     def _start(self) -> Message:
         context, prepared, backend = self._context, self._prepared, make_backend(self.options)
-        imports = prepared.imports(backend)
+        imports = prepared.imports(make_scenario(context.scenario).imports(backend))
         context.warm(imports, python=self._python, forkable=backend.forkable)
         started = time.monotonic()
         self._worker = context.start(imports, python=self._python, forkable=backend.forkable)

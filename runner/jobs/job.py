@@ -75,11 +75,13 @@ def _measure(context: Context, report: Report) -> Samples:
 
     context.enter("run")
     samples = Samples()
+    # Each batch is timed at least once.
+    schedule = dataclasses.replace(config.scenario, iterations=max(config.scenario.iterations, job.first["batches"]))
     surroundings.before_timing()
     if baseline:
-        take_turns(job, baseline, job.start_s + baseline.start_s, config.scenario, samples, between_rounds)
+        take_turns(job, baseline, job.start_s + baseline.start_s, schedule, samples, between_rounds)
     else:
-        time_alone(job, config.scenario, samples, between_rounds)
+        time_alone(job, schedule, samples, between_rounds)
     report.warnings += surroundings.after_timing()
     report.machine["while_timing"] = {name: round(share, 3) for name, share in surroundings.shares.items()}
     samples.level_bytes, samples.peak_bytes = job.memory
@@ -88,9 +90,9 @@ def _measure(context: Context, report: Report) -> Samples:
     mismatch = None
     if config.check:
         context.enter("check")
-        comparison = dataclasses.asdict(job.check_answers())
-        mismatch = comparison.pop("mismatch")
-        report.metrics |= comparison
+        comparison = job.check_answers()
+        mismatch = comparison.mismatch
+        report.metrics |= comparison.metrics()
         if baseline:
             check_baseline(context, baseline, report)
     report.end(*(("mismatch", "check", mismatch) if mismatch else ("ok",)))

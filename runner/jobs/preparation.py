@@ -8,14 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from runner.backends import make_backend
-from runner.backends.base import TORCH_IMPORTS, Backend, Converts
-from runner.errors import JobError
+from runner.backends.base import TORCH_IMPORTS, Converts
+from runner.errors import JobError, Unsupported
+from runner.extras import missing_extra
 from runner.files import digest, file_digest
 from runner.jobs import identify
 from runner.jobs.cache import Entry
 from runner.jobs.context import Context
 from runner.jobs.pool import Imports
 from runner.measure.cores import Placement
+from runner.scenarios import make_scenario
 
 
 @dataclass
@@ -26,17 +28,19 @@ class Prepared:
     # Holds the inputs and the reference; its facts describe the model.
     entry: Entry
 
-    def imports(self, backend: Backend) -> Imports:
+    def imports(self, needed: Imports) -> Imports:
         """A backend that builds the PyTorch model also gets that model's module imported once a sweep."""
         module = self.entry.facts["module"]
-        if backend.imports != TORCH_IMPORTS or not module.startswith("transformers.models."):
-            return (backend.imports,)
-        return (backend.imports, (module,))
+        builds = needed == (TORCH_IMPORTS,) and module.startswith("transformers.models.")
+        return (*needed, (module,)) if builds else needed
 
 
 def check_backend(context: Context, options: dict[str, Any], placement: Placement, python: str | None = None) -> None:
     """Raises Unsupported before anything is downloaded or loaded."""
     backend = make_backend(options)
+    if backend.extra and python is None and (remedy := missing_extra(backend.extra)):
+        raise Unsupported(f"backend={options['name']} {remedy}")
+    make_scenario(context.scenario).admit(backend)
     wanted: dict[str, Any] = {"backend": options, "placement": dataclasses.asdict(placement)}
 
     def ask() -> object:
@@ -59,6 +63,7 @@ def prepare(context: Context, fingerprint: str, placement: Placement) -> Prepare
         _model_key(spec, fingerprint),
         spec["shapes"],
         config.scenario.kind,
+        make_scenario(context.scenario).reference_options(),
         config.check,
         identify.versions(context, None),
     ]
@@ -84,10 +89,12 @@ def convert(context: Context, prepared: Prepared, options: dict[str, Any], pytho
     if not isinstance(backend, Converts):
         return None
     context.enter("export")
+    scenario = make_scenario(context.scenario)
     key = [
         _model_key(prepared.spec, prepared.fingerprint),
         options["runtime"],
         backend.export_options(),
+        scenario.export_options(backend),
         _code_digest(Path(inspect.getfile(type(backend)))),
         identify.versions(context, options["runtime"], python),
     ]
@@ -100,6 +107,7 @@ def convert(context: Context, prepared: Prepared, options: dict[str, Any], pytho
                 python=python,
                 spec=prepared.spec,
                 backend=options,
+                scenario=context.scenario,
                 placement=dataclasses.asdict(prepared.placement),
                 exact=shapes is not None,
                 folder=str(folder),
@@ -107,6 +115,8 @@ def convert(context: Context, prepared: Prepared, options: dict[str, Any], pytho
 
         return _use(context, "exports", [key, shapes], f"{context.config.model} for {options['runtime']}", build)
 
+    if not scenario.exports_exact_shapes:
+        return export(None)
     needed = prepared.entry.facts["inputs"]
     refused = context.shared.once("exports that failed for general shapes", set[str])
     if prepared.spec["source"]["kind"] != "function" and digest(key) not in refused:

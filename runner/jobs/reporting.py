@@ -8,10 +8,11 @@ from runner.jobs.context import Context
 from runner.jobs.preparation import Prepared
 from runner.measure.energy import energy_metrics
 from runner.results import cautions
-from runner.results.metrics import latency_metrics, memory_metrics
+from runner.results.metrics import first_call_metrics, latency_metrics, memory_metrics
 from runner.results.report import Caution, Report
 from runner.results.samples import Samples, all_seconds
 from runner.results.speedup import estimate_speedup
+from runner.results.tokens import token_metrics
 from runner.schema.groups import InputShapes
 from runner.schema.root import Config
 from runner.schema.units import MIB
@@ -24,7 +25,8 @@ def describe_model(config: Config, prepared: Prepared, report: Report) -> None:
         weights = "random"
     else:
         weights = "own" if kind == "function" else "partly random" if facts["random_parameters"] else "pretrained"
-    report.model |= {key: facts[key] for key in ("task", "architecture", "parameters", "inputs")} | {"weights": weights}
+    report.model |= {key: facts[key] for key in ("task", "architecture", "parameters", "inputs", "generates")}
+    report.model["weights"] = weights
     report.shapes = facts["shapes"]
     report.warnings += _model_cautions(config.scenario.input_shapes, facts)
 
@@ -46,7 +48,8 @@ def _model_cautions(asked: InputShapes, facts: dict[str, Any]) -> Iterator[Cauti
 
 def describe_runtime(job: Contender, report: Report) -> None:
     report.ran = job.ran
-    report.warnings += [Caution("runtime", message, remedy) for message, remedy in job.first["ran"]["cautions"]]
+    told = [*(job.export.facts["cautions"] if job.export else ()), *job.first["ran"]["cautions"]]
+    report.warnings += [Caution("runtime", message, remedy) for message, remedy in told]
     if job.export:
         facts = job.export.facts
         report.export = {
@@ -59,7 +62,9 @@ def describe_runtime(job: Contender, report: Report) -> None:
 def derive_figures(context: Context, job: Contender, samples: Samples, report: Report) -> None:
     config, metrics = context.config, report.metrics
     metrics |= latency_metrics(samples, config.scenario.input_shapes.batch_size)
-    metrics |= {"load_s": job.first["load_s"], "first_call_s": job.first["first_call_s"]}
+    metrics |= token_metrics(samples.job)
+    metrics |= first_call_metrics(job.first["first_calls"], samples.job, compiled="compiled_graphs" in report.ran)
+    metrics["load_s"] = job.first["load_s"]
     if job.export:
         metrics["export_s"] = job.export.facts["export_s"]
     if samples.baseline:
@@ -78,4 +83,5 @@ def derive_figures(context: Context, job: Contender, samples: Samples, report: R
     if config.scenario.energy:
         joules, hardware = [item.joules for item in samples.job], config.hardware
         metrics |= energy_metrics(joules, cpu_s, metrics["samples"], hardware.watts_per_core, hardware.carbon_intensity)
+    report.warnings += cautions.derived_first_token(metrics)
     report.warnings += [*cautions.unsteady(samples.job), *cautions.few_samples(metrics)]

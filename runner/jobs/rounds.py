@@ -34,7 +34,7 @@ class Side(Protocol):
 def time_alone(job: Side, options: ScenarioOptions, samples: Samples, between: Callable[[], None]) -> None:
     calls, seconds = options.iterations, options.duration
     while calls > 0 or seconds > 0:
-        samples.job.append(result := job.run_round(RoundPlan(calls, seconds)))
+        samples.job.append(result := job.run_round(RoundPlan(calls, seconds, options.iterations - calls)))
         calls -= len(result.seconds)
         seconds -= sum(result.seconds)
         between()
@@ -60,6 +60,7 @@ def take_turns(
     started = pair_started = clock()
     calls, seconds, pair, in_pair = options.iterations, options.duration, 0, 0
     for turn in itertools.count(1):
+        plan = RoundPlan(plan.calls, plan.seconds, options.iterations - calls)
         for side in (job, baseline) if turn % 2 else (baseline, job):
             result = side.run_round(plan)
             result.pair = pair

@@ -1,7 +1,8 @@
 """Whether a backend's outputs are the reference's."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -16,6 +17,57 @@ class Comparison:
     agreement: float | None = None
     # Why the answers are not the same; None if they are.
     mismatch: str | None = None
+    # Further metrics, by column name.
+    scores: dict[str, float] = field(default_factory=dict)
+
+    def metrics(self) -> dict[str, float | None]:
+        return {name: getattr(self, name) for name in ("max_abs_error", "relative_error", "agreement")} | self.scores
+
+
+class Tally:
+    """Compares batch by batch, and holds only sums. `decisions` names outputs, with the axis that is decided along."""
+
+    def __init__(self, decisions: Iterable[tuple[str, int]] = ()) -> None:
+        self._decisions = tuple(decisions)
+        # For each output, the summed squares of the difference and of the reference.
+        self._squares: dict[str, np.ndarray] = {}
+        self._largest = 0.0
+        self._equal = self._decided = 0
+        self._problem: str | None = None
+
+    def add(self, reference: Mapping[str, np.ndarray], answers: Sequence[np.ndarray]) -> None:
+        """`answers` are in the reference's order."""
+        if len(answers) != len(reference):
+            self._problem = f"There are {len(answers)} outputs, but the reference has {len(reference)}."
+            return
+        given = dict(zip(reference, answers, strict=True))
+        for name, expected in reference.items():
+            if problem := _incomparable(expected, given[name]):
+                self._problem = f"The output {name} {problem}."
+                return
+            finite = np.isfinite(expected)
+            wanted = expected[finite].astype(np.float64)
+            difference = given[name][finite].astype(np.float64) - wanted
+            self._squares[name] = self._squares.get(name, 0) + np.array([difference @ difference, wanted @ wanted])
+            self._largest = max(self._largest, float(np.abs(difference).max(initial=0.0)))
+        for name, axis in self._decisions:
+            if name in reference and reference[name].ndim and reference[name].shape[axis] > 1:
+                equal = reference[name].argmax(axis) == given[name].argmax(axis)
+                self._equal, self._decided = self._equal + int(equal.sum()), self._decided + equal.size
+
+    def result(self, tolerance: float) -> Comparison:
+        if self._problem:
+            return Comparison(mismatch=self._problem)
+        # Against a reference of zeros, the absolute error is all there is.
+        errors = {name: math.sqrt(wrong / (whole or 1.0)) for name, (wrong, whole) in self._squares.items()}
+        worst = max(errors, key=errors.__getitem__)
+        result = Comparison(self._largest, errors[worst], self._equal / self._decided if self._decided else None)
+        if errors[worst] > tolerance:
+            result.mismatch = (
+                f"The output {worst} differs from the reference by {errors[worst]:.2g} of its norm; the tolerance is "
+                f"{tolerance:g}. If that is acceptable, raise `tolerance`."
+            )
+        return result
 
 
 def compare(
@@ -24,30 +76,9 @@ def compare(
     tolerance: float,
     decisions: Iterable[tuple[str, int]] = (),
 ) -> Comparison:
-    """`answers` are in the reference's order. `decisions` names outputs, with the axis that is decided along."""
-    if len(answers) != len(reference):
-        return Comparison(mismatch=f"There are {len(answers)} outputs, but the reference has {len(reference)}.")
-    given = dict(zip(reference, answers, strict=True))
-    errors = {}
-    for name, expected in reference.items():
-        if problem := _incomparable(expected, given[name]):
-            return Comparison(mismatch=f"The output {name} {problem}.")
-        errors[name] = _errors(expected, given[name])
-    worst = max(errors, key=lambda name: errors[name][1])
-    result = Comparison(max(absolute for absolute, _ in errors.values()), errors[worst][1])
-    equal = [
-        (reference[name].argmax(axis) == given[name].argmax(axis)).ravel()
-        for name, axis in decisions
-        if name in reference and reference[name].ndim and reference[name].shape[axis] > 1
-    ]
-    if equal:
-        result.agreement = float(np.concatenate(equal).mean())
-    if errors[worst][1] > tolerance:
-        result.mismatch = (
-            f"The output {worst} differs from the reference by {errors[worst][1]:.2g} of its norm; the tolerance is "
-            f"{tolerance:g}. If that is acceptable, raise `tolerance`."
-        )
-    return result
+    tally = Tally(decisions)
+    tally.add(reference, answers)
+    return tally.result(tolerance)
 
 
 def _incomparable(expected: np.ndarray, actual: np.ndarray) -> str | None:
@@ -58,12 +89,3 @@ def _incomparable(expected: np.ndarray, actual: np.ndarray) -> str | None:
     if ((np.isinf(actual) | np.isinf(expected)) & (actual != expected)).any():
         return "differs from the reference by an infinity"
     return None
-
-
-def _errors(expected: np.ndarray, actual: np.ndarray) -> tuple[float, float]:
-    finite = np.isfinite(expected)
-    wanted = expected[finite].astype(np.float64)
-    difference = actual[finite].astype(np.float64) - wanted
-    # Against a reference of zeros, the absolute error is all there is.
-    scale = float(np.linalg.norm(wanted)) or 1.0
-    return float(np.abs(difference).max(initial=0.0)), float(np.linalg.norm(difference)) / scale

@@ -18,6 +18,8 @@ class RoundPlan:
 
     calls: int
     seconds: float
+    # Where a job has several batches, the round starts at this one and goes round.
+    first: int = 0
 
 
 def time_call(call: Callable[[], object], clock: Clock = time.perf_counter) -> float:
@@ -27,13 +29,22 @@ def time_call(call: Callable[[], object], clock: Clock = time.perf_counter) -> f
 
 
 def time_round(call: Callable[[], object], plan: RoundPlan, clock: Clock = time.perf_counter) -> list[float]:
+    return time_calls(lambda: call, lambda start: None, plan, clock)
+
+
+def time_calls(
+    next_call: Callable[[], Callable[[], object]], done: Callable[[float], object], plan: RoundPlan, clock: Clock
+) -> list[float]:
+    """`next_call` and `done` run off the clock; `done` gets the reading at the call's start."""
     samples: list[float] = []
     opened = clock()
     full, enough, calls = opened + ROUND_S, opened + plan.seconds, plan.calls
     while True:
+        call = next_call()
         start = clock()
         call()
         end = clock()
         samples.append(end - start)
+        done(start)
         if end >= full or (end >= enough and len(samples) >= calls):
             return samples

@@ -48,6 +48,24 @@ def make_inputs(model: Model, asked: InputShapes, seed: int) -> Inputs:
     return inputs
 
 
+def decoder_positions(model: Model) -> int | None:
+    """The most tokens that the model's decoder can hold."""
+    config = model.module.config
+    config = getattr(config, "decoder", None) or getattr(config, "text_config", None) or config
+    return getattr(config, "max_target_positions", None) or _positions(model, config)
+
+
+def _positions(model: Model, config: Any) -> int | None:
+    limit = getattr(config, "max_position_embeddings", None)
+    if not isinstance(limit, int) or limit < 1:
+        return None
+    for name, module in model.module.named_modules():
+        # RoBERTa and its kin start counting after the padding index.
+        if name.endswith("position_embeddings") and getattr(module, "padding_idx", None) is not None:
+            return limit - module.padding_idx - 1
+    return limit
+
+
 class _Maker:
     def __init__(self, model: Model, asked: InputShapes, seed: int) -> None:
         self.model = model
@@ -59,7 +77,7 @@ class _Maker:
 
     def text(self, name: str) -> None:
         config = getattr(self.config, "text_config", None) or getattr(self.config, "encoder", None) or self.config
-        axes = ["batch_size", self._size("sequence_length", 16, limit=self._positions(config))]
+        axes = ["batch_size", self._size("sequence_length", 16, limit=_positions(self.model, config))]
         if self.model.task == "multiple-choice":
             axes.insert(1, self._size("num_choices", 4))
         ids = self._tokens(name, axes, config)
@@ -73,7 +91,7 @@ class _Maker:
 
     def decoder_text(self) -> None:
         config = getattr(self.config, "decoder", None) or self.config
-        limit = getattr(config, "max_target_positions", None) or self._positions(config)
+        limit = decoder_positions(self.model)
         length = self._size("decoder_sequence_length", self.asked["sequence_length"], limit=limit)
         self.inputs.shapes.setdefault("sequence_length", self.inputs.shapes[length])
         ids = self._tokens("decoder_input_ids", ["batch_size", length], config)
@@ -116,16 +134,6 @@ class _Maker:
             own = getattr(config, "max_length", None) if hasattr(config, "num_mel_bins") else None
             frames = self._size("nb_max_frames", own or 100, exact=bool(own))
             self._noise(name, ["batch_size", frames, bins], fixed=(frames, bins) if own else (bins,))
-
-    def _positions(self, config: Any) -> int | None:
-        limit = getattr(config, "max_position_embeddings", None)
-        if not isinstance(limit, int) or limit < 1:
-            return None
-        for name, module in self.model.module.named_modules():
-            # RoBERTa and its kin start counting after the padding index.
-            if name.endswith("position_embeddings") and getattr(module, "padding_idx", None) is not None:
-                return limit - module.padding_idx - 1
-        return limit
 
     def _size(self, name: str, default: int, *, limit: int | None = None, exact: bool = False) -> str:
         size = self.asked[name] or default

@@ -38,6 +38,10 @@ class Model:
     # The class that the checkpoint names, where that was left to decide what runs.
     saved_as: str = ""
 
+    @property
+    def generates(self) -> bool:
+        return hasattr(self.module, "can_generate") and bool(self.module.can_generate())
+
     def __call__(self, tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
         return self.answers(self.module(**tensors, **self.constants))
 

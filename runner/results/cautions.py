@@ -7,8 +7,9 @@ import numpy as np
 
 from runner.results.metrics import METRICS, is_rough
 from runner.results.report import Caution
-from runner.results.samples import Round, all_seconds
+from runner.results.samples import Round, all_seconds, usual_seconds
 from runner.results.speedup import Speedup
+from runner.results.tokens import ONE_TOKEN_CALL
 
 _MIN_CALLS = 15
 _DRIFT = 0.1
@@ -23,7 +24,18 @@ def few_samples(metrics: dict[str, Any]) -> Iterator[Caution]:
         yield Caution("few_samples", f"Too few calls for {names}.", f"Raise scenario.iterations to {needs}.")
 
 
+def derived_first_token(metrics: dict[str, Any]) -> Iterator[Caution]:
+    if metrics.get("ttft_source") == ONE_TOKEN_CALL:
+        yield Caution(
+            "derived_ttft",
+            "The compiled loop hides single tokens, so TTFT is the time of a one-token call, and there is no ITL.",
+            "Compare TPOT instead.",
+        )
+
+
 def unsteady(rounds: list[Round]) -> Iterator[Caution]:
+    if any(item.batches for item in rounds):
+        rounds = _relative_to_their_batch(rounds)
     seconds = np.array(all_seconds(rounds))
     if len(seconds) < _MIN_CALLS:
         return
@@ -43,6 +55,14 @@ def unsteady(rounds: list[Round]) -> Iterator[Caution]:
             f"Latency {'rose' if change > 0 else 'fell'} by {abs(change):.0%} while it was measured.",
             "Trust the paired speed-up over the latency, or measure on a quieter machine.",
         )
+
+
+def _relative_to_their_batch(rounds: list[Round]) -> list[Round]:
+    usual = usual_seconds(rounds)
+    return [
+        Round([seconds / usual[batch] for seconds, batch in zip(item.seconds, item.batches, strict=True)], item.pair)
+        for item in rounds
+    ]
 
 
 def _shift(before: np.ndarray, after: np.ndarray) -> float:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from runner.results.samples import Samples, all_seconds
+from runner.results.samples import Round, Samples, all_seconds, usual_seconds
 from runner.schema.units import MIB
 
 
@@ -32,6 +32,14 @@ METRICS = {
         Metric("load_s", "Load", "s", "lower"),
         Metric("export_s", "Export", "s", "lower"),
         Metric("first_call_s", "First call", "s", "lower"),
+        Metric("compile_s", "Compilation", "s", "lower"),
+        Metric("ttft_p50_ms", "Time to first token p50", "ms", "lower"),
+        Metric("tpot_p50_ms", "Time per output token p50", "ms", "lower"),
+        Metric("itl_p99_ms", "Gap between tokens p99", "ms", "lower"),
+        Metric("prefill_tokens_s", "Prefill", "tokens/s", "higher"),
+        Metric("decode_tokens_s", "Decode", "tokens/s", "higher"),
+        Metric("output_tokens_s", "Output", "tokens/s", "higher"),
+        Metric("ttft_source", "First token timed by"),
         Metric("speedup", "Speed-up", "×", "higher"),
         Metric("speedup_low", "Speed-up, at least", "×", "higher"),
         Metric("speedup_high", "Speed-up, at most", "×", "higher"),
@@ -39,6 +47,7 @@ METRICS = {
         Metric("max_abs_error", "Largest error", "", "lower"),
         Metric("relative_error", "Relative error", "", "lower"),
         Metric("agreement", "Agreement", "", "higher"),
+        Metric("equal_tokens", "Equal tokens", "", "higher"),
         Metric("peak_memory_mib", "Peak memory", "MiB", "lower"),
         Metric("process_memory_mib", "Process memory", "MiB", "lower"),
         Metric("export_peak_memory_mib", "Export peak memory", "MiB", "lower"),
@@ -62,6 +71,16 @@ def latency_metrics(samples: Samples, batch_size: int) -> dict[str, Any]:
     if samples.baseline:
         metrics["baseline_latency_p50_ms"] = float(np.median(all_seconds(samples.baseline))) * 1e3
     return metrics
+
+
+def first_call_metrics(
+    first_calls: list[tuple[int, float]], rounds: list[Round], *, compiled: bool
+) -> dict[str, float]:
+    """`first_calls` holds the batch and time of each call that met a new shape. What they took extra is all counted."""
+    usual = usual_seconds(rounds)
+    extra = [max(seconds - usual[batch], 0.0) for batch, seconds in first_calls]
+    metrics = {"first_call_s": first_calls[0][1] + sum(extra[1:])}
+    return metrics | {"compile_s": sum(extra)} if compiled else metrics
 
 
 def memory_metrics(samples: Samples, *, own_process: bool) -> dict[str, float | None]:

@@ -1,7 +1,10 @@
 """samples.json: every timed call, in seconds, round by round."""
 
+import itertools
 import json
+import statistics
 from dataclasses import dataclass, field
+from typing import Any
 
 from runner.results.report import FORMAT_VERSION
 
@@ -15,6 +18,9 @@ class Round:
     pair: int = 0
     cpu_s: float = 0.0
     joules: float | None = None
+    # For each call: which batch it took, where there are several, and what the scenario noted of it.
+    batches: list[int] = field(default_factory=list)
+    notes: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass
@@ -38,3 +44,16 @@ class Samples:
 
 def all_seconds(rounds: list[Round]) -> list[float]:
     return [seconds for item in rounds for seconds in item.seconds]
+
+
+def noted_calls(rounds: list[Round]) -> list[tuple[float, dict[str, Any]]]:
+    return [call for item in rounds if item.notes for call in zip(item.seconds, item.notes, strict=True)]
+
+
+def usual_seconds(rounds: list[Round]) -> dict[int, float]:
+    """The median time of each batch."""
+    times: dict[int, list[float]] = {}
+    for item in rounds:
+        for seconds, batch in zip(item.seconds, item.batches or itertools.repeat(0), strict=False):
+            times.setdefault(batch, []).append(seconds)
+    return {batch: statistics.median(seconds) for batch, seconds in times.items()}

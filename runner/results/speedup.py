@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runner.results.samples import Samples
+from runner.results.samples import Round, Samples
 
 # With fewer pairs of processes than this, their spread says too little, and runs of rounds are compared instead.
 MIN_PAIRS = 4
@@ -27,8 +27,14 @@ class Speedup:
 
 
 def log_ratios(samples: Samples) -> np.ndarray:
-    turns = zip(samples.job, samples.baseline, strict=True)
-    return np.log([statistics.median(baseline.seconds) / statistics.median(job.seconds) for job, baseline in turns])
+    return np.log([_ratio(job, baseline) for job, baseline in zip(samples.job, samples.baseline, strict=True)])
+
+
+def _ratio(job: Round, baseline: Round) -> float:
+    if job.batches:
+        # Batches differ in size. Both sides start at the same one, so the calls that both made are like for like.
+        return statistics.median(theirs / ours for ours, theirs in zip(job.seconds, baseline.seconds, strict=False))
+    return statistics.median(baseline.seconds) / statistics.median(job.seconds)
 
 
 def estimate_speedup(samples: Samples) -> Speedup:

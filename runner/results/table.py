@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import weakref
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -29,9 +30,14 @@ SETTINGS = {
     "threads": "hardware.threads",
     "batch_size": "scenario.input_shapes.batch_size",
     "sequence_length": "scenario.input_shapes.sequence_length",
+    "strategy": "scenario.strategy",
+    "new_tokens": "scenario.new_tokens",
 }
+# These are columns only where a row has them.
+_OCCASIONAL = ("strategy", "new_tokens")
 _OUTCOME = ("status", "stage", "error", "warnings")
 _LABELS = ("weights", "baseline")
+_FREE_FORM = re.compile(r"_(kwargs|config|options|arguments)\.")
 _ROWS: weakref.WeakKeyDictionary[Report, tuple[Order, Row]] = weakref.WeakKeyDictionary()
 
 
@@ -44,7 +50,9 @@ class Table:
 
     @property
     def columns(self) -> list[str]:
-        return ["job", *SETTINGS, *_OUTCOME, *METRICS, *_LABELS, *self.other_keys]
+        always = [key for key in SETTINGS if key not in _OCCASIONAL]
+        occasional = [key for key in _OCCASIONAL if any(row[key] is not None for row in self.rows)]
+        return ["job", *always, *_OUTCOME, *METRICS, *occasional, *_LABELS, *self.other_keys]
 
 
 def build_table(reports: Iterable[Report]) -> Table:
@@ -57,7 +65,7 @@ def build_table(reports: Iterable[Report]) -> Table:
 
 def _differs(rows: list[Row], key: str) -> bool:
     """An option that only some backends have does not differ for that alone. A free-form key does."""
-    free = key.startswith("forward_kwargs.")
+    free = bool(_FREE_FORM.search(key))
     return len({row.get(key) for row in rows if free or key in row}) > 1
 
 
@@ -80,7 +88,8 @@ def make_row(report: Report) -> Row:
     row["warnings"] = " | ".join(map(str, report.warnings)) or None
     row |= {name: report.metrics.get(name) for name in METRICS}
     row |= {"weights": report.model.get("weights"), "baseline": config.get("baseline")}
-    row |= {key: value for key, value in config.items() if not _hidden(key)}
+    idle = report.config.get("idle_options") or ()
+    row |= {key: value for key, value in config.items() if not _hidden(key) and key not in idle}
     row |= {f"versions.{name}": version for name, version in report.versions.items()}
     if report.machine:
         row["machine.cpu"] = report.machine.get("cpu")
@@ -94,6 +103,7 @@ def _hidden(key: str) -> bool:
     """Keys that have a column under another name, follow from a preset's name, or cannot change a result."""
     unimportant = [key for key, _, rules in walk(Config(launcher=SlurmOptions())) if not rules.identity]
     implied = ("backend.runtime", "scenario.kind", "launcher.kind", "baseline_backend", "hardware.expects")
+    unimportant.append("idle_options")
     return any(f"{key}.".startswith(f"{other}.") for other in (*SETTINGS.values(), *implied, *unimportant))
 
 
@@ -110,7 +120,8 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 def _order(report: Report, run: int) -> Order:
     """Like work together, by what was asked for, whatever order the jobs ran in and however they ended."""
     config = flatten(report.config)
-    keys = ("model", "scenario", "hardware", "threads", "sequence_length", "batch_size", "backend")
+    keys: tuple[str, ...] = ("model", "scenario", "hardware", "threads", "sequence_length", "batch_size")
+    keys += ("new_tokens", "strategy", "backend")
     values = [*(config.get(SETTINGS[key]) for key in keys), *(v for k, v in config.items() if not _hidden(k))]
     values += [config.get("backend.dtype"), config.get("baseline"), run]
     return [(value, "") if isinstance(value, int | float) else (0, str(value)) for value in values]

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from runner.schema.groups import ScenarioOptions
@@ -10,25 +14,78 @@ from runner.schema.groups import ScenarioOptions
 if TYPE_CHECKING:
     import numpy as np
 
-    from runner.backends.base import Call, Session
+    from runner.backends.base import Backend, Call, Converts, Export, Session
+    from runner.measure.answers import Comparison
+    from runner.measure.cores import Placement
     from runner.models.model import Inputs, Model
     from runner.models.source import ModelSpec
 
 
+@dataclass
+class Check:
+    """What the check of the answers has to go on."""
+
+    session: Any
+    # The calls that were timed, which are those of the first batches.
+    calls: Sequence[Call]
+    # The inputs and the reference of each batch.
+    cases: Iterable[tuple[dict[str, np.ndarray], dict[str, np.ndarray]]]
+    task: str
+    tolerance: float
+
+
 class Scenario(ABC):
     Options: ClassVar[type[ScenarioOptions]] = ScenarioOptions
+    # How many of its batches, from the first on, are timed and checked.
+    timed_batches: ClassVar[int] = 32
+    checked_batches: ClassVar[int] = sys.maxsize
+    # Whether a model that cannot be exported for any shape can be for the job's own.
+    exports_exact_shapes: ClassVar[bool] = True
 
     def __init__(self, options: Any) -> None:
         self.options = options
 
+    def admit(self, backend: Backend) -> None:  # noqa: B027
+        """Raises Unsupported if the backend cannot do this scenario."""
+
+    def imports(self, backend: Backend) -> tuple[tuple[str, ...], ...]:
+        return (backend.imports,)
+
+    def reference_options(self) -> dict[str, Any]:
+        """The options beside the shapes that change the inputs or the reference."""
+        return {}
+
+    def export_options(self, backend: Backend) -> dict[str, Any]:
+        """What makes this scenario's export differ from that of a forward pass."""
+        return {}
+
     @abstractmethod
     def inputs(self, model: Model, spec: ModelSpec) -> Inputs:
-        """Raises Unsupported beyond the model's limits. The model may be a skeleton."""
+        """The largest batch. Raises Unsupported beyond the model's limits. The model may be a skeleton."""
+
+    def batches(self, model: Model, spec: ModelSpec) -> Iterator[Inputs]:
+        yield self.inputs(model, spec)
 
     @abstractmethod
     def reference(self, model: Model, inputs: Inputs) -> dict[str, np.ndarray]:
         """The right answers, from PyTorch eager in float32."""
 
+    def export(self, backend: Converts, model: Model, example: Inputs, folder: Path) -> Export:
+        return backend.export(model, example, folder)
+
+    def load(self, backend: Backend, spec: ModelSpec, export: Path | None, placement: Placement) -> Session:
+        return backend.load(spec, export, placement)
+
     @abstractmethod
     def bind(self, session: Session, inputs: dict[str, np.ndarray]) -> Call:
         """Raises Unsupported if the session cannot do this scenario."""
+
+    def check(self, check: Check) -> Comparison:
+        from runner.measure.answers import Tally
+        from runner.models.tasks import find_task
+
+        tally = Tally(find_task(check.task).decisions)
+        for index, (inputs, reference) in enumerate(check.cases):
+            call = check.calls[index] if index < len(check.calls) else self.bind(check.session, inputs)
+            tally.add(reference, call.answers())
+        return tally.result(check.tolerance)

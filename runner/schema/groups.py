@@ -9,12 +9,24 @@ MAX_SECONDS = 86_400
 MAX_TOKENS = 2**24
 
 
+class Section:
+    """Rules that involve several of a group's options."""
+
+    def validate(self) -> None:
+        """Raises UsageError for options that contradict each other."""
+
+    def idle_options(self) -> dict[str, str]:
+        """The options that do nothing under the others' values, each with what it needs."""
+        return {}
+
+
 @dataclass
-class BackendOptions:
+class BackendOptions(Section):
     name: str = ""  # The preset's name; filled in.
     runtime: str = ""  # The module that implements it; set by the preset.
     dtype: str = option("float32", "The precision to compute in.", choices=DTYPES)
     quantization: str = option("none", "How the model is quantised.", choices=("none",))
+    use_cache: bool = option(True, "Keep keys and values from token to token. Only generation has such a cache.")
 
 
 @dataclass
@@ -38,7 +50,7 @@ class InputShapes:
 
 
 @dataclass
-class ScenarioOptions:
+class ScenarioOptions(Section):
     name: str = ""  # The preset's name; filled in.
     kind: str = ""  # The module that implements it; set by the preset.
     input_shapes: InputShapes = field(default_factory=InputShapes)

@@ -1,14 +1,28 @@
 """The short form of a table, which the terminal and summary.md share: what differs, the main figures, and notes."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from runner.results.report import Caution, Report
-from runner.results.table import SETTINGS, Row, Table
+from runner.results.table import SETTINGS, Row, Table, flatten
 from runner.views import text
 
-_SHOWN_WHEN_COMMON = ("model", "task", "hardware", "threads", "batch_size", "sequence_length", "dtype", "tag")
-_SHORT = {"batch_size": "batch", "sequence_length": "length", "quantization": "quant"}
+# How each is written in the title, where all rows share it.
+_SHOWN_WHEN_COMMON = {
+    "model": "{}",
+    "task": "{}",
+    "hardware": "{}",
+    "threads": "threads {}",
+    "batch_size": "batch {}",
+    "sequence_length": "length {}",
+    "scenario.min_sequence_length": "shortest {}",
+    "new_tokens": "{} new tokens",
+    "strategy": "{}",
+    "dtype": "{}",
+    "tag": "tag {}",
+}
+_SHORT = {"batch_size": "batch", "sequence_length": "length", "quantization": "quant", "new_tokens": "new"}
 _MAX_NOTES_OF_A_KIND = 3
 
 
@@ -42,7 +56,7 @@ def overview(table: Table) -> Overview:
         findings=list(_findings(table)),
         failures=list(_failures(rows)),
         warnings=list(_warnings(table.reports)),
-        legend=list(_legend(rows, cells)),
+        legend=[*_legend(rows, cells), *_pointers(table.reports)],
     )
 
 
@@ -81,11 +95,16 @@ def _figures(rows: list[Row]) -> dict[str, str]:
         "p50 ms": "latency_p50_ms",
         "p95 ms": "latency_p95_ms",
         "samples/s": "throughput_samples_s",
+        "TTFT ms": "ttft_p50_ms",
+        "TPOT ms": "tpot_p50_ms",
+        "tokens/s": "output_tokens_s",
         "speed-up (95%)": "speedup",
         "peak MiB": "peak_memory_mib",
         "total MiB": "process_memory_mib",
         "J/call": "energy_j",
     }
+    if all(row["output_tokens_s"] is not None for row in rows if row["samples"]):
+        del figures["p95 ms"], figures["samples/s"]
     present = {label: name for label, name in figures.items() if any(row[name] is not None for row in rows)}
     return {**present, "answers" if present else "status": "status"}
 
@@ -104,7 +123,7 @@ def _is_random(row: Row) -> bool:
 
 def _title(rows: list[Row], keys: list[str]) -> str:
     parts = []
-    for key in _SHOWN_WHEN_COMMON:
+    for key, form in _SHOWN_WHEN_COMMON.items():
         values = {text.plain(row.get(key)) for row in rows} - {""}
         if key not in keys and len(values) == 1:
             value = values.pop()
@@ -114,12 +133,13 @@ def _title(rows: list[Row], keys: list[str]) -> str:
                 and "no_weights" not in keys
             ):
                 value += f" ({weights.pop()} weights)"
-            parts.append(value if key in ("model", "task", "hardware", "dtype") else f"{_SHORT.get(key, key)} {value}")
+            parts.append(form.format(value))
     return ", ".join(parts)
 
 
 def _findings(table: Table) -> Iterator[str]:
     verdicts: dict[str, list[int]] = {}
+    tokens: dict[str, list[int]] = {}
     versions: dict[str, list[int]] = {}
     for number, (row, report) in enumerate(zip(table.rows, table.reports, strict=True), 1):
         if words := text.against_baseline(row):
@@ -131,7 +151,11 @@ def _findings(table: Table) -> Iterator[str]:
                 f"{name} {pair['baseline'] or 'absent'} → {pair['job'] or 'absent'}" for name, pair in differences
             )
             versions.setdefault(f"versions from baseline to job: {listed or 'no difference'}.", []).append(number)
-    for note, numbers in (verdicts | versions).items():
+        if row["equal_tokens"] is not None:
+            share = "all" if row["equal_tokens"] == 1 else f"{math.floor(row['equal_tokens'] * 100)}%"
+            kind = "beam" if row["strategy"] == "beam" else "greedy"
+            tokens.setdefault(f"{share} of the {kind} tokens are the reference's.", []).append(number)
+    for note, numbers in (verdicts | tokens | versions).items():
         yield _note(numbers, note)
 
 
@@ -164,6 +188,8 @@ def _legend(rows: list[Row], cells: list[list[str]]) -> Iterator[str]:
     shown = [cell for line in cells for cell in line]
     if any(row["speedup_low"] is not None for row in rows):
         yield "Speed-up: from taking turns with the baseline, so surer than a ratio of two rows."
+    if any(row["ttft_p50_ms"] is not None for row in rows):
+        yield "TTFT: time to the first token. TPOT: time for each later one. Tokens/s counts the whole batch."
     if any(row["peak_memory_mib"] is not None for row in rows):
         yield "Memory: peak is what the model adds; total includes the runtime's libraries."
     if any(cell.startswith("same (") for cell in shown):
@@ -172,6 +198,12 @@ def _legend(rows: list[Row], cells: list[list[str]]) -> Iterator[str]:
         yield "* Random weights."
     if any(row["energy_source"] == "estimate" for row in rows):
         yield "~ J/call is an estimate from CPU time, since RAPL cannot be read here."
+
+
+def _pointers(reports: list[Report]) -> Iterator[str]:
+    generating = [report for report in reports if report.model.get("generates")]
+    if {flatten(report.config).get("scenario.kind") for report in generating} == {"inference"}:
+        yield "These are single forward passes of a model that generates. For tokens a second, use scenario=generation."
 
 
 def _note(numbers: list[int], message: str) -> str:

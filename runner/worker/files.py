@@ -1,18 +1,46 @@
-"""The arrays that one worker leaves for another."""
+"""The arrays that one worker leaves for another: batches in a file, which are written and read one at a time."""
 
+import zipfile
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
 INPUTS = "inputs.npz"
 REFERENCE = "reference.npz"
 
-
-def save_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
-    # Prefixed, since an input called `file` would clash with savez's own argument.
-    np.savez(path, allow_pickle=False, **{f"_{name}": array for name, array in arrays.items()})
+Arrays = dict[str, np.ndarray]
 
 
-def load_arrays(path: Path) -> dict[str, np.ndarray]:
-    with np.load(path, allow_pickle=False) as stored:
-        return {name[1:]: stored[name] for name in stored.files}
+class BatchWriter:
+    def __init__(self, path: Path) -> None:
+        self._archive = zipfile.ZipFile(path, "w")
+        self._count = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._archive.close()
+
+    def add(self, arrays: Arrays) -> None:
+        for name, array in arrays.items():
+            with self._archive.open(f"{self._count}/{name}.npy", "w", force_zip64=True) as file:
+                np.lib.format.write_array(file, array, allow_pickle=False)
+        self._count += 1
+
+
+class Batches(Sequence[Arrays]):
+    def __init__(self, path: Path) -> None:
+        self._stored = np.load(path, allow_pickle=False)
+        names: dict[str, list[str]] = {}
+        for entry in self._stored.files:
+            names.setdefault(entry.partition("/")[0], []).append(entry)
+        self._entries = list(names.values())
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __getitem__(self, index: Any) -> Any:
+        return {entry.partition("/")[2]: self._stored[entry] for entry in self._entries[index]}

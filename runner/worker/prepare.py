@@ -22,7 +22,7 @@ from runner.scenarios import make_scenario
 from runner.scenarios.base import Scenario
 from runner.schema.groups import InputShapes
 from runner.schema.option import from_dict
-from runner.worker.files import INPUTS, REFERENCE, save_arrays
+from runner.worker.files import INPUTS, REFERENCE, BatchWriter
 from runner.worker.steps import Steps
 
 
@@ -47,17 +47,14 @@ def reference(
     level = memory.resident_bytes()
     model = load_model(wanted, skeleton=True)
     inputs = work.inputs(model, wanted)
-    save_arrays(Path(folder, INPUTS), inputs.arrays)
-    if check:
-        if model.inputs is None:
-            model = load_model(wanted)
-        steps.progress("reference")
-        answers = _answers(work, model, inputs, wanted)
-        if not any(np.isfinite(array).any() for array in answers.values()):
-            raise JobError(
-                "The reference holds no finite number, so nothing can be checked. Mend the model, or set check=false."
-            )
-        save_arrays(Path(folder, REFERENCE), answers)
+    if check and model.inputs is None:
+        model = load_model(wanted)
+    with BatchWriter(Path(folder, INPUTS)) as batches, BatchWriter(Path(folder, REFERENCE)) as references:
+        for index, batch in enumerate(work.batches(model, wanted)):
+            batches.add(batch.arrays)
+            if check and index < work.checked_batches:
+                steps.progress(None if index else "reference")
+                references.add(_finite(_answers(work, model, batch, wanted)))
     parameters = sum(tensor.numel() for tensor in model.module.parameters())
     return {
         "task": model.task,
@@ -65,6 +62,7 @@ def reference(
         "saved_as": model.saved_as,
         "module": type(model.module).__module__,
         "parameters": parameters,
+        "generates": model.generates,
         "random_parameters": model.random_parameters,
         "shapes": inputs.shapes,
         "inputs": {name: list(array.shape) for name, array in inputs.arrays.items()},
@@ -72,6 +70,15 @@ def reference(
         "level_bytes": level,
         "footprint_bytes": max(memory.peak_bytes() - level, 4 * parameters),
     }
+
+
+def _finite(answers: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    numbers = [array for array in answers.values() if array.dtype.kind == "f"] or answers.values()
+    if not any(np.isfinite(array).any() for array in numbers):
+        raise JobError(
+            "The reference holds no finite number, so nothing can be checked. Mend the model, or set check=false."
+        )
+    return answers
 
 
 def _answers(work: Scenario, model: Model, inputs: Inputs, spec: ModelSpec) -> dict[str, np.ndarray]:
@@ -90,7 +97,13 @@ def _answers(work: Scenario, model: Model, inputs: Inputs, spec: ModelSpec) -> d
 
 
 def export(
-    steps: Steps, spec: dict[str, Any], backend: dict[str, Any], placement: dict[str, Any], exact: bool, folder: str
+    steps: Steps,
+    spec: dict[str, Any],
+    backend: dict[str, Any],
+    scenario: dict[str, Any],
+    placement: dict[str, Any],
+    exact: bool,
+    folder: str,
 ) -> dict[str, Any]:
     """Converts for any shape or, if `exact`, for the spec's alone."""
     _take_place(placement)
@@ -105,7 +118,7 @@ def export(
         example = dataclasses.replace(example, dynamic_axes={name: {} for name in example.arrays})
     steps.progress(None)
     start = time.perf_counter()
-    written = converter.export(model, example, Path(folder))
+    written = make_scenario(scenario).export(converter, model, example, Path(folder))
     return {
         **dataclasses.asdict(written),
         "export_s": time.perf_counter() - start,

@@ -1,33 +1,45 @@
 """Steps of the process that is timed. It loads one model, and calls it only when the parent says so."""
 
 import dataclasses
+import itertools
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from runner.backends import make_backend
-from runner.backends.base import Call, Session
+from runner.backends.base import Compiles, Session
+from runner.errors import JobError
 from runner.measure import memory
-from runner.measure.answers import Comparison, compare
-from runner.measure.clock import LEAD_IN_S, ROUND_S, RoundPlan, time_call, time_round
+from runner.measure.answers import Comparison
+from runner.measure.clock import LEAD_IN_S, ROUND_S, RoundPlan
 from runner.measure.cores import Placement, current_core, move_to, pin, pinned_cores
 from runner.measure.energy import Rapl
 from runner.models.source import ModelSpec
-from runner.models.tasks import find_task
 from runner.scenarios import make_scenario
+from runner.scenarios.base import Check, Scenario
 from runner.schema.option import from_dict
-from runner.worker.files import INPUTS, REFERENCE, load_arrays
+from runner.worker.files import INPUTS, REFERENCE, Arrays, Batches
+from runner.worker.rotation import Rotation
 from runner.worker.steps import Steps
+
+_MOST_PASSES = 4
 
 
 @dataclass
 class _Loaded:
+    work: Scenario
     session: Session
-    call: Call
+    rotation: Rotation
     level_bytes: int
     rapl: Rapl | None
     last_call_s: float = 0.0
+    graphs: int = 0
+
+    def compiled_more(self) -> bool:
+        before, self.graphs = self.graphs, self.session.compiled_graphs() if isinstance(self.session, Compiles) else 0
+        return self.graphs > before
 
 
 def check_backend(steps: Steps, backend: dict[str, Any], placement: dict[str, Any]) -> None:
@@ -44,50 +56,79 @@ def load(
     prepared: str,
 ) -> dict[str, Any]:
     place, runtime, work = from_dict(Placement, placement), make_backend(backend), make_scenario(scenario)
+    wanted = from_dict(ModelSpec, spec)
     pin(place.cores)
     steps.settle()
     memory.reset_peak()
     level = memory.resident_bytes()
     start = time.perf_counter()
-    session = runtime.load(from_dict(ModelSpec, spec), Path(export) if export else None, place)
+    session = work.load(runtime, wanted, Path(export) if export else None, place)
     load_s = time.perf_counter() - start
-    call = work.bind(session, load_arrays(Path(prepared, INPUTS)))
-    loaded = steps.state = _Loaded(session, call, level, Rapl() if work.options.energy else None)
+    batches = list(itertools.islice(Batches(Path(prepared, INPUTS)), work.timed_batches))
+    rotation = Rotation([work.bind(session, batch) for batch in batches])
+    loaded = steps.state = _Loaded(work, session, rotation, level, Rapl() if work.options.energy else None)
     steps.progress("run")
-    loaded.last_call_s = time_call(call.run)
+    first_calls = list(_first_calls(steps, loaded, batches))
     ran = {**dataclasses.asdict(session.read_back()), "cores": pinned_cores()}
-    return {"load_s": load_s, "first_call_s": loaded.last_call_s, "ran": ran}
+    return {"load_s": load_s, "first_calls": first_calls, "batches": len(batches), "ran": ran}
+
+
+def _first_calls(steps: Steps, loaded: _Loaded, batches: list[Arrays]) -> Iterator[tuple[int, float]]:
+    """Shows the runtime each shape, and does so again for as long as that makes it compile."""
+    firsts: dict[str, int] = {}
+    for index, batch in enumerate(batches):
+        firsts.setdefault(str([array.shape for array in batch.values()]), index)
+    for number in range(_MOST_PASSES):
+        graphs = loaded.graphs
+        for index in firsts.values():
+            [loaded.last_call_s] = loaded.rotation.time(RoundPlan(1, 0, index))
+            loaded.rotation.details()
+            if loaded.compiled_more() or number == 0:
+                yield index, loaded.last_call_s
+            steps.progress(None)
+        if loaded.graphs == graphs:
+            return
 
 
 def warm_up(steps: Steps, calls: int) -> dict[str, int]:
     loaded: _Loaded = steps.state
-    while calls > 0:
-        samples = time_round(loaded.call.run, RoundPlan(calls, 0))
-        calls -= len(samples)
+    done = 0
+    while done < calls:
+        samples = loaded.rotation.time(RoundPlan(calls - done, 0, done))
+        done += len(samples)
         loaded.last_call_s = samples[-1]
         steps.progress(None)
     return _memory(loaded)
 
 
-def run_round(steps: Steps, calls: int, seconds: float, core: int | None) -> dict[str, Any]:
+def run_round(steps: Steps, calls: int, seconds: float, first: int, core: int | None) -> dict[str, Any]:
     loaded: _Loaded = steps.state
     # A thread tends to stay on its core, and a virtual machine's cores differ in speed by 10% at times. So a round
     # starts where the other side's has just ended, as if one thread ran both.
     move_to(core)
     if loaded.last_call_s < ROUND_S:
-        time_round(loaded.call.run, RoundPlan(1, LEAD_IN_S))
+        loaded.rotation.time(RoundPlan(1, LEAD_IN_S, first))
     before = loaded.rapl.read() if loaded.rapl else []
     cpu_start = time.process_time()
-    samples = time_round(loaded.call.run, RoundPlan(calls, seconds))
+    samples = loaded.rotation.time(RoundPlan(calls, seconds, first))
     cpu_s = time.process_time() - cpu_start
     joules = loaded.rapl.joules(before, loaded.rapl.read()) if loaded.rapl else None
+    timed = {"seconds": samples, "cpu_s": cpu_s, "joules": joules, **loaded.rotation.details()}
+    if loaded.compiled_more():
+        raise JobError("The runtime keeps compiling, which would be timed. job.log may say why; time it uncompiled.")
     loaded.last_call_s = min(samples)
-    return {"seconds": samples, "cpu_s": cpu_s, "joules": joules, "core": current_core(), **_memory(loaded)}
+    return {"round": timed, "core": current_core(), **_memory(loaded)}
 
 
 def check_answers(steps: Steps, prepared: str, task: str, tolerance: float) -> Comparison:
     loaded: _Loaded = steps.state
-    return compare(load_arrays(Path(prepared, REFERENCE)), loaded.call.answers(), tolerance, find_task(task).decisions)
+
+    def cases() -> Iterator[tuple[Arrays, Arrays]]:
+        for case in zip(Batches(Path(prepared, INPUTS)), Batches(Path(prepared, REFERENCE)), strict=False):
+            yield case
+            steps.progress(None)
+
+    return loaded.work.check(Check(loaded.session, loaded.rotation.calls, cases(), task, tolerance))
 
 
 def _memory(loaded: _Loaded) -> dict[str, int]:

@@ -44,7 +44,7 @@ def test_no_weights_are_seeded_and_the_same_on_three_backends(run, saved):
     assert {row["weights"] for row in result.rows} == {"random"}
     assert "random weights" in result.out
     run("model=./bare", "no_weights=true", "seed=1", "cache_dir=cache")
-    one, other = (np.load(path)["_logits"] for path in Path("cache").glob("references/*/reference.npz"))
+    one, other = (np.load(path)["0/logits"] for path in Path("cache").glob("references/*/reference.npz"))
     assert 0 < np.abs(one).max() < 10
     assert not np.allclose(one, other)
 

@@ -1,6 +1,7 @@
 """PyTorch to ONNX. optimum-onnx cannot be installed beside optimum-intel 2, so torch.onnx does it."""
 
 import math
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import onnx
@@ -15,16 +16,29 @@ OPSET = 18
 
 def convert(model: Model, example: Inputs, file: Path) -> Export:
     tensors = example.tensors()
+    return write_graph(Positional(model, list(tensors)), tensors, example.dynamic_axes, file)
+
+
+def write_graph(
+    module: torch.nn.Module,
+    tensors: dict[str, torch.Tensor],
+    dynamic_axes: Mapping[str, Iterable[int]],
+    file: Path,
+    outputs: list[str] | None = None,
+    opset: int = OPSET,
+) -> Export:
+    """`module` takes the tensors by position."""
     # AUTO lets the exporter fix a size that the model needs fixed; the caller sees that in the result.
-    dynamic = tuple(dict.fromkeys(example.dynamic_axes[name], torch.export.Dim.AUTO) for name in tensors)
+    dynamic = tuple(dict.fromkeys(dynamic_axes[name], torch.export.Dim.AUTO) for name in tensors)
     with torch.no_grad():
         torch.onnx.export(
-            Positional(model, list(tensors)),
+            module,
             tuple(tensors.values()),
             file,
             input_names=list(tensors),
+            output_names=outputs,
             dynamic_shapes=(dynamic,) if any(dynamic) else None,
-            opset_version=OPSET,
+            opset_version=opset,
             dynamo=True,
             external_data=True,
         )
@@ -34,4 +48,4 @@ def convert(model: Model, example: Inputs, file: Path) -> Export:
         for weight in graph.initializer
     )
     shapes = {port.name: [size.dim_value or None for size in port.type.tensor_type.shape.dim] for port in graph.input}
-    return Export(f"torch.onnx (dynamo, opset {OPSET})", stored, shapes)
+    return Export(f"torch.onnx (dynamo, opset {opset})", stored, shapes)

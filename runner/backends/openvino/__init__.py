@@ -2,30 +2,32 @@
 
 from __future__ import annotations
 
-import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from runner.backends.base import Backend, Call, Export, Ran
+from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, Session
 from runner.errors import Unsupported
-from runner.measure.cores import physical_cores
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from runner.measure.cores import Placement
     from runner.models.model import Inputs, Model
     from runner.models.source import ModelSpec
 
 FILE = "model.xml"
+# For generation, as optimum-intel names them.
+ENCODER_FILE = "openvino_encoder_model.xml"
+DECODER_FILES = ("openvino_decoder_model.xml", "openvino_model.xml")
 DTYPES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
-_HINTS = {dtype: hint for hint, dtype in DTYPES.items()}
 _CAPABILITIES = {"float32": "FP32", "float16": "FP16", "bfloat16": "BF16"}
 
 
 class OpenVINOBackend(Backend):
     imports = ("numpy", "openvino")
-    export_imports: ClassVar[tuple[str, ...]] = ("runner.backends.openvino.convert",)
+    export_imports: ClassVar[tuple[str, ...]] = ("runner.backends.openvino.convert_generator",)
+    generation_imports: ClassVar[tuple[tuple[str, ...], ...]] = (
+        TORCH_IMPORTS,
+        ("runner.backends.openvino.generation",),
+    )
     packages = ("openvino", "optimum-intel", "optimum")
 
     def check(self, placement: Placement) -> None:
@@ -48,45 +50,22 @@ class OpenVINOBackend(Backend):
 
         return convert(model, example, folder / FILE)
 
-    def load(self, model: ModelSpec, export: Path | None, placement: Placement) -> OpenVINOSession:
+    def load(self, model: ModelSpec, export: Path | None, placement: Placement) -> Session:
+        from runner.backends.openvino.session import OpenVINOSession
+
         assert export is not None
-        return OpenVINOSession(export / FILE, self.options.dtype, placement)
+        return OpenVINOSession(export / FILE, self.options, placement)
 
+    def export_generator(self, model: Model, example: Inputs, folder: Path) -> Export:
+        from runner.backends.openvino.convert_generator import convert_generator
 
-class OpenVINOSession:
-    def __init__(self, file: Path, dtype: str, placement: Placement) -> None:
-        import openvino
+        return convert_generator(model, example, folder, use_cache=self.options.use_cache)
 
-        settings: dict[str, Any] = {
-            "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_PRECISION_HINT": _HINTS[dtype],  # Recent Xeons default to bf16.
-            "INFERENCE_NUM_THREADS": placement.threads,
-        }
-        if placement.threads > physical_cores(placement.cores):
-            settings["ENABLE_HYPER_THREADING"] = True  # Or it clamps the threads to whole cores.
-        self._compiled = openvino.Core().compile_model(file, "CPU", settings)
+    def load_generator(self, model: ModelSpec, export: Path | None, placement: Placement) -> Generator:
+        from runner.backends.openvino.generation import OpenVINOGenerator
 
-    def forward(self, inputs: dict[str, np.ndarray]) -> Call:
-        import openvino
-
-        request = self._compiled.create_infer_request()
-        for port in self._compiled.inputs:
-            array = inputs[next(name for name in inputs if name in port.get_names())]
-            request.set_tensor(port, openvino.Tensor(array.astype(port.get_element_type().to_dtype())))
-
-        def answers() -> list[np.ndarray]:
-            request.infer(share_outputs=True)
-            return [tensor.data.copy() for tensor in request.output_tensors]
-
-        return Call(functools.partial(request.infer, share_outputs=True), answers)
-
-    def read_back(self) -> Ran:
-        read = self._compiled.get_property
-        precision = read("INFERENCE_PRECISION_HINT").get_type_name()
-        dynamic = any(port.get_partial_shape().is_dynamic for port in self._compiled.inputs)
-        details = {"shapes": "dynamic" if dynamic else "static", "streams": int(str(read("NUM_STREAMS")))}
-        device = "".join(read("EXECUTION_DEVICES")).lower()
-        return Ran(device, DTYPES.get(precision, precision), read("INFERENCE_NUM_THREADS"), 1, details)
+        assert export is not None
+        return OpenVINOGenerator(export, self.options, placement)
 
 
 PLUGIN = OpenVINOBackend

@@ -27,7 +27,7 @@ def convert(model: Model, example: Inputs, file: Path) -> Export:
         log.warning("optimum-intel did not export this model, so openvino.convert_model is tried: %r", error)
         _directly(model, example, file)
         exporter = "openvino.convert_model"
-    return _read_back(file, exporter)
+    return read_back(file, exporter)
 
 
 def _with_optimum(model: Model, example: Inputs, file: Path) -> None:
@@ -69,7 +69,7 @@ def _directly(model: Model, example: Inputs, file: Path) -> None:
     openvino.save_model(graph, file, compress_to_fp16=False)
 
 
-def _read_back(file: Path, exporter: str) -> Export:
+def read_back(file: Path, exporter: str) -> Export:
     graph = openvino.Core().read_model(file)
     constants = [node for node in graph.get_ops() if node.get_type_name() == "Constant"]
     stored = dominant_type((node.get_element_type().get_type_name(), math.prod(node.shape)) for node in constants)

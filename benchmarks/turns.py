@@ -1,0 +1,73 @@
+"""Our worker, taking turns with a script that has none of our code."""
+
+import contextlib
+import dataclasses
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from runner.config.expand import expand
+from runner.config.presets import Presets
+from runner.jobs import identify
+from runner.jobs.contender import Contender
+from runner.jobs.context import Context
+from runner.jobs.preparation import prepare
+from runner.jobs.rounds import TURN
+from runner.measure.cores import place
+from runner.results.samples import Round, Samples
+from runner.results.speedup import estimate_speedup
+from runner.worker.files import INPUTS
+
+
+@contextlib.contextmanager
+def our_side(arguments, shared):
+    """The same worker, started and driven the same way as in a job."""
+    [config] = expand([*arguments, "cache_dir=cache"], Presets(), sweeping=False)
+    context = Context(config, shared, Path("job.log"))
+    with context.held:
+        prepared = prepare(context, identify.fingerprint(context), place(config.hardware))
+        yield Contender(context, prepared, dataclasses.asdict(config.backend)), prepared, context
+
+
+def against_bare_loop(name, arguments, shared, pairs=6, turns=48):
+    samples = Samples()
+    for pair in range(pairs):
+        with our_side(arguments, shared) as (ours, prepared, context):
+            model = ours.export.folder if ours.export else prepared.spec["source"]["location"]
+            script = Path(__file__).with_name(name)
+            command = [
+                sys.executable,
+                script,
+                context.config.backend.runtime,
+                model,
+                prepared.entry.folder / INPUTS,
+                str(prepared.placement.threads),
+            ]
+            with subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+            ) as bare:
+                bare_round(bare, prepared.placement.cores[0])
+                for turn in range(turns):
+                    core = context.last_core = prepared.placement.cores[turn // 2 % len(prepared.placement.cores)]
+                    for side in ("ours", "bare") if turn % 2 else ("bare", "ours"):
+                        if side == "ours":
+                            samples.baseline.append(ours.run_round(TURN))
+                        else:
+                            samples.job.append(Round(bare_round(bare, core), pair))
+                bare.kill()
+    return estimate_speedup(samples)
+
+
+def bare_round(bare, core):
+    bare.send_signal(signal.SIGCONT)
+    bare.stdin.write(b"%d\n" % core)
+    bare.stdin.flush()
+    times = json.loads(bare.stdout.readline())
+    bare.send_signal(signal.SIGSTOP)
+    return times
+
+
+def shown(ratio):
+    return f"{ratio.value:.3f} (95%: {ratio.low:.3f} to {ratio.high:.3f})"

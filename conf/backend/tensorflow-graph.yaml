@@ -1,0 +1,3 @@
+# TensorFlow as a traced graph. Tracing counts in first_call_s.
+defaults: [tensorflow]
+mode: graph

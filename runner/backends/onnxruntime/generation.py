@@ -1,0 +1,87 @@
+"""Generation on ONNX Runtime: one graph serves the prompt and every later step, with the cache as flat tensors."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from runner.backends.base import Ran, describe_generation
+from runner.backends.onnxruntime import ENCODER_FILE, FILE, OnnxRuntimeOptions
+from runner.backends.onnxruntime.session import OnnxRuntimeSession
+from runner.measure.cores import Placement
+from runner.models.generating import Tensors
+from runner.models.stepping import Stepper
+
+_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(int64)": np.int64}
+
+
+class OnnxRuntimeGenerator(Stepper):
+    def __init__(self, folder: Path, options: OnnxRuntimeOptions, placement: Placement) -> None:
+        self._decoder = OnnxRuntimeSession(folder / FILE, options, placement)
+        encoder = folder / ENCODER_FILE
+        self._encoder = OnnxRuntimeSession(encoder, options, placement, spin=False) if encoder.exists() else None
+        # The cache's inputs, in the order of the outputs that replace them.
+        self._past = [name.replace("present", "past") for name in self._decoder.outputs[1:]]
+        self._device = placement.device if self._decoder.binds else "cpu"
+        self._state: dict[str, Any] = {}
+        logits = self._decoder.session.get_outputs()[0]
+        self._vocabulary, self._logits_type = logits.shape[-1], _TYPES[logits.type]
+        super().__init__(self._vocabulary, self._device, use_cache=options.use_cache)
+
+    def begin(self, source: Tensors, beams: int) -> None:
+        self._state = {}
+        if self._encoder:
+            ports = self._encoder.inputs
+            feeds = {name: source[name].cpu().numpy().astype(_TYPES[ports[name].type], copy=False) for name in ports}
+            results = dict(zip(self._encoder.outputs, self._encoder.session.run(None, feeds), strict=True))
+            if "attention_mask" in source:
+                results["encoder_attention_mask"] = source["attention_mask"].cpu().numpy()
+            for name in results.keys() & self._decoder.inputs.keys():
+                self._state[name] = self._held(results[name].repeat(beams, 0) if beams > 1 else results[name])
+
+    def step(self, ids: torch.Tensor, mask: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
+        state, decoder = self._state, self._decoder
+        if self._past and self._past[0] not in state:
+            for name in self._past:
+                _, heads, _, width = (port := decoder.inputs[name]).shape
+                state[name] = self._held(np.empty((len(ids), heads, 0, width), _TYPES[port.type]))
+        for name, tensor in (("input_ids", ids), ("attention_mask", mask), ("position_ids", positions)):
+            if name in decoder.inputs:
+                state[name] = tensor if decoder.binds else tensor.numpy()
+        logits, *present = self._run_bound(*ids.shape) if decoder.binds else decoder.session.run(decoder.outputs, state)
+        state.update(zip(self._past, present, strict=True))
+        return torch.as_tensor(logits)
+
+    def reorder(self, rows: torch.Tensor) -> None:
+        chosen = rows.long() if self._decoder.binds else rows.numpy()
+        for name in self._past:
+            self._state[name] = self._state[name][chosen]
+
+    def read_back(self) -> Ran:
+        cache = np.dtype(_TYPES[self._decoder.inputs[self._past[0]].type]).name if self._past else None
+        return describe_generation(self._decoder.read_back(), cache, all_logits=False)
+
+    def _held(self, array: np.ndarray) -> Any:
+        return torch.from_numpy(array).to(self._device) if self._decoder.binds else array
+
+    def _run_bound(self, rows: int, length: int) -> list[torch.Tensor]:
+        """Into PyTorch's buffers, so that the cache stays on the device, also when beams reorder it."""
+        decoder = self._decoder
+        kind = getattr(torch, np.dtype(self._logits_type).name)
+        outputs = [torch.empty((rows, 1, self._vocabulary), dtype=kind, device=self._device)]
+        for past in map(self._state.__getitem__, self._past):
+            outputs.append(past.new_empty((*past.shape[:2], past.shape[2] + length, past.shape[3])))
+        binding = decoder.session.io_binding()
+        for bind, tensors in (
+            (binding.bind_input, self._state.items()),
+            (binding.bind_output, zip(decoder.outputs, outputs, strict=True)),
+        ):
+            for name, tensor in tensors:
+                element = getattr(np, str(tensor.dtype).removeprefix("torch."))
+                # An empty tensor has no address, and a binding needs one.
+                bind(name, *decoder.device, element, tensor.shape, tensor.data_ptr() or outputs[0].data_ptr())
+        binding.synchronize_inputs()
+        decoder.session.run_with_iobinding(binding)
+        binding.synchronize_outputs()
+        return outputs

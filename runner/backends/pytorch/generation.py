@@ -1,0 +1,51 @@
+"""Generation in PyTorch."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from runner.backends.base import Ran, describe_generation
+from runner.backends.pytorch import PyTorchOptions
+from runner.backends.pytorch.session import PyTorchSession, type_name
+from runner.measure.cores import Placement
+from runner.models.decoding import Decoding, Generation
+from runner.models.generating import Loop
+from runner.models.prompts import Prompt
+from runner.models.source import ModelSpec
+
+
+class PyTorchGenerator(PyTorchSession):
+    def __init__(self, options: PyTorchOptions, spec: ModelSpec, placement: Placement) -> None:
+        super().__init__(options, spec, placement)
+        self._loop = Loop(self.model.module, self.place, use_cache=options.use_cache)
+        self._cache_type: str | None = None
+        self._all_logits = False
+        self._hook = self.model.module.register_forward_hook(self._see_first_step)
+
+    def compile(self) -> None:
+        """`generate` calls the module that it belongs to, so compiling a wrapper around that would compile nothing."""
+        module = self.model.module
+        for part in (module, module.get_encoder()) if module.config.is_encoder_decoder else (module,):
+            # The cache grows with each token.
+            part.forward = torch.compile(part.forward, dynamic=True)
+
+    def generation(self, prompt: Prompt, decoding: Decoding) -> Generation:
+        return self._loop.generation(prompt, decoding)
+
+    def logits_along(self, prompt: Prompt, tokens: np.ndarray, steps: list[int]) -> np.ndarray:
+        return self._loop.logits_along(prompt, tokens, steps)
+
+    def read_back(self) -> Ran:
+        ran = super().read_back()
+        ran.details["shapes"] = "dynamic"
+        return describe_generation(ran, self._cache_type, all_logits=self._all_logits)
+
+    def _see_first_step(self, module: Any, arguments: Any, output: Any) -> None:
+        self._hook.remove()
+        self._all_logits = output.logits.shape[1] > 1
+        cache = output.get("past_key_values") or output.get("cache_params") or output.get("state")
+        if cache is not None:
+            layers = getattr(getattr(cache, "self_attention_cache", cache), "layers", ())
+            keys = [layer.keys for layer in layers if isinstance(getattr(layer, "keys", None), torch.Tensor)]
+            self._cache_type = type_name(keys[0].dtype if keys else module.dtype)

@@ -1,0 +1,55 @@
+"""How the next token is chosen, as transformers does it.
+
+Each way takes the step, the logits and what it remembers. It returns the tokens, the rows that they continue (None
+for the same ones) and what it remembers now.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from runner.backends.tensorflow.libraries import tf
+from runner.models.decoding import Decoding
+
+Choose = Callable[[Any, Any, Any], tuple[Any, Any, Any]]
+
+_NEVER = -1e9
+
+
+def chooser(decoding: Decoding, rows: int) -> tuple[Choose, Any]:
+    """The way, and what it remembers at first."""
+    beams = decoding.num_beams
+
+    def greedy(step: Any, logits: Any, nothing: Any) -> tuple[Any, Any, Any]:
+        return tf.argmax(logits, -1, tf.int32), None, nothing
+
+    def sample(step: Any, logits: Any, nothing: Any) -> tuple[Any, Any, Any]:
+        logits, candidates = logits / decoding.temperature, None
+        if decoding.top_k or decoding.top_p < 1:
+            logits, candidates = tf.math.top_k(logits, min(decoding.top_k or logits.shape[1], logits.shape[1]))
+            likelier = tf.cumsum(tf.nn.softmax(logits), -1, exclusive=True)
+            logits = tf.where(likelier < decoding.top_p, logits, _NEVER)
+        seed = tf.stack([decoding.seed % 2**31, step])
+        drawn = tf.random.stateless_categorical(logits, 1, seed, dtype=tf.int32)[:, 0]
+        return drawn if candidates is None else tf.gather(candidates, drawn, batch_dims=1), None, nothing
+
+    def beam(step: Any, logits: Any, scores: Any) -> tuple[Any, Any, Any]:
+        vocabulary = logits.shape[1]
+        totals = tf.reshape(scores[:, None] + tf.nn.log_softmax(logits), (rows // beams, -1))
+        scores, best = tf.math.top_k(totals, beams)
+        parents = best // vocabulary + tf.range(0, rows, beams)[:, None]
+        return tf.reshape(best % vocabulary, [-1]), tf.reshape(parents, [-1]), tf.reshape(scores, [-1])
+
+    if beams > 1:
+        # All beams of a prompt start alike, so only one of them may win the first step.
+        return beam, tf.where(tf.range(rows) % beams == 0, 0.0, _NEVER)
+    return sample if decoding.sample else greedy, ()
+
+
+def follower(tokens: Any, slots: Any, kept: int, vocabulary: int) -> tuple[Choose, Any]:
+    """Chooses `tokens`, and remembers each step's logits in that step's slot."""
+
+    def follow(step: Any, logits: Any, seen: Any) -> tuple[Any, Any, Any]:
+        seen = tf.tensor_scatter_nd_update(seen, tf.gather(slots, step)[None, None], logits[None])
+        return tf.gather(tokens, step, axis=1), None, seen
+
+    return follow, tf.zeros((kept, tokens.shape[0], vocabulary))

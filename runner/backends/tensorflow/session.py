@@ -1,0 +1,75 @@
+"""A keras-hub model on its device, and its forward pass."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from runner.backends.base import Call, Ran
+from runner.backends.tensorflow import TensorFlowOptions
+from runner.backends.tensorflow.libraries import keras, tf
+from runner.backends.tensorflow.network import Network
+from runner.measure.cores import Placement
+
+
+class TensorFlowSession:
+    def __init__(self, folder: Path, options: TensorFlowOptions, placement: Placement) -> None:
+        self._gpu = placement.gpu
+        # Settable once a process, so an inline sweep cannot change them; reading them back tells.
+        with contextlib.suppress(RuntimeError):
+            tf.config.threading.set_intra_op_parallelism_threads(placement.threads)
+            tf.config.threading.set_inter_op_parallelism_threads(placement.inter_op_threads or 1)
+            gpus = [] if self._gpu is None else [tf.config.list_physical_devices("GPU")[self._gpu]]
+            tf.config.set_visible_devices(gpus, "GPU")
+            for gpu in gpus:
+                tf.config.experimental.set_memory_growth(gpu, True)  # Or it takes all of the GPU's memory.
+        tf.config.experimental.enable_tensor_float_32_execution(False)
+        keras.config.set_dtype_policy(options.dtype)
+        self.options = options
+        self.network = Network(folder)
+        self._functions: list[Any] = []
+        self._forward = self.in_mode(self.network.outputs)
+
+    def in_mode(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        if self.options.mode == "eager":
+            return function
+        self._functions.append(tf.function(function, jit_compile=self.options.mode == "xla", autograph=False))
+        return self._functions[-1]
+
+    def forward(self, inputs: dict[str, np.ndarray]) -> Call:
+        run = functools.partial(self._forward, self.network.feeds(inputs))
+
+        def run_on_gpu() -> None:
+            run()
+            tf.test.experimental.sync_devices()
+
+        return Call(run if self._gpu is None else run_on_gpu, lambda: [to_numpy(tensor) for tensor in run()])
+
+    def compiled_graphs(self) -> int:
+        return sum(function.experimental_get_tracing_count() for function in self._functions)
+
+    def read_back(self) -> Ran:
+        backbone, threading = self.network.backbone, tf.config.threading
+        on_gpu = "GPU" in backbone.weights[0].value.device
+        ran = Ran(
+            f"cuda:{self._gpu}" if on_gpu else "cpu",
+            backbone.compute_dtype,
+            threading.get_intra_op_parallelism_threads(),
+            threading.get_inter_op_parallelism_threads(),
+            {"weights_dtype": backbone.weights[0].dtype, "mode": self.options.mode, "shapes": "dynamic"},
+        )
+        if graphs := self.compiled_graphs():
+            ran.details |= {"compiled_graphs": graphs, "shapes": "static"}
+        if not on_gpu and ran.dtype != "float32":
+            message = (
+                f"TensorFlow emulates {ran.dtype} on a CPU that lacks it, and does not tell whether this one does."
+            )
+            ran.cautions.append((message, "Compare with float32."))
+        return ran
+
+
+def to_numpy(tensor: Any) -> np.ndarray:
+    return (tf.cast(tensor, tf.float32) if tensor.dtype.is_floating else tensor).numpy()

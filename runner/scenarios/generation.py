@@ -1,0 +1,168 @@
+"""One call generates an exact number of tokens for a batch of prompts."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from runner.backends.base import Backend, Call, Converts, ConvertsGenerator, Export, Generates, Generator, Session
+from runner.errors import JobError, Unsupported
+from runner.measure.clock import time_call
+from runner.models.decoding import Decoding, Generation
+from runner.scenarios.base import Check, Scenario
+from runner.schema.generation import GenerationOptions
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from runner.measure.answers import Comparison
+    from runner.measure.cores import Placement
+    from runner.models.model import Inputs, Model
+    from runner.models.source import ModelSpec
+
+# A thousand steps' logits would take hundreds of megabytes for each prompt.
+_CHECKED_STEPS = 64
+
+
+class GenerationScenario(Scenario):
+    Options = GenerationOptions
+    # The longest prompt and the shortest.
+    checked_batches = 2
+    exports_exact_shapes = False
+    options: GenerationOptions
+    _seed = 0
+
+    def admit(self, backend: Backend) -> None:
+        if not isinstance(backend, Generates):
+            raise Unsupported(f"backend={backend.options.name} cannot generate. Use scenario=inference.")
+
+    def imports(self, backend: Backend) -> tuple[tuple[str, ...], ...]:
+        return cast("Generates", backend).generation_imports
+
+    def reference_options(self) -> dict[str, Any]:
+        lengths = [self._lengths(), self.options.pad_to_multiple_of]
+        return {"lengths": lengths, "decoding": dataclasses.asdict(self._repeatable())}
+
+    def export_options(self, backend: Backend) -> dict[str, Any]:
+        return {"use_cache": backend.options.use_cache} if isinstance(backend, ConvertsGenerator) else {}
+
+    def inputs(self, model: Model, spec: ModelSpec) -> Inputs:
+        from runner.models.prompting import make_prompt
+
+        return make_prompt(model, spec.shapes, spec.seed, self.options.new_tokens, self.options.pad_to_multiple_of)
+
+    def batches(self, model: Model, spec: ModelSpec) -> Iterator[Inputs]:
+        for number, length in enumerate(self._lengths()):
+            shapes = dataclasses.replace(spec.shapes, sequence_length=length)
+            prompt = self.inputs(model, dataclasses.replace(spec, shapes=shapes, seed=spec.seed + number))
+            if (self.options.min_sequence_length or self.options.pad_to_multiple_of) and (
+                "input_ids" not in prompt.arrays or (number and model.inputs is not None)
+            ):
+                raise Unsupported(
+                    "The length of this model's prompts cannot be chosen. "
+                    "Drop scenario.min_sequence_length and scenario.pad_to_multiple_of."
+                )
+            yield prompt
+
+    def reference(self, model: Model, inputs: Inputs) -> dict[str, np.ndarray]:
+        import torch
+
+        from runner.models.generating import Loop
+
+        loop = Loop(model.module, torch.from_numpy)
+        tokens, logits = loop.greedy(inputs.arrays, self.options.new_tokens, self._checked_steps())
+        plain = (decoding := self._repeatable()) == Decoding(decoding.new_tokens)
+        chosen = tokens if plain else _generate(loop.generation(inputs.arrays, decoding))
+        return {"logits": logits, "greedy": tokens, "chosen": chosen}
+
+    def export(self, backend: Converts, model: Model, example: Inputs, folder: Path) -> Export:
+        if isinstance(backend, ConvertsGenerator):
+            return backend.export_generator(model, example, folder)
+        return backend.export(model, example, folder)
+
+    def load(self, backend: Backend, spec: ModelSpec, export: Path | None, placement: Placement) -> Session:
+        self._seed = spec.seed
+        return cast("Generates", backend).load_generator(spec, export, placement)
+
+    def bind(self, session: Session, inputs: dict[str, np.ndarray]) -> Call:
+        from runner.models.prompts import count_tokens
+
+        generation = cast("Generator", session).generation(self._padded(inputs), self._decoding())
+        prompt_tokens, wanted = count_tokens(inputs), self.options.new_tokens
+
+        def after(start: float) -> dict[str, Any]:
+            rows, count = generation.tokens().shape
+            if count != wanted or not (generation.first_token or len(generation.marks) == wanted):
+                raise JobError(f"Asked for {wanted} new tokens, but got {count} in {len(generation.marks)} steps.")
+            note: dict[str, Any] = {"rows": rows, "prompt_tokens": prompt_tokens, "new_tokens": count}
+            if marks := generation.marks:
+                note["first_token_s"] = marks[0] - start
+                note["gaps_s"] = [later - earlier for earlier, later in itertools.pairwise(marks)]
+            return note
+
+        one = generation.first_token
+        later = None if one is None else lambda: {"first_token_s": time_call(one)}
+        return Call(generation.run, lambda: [_generate(generation)], generation.before, after, later)
+
+    def check(self, check: Check) -> Comparison:
+        """On logits, with the reference's tokens fed back, so that one near-tie does not fail a right runtime."""
+        import numpy as np
+
+        from runner.measure.answers import Tally
+
+        session: Generator = check.session
+        tally, equal = Tally([("logits", -1)]), []
+        for (inputs, reference), call in zip(check.cases, check.calls, strict=False):
+            prompt = self._padded(inputs)
+            logits = session.logits_along(prompt, reference["greedy"], self._checked_steps())
+            tally.add({"logits": reference["logits"]}, [logits])
+            sampled = self.options.strategy == "sample"
+            tokens = _generate(session.generation(prompt, self._repeatable())) if sampled else call.answers()[0]
+            equal.append((tokens == reference["chosen"]).ravel())
+        comparison = tally.result(check.tolerance)
+        comparison.scores["equal_tokens"] = float(np.concatenate(equal).mean())
+        return comparison
+
+    def _decoding(self) -> Decoding:
+        options = self.options
+        decoding = Decoding(options.new_tokens, extra=options.generate_kwargs)
+        if options.strategy == "sample":
+            sampling = {name: getattr(options, name) for name in ("temperature", "top_k", "top_p")}
+            return dataclasses.replace(decoding, sample=True, seed=self._seed, **sampling)
+        return dataclasses.replace(decoding, num_beams=options.num_beams if options.strategy == "beam" else 1)
+
+    def _repeatable(self) -> Decoding:
+        """Runtimes draw different random numbers, so a job that samples is compared on its greedy tokens."""
+        return Decoding(self.options.new_tokens) if self.options.strategy == "sample" else self._decoding()
+
+    def _padded(self, prompt: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The reference gets no padding, so the check also shows that padding changes no answer."""
+        from runner.models.prompts import pad
+
+        return pad(prompt, self.options.pad_to_multiple_of)
+
+    def _lengths(self) -> list[int]:
+        """Long and short in turn, so that any few calls are a fair sample."""
+        longest = self.options.input_shapes.sequence_length
+        rising = _spread(self.options.min_sequence_length or longest, longest, self.options.num_lengths)
+        return [rising[index // 2 if index % 2 else -1 - index // 2] for index in range(len(rising))]
+
+    def _checked_steps(self) -> list[int]:
+        return _spread(0, self.options.new_tokens - 1, _CHECKED_STEPS)
+
+
+def _spread(low: int, high: int, count: int) -> list[int]:
+    return sorted({low + round(index * (high - low) / (count - 1)) for index in range(count)})
+
+
+def _generate(generation: Generation) -> np.ndarray:
+    if generation.before:
+        generation.before()
+    generation.run()
+    return generation.tokens()
+
+
+PLUGIN = GenerationScenario

@@ -1,0 +1,76 @@
+"""Tiny models of many architectures, saved as users save theirs."""
+
+from pathlib import Path
+
+SIZE = {
+    "vocab_size": 128,
+    "hidden_size": 32,
+    "intermediate_size": 64,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "max_position_embeddings": 64,
+    "pad_token_id": 0,
+    "bos_token_id": 1,
+    "eos_token_id": 2,
+    # Wide enough that attention and positions show in the logits.
+    "initializer_range": 0.2,
+}
+_GROUPED = {"num_key_value_heads": 2, "head_dim": 8}
+_WINDOW = {**_GROUPED, "sliding_window": 8}
+_EXPERTS = {**_GROUPED, "num_experts_per_tok": 2}
+_QWEN_EXPERTS = {**_EXPERTS, "num_experts": 4, "moe_intermediate_size": 16}
+_HALVES = {"decoder_layers": 2, "decoder_attention_heads": 4, "encoder_ffn_dim": 64, "decoder_ffn_dim": 64}
+_IMAGE = {"image_size": 16, "patch_size": 4}
+SETTINGS = {
+    "albert": {"embedding_size": 16},
+    "bart": {**_HALVES, "init_std": 0.2},
+    "deit": {**_IMAGE, "architectures": ["DeiTForImageClassification"]},
+    "dinov2": _IMAGE,
+    "distilbert": {"hidden_dim": 64},
+    "esm": {"position_embedding_type": "rotary", "mask_token_id": 3},
+    "gemma": _GROUPED,
+    "gemma2": {**_WINDOW, "query_pre_attn_scalar": 8},
+    "gemma3_text": {**_WINDOW, "query_pre_attn_scalar": 8, "num_hidden_layers": 6},
+    "gemma4_text": {**_WINDOW, "global_head_dim": 8, "vocab_size_per_layer_input": 128, "num_hidden_layers": 6},
+    "gptj": {"rotary_dim": 4},
+    "llama": _GROUPED,
+    "mamba": {"state_size": 4},
+    "mistral": _WINDOW,
+    "mixtral": {**_EXPERTS, "num_local_experts": 4},
+    "opt": {"ffn_dim": 64, "word_embed_proj_dim": 32, "init_std": 0.2},
+    "qwen2": _GROUPED,
+    "qwen2_moe": {**_QWEN_EXPERTS, "shared_expert_intermediate_size": 16},
+    "qwen3": _GROUPED,
+    "qwen3_moe": _QWEN_EXPERTS,
+    "smollm3": {"num_key_value_heads": 2},
+    "swin": {**_IMAGE, "embed_dim": 8, "depths": [2, 2], "num_heads": [2, 2], "window_size": 2, "hidden_size": 16},
+    "t5": {"d_kv": 8, "d_ff": 64, "num_layers": 2, "num_decoder_layers": 2, "decoder_start_token_id": 0},
+    "vit": _IMAGE,
+    "whisper": {
+        **_HALVES,
+        "init_std": 0.2,
+        "num_mel_bins": 8,
+        "max_source_positions": 10,
+        "max_target_positions": 64,
+        "decoder_start_token_id": 1,
+        "begin_suppress_tokens": None,
+    },
+}
+
+
+def build(family, head="ForCausalLM", **settings):
+    import transformers
+
+    wanted = SIZE | SETTINGS.get(family, {}) | settings
+    if family == "swin":
+        del wanted["num_attention_heads"], wanted["num_hidden_layers"]
+    transformers.set_seed(0)
+    config = transformers.AutoConfig.for_model(family, **wanted)
+    return getattr(transformers, f"AutoModel{head}").from_config(config)
+
+
+def tiny(family, head="ForCausalLM", **settings):
+    """Saves one in the current folder, and returns the argument that names it."""
+    folder = Path(f"{family}{head}")
+    build(family, head, **settings).save_pretrained(folder)
+    return f"model=./{folder}"
