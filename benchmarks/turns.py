@@ -35,7 +35,7 @@ def against_bare_loop(name, arguments, shared, pairs=6, turns=48):
     samples = Samples()
     for pair in range(pairs):
         with our_side(arguments, shared) as (ours, prepared, context):
-            model = ours.export.folder if ours.export else prepared.spec["source"]["location"]
+            model = ours.export.folder if ours.export else prepared.subject.spec["source"]["location"]
             script = Path(__file__).with_name(name)
             command = [
                 sys.executable,

@@ -11,6 +11,8 @@ defaults:
 # A Hub id, a local folder, builtin:NAME or FILE.py:FUNCTION.
 model: builtin:bert-small
 task: auto
+# Your own examples in place of synthetic ones: a .txt, .jsonl or .csv file, or a folder of images.
+inputs: null
 revision: null
 no_weights: false
 trust_remote_code: false
@@ -22,7 +24,7 @@ tag: ""
 baseline: pytorch
 baseline_python: null
 
-# Compare the answers with PyTorch eager in float32. A null tolerance follows the dtype.
+# Compare the answers with PyTorch eager in float32. A null tolerance follows the precision.
 check: true
 tolerance: null
 

@@ -61,6 +61,14 @@ def locked(path: Path, *, shared: bool = False, wait: bool = True) -> Iterator[b
         os.close(descriptor)
 
 
+def read_text(path: Path) -> str:
+    """Empty where this system has no such file."""
+    try:
+        return path.read_text(errors="replace").strip()
+    except OSError:
+        return ""
+
+
 def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
 

@@ -29,4 +29,4 @@ def find(package: str, name: str, key: str) -> Any:
 
 def _own(package: str) -> list[str]:
     modules = pkgutil.iter_modules(importlib.import_module(package).__path__)
-    return [module.name for module in modules if module.name != "base"]
+    return [module.name for module in modules if module.name != "base" and not module.name.startswith("_")]

@@ -31,6 +31,9 @@ TORCH_IMPORTS = (
     "runner.models.generating",
 )
 
+# The quantization_method of a model whose values are rounded, but which gains nothing by it.
+SIMULATED = "simulated"
+
 
 @dataclass
 class Ran:
@@ -57,6 +60,8 @@ class Call:
     after: Callable[[float], dict[str, Any]] | None = None
     # Once for each timed call, when its round is over. What it returns is stored too.
     later: Callable[[], dict[str, Any]] | None = None
+    # The outputs' names, where the runtime knows them.
+    names: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -92,6 +97,14 @@ class Compiles(Protocol):
     """A session that may compile when it is called. Timing starts only once it has stopped doing so."""
 
     def compiled_graphs(self) -> int: ...
+
+
+@runtime_checkable
+class Inspects(Protocol):
+    """A session that can find out which kernels run. That costs memory, so it is asked after the last round."""
+
+    def inspect(self, call: Call) -> dict[str, Any]:
+        """More details of what really ran."""
 
 
 class Generator(Session, Protocol):
@@ -132,6 +145,42 @@ class Converts(Protocol):
     def export(self, model: Model, example: Inputs, folder: Path) -> Export: ...
 
 
+@dataclass
+class Material:
+    """What there is to refine."""
+
+    spec: ModelSpec
+    # The folder that the conversion filled, for a backend that converts.
+    source: Path | None
+    # Batches to calibrate on; they are prompts if the job `generates`.
+    calibration: list[dict[str, np.ndarray]]
+    generates: bool
+    placement: Placement
+
+
+@runtime_checkable
+class Refines(Protocol):
+    """A backend that optimises or quantises. That has its own process and cache entry, so one conversion serves all."""
+
+    refine_imports: ClassVar[tuple[str, ...]]
+
+    def refine_options(self) -> dict[str, Any] | None:
+        """The options that change the result; None if there is nothing to do."""
+
+    def refine(self, material: Material, folder: Path) -> Export: ...
+
+
+@runtime_checkable
+class Adopts(Protocol):
+    """A backend that runs models which were converted elsewhere."""
+
+    # Kinds of Source.
+    formats: ClassVar[tuple[str, ...]]
+
+    def adopt(self, file: Path, folder: Path, *, generates: bool) -> Export:
+        """Leaves `folder` as this backend's own conversion would."""
+
+
 class Backend(ABC):
     Options: ClassVar[type[BackendOptions]] = BackendOptions
     # Imported once a sweep, in a process from which the timed ones are forked.
@@ -140,11 +189,13 @@ class Backend(ABC):
     forkable: ClassVar[bool] = True
     # Distributions whose versions are reported, and key the cache.
     packages: ClassVar[tuple[str, ...]] = ()
-    # The optional part of the install that it needs.
-    extra: ClassVar[str | None] = None
 
     def __init__(self, options: Any) -> None:
         self.options = options
+
+    def extra(self) -> str | None:
+        """The optional part of the install that these options need."""
+        return None
 
     @abstractmethod
     def check(self, placement: Placement) -> None:
@@ -154,6 +205,10 @@ class Backend(ABC):
     def load(self, model: ModelSpec, export: Path | None, placement: Placement) -> Session:
         """`export` is the folder that `export()` filled, for a backend that converts."""
 
+    def loading_code(self, folder: Path) -> str:
+        """Python that loads what was converted into `folder`, from beside that folder."""
+        return ""
+
 
 def describe_generation(ran: Ran, kv_cache: str | None, *, all_logits: bool) -> Ran:
     """Adds what can differ between two runtimes' generations. `kv_cache` is its type, or None without one."""
@@ -161,9 +216,17 @@ def describe_generation(ran: Ran, kv_cache: str | None, *, all_logits: bool) -> 
     if all_logits:
         message = "It computes logits for every position of the prompt, where the last would do."
         ran.cautions.append((message, "Allow for that in the TTFT of long prompts."))
-    if kv_cache and kv_cache != ran.dtype:
+    if kv_cache and kv_cache not in (ran.dtype, ran.details.get("autocast")):
         ran.cautions.append((f"Its KV cache is {kv_cache}, not {ran.dtype}.", "Allow for that in long generations."))
     return ran
+
+
+def describe_quantization(kind: str, method: str, quantized: int, weighted: int) -> dict[str, Any]:
+    """Details for a model in which `quantized` of the `weighted` matrix products and convolutions are quantised."""
+    if not quantized:
+        return {}
+    counts = {"quantized_operators": quantized, "weighted_operators": weighted}
+    return {"quantization": kind, "quantization_method": method, **counts}
 
 
 def dominant_type(sizes: Iterable[tuple[str, int]]) -> str | None:

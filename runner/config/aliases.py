@@ -20,6 +20,14 @@ _OURS = {
     "launcher.numactl": "hardware.numa_node",
     "launcher.numactl_kwargs": "hardware.numa_node",
     "launcher.submitit": "launcher=slurm, which hydra.launcher.* needs",
+    "backend.reshape": "backend.static_shapes",
+    "backend.half": "backend.dtype=float16",
+    "backend.autocast_enabled": "backend.amp_autocast",
+    "backend.autocast_dtype": "backend.amp_dtype",
+    "backend.auto_optimization_config": "backend.optimization_config",
+    "backend.auto_quantization_config": "backend.quantization_config",
+    "backend.auto_calibration": "backend.calibration_config",
+    "backend.calibration": "backend.quantization=int8-static",
     "benchmark": "scenario",
     "name": "tag",
     "experiment_name": "tag",
@@ -31,6 +39,9 @@ _PARTS = {
     "intra_op_num_threads": "hardware.threads",
     "num_threads": "hardware.threads",
     "inter_op_num_threads": "hardware.inter_op_threads",
+    **dict.fromkeys(
+        ("bettertransformer", "to_bettertransformer"), "backend.attn_implementation=sdpa, which has replaced it"
+    ),
     "warmup_steps": "scenario.warmup_runs",
     "dataset_shapes": "scenario.input_shapes",
 }

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from runner.errors import UsageError, suggest
-from runner.models.source import parse_source
+from runner.models.examples import count_examples
+from runner.models.source import GRAPHS, parse_source
 from runner.models.tasks import TASKS
 from runner.schema.groups import MAX_TOKENS
 from runner.schema.hardware import HardwareOptions
@@ -28,6 +29,7 @@ _TASK_SPELLINGS = {
 def check_job(config: Config) -> None:
     """Also puts equal values in one form, so that they name the same job."""
     _check_model(config)
+    _check_inputs(config)
     _check_hardware(config.hardware)
     config.backend.validate()
     config.scenario.validate()
@@ -53,6 +55,27 @@ def _check_model(config: Config) -> None:
         raise UsageError(f"revision applies to Hub models, and model={config.model} is none. Drop it.")
     if config.no_weights and kind == "function":
         raise UsageError("no_weights cannot apply to FILE.py:FUNCTION, which makes its own weights. Drop it.")
+    if kind in GRAPHS and (config.no_weights or config.forward_kwargs):
+        raise UsageError(f"model={config.model} is converted already. Drop no_weights and forward_kwargs.")
+    if config.reference is not None and parse_source(config.reference, "reference").kind in GRAPHS:
+        raise UsageError(
+            f"reference={config.reference} is a converted model. Name the PyTorch model that it came from."
+        )
+
+
+def _check_inputs(config: Config) -> None:
+    if config.inputs is None:
+        if config.max_examples is not None or config.own_lengths is not None:
+            raise UsageError("max_examples and own_lengths have no effect without `inputs`. Add that, or drop them.")
+        return
+    if parse_source(config.reference or config.model).kind not in ("hub", "folder"):
+        raise UsageError(
+            f"`inputs` go through the model's own preprocessor, and {config.reference or config.model} has none. "
+            "Name a Hub model or a saved folder as `model`, or as the `reference` of a converted one."
+        )
+    if getattr(config.scenario, "min_sequence_length", None):
+        raise UsageError("scenario.min_sequence_length makes up prompts, and `inputs` brings its own. Drop one.")
+    count_examples(Path(config.inputs).expanduser())
 
 
 def _check_hardware(hardware: HardwareOptions) -> None:

@@ -19,6 +19,7 @@ from runner.config.presets import Presets
 from runner.config.sweep_file import Settings, SweepFile, dotted, read_sweep
 from runner.config.typed import blank_config, refuse_key, to_config
 from runner.errors import UsageError
+from runner.schema.groups import InputShapes
 from runner.schema.option import field_types
 from runner.schema.root import GROUPS, Config
 
@@ -26,6 +27,7 @@ from runner.schema.root import GROUPS, Config
 _SWEEP_WIDE = ("output_dir", "dry_run", "fail_fast", "verbose", "launcher.kind", "launcher.wait")
 # Filled in from the presets: setting them would put a false label on a result.
 _DERIVED = ("backend.name", "backend.runtime", "scenario.name", "scenario.kind", "launcher.name", "launcher.kind")
+_LENGTH = "scenario.input_shapes.sequence_length"
 _HYDRA_KEYS = {"hydra.run.dir": "output_dir", "hydra.sweep.dir": "output_dir"}
 
 
@@ -95,9 +97,10 @@ class _Builder:
         if any(_matches(rule, tree) for rule in exclude):
             return None
         config = to_config(self._resolve(tree))
+        _imply(config, values)
         check_job(config)
         self.idle.clear(config)
-        overridden = any(key.startswith("backend.") for key in values)
+        overridden = config.reference is not None or any(key.startswith("backend.") for key in values)
         config.baseline_backend = self._baseline(config, tree, overridden)
         self.built.append(config)
         return config
@@ -117,7 +120,10 @@ class _Builder:
             return None
         config.baseline = self._presets.find("backend", config.baseline, "baseline").stem
         preset = self._composer.compose({"backend": config.baseline})["backend"]
-        options = to_config(self._resolve({**tree, "backend": preset})).backend
+        theirs = to_config(self._resolve({**tree, "backend": preset}))
+        _imply(theirs, {})
+        options = theirs.backend
+        options.validate()
         if options == config.backend and not overridden and config.baseline_python is None:
             return None
         return dataclasses.asdict(options)
@@ -134,6 +140,15 @@ class _Builder:
         except OmegaConfBaseException as error:
             reason = str(error).splitlines()[0]
             raise UsageError(f"{error.full_key}: {reason}. Write \\${{ for a plain ${{.") from error
+
+
+def _imply(config: Config, given: Settings) -> None:
+    for name, value in config.backend.implied().items():
+        if f"backend.{name}" not in given:
+            setattr(config.backend, name, value)
+    if config.inputs is not None and config.own_lengths is None:
+        length = config.scenario.input_shapes.sequence_length
+        config.own_lengths = _LENGTH not in given and length == InputShapes.sequence_length
 
 
 def _own_key(key: str) -> str:

@@ -21,7 +21,16 @@ UNSET = object()
 
 _PATHS = ("output_dir", "cache_dir", "hydra.run.dir", "hydra.sweep.dir")
 _FREE_TEXT = (*_PATHS, "tag", "hardware.name", "hardware.cores", "hardware.device_ids", "hardware.slurm.partition")
-_TEXT = (*_FREE_TEXT, "model", "revision", "baseline_python", "hardware.slurm.time", "hardware.slurm.constraint")
+_TEXT = (
+    *_FREE_TEXT,
+    "model",
+    "reference",
+    "inputs",
+    "revision",
+    "baseline_python",
+    "hardware.slurm.time",
+    "hardware.slurm.constraint",
+)
 
 
 @dataclass

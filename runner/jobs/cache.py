@@ -29,6 +29,12 @@ class Entry:
     facts: dict[str, Any]
     cached: bool
 
+    def size(self) -> int:
+        return sum(file.stat().st_size for file in _files(self.folder))
+
+    def copy_to(self, folder: Path) -> None:
+        shutil.copytree(self.folder, folder, ignore=shutil.ignore_patterns(_MANIFEST))
+
 
 @dataclass
 class Listed:

@@ -9,12 +9,14 @@ from typing import Any
 from runner.backends import make_backend
 from runner.errors import JobError, Unsupported
 from runner.jobs.context import Context
-from runner.jobs.preparation import Prepared, convert
+from runner.jobs.conversion import convert
+from runner.jobs.preparation import Prepared, check_backend
 from runner.jobs.workers import Worker
-from runner.measure.answers import TOLERANCES, Comparison
+from runner.measure.answers import Comparison, default_tolerance
 from runner.measure.clock import RoundPlan
 from runner.results.samples import Round
 from runner.scenarios import make_scenario
+from runner.schema.groups import DTYPES
 from runner.worker.channel import Message
 
 
@@ -22,17 +24,19 @@ class Contender:
     def __init__(
         self, context: Context, prepared: Prepared, options: dict[str, Any], *, baseline: bool = False
     ) -> None:
-        self.options = options
         self._context = context
         self._prepared = prepared
         self._baseline = baseline
+        self._name = options["name"]
         self._python = context.config.baseline_python if baseline else None
         self._worker: Worker | None = None
         context.held.callback(self.stop)
         # Level and peak of the process that grew most.
         self.memory = (0, 0)
         with self._blamed():
-            self.export = convert(context, prepared, options, self._python)
+            self._subject = prepared.original if baseline else prepared.subject
+            self.options = _with_dtype(context, prepared, options, self._python)
+            self.export = convert(context, prepared, self._subject, self.options, self._python)
             context.enter("baseline" if baseline else "load")
             self.first = self._start()
 
@@ -61,10 +65,13 @@ class Contender:
         self._note_memory(reply)
         return Round(**reply["round"])
 
+    def inspect(self) -> None:
+        self.first["ran"]["details"] |= self._awake("timing.inspect")
+
     def check_answers(self) -> Comparison:
         """Comes after the last round, so that the reference is not in the worker's peak."""
         asked = None if self._baseline else self._context.config.tolerance
-        tolerance = TOLERANCES[self.options["dtype"]] if asked is None else asked
+        tolerance = default_tolerance(self.ran) if asked is None else asked
         entry = self._prepared.entry
         return Comparison(
             **self._awake(
@@ -80,7 +87,7 @@ class Contender:
         self._worker = context.start(imports, python=self._python, forkable=backend.forkable)
         loaded = self._worker.call(
             "timing.load",
-            spec=prepared.spec,
+            spec=self._subject.spec,
             backend=self.options,
             scenario=context.scenario,
             placement=dataclasses.asdict(prepared.placement),
@@ -121,8 +128,17 @@ class Contender:
 
     @contextlib.contextmanager
     def _blamed(self) -> Iterator[None]:
-        with blaming_baseline(self.options["name"]) if self._baseline else contextlib.nullcontext():
+        with blaming_baseline(self._name) if self._baseline else contextlib.nullcontext():
             yield
+
+
+def _with_dtype(context: Context, prepared: Prepared, options: dict[str, Any], python: str | None) -> dict[str, Any]:
+    """The options with `auto` resolved."""
+    if options["dtype"] == "auto" and (saved := prepared.entry.facts["saved_dtype"]) in DTYPES:
+        with contextlib.suppress(JobError):
+            check_backend(context, options | {"dtype": saved}, prepared.placement, python)
+            return options | {"dtype": saved}
+    return options | {"dtype": "float32"} if options["dtype"] == "auto" else options
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ import yaml
 
 from runner.errors import StorageError
 from runner.files import locked, write_atomically, writing
+from runner.jobs.cache import Entry
 from runner.results.report import CONFIG_FILE, MEASURED, REPORT_FILE, NewerReport, Report, UnreadableReport, read_report
 from runner.results.samples import SAMPLES_FILE, Samples
 from runner.schema.root import Config
@@ -17,6 +18,7 @@ from runner.views.markdown import job_markdown
 LOG_FILE = "job.log"
 TICKET_FILE = "slurm.json"
 _MARKDOWN_FILE = "report.md"
+_MODEL_FOLDER = "model"
 
 
 class JobFolder:
@@ -64,7 +66,13 @@ class JobFolder:
         self.note(report)
         for name in (LOG_FILE, _MARKDOWN_FILE, SAMPLES_FILE, *(() if submitted else (TICKET_FILE,))):
             (self.path / name).unlink(missing_ok=True)
+        shutil.rmtree(self.path / _MODEL_FOLDER, ignore_errors=True)
         return report
+
+    def keep_model(self, export: Entry) -> Path:
+        with writing(kept := self.path / _MODEL_FOLDER):
+            export.copy_to(kept)
+        return kept
 
     def note(self, report: Report) -> None:
         write_atomically(self.path / REPORT_FILE, report.to_json())

@@ -1,4 +1,4 @@
-"""Which weights and library versions a job would run with, and getting the model's files."""
+"""Which weights, examples and library versions a job would run with, and getting the model's files."""
 
 import contextlib
 import dataclasses
@@ -11,6 +11,7 @@ from runner.backends.base import TORCH_IMPORTS
 from runner.files import digest
 from runner.jobs.context import Context
 from runner.models.builtin import CATALOGUE
+from runner.models.examples import examples_fingerprint
 from runner.models.source import ModelSpec, Source, parse_source
 from runner.schema.root import Config
 from runner.worker.channel import Message
@@ -28,32 +29,56 @@ def versions(context: Context, runtime: str | None, python: str | None = None) -
     return {"runner": __version__, **found}
 
 
-def fingerprint(context: Context) -> str:
+def original(config: Config) -> Config:
+    """The config whose `model` gives the inputs, the right answers and the baseline."""
+    return config if config.reference is None else dataclasses.replace(config, model=config.reference, revision=None)
+
+
+def fingerprint(context: Context, config: Config | None = None) -> str:
     """Changes when the weights do. Nothing is downloaded for it."""
-    config, source = context.config, parse_source(context.config.model)
+    config = config or context.config
+    source = parse_source(config.model)
     if source.kind == "builtin":
         return digest(CATALOGUE[source.location])
     if source.kind == "hub":
-        return _listing(context)["commit"]
-    if source.kind == "folder":
-        wanted = {"folder": source.location, **_files(config)}
-        found = context.shared.once(["folder", wanted], lambda: context.ask((), "sources.fingerprint", **wanted))
-    else:
-        spec = _spec(config, source)
-        found = context.shared.once(
-            ["function", spec], lambda: context.ask((TORCH_IMPORTS,), "prepare.fingerprint", spec=spec)
-        )
-    return found["fingerprint"]
+        return _listing(context, config)["commit"]
+    if source.kind != "function":
+        return _files_fingerprint(context, source, _files(config))
+    spec = _spec(config, source)
+    return context.shared.once(
+        ["function", spec], lambda: context.ask((TORCH_IMPORTS,), "prepare.fingerprint", spec=spec)
+    )["fingerprint"]
 
 
-def fetch(context: Context, *, weights: bool = True) -> dict[str, Any]:
+def other_fingerprints(context: Context) -> dict[str, str]:
+    """Of what else a result rests on."""
+    config, found = original(context.config), {}
+    if config.reference is not None:
+        found["reference"] = fingerprint(context, config)
+    if (inputs := config.inputs) is not None:
+        found["inputs"] = context.shared.once(["inputs", inputs], lambda: examples_fingerprint(_path(inputs)))
+        if (source := parse_source(config.model)).kind == "folder":
+            wanted = _files(config) | {"weights": False, "preprocessor": True}
+            found["preprocessor"] = _files_fingerprint(context, source, wanted)
+    return found
+
+
+def fetch(context: Context, config: Config | None = None, *, weights: bool = True) -> dict[str, Any]:
     """The model's spec for workers, after any download."""
-    config, source = context.config, parse_source(context.config.model)
+    config = config or context.config
+    source = parse_source(config.model)
     if source.kind == "hub":
-        wanted = {"repo": config.model, "revision": config.revision, "listing": _listing(context), **_files(config)}
-        wanted["weights"] &= weights
+        wanted = {"repo": config.model, "revision": config.revision, "listing": _listing(context, config)}
+        wanted |= _files(config) | {"preprocessor": config.inputs is not None}
+        wanted["weights"] = weights and not config.no_weights
         source = Source("folder", context.shared.once(["download", wanted], lambda: _download(context, wanted)))
     return _spec(config, source)
+
+
+def _files_fingerprint(context: Context, source: Source, files: dict[str, Any]) -> str:
+    wanted = {"folder": source.location, **files}
+    found = context.shared.once(["folder", wanted], lambda: context.ask((), "sources.fingerprint", **wanted))
+    return found["fingerprint"]
 
 
 def _download(context: Context, wanted: dict[str, Any]) -> str:
@@ -67,8 +92,8 @@ def _download(context: Context, wanted: dict[str, Any]) -> str:
         return worker.call("sources.download", patient=True, **wanted)["folder"]
 
 
-def _listing(context: Context) -> Message:
-    wanted = {"repo": context.config.model, "revision": context.config.revision}
+def _listing(context: Context, config: Config) -> Message:
+    wanted = {"repo": config.model, "revision": config.revision}
     return context.shared.once(
         ["hub", wanted], lambda: context.ask(_HUB_IMPORTS, "sources.look_up", patient=True, **wanted)
     )
@@ -78,9 +103,16 @@ def _files(config: Config) -> dict[str, Any]:
     return {"weights": not config.no_weights, "code": config.trust_remote_code}
 
 
+def _path(inputs: str) -> Path:
+    return Path(inputs).expanduser().resolve()
+
+
 def _spec(config: Config, source: Source) -> dict[str, Any]:
     shapes = config.scenario.input_shapes
     spec = ModelSpec(
         source, config.task, config.no_weights, config.trust_remote_code, config.seed, config.forward_kwargs, shapes
     )
+    if config.inputs is not None:
+        path = str(_path(config.inputs))
+        spec.examples = {"path": path, "max_examples": config.max_examples, "own_lengths": config.own_lengths}
     return dataclasses.asdict(spec)

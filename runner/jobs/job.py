@@ -3,6 +3,7 @@
 import dataclasses
 import traceback
 
+from runner.backends import make_backend
 from runner.errors import JobError, StorageError, UsageError
 from runner.jobs import identify
 from runner.jobs.contender import Contender
@@ -11,7 +12,7 @@ from runner.jobs.folder import JobFolder
 from runner.jobs.interrupts import uninterrupted
 from runner.jobs.pairing import check_baseline, start_baseline
 from runner.jobs.preparation import check_backend, prepare
-from runner.jobs.reporting import derive_figures, describe_model, describe_runtime
+from runner.jobs.reporting import derive_figures, describe_kernels, describe_model, describe_runtime
 from runner.jobs.rounds import take_turns, time_alone
 from runner.jobs.surroundings import Surroundings
 from runner.measure.machine import available_memory, claim, describe_machine
@@ -30,7 +31,7 @@ def run_job(config: Config, folder: JobFolder, shared: Shared, listener: Listene
     context = Context(config, shared, folder.log, listener)
     samples = None
     try:
-        samples = _measure(context, report)
+        samples = _measure(context, report, folder)
     except (JobError, UsageError, StorageError) as error:
         report.end(getattr(error, "status", "failed"), getattr(error, "stage", None) or context.stage, str(error))
     except KeyboardInterrupt:
@@ -49,7 +50,7 @@ def run_job(config: Config, folder: JobFolder, shared: Shared, listener: Listene
     return report
 
 
-def _measure(context: Context, report: Report) -> Samples:
+def _measure(context: Context, report: Report, folder: JobFolder) -> Samples:
     config = context.config
     options = dataclasses.asdict(config.backend)
     context.enter("config")
@@ -57,10 +58,12 @@ def _measure(context: Context, report: Report) -> Samples:
     placement = claim(config.hardware)
     surroundings = Surroundings(config.hardware.isolation, placement.cores, context.shared.pool)
     surroundings.before_job()
-    check_backend(context, options, placement)
+    check_backend(context, options, placement, model=config.model)
 
     context.enter("load")
     report.model["fingerprint"] = identify.fingerprint(context)
+    if others := identify.other_fingerprints(context):
+        report.model["other_fingerprints"] = others
     prepared = prepare(context, report.model["fingerprint"], placement)
     describe_model(config, prepared, report)
     free_bytes = available_memory()
@@ -85,15 +88,26 @@ def _measure(context: Context, report: Report) -> Samples:
     report.warnings += surroundings.after_timing()
     report.machine["while_timing"] = {name: round(share, 3) for name, share in surroundings.shares.items()}
     samples.level_bytes, samples.peak_bytes = job.memory
+    context.enter("check")
+    job.inspect()
+    describe_kernels(job, report)
     derive_figures(context, job, samples, report)
 
     mismatch = None
-    if config.check:
-        context.enter("check")
+    if prepared.entry.facts["checked"]:
         comparison = job.check_answers()
         mismatch = comparison.mismatch
         report.metrics |= comparison.metrics()
         if baseline:
             check_baseline(context, baseline, report)
+    if config.save_model:
+        report.saved = _save_model(job, folder)
     report.end(*(("mismatch", "check", mismatch) if mismatch else ("ok",)))
     return samples
+
+
+def _save_model(job: Contender, folder: JobFolder) -> dict[str, str | None]:
+    if job.export is None:
+        return {"folder": None}
+    kept = folder.keep_model(job.export)
+    return {"folder": kept.name, "code": make_backend(job.options).loading_code(kept)}

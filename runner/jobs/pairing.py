@@ -25,7 +25,9 @@ def start_baseline(
         try:
             with blaming_baseline(options["name"]):
                 _describe(context, report)
-                check_backend(context, options, prepared.placement, config.baseline_python)
+                check_backend(
+                    context, options, prepared.placement, config.baseline_python, config.reference or config.model
+                )
             baseline = Contender(context, prepared, options, baseline=True)
         except JobError as error:
             if error.status != "unsupported":

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from runner.backends.base import SIMULATED
 from runner.jobs.contender import Contender
 from runner.jobs.context import Context
 from runner.jobs.preparation import Prepared
 from runner.measure.energy import energy_metrics
+from runner.models.source import GRAPHS
 from runner.results import cautions
 from runner.results.metrics import first_call_metrics, latency_metrics, memory_metrics
 from runner.results.report import Caution, Report
@@ -20,15 +22,34 @@ from runner.schema.units import MIB
 
 def describe_model(config: Config, prepared: Prepared, report: Report) -> None:
     facts = prepared.entry.facts
-    kind = prepared.spec["source"]["kind"]
+    kind = prepared.subject.spec["source"]["kind"]
     if config.no_weights or kind == "builtin":
         weights = "random"
     else:
-        weights = "own" if kind == "function" else "partly random" if facts["random_parameters"] else "pretrained"
+        weights = (
+            "own" if kind in ("function", *GRAPHS) else "partly random" if facts["random_parameters"] else "pretrained"
+        )
     report.model |= {key: facts[key] for key in ("task", "architecture", "parameters", "inputs", "generates")}
     report.model["weights"] = weights
     report.shapes = facts["shapes"]
     report.warnings += _model_cautions(config.scenario.input_shapes, facts)
+    if config.check and not facts["checked"]:
+        message = "The model is converted or quantised already, so its answers are unchecked."
+        report.warnings.append(Caution("no_reference", message, "Name its original with reference=MODEL."))
+    if examples := facts.get("examples"):
+        report.model["examples"] = examples
+        report.warnings += _example_cautions(examples)
+
+
+def _example_cautions(examples: dict[str, Any]) -> Iterator[Caution]:
+    if examples["truncated"]:
+        message = (
+            f"{examples['truncated']:,} of {examples['count']:,} examples were cut to {examples['longest']} tokens."
+        )
+        yield Caution("truncated", message, "Their ends count in no figure.")
+    if examples["ignored_labels"]:
+        message = "The examples have labels, but this model does not classify them, so there is no accuracy."
+        yield Caution("unused_labels", message, "Check `task`.")
 
 
 def _model_cautions(asked: InputShapes, facts: dict[str, Any]) -> Iterator[Caution]:
@@ -59,6 +80,18 @@ def describe_runtime(job: Contender, report: Report) -> None:
         }
 
 
+def describe_kernels(job: Contender, report: Report) -> None:
+    ran = report.ran = job.ran
+    if ran.get("quantization_method") == SIMULATED:
+        message = (
+            f"{ran['quantization']} is only simulated: the values are rounded, and then held and computed as floats."
+        )
+        report.warnings.append(Caution("simulated", message, "Its answers count, but not its speed or memory."))
+    if job.export and job.export.facts.get("calibrated") and "examples" not in report.model:
+        message = "It was calibrated on synthetic inputs, so its errors say little about real ones."
+        report.warnings.append(Caution("synthetic_calibration", message, "Give your own with inputs=FILE."))
+
+
 def derive_figures(context: Context, job: Contender, samples: Samples, report: Report) -> None:
     config, metrics = context.config, report.metrics
     metrics |= latency_metrics(samples, config.scenario.input_shapes.batch_size)
@@ -67,6 +100,10 @@ def derive_figures(context: Context, job: Contender, samples: Samples, report: R
     metrics["load_s"] = job.first["load_s"]
     if job.export:
         metrics["export_s"] = job.export.facts["export_s"]
+    if size := job.export.size() if job.export else report.ran.get("weights_bytes"):
+        metrics["weights_mib"] = size / MIB
+    if "quantized_operators" in report.ran:
+        metrics["quantized_share"] = report.ran["quantized_operators"] / report.ran["weighted_operators"]
     if samples.baseline:
         speedup = estimate_speedup(samples)
         metrics |= {"speedup": speedup.value, "speedup_low": speedup.low, "speedup_high": speedup.high}

@@ -14,6 +14,7 @@ from typing import Any, Protocol
 import psutil
 
 from runner.errors import JobError
+from runner.files import read_text
 from runner.measure import cgroup
 from runner.schema.units import MIB
 from runner.worker.channel import Channel, Message
@@ -117,7 +118,7 @@ class WorkerProcess:
         total = 0
         with contextlib.suppress(psutil.Error):
             process = psutil.Process(self.pid)
-            peak = cgroup.read_text(Path(f"/proc/{self.pid}/status")).partition("VmHWM:")[2].split()[:1]
+            peak = read_text(Path(f"/proc/{self.pid}/status")).partition("VmHWM:")[2].split()[:1]
             total = int(peak[0]) * 1024 if peak else process.memory_info().rss
             for child in process.children(recursive=True):
                 total += child.memory_info().rss

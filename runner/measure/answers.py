@@ -3,11 +3,28 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 # docs/metrics.md has the measurements that these rest on.
-TOLERANCES = {"float32": 1e-3, "float16": 2e-2, "bfloat16": 1e-1}
+TOLERANCES = {
+    "float32": 1e-3,
+    "float16": 2e-2,
+    "bfloat16": 1e-1,
+    "gelu": 2e-2,
+    "int8": 0.4,
+    "int8-static": 0.6,
+    "int4": 0.6,
+}
+
+
+def default_tolerance(ran: Mapping[str, Any]) -> float:
+    """That of the coarsest thing that really ran."""
+    keys = ("dtype", "autocast", "kv_cache", "quantization", "approximated")
+    # A cache of another type than these has been quantised.
+    coarse_cache = ran.get("kv_cache") not in (None, "off", *TOLERANCES)
+    return max(TOLERANCES.get(kind, 0.0) for kind in (*(str(ran.get(key)) for key in keys), "int8" * coarse_cache))
 
 
 @dataclass
@@ -50,10 +67,24 @@ class Tally:
             difference = given[name][finite].astype(np.float64) - wanted
             self._squares[name] = self._squares.get(name, 0) + np.array([difference @ difference, wanted @ wanted])
             self._largest = max(self._largest, float(np.abs(difference).max(initial=0.0)))
-        for name, axis in self._decisions:
-            if name in reference and reference[name].ndim and reference[name].shape[axis] > 1:
-                equal = reference[name].argmax(axis) == given[name].argmax(axis)
-                self._equal, self._decided = self._equal + int(equal.sum()), self._decided + equal.size
+        self.add_decisions(self.decide(reference), self.decide(given))
+
+    def decide(self, outputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return {
+            name: outputs[name].argmax(axis)
+            for name, axis in self._decisions
+            if name in outputs and outputs[name].ndim and outputs[name].shape[axis] > 1
+        }
+
+    def add_decisions(self, expected: Mapping[str, np.ndarray], made: Mapping[str, np.ndarray]) -> None:
+        for name in expected.keys() & made.keys():
+            self._equal += int((expected[name] == made[name]).sum())
+            self._decided += expected[name].size
+
+    @property
+    def failed(self) -> bool:
+        """Whether some output could not even be compared."""
+        return self._problem is not None
 
     def result(self, tolerance: float) -> Comparison:
         if self._problem:

@@ -3,17 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from runner.files import read_text
+
 ROOT = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")
 VMSTAT = Path("/proc/vmstat")
-
-
-def read_text(path: Path) -> str:
-    """Empty where this system has no such file."""
-    try:
-        return path.read_text(errors="replace").strip()
-    except OSError:
-        return ""
 
 
 def cpu_quota() -> float | None:

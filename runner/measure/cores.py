@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runner.errors import Unsupported
+from runner.files import read_text
 from runner.measure import cgroup
 from runner.schema.hardware import HardwareOptions
 from runner.schema.units import parse_ids
@@ -48,10 +49,10 @@ def _cores(hardware: HardwareOptions) -> list[int]:
     if not CAN_PIN and (hardware.cores, hardware.numa_node, hardware.max_cores) != (None, None, None):
         raise Unsupported("Only Linux can pin a process to cores. Set hardware.threads instead.")
     if hardware.numa_node is not None:
-        listed = cgroup.read_text(SYSTEM / f"node/node{hardware.numa_node}/cpulist")
+        listed = read_text(SYSTEM / f"node/node{hardware.numa_node}/cpulist")
         cores = [core for core in cores if listed and core in parse_ids(listed)]
         if not cores:
-            nodes = cgroup.read_text(SYSTEM / "node/online") or "none"
+            nodes = read_text(SYSTEM / "node/online") or "none"
             raise Unsupported(
                 f"hardware.numa_node={hardware.numa_node} has no core that this process may use. Nodes here: {nodes}."
             )
@@ -71,7 +72,7 @@ def _cores(hardware: HardwareOptions) -> list[int]:
 
 def physical_cores(cores: list[int]) -> int:
     """Hyper-threads of one core count once."""
-    return len({cgroup.read_text(SYSTEM / f"cpu/cpu{core}/topology/thread_siblings_list") or core for core in cores})
+    return len({read_text(SYSTEM / f"cpu/cpu{core}/topology/thread_siblings_list") or core for core in cores})
 
 
 def pin(cores: list[int]) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import psutil
 
+from runner.files import read_text
 from runner.measure import cgroup
 from runner.measure.cores import SYSTEM
 
@@ -96,7 +97,7 @@ class Slowdowns:
     def _read(self) -> tuple[float, float, float, float]:
         stolen = sum(getattr(core, "steal", 0.0) for core in _core_times(self._cores))
         counts = (SYSTEM / f"cpu/cpu{core}/thermal_throttle/core_throttle_count" for core in self._cores)
-        heat = sum(int(cgroup.read_text(count) or 0) for count in counts)
+        heat = sum(int(read_text(count) or 0) for count in counts)
         return time.monotonic(), stolen, cgroup.throttled_seconds(), heat
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import psutil
 
 from runner.errors import Unsupported
+from runner.files import read_text
 from runner.measure import cgroup
 from runner.measure.cores import Placement, allowed_cores, place
 from runner.schema.hardware import Expectations, HardwareOptions
@@ -66,7 +67,7 @@ def _difference(expects: Expectations) -> tuple[str, str] | None:
 
 @functools.cache
 def cpu_name() -> str:
-    for line in cgroup.read_text(Path("/proc/cpuinfo")).splitlines():
+    for line in read_text(Path("/proc/cpuinfo")).splitlines():
         if line.startswith("model name"):
             return line.partition(":")[2].strip()
     return "".join(_lines("sysctl", "-n", "machdep.cpu.brand_string")) or platform.machine()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from runner.measure.cgroup import read_text
+from runner.files import read_text
 
 
 def resident_bytes() -> int:

@@ -3,6 +3,7 @@
 The reference and all backends but TensorFlow go through this one loop, so they do the same work around the model.
 """
 
+import contextlib
 import time
 from collections.abc import Callable
 from typing import Any
@@ -28,11 +29,13 @@ class Loop:
         *,
         use_cache: bool = True,
         begin: Callable[[Tensors, int], Tensors] = lambda prompt, beams: prompt,
+        context: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext,
     ) -> None:
         self._module = module
         self._place = place
         self._use_cache = use_cache
         self._begin = begin
+        self._context = context
         # The model's own settings would bring back an end-of-text token, and choices that other runtimes lack.
         module.generation_config = GenerationConfig()
 
@@ -54,7 +57,7 @@ class Loop:
 
         def run() -> None:
             nonlocal output
-            with torch.inference_mode():
+            with torch.inference_mode(), self._context():
                 # Not the model's own generate: Whisper's adds language detection, and drops tokens from its output.
                 output = GenerationMixin.generate(
                     self._module, **self._begin(tensors, decoding.num_beams), generation_config=settings, **hooks
@@ -65,6 +68,11 @@ class Loop:
     def greedy(self, prompt: Prompt, count: int, steps: list[int]) -> tuple[np.ndarray, np.ndarray]:
         """The tokens, and the logits at `steps`."""
         return self._watched(prompt, count, _Watcher(steps, None))
+
+    def logits_of(self, texts: Prompt) -> np.ndarray:
+        """At every position, from one forward pass."""
+        with torch.inference_mode():
+            return to_numpy(self._module(**{name: self._place(array) for name, array in texts.items()}).logits)
 
     def logits_along(self, prompt: Prompt, tokens: np.ndarray, steps: list[int]) -> np.ndarray:
         return self._watched(prompt, tokens.shape[1], _Watcher(steps, self._place(tokens)))[1]

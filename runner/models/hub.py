@@ -39,11 +39,11 @@ def look_up(repo: str, revision: str | None) -> Listing:
     return Listing(str(info.sha), [file.rfilename for file in info.siblings or []], folder, online=True)
 
 
-def download(repo: str, revision: str | None, listing: Listing, *, weights: bool, code: bool) -> Path:
+def download(repo: str, revision: str | None, listing: Listing, **wanted: bool) -> Path:
     if "config.json" not in listing.files:
         raise JobError(f"{repo} has no config.json, so it is no transformers or timm model. Use FILE.py:FUNCTION.")
     snapshot = Path(listing.cache_folder, "snapshots", listing.commit)
-    for name in needed_files(listing.files, weights=weights, code=code):
+    for name in needed_files(listing.files, **wanted):
         if not (snapshot / name).exists():
             with _explained(repo, revision):
                 # By revision and not by commit, which would leave no reference for offline runs to follow.

@@ -48,6 +48,15 @@ def make_inputs(model: Model, asked: InputShapes, seed: int) -> Inputs:
     return inputs
 
 
+def _text_config(config: Any) -> Any:
+    return getattr(config, "text_config", None) or getattr(config, "encoder", None) or config
+
+
+def text_positions(model: Model) -> int | None:
+    """The most tokens that the model's text input can hold."""
+    return _positions(model, _text_config(model.module.config))
+
+
 def decoder_positions(model: Model) -> int | None:
     """The most tokens that the model's decoder can hold."""
     config = model.module.config
@@ -76,8 +85,8 @@ class _Maker:
         self.inputs = Inputs({}, {}, {"batch_size": asked.batch_size})
 
     def text(self, name: str) -> None:
-        config = getattr(self.config, "text_config", None) or getattr(self.config, "encoder", None) or self.config
-        axes = ["batch_size", self._size("sequence_length", 16, limit=_positions(self.model, config))]
+        config = _text_config(self.config)
+        axes = ["batch_size", self._size("sequence_length", 16, limit=text_positions(self.model))]
         if self.model.task == "multiple-choice":
             axes.insert(1, self._size("num_choices", 4))
         ids = self._tokens(name, axes, config)

@@ -1,6 +1,7 @@
 """Builds the PyTorch model that a spec names, with the same weights in every process."""
 
 import random
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +12,7 @@ from runner.models.pretrained import load_transformers
 from runner.models.source import ModelSpec
 
 
-def load_model(spec: ModelSpec, dtype: str = "float32", *, skeleton: bool = False) -> Model:
+def load_model(spec: ModelSpec, dtype: str = "float32", *, skeleton: bool = False, **loading: Any) -> Model:
     """A `skeleton` may lack its weights, which makes it quick: it serves to read signatures and limits."""
     random.seed(spec.seed)
     np.random.seed(spec.seed)
@@ -20,6 +21,6 @@ def load_model(spec: ModelSpec, dtype: str = "float32", *, skeleton: bool = Fals
         model = call_function(spec)
         model.module.to(getattr(torch, dtype))
     else:
-        model = load_transformers(spec, getattr(torch, dtype), skeleton=skeleton)
+        model = load_transformers(spec, getattr(torch, dtype), skeleton=skeleton, **loading)
     model.module.eval()
     return model

@@ -20,6 +20,8 @@ class Inputs:
     dynamic_axes: dict[str, dict[int, str]]
     # The sizes that the model really gets.
     shapes: dict[str, int]
+    # For the user's own examples: which rows are `counted`, as a batch is filled up with repeats, and their `labels`.
+    truth: dict[str, np.ndarray] = field(default_factory=dict)
 
     def tensors(self) -> dict[str, torch.Tensor]:
         return {name: torch.from_numpy(array) for name, array in self.arrays.items()}
@@ -37,6 +39,9 @@ class Model:
     random_parameters: list[str] = field(default_factory=list)
     # The class that the checkpoint names, where that was left to decide what runs.
     saved_as: str = ""
+    # The checkpoint's own precision, and its quantization_config if it is quantised.
+    saved_dtype: str = "float32"
+    saved_quantization: dict[str, Any] | None = None
 
     @property
     def generates(self) -> bool:

@@ -17,9 +17,17 @@ from runner.models.source import ModelSpec
 from runner.models.tasks import CUSTOM, TASKS
 
 
-def load_transformers(spec: ModelSpec, dtype: torch.dtype, *, skeleton: bool) -> Model:
+def load_transformers(
+    spec: ModelSpec, dtype: torch.dtype, *, skeleton: bool, quantized_on: str = "cpu", **loading: Any
+) -> Model:
+    """A quantised checkpoint cannot be moved once it is loaded. `loading` holds more arguments of from_pretrained."""
     transformers.logging.disable_progress_bar()
     config = _config(spec)
+    saved_dtype, quantized = str(config.dtype or "float32"), getattr(config, "quantization_config", None)
+    if quantized and spec.no_weights:
+        raise Unsupported("A quantised checkpoint has no random weights. Use its original, with backend.quantization.")
+    if quantized:
+        loading.setdefault("device_map", quantized_on)
     task = _find_task(config) if spec.task == "auto" else spec.task
     saved = next(iter(config.architectures or ()), "")
     if task is None and hasattr(transformers, saved):
@@ -46,14 +54,19 @@ def load_transformers(spec: ModelSpec, dtype: torch.dtype, *, skeleton: bool) ->
                 use_safetensors=True,
                 output_loading_info=True,
                 **trust,
+                **loading,
             )
             missing = sorted(found["missing_keys"])
     except ImportError as error:
         if "timm" in str(error):
             _need_timm()
+        if quantized:
+            raise Unsupported(f"The checkpoint's quantiser is not installed: {' '.join(str(error).split())}") from error
         raise
     constants = _constants(module, spec.forward_kwargs)
-    return Model(module, task, constants, random_parameters=missing, saved_as=saved if spec.task == "auto" else "")
+    model = Model(module, task, constants, random_parameters=missing, saved_as=saved if spec.task == "auto" else "")
+    model.saved_dtype, model.saved_quantization = saved_dtype.removeprefix("torch."), quantized
+    return model
 
 
 def _need_timm() -> None:
@@ -70,10 +83,6 @@ def _config(spec: ModelSpec) -> Any:
         raw = dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:
         raise JobError(f"{path} is no valid config ({error}). Save the model again.") from error
-    if raw.get("quantization_config"):
-        raise Unsupported(
-            "The checkpoint is quantised, and only float checkpoints can be run. Name its float original."
-        )
     if "pretrained_cfg" in raw:
         _need_timm()
         return transformers.TimmWrapperConfig.from_dict(raw)

@@ -12,15 +12,13 @@ from runner.schema.groups import InputShapes
 
 
 def make_prompt(model: Model, asked: InputShapes, seed: int, new_tokens: int, multiple: int | None) -> Inputs:
-    if not model.generates:
-        raise Unsupported(
-            f"{type(model.module).__name__} does not generate. Use scenario=inference, or a `task` that does."
-        )
+    _must_generate(model)
     shapes = dataclasses.replace(asked, decoder_sequence_length=asked.decoder_sequence_length or 1)
     return as_prompt(model, make_inputs(model, shapes, seed), new_tokens, multiple)
 
 
 def as_prompt(model: Model, inputs: Inputs, new_tokens: int, multiple: int | None) -> Inputs:
+    _must_generate(model)
     arrays = {name: array for name, array in inputs.arrays.items() if name != "token_type_ids"}
     shapes = dict(inputs.shapes)
     if "input_ids" in arrays:
@@ -38,4 +36,11 @@ def as_prompt(model: Model, inputs: Inputs, new_tokens: int, multiple: int | Non
             f"{length} tokens of prompt and {new_tokens} new ones are beyond this model's limit of {limit} positions. "
             "Lower scenario.new_tokens, or the prompt's length."
         )
-    return Inputs(arrays, inputs.dynamic_axes, shapes)
+    return Inputs(arrays, inputs.dynamic_axes, shapes, inputs.truth)
+
+
+def _must_generate(model: Model) -> None:
+    if not model.generates:
+        raise Unsupported(
+            f"{type(model.module).__name__} does not generate. Use scenario=inference, or a `task` that does."
+        )

@@ -9,12 +9,14 @@ from runner.errors import UsageError, suggest
 from runner.models.builtin import CATALOGUE
 from runner.schema.groups import InputShapes
 
+# Kinds of source that are converted already.
+GRAPHS = ("onnx", "openvino")
 _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 
 
 @dataclass(frozen=True)
 class Source:
-    kind: str  # builtin, folder, function or hub
+    kind: str  # builtin, folder, function, hub, onnx or openvino
     location: str
     function: str = ""
 
@@ -30,9 +32,19 @@ class ModelSpec:
     seed: int
     forward_kwargs: dict[str, Any]
     shapes: InputShapes
+    # The user's own examples: their `path`, `max_examples` and `own_lengths`.
+    examples: dict[str, Any] | None = None
 
 
-def parse_source(model: str) -> Source:
+def parse_source(model: str, key: str = "model") -> Source:
+    """`key` is the option that named it, for the refusal."""
+    try:
+        return _parse(model)
+    except UsageError as error:
+        raise UsageError(key + str(error).removeprefix("model")) from error
+
+
+def _parse(model: str) -> Source:
     if model.startswith("builtin:"):
         name = model.removeprefix("builtin:")
         if name not in CATALOGUE:
@@ -48,6 +60,8 @@ def parse_source(model: str) -> Source:
 
 def _path_or_hub_id(model: str) -> Source:
     path = Path(model).expanduser()
+    if graph := _graph(path):
+        return graph
     if path.is_dir():
         if not (path / "config.json").is_file():
             raise UsageError(f"model: {path.resolve()} has no config.json. Name the folder that save_pretrained wrote.")
@@ -67,6 +81,24 @@ def _path_or_hub_id(model: str) -> Source:
     if _HUB_ID.fullmatch(model) and not _looks_misspelt(path):
         return Source("hub", model)
     raise UsageError(f"model: the folder {path.resolve()} does not exist. Check the path.")
+
+
+def _graph(path: Path) -> Source | None:
+    kinds = {".onnx": "onnx", ".xml": "openvino"}
+    if path.is_dir():
+        if any(path.glob("*.safetensors")):
+            return None
+        names = ("openvino_model.xml", "openvino_decoder_model.xml", "model.xml", "model.onnx")
+        path = next((path / name for name in names if (path / name).is_file()), path)
+    # Some Hub ids end in .onnx too, but those hold no model that could be read from there.
+    if path.suffix.lower() not in kinds or path.is_dir():
+        return None
+    # Not resolved: in the Hub's cache it is a link, and its target has neither its name nor its neighbours.
+    path = path.parent.resolve() / path.name
+    for file in (path, path.with_suffix(".bin")) if path.suffix.lower() == ".xml" else (path,):
+        if not file.is_file():
+            raise UsageError(f"model: the file {file} does not exist. Check the path.")
+    return Source(kinds[path.suffix.lower()], str(path))
 
 
 def _looks_misspelt(path: Path) -> bool:

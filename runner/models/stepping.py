@@ -20,6 +20,8 @@ class Stepper(ABC):
     def __init__(self, vocabulary: int, device: str, *, use_cache: bool) -> None:
         # The loop's own operations are tiny. A second pool of threads would only spin against the runtime's.
         torch.set_num_threads(1)
+        # While calibrating: what the encoder and the decoder have been fed.
+        self.recording: dict[str, list[Prompt]] | None = None
         driver = _Driver(self, vocabulary, torch.device(device))
         self._loop = Loop(
             driver, lambda array: torch.tensor(array, device=device), use_cache=use_cache, begin=self._begin
@@ -44,6 +46,17 @@ class Stepper(ABC):
 
     def logits_along(self, prompt: Prompt, tokens: np.ndarray, steps: list[int]) -> np.ndarray:
         return self._loop.logits_along(prompt, tokens, steps)
+
+    def record(self, prompts: list[Prompt], new_tokens: int = 2) -> dict[str, list[Prompt]]:
+        recorded = self.recording = {"encoder": [], "decoder": []}
+        for prompt in prompts:
+            self.generation(prompt, Decoding(new_tokens)).run()
+        self.recording = None
+        return recorded
+
+    def note(self, part: str, feeds: Prompt) -> None:
+        if self.recording is not None:
+            self.recording[part].append({name: array.copy() for name, array in feeds.items()})
 
     def _begin(self, prompt: Tensors, beams: int) -> Tensors:
         """Once its encoder has run, an encoder-decoder is a decoder like any other."""

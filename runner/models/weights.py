@@ -7,13 +7,29 @@ from runner.errors import JobError
 from runner.files import digest, file_digest
 
 _CONFIGS = ("config.json", "generation_config.json", "preprocessor_config.json")
+TOKENIZER_FILES = (
+    "tokenizer.json",
+    "vocab.txt",
+    "vocab.json",
+    "spiece.model",
+    "tokenizer.model",
+    "sentencepiece.bpe.model",
+)
+_PREPROCESSOR = (
+    *TOKENIZER_FILES,
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "merges.txt",
+)
 _PICKLED = (".bin", ".pt", ".pth", ".ckpt")
 
 
-def needed_files(names: Iterable[str], *, weights: bool, code: bool) -> list[str]:
-    """Leaves out tokenizers, and the copies of the weights in other formats that many repositories hold."""
+def needed_files(names: Iterable[str], *, weights: bool, code: bool, preprocessor: bool = False) -> list[str]:
+    """Leaves out the copies of the weights in other formats that many repositories hold."""
     top = sorted(name for name in names if "/" not in name)
     needed = [name for name in top if name in _CONFIGS or (code and name.endswith(".py"))]
+    needed += [name for name in top if preprocessor and name in _PREPROCESSOR]
     if not weights:
         return needed
     if "model.safetensors" in top:
@@ -28,6 +44,14 @@ def needed_files(names: Iterable[str], *, weights: bool, code: bool) -> list[str
     raise JobError("The model has no model.safetensors. Add its weights, or time random ones with no_weights=true.")
 
 
-def folder_fingerprint(folder: Path, *, weights: bool, code: bool) -> str:
-    names = needed_files((path.name for path in folder.iterdir()), weights=weights, code=code)
+def folder_fingerprint(folder: Path, *, weights: bool, code: bool, preprocessor: bool = False) -> str:
+    present = (path.name for path in folder.iterdir())
+    names = needed_files(present, weights=weights, code=code, preprocessor=preprocessor)
     return digest({name: file_digest(folder / name) for name in names})
+
+
+def graph_fingerprint(file: Path) -> str:
+    """With the files beside it that may hold its weights, or the other half of an encoder-decoder."""
+    near = (file.stem, "encoder.onnx", "openvino_encoder_model")
+    beside = [path for path in file.parent.iterdir() if path.name.startswith(near) or path.suffix == ".data"]
+    return digest({path.name: file_digest(path) for path in beside if path.is_file()})

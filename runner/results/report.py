@@ -51,6 +51,7 @@ class Report:
     shapes: dict[str, int] = field(default_factory=dict)
     ran: dict[str, Any] = field(default_factory=dict)
     export: dict[str, Any] = field(default_factory=dict)
+    saved: dict[str, Any] = field(default_factory=dict)
     baseline: dict[str, Any] = field(default_factory=dict)
     machine: dict[str, Any] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
@@ -86,7 +87,7 @@ def _checked(stored: dict[str, Any]) -> Report:
     report.warnings = [Caution(item["kind"], item["message"], item["remedy"]) for item in stored.get("warnings", [])]
     if report.status not in STATUSES:
         raise ValueError(f"its status is {report.status!r}")
-    for key in ("config", "metrics", "model", "shapes", "ran", "export", "baseline", "machine", "versions"):
+    for key in ("config", "metrics", "model", "shapes", "ran", "export", "saved", "baseline", "machine", "versions"):
         if not isinstance(getattr(report, key), dict):
             raise ValueError(f"its {key} is no mapping")
     for name, value in report.metrics.items():

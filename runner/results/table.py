@@ -36,7 +36,7 @@ SETTINGS = {
 # These are columns only where a row has them.
 _OCCASIONAL = ("strategy", "new_tokens")
 _OUTCOME = ("status", "stage", "error", "warnings")
-_LABELS = ("weights", "baseline")
+_LABELS = ("weights", "baseline", "quantization_method", "compute_dtype", "examples")
 _FREE_FORM = re.compile(r"_(kwargs|config|options|arguments)\.")
 _ROWS: weakref.WeakKeyDictionary[Report, tuple[Order, Row]] = weakref.WeakKeyDictionary()
 
@@ -82,12 +82,18 @@ def make_row(report: Report) -> Row:
     row: Row = {"job": report.job, **{column: config.get(key) for column, key in SETTINGS.items()}}
     row["task"] = report.model.get("task") or (None if row["task"] == "auto" else row["task"])
     row["threads"] = report.ran.get("threads") or (None if row["threads"] == -1 else row["threads"])
-    if report.shapes:
+    if report.shapes or config.get("own_lengths"):
         row["sequence_length"] = report.shapes.get("sequence_length")
     row |= {"status": report.status, "stage": report.stage, "error": report.error}
     row["warnings"] = " | ".join(map(str, report.warnings)) or None
     row |= {name: report.metrics.get(name) for name in METRICS}
     row |= {"weights": report.model.get("weights"), "baseline": config.get("baseline")}
+    ran = report.ran
+    if row["quantization"] == "none":  # The model may have come quantised.
+        row["quantization"] = ran.get("quantization", "none")
+    row["quantization_method"] = ran.get("quantization_method")
+    row["compute_dtype"] = ran.get("kernel_dtype") or ran.get("dtype")
+    row["examples"] = report.model.get("examples", {}).get("count")
     idle = report.config.get("idle_options") or ()
     row |= {key: value for key, value in config.items() if not _hidden(key) and key not in idle}
     row |= {f"versions.{name}": version for name, version in report.versions.items()}
@@ -122,6 +128,8 @@ def _order(report: Report, run: int) -> Order:
     config = flatten(report.config)
     keys: tuple[str, ...] = ("model", "scenario", "hardware", "threads", "sequence_length", "batch_size")
     keys += ("new_tokens", "strategy", "backend")
-    values = [*(config.get(SETTINGS[key]) for key in keys), *(v for k, v in config.items() if not _hidden(k))]
+    quantization = config.get("backend.quantization")
+    first = [*(config.get(SETTINGS[key]) for key in keys), "" if quantization == "none" else quantization]
+    values = [*first, *(v for k, v in config.items() if not _hidden(k))]
     values += [config.get("backend.dtype"), config.get("baseline"), run]
     return [(value, "") if isinstance(value, int | float) else (0, str(value)) for value in values]

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from runner.models.tasks import find_task
 from runner.schema.groups import ScenarioOptions
 
 if TYPE_CHECKING:
@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from runner.backends.base import Backend, Call, Converts, Export, Session
     from runner.measure.answers import Comparison
     from runner.measure.cores import Placement
+    from runner.measure.quality import Grader
     from runner.models.model import Inputs, Model
+    from runner.models.preprocessing import Preprocessing
     from runner.models.source import ModelSpec
 
 
@@ -36,14 +38,19 @@ class Check:
 
 class Scenario(ABC):
     Options: ClassVar[type[ScenarioOptions]] = ScenarioOptions
-    # How many of its batches, from the first on, are timed and checked.
-    timed_batches: ClassVar[int] = 32
-    checked_batches: ClassVar[int] = sys.maxsize
+    # Whether its inputs are prompts, and its exports those of a generator.
+    generates: ClassVar[bool] = False
     # Whether a model that cannot be exported for any shape can be for the job's own.
     exports_exact_shapes: ClassVar[bool] = True
 
     def __init__(self, options: Any) -> None:
         self.options = options
+        # Set by `batches`, for the user's own examples.
+        self.examples: Preprocessing | None = None
+
+    def timed_batches(self, spec: ModelSpec) -> int:
+        """How many of its batches are timed, from the first on."""
+        return 32
 
     def admit(self, backend: Backend) -> None:  # noqa: B027
         """Raises Unsupported if the backend cannot do this scenario."""
@@ -61,14 +68,14 @@ class Scenario(ABC):
 
     @abstractmethod
     def inputs(self, model: Model, spec: ModelSpec) -> Inputs:
-        """The largest batch. Raises Unsupported beyond the model's limits. The model may be a skeleton."""
+        """The first batch. Raises Unsupported beyond the model's limits. The model may be a skeleton."""
 
     def batches(self, model: Model, spec: ModelSpec) -> Iterator[Inputs]:
         yield self.inputs(model, spec)
 
     @abstractmethod
     def reference(self, model: Model, inputs: Inputs) -> dict[str, np.ndarray]:
-        """The right answers, from PyTorch eager in float32."""
+        """The right answers, from PyTorch eager in float32. Empty from the first unchecked batch on."""
 
     def export(self, backend: Converts, model: Model, example: Inputs, folder: Path) -> Export:
         return backend.export(model, example, folder)
@@ -81,11 +88,22 @@ class Scenario(ABC):
         """Raises Unsupported if the session cannot do this scenario."""
 
     def check(self, check: Check) -> Comparison:
-        from runner.measure.answers import Tally
-        from runner.models.tasks import find_task
+        from runner.measure.quality import named
 
-        tally = Tally(find_task(check.task).decisions)
+        grader = make_grader(check.task)
         for index, (inputs, reference) in enumerate(check.cases):
             call = check.calls[index] if index < len(check.calls) else self.bind(check.session, inputs)
-            tally.add(reference, call.answers())
-        return tally.result(check.tolerance)
+            answers, expected = call.answers(), list(reference.get("@names", reference))
+            if (outputs := named(expected, answers, call.names)) is None:
+                grader.tally.add(dict.fromkeys(expected, answers[0]), answers)  # It refuses their number.
+            elif "@names" in reference:
+                grader.grade(reference, outputs, inputs)
+            else:
+                grader.tally.add({name: reference[name] for name in outputs}, list(outputs.values()))
+        return grader.result(check.tolerance)
+
+
+def make_grader(task: str) -> Grader:
+    from runner.measure.quality import Grader
+
+    return Grader(find_task(task).decisions, predicts_next_token=task == "text-generation")

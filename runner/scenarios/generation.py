@@ -12,7 +12,7 @@ from runner.backends.base import Backend, Call, Converts, ConvertsGenerator, Exp
 from runner.errors import JobError, Unsupported
 from runner.measure.clock import time_call
 from runner.models.decoding import Decoding, Generation
-from runner.scenarios.base import Check, Scenario
+from runner.scenarios.base import Check, Scenario, make_grader
 from runner.schema.generation import GenerationOptions
 
 if TYPE_CHECKING:
@@ -25,15 +25,21 @@ if TYPE_CHECKING:
 
 # A thousand steps' logits would take hundreds of megabytes for each prompt.
 _CHECKED_STEPS = 64
+# The first batches, which of made-up prompts are the longest and the shortest.
+_CHECKED_BATCHES = 2
+_TIMED_EXAMPLE_BATCHES = 8
 
 
 class GenerationScenario(Scenario):
     Options = GenerationOptions
-    # The longest prompt and the shortest.
-    checked_batches = 2
+    generates = True
     exports_exact_shapes = False
     options: GenerationOptions
     _seed = 0
+    _referenced = 0
+
+    def timed_batches(self, spec: ModelSpec) -> int:
+        return _TIMED_EXAMPLE_BATCHES if spec.examples else self.options.num_lengths
 
     def admit(self, backend: Backend) -> None:
         if not isinstance(backend, Generates):
@@ -52,9 +58,22 @@ class GenerationScenario(Scenario):
     def inputs(self, model: Model, spec: ModelSpec) -> Inputs:
         from runner.models.prompting import make_prompt
 
+        if spec.examples:
+            return next(self.batches(model, spec))
         return make_prompt(model, spec.shapes, spec.seed, self.options.new_tokens, self.options.pad_to_multiple_of)
 
     def batches(self, model: Model, spec: ModelSpec) -> Iterator[Inputs]:
+        return self._own_prompts(model, spec) if spec.examples else self._made_up_prompts(model, spec)
+
+    def _own_prompts(self, model: Model, spec: ModelSpec) -> Iterator[Inputs]:
+        from runner.models.preprocessing import Preprocessing
+        from runner.models.prompting import as_prompt
+
+        new_tokens, multiple = self.options.new_tokens, self.options.pad_to_multiple_of
+        self.examples = Preprocessing(model, spec, new_tokens + (multiple or 1) - 1)
+        return (as_prompt(model, batch, new_tokens, multiple) for batch in self.examples.batches())
+
+    def _made_up_prompts(self, model: Model, spec: ModelSpec) -> Iterator[Inputs]:
         for number, length in enumerate(self._lengths()):
             shapes = dataclasses.replace(spec.shapes, sequence_length=length)
             prompt = self.inputs(model, dataclasses.replace(spec, shapes=shapes, seed=spec.seed + number))
@@ -71,12 +90,17 @@ class GenerationScenario(Scenario):
         import torch
 
         from runner.models.generating import Loop
+        from runner.scenarios import _reading as reading
 
         loop = Loop(model.module, torch.from_numpy)
+        self._referenced += 1
+        read = reading.reference(loop, inputs.arrays, inputs.truth) if inputs.truth else {}
+        if self._referenced > _CHECKED_BATCHES:
+            return read
         tokens, logits = loop.greedy(inputs.arrays, self.options.new_tokens, self._checked_steps())
         plain = (decoding := self._repeatable()) == Decoding(decoding.new_tokens)
         chosen = tokens if plain else _generate(loop.generation(inputs.arrays, decoding))
-        return {"logits": logits, "greedy": tokens, "chosen": chosen}
+        return {"logits": logits, "greedy": tokens, "chosen": chosen, **read}
 
     def export(self, backend: Converts, model: Model, example: Inputs, folder: Path) -> Export:
         if isinstance(backend, ConvertsGenerator):
@@ -111,18 +135,22 @@ class GenerationScenario(Scenario):
         """On logits, with the reference's tokens fed back, so that one near-tie does not fail a right runtime."""
         import numpy as np
 
-        from runner.measure.answers import Tally
+        from runner.scenarios import _reading as reading
 
         session: Generator = check.session
-        tally, equal = Tally([("logits", -1)]), []
-        for (inputs, reference), call in zip(check.cases, check.calls, strict=False):
-            prompt = self._padded(inputs)
+        grader, equal = make_grader("text-generation"), []
+        for index, (inputs, reference) in enumerate(check.cases):
+            if "@names" in reference:
+                reading.grade(grader, session, inputs, reference)
+            if index >= _CHECKED_BATCHES:
+                continue
+            prompt, call = self._padded(inputs), check.calls[index]
             logits = session.logits_along(prompt, reference["greedy"], self._checked_steps())
-            tally.add({"logits": reference["logits"]}, [logits])
+            grader.tally.add({"logits": reference["logits"]}, [logits])
             sampled = self.options.strategy == "sample"
             tokens = _generate(session.generation(prompt, self._repeatable())) if sampled else call.answers()[0]
             equal.append((tokens == reference["chosen"]).ravel())
-        comparison = tally.result(check.tolerance)
+        comparison = grader.result(check.tolerance)
         comparison.scores["equal_tokens"] = float(np.concatenate(equal).mean())
         return comparison
 

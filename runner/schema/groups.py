@@ -1,6 +1,7 @@
 """The options that every backend and every scenario has."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from runner.schema.option import option
 
@@ -19,14 +20,45 @@ class Section:
         """The options that do nothing under the others' values, each with what it needs."""
         return {}
 
+    def implied(self) -> dict[str, str]:
+        """Values that follow from the other options, unless the command sets them."""
+        return {}
+
 
 @dataclass
 class BackendOptions(Section):
     name: str = ""  # The preset's name; filled in.
     runtime: str = ""  # The module that implements it; set by the preset.
-    dtype: str = option("float32", "The precision to compute in.", choices=DTYPES)
-    quantization: str = option("none", "How the model is quantised.", choices=("none",))
+    dtype: str = option(
+        "float32",
+        "The precision to compute in; auto is the checkpoint's own where the runtime has it, else float32.",
+        choices=(*DTYPES, "auto"),
+    )
+    quantization: str = option(
+        "none",
+        "int8 is dynamic where the runtime has that, else weights only; int8-static is calibrated; int4 is weights.",
+        choices=("none", "int8", "int8-static", "int4"),
+    )
     use_cache: bool = option(True, "Keep keys and values from token to token. Only generation has such a cache.")
+
+
+@dataclass
+class QuantizingOptions(BackendOptions):
+    quantization_config: dict[str, Any] = option({}, "Settings for the quantiser, by its own names.")
+    calibration_samples: int = option(128, "Examples to calibrate on, at most.", low=1, high=100_000)
+
+    @property
+    def calibrates(self) -> bool:
+        return self.quantization == "int8-static"
+
+    @property
+    def needs_inputs(self) -> bool:
+        """Whether the quantised model depends on the job's inputs."""
+        return self.calibrates
+
+    def idle_options(self) -> dict[str, str]:
+        idle = {} if self.calibrates else {"calibration_samples": "backend.quantization=int8-static"}
+        return idle | {"quantization_config": "backend.quantization"} if self.quantization == "none" else idle
 
 
 @dataclass

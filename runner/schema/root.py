@@ -13,7 +13,17 @@ GROUPS = ("backend", "scenario", "hardware", "launcher")
 
 @dataclass
 class Config:
-    model: str = option("builtin:bert-small", "A Hub id, a local folder, builtin:NAME or FILE.py:FUNCTION.")
+    model: str = option(
+        "builtin:bert-small", "A Hub id, a local folder, builtin:NAME, FILE.py:FUNCTION, or an ONNX or OpenVINO model."
+    )
+    reference: str | None = option(
+        None, "The original of a `model` that is converted or quantised already; it is the baseline's model too."
+    )
+    inputs: str | None = option(None, "Your own examples: a .txt, .jsonl or .csv file, or a folder of images.")
+    max_examples: int | None = option(None, "Use a seeded sample of this many of the examples.", low=1)
+    own_lengths: bool | None = option(
+        None, "Examples keep their own length; null means unless scenario.input_shapes.sequence_length is given."
+    )
     task: str = option("auto", "What the model does; auto finds it from the model.")
     revision: str | None = option(None, "The branch, tag or commit of a Hub model.")
     no_weights: bool = option(False, "Use seeded random weights, and download none.")
@@ -24,7 +34,8 @@ class Config:
     baseline: str = option("pytorch", "The backend preset that each job is timed against, or none.")
     baseline_python: str | None = option(None, "Run the baseline in this Python interpreter or environment folder.")
     check: bool = option(True, "Compare the answers with PyTorch eager in float32.")
-    tolerance: float | None = option(None, "The largest relative error that passes; null follows the dtype.", low=0)
+    tolerance: float | None = option(None, "The largest relative error that passes; null follows the precision.", low=0)
+    save_model: bool = option(False, "Keep the converted model in the job's folder.")
     output_dir: str | None = option(
         None, "Where results go; null means outputs/<date>_<time>. An existing one is resumed.", identity=False
     )

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from runner.files import read_text
 from runner.jobs.folder import JobFolder
-from runner.measure.cgroup import read_text
 from runner.results.report import Report
 from runner.slurm import scheduler
 from runner.slurm.ticket import Ticket, read_ticket

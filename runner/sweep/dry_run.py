@@ -20,7 +20,7 @@ def forecast(job: Job, shared: Shared) -> tuple[str, str]:
     try:
         # What a cluster's node can do shows only there.
         if config.launcher.kind != "slurm":
-            check_backend(context, dataclasses.asdict(config.backend), claim(config.hardware))
+            check_backend(context, dataclasses.asdict(config.backend), claim(config.hardware), model=config.model)
         check_limits(context)
     except JobError as error:
         return "unsupported" if error.status == "unsupported" else "would fail", str(error)

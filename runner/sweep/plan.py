@@ -85,7 +85,7 @@ def announce(jobs: Sequence[Job], output: Path) -> None:
 
 
 def _still_holds(report: Report, config: Config, shared: Shared) -> bool:
-    """Whether the report is about today's weights and libraries."""
+    """Whether the report is about today's weights, examples and libraries."""
     if report.status not in (*MEASURED, "unsupported"):
         return False
     context = Context(config, shared, Path(os.devnull))
@@ -105,7 +105,10 @@ def _still_holds(report: Report, config: Config, shared: Shared) -> bool:
             now = identify.versions(context, config.baseline_backend["runtime"], config.baseline_python)
             if not theirs.items() <= now.items():
                 return False
-        return "fingerprint" not in report.model or report.model["fingerprint"] == identify.fingerprint(context)
+        if "fingerprint" not in report.model:
+            return True
+        then = (report.model["fingerprint"], report.model.get("other_fingerprints", {}))
+        return then == (identify.fingerprint(context), identify.other_fingerprints(context))
     except JobError:
         return False
 

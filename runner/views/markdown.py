@@ -38,10 +38,21 @@ def job_markdown(report: Report) -> str:
         _table(["Metric", "Value"], figures),
         _section("Settings", {key: row[key] for key in (*SETTINGS, "weights")}),
         _section("What really ran", {**report.ran, "exporter": report.export.get("exporter")}),
+        _section("Examples", report.model.get("examples", {})),
+        _saved(report.saved),
         _section("Baseline", baseline),
         _section("Machine", report.machine),
         _section("Versions", report.versions),
     )
+
+
+def _saved(saved: dict[str, Any]) -> str:
+    if not saved:
+        return ""
+    if not saved["folder"]:
+        return "## Saved model\n\nThis backend converted nothing, so there is nothing to save: load the model itself."
+    code = f" From this folder:\n\n```python\n{saved['code']}\n```" if saved["code"] else ""
+    return f"## Saved model\n\nIt is in `{saved['folder']}/`.{code}"
 
 
 def _section(title: str, facts: dict[str, Any]) -> str:

@@ -19,6 +19,7 @@ _SHOWN_WHEN_COMMON = {
     "scenario.min_sequence_length": "shortest {}",
     "new_tokens": "{} new tokens",
     "strategy": "{}",
+    "examples": "{} examples",
     "dtype": "{}",
     "tag": "tag {}",
 }
@@ -69,7 +70,12 @@ def differing_keys(table: Table) -> list[str]:
             for row in rows
             if row[key] is not None
         }
-        if key == "backend" or len(groups) > len({model for model, _ in groups}):
+        # A quantisation is always shown, since its method differs between runtimes.
+        if (
+            key == "backend"
+            or (key == "quantization" and groups - {(None, "none")})
+            or len(groups) > len({model for model, _ in groups})
+        ):
             keys.append(key)
     if len({row["baseline"] for row in rows}) > 1:
         keys.append("baseline")
@@ -101,8 +107,16 @@ def _figures(rows: list[Row]) -> dict[str, str]:
         "speed-up (95%)": "speedup",
         "peak MiB": "peak_memory_mib",
         "total MiB": "process_memory_mib",
+        "size MiB": "weights_mib",
         "J/call": "energy_j",
+        "agree": "agreement",
+        "accuracy": "accuracy",
+        "perplexity": "perplexity",
     }
+    if len({(row["dtype"], row["quantization"]) for row in rows} | {("float32", "none")}) == 1:
+        del figures["size MiB"]
+        if not any(row["examples"] for row in rows):
+            del figures["agree"]
     if all(row["output_tokens_s"] is not None for row in rows if row["samples"]):
         del figures["p95 ms"], figures["samples/s"]
     present = {label: name for label, name in figures.items() if any(row[name] is not None for row in rows)}
@@ -114,6 +128,10 @@ def _figure(row: Row, name: str) -> str:
 
 
 def _setting(row: Row, key: str) -> str:
+    if key == "quantization":
+        return text.quantization(row)
+    if key == "dtype" and row[key] == "auto" and row["compute_dtype"]:
+        return f"auto: {row['compute_dtype']}"
     return text.plain(row.get(key)) + ("*" if key == "model" and _is_random(row) else "")
 
 
@@ -139,7 +157,7 @@ def _title(rows: list[Row], keys: list[str]) -> str:
 
 def _findings(table: Table) -> Iterator[str]:
     verdicts: dict[str, list[int]] = {}
-    tokens: dict[str, list[int]] = {}
+    quality: dict[str, list[int]] = {}
     versions: dict[str, list[int]] = {}
     for number, (row, report) in enumerate(zip(table.rows, table.reports, strict=True), 1):
         if words := text.against_baseline(row):
@@ -154,8 +172,11 @@ def _findings(table: Table) -> Iterator[str]:
         if row["equal_tokens"] is not None:
             share = "all" if row["equal_tokens"] == 1 else f"{math.floor(row['equal_tokens'] * 100)}%"
             kind = "beam" if row["strategy"] == "beam" else "greedy"
-            tokens.setdefault(f"{share} of the {kind} tokens are the reference's.", []).append(number)
-    for note, numbers in (verdicts | tokens | versions).items():
+            quality.setdefault(f"{share} of the {kind} tokens are the reference's.", []).append(number)
+        for name in ("accuracy", "perplexity"):
+            if (theirs := row[f"reference_{name}"]) is not None:
+                quality.setdefault(f"the reference's {name} is {text.number(theirs)}.", []).append(number)
+    for note, numbers in (verdicts | quality | versions).items():
         yield _note(numbers, note)
 
 
@@ -192,7 +213,7 @@ def _legend(rows: list[Row], cells: list[list[str]]) -> Iterator[str]:
         yield "TTFT: time to the first token. TPOT: time for each later one. Tokens/s counts the whole batch."
     if any(row["peak_memory_mib"] is not None for row in rows):
         yield "Memory: peak is what the model adds; total includes the runtime's libraries."
-    if any(cell.startswith("same (") for cell in shown):
+    if any(cell.startswith(("same (", "near (")) for cell in shown):
         yield "Answers: the relative error against PyTorch eager in float32."
     if any(cell.endswith("*") for cell in shown) and any(map(_is_random, rows)):
         yield "* Random weights."

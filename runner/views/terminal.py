@@ -20,7 +20,7 @@ _GAP = "  "
 _MOST_SETTINGS = 4
 _ROOM_FOR_A_SETTING = 16
 # What gives way, in this order, when the settings need the room. summary.md keeps them all.
-_SPARE = ("peak MiB", "samples/s", "p95 ms", "p50 ms")
+_SPARE = ("peak MiB", "samples/s", "p95 ms", "p50 ms", "TTFT ms")
 
 
 @dataclass
@@ -91,7 +91,7 @@ def _merged(settings: list[_Column]) -> list[_Column]:
 
 def _fitted(columns: list[_Column], room: int) -> list[_Column]:
     for spare in _SPARE:
-        needless = spare != "p50 ms" or any(column.heading == "TTFT ms" for column in columns)
+        needless = spare != "p50 ms" or any(column.heading == "tokens/s" for column in columns)
         if needless and _width(columns, _ROOM_FOR_A_SETTING) > room:
             columns = [column for column in columns if column.heading != spare]
     cap = next((cap for cap in range(room, 4, -1) if _width(columns, cap) <= room), 4)

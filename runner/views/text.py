@@ -8,6 +8,8 @@ from runner.results.metrics import is_rough
 from runner.results.speedup import verdict
 from runner.results.table import Row
 
+# The tolerance of float32. Answers that pass only a looser one are not called the same.
+_SAME = 1e-3
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\x7f-\x9f]")
 
 
@@ -34,6 +36,11 @@ def metric(row: Row, name: str) -> str:
     return ("~" if rough else "") + number(row.get(name))
 
 
+def quantization(row: Row) -> str:
+    kind, method = plain(row["quantization"]), plain(row["quantization_method"])
+    return kind if kind.endswith(method) else f"{kind} {method.removesuffix(' only')}"
+
+
 def speedup(row: Row) -> str:
     if row.get("speedup") is None:
         return ""
@@ -53,4 +60,6 @@ def answers(row: Row) -> str:
     if row["status"] != "ok":
         return row["status"]
     error = row.get("relative_error")
+    if error is not None and error > _SAME:
+        return f"near ({error:.2g})" if error >= 0.01 else f"near ({error:.0e})"
     return "unchecked" if error is None else f"same ({error:.0e})" if error else "same"

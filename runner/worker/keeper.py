@@ -15,7 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from runner.measure.cgroup import read_text
+from runner.files import read_text
 from runner.worker.channel import Channel
 
 _PR_SET_PDEATHSIG = 1

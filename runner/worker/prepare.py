@@ -1,20 +1,16 @@
-"""Steps that build the PyTorch model without timing it: inputs, the reference, and conversion."""
+"""Steps that build the PyTorch model without timing it: for its inputs, and for the reference."""
 
 import dataclasses
-import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from runner.backends import make_backend
-from runner.backends.base import Converts
 from runner.errors import JobError, Unsupported
 from runner.measure import memory
 from runner.measure.cores import Placement, pin
 from runner.models.function import function_fingerprint
-from runner.models.inputs import EXPORT_SHAPES, make_inputs
 from runner.models.load import load_model
 from runner.models.model import Inputs, Model
 from runner.models.source import ModelSpec
@@ -40,21 +36,24 @@ def reference(
     steps: Steps, spec: dict[str, Any], scenario: dict[str, Any], placement: dict[str, Any], check: bool, folder: str
 ) -> dict[str, Any]:
     """Writes the inputs and, if they will be checked, the right answers. Returns facts about the model."""
-    _take_place(placement)
+    _, level = settle_in(steps, placement)
     wanted, work = from_dict(ModelSpec, spec), make_scenario(scenario)
-    steps.settle()
-    memory.reset_peak()
-    level = memory.resident_bytes()
     model = load_model(wanted, skeleton=True)
     inputs = work.inputs(model, wanted)
+    check = check and not model.saved_quantization
     if check and model.inputs is None:
         model = load_model(wanted)
+    sizes: dict[str, list[int | None]] = {name: list(array.shape) for name, array in inputs.arrays.items()}
     with BatchWriter(Path(folder, INPUTS)) as batches, BatchWriter(Path(folder, REFERENCE)) as references:
         for index, batch in enumerate(work.batches(model, wanted)):
             batches.add(batch.arrays)
-            if check and index < work.checked_batches:
-                steps.progress(None if index else "reference")
-                references.add(_finite(_answers(work, model, batch, wanted)))
+            for name, array in batch.arrays.items():
+                sizes[name] = [
+                    size if size == seen else None for size, seen in zip(array.shape, sizes[name], strict=True)
+                ]
+            steps.progress("reference" if check and not index else None)
+            if check and (answers := _answers(work, model, batch, wanted)):
+                references.add(answers if index else _finite(answers))
     parameters = sum(tensor.numel() for tensor in model.module.parameters())
     return {
         "task": model.task,
@@ -65,7 +64,10 @@ def reference(
         "generates": model.generates,
         "random_parameters": model.random_parameters,
         "shapes": inputs.shapes,
-        "inputs": {name: list(array.shape) for name, array in inputs.arrays.items()},
+        "inputs": sizes,
+        "checked": check,
+        "saved_dtype": model.saved_dtype,
+        "examples": work.examples and work.examples.facts,
         # What one more PyTorch worker with this model would take.
         "level_bytes": level,
         "footprint_bytes": max(memory.peak_bytes() - level, 4 * parameters),
@@ -89,44 +91,18 @@ def _answers(work: Scenario, model: Model, inputs: Inputs, spec: ModelSpec) -> d
         own = InputShapes(spec.shapes.batch_size, spec.shapes.sequence_length)
         usual = work.inputs(model, dataclasses.replace(spec, shapes=own))
         changed = {name: size for name, size in inputs.shapes.items() if usual.shapes.get(name) != size}
-        if not changed or "allocate memory" in str(error):
+        if not changed or spec.examples or "allocate memory" in str(error):
             raise
         work.reference(model, usual)
         asked = ", ".join(f"{name}={size} (its own is {usual.shapes.get(name)})" for name, size in changed.items())
         raise Unsupported(f"The model does not take {asked}: {str(error).splitlines()[0]}") from error
 
 
-def export(
-    steps: Steps,
-    spec: dict[str, Any],
-    backend: dict[str, Any],
-    scenario: dict[str, Any],
-    placement: dict[str, Any],
-    exact: bool,
-    folder: str,
-) -> dict[str, Any]:
-    """Converts for any shape or, if `exact`, for the spec's alone."""
-    _take_place(placement)
-    wanted, converter = from_dict(ModelSpec, spec), make_backend(backend)
-    assert isinstance(converter, Converts)
-    steps.settle()
-    memory.reset_peak()
-    level = memory.resident_bytes()
-    model = load_model(wanted)
-    example = make_inputs(model, wanted.shapes if exact else EXPORT_SHAPES, wanted.seed)
-    if exact:
-        example = dataclasses.replace(example, dynamic_axes={name: {} for name in example.arrays})
-    steps.progress(None)
-    start = time.perf_counter()
-    written = make_scenario(scenario).export(converter, model, example, Path(folder))
-    return {
-        **dataclasses.asdict(written),
-        "export_s": time.perf_counter() - start,
-        "peak_bytes": memory.peak_bytes() - level,
-    }
-
-
-def _take_place(placement: dict[str, Any]) -> None:
+def settle_in(steps: Steps, placement: dict[str, Any]) -> tuple[Placement, int]:
+    """Takes the job's cores. Returns its place, and the level of memory from which the peak now counts."""
     place = from_dict(Placement, placement)
     pin(place.cores)
     torch.set_num_threads(min(place.threads, len(place.cores)))
+    steps.settle()
+    memory.reset_peak()
+    return place, memory.resident_bytes()

@@ -5,7 +5,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from runner.models.weights import folder_fingerprint
+from runner.models.weights import folder_fingerprint, graph_fingerprint
 from runner.schema.option import from_dict
 from runner.worker.steps import Steps
 
@@ -18,8 +18,9 @@ def versions(steps: Steps, packages: list[str]) -> dict[str, str]:
     return found
 
 
-def fingerprint(steps: Steps, folder: str, weights: bool, code: bool) -> dict[str, str]:
-    return {"fingerprint": folder_fingerprint(Path(folder), weights=weights, code=code)}
+def fingerprint(steps: Steps, folder: str, **wanted: bool) -> dict[str, str]:
+    path = Path(folder)
+    return {"fingerprint": folder_fingerprint(path, **wanted) if path.is_dir() else graph_fingerprint(path)}
 
 
 def look_up(steps: Steps, repo: str, revision: str | None) -> Any:
@@ -28,9 +29,7 @@ def look_up(steps: Steps, repo: str, revision: str | None) -> Any:
     return hub.look_up(repo, revision)
 
 
-def download(
-    steps: Steps, repo: str, revision: str | None, listing: dict[str, Any], weights: bool, code: bool
-) -> dict[str, str]:
+def download(steps: Steps, repo: str, revision: str | None, listing: dict[str, Any], **wanted: bool) -> dict[str, str]:
     from runner.models import hub
 
-    return {"folder": str(hub.download(repo, revision, from_dict(hub.Listing, listing), weights=weights, code=code))}
+    return {"folder": str(hub.download(repo, revision, from_dict(hub.Listing, listing), **wanted))}

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from runner.errors import JobError
+from runner.errors import JobError, UsageError
 from runner.worker.channel import Message
 
 _OUT_OF_MEMORY = ("bad_alloc", "can't allocate memory", "cannot allocate memory", "failed to allocate", "out of memory")
@@ -30,8 +30,8 @@ class Steps:
         module, _, function = step.partition(".")
         try:
             result = getattr(importlib.import_module(f"{__package__}.{module}"), function)(self, **arguments)
-        except JobError as error:
-            return {"error": str(error), "status": error.status}
+        except (JobError, UsageError) as error:
+            return {"error": str(error), "status": getattr(error, "status", "failed")}
         except (Exception, SystemExit) as error:
             traceback.print_exc()
             return _describe(error)

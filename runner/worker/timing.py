@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.backends import make_backend
-from runner.backends.base import Compiles, Session
+from runner.backends.base import Compiles, Inspects, Session
 from runner.errors import JobError
 from runner.measure import memory
 from runner.measure.answers import Comparison
@@ -43,7 +43,10 @@ class _Loaded:
 
 
 def check_backend(steps: Steps, backend: dict[str, Any], placement: dict[str, Any]) -> None:
-    make_backend(backend).check(from_dict(Placement, placement))
+    # Until the checkpoint is known, `auto` is what it falls back to.
+    make_backend(backend | {"dtype": "float32"} if backend["dtype"] == "auto" else backend).check(
+        from_dict(Placement, placement)
+    )
 
 
 def load(
@@ -64,7 +67,7 @@ def load(
     start = time.perf_counter()
     session = work.load(runtime, wanted, Path(export) if export else None, place)
     load_s = time.perf_counter() - start
-    batches = list(itertools.islice(Batches(Path(prepared, INPUTS)), work.timed_batches))
+    batches = list(itertools.islice(Batches(Path(prepared, INPUTS)), work.timed_batches(wanted)))
     rotation = Rotation([work.bind(session, batch) for batch in batches])
     loaded = steps.state = _Loaded(work, session, rotation, level, Rapl() if work.options.energy else None)
     steps.progress("run")
@@ -118,6 +121,11 @@ def run_round(steps: Steps, calls: int, seconds: float, first: int, core: int | 
         raise JobError("The runtime keeps compiling, which would be timed. job.log may say why; time it uncompiled.")
     loaded.last_call_s = min(samples)
     return {"round": timed, "core": current_core(), **_memory(loaded)}
+
+
+def inspect(steps: Steps) -> dict[str, Any]:
+    loaded: _Loaded = steps.state
+    return loaded.session.inspect(loaded.rotation.calls[0]) if isinstance(loaded.session, Inspects) else {}
 
 
 def check_answers(steps: Steps, prepared: str, task: str, tolerance: float) -> Comparison:

@@ -1,21 +1,15 @@
 """Settings that runtimes replace in silence."""
 
 import os
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.support.running import BACKENDS, write
+from tests.support.running import BACKENDS, needs_gpu, write
 from tests.support.scripts import script
 
 TINY = "model=builtin:bert-tiny"
 CORES = sorted(os.sched_getaffinity(0))
-HAS_GPU = (
-    bool(shutil.which("nvidia-smi"))
-    and subprocess.run(["nvidia-smi"], capture_output=True, check=False).returncode == 0
-)
 
 
 def test_openvino_computes_and_stores_float32(run):
@@ -170,8 +164,7 @@ def test_another_package_adds_a_backend_with_one_module_and_one_preset(start):
     assert result.report()["config"]["backend"]["flavour"] == "sweet"
 
 
-@pytest.mark.gpu
-@pytest.mark.skipif(not HAS_GPU, reason="no CUDA device")
+@needs_gpu
 def test_pytorch_runs_on_a_gpu(run):
     result = run(TINY, "hardware=cuda")
     result.assert_ok(1)

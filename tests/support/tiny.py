@@ -1,5 +1,6 @@
 """Tiny models of many architectures, saved as users save theirs."""
 
+import random
 from pathlib import Path
 
 SIZE = {
@@ -74,3 +75,24 @@ def tiny(family, head="ForCausalLM", **settings):
     folder = Path(f"{family}{head}")
     build(family, head, **settings).save_pretrained(folder)
     return f"model=./{folder}"
+
+
+WORDS = "the a film plot was is not very good bad dull fine and but it really".split()  # noqa: SIM905
+
+
+def with_tokenizer(argument):
+    """Adds a tokenizer of one token a word to the folder that `tiny` wrote."""
+    import tokenizers
+    import transformers
+
+    vocabulary = {word: number for number, word in enumerate(["[PAD]", "[UNK]", "[END]", *WORDS])}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, "[UNK]"))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    wrapped = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="[PAD]", unk_token="[UNK]")
+    wrapped.save_pretrained(argument.removeprefix("model="))
+    return argument
+
+
+def sentences(count, longest=9):
+    chance = random.Random(0)
+    return [" ".join(chance.choices(WORDS, k=chance.randint(2, longest))) for _ in range(count)]

@@ -1,65 +1,57 @@
-"""ONNX Runtime. The timed process needs only onnxruntime and numpy."""
+"""ONNX Runtime. The timed process of a forward pass needs only onnxruntime and numpy."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, Session
+from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, Material, Session
+from runner.backends.onnxruntime.options import CPU, OnnxRuntimeOptions
 from runner.errors import Unsupported
-from runner.schema.groups import BackendOptions
-from runner.schema.option import option
 
 if TYPE_CHECKING:
     from runner.measure.cores import Placement
     from runner.models.model import Inputs, Model
     from runner.models.source import ModelSpec
 
+__all__ = ["ENCODER_FILE", "FILE", "PLUGIN", "OnnxRuntimeBackend", "OnnxRuntimeOptions"]
+
 FILE = "model.onnx"
 # Beside the decoder, for generation.
 ENCODER_FILE = "encoder.onnx"
-CPU = "CPUExecutionProvider"
-CUDA = "CUDAExecutionProvider"
-
-
-@dataclass
-class OnnxRuntimeOptions(BackendOptions):
-    provider: str = option("auto", "The execution provider; auto follows hardware.device.", choices=("auto", CPU, CUDA))
-    use_io_binding: bool | None = option(
-        None, "Bind inputs and outputs to buffers on the device; null means on a GPU, where it saves copies."
-    )
-
-    def provider_for(self, placement: Placement) -> str:
-        if self.provider != "auto":
-            return self.provider
-        return CPU if placement.gpu is None else CUDA
 
 
 class OnnxRuntimeBackend(Backend):
     Options = OnnxRuntimeOptions
     imports = ("numpy", "onnxruntime")
-    export_imports: ClassVar[tuple[str, ...]] = ("runner.backends.onnxruntime.convert_generator",)
-    generation_imports: ClassVar[tuple[tuple[str, ...], ...]] = (
-        TORCH_IMPORTS,
-        ("runner.backends.onnxruntime.generation",),
-    )
+    generation_imports: ClassVar[tuple[tuple[str, ...], ...]] = (TORCH_IMPORTS, (f"{__name__}.generation",))
+    export_imports: ClassVar[tuple[str, ...]] = (f"{__name__}.convert_generator",)
+    refine_imports: ClassVar[tuple[str, ...]] = (f"{__name__}.refine",)
+    formats: ClassVar[tuple[str, ...]] = ("onnx",)
     packages = ("onnxruntime", "onnxruntime-gpu", "onnx", "onnxscript")
 
     def check(self, placement: Placement) -> None:
         import onnxruntime
 
-        provider = self.options.provider_for(placement)
+        options, provider = self.options, self.options.provider_for(placement)
         if provider not in onnxruntime.get_available_providers():
             raise Unsupported(
                 f"Asked for {provider}, but this build of ONNX Runtime would use {CPU}. Install onnxruntime-gpu."
             )
-        if (provider == CUDA) != (placement.gpu is not None):
+        if (provider == CPU) != (placement.gpu is None):
             raise Unsupported(
                 f"{provider} does not run on hardware.device={placement.device}. Use backend.provider=auto."
             )
-        if self.options.dtype != "float32":
-            raise Unsupported(f"Asked for {self.options.dtype}, but ONNX graphs are exported in float32. Use float32.")
+        if provider == CPU and options.provider_options:
+            raise Unsupported(f"{CPU} takes no provider_options. Use backend.session_options.")
+        if options.auto_optimization == "O4" and (provider == CPU or options.dtype != "float16"):
+            raise Unsupported("O4 is O3 in float16, which needs a GPU and backend.dtype=float16. Use O3.")
+        if options.dtype == "bfloat16" or (options.dtype == "float16" and provider == CPU):
+            raise Unsupported(f"Asked for {options.dtype}, but {provider} would compute in float32. Use float32.")
+        if options.dtype != "float32" and options.quantization.startswith("int8"):
+            raise Unsupported("ONNX Runtime makes int8 from float32 graphs only. Use backend.dtype=float32.")
+        if options.auto_quantization == "tensorrt" and options.quantization == "int8":
+            raise Unsupported("TensorRT has no dynamic quantisation. Use backend.quantization=int8-static.")
 
     def export_options(self) -> dict[str, Any]:
         return {}
@@ -69,22 +61,45 @@ class OnnxRuntimeBackend(Backend):
 
         return convert(model, example, folder / FILE)
 
+    def export_generator(self, model: Model, example: Inputs, folder: Path) -> Export:
+        from runner.backends.onnxruntime.convert_generator import convert_generator
+
+        return convert_generator(model, example, folder, use_cache=self.options.use_cache)
+
+    def adopt(self, file: Path, folder: Path, *, generates: bool) -> Export:
+        from runner.backends.onnxruntime.graphs import adopt
+
+        return adopt(file, folder, generates=generates)
+
+    def refine_options(self) -> dict[str, Any] | None:
+        options = self.options
+        fuses = options.optimization["enable_transformers_specific_optimizations"]
+        if not fuses and (options.dtype, options.quantization) == ("float32", "none"):
+            return None
+        names = ("dtype", "quantization", "auto_quantization", "quantization_config", "calibration_config")
+        return {"fuses": fuses} | {name: getattr(options, name) for name in (*names, "calibration_samples")}
+
+    def refine(self, material: Material, folder: Path) -> Export:
+        from runner.backends.onnxruntime.refine import refine
+
+        return refine(self.options, material, folder)
+
     def load(self, model: ModelSpec, export: Path | None, placement: Placement) -> Session:
         from runner.backends.onnxruntime.session import OnnxRuntimeSession
 
         assert export is not None
         return OnnxRuntimeSession(export / FILE, self.options, placement)
 
-    def export_generator(self, model: Model, example: Inputs, folder: Path) -> Export:
-        from runner.backends.onnxruntime.convert_generator import convert_generator
-
-        return convert_generator(model, example, folder, use_cache=self.options.use_cache)
-
     def load_generator(self, model: ModelSpec, export: Path | None, placement: Placement) -> Generator:
         from runner.backends.onnxruntime.generation import OnnxRuntimeGenerator
 
         assert export is not None
         return OnnxRuntimeGenerator(export, self.options, placement)
+
+    def loading_code(self, folder: Path) -> str:
+        parts = {"model": FILE} | ({"encoder": ENCODER_FILE} if (folder / ENCODER_FILE).exists() else {})
+        lines = [f'{name} = onnxruntime.InferenceSession("{folder.name}/{file}")' for name, file in parts.items()]
+        return "\n".join(["import onnxruntime", "", *lines])
 
 
 PLUGIN = OnnxRuntimeBackend

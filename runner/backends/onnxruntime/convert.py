@@ -1,14 +1,13 @@
 """PyTorch to ONNX. optimum-onnx cannot be installed beside optimum-intel 2, so torch.onnx does it."""
 
-import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-import onnx
 import onnxscript  # noqa: F401  torch.onnx imports it late; here it is imported once a sweep.
 import torch
 
-from runner.backends.base import Export, dominant_type
+from runner.backends.base import Export
+from runner.backends.onnxruntime.graphs import describe
 from runner.models.model import Inputs, Model, Positional
 
 OPSET = 18
@@ -42,10 +41,4 @@ def write_graph(
             dynamo=True,
             external_data=True,
         )
-    graph = onnx.load(file, load_external_data=False).graph
-    stored = dominant_type(
-        (onnx.helper.tensor_dtype_to_np_dtype(weight.data_type).name, math.prod(weight.dims))
-        for weight in graph.initializer
-    )
-    shapes = {port.name: [size.dim_value or None for size in port.type.tensor_type.shape.dim] for port in graph.input}
-    return Export(f"torch.onnx (dynamo, opset {opset})", stored, shapes)
+    return describe(f"torch.onnx (dynamo, opset {opset})", file)

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from runner.backends.base import Ran, describe_generation
+from runner.backends.base import Call, Ran, describe_generation
 from runner.backends.onnxruntime import ENCODER_FILE, FILE, OnnxRuntimeOptions
-from runner.backends.onnxruntime.session import OnnxRuntimeSession
+from runner.backends.onnxruntime.session import OnnxRuntimeSession, numpy_type
+from runner.errors import Unsupported
 from runner.measure.cores import Placement
 from runner.models.generating import Tensors
 from runner.models.stepping import Stepper
-
-_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(int64)": np.int64}
 
 
 class OnnxRuntimeGenerator(Stepper):
@@ -23,17 +22,21 @@ class OnnxRuntimeGenerator(Stepper):
         self._encoder = OnnxRuntimeSession(encoder, options, placement, spin=False) if encoder.exists() else None
         # The cache's inputs, in the order of the outputs that replace them.
         self._past = [name.replace("present", "past") for name in self._decoder.outputs[1:]]
+        if bool(self._past) != options.use_cache:
+            raise Unsupported(
+                f"This graph was exported for backend.use_cache={str(bool(self._past)).lower()}. Use that."
+            )
         self._device = placement.device if self._decoder.binds else "cpu"
         self._state: dict[str, Any] = {}
         logits = self._decoder.session.get_outputs()[0]
-        self._vocabulary, self._logits_type = logits.shape[-1], _TYPES[logits.type]
+        self._vocabulary, self._logits_type = logits.shape[-1], numpy_type(logits)
         super().__init__(self._vocabulary, self._device, use_cache=options.use_cache)
 
     def begin(self, source: Tensors, beams: int) -> None:
         self._state = {}
         if self._encoder:
-            ports = self._encoder.inputs
-            feeds = {name: source[name].cpu().numpy().astype(_TYPES[ports[name].type], copy=False) for name in ports}
+            feeds = self._encoder.feeds({name: tensor.cpu().numpy() for name, tensor in source.items()})
+            self.note("encoder", feeds)
             results = dict(zip(self._encoder.outputs, self._encoder.session.run(None, feeds), strict=True))
             if "attention_mask" in source:
                 results["encoder_attention_mask"] = source["attention_mask"].cpu().numpy()
@@ -45,10 +48,13 @@ class OnnxRuntimeGenerator(Stepper):
         if self._past and self._past[0] not in state:
             for name in self._past:
                 _, heads, _, width = (port := decoder.inputs[name]).shape
-                state[name] = self._held(np.empty((len(ids), heads, 0, width), _TYPES[port.type]))
+                state[name] = self._held(np.empty((len(ids), heads, 0, width), numpy_type(port)))
         for name, tensor in (("input_ids", ids), ("attention_mask", mask), ("position_ids", positions)):
             if name in decoder.inputs:
                 state[name] = tensor if decoder.binds else tensor.numpy()
+        self.note("decoder", state)
+        if not decoder.example:
+            decoder.example = {name: torch.as_tensor(value).cpu().numpy().copy() for name, value in state.items()}
         logits, *present = self._run_bound(*ids.shape) if decoder.binds else decoder.session.run(decoder.outputs, state)
         state.update(zip(self._past, present, strict=True))
         return torch.as_tensor(logits)
@@ -59,8 +65,11 @@ class OnnxRuntimeGenerator(Stepper):
             self._state[name] = self._state[name][chosen]
 
     def read_back(self) -> Ran:
-        cache = np.dtype(_TYPES[self._decoder.inputs[self._past[0]].type]).name if self._past else None
+        cache = np.dtype(numpy_type(self._decoder.inputs[self._past[0]])).name if self._past else None
         return describe_generation(self._decoder.read_back(), cache, all_logits=False)
+
+    def inspect(self, call: Call) -> dict[str, Any]:
+        return self._decoder.inspect(call)
 
     def _held(self, array: np.ndarray) -> Any:
         return torch.from_numpy(array).to(self._device) if self._decoder.binds else array

@@ -1,45 +1,55 @@
 """An ONNX graph in ONNX Runtime, and its forward pass."""
 
 import functools
+import json
+import re
+import tempfile
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
 
-from runner.backends.base import Call, Ran
-from runner.backends.onnxruntime import CPU, OnnxRuntimeOptions
+from runner.backends.base import SIMULATED, Call, Ran
+from runner.backends.onnxruntime.options import CPU, CUDA, SESSION_ATTRIBUTES, TENSORRT, OnnxRuntimeOptions
 from runner.errors import Unsupported
 from runner.measure.cores import Placement
+
+_LEVELS = {0: "ORT_DISABLE_ALL", 1: "ORT_ENABLE_BASIC", 2: "ORT_ENABLE_EXTENDED", 99: "ORT_ENABLE_ALL"}
+_PRODUCTS = re.compile("MatMul|Gemm|Conv|TRTKernel")
+_INTEGER = re.compile("Integer|^QLinear(MatMul|Conv)|^QGemm|^QAttention|^DynamicQuantizeMatMul")
+_FUSED = re.compile("Attention|Normalization|Gelu|Fused|Rotary")
+
+
+def numpy_type(port: Any) -> Any:
+    name = port.type.removeprefix("tensor(").removesuffix(")")
+    return np.dtype({"float": "float32", "double": "float64"}.get(name, name)).type
 
 
 class OnnxRuntimeSession:
     def __init__(self, file: Path, options: OnnxRuntimeOptions, placement: Placement, *, spin: bool = True) -> None:
         """A session that does not `spin` lets its threads sleep once a run ends, so that another has the cores."""
-        provider = options.provider_for(placement)
-        settings = onnxruntime.SessionOptions()
-        # Always set: by default it pins threads to cores outside the affinity mask.
-        settings.intra_op_num_threads = placement.threads
-        settings.inter_op_num_threads = placement.inter_op_threads or 1
-        if settings.inter_op_num_threads > 1:
-            settings.execution_mode = onnxruntime.ExecutionMode.ORT_PARALLEL
-        if not spin:
-            settings.add_session_config_entry("session.force_spinning_stop", "1")
+        self._file, self._options, self._placement, self._spin = file, options, placement, spin
         self.device = ("cpu", 0) if placement.gpu is None else ("cuda", placement.gpu)
         self.binds = placement.gpu is not None if options.use_io_binding is None else options.use_io_binding
-        chosen = {} if placement.gpu is None else {"device_id": placement.gpu, "use_tf32": 0}
-        self.session = onnxruntime.InferenceSession(file, settings, providers=[(provider, chosen)])
-        self.session.disable_fallback()
-        if (used := self.session.get_providers()[0]) != provider:
-            raise Unsupported(f"Asked for {provider}, but ONNX Runtime chose {used}. job.log says why.")
+        self.session = self._open(self._settings())
         # The exporter drops inputs that the graph does not use.
         self.inputs = {port.name: port for port in self.session.get_inputs()}
         self.outputs = [port.name for port in self.session.get_outputs()]
+        # Any inputs that it has run on.
+        self.example: dict[str, np.ndarray] = {}
+
+    def feeds(self, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        for name in self.inputs.keys() - inputs.keys():
+            raise Unsupported(f"The graph needs the input {name}, which its reference does not take. Drop `reference`.")
+        return {name: inputs[name].astype(numpy_type(port), copy=False) for name, port in self.inputs.items()}
 
     def forward(self, inputs: dict[str, np.ndarray]) -> Call:
-        feeds = {name: inputs[name] for name in self.inputs}
+        feeds = self.example = self.feeds(inputs)
         if not self.binds:
             run = functools.partial(self.session.run, self.outputs, feeds)
-            return Call(run, run)
+            return Call(run, run, names=self.outputs)
         binding = self.session.io_binding()
         for name, array in feeds.items():
             binding.bind_ortvalue_input(name, onnxruntime.OrtValue.ortvalue_from_numpy(array, *self.device))
@@ -54,14 +64,84 @@ class OnnxRuntimeSession:
             run_bound()
             return binding.copy_outputs_to_cpu()
 
-        return Call(run_bound, answers)
+        return Call(run_bound, answers, names=self.outputs)
 
     def read_back(self) -> Ran:
         settings = self.session.get_session_options()
         provider = self.session.get_providers()[0]
-        device = "cpu" if provider == CPU else f"cuda:{self.session.get_provider_options()[provider]['device_id']}"
+        chosen = self.session.get_provider_options()[provider]
+        device = "cpu" if provider == CPU else f"cuda:{chosen['device_id']}"
         types = {port.type for port in self.session.get_outputs()}
         dtype = next((half for half in ("float16", "bfloat16") if f"tensor({half})" in types), "float32")
         dynamic = any(not isinstance(size, int) for port in self.inputs.values() for size in port.shape)
         details = {"provider": provider, "shapes": "dynamic" if dynamic else "static", "io_binding": self.binds}
+        details["optimization_level"] = settings.graph_optimization_level.name
+        details["provider_options"] = {name: chosen.get(name) for name in self._options.provider_options}
+        details["session_options"] = {
+            name: getattr(settings, name) if name in SESSION_ATTRIBUTES else settings.get_session_config_entry(name)
+            for name in self._options.session_settings()
+        }
         return Ran(device, dtype, settings.intra_op_num_threads, settings.inter_op_num_threads, details)
+
+    def inspect(self, call: Call) -> dict[str, Any]:
+        """The runtime fuses as it loads, and tells what it made of the graph only in a profile."""
+        settings = self._settings()
+        with tempfile.TemporaryDirectory() as scratch:
+            settings.enable_profiling, settings.profile_file_prefix = True, f"{scratch}/profile"
+            session = self._open(settings)
+            session.run(None, self.example)
+            events = json.loads(Path(session.end_profiling()).read_bytes())
+        ran = Counter(event["args"]["op_name"] for event in events if event["name"].endswith("_kernel_time"))
+        kernels = {name: count for name, count in ran.items() if _PRODUCTS.search(name)}
+        found: dict[str, Any] = {"kernels": kernels, "fused": {name: ran[name] for name in ran if _FUSED.search(name)}}
+        if any(map(_INTEGER.search, ran)):
+            found["kernel_dtype"] = "int8"
+        elif "MatMulNBits" in ran and self._options.quantization == "int4" and self._placement.gpu is None:
+            level = self._options.quantization_config.get("accuracy_level", 4)
+            found["kernel_dtype"] = "int8" if level == 4 else self._options.dtype
+        elif ran["QuantizeLinear"] and self._options.provider != TENSORRT:
+            found["quantization_method"] = SIMULATED
+        if ran["FastGelu"] and self._options.optimization["enable_gelu_approximation"]:
+            found["approximated"] = "gelu"
+        return found
+
+    def _settings(self) -> Any:
+        options, placement, settings = self._options, self._placement, onnxruntime.SessionOptions()
+        # Always set: by default it pins threads to cores outside the affinity mask.
+        settings.intra_op_num_threads = placement.threads
+        settings.inter_op_num_threads = placement.inter_op_threads or 1
+        if settings.inter_op_num_threads > 1:
+            settings.execution_mode = onnxruntime.ExecutionMode.ORT_PARALLEL
+        level = _LEVELS[options.optimization["optimization_level"]]
+        settings.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
+        entries = {
+            "session.force_spinning_stop": not self._spin,
+            "optimization.enable_gelu_approximation": options.optimization["enable_gelu_approximation"],
+        }
+        for name, value in (entries | options.session_settings()).items():
+            if name in SESSION_ATTRIBUTES:
+                setattr(settings, name, value)
+            else:
+                settings.add_session_config_entry(name, str(int(value) if isinstance(value, bool) else value))
+        return settings
+
+    def _open(self, settings: Any) -> Any:
+        options, gpu, provider = self._options, self._placement.gpu, self._options.provider_for(self._placement)
+        usual: dict[str, dict[str, Any]] = {
+            CPU: {},
+            CUDA: {"device_id": gpu, "use_tf32": 0},
+            TENSORRT: {
+                "device_id": gpu,
+                "trt_fp16_enable": options.dtype == "float16",
+                "trt_int8_enable": options.quantization == "int8-static",
+            },
+        }
+        providers = [(provider, usual[provider] | options.provider_options)]
+        if provider == TENSORRT:  # It leaves the operators that it lacks to the next provider.
+            providers.append((CUDA, usual[CUDA]))
+        disabled = set(options.optimization["disabled_optimizers"])
+        session = onnxruntime.InferenceSession(self._file, settings, providers=providers, disabled_optimizers=disabled)
+        session.disable_fallback()
+        if (used := session.get_providers()[0]) != provider:
+            raise Unsupported(f"Asked for {provider}, but ONNX Runtime chose {used}. job.log says why.")
+        return session

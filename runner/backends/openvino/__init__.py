@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, Session
+from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, Material, Session
 from runner.errors import Unsupported
+from runner.schema.groups import QuantizingOptions
+from runner.schema.option import option
 
 if TYPE_CHECKING:
     from runner.measure.cores import Placement
@@ -18,17 +21,35 @@ FILE = "model.xml"
 ENCODER_FILE = "openvino_encoder_model.xml"
 DECODER_FILES = ("openvino_decoder_model.xml", "openvino_model.xml")
 DTYPES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
+HINTS = {dtype: hint for hint, dtype in DTYPES.items()}
 _CAPABILITIES = {"float32": "FP32", "float16": "FP16", "bfloat16": "BF16"}
 
 
+@dataclass
+class OpenVINOOptions(QuantizingOptions):
+    performance_hint: str = option(
+        "latency", "What OpenVINO lays its threads out for.", choices=("latency", "throughput")
+    )
+    static_shapes: bool = option(False, "Compile for the inputs' exact shapes. Not for generation.")
+    ov_config: dict[str, Any] = option({}, "Properties of OpenVINO's CPU device, such as KV_CACHE_PRECISION.")
+
+    @property
+    def calibrates(self) -> bool:
+        with_data = ("awq", "scale_estimation", "gptq", "lora_correction")
+        return super().calibrates or any(self.quantization_config.get(name) for name in with_data)
+
+
 class OpenVINOBackend(Backend):
+    Options = OpenVINOOptions
     imports = ("numpy", "openvino")
-    export_imports: ClassVar[tuple[str, ...]] = ("runner.backends.openvino.convert_generator",)
+    export_imports: ClassVar[tuple[str, ...]] = (f"{__name__}.convert", f"{__name__}.convert_generator")
+    refine_imports: ClassVar[tuple[str, ...]] = (f"{__name__}.refine",)
+    formats: ClassVar[tuple[str, ...]] = ("openvino", "onnx")
     generation_imports: ClassVar[tuple[tuple[str, ...], ...]] = (
         TORCH_IMPORTS,
         ("runner.backends.openvino.generation",),
     )
-    packages = ("openvino", "optimum-intel", "optimum")
+    packages = ("openvino", "optimum-intel", "optimum", "nncf")
 
     def check(self, placement: Placement) -> None:
         if placement.gpu is not None:
@@ -50,6 +71,20 @@ class OpenVINOBackend(Backend):
 
         return convert(model, example, folder / FILE)
 
+    def adopt(self, file: Path, folder: Path, *, generates: bool) -> Export:
+        from runner.backends.openvino.graphs import adopt
+
+        return adopt(file, folder, generates=generates)
+
+    def refine_options(self) -> dict[str, Any] | None:
+        names = ("quantization", "quantization_config", "calibration_samples")
+        return None if self.options.quantization == "none" else {name: getattr(self.options, name) for name in names}
+
+    def refine(self, material: Material, folder: Path) -> Export:
+        from runner.backends.openvino.refine import refine
+
+        return refine(self.options, material, folder)
+
     def load(self, model: ModelSpec, export: Path | None, placement: Placement) -> Session:
         from runner.backends.openvino.session import OpenVINOSession
 
@@ -65,7 +100,20 @@ class OpenVINOBackend(Backend):
         from runner.backends.openvino.generation import OpenVINOGenerator
 
         assert export is not None
+        if self.options.static_shapes:
+            raise Unsupported("A generation's cache grows, so its shapes are dynamic. Drop backend.static_shapes.")
         return OpenVINOGenerator(export, self.options, placement)
+
+    def loading_code(self, folder: Path) -> str:
+        lines = [
+            "import openvino",
+            "",
+            f"settings = {{'INFERENCE_PRECISION_HINT': '{HINTS[self.options.dtype]}'}}".replace("'", '"'),
+        ]
+        for file in sorted(folder.glob("*.xml")):
+            name = "encoder" if file.name == ENCODER_FILE else "model"
+            lines.append(f'{name} = openvino.Core().compile_model("{folder.name}/{file.name}", "CPU", settings)')
+        return "\n".join(lines)
 
 
 PLUGIN = OpenVINOBackend

@@ -2,7 +2,6 @@
 
 import copy
 import logging
-import math
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,8 @@ import torch
 from optimum.exporters.openvino import export
 from optimum.exporters.tasks import TasksManager
 
-from runner.backends.base import Export, dominant_type
-from runner.backends.openvino import DTYPES
+from runner.backends.base import Export
+from runner.backends.openvino.graphs import describe
 from runner.models.model import Inputs, Model, Positional
 from runner.models.tracing import traceable_masks
 
@@ -27,7 +26,7 @@ def convert(model: Model, example: Inputs, file: Path) -> Export:
         log.warning("optimum-intel did not export this model, so openvino.convert_model is tried: %r", error)
         _directly(model, example, file)
         exporter = "openvino.convert_model"
-    return read_back(file, exporter)
+    return describe(exporter, file)
 
 
 def _with_optimum(model: Model, example: Inputs, file: Path) -> None:
@@ -67,14 +66,3 @@ def _directly(model: Model, example: Inputs, file: Path) -> None:
     for port, name in zip(graph.inputs, tensors, strict=True):
         port.get_tensor().set_names({name})
     openvino.save_model(graph, file, compress_to_fp16=False)
-
-
-def read_back(file: Path, exporter: str) -> Export:
-    graph = openvino.Core().read_model(file)
-    constants = [node for node in graph.get_ops() if node.get_type_name() == "Constant"]
-    stored = dominant_type((node.get_element_type().get_type_name(), math.prod(node.shape)) for node in constants)
-    shapes = {
-        port.get_any_name(): [size.get_length() if size.is_static else None for size in port.get_partial_shape()]
-        for port in graph.inputs
-    }
-    return Export(exporter, DTYPES.get(stored or "", stored), shapes)

@@ -10,8 +10,7 @@ from optimum.exporters.openvino import export_from_model
 from optimum.exporters.tasks import TasksManager
 
 from runner.backends.base import Export
-from runner.backends.openvino import DECODER_FILES
-from runner.backends.openvino.convert import read_back
+from runner.backends.openvino.graphs import describe, parts, save
 from runner.errors import Unsupported
 from runner.models.model import Inputs, Model
 from runner.models.tasks import CUSTOM
@@ -41,9 +40,8 @@ def convert_generator(model: Model, example: Inputs, folder: Path, *, use_cache:
     with mock.patch.object(exporter.func, "MAX_TRANSFORMERS_VERSION", None, create=True):
         # Without an ov_config the weights stay float32, whatever their number.
         export_from_model(model.module, folder, task=task, stateful=use_cache, **sizes)
-    decoder = next(folder / name for name in DECODER_FILES if (folder / name).exists())
-    _keep_last_logits(decoder)
-    return dataclasses.replace(read_back(decoder, "optimum-intel"), input_shapes={})
+    _keep_last_logits(parts(folder)[0])
+    return dataclasses.replace(describe("optimum-intel", *parts(folder)), input_shapes={})
 
 
 def _keep_last_logits(file: Path) -> None:
@@ -57,8 +55,4 @@ def _keep_last_logits(file: Path) -> None:
     last = opset13.slice(node.input_value(0), [-1], [2**31 - 1], [1], [1])
     node.input(0).replace_source_output(last.output(0))
     graph.validate_nodes_and_infer_types()
-    # The graph still reads its weights from the old file.
-    draft = file.with_name("draft.xml")
-    openvino.save_model(graph, draft, compress_to_fp16=False)
-    for suffix in (".xml", ".bin"):
-        draft.with_suffix(suffix).replace(file.with_suffix(suffix))
+    save(graph, file)

@@ -1,24 +1,24 @@
 """Generation on OpenVINO, from the stateful graphs that optimum-intel writes: the cache never leaves the runtime."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
-from runner.backends.base import Ran, describe_generation
-from runner.backends.openvino import DECODER_FILES, ENCODER_FILE
+from runner.backends.base import Call, Ran, describe_generation
+from runner.backends.openvino import ENCODER_FILE, OpenVINOOptions
+from runner.backends.openvino.graphs import parts
 from runner.backends.openvino.session import OpenVINOSession
 from runner.errors import Unsupported
 from runner.measure.cores import Placement
 from runner.models.generating import Tensors
 from runner.models.stepping import Stepper
-from runner.schema.groups import BackendOptions
 
 
 class OpenVINOGenerator(Stepper):
-    def __init__(self, folder: Path, options: BackendOptions, placement: Placement) -> None:
-        decoder = next(folder / name for name in DECODER_FILES if (folder / name).exists())
-        self._decoder = OpenVINOSession(decoder, options, placement)
+    def __init__(self, folder: Path, options: OpenVINOOptions, placement: Placement) -> None:
+        self._decoder = OpenVINOSession(parts(folder)[0], options, placement)
         encoder = folder / ENCODER_FILE
         self._encoder = OpenVINOSession(encoder, options, placement) if encoder.exists() else None
         self._takes = _input_names(self._decoder)
@@ -37,6 +37,7 @@ class OpenVINOGenerator(Stepper):
         self._feeds, self._rows = {}, None
         if self._encoder:
             feeds = {name: source[name].numpy() for name in _input_names(self._encoder)}
+            self.note("encoder", feeds)
             results = {"encoder_hidden_states": self._encoder.request.infer(feeds, share_outputs=True)[0]}
             if "attention_mask" in source:
                 results["encoder_attention_mask"] = source["attention_mask"].numpy()
@@ -60,6 +61,7 @@ class OpenVINOGenerator(Stepper):
         if "token_type_ids" in self._takes:
             given["token_type_ids"] = np.zeros_like(given["input_ids"])
         self._feeds.update((name, array) for name, array in given.items() if name in self._takes)
+        self.note("decoder", self._feeds)
         logits = self._decoder.request.infer(self._feeds, share_inputs=True, share_outputs=True)[0]
         self._all_logits |= logits.shape[1] > 1
         return torch.from_numpy(logits)
@@ -70,6 +72,9 @@ class OpenVINOGenerator(Stepper):
     def read_back(self) -> Ran:
         cache = self._decoder.read_type("KV_CACHE_PRECISION") if self._use_cache else None
         return describe_generation(self._decoder.read_back(), cache, all_logits=self._all_logits)
+
+    def inspect(self, call: Call) -> dict[str, Any]:
+        return self._decoder.inspect(call)
 
 
 def _input_names(session: OpenVINOSession) -> set[str]:

@@ -1,46 +1,75 @@
 """An OpenVINO model compiled for the CPU, and its forward pass."""
 
 import functools
+import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import openvino
 
-from runner.backends.base import Call, Ran
-from runner.backends.openvino import DTYPES
+from runner.backends.base import SIMULATED, Call, Ran, dominant_type
+from runner.backends.openvino import DTYPES, HINTS, OpenVINOOptions
+from runner.errors import Unsupported, suggest
+from runner.files import read_text
 from runner.measure.cores import Placement, physical_cores
-from runner.schema.groups import BackendOptions
 
-_HINTS = {dtype: hint for hint, dtype in DTYPES.items()}
+_MOST_SHAPES = 32
+_PRODUCTS = ("FullyConnected", "Convolution", "Deconvolution", "MatMul", "QKVProjection", "LLMMLP")
+_FUSED = ("ScaledDotProductAttention", "Subgraph", "MVN", "RMS", "RoPE", "QKVProjection", "LLMMLP")
+
+
+def feeds_for(model: Any, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
+    """In the order and the types of the model's ports."""
+    feeds = []
+    for port in model.inputs:
+        if (name := next((name for name in inputs if name in port.get_names()), None)) is None:
+            raise Unsupported(
+                f"The model needs the input {port.get_any_name()}, which its reference does not take. "
+                "For a generator use scenario=generation; otherwise drop `reference`."
+            )
+        feeds.append(inputs[name].astype(port.get_element_type().to_dtype()))
+    return feeds
 
 
 class OpenVINOSession:
-    def __init__(self, file: Path, options: BackendOptions, placement: Placement) -> None:
-        settings: dict[str, Any] = {
-            "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_PRECISION_HINT": _HINTS[options.dtype],  # Recent Xeons default to bf16.
-            "KV_CACHE_PRECISION": _HINTS[options.dtype],  # It would be narrower, in silence.
+    def __init__(self, file: Path, options: OpenVINOOptions, placement: Placement) -> None:
+        self._options, self._core = options, openvino.Core()
+        self._settings: dict[str, Any] = {
+            "PERFORMANCE_HINT": options.performance_hint.upper(),
+            "INFERENCE_PRECISION_HINT": HINTS[options.dtype],  # Recent Xeons default to bf16.
+            "KV_CACHE_PRECISION": HINTS[options.dtype],  # It would be narrower, in silence.
             "INFERENCE_NUM_THREADS": placement.threads,
         }
         if placement.threads > physical_cores(placement.cores):
-            settings["ENABLE_HYPER_THREADING"] = True  # Or it clamps the threads to whole cores.
-        self.compiled = openvino.Core().compile_model(file, "CPU", settings)
-        self.request = self.compiled.create_infer_request()
+            self._settings["ENABLE_HYPER_THREADING"] = True  # Or it clamps the threads to whole cores.
+        self._settings |= self._own_settings()
+        self._requests: dict[str, Any] = {}
+        # With static shapes there is nothing to compile until the first call shows them.
+        if options.static_shapes:
+            self._graph = self._core.read_model(file)
+        else:
+            self._graph = self.compiled = self._core.compile_model(file, "CPU", self._settings)
+            self.request = self.compiled.create_infer_request()
 
     def forward(self, inputs: dict[str, np.ndarray]) -> Call:
-        request, tensors = self.request, {}
-        for index, port in enumerate(self.compiled.inputs):
-            array = inputs[next(name for name in inputs if name in port.get_names())]
-            tensors[index] = openvino.Tensor(array.astype(port.get_element_type().to_dtype()))
-        feed = functools.partial(request.set_input_tensors, tensors)
+        tensors = dict(enumerate(map(openvino.Tensor, feeds_for(self._graph, inputs))))
+        if self._options.static_shapes:
+            shapes = {index: openvino.PartialShape(tensor.shape) for index, tensor in tensors.items()}
+            run, feed = functools.partial(self._run_static, str(shapes), shapes, tensors), None
+        else:
+            run = functools.partial(self.request.infer, share_outputs=True)
+            feed = functools.partial(self.request.set_input_tensors, tensors)
 
         def answers() -> list[np.ndarray]:
-            feed()
-            request.infer(share_outputs=True)
-            return [tensor.data.copy() for tensor in request.output_tensors]
+            if feed:
+                feed()
+            run()
+            return [tensor.data.copy() for tensor in self.request.output_tensors]
 
-        return Call(functools.partial(request.infer, share_outputs=True), answers, feed)
+        names = [port.get_any_name() if port.get_names() else "" for port in self._graph.outputs]
+        return Call(run, answers, feed, names=names)
 
     def read_type(self, name: str) -> str:
         precision = self.compiled.get_property(name).get_type_name()
@@ -49,6 +78,59 @@ class OpenVINOSession:
     def read_back(self) -> Ran:
         read = self.compiled.get_property
         dynamic = any(port.get_partial_shape().is_dynamic for port in self.compiled.inputs)
-        details = {"shapes": "dynamic" if dynamic else "static", "streams": int(str(read("NUM_STREAMS")))}
+        streams = int(str(read("NUM_STREAMS")))
+        details: dict[str, Any] = {"shapes": "dynamic" if dynamic else "static", "streams": streams}
+        details["performance_hint"] = str(read("PERFORMANCE_HINT")).rpartition(".")[2].lower()
+        readable = read("SUPPORTED_PROPERTIES")
+        details["ov_config"] = {name: str(read(name)) for name in self._own_settings() if name in readable}
         device = "".join(read("EXECUTION_DEVICES")).lower()
-        return Ran(device, self.read_type("INFERENCE_PRECISION_HINT"), read("INFERENCE_NUM_THREADS"), 1, details)
+        ran = Ran(device, self.read_type("INFERENCE_PRECISION_HINT"), read("INFERENCE_NUM_THREADS"), 1, details)
+        if streams > 1:
+            message = f"Its threads are split over {streams} streams, and one call at a time uses only one of them."
+            ran.cautions.append((message, "Read this as the latency in one stream, not as the throughput of all."))
+        return ran
+
+    def inspect(self, call: Call) -> dict[str, Any]:
+        nodes = [node.get_rt_info() for node in self.compiled.get_runtime_model().get_ops()]
+        ran = [(node["layerType"].astype(str), node["runtimePrecision"].astype(str)) for node in nodes]
+        kernels = [(kind, precision) for kind, precision in ran if kind in _PRODUCTS]
+        found: dict[str, Any] = {
+            "kernels": Counter(f"{kind} {precision}" for kind, precision in kernels),
+            "fused": Counter(kind for kind, _ in ran if kind in _FUSED),
+        }
+        weighted = dominant_type((precision, 1) for kind, precision in kernels if kind != "MatMul")
+        if any(precision in ("u8", "i8") for _, precision in kernels):
+            found["kernel_dtype"] = "int8" if weighted in ("u8", "i8") else "int8 in part"
+        elif self._options.quantization == "int8-static":
+            found["quantization_method"] = SIMULATED
+        elif self._options.quantization != "none" and self._quantizes_activations():
+            found |= {"quantization_method": "dynamic", "kernel_dtype": "int8"}
+        return found
+
+    def _quantizes_activations(self) -> bool:
+        """Beside compressed weights it does so inside its float32 kernels, on CPUs with VNNI."""
+        vnni = re.search(r"avx(512)?_vnni", read_text(Path("/proc/cpuinfo")))
+        grouped = int(self.compiled.get_property("DYNAMIC_QUANTIZATION_GROUP_SIZE"))
+        return bool(vnni and grouped) and self._options.dtype == "float32"
+
+    def _own_settings(self) -> dict[str, Any]:
+        known = [
+            name for name, access in self._core.get_property("CPU", "SUPPORTED_PROPERTIES").items() if access == "RW"
+        ]
+        settings = {name.upper(): value for name, value in self._options.ov_config.items()}
+        for name in settings.keys() - set(known):
+            raise Unsupported(f"backend.ov_config.{name} is no setting of OpenVINO's CPU. {suggest(name, known)}")
+        return {name: value if isinstance(value, bool) else str(value) for name, value in settings.items()}
+
+    def _run_static(self, key: str, shapes: dict[int, Any], tensors: dict[int, Any]) -> None:
+        if key not in self._requests:
+            graph = self._graph.clone()
+            graph.reshape(shapes)
+            self.compiled = self._core.compile_model(graph, "CPU", self._settings)
+            # The timed shapes come first and stay. Those that are only checked give way to each other.
+            if len(self._requests) > _MOST_SHAPES:
+                self._requests.popitem()
+            self._requests[key] = self.compiled.create_infer_request()
+        self.request = self._requests[key]
+        self.request.set_input_tensors(tensors)
+        self.request.infer(share_outputs=True)

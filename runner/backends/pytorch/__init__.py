@@ -1,49 +1,135 @@
-"""PyTorch, eager or compiled."""
+"""PyTorch: eager or compiled, in any precision, and quantised by torchao, bitsandbytes or GPTQ."""
 
 from __future__ import annotations
 
+import importlib
+import json
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from runner.backends.base import TORCH_IMPORTS, Backend, Generator, Session
-from runner.errors import Unsupported
-from runner.schema.groups import BackendOptions
+from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, Material, Session
+from runner.errors import Unsupported, UsageError, suggest
+from runner.schema.groups import QuantizingOptions
 from runner.schema.option import option
 
 if TYPE_CHECKING:
     from runner.measure.cores import Placement
     from runner.models.source import ModelSpec
 
+# What marks the folder of a model whose quantised layers packed.py has stored.
+PACKED_FILE = "packed.json"
+_COMPILE_SETTINGS = ("backend", "dynamic", "fullgraph", "mode", "options")
+_SCHEMES = {"torchao": ("int8", "int8-static", "int4"), "bnb": ("int8", "int4"), "gptq": ("int8", "int4")}
+
 
 @dataclass
-class PyTorchOptions(BackendOptions):
+class PyTorchOptions(QuantizingOptions):
     torch_compile: bool = option(False, "Compile the forward pass with torch.compile. Needs a C++ compiler.")
+    torch_compile_config: dict[str, Any] = option({}, f"Its settings: {', '.join(_COMPILE_SETTINGS)}.")
+    amp_autocast: bool = option(False, "Keep the weights' dtype, and compute in amp_dtype where that is safe.")
+    amp_dtype: str | None = option(
+        None,
+        "What autocast computes in; null is bfloat16 on a CPU and float16 on a GPU.",
+        choices=("float16", "bfloat16"),
+    )
+    attn_implementation: str | None = option(
+        None,
+        "How attention is computed; null leaves it to transformers.",
+        choices=("eager", "sdpa", "flex_attention", "flash_attention_2"),
+    )
+    quantization_scheme: str | None = option(
+        None, "The library that quantises; null is torchao. Naming one turns quantisation on.", choices=tuple(_SCHEMES)
+    )
+
+    @property
+    def scheme(self) -> str:
+        return self.quantization_scheme or "torchao"
+
+    @property
+    def calibrates(self) -> bool:
+        return super().calibrates or (self.scheme == "gptq" and self.quantization != "none")
+
+    def validate(self) -> None:
+        for name in self.torch_compile_config.keys() - set(_COMPILE_SETTINGS):
+            raise UsageError(
+                f"backend.torch_compile_config.{name}: no such setting. {suggest(name, _COMPILE_SETTINGS)}"
+            )
+
+    def implied(self) -> dict[str, str]:
+        if self.quantization != "none" or self.quantization_scheme is None:
+            return {}
+        config = self.quantization_config
+        four = config.get("load_in_4bit") or config.get("bits", 4 if self.scheme == "gptq" else 8) == 4
+        return {"quantization": "int4" if four else "int8"}
+
+    def idle_options(self) -> dict[str, str]:
+        needs = {
+            "torch_compile_config": (self.torch_compile, "backend.torch_compile=true"),
+            "amp_dtype": (self.amp_autocast, "backend.amp_autocast=true"),
+            "quantization_scheme": (self.quantization != "none", "backend.quantization"),
+        }
+        return super().idle_options() | {name: needed for name, (met, needed) in needs.items() if not met}
 
 
 class PyTorchBackend(Backend):
     Options = PyTorchOptions
     imports = TORCH_IMPORTS
     generation_imports: ClassVar[tuple[tuple[str, ...], ...]] = (TORCH_IMPORTS,)
+    refine_imports: ClassVar[tuple[str, ...]] = ("runner.backends.pytorch.quantize",)
+    packages: ClassVar[tuple[str, ...]] = ("torchao", "bitsandbytes", "gptqmodel")
+
+    def extra(self) -> str | None:
+        return None if self.options.quantization == "none" or self.options.scheme == "gptq" else "quantization"
 
     def check(self, placement: Placement) -> None:
         import torch
 
+        options = self.options
         if placement.gpu is not None and placement.gpu >= torch.cuda.device_count():
             raise Unsupported(
                 f"Asked for {placement.device}, but PyTorch sees {torch.cuda.device_count()} CUDA devices. "
                 "Use hardware=cpu."
             )
+        # Without the package, transformers would fetch a kernel from the Hub and run it.
+        if options.attn_implementation == "flash_attention_2" and (
+            placement.gpu is None or not find_spec("flash_attn")
+        ):
+            raise Unsupported("flash_attention_2 needs a GPU and the flash-attn package. Use attn_implementation=sdpa.")
+        if options.quantization not in ("none", *_SCHEMES[options.scheme]):
+            raise Unsupported(f"{options.scheme} has no {options.quantization}. Use quantization_scheme=torchao.")
+        if options.quantization != "none" and options.scheme == "gptq" and not find_spec("gptqmodel"):
+            raise Unsupported("gptq needs gptqmodel==7.0.0, in an environment of its own, as it pins an older numpy.")
+
+    def refine_options(self) -> dict[str, Any] | None:
+        names = ("quantization", "scheme", "quantization_config", "calibration_samples", "dtype")
+        return None if self.options.quantization == "none" else {name: getattr(self.options, name) for name in names}
+
+    def refine(self, material: Material, folder: Path) -> Export:
+        quantize = importlib.import_module("runner.backends.pytorch.quantize")
+        return getattr(quantize, f"with_{self.options.scheme}")(self.options, material, folder)
 
     def load(self, model: ModelSpec, export: Path | None, placement: Placement) -> Session:
         from runner.backends.pytorch.session import PyTorchSession
 
-        return PyTorchSession(self.options, model, placement)
+        return PyTorchSession(self.options, model, export, placement)
 
     def load_generator(self, model: ModelSpec, export: Path | None, placement: Placement) -> Generator:
         from runner.backends.pytorch.generation import PyTorchGenerator
 
-        return PyTorchGenerator(self.options, model, placement)
+        return PyTorchGenerator(self.options, model, export, placement)
+
+    def loading_code(self, folder: Path) -> str:
+        name, config = folder.name, folder / "config.json"
+        kind = json.loads(config.read_bytes())["architectures"][0] if config.exists() else ""
+        if not (folder / PACKED_FILE).exists():
+            return f'import transformers\n\nmodel = transformers.{kind}.from_pretrained("{name}")'
+        built = f'transformers.{kind}(transformers.AutoConfig.from_pretrained("{name}"))' if kind else "YOUR_MODULE"
+        return (
+            "import transformers\nfrom runner.backends.pytorch.packed import unpack_into\n\n"
+            f'model = unpack_into({built}, "{name}").eval()'
+        )
 
 
 PLUGIN = PyTorchBackend

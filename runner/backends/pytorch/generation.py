@@ -1,5 +1,6 @@
 """Generation in PyTorch."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,8 @@ import torch
 
 from runner.backends.base import Ran, describe_generation
 from runner.backends.pytorch import PyTorchOptions
-from runner.backends.pytorch.session import PyTorchSession, type_name
+from runner.backends.pytorch.facts import type_name
+from runner.backends.pytorch.session import PyTorchSession
 from runner.measure.cores import Placement
 from runner.models.decoding import Decoding, Generation
 from runner.models.generating import Loop
@@ -16,19 +18,19 @@ from runner.models.source import ModelSpec
 
 
 class PyTorchGenerator(PyTorchSession):
-    def __init__(self, options: PyTorchOptions, spec: ModelSpec, placement: Placement) -> None:
-        super().__init__(options, spec, placement)
-        self._loop = Loop(self.model.module, self.place, use_cache=options.use_cache)
+    def __init__(self, options: PyTorchOptions, spec: ModelSpec, export: Path | None, placement: Placement) -> None:
+        super().__init__(options, spec, export, placement)
+        self._loop = Loop(self.model.module, self.place, use_cache=options.use_cache, context=self.precision)
         self._cache_type: str | None = None
         self._all_logits = False
         self._hook = self.model.module.register_forward_hook(self._see_first_step)
 
-    def compile(self) -> None:
+    def compile(self, settings: dict[str, Any]) -> None:
         """`generate` calls the module that it belongs to, so compiling a wrapper around that would compile nothing."""
         module = self.model.module
         for part in (module, module.get_encoder()) if module.config.is_encoder_decoder else (module,):
             # The cache grows with each token.
-            part.forward = torch.compile(part.forward, dynamic=True)
+            part.forward = torch.compile(part.forward, **{"dynamic": True} | settings)
 
     def generation(self, prompt: Prompt, decoding: Decoding) -> Generation:
         return self._loop.generation(prompt, decoding)
@@ -38,7 +40,7 @@ class PyTorchGenerator(PyTorchSession):
 
     def read_back(self) -> Ran:
         ran = super().read_back()
-        ran.details["shapes"] = "dynamic"
+        ran.details["shapes"] = "dynamic" if self.options.torch_compile_config.get("dynamic", True) else "static"
         return describe_generation(ran, self._cache_type, all_logits=self._all_logits)
 
     def _see_first_step(self, module: Any, arguments: Any, output: Any) -> None:

@@ -2,41 +2,45 @@
 
 import contextlib
 import functools
-import platform
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
 from runner.backends.base import Call, Ran, dominant_type
-from runner.backends.pytorch import PyTorchOptions
+from runner.backends.pytorch import PyTorchOptions, facts
+from runner.backends.pytorch.loading import attention_of, load_on_device, take_place
 from runner.errors import Unsupported
 from runner.measure.cores import Placement
-from runner.models.load import load_model
 from runner.models.model import to_numpy
 from runner.models.source import ModelSpec
 
 
 class PyTorchSession:
-    def __init__(self, options: PyTorchOptions, spec: ModelSpec, placement: Placement) -> None:
-        torch.set_num_threads(placement.threads)
-        if placement.inter_op_threads:
-            # Settable once a process, so an inline sweep cannot change it; reading it back tells.
-            with contextlib.suppress(RuntimeError):
-                torch.set_num_interop_threads(placement.inter_op_threads)
-        # cuDNN would compute float32 convolutions in TF32.
-        torch.backends.cudnn.allow_tf32 = False
+    def __init__(self, options: PyTorchOptions, spec: ModelSpec, export: Path | None, placement: Placement) -> None:
+        take_place(placement)
         self.options = options
         self.device = torch.device(placement.device)
-        self.model = load_model(spec, options.dtype)
-        self.model.module.to(self.device)
+        self.model = load_on_device(options, spec, export, placement)
+        self.autocast: str | None = None
+        if options.amp_autocast:
+            self.autocast = options.amp_dtype or ("bfloat16" if placement.gpu is None else "float16")
+        self._layers = facts.describe_layers(self.model.module)
+        # An export has told how it was quantised.
+        self._came_quantized = export is None
         self._example: list[torch.Tensor] = []
         self._graphs_before = _graphs() if options.torch_compile else 0
         if options.torch_compile:
-            self.compile()
+            self.compile(options.torch_compile_config)
 
-    def compile(self) -> None:
-        self.model.module.compile()
+    def compile(self, settings: dict[str, Any]) -> None:
+        self.model.module.compile(**settings)
+
+    def precision(self) -> contextlib.AbstractContextManager[Any]:
+        if self.autocast is None:
+            return contextlib.nullcontext()
+        return torch.autocast(self.device.type, getattr(torch, self.autocast))
 
     def place(self, array: np.ndarray) -> torch.Tensor:
         tensor = torch.tensor(array, device=self.device)
@@ -49,7 +53,7 @@ class PyTorchSession:
         device = self.device
 
         def run() -> Any:
-            with torch.inference_mode():
+            with torch.inference_mode(), self.precision():
                 return call()
 
         def run_on_gpu() -> Any:
@@ -66,33 +70,42 @@ class PyTorchSession:
         return _graphs() - self._graphs_before if self.options.torch_compile else 0
 
     def read_back(self) -> Ran:
-        parameters = [tensor for tensor in self.model.module.parameters() if tensor.is_floating_point()]
+        module, options = self.model.module, self.options
+        parameters = [tensor for tensor in module.parameters() if tensor.is_floating_point()]
         held = parameters or self._example
-        floats = [(type_name(tensor.dtype), tensor.numel()) for tensor in held if tensor.is_floating_point()]
-        dtype = dominant_type(floats) or self.options.dtype
+        floats = [(facts.type_name(tensor.dtype), tensor.numel()) for tensor in held if tensor.is_floating_point()]
+        dtype = dominant_type(floats) or options.dtype
         ran = Ran(str(held[0].device), dtype, torch.get_num_threads(), torch.get_num_interop_threads())
-        ran.details = {"weights_dtype": dtype if parameters else None, "shapes": "dynamic"}
-        if attention := getattr(getattr(self.model.module, "config", None), "_attn_implementation", None):
+        size = sum(tensor.nbytes for tensor in facts.stored_tensors(module))
+        ran.details = {"weights_dtype": dtype if parameters else None, "weights_bytes": size, "shapes": "dynamic"}
+        if self._layers:
+            ran.details |= {
+                "weights_dtype": self._layers["quantization"],
+                **(self._layers if self._came_quantized else {}),
+            }
+        if attention := attention_of(self.model):
             ran.details["attention"] = attention
-        if self.options.torch_compile:
+        if self.autocast:
+            ran.details |= {"autocast": self.autocast, "kernel_dtype": self.autocast}
+        if options.torch_compile:
             if not (graphs := self.compiled_graphs()):
                 raise Unsupported("Asked for torch_compile, but PyTorch compiled no graph and ran eager. See job.log.")
-            ran.details |= {"compiled_graphs": graphs, "shapes": "static"}
-        if self.device.type == "cpu" and not _native_on_cpu(dtype):
-            ran.cautions.append((f"This CPU has no {dtype} arithmetic, so PyTorch emulates it.", "Use float32 here."))
+            settings = options.torch_compile_config
+            ran.details |= {"compiled_graphs": graphs, "compiler": settings.get("backend", "inductor")}
+            ran.details["shapes"] = "dynamic" if settings.get("dynamic") else "static"
+        if self.device.type == "cpu" and not facts.native_on_cpu(used := self.autocast or dtype):
+            ran.cautions.append((f"This CPU has no {used} arithmetic, so PyTorch emulates it.", "Use float32 here."))
         return ran
 
-
-def type_name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
+    def inspect(self, call: Call) -> dict[str, Any]:
+        if not self._layers:
+            return {}
+        kernels = facts.count_kernels(call.run)
+        if facts.multiplies_integers(kernels, self.device.type):
+            method = "static" if self.options.quantization == "int8-static" else "dynamic"
+            return {"kernels": kernels, "kernel_dtype": "int8", "quantization_method": method}
+        return {"kernels": kernels, "quantization_method": "weights only"}
 
 
 def _graphs() -> int:
     return torch._dynamo.utils.counters["stats"]["unique_graphs"]
-
-
-def _native_on_cpu(dtype: str) -> bool:
-    arm = platform.machine() in ("aarch64", "arm64")
-    if dtype == "bfloat16":
-        return bool(torch.cpu._is_avx512_bf16_supported() or (arm and torch.ops.mkldnn._is_mkldnn_bf16_supported()))
-    return dtype != "float16" or arm or bool(torch.ops.mkldnn._is_mkldnn_fp16_supported())

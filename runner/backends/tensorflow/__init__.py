@@ -32,15 +32,19 @@ class TensorFlowOptions(BackendOptions):
 
 class TensorFlowBackend(Backend):
     Options = TensorFlowOptions
-    extra = "tensorflow"
     imports = ("runner.backends.tensorflow.generation",)
     generation_imports: ClassVar[tuple[tuple[str, ...], ...]] = (imports,)
     export_imports: ClassVar[tuple[str, ...]] = ("runner.backends.tensorflow.convert",)
     packages = ("tensorflow", "keras", "keras-hub")
 
+    def extra(self) -> str:
+        return "tensorflow"
+
     def check(self, placement: Placement) -> None:
         from runner.backends.tensorflow.libraries import tf
 
+        if self.options.quantization != "none":
+            raise Unsupported("The TensorFlow backends do not quantise. Use backend.quantization=none.")
         if placement.gpu is not None and placement.gpu >= (seen := len(tf.config.list_physical_devices("GPU"))):
             raise Unsupported(f"Asked for {placement.device}, but TensorFlow sees {seen} GPUs. Use hardware=cpu.")
 
@@ -65,6 +69,13 @@ class TensorFlowBackend(Backend):
 
         assert export is not None
         return TensorFlowGenerator(export, self.options, placement)
+
+    def loading_code(self, folder: Path) -> str:
+        return (
+            "from pathlib import Path\n"
+            "from runner.backends.tensorflow.network import Network\n\n"
+            f'model = Network(Path("{folder.name}")).backbone'
+        )
 
 
 PLUGIN = TensorFlowBackend

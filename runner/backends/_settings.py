@@ -1,0 +1,38 @@
+"""Passes a mapping of the user's on to a library, which might swallow a misspelt name or choke on it."""
+
+import enum
+import inspect
+import typing
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from runner.errors import JobError, suggest
+
+
+def keywords(
+    function: Callable[..., Any], given: Mapping[str, Any], ours: Iterable[str] = (), key: str = "quantization_config"
+) -> dict[str, Any]:
+    """`given`, with names turned into the members of enums. `ours` are the arguments that the user may not set."""
+    parameters = inspect.signature(function).parameters
+    known = {name for name, item in parameters.items() if item.kind not in (item.VAR_KEYWORD, item.VAR_POSITIONAL)}
+    known -= set(ours)
+    for name in given.keys() - known:
+        raise JobError(f"backend.{key}.{name} is no setting of {function.__name__} here. {suggest(name, known)}")
+    return {name: _member(parameters[name], value, f"backend.{key}.{name}") for name, value in given.items()}
+
+
+def _member(parameter: inspect.Parameter, value: Any, key: str) -> Any:
+    kinds = (type(parameter.default), parameter.annotation, *typing.get_args(parameter.annotation))
+    kind = next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, enum.Enum)), None)
+    if kind is None or value is None:
+        return value
+    members = {member.name.lower(): member for member in kind}
+    if str(value).lower() not in members:
+        raise JobError(f"{key}={value} is no choice. {suggest(str(value), members)}")
+    return members[str(value).lower()]
+
+
+def largest_group(widths: Iterable[int], sizes: Iterable[int] = (64, 32, 16)) -> int | None:
+    """The size of an int4 group must divide the width of each layer. 128 is common, but costs small models too much."""
+    known = set(widths)
+    return next((size for size in sizes if all(width % size == 0 for width in known)), None)

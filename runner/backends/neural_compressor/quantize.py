@@ -1,0 +1,86 @@
+"""Quantises with Neural Compressor."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+from neural_compressor.torch.export import export
+from neural_compressor.torch.quantization import DynamicQuantConfig, INT8StaticQuantConfig, RTNConfig, convert, prepare
+
+from runner.backends._settings import keywords
+from runner.backends.base import SIMULATED, Export, Material, describe_quantization
+from runner.backends.neural_compressor import FILE, INPUTS_FILE, NeuralCompressorOptions
+from runner.backends.pytorch.packed import linearize, pack
+from runner.backends.pytorch.quantize import float_model, written
+from runner.errors import Unsupported
+from runner.models.model import Positional
+
+_NAME = "Neural Compressor"
+_WEIGHTED = (torch.ops.aten.linear.default, torch.ops.aten.conv1d.default, torch.ops.aten.conv2d.default)
+
+
+def with_activations(options: NeuralCompressorOptions, material: Material, folder: Path) -> Export:
+    """Its graph only simulates int8. Inductor puts integer kernels in, when it compiles it with frozen weights."""
+    if material.generates:
+        raise Unsupported(
+            f"{_NAME} quantises activations only in a graph without a KV cache. For generation use int4, or "
+            "backend.weight_only=true."
+        )
+    model = float_model(material, "float32")
+    linearize(model.module)
+    names = list(material.calibration[0])
+    batches = [tuple(map(torch.from_numpy, batch.values())) for batch in material.calibration]
+    example = max(batches, key=lambda batch: batch[0].numel())
+    own_lengths = material.spec.examples and material.spec.examples["own_lengths"] and "input_ids" in names
+    free = {1: torch.export.Dim.AUTO} if own_lengths else {}
+    dynamic = (tuple({} if name.startswith("decoder") else free for name in names),) if free else None
+    try:
+        graph = export(Positional(model, names), example, dynamic)
+    except RuntimeError as error:
+        raise Unsupported(f"{_NAME} cannot export this model; job.log says why. Use another backend.") from error
+    weighted = sum(node.target in _WEIGHTED for node in graph.graph.nodes)
+    static = options.quantization == "int8-static"
+    kind = INT8StaticQuantConfig if static else DynamicQuantConfig
+    usual = {"w_granularity": "per_channel", "act_algo": "minmax"}
+    with torch.no_grad():
+        graph = prepare(
+            graph, kind(**usual | keywords(kind, options.quantization_config, ("white_list", "model_info")))
+        )
+        for batch in batches if static else [example]:
+            graph(*batch)
+        graph = convert(graph)
+        if not any("dequantize" in str(node.target) for node in graph.graph.nodes):
+            return Export(_NAME, "float32", {})
+        counters = torch._dynamo.utils.counters["inductor"]
+        counters.clear()
+        program = torch.export.export(graph, example, dynamic_shapes=dynamic and dynamic[0], strict=False)
+        settings = {"freezing": True, "cpp.dynamic_threads": True}
+        with torch._inductor.config.patch(settings):
+            torch._inductor.aoti_compile_and_package(program, package_path=str(folder / FILE))
+    (folder / INPUTS_FILE).write_text(json.dumps(names))
+    kernels = {name: counters[f"{name}_weight_prepack_matcher_count"] for name in ("qlinear", "qconv")}
+    real = sum(kernels.values())
+    method = SIMULATED if not real else "static" if static else "dynamic"
+    details = describe_quantization(options.quantization, method, real or weighted, max(weighted, real))
+    details |= {"kernels": kernels, "kernel_dtype": "int8" if real else "float32", "compiler": "AOTInductor"}
+    return Export(_NAME, "int8" if real else "float32", {}, details | {"shapes": "dynamic" if free else "static"})
+
+
+def round_weights(options: NeuralCompressorOptions, material: Material, folder: Path) -> Export:
+    """Its layers unpack their weights to float32 at the first call, and keep those."""
+    model = float_model(material, "float32")
+    linearize(model.module)
+    given = keywords(
+        RTNConfig, options.quantization_config, ("bits", "dtype", "white_list", "use_layer_wise", "model_path")
+    )
+    config = RTNConfig(bits=4 if options.quantization == "int4" else 8, use_layer_wise=False, **given)
+    module = convert(prepare(model.module, config))
+    layers = {name: _arguments(layer) for name, layer in module.named_modules() if hasattr(layer, "qweight")}
+    pack(module, folder, layers)
+    return written(_NAME, module, options.quantization, SIMULATED)
+
+
+def _arguments(layer: Any) -> dict[str, Any]:
+    sizes = {name: getattr(layer, name) for name in ("in_features", "out_features", "bits", "group_size")}
+    return sizes | {"zp": hasattr(layer, "qzeros"), "bias": layer.bias is not None}

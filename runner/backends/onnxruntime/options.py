@@ -1,0 +1,120 @@
+"""ONNX Runtime's options."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from runner.errors import UsageError, suggest
+from runner.schema.groups import QuantizingOptions
+from runner.schema.option import option
+
+if TYPE_CHECKING:
+    from runner.measure.cores import Placement
+
+CPU = "CPUExecutionProvider"
+CUDA = "CUDAExecutionProvider"
+TENSORRT = "TensorrtExecutionProvider"
+
+_OPTIMIZATION = {
+    "optimization_level": 99,
+    "enable_transformers_specific_optimizations": False,
+    "enable_gelu_approximation": False,
+    "disabled_optimizers": [],
+}
+_O2 = {"optimization_level": 2, "enable_transformers_specific_optimizations": True}
+_O3 = {**_O2, "enable_gelu_approximation": True}
+_LEVELS: dict[str | None, dict[str, Any]] = {None: {}, "O1": {"optimization_level": 1}, "O2": _O2, "O3": _O3, "O4": _O3}
+SESSION_ATTRIBUTES = ("enable_cpu_mem_arena", "enable_mem_pattern", "enable_mem_reuse", "use_deterministic_compute")
+_SESSION_ENTRIES = ("session.", "optimization.", "mlas.", "ep.")
+_CALIBRATION = ("method", "percentile", "moving_average", "symmetric")
+_METHODS = ("minmax", "entropy", "percentile")
+
+
+@dataclass
+class OnnxRuntimeOptions(QuantizingOptions):
+    provider: str = option(
+        "auto", "The execution provider; auto follows hardware.device.", choices=("auto", CPU, CUDA, TENSORRT)
+    )
+    provider_options: dict[str, Any] = option({}, "Settings of the CUDA or TensorRT provider, by its own names.")
+    session_options: dict[str, Any] = option(
+        {}, f"{', '.join(SESSION_ATTRIBUTES)}, and config entries such as session.intra_op.allow_spinning."
+    )
+    use_io_binding: bool | None = option(
+        None, "Bind inputs and outputs to buffers on the device; null means on a GPU, where it saves copies."
+    )
+    auto_optimization: str | None = option(
+        None,
+        "O1 is the basic passes; O2 adds the extended ones and fuses attention; O3 approximates GELU; O4 is O3 in "
+        "float16, for GPUs. null is all of the runtime's own passes, and no more.",
+        choices=("O1", "O2", "O3", "O4"),
+    )
+    optimization_config: dict[str, Any] = option({}, f"Changes to that: {', '.join(_OPTIMIZATION)}.")
+    auto_quantization: str | None = option(
+        None,
+        "The hardware to quantise for; null means this one. Naming one turns quantisation on.",
+        choices=("arm64", "avx2", "avx512", "avx512_vnni", "tensorrt"),
+    )
+    calibration_config: dict[str, Any] = option(
+        {}, f"For int8-static: method ({', '.join(_METHODS)}), {', '.join(_CALIBRATION[1:])}."
+    )
+
+    @property
+    def optimization(self) -> dict[str, Any]:
+        return _OPTIMIZATION | _LEVELS[self.auto_optimization] | self.optimization_config
+
+    def provider_for(self, placement: Placement) -> str:
+        if self.provider != "auto":
+            return self.provider
+        return CPU if placement.gpu is None else CUDA
+
+    def session_settings(self) -> dict[str, Any]:
+        return dict(_dotted(self.session_options))
+
+    def implied(self) -> dict[str, str]:
+        values = {"dtype": "float16"} if self.auto_optimization == "O4" else {}
+        if self.auto_quantization and self.quantization == "none":
+            static = self.auto_quantization == "tensorrt" or self.calibration_config
+            values["quantization"] = "int8-static" if static else "int8"
+        return values
+
+    def idle_options(self) -> dict[str, str]:
+        idle = super().idle_options()
+        if not self.quantization.startswith("int8"):
+            idle["auto_quantization"] = "backend.quantization=int8 or int8-static"
+        return idle if self.calibrates else idle | {"calibration_config": "backend.quantization=int8-static"}
+
+    def validate(self) -> None:
+        _known("optimization_config", self.optimization_config, _OPTIMIZATION)
+        _known("calibration_config", self.calibration_config, _CALIBRATION)
+        _known("calibration_config.method", [str(self.calibration_config.get("method", "minmax")).lower()], _METHODS)
+        _known(
+            "optimization_config.optimization_level",
+            [str(self.optimization["optimization_level"])],
+            ("0", "1", "2", "99"),
+        )
+        settings = self.session_settings()
+        for name in settings:
+            if name.endswith("num_threads"):
+                raise UsageError(f"backend.session_options.{name}: use hardware.threads or hardware.inter_op_threads.")
+            if name == "graph_optimization_level":
+                raise UsageError(f"backend.session_options.{name}: use backend.optimization_config.optimization_level.")
+        _known(
+            "session_options", (name for name in settings if not name.startswith(_SESSION_ENTRIES)), SESSION_ATTRIBUTES
+        )
+        usual = {**dict.fromkeys(SESSION_ATTRIBUTES, True), **_OPTIMIZATION}
+        for name, value in {**settings, **self.optimization_config}.items():
+            if name in usual and type(value) is not type(usual[name]):
+                raise UsageError(f"backend: {name}={value} needs a value like {str(usual[name]).lower()}.")
+
+
+def _known(key: str, names: Iterable[str], choices: Iterable[str]) -> None:
+    for name in names:
+        if name not in choices:
+            raise UsageError(f"backend.{key} has no {name}. {suggest(name, choices)}")
+
+
+def _dotted(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        yield from _dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]

@@ -1,0 +1,155 @@
+"""Fuses, halves or quantises exported graphs, with ONNX Runtime's and onnxscript's own tools."""
+
+import dataclasses
+import platform
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx_ir
+import onnxruntime
+import torch
+from onnxruntime import quantization as q
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+from onnxruntime.quantization.onnx_model import ONNXModel
+from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnxscript.rewriter.ort_fusions import optimize_for_ort
+
+from runner.backends._settings import keywords, largest_group
+from runner.backends.base import Export, Material
+from runner.backends.onnxruntime import ENCODER_FILE, FILE, OnnxRuntimeOptions, graphs
+from runner.backends.onnxruntime.generation import OnnxRuntimeGenerator
+from runner.backends.onnxruntime.session import OnnxRuntimeSession
+from runner.errors import Unsupported
+from runner.measure.cores import Placement
+
+Feeds = list[dict[str, np.ndarray]]
+
+_OURS = ["model", "model_input", "model_output", "calibration_data_reader", "use_external_data_format", "bits"]
+_OURS += ["calibrate_method", "calibration_providers", "calibration_cache_path", "algo_config"]
+
+
+def refine(options: OnnxRuntimeOptions, material: Material, folder: Path) -> Export:
+    source = material.source
+    assert source is not None
+    names = [name for name in (FILE, ENCODER_FILE) if (source / name).exists()]
+    if options.quantization != "none" and graphs.describe("", source / FILE).details:
+        raise Unsupported("The graph is quantised already. Use backend.quantization=none, or name its original.")
+    feeds = _calibration(material, source, options.use_cache) if options.calibrates else {}
+    for name in names:
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            file = source / name
+            if options.optimization["enable_transformers_specific_optimizations"]:
+                fused, _ = optimize_for_ort(onnx_ir.load(file))
+                onnx_ir.save(fused, file := Path(scratch, "fused.onnx"), external_data="fused.onnx.data")
+            model = onnx.load(file) if options.quantization == "none" else _folded(file, Path(scratch))
+            if options.dtype == "float16":
+                model = convert_float_to_float16(model, keep_io_types=False, disable_shape_infer=True)
+            if options.quantization == "int4":
+                model = _int4(model, options)
+            elif options.quantization != "none":
+                model = _int8(model, options, feeds.get(name, []), Path(scratch))
+            graphs.save(model, folder / name)
+    written = graphs.describe("", *(folder / name for name in names))
+    if written.details and options.quantization.startswith("int8"):
+        written.details["quantized_for"] = options.auto_quantization or _this_cpu()
+    return written
+
+
+def _folded(file: Path, scratch: Path) -> onnx.ModelProto:
+    """With each weight as a constant: a tied head is a transposed embedding, which no quantiser would see."""
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = 1
+    settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    settings.optimized_model_filepath = str(scratch / "folded.onnx")
+    settings.add_session_config_entry("session.optimized_model_external_initializers_file_name", "folded.onnx.data")
+    onnxruntime.InferenceSession(file, settings, ["CPUExecutionProvider"], disabled_optimizers={"MatMulAddFusion"})
+    model = onnx.load(scratch / "folded.onnx")
+    # The quantisers infer shapes again, and fail where theirs differ from the exporter's.
+    del model.graph.value_info[:]
+    for number, node in enumerate(model.graph.node):
+        node.name = node.name or f"node_{number}"
+    return model
+
+
+def _int4(model: onnx.ModelProto, options: OnnxRuntimeOptions) -> onnx.ModelProto:
+    ONNXModel(model).replace_gemm_with_matmul()
+    rows = {weight.name: weight.dims[0] for weight in model.graph.initializer if len(weight.dims) == 2}
+    products = [node for node in model.graph.node if node.op_type == "MatMul" and node.input[1] in rows]
+    usual = {
+        "block_size": largest_group(rows[node.input[1]] for node in products) or 32,
+        # Computes in int8, which is the kernel that is fast on CPUs.
+        "accuracy_level": 4,
+        # A head loses too much in four bits.
+        "nodes_to_exclude": [node.name for node in products[-1:] if len(products) > 1],
+    }
+    quantizer = MatMulNBitsQuantizer(
+        model, **usual | keywords(MatMulNBitsQuantizer, options.quantization_config, _OURS)
+    )
+    quantizer.process()
+    return quantizer.model.model
+
+
+def _int8(model: onnx.ModelProto, options: OnnxRuntimeOptions, feeds: Feeds, scratch: Path) -> onnx.ModelProto:
+    target, weighted = options.auto_quantization or _this_cpu(), graphs.weighted_nodes(model.graph)
+    types = [node.op_type for node in model.graph.node if node.output[0] in weighted]
+    if not types:
+        return model
+    # Without VNNI, the sum of two products of whole bytes can overflow, so the weights get seven bits.
+    usual: dict[str, Any] = {"per_channel": True, "reduce_range": target in ("avx2", "avx512")}
+    extra: dict[str, Any] = {"DefaultTensorType": onnx.TensorProto.FLOAT, "MatMulConstBOnly": True}
+    if options.quantization == "int8":
+        quantize, more = q.quantize_dynamic, {}
+        usual["op_types_to_quantize"] = sorted({"MatMul", "Gather", *types} - {"Gemm", "ConvTranspose"})
+    else:
+        config = options.calibration_config
+        methods = {method.name.lower(): method for method in q.CalibrationMethod}
+        quantize = q.quantize_static
+        more = {
+            "calibration_data_reader": _Reader(feeds),
+            "calibrate_method": methods[str(config.get("method", "minmax")).lower()],
+        }
+        names = {
+            "percentile": "CalibPercentile",
+            "moving_average": "CalibMovingAverage",
+            "symmetric": "CalibTensorRangeSymmetric",
+        }
+        extra |= {names[key]: value for key, value in config.items() if key in names}
+        usual["activation_type"] = q.QuantType.QInt8 if target in ("arm64", "tensorrt") else q.QuantType.QUInt8
+        if 2 * types.count("Conv") <= len(types):
+            # In a transformer, only the inputs of products with weights bear quantising.
+            usual["nodes_to_quantize"] = [node.name for node in model.graph.node if node.output[0] in weighted]
+            usual["op_types_to_quantize"] = extra["OpTypesToExcludeOutputQuantization"] = ["MatMul", "Gemm"]
+        if target == "tensorrt":
+            extra |= {"ActivationSymmetric": True, "DedicatedQDQPair": True, "QuantizeBias": False}
+    given = keywords(quantize, options.quantization_config, _OURS)
+    graphs.save(model, scratch / "float.onnx")
+    settings = usual | given | more | {"extra_options": extra | given.get("extra_options", {})}
+    quantize(scratch / "float.onnx", scratch / "int8.onnx", use_external_data_format=True, **settings)
+    return onnx.load(scratch / "int8.onnx")
+
+
+def _calibration(material: Material, source: Path, use_cache: bool) -> dict[str, Feeds]:
+    """What each graph is fed when the float model meets the calibration's examples."""
+    plain, place = OnnxRuntimeOptions(use_cache=use_cache), dataclasses.replace(material.placement, gpu=None)
+    if material.generates:
+        recorded = OnnxRuntimeGenerator(source, plain, place).record(material.calibration)
+        return {FILE: recorded["decoder"], ENCODER_FILE: recorded["encoder"]}
+    session = OnnxRuntimeSession(source / FILE, plain, Placement(place.cores, 1))
+    return {FILE: [session.feeds(batch) for batch in material.calibration]}
+
+
+class _Reader(q.CalibrationDataReader):
+    def __init__(self, feeds: Feeds) -> None:
+        self._feeds = iter(feeds)
+
+    def get_next(self) -> dict[str, np.ndarray] | None:
+        return next(self._feeds, None)
+
+
+def _this_cpu() -> str:
+    if platform.machine() in ("aarch64", "arm64"):
+        return "arm64"
+    return "avx512_vnni" if torch.cpu._is_vnni_supported() else "avx512" if torch.cpu._is_avx512_supported() else "avx2"

@@ -1,0 +1,61 @@
+"""Quantises OpenVINO models with NNCF."""
+
+from pathlib import Path
+from typing import Any
+
+import nncf
+import numpy as np
+import openvino
+
+from runner.backends._settings import keywords, largest_group
+from runner.backends.base import Export, Material
+from runner.backends.openvino import ENCODER_FILE, OpenVINOOptions, graphs
+from runner.backends.openvino.generation import OpenVINOGenerator
+from runner.backends.openvino.session import feeds_for
+from runner.errors import JobError, Unsupported
+
+_OURS = ("model", "calibration_dataset", "dataset", "subset_size", "advanced_parameters", "ignored_scope")
+
+
+def refine(options: OpenVINOOptions, material: Material, folder: Path) -> Export:
+    assert material.source is not None
+    files = graphs.parts(material.source)
+    if graphs.describe("", *files).details:
+        raise Unsupported("The model is quantised already. Use backend.quantization=none, or name its original.")
+    recorded = None
+    if options.calibrates and material.generates:
+        generator = OpenVINOGenerator(material.source, OpenVINOOptions(use_cache=options.use_cache), material.placement)
+        # NNCF starts each example with an empty cache, so it gets the first step of each generation.
+        recorded = generator.record(material.calibration, new_tokens=1)
+    for file in files:
+        graph = openvino.Core().read_model(file)
+        feeds = []
+        if recorded:
+            feeds = recorded["encoder" if file.name == ENCODER_FILE else "decoder"]
+        elif options.calibrates:
+            feeds = [dict(enumerate(feeds_for(graph, batch))) for batch in material.calibration]
+        if any(graphs.products(graph)):
+            graph = (_static if options.quantization == "int8-static" else _weights)(graph, options, feeds)
+        graphs.save(graph, folder / file.name)
+    return graphs.describe("", *graphs.parts(folder))
+
+
+def _weights(graph: Any, options: OpenVINOOptions, feeds: list[dict[Any, np.ndarray]]) -> Any:
+    settings: dict[str, Any] = {"mode": nncf.CompressWeightsMode[f"{options.quantization.upper()}_ASYM"]}
+    if options.quantization == "int4":
+        products = [node for node, _ in graphs.products(graph) if node.get_type_name() == "MatMul"]
+        widths = [node.input_value(0).get_partial_shape()[-1] for node in products]
+        settings["group_size"] = largest_group(width.get_length() for width in widths if width.is_static) or -1
+    if feeds:
+        settings |= {"dataset": nncf.Dataset(feeds), "subset_size": len(feeds)}
+    settings |= keywords(nncf.compress_weights, options.quantization_config, _OURS)
+    if not settings["mode"].name.lower().replace("nf4", "int4").startswith(options.quantization):
+        raise JobError(f"quantization_config.mode contradicts backend.quantization={options.quantization}. Drop it.")
+    return nncf.compress_weights(graph, **settings)
+
+
+def _static(graph: Any, options: OpenVINOOptions, feeds: list[dict[Any, np.ndarray]]) -> Any:
+    types = [node.get_type_name() for node, _ in graphs.products(graph)]
+    settings = {"model_type": nncf.ModelType.TRANSFORMER} if 2 * types.count("MatMul") > len(types) > 1 else {}
+    settings |= keywords(nncf.quantize, options.quantization_config, (*_OURS, "mode"))
+    return nncf.quantize(graph, nncf.Dataset(feeds), subset_size=len(feeds), **settings)

@@ -1,0 +1,66 @@
+"""Gets the model of a PyTorch job onto its device: as it is, or from the folder that quantisation left."""
+
+import contextlib
+import dataclasses
+from pathlib import Path
+
+import torch
+
+from runner.backends.pytorch import PACKED_FILE, PyTorchOptions
+from runner.errors import Unsupported
+from runner.measure.cores import Placement
+from runner.models.load import load_model
+from runner.models.model import Model
+from runner.models.source import ModelSpec, Source
+
+
+def take_place(placement: Placement) -> None:
+    torch.set_num_threads(placement.threads)
+    if placement.inter_op_threads:
+        # Settable once a process, so an inline sweep cannot change it; reading it back tells.
+        with contextlib.suppress(RuntimeError):
+            torch.set_num_interop_threads(placement.inter_op_threads)
+    # cuDNN would compute float32 convolutions in TF32.
+    torch.backends.cudnn.allow_tf32 = False
+
+
+def load_on_device(options: PyTorchOptions, spec: ModelSpec, export: Path | None, placement: Placement) -> Model:
+    if export and (export / PACKED_FILE).exists():
+        model = _unpacked(spec, options.dtype, export)
+    else:
+        if export:
+            spec = dataclasses.replace(spec, source=Source("folder", str(export)), no_weights=False)
+        model = load_model(spec, options.dtype, quantized_on=placement.device)
+    if not model.saved_quantization:
+        model.module.to(placement.device)
+    if wanted := options.attn_implementation:
+        _set_attention(model, wanted)
+    return model
+
+
+def attention_of(model: Model) -> str | None:
+    return getattr(getattr(model.module, "config", None), "_attn_implementation", None)
+
+
+def _unpacked(spec: ModelSpec, dtype: str, export: Path) -> Model:
+    from accelerate import init_empty_weights
+
+    from runner.backends.pytorch.packed import unpack_into
+
+    if spec.source.kind == "function":
+        model = load_model(spec, dtype)
+    else:
+        with init_empty_weights(include_buffers=False):
+            model = load_model(dataclasses.replace(spec, no_weights=True), dtype)
+    unpack_into(model.module, export).eval()
+    return model
+
+
+def _set_attention(model: Model, wanted: str) -> None:
+    name = type(model.module).__name__
+    # transformers refuses some with an error, and others with a warning.
+    with contextlib.suppress(ValueError, AttributeError):
+        model.module.set_attn_implementation(wanted)
+    if (chosen := attention_of(model)) != wanted:
+        has = f"runs {chosen} attention" if chosen else "has no attention that can be chosen"
+        raise Unsupported(f"Asked for attn_implementation={wanted}, but {name} {has}. Drop it.")

@@ -1,0 +1,63 @@
+"""Stores a module whose layers were quantised in place. torch.save would pickle them; this is safetensors and JSON."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save_file
+from torchao.prototype.quantization.int4.int4_opaque_tensor import Int4OpaqueTensor
+from torchao.prototype.safetensors import safetensors_support, safetensors_utils
+from transformers.pytorch_utils import Conv1D
+
+from runner.backends.pytorch import PACKED_FILE
+
+_WEIGHTS_FILE = "packed.safetensors"
+# torchao's flattening wants a dot in each name.
+_ROOT = "root."
+
+# Its int4 tensor for CPUs flattens like the others, but is not on its list.
+safetensors_utils.ALLOWED_CLASSES["Int4OpaqueTensor"] = Int4OpaqueTensor
+safetensors_utils.ALLOWED_TENSORS_SUBCLASSES.append("Int4OpaqueTensor")
+
+
+def linearize(module: torch.nn.Module) -> None:
+    """GPT-2's Conv1D is a Linear with its weight transposed, which quantisers would skip."""
+    for name, layer in list(module.named_modules()):
+        if isinstance(layer, Conv1D):
+            linear = torch.nn.Linear(*layer.weight.shape, device="meta")
+            linear.weight, linear.bias = torch.nn.Parameter(layer.weight.detach().T.contiguous()), layer.bias
+            module.set_submodule(name, linear)
+
+
+def pack(module: Any, folder: Path, layers: dict[str, dict[str, Any]] | None = None) -> None:
+    """`layers` holds the arguments of each layer that Neural Compressor has replaced."""
+    first_names: dict[int, str] = {}
+    state = module.state_dict(keep_vars=True)
+    # Tied weights are stored once.
+    names = {name: first_names.setdefault(id(tensor), name) for name, tensor in state.items()}
+    tensors, metadata = safetensors_support.flatten_tensor_state_dict(
+        {_ROOT + name: state[name].detach() for name in first_names.values()}
+    )
+    save_file({name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}, folder / _WEIGHTS_FILE)
+    stored = {"names": names, "metadata": metadata, "layers": layers or {}}
+    (folder / PACKED_FILE).write_text(json.dumps(stored))
+    if hasattr(config := getattr(module, "config", None), "save_pretrained"):
+        config.architectures = [type(module).__name__]
+        config.save_pretrained(folder)
+
+
+def unpack_into(module: torch.nn.Module, folder: Path | str) -> torch.nn.Module:
+    """`module` is the model as it was before quantisation; its own weights do not matter."""
+    stored = json.loads(Path(folder, PACKED_FILE).read_bytes())
+    linearize(module)
+    for name, arguments in stored["layers"].items():
+        from neural_compressor.torch.algorithms.weight_only.modules import INCWeightOnlyLinear
+
+        module.set_submodule(name, INCWeightOnlyLinear(**arguments))
+    tensors, _ = safetensors_support.unflatten_tensor_state_dict(
+        load_file(Path(folder, _WEIGHTS_FILE)), stored["metadata"]
+    )
+    module.requires_grad_(False)
+    module.load_state_dict({name: tensors[_ROOT + first] for name, first in stored["names"].items()}, assign=True)
+    return module

@@ -1,0 +1,178 @@
+"""Quantises a PyTorch model into a folder, so that the timed process never holds the float weights."""
+
+import dataclasses
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from runner.backends._settings import keywords, largest_group
+from runner.backends.base import Export, Material
+from runner.backends.pytorch import PyTorchOptions
+from runner.backends.pytorch.facts import describe_layers
+from runner.errors import JobError, Unsupported
+from runner.models.load import load_model
+from runner.models.model import Model
+from runner.models.source import Source
+
+
+def with_torchao(options: PyTorchOptions, material: Material, folder: Path) -> Export:
+    from torchao.quantization import quantize_
+
+    from runner.backends.pytorch.packed import linearize, pack
+
+    model = float_model(material, options.dtype)
+    linearize(model.module)
+    layers = {name: layer for name, layer in model.module.named_modules() if type(layer) is torch.nn.Linear}
+    settings = dict(options.quantization_config)
+    if options.quantization == "int4":
+        method, configs = "weights only", _int4(model, layers, settings, material.placement.gpu)
+    elif options.quantization == "int8-static":
+        method, configs = "static", _static(model, layers, settings, material)
+    else:
+        method, configs = _int8(layers, settings)
+    if material.placement.gpu is not None:
+        model.module.to(material.placement.device)
+    for name, config in configs.items():
+        quantize_(layers[name], config)
+    pack(model.module, folder)
+    return written("torchao", model.module, options.quantization, method)
+
+
+def with_bnb(options: PyTorchOptions, material: Material, folder: Path) -> Export:
+    four = options.quantization == "int4"
+    settings = {"load_in_4bit": four, "load_in_8bit": not four}
+    given = keywords(transformers.BitsAndBytesConfig, options.quantization_config)
+    _must_agree(settings, given, options)
+    if four:
+        settings |= {"bnb_4bit_quant_type": "nf4", "bnb_4bit_compute_dtype": options.dtype}  # type: ignore[dict-item]
+    config = transformers.BitsAndBytesConfig(**settings | given)
+    spec = material.spec
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        model = _from_transformers(material, options)
+        # transformers quantises only what it reads from a checkpoint.
+        if spec.source.kind != "folder" or spec.no_weights or model.random_parameters:
+            model.module.save_pretrained(scratch)
+            spec = dataclasses.replace(spec, source=Source("folder", scratch), no_weights=False)
+        model = load_model(spec, options.dtype, quantization_config=config, device_map=material.placement.device)
+        model.module.save_pretrained(folder)
+    return written("bitsandbytes", model.module, options.quantization, "weights only" if four else "dynamic")
+
+
+def with_gptq(options: PyTorchOptions, material: Material, folder: Path) -> Export:
+    from optimum.gptq import GPTQQuantizer
+
+    model = _from_transformers(material, options)
+    if model.task != "text-generation":
+        raise Unsupported("gptq quantises decoder-only language models. Use quantization_scheme=torchao.")
+    settings: dict[str, Any] = {"bits": 4 if options.quantization == "int4" else 8}
+    given = keywords(GPTQQuantizer, options.quantization_config, ("dataset", "batch_size", "pad_token_id"))
+    _must_agree(settings, given, options)
+    texts = [
+        {"input_ids": torch.from_numpy(ids[mask > 0])[None], "attention_mask": torch.from_numpy(mask[mask > 0])[None]}
+        for batch in material.calibration
+        for ids, mask in zip(batch["input_ids"], batch["attention_mask"], strict=True)
+    ]
+    settings["group_size"] = largest_group([model.module.config.hidden_size]) or -1
+    quantizer = GPTQQuantizer(dataset=texts, **settings | given)
+    module = quantizer.quantize_model(model.module.to(material.placement.device), None)
+    quantizer.dataset = None  # Or the user's texts would be written into the model's config.
+    module.config.quantization_config = quantizer.to_dict()
+    quantizer.save(module, folder)
+    return written("gptqmodel", module, options.quantization, "weights only")
+
+
+def float_model(material: Material, dtype: str) -> Model:
+    spec = material.spec
+    if spec.source.kind == "folder" and load_model(spec, skeleton=True).saved_quantization:
+        raise Unsupported("The checkpoint is quantised already. Use backend.quantization=none, or name its original.")
+    return load_model(spec, dtype)
+
+
+def written(library: str, module: torch.nn.Module, kind: str, method: str) -> Export:
+    details = describe_layers(module)
+    details |= {"quantization": kind, "quantization_method": method} if details else {}
+    return Export(library, kind.removesuffix("-static"), {}, details)
+
+
+def _from_transformers(material: Material, options: PyTorchOptions) -> Model:
+    if material.spec.source.kind == "function":
+        raise Unsupported(f"{options.scheme} quantises transformers' models only. Use quantization_scheme=torchao.")
+    return float_model(material, options.dtype)
+
+
+def _must_agree(settings: dict[str, Any], given: dict[str, Any], options: PyTorchOptions) -> None:
+    for name in settings.keys() & given.keys():
+        if settings[name] != given[name]:
+            raise JobError(
+                f"quantization_config.{name} contradicts backend.quantization={options.quantization}. Drop it."
+            )
+
+
+def _config(kind: Any, settings: dict[str, Any], **ours: Any) -> Any:
+    # Left on, it would allow TF32 and change Inductor's settings for the whole process.
+    return kind(**ours | keywords(kind, settings, ("set_inductor_config", "version")), set_inductor_config=False)
+
+
+def _int8(layers: dict[str, Any], settings: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    from torchao.quantization import Int8DynamicActivationInt8WeightConfig, Int8WeightOnlyConfig
+
+    if settings.pop("weight_only", False):
+        return "weights only", dict.fromkeys(layers, _config(Int8WeightOnlyConfig, settings))
+    return "dynamic", dict.fromkeys(layers, _config(Int8DynamicActivationInt8WeightConfig, settings))
+
+
+def _int4(model: Model, layers: dict[str, Any], settings: dict[str, Any], gpu: int | None) -> dict[str, Any]:
+    from torchao.prototype.quantization.int4.inference_workflow import PrototypeInt4WeightOnlyConfig
+    from torchao.quantization import Int4WeightOnlyConfig
+
+    if gpu is not None and next(model.module.parameters()).dtype != torch.bfloat16:
+        raise Unsupported("torchao's int4 kernel for GPUs computes in bfloat16. Add backend.dtype=bfloat16.")
+    # The kernels need such shapes, and a language model's head loses too much.
+    head = model.module.get_output_embeddings() if hasattr(model.module, "get_output_embeddings") else None
+    fitting = {
+        name: layer
+        for name, layer in layers.items()
+        if layer is not head and layer.in_features % 32 == 0 and layer.out_features % 16 == 0
+    }
+    size = largest_group((layer.in_features for layer in fitting.values()), (64, 32))
+    if gpu is None:
+        return dict.fromkeys(fitting, _config(PrototypeInt4WeightOnlyConfig, settings, group_size=size))
+    config = _config(Int4WeightOnlyConfig, settings, group_size=size, int4_packing_format="tile_packed_to_4d")
+    return dict.fromkeys(fitting, config)
+
+
+def _static(model: Model, layers: dict[str, Any], settings: dict[str, Any], material: Material) -> dict[str, Any]:
+    """Each layer's input gets the one scale that holds all that it saw of the calibration's examples."""
+    from torchao.quantization import Int8StaticActivationInt8WeightConfig, MappingType, PerRow, PerTensor
+
+    seen: dict[torch.nn.Module, tuple[float, float, int]] = {}
+
+    def watch(layer: torch.nn.Module, arguments: tuple[torch.Tensor, ...]) -> None:
+        (low, high, _), value = seen.get(layer, (0.0, 1e-6, 0)), arguments[0]
+        seen[layer] = (min(low, float(value.min())), max(high, float(value.max())), value.dim())
+
+    hooks = [layer.register_forward_pre_hook(watch) for layer in layers.values()]
+    dtype = next(model.module.parameters(), torch.empty(0)).dtype
+    with torch.no_grad():
+        for batch in material.calibration:
+            tensors = {name: torch.from_numpy(array) for name, array in batch.items()}
+            model({name: value.to(dtype) if value.is_floating_point() else value for name, value in tensors.items()})
+    for hook in hooks:
+        hook.remove()
+    configs = {}
+    for name, layer in layers.items():
+        if layer in seen:
+            low, high, rank = seen[layer]
+            scale = (high - low) / 255
+            configs[name] = _config(
+                Int8StaticActivationInt8WeightConfig,
+                settings,
+                act_quant_scale=torch.full([1] * rank, scale),
+                act_quant_zero_point=torch.full([1] * rank, round(-128 - low / scale), dtype=torch.int8),
+                act_mapping_type=MappingType.ASYMMETRIC,
+                granularity=[PerTensor(), PerRow()],
+            )
+    return configs

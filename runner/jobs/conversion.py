@@ -1,0 +1,126 @@
+"""The files that a backend runs: the model converted, and then optimised or quantised. Each stage is cached."""
+
+import dataclasses
+import inspect
+from pathlib import Path
+from typing import Any
+
+from runner.backends import make_backend
+from runner.backends.base import TORCH_IMPORTS, Converts, Refines
+from runner.errors import JobError, Unsupported
+from runner.files import digest
+from runner.jobs import identify
+from runner.jobs.cache import Entry
+from runner.jobs.context import Context
+from runner.jobs.preparation import Prepared, Subject, code_digest, use
+from runner.measure.machine import describe_machine
+from runner.models.source import GRAPHS
+from runner.scenarios import make_scenario
+
+
+def convert(
+    context: Context, prepared: Prepared, subject: Subject, options: dict[str, Any], python: str | None = None
+) -> Entry | None:
+    return _Conversion(context, prepared, subject, options, python).run()
+
+
+class _Conversion:
+    def __init__(
+        self, context: Context, prepared: Prepared, subject: Subject, options: dict[str, Any], python: str | None
+    ) -> None:
+        self._context, self._prepared, self._subject, self._python = context, prepared, subject, python
+        self._options, self._backend, self._scenario = options, make_backend(options), make_scenario(context.scenario)
+
+    def run(self) -> Entry | None:
+        backend = self._backend
+        export = self._export(backend) if isinstance(backend, Converts) else None
+        if isinstance(backend, Refines) and (settings := backend.refine_options()) is not None:
+            export = self._refine(backend, settings, export)
+            if (asked := self._options["quantization"]) != "none" and "quantization" not in export.facts["details"]:
+                raise Unsupported(
+                    f"Asked for {asked}, but 0 operators were quantised: the model has no layer that "
+                    f"{self._options['runtime']} quantises that way. Use backend.quantization=none."
+                )
+        elif self._options["quantization"] != "none":
+            raise Unsupported(f"backend={self._options['name']} does not quantise. Use backend.quantization=none.")
+        return export
+
+    def _export(self, backend: Converts) -> Entry:
+        """One export serves all shapes. Where the model or the exporter fixes a size, the job gets one of its own."""
+        kind = self._subject.spec["source"]["kind"]
+        key = [backend.export_options(), self._scenario.export_options(self._backend)]
+
+        def export(shapes: dict[str, list[int | None]] | None) -> Entry:
+            exact = None if shapes is None else str(self._prepared.entry.folder)
+            return self._entry([key, shapes], backend.export_imports, "convert.export", exact=exact)
+
+        if kind in GRAPHS or not self._scenario.exports_exact_shapes:
+            return export(None)
+        needed = self._prepared.entry.facts["inputs"]
+        varies = any(None in shape for shape in needed.values())
+        refused = self._context.shared.once("exports that failed for general shapes", set[str])
+        if kind != "function" and (varies or digest(self._key(key)) not in refused):
+            try:
+                if _serves(general := export(None), needed):
+                    return general
+            except JobError as error:
+                if varies or error.status not in ("failed", "unsupported"):
+                    raise
+                refused.add(digest(self._key(key)))
+        if varies:
+            raise Unsupported("Its export takes one shape, and the examples have several. Give a sequence_length.")
+        return export(needed)
+
+    def _refine(self, backend: Refines, settings: dict[str, Any], export: Entry | None) -> Entry:
+        calibrates = getattr(self._backend.options, "calibrates", False)
+        inputs = self._prepared.entry.folder
+        # A function may build another module for other shapes.
+        built_for = self._subject.spec["shapes"] if self._subject.spec["source"]["kind"] == "function" else None
+        needs_inputs = getattr(self._backend.options, "needs_inputs", False)
+        # Quantisers choose their ranges and pack their weights for the processor that they run on.
+        machine = [describe_machine()["cpu"], self._prepared.placement.gpu is None, self._scenario.generates]
+        key = [settings, export and export.folder.name, needs_inputs and inputs.name, built_for, machine]
+        arguments = {"source": export and str(export.folder), "prepared": str(inputs)}
+        entry = self._entry(key, backend.refine_imports, "convert.refine", **arguments)
+        facts = entry.facts | {"calibrated": calibrates}
+        if export:
+            before = export.facts
+            facts |= {key: before[key] for key in ("exporter", "input_shapes")}
+            facts |= {key: before[key] + facts[key] for key in ("export_s", "cautions")}
+            facts["peak_bytes"] = max(before["peak_bytes"], facts["peak_bytes"])
+        return dataclasses.replace(entry, facts=facts)
+
+    def _key(self, own: object) -> list[object]:
+        runtime = self._options["runtime"]
+        code = code_digest(Path(inspect.getfile(type(self._backend))))
+        return [self._subject.key(), runtime, code, identify.versions(self._context, runtime, self._python), own]
+
+    def _entry(self, key: object, imports: tuple[str, ...], step: str, **arguments: Any) -> Entry:
+        context = self._context
+        context.enter("export")
+
+        def build(folder: Path) -> dict[str, Any]:
+            return context.ask(
+                (TORCH_IMPORTS, imports),
+                step,
+                python=self._python,
+                spec=self._subject.spec,
+                backend=self._options,
+                scenario=context.scenario,
+                placement=dataclasses.asdict(self._prepared.placement),
+                folder=str(folder),
+                **arguments,
+            )
+
+        label = f"{context.config.model} for {self._options['runtime']}"
+        if step.endswith("refine"):
+            label += f", {self._options['dtype']}, quantization {self._options['quantization']}"
+        return use(context, "exports", self._key(key), label, build)
+
+
+def _serves(export: Entry, needed: dict[str, list[int | None]]) -> bool:
+    return all(
+        taken in (None, size)
+        for name, shape in export.facts["input_shapes"].items()
+        for taken, size in zip(shape, needed.get(name, ()), strict=False)
+    )

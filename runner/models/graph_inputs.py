@@ -1,0 +1,82 @@
+"""Seeded inputs for an ONNX or OpenVINO model, from the names, types and shapes that its graph declares."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from runner.errors import JobError, Unsupported
+from runner.models.source import ModelSpec
+
+Port = tuple[str, Any, list[int | None]]
+
+# The vocabulary's size is not in the graph. Hardly any is smaller than this.
+_VOCABULARY = 100
+_USUAL = {"num_channels": 3, "height": 224, "width": 224, "audio_sequence_length": 16_000, "num_choices": 4}
+_USUAL |= {"feature_size": 80, "nb_max_frames": 100}
+# The axes after the batch, for each rank of input.
+_WHOLE_NUMBERS = {1: (), 2: ("sequence_length",), 3: ("num_choices", "sequence_length")}
+_REAL_NUMBERS = {
+    2: ("audio_sequence_length",),
+    3: ("feature_size", "nb_max_frames"),
+    4: ("num_channels", "height", "width"),
+}
+
+
+def make_graph_inputs(spec: ModelSpec) -> tuple[dict[str, np.ndarray], dict[str, int]]:
+    """The arrays, and the sizes that they have by name."""
+    random, arrays, shapes = np.random.default_rng(spec.seed), {}, {}
+    try:
+        ports = list(
+            _onnx_ports(spec.source.location) if spec.source.kind == "onnx" else _openvino_ports(spec.source.location)
+        )
+    except Exception as error:
+        reason = " ".join(str(error).split())[-200:]
+        raise JobError(f"{spec.source.location} cannot be read ({reason}). Export or copy it again.") from error
+    if not ports:
+        raise JobError(f"{spec.source.location} has no inputs. Export or copy it again.")
+    for name, dtype, declared in ports:
+        if "past" in name or name == "beam_idx":
+            raise Unsupported("This graph is one step of a generation. Use scenario=generation, with reference=MODEL.")
+        real = np.issubdtype(dtype, np.floating)
+        known = (_REAL_NUMBERS if real else _WHOLE_NUMBERS).get(len(declared), [None] * len(declared))
+        shape = []
+        for axis, size in zip(("batch_size", *known), declared, strict=False):
+            asked = getattr(spec.shapes, axis) if axis else None
+            if size is None and axis is None:
+                raise Unsupported(f"No size can be made up for {name}, of shape {declared}. Add reference=MODEL.")
+            if axis == "batch_size" and size not in (None, asked):
+                raise Unsupported(f"{name} has a fixed batch. Set scenario.input_shapes.batch_size={size}.")
+            shape.append(size or asked or _USUAL[str(axis)])
+            if axis and (size is None or axis in ("batch_size", "sequence_length")):
+                shapes[axis] = shape[-1]
+        arrays[name] = (random.standard_normal(shape) if real else _whole_numbers(name, shape, random)).astype(dtype)
+    return arrays, shapes
+
+
+def _whole_numbers(name: str, shape: list[int], random: np.random.Generator) -> np.ndarray:
+    if "mask" in name:
+        return np.ones(shape)
+    if "position" in name:
+        return np.indices(shape)[-1]
+    return random.integers(3, _VOCABULARY, shape) if "input" in name else np.zeros(shape)
+
+
+def _onnx_ports(file: str) -> Iterator[Port]:
+    import onnx
+
+    graph = onnx.load(file, load_external_data=False).graph
+    weights = {weight.name for weight in graph.initializer}
+    for port in graph.input:
+        if port.name not in weights:
+            tensor = port.type.tensor_type
+            shape = [size.dim_value if size.dim_value > 0 else None for size in tensor.shape.dim]
+            yield port.name, onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type), shape
+
+
+def _openvino_ports(file: str) -> Iterator[Port]:
+    import openvino
+
+    for port in openvino.Core().read_model(file).inputs:
+        shape = [size.get_length() if size.is_static else None for size in port.get_partial_shape()]
+        yield port.get_any_name(), port.get_element_type().to_dtype(), shape

@@ -1,0 +1,186 @@
+"""One vocabulary on every backend, and reports that say what came of it."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.running import BACKENDS, needs_gpu, write
+from tests.support.tiny import sentences, tiny, with_tokenizer
+
+pytestmark = pytest.mark.slow
+
+WIDE = {"hidden_size": 64, "intermediate_size": 256, "initializer_range": 0.05}
+GENERATE = ("scenario=generation", "scenario.new_tokens=4", "scenario.iterations=1")
+
+
+@pytest.fixture
+def encoder():
+    return with_tokenizer(tiny("bert", "ForSequenceClassification", num_labels=16, **WIDE))
+
+
+def texts():
+    return f"inputs={write('val.txt', chr(10).join(sentences(8)))}"
+
+
+def assert_loads(result, **wanted):
+    """Runs the lines that report.md shows."""
+    report = result.file("report.md", **wanted)
+    code = re.search(r"```python\n(.*?)```", report.read_text(), re.DOTALL)[1]
+    subprocess.run([sys.executable, "-c", f"{code}\nassert model is not None"], cwd=report.parent, check=True)
+
+
+def test_each_quantisation_shrinks_the_model_and_says_how_on_every_backend(run, encoder):
+    result = run(encoder, texts(), BACKENDS, "backend.quantization=none,int8,int8-static,int4", "save_model=true")
+    result.assert_ok(12)
+    for backend in ("pytorch", "onnxruntime", "openvino"):
+        rows = {
+            kind: result.row(backend=backend, quantization=kind) for kind in ("none", "int8", "int8-static", "int4")
+        }
+        plain = rows.pop("none")
+        assert (plain["quantization_method"], plain["quantized_share"], plain["compute_dtype"]) == ("", "", "float32")
+        for row in rows.values():
+            assert float(row["weights_mib"]) < 0.8 * float(plain["weights_mib"])
+            assert float(row["quantized_share"]) > 0.7
+            assert float(row["relative_error"]) > 1e-4 > float(plain["relative_error"])
+            assert "synthetic" not in row["warnings"]
+        assert float(rows["int4"]["relative_error"]) > float(rows["int8"]["relative_error"])
+        assert (rows["int8-static"]["quantization_method"], rows["int8-static"]["compute_dtype"]) == ("static", "int8")
+        dynamic = rows["int8"]["quantization_method"] == "dynamic"
+        assert dynamic == (rows["int8"]["compute_dtype"] == "int8")
+        assert dynamic or backend == "openvino"
+        assert_loads(result, backend=backend, quantization="int8")
+    assert "converted nothing" in result.file("report.md", backend="pytorch", quantization="none").read_text()
+    assert "int8 dynamic" in " ".join((result.folder / "summary.md").read_text().split())
+
+
+def test_quantised_models_generate_also_with_gpt2s_transposed_layers(run):
+    result = run(tiny("gpt2", **WIDE), *GENERATE, BACKENDS, "backend.quantization=int8,int8-static,int4")
+    result.assert_ok(9)
+    for row in result.rows:
+        assert float(row["quantized_share"]) > 0.8
+        assert ("calibrated on synthetic" in row["warnings"]) == (row["quantization"] == "int8-static")
+
+
+NO_LAYERS = """
+import torch
+
+def make(shapes):
+    return torch.nn.LayerNorm(8), {"input": torch.randn(shapes["batch_size"], 8)}
+"""
+
+
+def test_a_model_with_no_layer_to_quantise_is_unsupported(run):
+    model = f"model={write('net.py', NO_LAYERS)}:make"
+    result = run(model, f"{BACKENDS},neural_compressor", "backend.quantization=int8")
+    assert result.statuses == ["unsupported"] * 4
+    assert all("0 operators were quantised" in row["error"] and not row["latency_p50_ms"] for row in result.rows)
+
+
+def test_neural_compressor_runs_integer_kernels_and_calls_its_rounding_simulated(run):
+    model = with_tokenizer(tiny("bert", "ForSequenceClassification", num_labels=16, num_hidden_layers=1, **WIDE))
+    kinds = "backend.quantization=none,int8,int8-static,int4"
+    result = run(model, texts(), "backend=neural_compressor", kinds, "save_model=true")
+    assert result.statuses == ["unsupported", "ok", "ok", "ok"], result.out
+    for kind, method in (("int8", "dynamic"), ("int8-static", "static")):
+        ran = result.report(quantization=kind)["ran"]
+        assert (ran["quantization_method"], ran["kernel_dtype"], ran["kernels"]["qlinear"]) == (method, "int8", 8)
+    assert result.row(quantization="int4")["compute_dtype"] == "float32"
+    assert "only simulated" in result.warnings(quantization="int4")["simulated"]
+    assert_loads(result, quantization="int8")
+
+
+def test_neural_compressor_defaults_to_int8_and_generates_with_rounded_weights(run):
+    result = run(tiny("gpt2", **WIDE), *GENERATE, "backend=neural_compressor", "backend.weight_only=false,true")
+    assert [(row["quantization"], row["status"]) for row in result.rows] == [("int8", "unsupported"), ("int8", "ok")]
+    assert result.rows[1]["quantization_method"] == "simulated"
+
+
+def test_bitsandbytes_quantises_and_what_it_saved_runs_as_a_quantised_checkpoint(run, encoder):
+    bnb = ("backend.quantization_scheme=bnb", "save_model=true")
+    assert run(encoder, *bnb).row(status="ok")["quantization"] == "int8"
+    result = run(encoder, *bnb, "backend.quantization_config={load_in_4bit:true,bnb_4bit_quant_type:fp4}")
+    checkpoint = result.file("model", quantization="int4", status="ok")
+    assert '"fp4"' in (checkpoint / "config.json").read_text()
+
+    result = run(f"model={checkpoint}", "backend=pytorch,openvino")
+    row = result.row(model=checkpoint, backend="pytorch")
+    assert (row["status"], row["quantization"], row["relative_error"]) == ("ok", "int4", "")
+    assert "unchecked" in row["warnings"]
+    assert "quantised for PyTorch" in result.row(backend="openvino")["error"]
+    checked = run(f"model={checkpoint}", encoder.replace("model=", "reference=")).row(reference=encoder[6:])
+    assert checked["relative_error"] == result.row(model=encoder[6:], quantization="int4")["relative_error"]
+
+
+@pytest.mark.parametrize(
+    ("backend", "kind", "setting"),
+    [
+        ("pytorch", "int8", "weight_only=true"),
+        ("pytorch", "int4", "group_size=32"),
+        ("onnxruntime", "int8", "per_channel=false"),
+        ("onnxruntime", "int4", "block_size=16"),
+        ("openvino", "int4", "mode=int4_sym"),
+        ("neural_compressor", "int4", "group_size=16"),
+    ],
+)
+def test_quantization_config_reaches_the_quantiser_and_a_misspelt_key_does_not_pass(
+    run, encoder, backend, kind, setting
+):
+    job = (encoder, f"backend={backend}", f"backend.quantization={kind}")
+    run(*job)
+    result = run(*job, f"backend.quantization_config.{setting}")
+    result.assert_ok(2)
+    assert len({row["relative_error"] for row in result.rows}) == 2
+    assert "Choices:" in run(*job, "backend.quantization_config.grup_size=8").row(status="failed")["error"]
+
+
+def test_onnx_runtime_quantises_for_each_target(run, encoder):
+    import onnx
+
+    targets = "backend.auto_quantization=arm64,avx2,avx512,avx512_vnni,tensorrt"
+    result = run(encoder, "backend=onnxruntime", targets, "save_model=true", "tolerance=10")
+    result.assert_ok(5)
+    for row in result.rows:
+        target = row["backend.auto_quantization"]
+        graph = onnx.load(result.folder / row["job"] / "model/model.onnx").graph
+        stored = {weight.name: onnx.numpy_helper.to_array(weight) for weight in graph.initializer}
+        largest = max(
+            abs(array.astype(int)).max() for array in stored.values() if array.dtype == "int8" and array.ndim == 2
+        )
+        assert largest == (64 if target in ("avx2", "avx512") else 127)
+        assert row["quantization"] == ("int8-static" if target == "tensorrt" else "int8")
+        if target == "tensorrt":
+            assert not any(array.any() for name, array in stored.items() if name.endswith("zero_point"))
+
+
+def test_calibration_follows_its_config_and_its_number_of_samples(run, encoder):
+    job = (encoder, texts(), "backend=onnxruntime", "backend.quantization=int8-static", "tolerance=10")
+    run(*job, "backend.calibration_samples=2,128")
+    result = run(
+        *job, "backend.calibration_config={method:percentile,percentile:99}", "scenario.input_shapes.sequence_length=9"
+    )
+    result.assert_ok(3)
+    assert len({row["relative_error"] for row in result.rows}) == 3
+
+
+@pytest.mark.hub
+def test_a_fine_tuned_classifier_keeps_its_answers_in_int8(run):
+    verdicts = ("wonderful.,positive", "a dull mess.,negative", "moving.,positive", "hard to sit through.,negative")
+    reviews = [
+        f"{start} {verdict}" for start in ("The film is", "Its acting was", "I found it") for verdict in verdicts
+    ]
+    inputs = write("val.csv", "\n".join(["text,label", *reviews]))
+    model = "model=distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    result = run(model, f"inputs={inputs}", BACKENDS, "backend.quantization=int8", "scenario.iterations=1")
+    result.assert_ok(3)
+    assert all(float(row["agreement"]) >= 0.9 and float(row["accuracy"]) >= 0.9 for row in result.rows)
+
+
+@needs_gpu
+@pytest.mark.parametrize("scheme", ["torchao", "bnb"])
+def test_pytorch_quantises_on_a_gpu(run, scheme):
+    settings = (f"backend.quantization_scheme={scheme}", "backend.quantization=int8,int4", "backend.dtype=bfloat16")
+    result = run("model=builtin:llama-small", "hardware=cuda", *settings)
+    result.assert_ok(2)
+    assert all(float(row["quantized_share"]) > 0.8 for row in result.rows)

@@ -1,0 +1,129 @@
+"""inputs=: the user's examples are timed, calibrated on and checked."""
+
+import json
+import math
+from pathlib import Path
+
+import pytest
+
+from tests.support.running import BACKENDS, write
+from tests.support.tiny import sentences, tiny, with_tokenizer
+
+TEXTS = sentences(11)
+
+
+@pytest.fixture
+def classifier():
+    names = {"id2label": {0: "NEGATIVE", 1: "POSITIVE"}, "label2id": {"NEGATIVE": 0, "POSITIVE": 1}}
+    return with_tokenizer(tiny("bert", "ForSequenceClassification", **names))
+
+
+def one_by_one(argument, head, texts):
+    """What transformers itself says of each text, without padding."""
+    import torch
+    import transformers
+
+    folder = argument.removeprefix("model=")
+    model, tokenizer = (
+        getattr(transformers, head).from_pretrained(folder),
+        transformers.AutoTokenizer.from_pretrained(folder),
+    )
+    for text in texts:
+        ids = torch.tensor([tokenizer(text)["input_ids"]])
+        with torch.no_grad():
+            yield model(ids, labels=ids if "Causal" in head else None), ids.shape[1]
+
+
+def table(rows):
+    return (
+        f"inputs={write('my data/val.csv', 'text,label' + ''.join(f'{chr(10)}{text},{label}' for text, label in rows))}"
+    )
+
+
+@pytest.mark.slow
+def test_accuracy_and_agreement_cover_all_examples_on_every_backend(run, classifier):
+    tops = [
+        int(output.logits.argmax()) for output, _ in one_by_one(classifier, "AutoModelForSequenceClassification", TEXTS)
+    ]
+    spelt = [["negative", "Positive"][tops[0]], f"{tops[1]}.0", *tops[2:7], *(1 - top for top in tops[7:10]), ""]
+    result = run(classifier, table(zip(TEXTS, spelt, strict=True)), BACKENDS, "scenario.input_shapes.batch_size=4")
+    result.assert_ok(3)
+    for row in result.rows:
+        assert (row["accuracy"], row["reference_accuracy"], row["agreement"]) == ("0.7", "0.7", "1.0")
+        assert (row["examples"], row["sequence_length"]) == ("11", "")
+    rounds = json.loads(result.file("samples.json", backend="pytorch").read_text())["job"]
+    assert {batch for item in rounds for batch in item["batches"]} == {0, 1, 2}
+    assert "the reference's accuracy is 0.700" in result.out
+
+
+def test_a_given_length_pads_and_cuts_and_says_so(run, classifier):
+    result = run(classifier, table((text, "") for text in TEXTS), "scenario.input_shapes.sequence_length=5")
+    cut = sum(len(text.split()) > 5 for text in TEXTS)
+    assert result.report()["model"]["inputs"]["input_ids"] == [2, 5]
+    assert f"{cut} of 11 examples were cut to 5 tokens" in result.warnings()["truncated"]
+    assert result.row()["accuracy"] == ""
+
+
+def test_a_text_beyond_the_models_limit_is_cut_to_it(run, classifier):
+    result = run(classifier, f"inputs={write('val.txt', 'good ' * 99)}")
+    assert "1 of 1 examples were cut to 64 tokens" in result.warnings()["truncated"]
+
+
+def test_changed_examples_are_measured_again_and_max_examples_takes_a_sample(run, classifier):
+    run(classifier, table((text, 0) for text in TEXTS[:3]), "max_examples=5")
+    result = run(classifier, table((text, 0) for text in TEXTS), "max_examples=5")
+    assert [row["examples"] for row in result.rows] == ["3", "5"]
+
+
+def test_an_unknown_label_is_named_by_its_line(run, classifier):
+    error = run(classifier, table([("good", "positive"), ("bad", "negativ")])).row(status="failed")["error"]
+    assert "val.csv, line 3" in error
+    assert "Did you mean NEGATIVE?" in error
+
+
+def test_what_cannot_take_examples_says_why(run, classifier, saved):
+    inputs = table([("good", 1)])
+    assert "has none" in run("model=builtin:bert-tiny", inputs).err
+    assert "No such file" in run(classifier, "inputs=absent.csv").err
+    assert "line 2: it has no text" in run(classifier, f"inputs={write('bad.csv', 'text,label' + chr(10) + ',1')}").err
+    assert "has no tokenizer" in run(f"model={saved / 'enc'}", inputs).row()["error"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("scenario", [(), ("scenario=generation", "scenario.new_tokens=3")])
+def test_perplexity_is_that_of_transformers_own_loss(run, scenario):
+    model = with_tokenizer(tiny("gpt2"))
+    losses = [(float(output.loss), length - 1) for output, length in one_by_one(model, "AutoModelForCausalLM", TEXTS)]
+    expected = math.exp(sum(loss * count for loss, count in losses) / sum(count for _, count in losses))
+    result = run(model, f"inputs={write('val.txt', chr(10).join(TEXTS))}", *scenario, "backend=pytorch,openvino")
+    result.assert_ok(2)
+    for row in result.rows:
+        assert [float(row[name]) for name in ("perplexity", "reference_perplexity")] == pytest.approx(
+            [expected] * 2, 1e-4
+        )
+        assert row["agreement"] == "1.0"
+
+
+@pytest.mark.slow
+def test_an_encoder_decoder_generates_from_prompts_of_mixed_lengths(run):
+    model, inputs = with_tokenizer(tiny("t5", "ForSeq2SeqLM")), write("val.txt", "\n".join(TEXTS[:6]))
+    result = run(model, f"inputs={inputs}", "scenario=generation", "scenario.new_tokens=3", "scenario.iterations=3")
+    result.assert_ok(1)
+    rounds = json.loads(result.file("samples.json").read_text())["job"]
+    assert sum(note["prompt_tokens"] for item in rounds for note in item["notes"]) == len(" ".join(TEXTS[:6]).split())
+
+
+@pytest.mark.slow
+def test_a_folder_of_images_is_preprocessed_and_labelled_by_its_folders(run):
+    import transformers
+    from PIL import Image
+
+    model = tiny("vit", "ForImageClassification", id2label={0: "tabby, tabby cat", 1: "dog"})
+    transformers.ViTImageProcessor(size={"height": 16, "width": 16}).save_pretrained(model.removeprefix("model="))
+    for name in ("tabby_cat/1.png", "Dog/1.png", "Dog/2.jpg", "Dog/3.gif"):
+        Image.new("L", (40, 30), 128).save(write(Path("images", name), ""))
+    result = run(model, "inputs=images", "scenario.input_shapes.batch_size=3")
+    result.assert_ok(1)
+    assert (result.row()["examples"], result.row()["accuracy"]) in (("4", "0.25"), ("4", "0.75"))
+    write("images/Dog/4.png", "not an image")
+    assert "4.png is no image" in run(model, "inputs=images").row(status="failed")["error"]
