@@ -36,7 +36,7 @@ SETTINGS = {
 # These are columns only where a row has them.
 _OCCASIONAL = ("strategy", "new_tokens")
 _OUTCOME = ("status", "stage", "error", "warnings")
-_LABELS = ("weights", "baseline", "quantization_method", "compute_dtype", "examples")
+_LABELS = ("quantization_method", "compute_dtype", "examples", "weights", "baseline")
 _FREE_FORM = re.compile(r"_(kwargs|config|options|arguments)\.")
 _ROWS: weakref.WeakKeyDictionary[Report, tuple[Order, Row]] = weakref.WeakKeyDictionary()
 

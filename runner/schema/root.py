@@ -55,4 +55,4 @@ class Config:
     # The preset that `baseline` names, resolved, so that a queued job does not depend on conf/. None: no pairing.
     baseline_backend: Any = None
     # The keys of options that do nothing in this job, such as scenario.num_beams in a greedy one.
-    idle_options: list[str] = field(default_factory=list)
+    idle_options: list[str] = field(default_factory=list, compare=False)

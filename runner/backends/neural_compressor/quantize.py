@@ -1,6 +1,9 @@
 """Quantises with Neural Compressor."""
 
 import json
+import re
+import zipfile
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -52,19 +55,24 @@ def with_activations(options: NeuralCompressorOptions, material: Material, folde
         graph = convert(graph)
         if not any("dequantize" in str(node.target) for node in graph.graph.nodes):
             return Export(_NAME, "float32", {})
-        counters = torch._dynamo.utils.counters["inductor"]
-        counters.clear()
         program = torch.export.export(graph, example, dynamic_shapes=dynamic and dynamic[0], strict=False)
         settings = {"freezing": True, "cpp.dynamic_threads": True}
         with torch._inductor.config.patch(settings):
             torch._inductor.aoti_compile_and_package(program, package_path=str(folder / FILE))
     (folder / INPUTS_FILE).write_text(json.dumps(names))
-    kernels = {name: counters[f"{name}_weight_prepack_matcher_count"] for name in ("qlinear", "qconv")}
+    kernels = _integer_kernels(folder / FILE)
     real = sum(kernels.values())
     method = SIMULATED if not real else "static" if static else "dynamic"
     details = describe_quantization(options.quantization, method, real or weighted, max(weighted, real))
     details |= {"kernels": kernels, "kernel_dtype": "int8" if real else "float32", "compiler": "AOTInductor"}
     return Export(_NAME, "int8" if real else "float32", {}, details | {"shapes": "dynamic" if free else "static"})
+
+
+def _integer_kernels(package: Path) -> dict[str, int]:
+    """The calls of each in the code that was compiled."""
+    with zipfile.ZipFile(package) as archive:
+        code = "".join(archive.read(name).decode() for name in archive.namelist() if name.endswith("wrapper.cpp"))
+    return dict(Counter(re.findall(r"aoti_torch_cpu__(qlinear|qconv)\w*\(", code)))
 
 
 def round_weights(options: NeuralCompressorOptions, material: Material, folder: Path) -> Export:

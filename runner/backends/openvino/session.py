@@ -91,9 +91,11 @@ class OpenVINOSession:
         return ran
 
     def inspect(self, call: Call) -> dict[str, Any]:
-        nodes = [node.get_rt_info() for node in self.compiled.get_runtime_model().get_ops()]
-        ran = [(node["layerType"].astype(str), node["runtimePrecision"].astype(str)) for node in nodes]
-        kernels = [(kind, precision) for kind, precision in ran if kind in _PRODUCTS]
+        ran = [
+            (node.get_rt_info()["layerType"].astype(str), node) for node in self.compiled.get_runtime_model().get_ops()
+        ]
+        # By the type of their input: with compressed weights, runtimePrecision is that of the weights.
+        kernels = [(kind, node.get_input_element_type(0).get_type_name()) for kind, node in ran if kind in _PRODUCTS]
         found: dict[str, Any] = {
             "kernels": Counter(f"{kind} {precision}" for kind, precision in kernels),
             "fused": Counter(kind for kind, _ in ran if kind in _FUSED),
