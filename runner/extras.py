@@ -10,6 +10,7 @@ _MODULES = {
     "timm": ("timm", "torchvision"),
     "slurm": ("submitit", "hydra_plugins.hydra_submitit_launcher"),
     "tensorflow": ("tensorflow", "keras", "keras_hub"),
+    "peft": ("peft", "accelerate"),
     "quantization": ("torchao", "bitsandbytes", "accelerate"),
     "neural-compressor": ("neural_compressor", "torchao", "accelerate"),
 }

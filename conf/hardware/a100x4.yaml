@@ -1,4 +1,4 @@
-# Example for a cluster: a node of four A100s. A job uses one, chosen by device_ids.
+# Example for a cluster: a node of four A100s. A job uses one for each rank, or those in device_ids.
 defaults: [a100]
 expects:
   gpus: 4

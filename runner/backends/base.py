@@ -126,6 +126,28 @@ class Generates(Protocol):
     def load_generator(self, model: ModelSpec, export: Path | None, placement: Placement) -> Generator: ...
 
 
+class Trainer(Session, Protocol):
+    """A session that can train."""
+
+    def feed(self, batches: list[dict[str, np.ndarray]]) -> None:
+        """Puts the next step's batches on the device."""
+
+    def step(self) -> None: ...
+
+    def last_step(self) -> dict[str, float]:
+        """Its `loss`, and its `forward_s`, `backward_s` and `optimizer_s`."""
+
+    def first_step(self, batch: dict[str, np.ndarray]) -> list[np.ndarray]:
+        """The untrained model's loss and gradient norm, without dropout. The session need not train afterwards."""
+
+
+@runtime_checkable
+class Trains(Protocol):
+    """A backend for scenario=training."""
+
+    def load_trainer(self, model: ModelSpec, placement: Placement, arguments: dict[str, Any]) -> Trainer: ...
+
+
 @runtime_checkable
 class ConvertsGenerator(Protocol):
     """A backend that converts, and needs other files for generation than for a forward pass."""

@@ -8,7 +8,7 @@ from typing import Any
 from runner import backends, registry, scenarios
 from runner.schema.groups import BackendOptions, ScenarioOptions
 from runner.schema.hardware import HardwareOptions
-from runner.schema.launchers import ProcessOptions, SlurmOptions
+from runner.schema.launchers import ProcessOptions, SlurmOptions, TorchrunOptions
 from runner.schema.option import Rules, walk
 from runner.schema.root import Config
 
@@ -84,8 +84,9 @@ def _sections() -> Iterator[tuple[str, list[Option]]]:
         if own := _added(scenarios.scenario_class(name).Options, ScenarioOptions, "scenario"):
             yield f"scenario={name}", own
     yield "Hardware", _added(HardwareOptions, None, "hardware")
-    yield "launcher=process and launcher=slurm", _added(ProcessOptions, None, "launcher")
-    yield "launcher=slurm", _added(SlurmOptions, ProcessOptions, "launcher")
+    yield "Every launcher but inline", _added(ProcessOptions, None, "launcher")
+    yield "launcher=torchrun and launcher=slurm", _added(TorchrunOptions, ProcessOptions, "launcher")
+    yield "launcher=slurm", _added(SlurmOptions, TorchrunOptions, "launcher")
 
 
 def _added(schema: type, base: type | None, group: str) -> list[Option]:

@@ -31,6 +31,7 @@ def check_job(config: Config) -> None:
     _check_model(config)
     _check_inputs(config)
     _check_hardware(config.hardware)
+    _check_ranks(config)
     config.backend.validate()
     config.scenario.validate()
     shapes = config.scenario.input_shapes
@@ -91,13 +92,22 @@ def _check_hardware(hardware: HardwareOptions) -> None:
     hardware.device_ids = _parsed("hardware.device_ids", hardware.device_ids, parse_ids)
     if hardware.device_ids and hardware.device != "cuda":
         raise UsageError(f"hardware.device_ids needs hardware.device=cuda, not {hardware.device}.")
-    if len(hardware.device_ids or ()) > 1:
-        raise UsageError("hardware.device_ids: a job runs on one GPU. Give one number.")
     _parsed("hardware.slurm.time", hardware.slurm.time, parse_minutes)
     _parsed("hardware.slurm.memory", hardware.slurm.memory, parse_size)
     for key in ("partition", "account", "qos", "constraint"):
         if re.search(r"\s", getattr(hardware.slurm, key) or ""):
             raise UsageError(f"hardware.slurm.{key} holds a space or a line break, which Slurm's names cannot.")
+
+
+def _check_ranks(config: Config) -> None:
+    (per_node, nodes), ids = config.ranks(), config.hardware.device_ids or ()
+    if len(ids) not in (0, per_node) and not getattr(config.backend, "device_map", None):
+        raise UsageError(
+            f"hardware.device_ids names {len(ids)} GPUs for {per_node} ranks. Give one for each rank of "
+            "launcher=torchrun, or spread one model over them with backend.device_map=auto."
+        )
+    if (per_node * nodes > 1 or config.launcher.kind == "torchrun") and config.baseline_python:
+        raise UsageError("baseline_python runs one process, and not ranks. Use launcher=process.")
 
 
 def _parsed(key: str, value: Any, parse: Callable[[Any], Any]) -> Any:

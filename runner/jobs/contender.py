@@ -1,22 +1,28 @@
-"""One side of a measurement: a backend with the job's model, in a timed worker."""
+"""One side of a measurement: a backend with the job's model, in a timed worker or in several ranks."""
 
 import contextlib
 import dataclasses
+import math
+import statistics
 import time
 from collections.abc import Iterator
 from typing import Any
 
 from runner.backends import make_backend
+from runner.backends.base import Backend
 from runner.errors import JobError, Unsupported
 from runner.jobs.context import Context
 from runner.jobs.conversion import convert
-from runner.jobs.preparation import Prepared, check_backend
-from runner.jobs.workers import Worker
+from runner.jobs.preparation import Prepared, check_backend, places_of
+from runner.jobs.ranks import Alone, Ranks
+from runner.jobs.workers import WorkerProcess
 from runner.measure.answers import Comparison, default_tolerance
-from runner.measure.clock import RoundPlan
-from runner.results.samples import Round
+from runner.measure.clock import LEAD_IN_S, ROUND_S, RoundPlan
+from runner.measure.cores import Placement
+from runner.results.samples import Round, together
 from runner.scenarios import make_scenario
 from runner.schema.groups import DTYPES
+from runner.schema.units import MIB
 from runner.worker.channel import Message
 
 
@@ -29,12 +35,19 @@ class Contender:
         self._baseline = baseline
         self._name = options["name"]
         self._python = context.config.baseline_python if baseline else None
-        self._worker: Worker | None = None
+        self._team: Alone | Ranks | None = None
         context.held.callback(self.stop)
-        # Level and peak of the process that grew most.
+        # Level and peak of the process that grew most, or the sums of those of the ranks.
         self.memory = (0, 0)
+        self.device_bytes = 0
+        # What is known of each rank beside its timings, and the metrics that the scenario found.
+        self.ranks: list[dict[str, Any]] = []
+        self.scores: dict[str, float] = {}
         with self._blamed():
-            self._subject = prepared.original if baseline else prepared.subject
+            subject = prepared.original if baseline else prepared.subject
+            adapter = make_backend(options).options.adapter
+            self._subject = dataclasses.replace(subject, spec=subject.spec | {"adapter": adapter})
+            self._places = places_of(context, prepared.placement, options)
             self.options = _with_dtype(context, prepared, options, self._python)
             self.export = convert(context, prepared, self._subject, self.options, self._python)
             context.enter("baseline" if baseline else "load")
@@ -55,54 +68,87 @@ class Contender:
             self._start()
 
     def stop(self) -> None:
-        if self._worker:
-            self._worker.close()
-            self._worker = None
+        if self._team:
+            self._team.close()
+            self._team = None
 
     def run_round(self, plan: RoundPlan) -> Round:
-        reply = self._awake("timing.run_round", timed=True, core=self._context.last_core, **vars(plan))
-        self._context.last_core = reply["core"]
-        self._note_memory(reply)
-        return Round(**reply["round"])
+        wanted = {"calls": plan.calls, "seconds": plan.seconds, "lead_in": None, "core": self._context.last_core}
+        if len(self._places) > 1:
+            # Ranks cannot each go by their own clock, so the last call's time decides for all.
+            call_s = self._call_s
+            calls = max(1, min(int(ROUND_S / call_s), max(plan.calls, math.ceil(plan.seconds / call_s))))
+            lead_in = math.ceil(LEAD_IN_S / call_s) if call_s < ROUND_S else 0
+            wanted = {"calls": calls, "seconds": 0, "lead_in": lead_in, "core": None}
+        replies = self._awake("timing.run_round", timed=True, first=plan.first, **wanted)
+        self._context.last_core = replies[0]["core"]
+        self._note(replies)
+        return together([Round(**reply["round"]) for reply in replies])
 
     def inspect(self) -> None:
-        self.first["ran"]["details"] |= self._awake("timing.inspect")
+        replies = self._awake("timing.inspect")
+        self.first["ran"]["details"] |= replies[0]["details"]
+        for rank, reply in zip(self.ranks, replies, strict=True):
+            rank |= reply["scores"] | {
+                key: value for key, value in reply["details"].items() if key == "trained_weights"
+            }
+        common = set.intersection(*(set(reply["scores"]) for reply in replies))
+        self.scores = {name: statistics.fmean(reply["scores"][name] for reply in replies) for name in sorted(common)}
+
+    def disagreement(self) -> str | None:
+        if len({rank.get("trained_weights") for rank in self.ranks}) > 1:
+            return "The ranks ended with different weights. Check that the model trains the same layers on each."
+        return None
 
     def check_answers(self) -> Comparison:
-        """Comes after the last round, so that the reference is not in the worker's peak."""
+        """Comes after the last round, so that the reference is not in the worker's peak. The worst rank counts."""
         asked = None if self._baseline else self._context.config.tolerance
         tolerance = default_tolerance(self.ran) if asked is None else asked
         entry = self._prepared.entry
-        return Comparison(
-            **self._awake(
-                "timing.check_answers", prepared=str(entry.folder), task=entry.facts["task"], tolerance=tolerance
-            )
-        )
+        wanted = {"prepared": str(entry.folder), "task": entry.facts["task"], "tolerance": tolerance}
+        comparisons = [Comparison(**reply) for reply in self._awake("timing.check_answers", **wanted)]
+        return max(comparisons, key=lambda found: (found.mismatch is not None, found.relative_error or 0))
 
     def _start(self) -> Message:
-        context, prepared, backend = self._context, self._prepared, make_backend(self.options)
-        imports = prepared.imports(make_scenario(context.scenario).imports(backend))
-        context.warm(imports, python=self._python, forkable=backend.forkable)
-        started = time.monotonic()
-        self._worker = context.start(imports, python=self._python, forkable=backend.forkable)
-        loaded = self._worker.call(
+        context, prepared = self._context, self._prepared
+        started, team = self._assemble(make_backend(self.options))
+        loaded = team.call(
             "timing.load",
+            [{"placement": dataclasses.asdict(place)} for place in self._places],
             spec=self._subject.spec,
             backend=self.options,
             scenario=context.scenario,
-            placement=dataclasses.asdict(prepared.placement),
             export=str(self.export.folder) if self.export else None,
             prepared=str(prepared.entry.folder),
         )
-        self._verify(loaded["ran"])
-        self._note_memory(self._worker.call("timing.warm_up", calls=context.config.scenario.warmup_runs))
-        self._worker.pause()
+        for place, reply in zip(self._places, loaded, strict=True):
+            self._verify(reply["ran"], place)
+        self.ranks = [
+            {"node": team.nodes.get(rank), **{key: reply["ran"][key] for key in ("device", "threads", "cores")}}
+            for rank, reply in enumerate(loaded)
+        ]
+        self._note(team.call("timing.warm_up", calls=context.config.scenario.warmup_runs))
+        team.pause()
         self.start_s = time.monotonic() - started
-        return loaded
+        return loaded[0]
 
-    def _verify(self, ran: dict[str, Any]) -> None:
+    def _assemble(self, backend: Backend) -> tuple[float, Alone | Ranks]:
+        """The processes, and the time from which the cost of starting them counts."""
+        context = self._context
+        imports = self._prepared.imports(make_scenario(context.scenario).imports(backend))
+        if len(self._places) == 1 and context.config.launcher.kind != "torchrun":
+            context.warm(imports, python=self._python, forkable=backend.forkable)
+            started = time.monotonic()
+            self._team = Alone(context.start(imports, python=self._python, forkable=backend.forkable))
+        else:
+            started, agent = time.monotonic(), context.start(())
+            assert isinstance(agent, WorkerProcess)
+            self._team = Ranks(agent, *context.config.ranks(), context.supervision)
+            self._team.call("steps.preload", modules=[module for group in imports for module in group])
+        return started, self._team
+
+    def _verify(self, ran: dict[str, Any], place: Placement) -> None:
         """Runtimes replace settings in silence. A timing under the wrong label is worse than none."""
-        place = self._prepared.placement
         asked = {"device": place.device, "dtype": self.options["dtype"], "threads": place.threads}
         if place.inter_op_threads:
             asked["inter_op_threads"] = place.inter_op_threads
@@ -112,19 +158,26 @@ class Contender:
                     f"Asked for {key}={value}, but {self.options['runtime']} chose {ran[key]}. Ask for that instead.",
                     "load",
                 )
-        if not set(ran["cores"]) <= set(place.cores):
+        on_first_node = place.rank == place.local_rank
+        if on_first_node and not set(ran["cores"]) <= set(place.cores):
             raise Unsupported(f"Asked for cores {place.cores}, but its threads may run on {ran['cores']}.", "load")
 
-    def _awake(self, step: str, **arguments: Any) -> Message:
-        assert self._worker is not None
+    def _awake(self, step: str, **arguments: Any) -> list[Message]:
+        assert self._team is not None
         with self._blamed():
-            self._worker.resume()
-            reply = self._worker.call(step, **arguments)
-            self._worker.pause()
-        return reply
+            replies = self._team.call(step, **arguments)
+            self._team.pause()
+        return replies
 
-    def _note_memory(self, reply: Message) -> None:
-        self.memory = max(self.memory, (reply["level_bytes"], reply["peak_bytes"]), key=lambda span: span[1] - span[0])
+    def _note(self, replies: list[Message]) -> None:
+        level, peak, device = (
+            sum(reply[f"{key}_bytes"] or 0 for reply in replies) for key in ("level", "peak", "device")
+        )
+        self.memory = max(self.memory, (level, peak), key=lambda span: span[1] - span[0])
+        self.device_bytes = max(self.device_bytes, device)
+        self._call_s: float = max(reply["last_call_s"] for reply in replies)
+        for rank, reply in zip(self.ranks, replies, strict=True):
+            rank["peak_memory_mib"] = (reply["peak_bytes"] - reply["level_bytes"]) / MIB
 
     @contextlib.contextmanager
     def _blamed(self) -> Iterator[None]:

@@ -44,7 +44,7 @@ def fingerprint(context: Context, config: Config | None = None) -> str:
         return _listing(context, config)["commit"]
     if source.kind != "function":
         return _files_fingerprint(context, source, _files(config))
-    spec = _spec(config, source)
+    spec = _spec(config, source) | {"adapter": None}
     return context.shared.once(
         ["function", spec], lambda: context.ask((TORCH_IMPORTS,), "prepare.fingerprint", spec=spec)
     )["fingerprint"]
@@ -112,6 +112,7 @@ def _spec(config: Config, source: Source) -> dict[str, Any]:
     spec = ModelSpec(
         source, config.task, config.no_weights, config.trust_remote_code, config.seed, config.forward_kwargs, shapes
     )
+    spec.adapter = config.backend.adapter
     if config.inputs is not None:
         path = str(_path(config.inputs))
         spec.examples = {"path": path, "max_examples": config.max_examples, "own_lengths": config.own_lengths}

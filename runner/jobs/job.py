@@ -11,10 +11,11 @@ from runner.jobs.context import Context, Listener, Shared
 from runner.jobs.folder import JobFolder
 from runner.jobs.interrupts import uninterrupted
 from runner.jobs.pairing import check_baseline, start_baseline
-from runner.jobs.preparation import check_backend, prepare
+from runner.jobs.preparation import check_backend, places_of, prepare
 from runner.jobs.reporting import derive_figures, describe_kernels, describe_model, describe_runtime
 from runner.jobs.rounds import take_turns, time_alone
 from runner.jobs.surroundings import Surroundings
+from runner.measure.gpus import Gpus
 from runner.measure.machine import available_memory, claim, describe_machine
 from runner.results import cautions
 from runner.results.report import Report, now
@@ -56,9 +57,11 @@ def _measure(context: Context, report: Report, folder: JobFolder) -> Samples:
     context.enter("config")
     report.versions = identify.versions(context, config.backend.runtime)
     placement = claim(config.hardware)
-    surroundings = Surroundings(config.hardware.isolation, placement.cores, context.shared.pool)
-    surroundings.before_job()
     check_backend(context, options, placement, model=config.model)
+    places = places_of(context, placement, options)
+    gpus = Gpus(list(dict.fromkeys(name for place in places for name in place.gpu_uuids)))
+    surroundings = Surroundings(config.hardware.isolation, placement.cores, context.shared.pool, gpus)
+    surroundings.before_job()
 
     context.enter("load")
     report.model["fingerprint"] = identify.fingerprint(context)
@@ -69,7 +72,7 @@ def _measure(context: Context, report: Report, folder: JobFolder) -> Samples:
     free_bytes = available_memory()
     job = Contender(context, prepared, options)
     describe_runtime(job, report)
-    report.warnings += cautions.oversubscribed(placement.threads, len(placement.cores))
+    report.warnings += cautions.oversubscribed(places[0].threads * config.ranks()[0], len(placement.cores))
     baseline = start_baseline(context, prepared, job, free_bytes, report)
 
     def between_rounds() -> None:
@@ -80,13 +83,15 @@ def _measure(context: Context, report: Report, folder: JobFolder) -> Samples:
     samples = Samples()
     # Each batch is timed at least once.
     schedule = dataclasses.replace(config.scenario, iterations=max(config.scenario.iterations, job.first["batches"]))
-    surroundings.before_timing()
+    surroundings.before_timing(processes=config.ranks()[0] * (2 if baseline else 1))
     if baseline:
         take_turns(job, baseline, job.start_s + baseline.start_s, schedule, samples, between_rounds)
     else:
         time_alone(job, schedule, samples, between_rounds)
     report.warnings += surroundings.after_timing()
     report.machine["while_timing"] = {name: round(share, 3) for name, share in surroundings.shares.items()}
+    if described := gpus.describe():
+        report.machine["used_gpus"] = described
     samples.level_bytes, samples.peak_bytes = job.memory
     context.enter("check")
     job.inspect()
@@ -96,7 +101,7 @@ def _measure(context: Context, report: Report, folder: JobFolder) -> Samples:
     mismatch = None
     if prepared.entry.facts["checked"]:
         comparison = job.check_answers()
-        mismatch = comparison.mismatch
+        mismatch = comparison.mismatch or job.disagreement()
         report.metrics |= comparison.metrics()
         if baseline:
             check_baseline(context, baseline, report)

@@ -1,5 +1,6 @@
 """Whether a job can take turns with its baseline, and what its report says of that baseline."""
 
+from runner.backends import make_backend
 from runner.errors import JobError
 from runner.jobs import identify
 from runner.jobs.contender import Contender, blaming_baseline
@@ -43,6 +44,9 @@ def start_baseline(
 def check_baseline(context: Context, baseline: Contender, report: Report) -> None:
     # Another version of a library may draw other random weights from the same seed.
     if context.config.baseline_python and report.model["weights"] != "pretrained":
+        return
+    # The reference carries the job's adapter.
+    if make_backend(baseline.options).options.adapter != context.config.backend.adapter:
         return
     if mismatch := baseline.check_answers().mismatch:
         message = f"The baseline's own answers are wrong. {mismatch.partition('. ')[0].rstrip('.')}."

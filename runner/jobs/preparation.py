@@ -16,7 +16,7 @@ from runner.jobs import identify
 from runner.jobs.cache import Entry
 from runner.jobs.context import Context
 from runner.jobs.pool import Imports
-from runner.measure.cores import Placement
+from runner.measure.cores import Placement, share_out
 from runner.models.source import GRAPHS, parse_source
 from runner.scenarios import make_scenario
 
@@ -66,13 +66,34 @@ def check_backend(
         runs = "onnxruntime or openvino" if kind == "onnx" else "openvino"
         raise Unsupported(f"{options['name']} cannot run a model that is converted already. That needs {runs}.")
     make_scenario(context.scenario).admit(backend)
-    wanted: dict[str, Any] = {"backend": options, "placement": dataclasses.asdict(placement)}
+    # The last rank has the highest GPU.
+    wanted: dict[str, Any] = {"backend": options, "placement": dataclasses.asdict(_shared_out(context, placement)[-1])}
 
     def ask() -> object:
         with context.worker((backend.imports,), python=python, forkable=backend.forkable) as worker:
             return worker.call("timing.check_backend", **wanted)
 
     context.shared.once(["backend", wanted, python], ask)
+
+
+def places_of(context: Context, placement: Placement, options: dict[str, Any]) -> list[Placement]:
+    """One for each rank."""
+    places = _shared_out(context, placement)
+    if placement.gpu is None:
+        return places
+    uuids = context.shared.once("CUDA devices", lambda: context.ask((), "timing.cuda_devices"))["uuids"]
+    # Another node's GPUs are not known here.
+    for place in places[: context.config.ranks()[0]]:
+        numbers = (place.gpus or range(len(uuids))) if options.get("device_map") else [place.gpu]
+        place.gpu_uuids = [name for number, name in enumerate(uuids) if number in numbers]
+    return places
+
+
+def _shared_out(context: Context, placement: Placement) -> list[Placement]:
+    per_node, nodes = context.config.ranks()
+    if per_node * nodes == 1:
+        return [dataclasses.replace(placement)]
+    return share_out(placement, per_node, nodes, context.config.hardware.threads)
 
 
 def check_limits(context: Context) -> None:

@@ -10,11 +10,11 @@ from runner.jobs.preparation import Prepared
 from runner.measure.energy import energy_metrics
 from runner.models.source import GRAPHS
 from runner.results import cautions
-from runner.results.metrics import first_call_metrics, latency_metrics, memory_metrics
+from runner.results.metrics import first_call_metrics, memory_metrics
 from runner.results.report import Caution, Report
 from runner.results.samples import Samples, all_seconds
 from runner.results.speedup import estimate_speedup
-from runner.results.tokens import token_metrics
+from runner.results.timings import rank_metrics, timing_metrics
 from runner.schema.groups import InputShapes
 from runner.schema.root import Config
 from runner.schema.units import MIB
@@ -94,8 +94,10 @@ def describe_kernels(job: Contender, report: Report) -> None:
 
 def derive_figures(context: Context, job: Contender, samples: Samples, report: Report) -> None:
     config, metrics = context.config, report.metrics
-    metrics |= latency_metrics(samples, config.scenario.input_shapes.batch_size)
-    metrics |= token_metrics(samples.job)
+    metrics |= timing_metrics(samples, batch_size := config.scenario.input_shapes.batch_size) | job.scores
+    report.ranks = [rank | own for rank, own in zip(job.ranks, rank_metrics(samples, batch_size), strict=False)]
+    if "trainable_parameters" in report.ran:
+        metrics["trainable_parameters"] = report.ran["trainable_parameters"]
     metrics |= first_call_metrics(job.first["first_calls"], samples.job, compiled="compiled_graphs" in report.ran)
     metrics["load_s"] = job.first["load_s"]
     if job.export:
@@ -113,12 +115,29 @@ def derive_figures(context: Context, job: Contender, samples: Samples, report: R
         metrics |= {"speedup": 1.0, "baseline_latency_p50_ms": metrics["latency_p50_ms"]}
     if config.scenario.memory:
         metrics |= memory_metrics(samples, own_process=context.process is not None)
+        metrics |= _device_memory(job, report)
         if job.export:
             metrics["export_peak_memory_mib"] = job.export.facts["peak_bytes"] / MIB
     cpu_s = sum(item.cpu_s for item in samples.job)
     report.ran["cpu_per_wall"] = round(cpu_s / sum(all_seconds(samples.job)), 2)
     if config.scenario.energy:
         joules, hardware = [item.joules for item in samples.job], config.hardware
-        metrics |= energy_metrics(joules, cpu_s, metrics["samples"], hardware.watts_per_core, hardware.carbon_intensity)
+        rates, source = (
+            (hardware.watts_per_core, hardware.carbon_intensity),
+            "rapl" if hardware.device == "cpu" else "nvml",
+        )
+        metrics |= energy_metrics(joules, cpu_s, metrics["samples"], *rates, source)
     report.warnings += cautions.derived_first_token(metrics)
     report.warnings += [*cautions.unsteady(samples.job), *cautions.few_samples(metrics)]
+
+
+def _device_memory(job: Contender, report: Report) -> dict[str, float]:
+    peaks = {name: report.ran.get(f"device_{name}_bytes") for name in ("allocated", "reserved")} | {
+        "memory": job.device_bytes
+    }
+    if report.ran["device"] != "cpu" and not job.device_bytes:
+        message = "NVML does not tell this process's share of the GPU, as in a container with its own process ids."
+        report.warnings.append(
+            Caution("no_device_memory", message, "Run it with --pid=host, or read the reserved peak.")
+        )
+    return {f"peak_device_{name}_mib": size / MIB for name, size in peaks.items() if size}

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from runner.errors import JobError
 from runner.jobs.pool import Pool
-from runner.measure.isolation import WINDOW_S, Intrusion, LoadWatch, Slowdowns
+from runner.measure.gpus import Gpus
+from runner.measure.isolation import WINDOW_S, GpuWatch, Intrusion, LoadWatch, Slowdowns
 from runner.results.cautions import slowed_machine
 from runner.results.report import Caution
 
@@ -14,31 +15,40 @@ _REMEDY = "Runtimes suffer unequally from that: stop it, or choose other cores w
 
 
 class Surroundings:
-    def __init__(self, isolation: str, cores: list[int], pool: Pool) -> None:
+    def __init__(self, isolation: str, cores: list[int], pool: Pool, gpus: Gpus | None = None) -> None:
         self._strict = isolation == "error"
         self._cores = cores
         self._watch = None if isolation == "off" else LoadWatch(cores, pool.root_ids)
+        self._gpus = None if isolation == "off" or gpus is None else GpuWatch(gpus, pool.root_ids)
+        self._on_gpu: Caution | None = None
         self._seen: dict[str, list[Intrusion]] = {}
         self._slowdowns = Slowdowns(cores)
         self.shares: dict[str, float] = {}
 
     def before_job(self) -> None:
         """Only a job that would be refused waits to look. Otherwise the time that it takes to load is judged."""
+        self._look_at_gpus("Before timing")
         if self._strict:
             time.sleep(2 * _SHORTEST_S)
             self._look("Before timing", _SHORTEST_S)
 
-    def before_timing(self) -> None:
+    def before_timing(self, processes: int = 1) -> None:
+        """`processes` is how many of ours compute on this node."""
+        if self._gpus:
+            self._gpus.expected = processes
         self._look("Before timing", _SHORTEST_S)
         self._slowdowns = Slowdowns(self._cores)
 
     def between_rounds(self) -> None:
         self._look("While timing", WINDOW_S)
+        self._look_at_gpus("While timing")
 
     def after_timing(self) -> Iterator[Caution]:
         self._look("While timing", _SHORTEST_S)
         self.shares = self._slowdowns.shares()
         yield from slowed_machine(self.shares)
+        if self._on_gpu:
+            yield self._on_gpu
         if self._seen:
             when, seen = list(self._seen.items())[-1]
             names = dict.fromkeys(name for intrusion in seen for name in intrusion.processes)
@@ -50,3 +60,11 @@ class Surroundings:
             if self._strict:
                 raise JobError(f"{when}, {intrusion} {_REMEDY}", stage="isolation")
             self._seen.setdefault(when, []).append(intrusion)
+
+    def _look_at_gpus(self, when: str) -> None:
+        if self._gpus and (others := self._gpus.others()):
+            message = f"{when}, other processes were on the job's GPU: {', '.join(others)}."
+            remedy = "Stop them, or choose another GPU with hardware.device_ids."
+            if self._strict:
+                raise JobError(f"{message} {remedy}", stage="isolation")
+            self._on_gpu = Caution("other_gpu_load", message, remedy)

@@ -81,7 +81,7 @@ class WorkerProcess:
         while "stage" in (reply := self._next_message(timed, patient)):
             if reply["stage"]:
                 self._supervision.on_stage(reply["stage"])
-        self._check_memory()
+        self.check_memory()
         return unwrap(reply)
 
     def pause(self) -> None:
@@ -141,12 +141,12 @@ class WorkerProcess:
                 raise self._death()
             if left <= 0:
                 raise self._hang()
-            self._check_memory()
+            self.check_memory()
             if not timed:
                 rules.on_tick()
         return self.channel.receive() or {}
 
-    def _check_memory(self) -> None:
+    def check_memory(self) -> None:
         limit = self._supervision.max_bytes
         if limit and (held := self._supervision.resident_bytes()) > limit:
             self.close()

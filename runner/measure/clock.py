@@ -1,5 +1,6 @@
 """The timed loop. Nothing but the call runs between its two readings of the clock."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ class RoundPlan:
     seconds: float
     # Where a job has several batches, the round starts at this one and goes round.
     first: int = 0
+    # Ranks wait for each other, so each must make the same number of calls, however long they take.
+    exact: bool = False
 
 
 def time_call(call: Callable[[], object], clock: Clock = time.perf_counter) -> float:
@@ -38,7 +41,7 @@ def time_calls(
     """`next_call` and `done` run off the clock; `done` gets the reading at the call's start."""
     samples: list[float] = []
     opened = clock()
-    full, enough, calls = opened + ROUND_S, opened + plan.seconds, plan.calls
+    full, enough, calls = math.inf if plan.exact else opened + ROUND_S, opened + plan.seconds, plan.calls
     while True:
         call = next_call()
         start = clock()

@@ -3,7 +3,7 @@
 import contextlib
 import ctypes
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from runner.errors import Unsupported
@@ -22,6 +22,14 @@ class Placement:
     threads: int
     inter_op_threads: int | None = None
     gpu: int | None = None
+    # All the GPUs that were named, where there are several; `gpu` is the first.
+    gpus: list[int] = field(default_factory=list)
+    # Those of the GPUs in use, for NVML.
+    gpu_uuids: list[str] = field(default_factory=list)
+    rank: int = 0
+    ranks: int = 1
+    # Its number among the ranks of its node.
+    local_rank: int = 0
 
     @property
     def device(self) -> str:
@@ -41,7 +49,30 @@ def place(hardware: HardwareOptions) -> Placement:
     gpu = None
     if hardware.device != "cpu":
         gpu = int(hardware.device.partition(":")[2] or parse_ids(hardware.device_ids or 0)[0])
-    return Placement(cores, threads, hardware.inter_op_threads, gpu)
+    gpus = parse_ids(hardware.device_ids) if hardware.device_ids else []
+    return Placement(cores, threads, hardware.inter_op_threads, gpu, gpus if len(gpus) > 1 else [])
+
+
+def share_out(whole: Placement, per_node: int, nodes: int, threads: int | None) -> list[Placement]:
+    """Each rank gets cores and a GPU of its own. `threads` is for each; None divides the job's."""
+    size, places = len(whole.cores) // per_node, []
+    gpus = [] if whole.gpu is None else whole.gpus or list(range(whole.gpu, whole.gpu + per_node))
+    for rank in range(per_node * nodes):
+        local = rank % per_node
+        cores = whole.cores[local * size : (local + 1) * size] or whole.cores
+        own = replace(whole, cores=cores, threads=threads or max(1, whole.threads // per_node), gpus=[])
+        places.append(
+            replace(own, gpu=gpus[local] if gpus else None, rank=rank, ranks=per_node * nodes, local_rank=local)
+        )
+    return places
+
+
+def on_this_node(placement: Placement) -> Placement:
+    """Slurm may have given another node's ranks other cores than the first's."""
+    allowed, size = allowed_cores(), len(placement.cores)
+    if placement.ranks == 1 or set(placement.cores) <= set(allowed):
+        return placement
+    return replace(placement, cores=allowed[placement.local_rank * size :][:size] or allowed)
 
 
 def _cores(hardware: HardwareOptions) -> list[int]:

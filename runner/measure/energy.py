@@ -1,9 +1,11 @@
-"""Energy from RAPL counters, read before and after a round, or an estimate from CPU time."""
+"""Energy from RAPL's or NVML's counters, read before and after a round, or an estimate from CPU time."""
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Protocol
 
 from runner.files import read_text
+from runner.measure.gpus import Gpus
 
 POWERCAP = Path("/sys/class/powercap")
 JOULES_PER_KWH = 3.6e6
@@ -13,6 +15,12 @@ JOULES_PER_KWH = 3.6e6
 class _Counter:
     file: Path
     wraps_at: int
+
+
+class Meter(Protocol):
+    def read(self) -> Any: ...
+
+    def joules(self, before: Any, after: Any) -> float | None: ...
 
 
 class Rapl:
@@ -36,14 +44,37 @@ class Rapl:
         return sum(end - start + (counter.wraps_at if end < start else 0) for counter, start, end in spans) / 1e6
 
 
+class GpuMeter:
+    def __init__(self, gpus: Gpus) -> None:
+        self._gpus = gpus
+
+    def read(self) -> float | None:
+        return self._gpus.joules()
+
+    def joules(self, before: float | None, after: float | None) -> float | None:
+        return None if before is None or after is None else after - before
+
+
+def choose_meter(gpus: Gpus, *, on_gpu: bool, first_on_node: bool) -> Meter | None:
+    """RAPL counts the whole node, so only one of its ranks reads it."""
+    return GpuMeter(gpus) if on_gpu else Rapl() if first_on_node else None
+
+
 def energy_metrics(
-    joules: list[float | None], cpu_seconds: float, calls: int, watts_per_core: float, grams_per_kwh: float
+    joules: list[float | None],
+    cpu_seconds: float,
+    calls: int,
+    watts_per_core: float,
+    grams_per_kwh: float,
+    source: str = "rapl",
 ) -> dict[str, float | str]:
     """`joules` has one reading a round. Counters that never moved, as in some virtual machines, are no reading."""
     measured = sum(reading or 0 for reading in joules)
+    if source == "nvml" and not measured:
+        return {}  # CPU time says nothing of a GPU's energy.
     per_call = (measured or cpu_seconds * watts_per_core) / calls
     return {
         "energy_j": per_call,
         "co2_g": per_call / JOULES_PER_KWH * grams_per_kwh,
-        "energy_source": "rapl" if measured else "estimate",
+        "energy_source": source if measured else "estimate",
     }

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -12,6 +13,7 @@ import psutil
 from runner.files import read_text
 from runner.measure import cgroup
 from runner.measure.cores import SYSTEM
+from runner.measure.gpus import Gpus
 
 WINDOW_S = 1.0
 # The kernel counts CPU time in ticks of 10 ms, so less than this is rounding.
@@ -35,6 +37,31 @@ class _Reading:
     own_s: float = 0.0
     # Process id: its name and its CPU seconds.
     others: dict[int, tuple[str, float]] = field(default_factory=dict)
+
+
+def _family(roots: list[int]) -> set[int]:
+    ours = {os.getpid()}
+    for root in roots:
+        with contextlib.suppress(psutil.Error):
+            ours |= {root, *(child.pid for child in psutil.Process(root).children(recursive=True))}
+    return ours
+
+
+class GpuWatch:
+    def __init__(self, gpus: Gpus, roots: Callable[[], list[int]]) -> None:
+        self._gpus, self._roots = gpus, roots
+        # How many of our own processes are on the GPUs now.
+        self.expected = 0
+
+    def others(self) -> list[str]:
+        if not (listed := set(self._gpus.processes())):
+            return []
+        ours = _family(self._roots())
+        if self.expected and not listed & ours:
+            # NVML gives the host's ids, which in a container are not ours. Only their number tells.
+            extra = len(listed) - self.expected
+            return [f"{extra} that cannot be named from this container"] if extra > 0 else []
+        return [f"{read_text(Path(f'/proc/{pid}/comm')) or 'a process'} (pid {pid})" for pid in sorted(listed - ours)]
 
 
 class LoadWatch:
@@ -62,10 +89,7 @@ class LoadWatch:
         return Intrusion(foreign / (now.at - before.at), names[:3])
 
     def _read(self) -> _Reading:
-        ours = {os.getpid()}
-        for root in self._roots():
-            with contextlib.suppress(psutil.Error):
-                ours |= {root, *(child.pid for child in psutil.Process(root).children(recursive=True))}
+        ours = _family(self._roots())
         times = _core_times(self._cores)
         reading = _Reading(time.monotonic(), sum(core.user + core.nice + core.system for core in times))
         for process in psutil.process_iter(["name", "cpu_times"]):

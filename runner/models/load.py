@@ -22,5 +22,9 @@ def load_model(spec: ModelSpec, dtype: str = "float32", *, skeleton: bool = Fals
         model.module.to(getattr(torch, dtype))
     else:
         model = load_transformers(spec, getattr(torch, dtype), skeleton=skeleton, **loading)
-    model.module.eval()
+    if spec.adapter and (not skeleton or model.inputs is not None):
+        from runner.models.adapters import adapt
+
+        adapt(model, **spec.adapter, seed=spec.seed)
+    model.caller.eval()
     return model

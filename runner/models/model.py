@@ -42,13 +42,19 @@ class Model:
     # The checkpoint's own precision, and its quantization_config if it is quantised.
     saved_dtype: str = "float32"
     saved_quantization: dict[str, Any] | None = None
+    # PEFT's wrapper around `module`, if there is an adapter.
+    adapted: torch.nn.Module | None = None
+
+    @property
+    def caller(self) -> torch.nn.Module:
+        return self.module if self.adapted is None else self.adapted
 
     @property
     def generates(self) -> bool:
         return hasattr(self.module, "can_generate") and bool(self.module.can_generate())
 
     def __call__(self, tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-        return self.answers(self.module(**tensors, **self.constants))
+        return self.answers(self.caller(**tensors, **self.constants))
 
     def answers(self, result: Any) -> dict[str, torch.Tensor]:
         """The tensors of `result` that every backend must return, flat and in the model's order."""

@@ -34,6 +34,8 @@ class ModelSpec:
     shapes: InputShapes
     # The user's own examples: their `path`, `max_examples` and `own_lengths`.
     examples: dict[str, Any] | None = None
+    # PEFT's `strategy` and `settings`.
+    adapter: dict[str, Any] | None = None
 
 
 def parse_source(model: str, key: str = "model") -> Source:

@@ -21,6 +21,24 @@ class Round:
     # For each call: which batch it took, where there are several, and what the scenario noted of it.
     batches: list[int] = field(default_factory=list)
     notes: list[dict[str, Any]] = field(default_factory=list)
+    # Each rank's own round, where there are several. The fields above are then those of each call's slowest rank.
+    ranks: list["Round"] = field(default_factory=list)
+
+
+def together(rounds: list[Round]) -> Round:
+    """The round of a job, from those of its ranks."""
+    if len(rounds) == 1:
+        return rounds[0]
+    slowest = [max(rounds, key=lambda item: item.seconds[call]) for call in range(len(rounds[0].seconds))]
+    readings = [item.joules for item in rounds if item.joules is not None]
+    return Round(
+        [item.seconds[call] for call, item in enumerate(slowest)],
+        cpu_s=sum(item.cpu_s for item in rounds),
+        joules=sum(readings) if readings else None,
+        batches=rounds[0].batches,
+        notes=[item.notes[call] for call, item in enumerate(slowest) if item.notes],
+        ranks=rounds,
+    )
 
 
 @dataclass
@@ -34,12 +52,7 @@ class Samples:
     peak_bytes: int = 0
 
     def to_json(self) -> str:
-        stored = {
-            **vars(self),
-            "job": [vars(item) for item in self.job],
-            "baseline": [vars(item) for item in self.baseline],
-        }
-        return json.dumps({"format_version": FORMAT_VERSION, **stored}, separators=(",", ":")) + "\n"
+        return json.dumps({"format_version": FORMAT_VERSION, **vars(self)}, separators=(",", ":"), default=vars) + "\n"
 
 
 def all_seconds(rounds: list[Round]) -> list[float]:

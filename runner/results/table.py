@@ -36,7 +36,7 @@ SETTINGS = {
 # These are columns only where a row has them.
 _OCCASIONAL = ("strategy", "new_tokens")
 _OUTCOME = ("status", "stage", "error", "warnings")
-_LABELS = ("quantization_method", "compute_dtype", "examples", "weights", "baseline")
+_LABELS = ("quantization_method", "compute_dtype", "examples", "ranks", "weights", "baseline")
 _FREE_FORM = re.compile(r"_(kwargs|config|options|arguments)\.")
 _ROWS: weakref.WeakKeyDictionary[Report, tuple[Order, Row]] = weakref.WeakKeyDictionary()
 
@@ -94,6 +94,7 @@ def make_row(report: Report) -> Row:
     row["quantization_method"] = ran.get("quantization_method")
     row["compute_dtype"] = ran.get("kernel_dtype") or ran.get("dtype")
     row["examples"] = report.model.get("examples", {}).get("count")
+    row["ranks"] = len(report.ranks) or None
     idle = report.config.get("idle_options") or ()
     row |= {key: value for key, value in config.items() if not _hidden(key) and key not in idle}
     row |= {f"versions.{name}": version for name, version in report.versions.items()}

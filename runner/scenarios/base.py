@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -86,6 +87,17 @@ class Scenario(ABC):
     @abstractmethod
     def bind(self, session: Session, inputs: dict[str, np.ndarray]) -> Call:
         """Raises Unsupported if the session cannot do this scenario."""
+
+    def calls(
+        self, session: Session, batches: Sequence[dict[str, np.ndarray]], spec: ModelSpec
+    ) -> tuple[list[Call], list[dict[str, np.ndarray]]]:
+        """The calls to time in turn, and the inputs of each."""
+        timed = list(itertools.islice(batches, self.timed_batches(spec)))
+        return [self.bind(session, batch) for batch in timed], timed
+
+    def scores(self) -> dict[str, float]:
+        """Metrics that the calls so far have shown."""
+        return {}
 
     def check(self, check: Check) -> Comparison:
         from runner.measure.quality import named

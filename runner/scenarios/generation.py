@@ -42,6 +42,8 @@ class GenerationScenario(Scenario):
         return _TIMED_EXAMPLE_BATCHES if spec.examples else self.options.num_lengths
 
     def admit(self, backend: Backend) -> None:
+        if backend.options.adapter and backend.options.adapter["strategy"].endswith("_tuning"):
+            raise Unsupported("Prefix and prompt tuning do not generate here. Use lora or ia3, or another scenario.")
         if not isinstance(backend, Generates):
             raise Unsupported(f"backend={backend.options.name} cannot generate. Use scenario=inference.")
 

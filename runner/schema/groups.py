@@ -41,6 +41,11 @@ class BackendOptions(Section):
     )
     use_cache: bool = option(True, "Keep keys and values from token to token. Only generation has such a cache.")
 
+    @property
+    def adapter(self) -> dict[str, Any] | None:
+        """What these options add to the model itself, so that the reference must carry it too."""
+        return None
+
 
 @dataclass
 class QuantizingOptions(BackendOptions):

@@ -24,7 +24,8 @@ class SlurmResources:
     time: str | None = option(
         None, "Time limit of one job: minutes, H:MM:SS or D-H:MM:SS; null means 60.", identity=False
     )
-    gpus: int | None = option(None, "GPUs for one job.", low=0, high=64)
+    nodes: int = option(1, "Nodes for one job, each with launcher.nproc_per_node ranks.", low=1, high=64)
+    gpus: int | None = option(None, "GPUs for one job, on each node.", low=0, high=64)
     cpus: int | None = option(None, "CPUs for one job; null means hardware.threads, or the node.", low=1, high=4096)
     memory: str | None = option(None, "Memory for one job, such as 32GiB.", identity=False)
     exclusive: bool = option(True, "Keep other jobs off the node, since neighbours spoil timings.")
@@ -35,9 +36,12 @@ class SlurmResources:
 class HardwareOptions:
     name: str | None = option(None, "The label in tables; null means the preset's name.")
     device: str = option("cpu", "cpu, cuda or cuda:N.")
-    device_ids: Any = option(None, "The GPU to use, by its CUDA number.")
+    device_ids: Any = option(None, "The GPU to use, by its CUDA number; a list for ranks or backend.device_map.")
     threads: int | None = option(
-        None, "Threads within an operator; null or -1 means the cores that this process may use.", low=-1, high=4096
+        None,
+        "Threads within an operator, for each rank; null or -1 means the cores that this process may use.",
+        low=-1,
+        high=4096,
     )
     inter_op_threads: int | None = option(
         None, "Operators that may run at once; null leaves it to the runtime.", low=1, high=4096

@@ -32,7 +32,12 @@ class ProcessOptions(LauncherOptions):
 
 
 @dataclass
-class SlurmOptions(ProcessOptions):
+class TorchrunOptions(ProcessOptions):
+    nproc_per_node: int = option(1, "Ranks on each node. They share out its cores and GPUs.", low=1, high=256)
+
+
+@dataclass
+class SlurmOptions(TorchrunOptions):
     wait: bool = option(True, "Wait for the jobs; false returns once they are submitted.", identity=False)
     submitit: dict[str, Any] = option(
         {}, "Settings of Hydra's submitit plugin; filled in from hydra.launcher.*.", identity=False
@@ -41,6 +46,7 @@ class SlurmOptions(ProcessOptions):
 
 LAUNCHERS: dict[str, type[LauncherOptions]] = {
     "process": ProcessOptions,
+    "torchrun": TorchrunOptions,
     "inline": LauncherOptions,
     "slurm": SlurmOptions,
 }

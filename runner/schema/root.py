@@ -56,3 +56,8 @@ class Config:
     baseline_backend: Any = None
     # The keys of options that do nothing in this job, such as scenario.num_beams in a greedy one.
     idle_options: list[str] = field(default_factory=list, compare=False)
+
+    def ranks(self) -> tuple[int, int]:
+        """How many on each node, and how many nodes."""
+        nodes = self.hardware.slurm.nodes if self.launcher.kind == "slurm" else 1
+        return getattr(self.launcher, "nproc_per_node", 1), nodes

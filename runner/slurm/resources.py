@@ -16,7 +16,7 @@ from runner.schema.units import MIB, parse_minutes, parse_size
 _OURS = {
     "submitit_folder": "logs go to the output folder",
     "name": "jobs are found by their name",
-    "nodes": "a job runs on one node",
+    "nodes": "hardware.slurm.nodes sets it",
     "tasks_per_node": "a job is one task",
     "max_num_timeout": "a job that runs out of time is a row; resume with a longer time",
     "signal_delay_s": "a job that runs out of time is a row; resume with a longer time",
@@ -46,6 +46,10 @@ def executor_parameters(config: Config) -> dict[str, Any]:
     if cpus := chosen.get("cpus_per_task"):
         # From Slurm 22.05, srun does not inherit this from sbatch.
         chosen["srun_args"] = [f"--cpus-per-task={cpus}", *chosen.get("srun_args", [])]
+    if (nodes := config.hardware.slurm.nodes) > 1:
+        # The job runs once, on the first node, and starts its ranks with srun itself.
+        chosen.pop("srun_args", None)
+        chosen |= {"nodes": nodes, "tasks_per_node": 1, "use_srun": False}
     common = {field.name for field in dataclasses.fields(BaseQueueConf)}
     return {"name": "runner", "slurm_signal_delay_s": 0} | {
         key if key in common else f"slurm_{key}": value for key, value in chosen.items()
@@ -67,7 +71,8 @@ def _from_hardware(config: Config) -> dict[str, Any]:
         "constraint": slurm.constraint,
         "timeout_min": parse_minutes(slurm.time) if slurm.time else None,
         "gres": f"gpu:{slurm.gpus}" if slurm.gpus else None,
-        "cpus_per_task": slurm.cpus or (None if slurm.exclusive else hardware.threads),
+        "cpus_per_task": slurm.cpus
+        or (None if slurm.exclusive or not hardware.threads else hardware.threads * config.ranks()[0]),
         "setup": slurm.setup or None,
         "stderr_to_stdout": True,
         "additional_parameters": flags,

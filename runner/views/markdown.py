@@ -38,6 +38,7 @@ def job_markdown(report: Report) -> str:
         _table(["Metric", "Value"], figures),
         _section("Settings", {key: row[key] for key in (*SETTINGS, "weights")}),
         _section("What really ran", {**report.ran, "exporter": report.export.get("exporter")}),
+        *(_section(f"Rank {number}", rank) for number, rank in enumerate(report.ranks)),
         _section("Examples", report.model.get("examples", {})),
         _saved(report.saved),
         _section("Baseline", baseline),
@@ -56,7 +57,11 @@ def _saved(saved: dict[str, Any]) -> str:
 
 
 def _section(title: str, facts: dict[str, Any]) -> str:
-    lines = [[key, text.plain(value)] for key, value in flatten(facts).items() if value is not None]
+    lines = [
+        [key, text.number(value) if isinstance(value, float) else text.plain(value)]
+        for key, value in flatten(facts).items()
+        if value is not None
+    ]
     return f"## {title}\n\n{_table(['Key', 'Value'], lines)}" if lines else ""
 
 

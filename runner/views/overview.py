@@ -1,18 +1,19 @@
 """The short form of a table, which the terminal and summary.md share: what differs, the main figures, and notes."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from runner.results.report import Caution, Report
 from runner.results.table import SETTINGS, Row, Table, flatten
 from runner.views import text
+from runner.views.remarks import remarks
 
 # How each is written in the title, where all rows share it.
 _SHOWN_WHEN_COMMON = {
     "model": "{}",
     "task": "{}",
     "hardware": "{}",
+    "ranks": "{} ranks",
     "threads": "threads {}",
     "batch_size": "batch {}",
     "sequence_length": "length {}",
@@ -104,9 +105,12 @@ def _figures(rows: list[Row]) -> dict[str, str]:
         "TTFT ms": "ttft_p50_ms",
         "TPOT ms": "tpot_p50_ms",
         "tokens/s": "output_tokens_s",
+        "train tokens/s": "training_tokens_s",
+        "last loss": "last_loss",
         "speed-up (95%)": "speedup",
         "peak MiB": "peak_memory_mib",
         "total MiB": "process_memory_mib",
+        "GPU MiB": "peak_device_memory_mib",
         "size MiB": "weights_mib",
         "J/call": "energy_j",
         "agree": "agreement",
@@ -157,26 +161,14 @@ def _title(rows: list[Row], keys: list[str]) -> str:
 
 def _findings(table: Table) -> Iterator[str]:
     verdicts: dict[str, list[int]] = {}
-    quality: dict[str, list[int]] = {}
-    versions: dict[str, list[int]] = {}
+    others: dict[str, list[int]] = {}
     for number, (row, report) in enumerate(zip(table.rows, table.reports, strict=True), 1):
         if words := text.against_baseline(row):
             elsewhere = f" in {report.baseline['python']}" if report.baseline.get("python") else ""
             verdicts.setdefault(f"{words} {row['baseline']}{elsewhere}.", []).append(number)
-        if report.baseline.get("python"):
-            differences = report.baseline.get("version_differences", {}).items()
-            listed = ", ".join(
-                f"{name} {pair['baseline'] or 'absent'} → {pair['job'] or 'absent'}" for name, pair in differences
-            )
-            versions.setdefault(f"versions from baseline to job: {listed or 'no difference'}.", []).append(number)
-        if row["equal_tokens"] is not None:
-            share = "all" if row["equal_tokens"] == 1 else f"{math.floor(row['equal_tokens'] * 100)}%"
-            kind = "beam" if row["strategy"] == "beam" else "greedy"
-            quality.setdefault(f"{share} of the {kind} tokens are the reference's.", []).append(number)
-        for name in ("accuracy", "perplexity"):
-            if (theirs := row[f"reference_{name}"]) is not None:
-                quality.setdefault(f"the reference's {name} is {text.number(theirs)}.", []).append(number)
-    for note, numbers in (verdicts | quality | versions).items():
+        for remark in remarks(row, report):
+            others.setdefault(remark, []).append(number)
+    for note, numbers in (verdicts | others).items():
         yield _note(numbers, note)
 
 

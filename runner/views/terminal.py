@@ -20,7 +20,7 @@ _GAP = "  "
 _MOST_SETTINGS = 4
 _ROOM_FOR_A_SETTING = 16
 # What gives way, in this order, when the settings need the room. summary.md keeps them all.
-_SPARE = ("peak MiB", "samples/s", "p95 ms", "p50 ms", "TTFT ms")
+_SPARE = ("peak MiB", "train tokens/s", "samples/s", "p95 ms", "p50 ms", "TTFT ms")
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Starts a worker in any interpreter: `python -P boot.py FD`.
+"""Starts a worker in any interpreter: `python -P boot.py FD`, or `boot.py rank` under the elastic launcher.
 
 Only this package is made importable, not the folder around it, which may be another environment's site-packages.
 """
@@ -16,5 +16,6 @@ if __name__ == "__main__":
     spec.loader.exec_module(sys.modules["runner"])
 
     from runner.worker.main import main
+    from runner.worker.rank import connect
 
-    main(int(sys.argv[1]))
+    main(connect() if sys.argv[1] == "rank" else int(sys.argv[1]))

@@ -11,7 +11,14 @@ from typing import Any
 from runner.errors import JobError, UsageError
 from runner.worker.channel import Message
 
-_OUT_OF_MEMORY = ("bad_alloc", "can't allocate memory", "cannot allocate memory", "failed to allocate", "out of memory")
+_OUT_OF_MEMORY: tuple[str, ...] = (
+    "bad_alloc",
+    "can't allocate memory",
+    "cannot allocate memory",
+    "failed to allocate",
+    "out of memory",
+)
+_OUT_OF_MEMORY += ("cublas_status_alloc_failed", "oom when allocating")
 _DISK_FULL = ("no space left on device", "disk quota exceeded")
 _MESSAGE_LIMIT = 400
 

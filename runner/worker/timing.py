@@ -1,10 +1,9 @@
 """Steps of the process that is timed. It loads one model, and calls it only when the parent says so."""
 
 import dataclasses
-import itertools
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +13,9 @@ from runner.errors import JobError
 from runner.measure import memory
 from runner.measure.answers import Comparison
 from runner.measure.clock import LEAD_IN_S, ROUND_S, RoundPlan
-from runner.measure.cores import Placement, current_core, move_to, pin, pinned_cores
-from runner.measure.energy import Rapl
+from runner.measure.cores import Placement, current_core, move_to, on_this_node, pin, pinned_cores
+from runner.measure.energy import Meter, choose_meter
+from runner.measure.gpus import Gpus, cuda_uuids
 from runner.models.source import ModelSpec
 from runner.scenarios import make_scenario
 from runner.scenarios.base import Check, Scenario
@@ -33,7 +33,8 @@ class _Loaded:
     session: Session
     rotation: Rotation
     level_bytes: int
-    rapl: Rapl | None
+    meter: Meter | None
+    gpus: Gpus = field(default_factory=lambda: Gpus([]))
     last_call_s: float = 0.0
     graphs: int = 0
 
@@ -49,6 +50,10 @@ def check_backend(steps: Steps, backend: dict[str, Any], placement: dict[str, An
     )
 
 
+def cuda_devices(steps: Steps) -> dict[str, list[str]]:
+    return {"uuids": cuda_uuids()}
+
+
 def load(
     steps: Steps,
     spec: dict[str, Any],
@@ -59,7 +64,7 @@ def load(
     prepared: str,
 ) -> dict[str, Any]:
     place, runtime, work = from_dict(Placement, placement), make_backend(backend), make_scenario(scenario)
-    wanted = from_dict(ModelSpec, spec)
+    wanted, place = from_dict(ModelSpec, spec), on_this_node(place)
     pin(place.cores)
     steps.settle()
     memory.reset_peak()
@@ -67,9 +72,10 @@ def load(
     start = time.perf_counter()
     session = work.load(runtime, wanted, Path(export) if export else None, place)
     load_s = time.perf_counter() - start
-    batches = list(itertools.islice(Batches(Path(prepared, INPUTS)), work.timed_batches(wanted)))
-    rotation = Rotation([work.bind(session, batch) for batch in batches])
-    loaded = steps.state = _Loaded(work, session, rotation, level, Rapl() if work.options.energy else None)
+    calls, batches = work.calls(session, Batches(Path(prepared, INPUTS)), wanted)
+    gpus = Gpus(place.gpu_uuids)
+    meter = choose_meter(gpus, on_gpu=place.gpu is not None, first_on_node=place.local_rank == 0)
+    loaded = steps.state = _Loaded(work, session, Rotation(calls), level, meter if work.options.energy else None, gpus)
     steps.progress("run")
     first_calls = list(_first_calls(steps, loaded, batches))
     ran = {**dataclasses.asdict(session.read_back()), "cores": pinned_cores()}
@@ -93,7 +99,7 @@ def _first_calls(steps: Steps, loaded: _Loaded, batches: list[Arrays]) -> Iterat
             return
 
 
-def warm_up(steps: Steps, calls: int) -> dict[str, int]:
+def warm_up(steps: Steps, calls: int) -> dict[str, Any]:
     loaded: _Loaded = steps.state
     done = 0
     while done < calls:
@@ -104,18 +110,23 @@ def warm_up(steps: Steps, calls: int) -> dict[str, int]:
     return _memory(loaded)
 
 
-def run_round(steps: Steps, calls: int, seconds: float, first: int, core: int | None) -> dict[str, Any]:
+def run_round(
+    steps: Steps, calls: int, seconds: float, first: int, core: int | None, lead_in: int | None
+) -> dict[str, Any]:
+    """Given a number of `lead_in` calls, the round has exactly `calls`."""
     loaded: _Loaded = steps.state
     # A thread tends to stay on its core, and a virtual machine's cores differ in speed by 10% at times. So a round
     # starts where the other side's has just ended, as if one thread ran both.
     move_to(core)
-    if loaded.last_call_s < ROUND_S:
+    if lead_in:
+        loaded.rotation.time(RoundPlan(lead_in, 0, first, exact=True))
+    elif lead_in is None and loaded.last_call_s < ROUND_S:
         loaded.rotation.time(RoundPlan(1, LEAD_IN_S, first))
-    before = loaded.rapl.read() if loaded.rapl else []
+    before = loaded.meter.read() if loaded.meter else []
     cpu_start = time.process_time()
-    samples = loaded.rotation.time(RoundPlan(calls, seconds, first))
+    samples = loaded.rotation.time(RoundPlan(calls, seconds, first, exact=lead_in is not None))
     cpu_s = time.process_time() - cpu_start
-    joules = loaded.rapl.joules(before, loaded.rapl.read()) if loaded.rapl else None
+    joules = loaded.meter.joules(before, loaded.meter.read()) if loaded.meter else None
     timed = {"seconds": samples, "cpu_s": cpu_s, "joules": joules, **loaded.rotation.details()}
     if loaded.compiled_more():
         raise JobError("The runtime keeps compiling, which would be timed. job.log may say why; time it uncompiled.")
@@ -125,7 +136,8 @@ def run_round(steps: Steps, calls: int, seconds: float, first: int, core: int | 
 
 def inspect(steps: Steps) -> dict[str, Any]:
     loaded: _Loaded = steps.state
-    return loaded.session.inspect(loaded.rotation.calls[0]) if isinstance(loaded.session, Inspects) else {}
+    details = loaded.session.inspect(loaded.rotation.calls[0]) if isinstance(loaded.session, Inspects) else {}
+    return {"details": details, "scores": loaded.work.scores()}
 
 
 def check_answers(steps: Steps, prepared: str, task: str, tolerance: float) -> Comparison:
@@ -139,5 +151,6 @@ def check_answers(steps: Steps, prepared: str, task: str, tolerance: float) -> C
     return loaded.work.check(Check(loaded.session, loaded.rotation.calls, cases(), task, tolerance))
 
 
-def _memory(loaded: _Loaded) -> dict[str, int]:
-    return {"level_bytes": loaded.level_bytes, "peak_bytes": memory.peak_bytes()}
+def _memory(loaded: _Loaded) -> dict[str, Any]:
+    held = {"level_bytes": loaded.level_bytes, "peak_bytes": memory.peak_bytes()}
+    return held | {"device_bytes": loaded.gpus.own_bytes(), "last_call_s": loaded.last_call_s}

@@ -169,3 +169,12 @@ def test_a_node_that_does_not_match_its_preset_gives_no_result(slurm, run):
 def test_fail_fast_cancels_the_rest(slurm, run):
     models = f"model={script('a', 'assert False')},{gated('b')}"
     assert run(models, SLURM, "fail_fast=true", "hardware.slurm.partition=first").statuses == ["failed", "incomplete"]
+
+
+def test_one_training_job_spans_both_nodes(slurm, run):
+    training = ("scenario=training", "scenario.iterations=4", "scenario.dataset_size=8", "hardware.threads=1")
+    result = run(TINY, SLURM, *training, "hardware.slurm.nodes=2")
+    result.assert_ok(1)
+    ranks = result.report()["ranks"]
+    assert [rank["node"] for rank in ranks] == ["node1", "node2"]
+    assert ranks[0]["trained_weights"] == ranks[1]["trained_weights"]

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, Material, Session
+from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, Material, Session, Trainer
 from runner.errors import Unsupported, UsageError, suggest
 from runner.schema.groups import QuantizingOptions
 from runner.schema.option import option
@@ -42,6 +42,17 @@ class PyTorchOptions(QuantizingOptions):
     quantization_scheme: str | None = option(
         None, "The library that quantises; null is torchao. Naming one turns quantisation on.", choices=tuple(_SCHEMES)
     )
+    peft_strategy: str | None = option(
+        None, "An adapter, which alone is trained.", choices=("lora", "ia3", "prefix_tuning", "prompt_tuning")
+    )
+    peft_config: dict[str, Any] = option({}, "Its settings, by PEFT's names, such as r or target_modules.")
+    device_map: str | None = option(
+        None, "Spread the model evenly over the GPUs, or fill one after the other.", choices=("auto", "sequential")
+    )
+
+    @property
+    def adapter(self) -> dict[str, Any] | None:
+        return {"strategy": self.peft_strategy, "settings": self.peft_config} if self.peft_strategy else None
 
     @property
     def scheme(self) -> str:
@@ -68,6 +79,7 @@ class PyTorchOptions(QuantizingOptions):
         needs = {
             "torch_compile_config": (self.torch_compile, "backend.torch_compile=true"),
             "amp_dtype": (self.amp_autocast, "backend.amp_autocast=true"),
+            "peft_config": (self.peft_strategy is not None, "backend.peft_strategy"),
             "quantization_scheme": (self.quantization != "none", "backend.quantization"),
         }
         return super().idle_options() | {name: needed for name, (met, needed) in needs.items() if not met}
@@ -78,19 +90,26 @@ class PyTorchBackend(Backend):
     imports = TORCH_IMPORTS
     generation_imports: ClassVar[tuple[tuple[str, ...], ...]] = (TORCH_IMPORTS,)
     refine_imports: ClassVar[tuple[str, ...]] = ("runner.backends.pytorch.quantize",)
-    packages: ClassVar[tuple[str, ...]] = ("torchao", "bitsandbytes", "gptqmodel")
+    packages: ClassVar[tuple[str, ...]] = ("torchao", "bitsandbytes", "gptqmodel", "peft")
 
     def extra(self) -> str | None:
+        if self.options.peft_strategy or self.options.device_map:
+            return "peft"
         return None if self.options.quantization == "none" or self.options.scheme == "gptq" else "quantization"
 
     def check(self, placement: Placement) -> None:
         import torch
 
         options = self.options
-        if placement.gpu is not None and placement.gpu >= torch.cuda.device_count():
+        if placement.gpu is not None and (last := max([placement.gpu, *placement.gpus])) >= torch.cuda.device_count():
             raise Unsupported(
-                f"Asked for {placement.device}, but PyTorch sees {torch.cuda.device_count()} CUDA devices. "
-                "Use hardware=cpu."
+                f"Asked for cuda:{last}, but PyTorch sees {torch.cuda.device_count()} CUDA devices. Use hardware=cpu."
+            )
+        if options.device_map and (placement.gpu is None or placement.ranks > 1 or options.quantization != "none"):
+            raise Unsupported("device_map spreads one process's unquantised model over GPUs. Use hardware=cuda, alone.")
+        if options.peft_strategy and options.quantization != "none":
+            raise Unsupported(
+                "An adapter goes on a checkpoint that is quantised already. Make one with save_model=true."
             )
         # Without the package, transformers would fetch a kernel from the Hub and run it.
         if options.attn_implementation == "flash_attention_2" and (
@@ -119,6 +138,11 @@ class PyTorchBackend(Backend):
         from runner.backends.pytorch.generation import PyTorchGenerator
 
         return PyTorchGenerator(self.options, model, export, placement)
+
+    def load_trainer(self, model: ModelSpec, placement: Placement, arguments: dict[str, Any]) -> Trainer:
+        from runner.backends.pytorch.training import PyTorchTrainer
+
+        return PyTorchTrainer(self.options, model, placement, arguments)
 
     def loading_code(self, folder: Path) -> str:
         name, config = folder.name, folder / "config.json"

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from runner.backends.pytorch import PACKED_FILE, PyTorchOptions
-from runner.errors import Unsupported
+from runner.errors import JobError, Unsupported
 from runner.measure.cores import Placement
 from runner.models.load import load_model
 from runner.models.model import Model
@@ -20,6 +20,8 @@ def take_place(placement: Placement) -> None:
         # Settable once a process, so an inline sweep cannot change it; reading it back tells.
         with contextlib.suppress(RuntimeError):
             torch.set_num_interop_threads(placement.inter_op_threads)
+    if placement.gpu is not None:
+        torch.cuda.set_device(placement.gpu)  # Or a context is made on the first GPU too.
     # cuDNN would compute float32 convolutions in TF32.
     torch.backends.cudnn.allow_tf32 = False
 
@@ -31,8 +33,10 @@ def load_on_device(options: PyTorchOptions, spec: ModelSpec, export: Path | None
         if export:
             spec = dataclasses.replace(spec, source=Source("folder", str(export)), no_weights=False)
         model = load_model(spec, options.dtype, quantized_on=placement.device)
-    if not model.saved_quantization:
-        model.module.to(placement.device)
+    if options.device_map:
+        _spread(model, options.device_map, placement.gpus or list(range(torch.cuda.device_count())))
+    elif not model.saved_quantization:
+        model.caller.to(placement.device)
     if wanted := options.attn_implementation:
         _set_attention(model, wanted)
     return model
@@ -54,6 +58,20 @@ def _unpacked(spec: ModelSpec, dtype: str, export: Path) -> Model:
             model = load_model(dataclasses.replace(spec, no_weights=True), dtype)
     unpack_into(model.module, export).eval()
     return model
+
+
+def _spread(model: Model, how: str, gpus: list[int]) -> None:
+    from accelerate import dispatch_model, infer_auto_device_map
+    from accelerate.utils import get_balanced_memory
+
+    module, whole = model.caller, list(getattr(model.module, "_no_split_modules", None) or ())
+    room = {gpu: torch.cuda.mem_get_info(gpu)[0] for gpu in gpus}
+    if how == "auto":
+        room = get_balanced_memory(module, room, whole)
+    places = infer_auto_device_map(module, room, whole)
+    if not set(places.values()) <= set(gpus):
+        raise JobError(f"The model does not fit on the GPUs {gpus}. Use more of them, or a smaller dtype.", "oom")
+    dispatch_model(module, places)
 
 
 def _set_attention(model: Model, wanted: str) -> None:

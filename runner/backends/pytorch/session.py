@@ -23,6 +23,8 @@ class PyTorchSession:
         self.options = options
         self.device = torch.device(placement.device)
         self.model = load_on_device(options, spec, export, placement)
+        self._gpus = sorted({tensor.device.index for tensor in self.model.caller.parameters() if tensor.is_cuda})
+        self._gpus = self._gpus or ([] if placement.gpu is None else [placement.gpu])
         self.autocast: str | None = None
         if options.amp_autocast:
             self.autocast = options.amp_dtype or ("bfloat16" if placement.gpu is None else "float16")
@@ -35,7 +37,11 @@ class PyTorchSession:
             self.compile(options.torch_compile_config)
 
     def compile(self, settings: dict[str, Any]) -> None:
-        self.model.module.compile(**settings)
+        self.model.caller.compile(**settings)
+
+    def synchronize(self) -> None:
+        for gpu in self._gpus:
+            torch.cuda.synchronize(gpu)
 
     def precision(self) -> contextlib.AbstractContextManager[Any]:
         if self.autocast is None:
@@ -49,8 +55,7 @@ class PyTorchSession:
     def forward(self, inputs: dict[str, np.ndarray]) -> Call:
         tensors = {name: self.place(array) for name, array in inputs.items()}
         self._example = list(tensors.values())
-        call = functools.partial(self.model.module, **tensors, **self.model.constants)
-        device = self.device
+        call = functools.partial(self.model.caller, **tensors, **self.model.constants)
 
         def run() -> Any:
             with torch.inference_mode(), self.precision():
@@ -58,19 +63,19 @@ class PyTorchSession:
 
         def run_on_gpu() -> Any:
             result = run()
-            torch.cuda.synchronize(device)
+            self.synchronize()
             return result
 
         def answers() -> list[np.ndarray]:
             return [to_numpy(tensor) for tensor in self.model.answers(run()).values()]
 
-        return Call(run_on_gpu if device.type == "cuda" else run, answers)
+        return Call(run_on_gpu if self._gpus else run, answers)
 
     def compiled_graphs(self) -> int:
         return _graphs() - self._graphs_before if self.options.torch_compile else 0
 
     def read_back(self) -> Ran:
-        module, options = self.model.module, self.options
+        module, options = self.model.caller, self.options
         parameters = [tensor for tensor in module.parameters() if tensor.is_floating_point()]
         held = parameters or self._example
         floats = [(facts.type_name(tensor.dtype), tensor.numel()) for tensor in held if tensor.is_floating_point()]
@@ -85,6 +90,11 @@ class PyTorchSession:
             }
         if attention := attention_of(self.model):
             ran.details["attention"] = attention
+        if self.model.adapted is not None:
+            trained = sum(tensor.numel() for tensor in module.parameters() if tensor.requires_grad)
+            ran.details |= {"adapter": options.peft_strategy, "trainable_parameters": trained}
+        if options.device_map:
+            ran.details["devices"] = [f"cuda:{gpu}" for gpu in self._gpus]
         if self.autocast:
             ran.details |= {"autocast": self.autocast, "kernel_dtype": self.autocast}
         if options.torch_compile:
@@ -98,8 +108,13 @@ class PyTorchSession:
         return ran
 
     def inspect(self, call: Call) -> dict[str, Any]:
-        if not self._layers:
-            return {}
+        return self.device_memory() | (self._kernels(call) if self._layers else {})
+
+    def device_memory(self) -> dict[str, Any]:
+        peaks = {"allocated": torch.cuda.max_memory_allocated, "reserved": torch.cuda.max_memory_reserved}
+        return {f"device_{name}_bytes": sum(map(peak, self._gpus)) for name, peak in peaks.items() if self._gpus}
+
+    def _kernels(self, call: Call) -> dict[str, Any]:
         kernels = facts.count_kernels(call.run)
         if facts.multiplies_integers(kernels, self.device.type):
             method = "static" if self.options.quantization == "int8-static" else "dynamic"

@@ -1,0 +1,47 @@
+"""PEFT's adapters, drawn from the seed so that the reference carries the same one."""
+
+import dataclasses
+from typing import Any
+
+import peft
+import torch
+
+from runner.errors import JobError, Unsupported, suggest
+from runner.models.model import Model
+
+_CONFIGS = {
+    "lora": (peft.LoraConfig, {}),
+    "ia3": (peft.IA3Config, {}),
+    "prefix_tuning": (peft.PrefixTuningConfig, {"num_virtual_tokens": 8}),
+    "prompt_tuning": (peft.PromptTuningConfig, {"num_virtual_tokens": 8}),
+}
+_TASKS = {
+    "text-generation": "CAUSAL_LM",
+    "text2text-generation": "SEQ_2_SEQ_LM",
+    "text-classification": "SEQ_CLS",
+    "token-classification": "TOKEN_CLS",
+    "question-answering": "QUESTION_ANS",
+    "feature-extraction": "FEATURE_EXTRACTION",
+}
+# These name other files or models to load.
+_REFUSED = {"peft_type", "task_type", "base_model_name_or_path", "tokenizer_name_or_path", "tokenizer_kwargs"}
+_REFUSED |= {"megatron_config", "megatron_core", "auto_mapping", "inference_mode"}
+
+
+def adapt(model: Model, strategy: str, settings: dict[str, Any], seed: int) -> None:
+    kind, usual = _CONFIGS[strategy]
+    known = {field.name for field in dataclasses.fields(kind)} - _REFUSED
+    for name in settings.keys() - known:
+        raise JobError(f"backend.peft_config.{name} is no setting of {strategy} here. {suggest(name, known)}")
+    task = _TASKS.get(model.task) if model.inputs is None else None
+    if strategy.endswith("_tuning") and task is None:
+        raise Unsupported(f"{strategy} is for {', '.join(_TASKS)}. Use lora.")
+    torch.manual_seed(seed)
+    try:
+        model.adapted = peft.get_peft_model(model.module, kind(task_type=task, **usual | settings))
+    except ValueError as error:
+        reason = " ".join(str(error).split())[:300]
+        raise Unsupported(f"PEFT cannot put {strategy} on this model: {reason} Check backend.peft_config.") from error
+    if strategy == "prefix_tuning":
+        # The prefix comes in as a cache, which a model that was told to keep none would drop.
+        model.constants.pop("use_cache", None)

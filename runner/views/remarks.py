@@ -1,0 +1,27 @@
+"""What is worth saying of one row beneath the table, beside its verdict and warnings."""
+
+import math
+from collections.abc import Iterator
+
+from runner.results.report import Report
+from runner.results.table import Row
+from runner.views import text
+
+
+def remarks(row: Row, report: Report) -> Iterator[str]:
+    if row["equal_tokens"] is not None:
+        share = "all" if row["equal_tokens"] == 1 else f"{math.floor(row['equal_tokens'] * 100)}%"
+        yield f"{share} of the {'beam' if row['strategy'] == 'beam' else 'greedy'} tokens are the reference's."
+    for name in ("accuracy", "perplexity"):
+        if (theirs := row[f"reference_{name}"]) is not None:
+            yield f"the reference's {name} is {text.number(theirs)}."
+    if row["forward_share"] is not None:
+        shares = ", ".join(f"{row[f'{phase}_share']:.0%} {phase}" for phase in ("forward", "backward", "optimizer"))
+        first = text.number(row["first_loss"]) or "not finite"
+        yield f"a step is {shares}; {text.number(row['trainable_parameters'])} parameters train; first loss {first}."
+    if report.baseline.get("python"):
+        listed = ", ".join(
+            f"{name} {pair['baseline'] or 'absent'} → {pair['job'] or 'absent'}"
+            for name, pair in report.baseline.get("version_differences", {}).items()
+        )
+        yield f"versions from baseline to job: {listed or 'no difference'}."
