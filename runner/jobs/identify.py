@@ -68,8 +68,8 @@ def fetch(context: Context, config: Config | None = None, *, weights: bool = Tru
     config = config or context.config
     source = parse_source(config.model)
     if source.kind == "hub":
-        wanted = {"repo": config.model, "revision": config.revision, "listing": _listing(context, config)}
-        wanted |= _files(config) | {"preprocessor": config.inputs is not None}
+        wanted = {"repo": config.model, "revision": config.revision, **_files(config)}
+        wanted |= {"listing": _listing(context, config), "preprocessor": config.inputs is not None}
         wanted["weights"] = weights and not config.no_weights
         source = Source("folder", context.shared.once(["download", wanted], lambda: _download(context, wanted)))
     return _spec(config, source)

@@ -29,7 +29,7 @@ def refine(options: OpenVINOOptions, material: Material, folder: Path) -> Export
         recorded = generator.record(material.calibration, new_tokens=1)
     for file in files:
         graph = openvino.Core().read_model(file)
-        feeds = []
+        feeds: list[dict[Any, np.ndarray]] = []
         if recorded:
             feeds = recorded["encoder" if file.name == ENCODER_FILE else "decoder"]
         elif options.calibrates:

@@ -8,6 +8,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torchao.prototype.quantization.int4.int4_opaque_tensor import Int4OpaqueTensor
 from torchao.prototype.safetensors import safetensors_support, safetensors_utils
+from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from runner.backends.pytorch import PACKED_FILE
@@ -42,9 +43,9 @@ def pack(module: Any, folder: Path, layers: dict[str, dict[str, Any]] | None = N
     save_file({name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}, folder / _WEIGHTS_FILE)
     stored = {"names": names, "metadata": metadata, "layers": layers or {}}
     (folder / PACKED_FILE).write_text(json.dumps(stored))
-    if hasattr(config := getattr(module, "config", None), "save_pretrained"):
-        config.architectures = [type(module).__name__]
-        config.save_pretrained(folder)
+    if isinstance(module, PreTrainedModel):
+        module.config.architectures = [type(module).__name__]
+        module.config.save_pretrained(folder)
 
 
 def unpack_into(module: torch.nn.Module, folder: Path | str) -> torch.nn.Module:
