@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.support.running import BACKENDS, needs_gpu, write
+from tests.support.running import BACKENDS, REPOSITORY, needs_gpu, write
 from tests.support.tiny import sentences, tiny, with_tokenizer
 
 pytestmark = pytest.mark.slow
@@ -111,6 +111,20 @@ def test_bitsandbytes_quantises_and_what_it_saved_runs_as_a_quantised_checkpoint
     assert "quantised for PyTorch" in result.row(backend="openvino")["error"]
     checked = run(f"model={checkpoint}", encoder.replace("model=", "reference=")).row(reference=encoder[6:])
     assert checked["relative_error"] == result.row(model=encoder[6:], quantization="int4")["relative_error"]
+
+
+GPTQ_PYTHON = REPOSITORY / ".venv-gptq/bin/python"
+
+
+@pytest.mark.skipif(not GPTQ_PYTHON.exists(), reason="needs scripts/setup-gptq")
+def test_gptq_calibrates_on_the_examples_and_runs_an_int4_kernel(run, start):
+    job = (with_tokenizer(tiny("llama", num_hidden_layers=1, head_dim=16, **WIDE)), "backend.quantization_scheme=gptq")
+    result = start(*job, texts(), "backend.quantization_config.group_size=32", python=GPTQ_PYTHON).finish()
+    result.assert_ok(1)
+    ran = result.report()["ran"]
+    assert (ran["quantization"], ran["quantized_operators"]) == ("int4", 7)
+    assert any("int4" in name for name in ran["kernels"])
+    assert "setup-gptq" in run(*job).row(status="unsupported")["error"]
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import json
+import os
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -119,7 +120,9 @@ class PyTorchBackend(Backend):
         if options.quantization not in ("none", *_SCHEMES[options.scheme]):
             raise Unsupported(f"{options.scheme} has no {options.quantization}. Use quantization_scheme=torchao.")
         if options.quantization != "none" and options.scheme == "gptq" and not find_spec("gptqmodel"):
-            raise Unsupported("gptq needs gptqmodel==7.0.0, in an environment of its own, as it pins an older numpy.")
+            raise Unsupported("gptq needs gptqmodel, which pins an older numpy. scripts/setup-gptq makes it a place.")
+        if placement.gpu is not None and find_spec("gptqmodel") and not os.environ.get("GPTQMODEL_CUTLASS_DIR"):
+            raise Unsupported("On a GPU, gptqmodel may download CUTLASS. Point GPTQMODEL_CUTLASS_DIR at a copy of it.")
 
     def refine_options(self) -> dict[str, Any] | None:
         names = ("quantization", "scheme", "quantization_config", "calibration_samples", "dtype")

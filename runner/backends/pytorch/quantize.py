@@ -78,9 +78,12 @@ def with_gptq(options: PyTorchOptions, material: Material, folder: Path) -> Expo
     settings["group_size"] = largest_group([model.module.config.hidden_size]) or -1
     quantizer = GPTQQuantizer(dataset=texts, **settings | given)
     module = quantizer.quantize_model(model.module.to(material.placement.device), None)
+    del module.config.quantization_config
     quantizer.dataset = None  # Or the user's texts would be written into the model's config.
-    module.config.quantization_config = quantizer.to_dict()
     quantizer.save(module, folder)
+    # Saving changes the weights' format, but not the config that says how to read them.
+    module.config.quantization_config = quantizer.to_dict()
+    module.config.save_pretrained(folder)
     return written("gptqmodel", module, options.quantization, "weights only")
 
 
