@@ -1,4 +1,5 @@
 import contextlib
+import os
 from pathlib import Path
 
 import pytest
@@ -24,12 +25,20 @@ def empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def cache_dir(tmp_path_factory):
-    return tmp_path_factory.mktemp("cache")
+    """Shared by the processes of a parallel run, as users' sweeps share theirs."""
+    own = tmp_path_factory.getbasetemp()
+    return (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache"
 
 
 class _LastingPool(Pool):
     def close(self):
         pass
+
+    def _evict(self, python, imports):
+        """Only the servers of single architectures, which are quick to start again."""
+        spare = [key for key in self._servers if key[1][-1][0].startswith("transformers.models.")]
+        if len(spare) > 4:
+            self._servers.pop(spare[0]).close()
 
 
 @pytest.fixture(scope="session")

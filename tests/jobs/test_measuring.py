@@ -34,6 +34,7 @@ def test_a_paired_job_keeps_both_sides_samples_and_the_baselines_latency(run):
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_cheap_workers_are_replaced_by_new_processes(run):
     model = script("net", "open(HERE / 'pids', 'a').write(f'{os.getpid()}\\n')", "timing")
     result = run(
@@ -80,6 +81,7 @@ def test_memory_and_energy_are_reported_only_when_asked_for(run):
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_the_parent_and_the_waiting_worker_use_no_cpu(start):
     command = start(f"model={gated('net')}", *PAIRED)
     wait_for(Path("net.reached").exists)
@@ -200,6 +202,7 @@ def hog():
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_other_load_is_a_warning_that_names_the_process_or_an_error(run, hog):
     name = hog()
     result = run(TINY, "scenario.duration=1.2", "hardware.isolation=off,warn,error")
@@ -212,6 +215,7 @@ def test_other_load_is_a_warning_that_names_the_process_or_an_error(run, hog):
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_load_that_begins_during_the_job_is_seen(start, hog):
     command = start(f"model={gated('net')}", "hardware.isolation=warn")
     wait_for(Path("net.reached").exists)
@@ -225,6 +229,7 @@ def test_load_that_begins_during_the_job_is_seen(start, hog):
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
 @pytest.mark.slow
+@pytest.mark.alone
 def test_load_on_other_cores_and_our_own_work_are_not_named(run, hog):
     name = hog()
     result = run(

@@ -1,7 +1,9 @@
 """launcher=torchrun, with real gloo ranks."""
 
 import json
+from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support.running import needs_gpu
@@ -43,12 +45,16 @@ def test_replicas_of_any_backend_are_paired_and_keep_each_ranks_samples(run):
         ("raise ValueError('ours')", "failed", "Rank 1: ValueError: ours"),
     ],
 )
-def test_a_rank_that_exits_hangs_or_raises_is_named_and_no_process_is_left(start, action, status, named):
-    model = script("net", f"if os.environ['RANK'] == '1': {action}", "timing")
-    command = start(f"model={model}", *TRAIN, f"launcher.timeout={30 if status == 'timeout' else 600}")
-    row = command.finish().row()
+def test_a_rank_that_exits_hangs_or_raises_is_named_and_no_process_is_left(run, action, status, named):
+    noted = "(HERE / f'{os.getpid()}.pid').touch(); (HERE / f'{os.getppid()}.pid').touch()"
+    model = script("net", f"{noted}\nif os.environ['RANK'] == '1': {action}", "timing")
+    # With the servers started, no step but the hanging one comes near the time limit.
+    run(f"model={script('idle')}", "output_dir=idle")
+    row = run(f"model={model}", *TRAIN, f"launcher.timeout={25 if status == 'timeout' else 600}").row()
     assert (row["status"], row["stage"], named in row["error"]) == (status, "run", True), row["error"]
-    command.assert_nothing_left()
+    started = [int(path.stem) for path in Path().glob("*.pid")]
+    assert len(started) >= 2
+    assert not any(map(psutil.pid_exists, started))
 
 
 def test_gpus_must_match_the_ranks(run):

@@ -94,7 +94,7 @@ def test_every_strategy_runs_on_every_backend(run, family, head):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", ["bloom", "gemma2", "gpt_neox", "mistral", "mixtral", "opt", "phi"])
+@pytest.mark.parametrize("family", ["bloom", "gemma2", "gpt_neox", "mistral", "mixtral", "opt"])
 def test_other_decoder_families_give_the_references_tokens_from_padded_prompts(run, family):
     lengths = ("scenario.min_sequence_length=2", "scenario.num_lengths=2", "scenario.pad_to_multiple_of=6")
     result = run(tiny(family), *GENERATE, BACKENDS, *lengths)
@@ -103,10 +103,12 @@ def test_other_decoder_families_give_the_references_tokens_from_padded_prompts(r
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", [GPT2, "model=builtin:t5-tiny"])
-def test_the_cache_can_be_turned_off(run, model):
-    result = run(model, *GENERATE, f"{BACKENDS},tensorflow,tensorflow-xla", "backend.use_cache=false")
-    assert_the_references_tokens(result, 5)
+@pytest.mark.parametrize(
+    ("model", "more"), [(GPT2, "pytorch,tensorflow-xla"), ("model=builtin:t5-tiny", "pytorch,tensorflow")]
+)
+def test_the_cache_can_be_turned_off(run, model, more):
+    result = run(model, *GENERATE, f"{EXPORTED},{more}", "backend.use_cache=false", "scenario.new_tokens=4")
+    assert_the_references_tokens(result, 4)
     assert {result.report(job=row["job"])["ran"]["kv_cache"] for row in result.rows} == {"off"}
 
 

@@ -9,7 +9,8 @@ from runner.slurm import scheduler
 from tests.support.running import read_rows, wait_for, write
 from tests.support.scripts import gated, script
 
-pytestmark = pytest.mark.slurm
+# One cluster serves them all.
+pytestmark = [pytest.mark.slurm, pytest.mark.xdist_group("slurm")]
 
 TINY = "model=builtin:bert-tiny"
 SLURM = "launcher=slurm"
