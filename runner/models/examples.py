@@ -172,7 +172,8 @@ def _example(place: str, record: dict[str, Any]) -> Example:
     for name, value in record.items():
         if not isinstance(value, str | int | float | None):
             raise UsageError(f"{place}: its {name} is a list or an object. Give one text or number.")
-        cells[name] = None if value is None else str(value).strip() or None
+        # Python's JSON writer puts NaN for an empty cell of a data frame.
+        cells[name] = None if value is None or value != value else str(value).strip() or None
         if re.search("[\ud800-\udfff]", cells[name] or ""):
             raise UsageError(f"{place}: its {name} holds half of an escaped character. Mend or remove it.")
     if not cells.get("text"):

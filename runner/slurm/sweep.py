@@ -27,11 +27,15 @@ _CANCEL_PATIENCE_S = 5.0
 
 def submit_sweep(jobs: Sequence[Job], output: Path, shared: Shared, progress: ProgressView) -> None:
     for job in jobs:
-        if not job.done and parse_source(job.config.model).kind == "hub":
+        if not job.done and any(
+            parse_source(name).kind == "hub" for name in (job.config.model, job.config.reference) if name
+        ):
             # Nodes often have no internet. If this fails, the job tries for itself and reports why.
             progress.begin(job.config.model)
             with contextlib.suppress(JobError):
-                identify.fetch(Context(job.config, shared, Path(os.devnull), progress))
+                context = Context(job.config, shared, Path(os.devnull), progress)
+                identify.fetch(context)
+                identify.fetch(context, identify.original(job.config))
     with locked(output / ".plan.lock"):
         live = track(job.folder for job in jobs if not job.done)
         if live:

@@ -34,7 +34,7 @@ def run_here(jobs: Sequence[Job], shared: Shared, summary: Summary, progress: Pr
         if not job.done:
             summary.update()
         for repo in shared.downloads.repos():
-            if all(other.config.model != repo for other in waiting):
+            if all(repo not in (other.config.model, other.config.reference) for other in waiting):
                 shared.downloads.delete(repo)
         if job.config.fail_fast and not job.done and report.status in (*FAULTS, "mismatch"):
             progress.say("Stopped at the first failure, as fail_fast asks.")

@@ -114,7 +114,7 @@ def _figures(rows: list[Row]) -> dict[str, str]:
         "size MiB": "weights_mib",
         "J/call": "energy_j",
         "agree": "agreement",
-        "accuracy": "accuracy",
+        "acc.": "accuracy",
         "perplexity": "perplexity",
     }
     if len({(row["dtype"], row["quantization"]) for row in rows} | {("float32", "none")}) == 1:

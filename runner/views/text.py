@@ -59,7 +59,7 @@ def against_baseline(row: Row) -> str:
 def answers(row: Row) -> str:
     if row["status"] != "ok":
         return row["status"]
-    error = row.get("relative_error")
-    if error is not None and error > _SAME:
-        return f"near ({error:.2g})" if error >= 0.01 else f"near ({error:.0e})"
-    return "unchecked" if error is None else f"same ({error:.0e})" if error else "same"
+    if not (error := row.get("relative_error")):
+        return "unchecked" if error is None else "same"
+    size = f"{error:.2f}" if error >= 0.01 else f"{error:.0e}".replace("e-0", "e-")
+    return f"{'same' if error <= _SAME else 'near'} ({size})"

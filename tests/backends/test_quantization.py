@@ -86,6 +86,8 @@ def test_neural_compressor_runs_integer_kernels_and_calls_its_rounding_simulated
     for kind, method in (("int8", "dynamic"), ("int8-static", "static")):
         ran = result.report(quantization=kind)["ran"]
         assert (ran["quantization_method"], ran["kernel_dtype"], ran["kernels"]["qlinear"]) == (method, "int8", 8)
+        # Kernels that overflow make this 0.1.
+        assert float(result.row(quantization=kind)["relative_error"]) < 0.07
     assert result.row(quantization="int4")["compute_dtype"] == "float32"
     assert "only simulated" in result.warnings(quantization="int4")["simulated"]
     assert_loads(result, quantization="int8")

@@ -11,6 +11,7 @@ import torch
 from neural_compressor.torch.export import export
 from neural_compressor.torch.quantization import DynamicQuantConfig, INT8StaticQuantConfig, RTNConfig, convert, prepare
 
+from runner.backends._cpu import int8_target, overflows
 from runner.backends._settings import keywords
 from runner.backends.base import SIMULATED, Export, Material, describe_quantization
 from runner.backends.neural_compressor import FILE, INPUTS_FILE, NeuralCompressorOptions
@@ -50,6 +51,10 @@ def with_activations(options: NeuralCompressorOptions, material: Material, folde
         graph = prepare(
             graph, kind(**usual | keywords(kind, options.quantization_config, ("white_list", "model_info")))
         )
+        if overflows(int8_target()):
+            for observer in graph.children():
+                if getattr(observer, "dtype", None) == torch.int8:
+                    observer.quant_min, observer.quant_max = -64, 63
         for batch in batches if static else [example]:
             graph(*batch)
         graph = convert(graph)

@@ -1,7 +1,6 @@
 """Fuses, halves or quantises exported graphs, with ONNX Runtime's and onnxscript's own tools."""
 
 import dataclasses
-import platform
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -10,13 +9,13 @@ import numpy as np
 import onnx
 import onnx_ir
 import onnxruntime
-import torch
 from onnxruntime import quantization as q
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from onnxruntime.quantization.onnx_model import ONNXModel
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxscript.rewriter.ort_fusions import optimize_for_ort
 
+from runner.backends._cpu import int8_target, overflows
 from runner.backends._settings import keywords, largest_group
 from runner.backends.base import Export, Material
 from runner.backends.onnxruntime import ENCODER_FILE, FILE, OnnxRuntimeOptions, graphs
@@ -54,7 +53,7 @@ def refine(options: OnnxRuntimeOptions, material: Material, folder: Path) -> Exp
             graphs.save(model, folder / name)
     written = graphs.describe("", *(folder / name for name in names))
     if written.details and options.quantization.startswith("int8"):
-        written.details["quantized_for"] = options.auto_quantization or _this_cpu()
+        written.details["quantized_for"] = options.auto_quantization or int8_target()
     return written
 
 
@@ -93,12 +92,11 @@ def _int4(model: onnx.ModelProto, options: OnnxRuntimeOptions) -> onnx.ModelProt
 
 
 def _int8(model: onnx.ModelProto, options: OnnxRuntimeOptions, feeds: Feeds, scratch: Path) -> onnx.ModelProto:
-    target, weighted = options.auto_quantization or _this_cpu(), graphs.weighted_nodes(model.graph)
+    target, weighted = options.auto_quantization or int8_target(), graphs.weighted_nodes(model.graph)
     types = [node.op_type for node in model.graph.node if node.output[0] in weighted]
     if not types:
         return model
-    # Without VNNI, the sum of two products of whole bytes can overflow, so the weights get seven bits.
-    usual: dict[str, Any] = {"per_channel": True, "reduce_range": target in ("avx2", "avx512")}
+    usual: dict[str, Any] = {"per_channel": True, "reduce_range": overflows(target)}
     extra: dict[str, Any] = {"DefaultTensorType": onnx.TensorProto.FLOAT, "MatMulConstBOnly": True}
     if options.quantization == "int8":
         quantize, more = q.quantize_dynamic, {}
@@ -147,9 +145,3 @@ class _Reader(q.CalibrationDataReader):
 
     def get_next(self) -> dict[str, np.ndarray] | None:
         return next(self._feeds, None)
-
-
-def _this_cpu() -> str:
-    if platform.machine() in ("aarch64", "arm64"):
-        return "arm64"
-    return "avx512_vnni" if torch.cpu._is_vnni_supported() else "avx512" if torch.cpu._is_avx512_supported() else "avx2"

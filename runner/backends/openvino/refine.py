@@ -7,6 +7,7 @@ import nncf
 import numpy as np
 import openvino
 
+from runner.backends._cpu import int8_target, overflows
 from runner.backends._settings import keywords, largest_group
 from runner.backends.base import Export, Material
 from runner.backends.openvino import ENCODER_FILE, OpenVINOOptions, graphs
@@ -57,5 +58,7 @@ def _weights(graph: Any, options: OpenVINOOptions, feeds: list[dict[Any, np.ndar
 def _static(graph: Any, options: OpenVINOOptions, feeds: list[dict[Any, np.ndarray]]) -> Any:
     types = [node.get_type_name() for node, _ in graphs.products(graph)]
     settings = {"model_type": nncf.ModelType.TRANSFORMER} if 2 * types.count("MatMul") > len(types) > 1 else {}
+    if overflows(int8_target()):
+        settings["advanced_parameters"] = nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE)
     settings |= keywords(nncf.quantize, options.quantization_config, (*_OURS, "mode"))
     return nncf.quantize(graph, nncf.Dataset(feeds), subset_size=len(feeds), **settings)

@@ -1,7 +1,6 @@
 """An OpenVINO model compiled for the CPU, and its forward pass."""
 
 import functools
-import re
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -9,10 +8,10 @@ from typing import Any
 import numpy as np
 import openvino
 
+from runner.backends._cpu import int8_target
 from runner.backends.base import SIMULATED, Call, Ran, dominant_type
 from runner.backends.openvino import DTYPES, HINTS, OpenVINOOptions
 from runner.errors import Unsupported, suggest
-from runner.files import read_text
 from runner.measure.cores import Placement, physical_cores
 
 _MOST_SHAPES = 32
@@ -111,7 +110,7 @@ class OpenVINOSession:
 
     def _quantizes_activations(self) -> bool:
         """Beside compressed weights it does so inside its float32 kernels, on CPUs with VNNI."""
-        vnni = re.search(r"avx(512)?_vnni", read_text(Path("/proc/cpuinfo")))
+        vnni = int8_target() == "avx512_vnni"
         grouped = int(self.compiled.get_property("DYNAMIC_QUANTIZATION_GROUP_SIZE"))
         return bool(vnni and grouped) and self._options.dtype == "float32"
 

@@ -1,6 +1,5 @@
 """What a PyTorch module holds, and which kernels it runs."""
 
-import platform
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import torch
 from transformers.pytorch_utils import Conv1D
 
+from runner.backends._cpu import int8_target
 from runner.backends.base import describe_quantization
 
 _PRODUCTS = re.compile(
@@ -58,7 +58,7 @@ def multiplies_integers(kernels: dict[str, int], device: str) -> bool:
 
 
 def native_on_cpu(dtype: str) -> bool:
-    arm = platform.machine() in ("aarch64", "arm64")
+    arm = int8_target() == "arm64"
     if dtype == "bfloat16":
         return bool(torch.cpu._is_avx512_bf16_supported() or (arm and torch.ops.mkldnn._is_mkldnn_bf16_supported()))
     return dtype != "float16" or arm or bool(torch.ops.mkldnn._is_mkldnn_fp16_supported())

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from runner.backends._cpu import int8_target, overflows
 from runner.backends.base import Call, Ran, dominant_type
 from runner.backends.pytorch import PyTorchOptions, facts
 from runner.backends.pytorch.loading import attention_of, load_on_device, take_place
@@ -105,6 +106,10 @@ class PyTorchSession:
             ran.details["shapes"] = "dynamic" if settings.get("dynamic") else "static"
         if self.device.type == "cpu" and not facts.native_on_cpu(used := self.autocast or dtype):
             ran.cautions.append((f"This CPU has no {used} arithmetic, so PyTorch emulates it.", "Use float32 here."))
+        integers = options.quantization.startswith("int8") and not options.quantization_config.get("weight_only")
+        if self.device.type == "cpu" and integers and options.scheme == "torchao" and overflows(int8_target()):
+            message = "This CPU lacks VNNI, without which PyTorch's int8 product is a slow, plain loop."
+            ran.cautions.append((message, "Use another runtime for int8 here."))
         return ran
 
     def inspect(self, call: Call) -> dict[str, Any]:
