@@ -14,7 +14,7 @@ TOLERANCES = {
     "bfloat16": 1e-1,
     "gelu": 2e-2,
     "int8": 0.4,
-    "int8-static": 0.6,
+    "int8-static": 0.4,
     "int4": 0.6,
 }
 

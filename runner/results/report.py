@@ -92,6 +92,8 @@ def _checked(stored: dict[str, Any]) -> Report:
     for key in ("config", "metrics", "model", "shapes", "ran", "export", "saved", "baseline", "machine", "versions"):
         if not isinstance(getattr(report, key), dict):
             raise ValueError(f"its {key} is no mapping")
+    if not isinstance(report.ranks, list) or not isinstance(report.model.get("examples", {}), dict):
+        raise ValueError("its ranks or examples have the wrong form")
     for name, value in report.metrics.items():
         if not isinstance(value, int | float | None) and not name.endswith("_source"):
             raise ValueError(f"its {name} is no number")

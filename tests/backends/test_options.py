@@ -161,3 +161,20 @@ def test_onnx_runtime_on_a_gpu_takes_its_providers_options_and_o4(run):
         ["float16"],
         [{"cudnn_conv_algo_search": "DEFAULT"}],
     )
+
+
+@needs_gpu
+def test_the_tensorrt_provider_runs_the_graph(run):
+    if "TensorrtExecutionProvider" not in __import__("onnxruntime").get_available_providers():
+        pytest.skip("needs onnxruntime-gpu")
+    result = run(TINY, "backend=onnxruntime", "hardware=cuda", "backend.provider=TensorrtExecutionProvider")
+    result.assert_ok(1)
+    assert any("TRTKernel" in name for name in ran(result, "kernels")[0])
+
+
+@needs_gpu
+def test_flash_attention_runs_on_a_gpu(run):
+    pytest.importorskip("flash_attn")
+    settings = ("backend.dtype=bfloat16", "backend.attn_implementation=flash_attention_2")
+    result = run("model=builtin:llama-small", "hardware=cuda", *settings)
+    assert (result.statuses, ran(result, "attention")) == (["ok"], ["flash_attention_2"])
