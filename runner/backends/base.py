@@ -101,7 +101,10 @@ class Compiles(Protocol):
 
 @runtime_checkable
 class Inspects(Protocol):
-    """A session that can find out which kernels run. That costs memory, so it is asked after the last round."""
+    """A session that can find out which kernels run. That costs memory, so it is asked after the last round.
+
+    One that loads the model again for it sets `inspects_a_copy`, and is not asked where that would not fit.
+    """
 
     def inspect(self, call: Call) -> dict[str, Any]:
         """More details of what really ran."""

@@ -11,6 +11,7 @@ from runner.errors import UsageError, suggest
 from runner.models.examples import count_examples
 from runner.models.source import GRAPHS, parse_source
 from runner.models.tasks import TASKS
+from runner.scenarios import scenario_class
 from runner.schema.groups import MAX_TOKENS
 from runner.schema.hardware import HardwareOptions
 from runner.schema.launchers import ProcessOptions
@@ -37,6 +38,8 @@ def check_job(config: Config) -> None:
     shapes = config.scenario.input_shapes
     if shapes.batch_size * shapes.sequence_length > MAX_TOKENS:
         raise UsageError(f"scenario.input_shapes: batch_size × sequence_length is beyond the limit of {MAX_TOKENS:,}.")
+    if config.forward_kwargs and scenario_class(config.scenario.kind).generates:
+        raise UsageError("forward_kwargs do not reach a generation. Use scenario.generate_kwargs.")
     if config.tolerance is not None and not config.check:
         raise UsageError("tolerance has no effect with check=false. Drop one of them.")
     if isinstance(config.launcher, ProcessOptions):

@@ -85,8 +85,8 @@ class Contender:
         self._note(replies)
         return together([Round(**reply["round"]) for reply in replies])
 
-    def inspect(self) -> None:
-        replies = self._awake("timing.inspect")
+    def inspect(self, *, copy_fits: bool) -> None:
+        replies = self._awake("timing.inspect", copy_fits=copy_fits)
         self.first["ran"]["details"] |= replies[0]["details"]
         for rank, reply in zip(self.ranks, replies, strict=True):
             rank |= reply["scores"] | {

@@ -10,7 +10,7 @@ from runner.jobs.contender import Contender
 from runner.jobs.context import Context, Listener, Shared
 from runner.jobs.folder import JobFolder
 from runner.jobs.interrupts import uninterrupted
-from runner.jobs.pairing import check_baseline, start_baseline
+from runner.jobs.pairing import check_baseline, lack_of_room, start_baseline
 from runner.jobs.preparation import check_backend, places_of, prepare
 from runner.jobs.reporting import derive_figures, describe_kernels, describe_model, describe_runtime
 from runner.jobs.rounds import take_turns, time_alone
@@ -94,7 +94,11 @@ def _measure(context: Context, report: Report, folder: JobFolder) -> Samples:
         report.machine["used_gpus"] = described
     samples.level_bytes, samples.peak_bytes = job.memory
     context.enter("check")
-    job.inspect()
+    if baseline:
+        if prepared.entry.facts["checked"]:
+            check_baseline(context, baseline, report)
+        baseline.stop()
+    job.inspect(copy_fits=lack_of_room(context, prepared, job, free_bytes) is None)
     describe_kernels(job, report)
     derive_figures(context, job, samples, report)
 
@@ -103,8 +107,6 @@ def _measure(context: Context, report: Report, folder: JobFolder) -> Samples:
         comparison = job.check_answers()
         mismatch = comparison.mismatch or job.disagreement()
         report.metrics |= comparison.metrics()
-        if baseline:
-            check_baseline(context, baseline, report)
     if config.save_model:
         report.saved = _save_model(job, folder)
     report.end(*(("mismatch", "check", mismatch) if mismatch else ("ok",)))

@@ -56,6 +56,11 @@ def check_baseline(context: Context, baseline: Contender, report: Report) -> Non
 def _obstacle(context: Context, prepared: Prepared, job: Contender, free_bytes: int) -> tuple[str, str] | None:
     if context.process is None:
         return "An inline job has no second process.", "Use launcher=process."
+    return lack_of_room(context, prepared, job, free_bytes)
+
+
+def lack_of_room(context: Context, prepared: Prepared, job: Contender, free_bytes: int) -> tuple[str, str] | None:
+    """Why a second copy of the model does not fit, and the remedy."""
     level, peak = job.memory
     facts = prepared.entry.facts
     growth = _MARGIN * max(facts["footprint_bytes"], peak - level)

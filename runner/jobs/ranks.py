@@ -27,10 +27,11 @@ class Ranks:
         self._agent, self._rules = agent, supervision
         self._channels: dict[str, dict[int, Channel]] = {"work": {}, "watch": {}}
         self.nodes: dict[int, str] = {}
-        host = socket.gethostbyname(socket.gethostname()) if nodes > 1 else "127.0.0.1"
+        # Other nodes find this one by its name, which here may resolve to loopback.
+        host, interface = (socket.gethostname(), "") if nodes > 1 else ("127.0.0.1", "127.0.0.1")
         secret = secrets.token_hex(16)
         try:
-            with socket.create_server((host, 0)) as listener:
+            with socket.create_server((interface, 0)) as listener:
                 port = listener.getsockname()[1]
                 agent.call("rank.launch", per_node=per_node, nodes=nodes, host=host, port=port, secret=secret)
                 self._gather(listener, secret, per_node * nodes)

@@ -122,19 +122,16 @@ def derive_figures(context: Context, job: Contender, samples: Samples, report: R
     report.ran["cpu_per_wall"] = round(cpu_s / sum(all_seconds(samples.job)), 2)
     if config.scenario.energy:
         joules, hardware = [item.joules for item in samples.job], config.hardware
-        rates, source = (
-            (hardware.watts_per_core, hardware.carbon_intensity),
-            "rapl" if hardware.device == "cpu" else "nvml",
-        )
+        rates = (hardware.watts_per_core, hardware.carbon_intensity)
+        source = "rapl" if hardware.device == "cpu" else "nvml"
         metrics |= energy_metrics(joules, cpu_s, metrics["samples"], *rates, source)
     report.warnings += cautions.derived_first_token(metrics)
     report.warnings += [*cautions.unsteady(samples.job), *cautions.few_samples(metrics)]
 
 
 def _device_memory(job: Contender, report: Report) -> dict[str, float]:
-    peaks = {name: report.ran.get(f"device_{name}_bytes") for name in ("allocated", "reserved")} | {
-        "memory": job.device_bytes
-    }
+    peaks = {name: report.ran.get(f"device_{name}_bytes") for name in ("allocated", "reserved")}
+    peaks["memory"] = job.device_bytes
     if report.ran["device"] != "cpu" and not job.device_bytes:
         message = "NVML does not tell this process's share of the GPU, as in a container with its own process ids."
         report.warnings.append(

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from runner.models.preprocessing import Preprocessing
     from runner.models.source import ModelSpec
 
+_TIMED_BYTES = 4 * 2**20
+
 
 @dataclass
 class Check:
@@ -92,7 +94,9 @@ class Scenario(ABC):
         self, session: Session, batches: Sequence[dict[str, np.ndarray]], spec: ModelSpec
     ) -> tuple[list[Call], list[dict[str, np.ndarray]]]:
         """The calls to time in turn, and the inputs of each."""
-        timed = list(itertools.islice(batches, self.timed_batches(spec)))
+        # They all stay in memory, where they must not pass for the model's.
+        fitting = max(1, _TIMED_BYTES // max(1, sum(array.nbytes for array in batches[0].values())))
+        timed = list(itertools.islice(batches, min(self.timed_batches(spec), fitting)))
         return [self.bind(session, batch) for batch in timed], timed
 
     def scores(self) -> dict[str, float]:

@@ -146,11 +146,10 @@ class GenerationScenario(Scenario):
                 reading.grade(grader, session, inputs, reference)
             if index >= _CHECKED_BATCHES:
                 continue
-            prompt, call = self._padded(inputs), check.calls[index]
+            prompt = self._padded(inputs)
             logits = session.logits_along(prompt, reference["greedy"], self._checked_steps())
             grader.tally.add({"logits": reference["logits"]}, [logits])
-            sampled = self.options.strategy == "sample"
-            tokens = _generate(session.generation(prompt, self._repeatable())) if sampled else call.answers()[0]
+            tokens = _generate(session.generation(prompt, self._repeatable()))
             equal.append((tokens == reference["chosen"]).ravel())
         comparison = grader.result(check.tolerance)
         comparison.scores["equal_tokens"] = float(np.concatenate(equal).mean())

@@ -19,10 +19,10 @@ _WAITING = ("torch/distributed/", "torch/nn/parallel/distributed.py", "torch/aut
 
 def launch(steps: Steps, per_node: int, nodes: int, host: str, port: int, secret: str) -> None:
     """Returns at once. The ranks then call the parent, and this worker's keeper ends them all with it."""
-    with socket.create_server((host, 0)) as spare:
+    with socket.create_server(("127.0.0.1", 0)) as spare:
         store = spare.getsockname()[1]
     # Not loopback between nodes, and no host name on one: a laptop's often does not resolve.
-    environment = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"} if host == "127.0.0.1" else {}
+    environment = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"} if nodes == 1 else {}
     environment |= {**os.environ, ADDRESS: f"{host}:{port}", SECRET: secret}
     # Or the launcher sets it to 1. The threads are set later, by the runtime's own means.
     environment.setdefault("OMP_NUM_THREADS", str(os.cpu_count()))

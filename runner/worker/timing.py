@@ -134,9 +134,11 @@ def run_round(
     return {"round": timed, "core": current_core(), **_memory(loaded)}
 
 
-def inspect(steps: Steps) -> dict[str, Any]:
+def inspect(steps: Steps, copy_fits: bool) -> dict[str, Any]:
     loaded: _Loaded = steps.state
-    details = loaded.session.inspect(loaded.rotation.calls[0]) if isinstance(loaded.session, Inspects) else {}
+    session, details = loaded.session, {}
+    if isinstance(session, Inspects) and (copy_fits or not getattr(session, "inspects_a_copy", False)):
+        details = session.inspect(loaded.rotation.calls[0])
     return {"details": details, "scores": loaded.work.scores()}
 
 

@@ -147,6 +147,7 @@ def test_a_state_that_is_no_kv_cache_is_refused_by_the_export_and_runs_on_pytorc
         (["scenario.generate_kwargs.repetition_penalty=high"], "give a number"),
         (["scenario.generate_kwargs.min_p=0.1"], "scenario.strategy=sample"),
         (["scenario.min_sequence_length=17"], "sequence_length=16"),
+        (["forward_kwargs.output_attentions=true"], "generate_kwargs"),
         (["scenario.new_tokens=0"], "too small"),
         (["scenario=inference"], "needs scenario=generation"),
     ],

@@ -16,6 +16,8 @@ from runner.models.stepping import Stepper
 
 
 class OnnxRuntimeGenerator(Stepper):
+    inspects_a_copy = True
+
     def __init__(self, folder: Path, options: OnnxRuntimeOptions, placement: Placement) -> None:
         self._decoder = OnnxRuntimeSession(folder / FILE, options, placement)
         encoder = folder / ENCODER_FILE

@@ -28,6 +28,8 @@ def numpy_type(port: Any) -> Any:
 
 
 class OnnxRuntimeSession:
+    inspects_a_copy = True
+
     def __init__(self, file: Path, options: OnnxRuntimeOptions, placement: Placement, *, spin: bool = True) -> None:
         """A session that does not `spin` lets its threads sleep once a run ends, so that another has the cores."""
         self._file, self._options, self._placement, self._spin = file, options, placement, spin
@@ -76,6 +78,8 @@ class OnnxRuntimeSession:
         dynamic = any(not isinstance(size, int) for port in self.inputs.values() for size in port.shape)
         details = {"provider": provider, "shapes": "dynamic" if dynamic else "static", "io_binding": self.binds}
         details["optimization_level"] = settings.graph_optimization_level.name
+        if self._options.optimization["enable_gelu_approximation"]:
+            details["approximated"] = "gelu"
         details["provider_options"] = {name: chosen.get(name) for name in self._options.provider_options}
         details["session_options"] = {
             name: getattr(settings, name) if name in SESSION_ATTRIBUTES else settings.get_session_config_entry(name)
@@ -101,8 +105,6 @@ class OnnxRuntimeSession:
             found["kernel_dtype"] = "int8" if level == 4 else self._options.dtype
         elif ran["QuantizeLinear"] and self._options.provider != TENSORRT:
             found["quantization_method"] = SIMULATED
-        if ran["FastGelu"] and self._options.optimization["enable_gelu_approximation"]:
-            found["approximated"] = "gelu"
         return found
 
     def _settings(self) -> Any:
