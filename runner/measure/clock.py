@@ -31,10 +31,6 @@ def time_call(call: Callable[[], object], clock: Clock = time.perf_counter) -> f
     return clock() - start
 
 
-def time_round(call: Callable[[], object], plan: RoundPlan, clock: Clock = time.perf_counter) -> list[float]:
-    return time_calls(lambda: call, lambda start: None, plan, clock)
-
-
 def time_calls(
     next_call: Callable[[], Callable[[], object]], done: Callable[[float], object], plan: RoundPlan, clock: Clock
 ) -> list[float]:

@@ -92,7 +92,6 @@ def _graph(path: Path) -> Source | None:
             return None
         names = ("openvino_model.xml", "openvino_decoder_model.xml", "model.xml", "model.onnx")
         path = next((path / name for name in names if (path / name).is_file()), path)
-    # Some Hub ids end in .onnx too, but those hold no model that could be read from there.
     if path.suffix.lower() not in kinds or path.is_dir():
         return None
     # Not resolved: in the Hub's cache it is a link, and its target has neither its name nor its neighbours.

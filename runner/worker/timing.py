@@ -45,9 +45,8 @@ class _Loaded:
 
 def check_backend(steps: Steps, backend: dict[str, Any], placement: dict[str, Any]) -> None:
     # Until the checkpoint is known, `auto` is what it falls back to.
-    make_backend(backend | {"dtype": "float32"} if backend["dtype"] == "auto" else backend).check(
-        from_dict(Placement, placement)
-    )
+    options = backend | {"dtype": "float32"} if backend["dtype"] == "auto" else backend
+    make_backend(options).check(from_dict(Placement, placement))
 
 
 def cuda_devices(steps: Steps) -> dict[str, list[str]]:
@@ -63,8 +62,8 @@ def load(
     export: str | None,
     prepared: str,
 ) -> dict[str, Any]:
-    place, runtime, work = from_dict(Placement, placement), make_backend(backend), make_scenario(scenario)
-    wanted, place = from_dict(ModelSpec, spec), on_this_node(place)
+    wanted, runtime, work = from_dict(ModelSpec, spec), make_backend(backend), make_scenario(scenario)
+    place = on_this_node(from_dict(Placement, placement))
     pin(place.cores)
     steps.settle()
     memory.reset_peak()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 from runner.jobs.rounds import take_turns, time_alone
-from runner.measure.clock import time_round
+from runner.measure.clock import time_calls
 from runner.results.samples import Round, Samples, all_seconds
 from runner.results.speedup import estimate_speedup
 from runner.schema.groups import ScenarioOptions
@@ -61,7 +61,7 @@ class Side:
 
     def run_round(self, plan):
         self.machine.order.append(self)
-        return Round(time_round(self.call, plan, lambda: self.machine.now))
+        return Round(time_calls(lambda: self.call, lambda start: None, plan, lambda: self.machine.now))
 
     def restart(self):
         self.machine.now += self.restart_s

@@ -1,6 +1,6 @@
 import pytest
 
-from runner.measure.clock import ROUND_S, RoundPlan, time_round
+from runner.measure.clock import ROUND_S, RoundPlan, time_calls
 from runner.results.metrics import latency_metrics
 from runner.results.samples import Round, Samples
 
@@ -30,7 +30,7 @@ class FakeClock:
 )
 def test_a_round_times_each_call_exactly_and_ends_on_plan(call_s, plan, calls):
     clock = FakeClock()
-    assert time_round(clock.call_of(call_s), plan, clock) == [call_s] * calls
+    assert time_calls(lambda: clock.call_of(call_s), lambda start: None, plan, clock) == [call_s] * calls
 
 
 def test_percentiles_interpolate_and_throughput_is_items_over_timed_seconds():
