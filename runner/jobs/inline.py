@@ -27,8 +27,9 @@ class InlineWorker:
     def call(self, step: str, *, timed: bool = False, patient: bool = False, **arguments: Any) -> Message:
         try:
             with _output_to(self._log) if self._log else contextlib.nullcontext():
-                # Through JSON, as for a real worker.
-                return unwrap(self._steps.answer(step, json.loads(json.dumps(arguments))))
+                # Through JSON both ways, as for a real worker.
+                reply = self._steps.answer(step, json.loads(json.dumps(arguments)))
+                return unwrap(json.loads(json.dumps(reply)))
         finally:
             for stage in filter(None, self._stages):
                 self._supervision.on_stage(stage)

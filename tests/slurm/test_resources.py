@@ -24,7 +24,11 @@ def test_hydras_settings_win_over_the_preset():
 
 @pytest.mark.parametrize(
     ("setting", "words"),
-    [("partiton=a", "Did you mean partition"), ("nodes=2", "one node"), ("timeout_min=long", "timeout_min")],
+    [
+        ("partiton=a", "Did you mean partition"),
+        ("nodes=2", "hardware.slurm.nodes"),
+        ("timeout_min=long", "timeout_min"),
+    ],
 )
 def test_a_setting_that_would_do_nothing_is_refused(setting, words):
     with pytest.raises(UsageError, match=words):
