@@ -81,7 +81,8 @@ def differing_keys(table: Table) -> list[str]:
     if len({row["baseline"] for row in rows}) > 1:
         keys.append("baseline")
     # A preset's own options follow from its name.
-    implied = [key for key in table.other_keys if _follows(rows, key, "backend") or _follows(rows, key, "hardware")]
+    presets = ("backend", "scenario", "hardware")
+    implied = [key for key in table.other_keys if any(_follows(rows, key, group) for group in presets)]
     return keys + [key for key in table.other_keys if key not in implied]
 
 
