@@ -25,7 +25,6 @@ def cuda_uuids() -> list[str]:
         return []
     found = []
     for number in range(count.value):
-        # The first version gives a MIG instance the UUID of its whole GPU, whose counters are all that NVML has.
         if driver.cuDeviceGet(ctypes.byref(device), number) or driver.cuDeviceGetUuid(raw, device):
             return []
         found.append(f"GPU-{uuid.UUID(bytes=raw.raw)}")
