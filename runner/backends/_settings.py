@@ -8,17 +8,17 @@ from typing import Any
 
 from runner.errors import JobError, suggest
 
+_KEY = "backend.quantization_config"
 
-def keywords(
-    function: Callable[..., Any], given: Mapping[str, Any], ours: Iterable[str] = (), key: str = "quantization_config"
-) -> dict[str, Any]:
+
+def keywords(function: Callable[..., Any], given: Mapping[str, Any], ours: Iterable[str] = ()) -> dict[str, Any]:
     """`given`, with names turned into the members of enums. `ours` are the arguments that the user may not set."""
     parameters = inspect.signature(function).parameters
     known = {name for name, item in parameters.items() if item.kind not in (item.VAR_KEYWORD, item.VAR_POSITIONAL)}
     known -= set(ours)
     for name in given.keys() - known:
-        raise JobError(f"backend.{key}.{name} is no setting of {function.__name__} here. {suggest(name, known)}")
-    return {name: _member(parameters[name], value, f"backend.{key}.{name}") for name, value in given.items()}
+        raise JobError(f"{_KEY}.{name} is no setting of {function.__name__} here. {suggest(name, known)}")
+    return {name: _member(parameters[name], value, f"{_KEY}.{name}") for name, value in given.items()}
 
 
 def _member(parameter: inspect.Parameter, value: Any, key: str) -> Any:

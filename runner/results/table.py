@@ -12,7 +12,7 @@ from runner.results.collect import JOB_NAME
 from runner.results.metrics import METRICS
 from runner.results.report import Report
 from runner.schema.launchers import SlurmOptions
-from runner.schema.option import walk
+from runner.schema.option import leaves, walk
 from runner.schema.root import Config
 
 Row = dict[str, Any]
@@ -114,14 +114,10 @@ def _hidden(key: str) -> bool:
     return any(f"{key}.".startswith(f"{other}.") for other in (*SETTINGS.values(), *implied, *unimportant))
 
 
-def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in tree.items():
-        if isinstance(value, dict):
-            flat |= flatten(value, f"{prefix}{key}.")
-        else:
-            flat[f"{prefix}{key}"] = json.dumps(value, ensure_ascii=False) if isinstance(value, list) else value
-    return flat
+def flatten(tree: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: json.dumps(value, ensure_ascii=False) if isinstance(value, list) else value for key, value in leaves(tree)
+    }
 
 
 def _order(report: Report, run: int) -> Order:

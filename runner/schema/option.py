@@ -38,6 +38,15 @@ def walk(section: Any, prefix: str = "") -> Iterator[tuple[str, Any, Rules]]:
             yield from walk(value, f"{prefix}{field.name}.")
 
 
+def leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value below nested mappings, with its dotted key."""
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            yield from leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
 def from_dict(schema: type[T], values: Mapping[str, Any]) -> T:
     """The reverse of `dataclasses.asdict`, for workers, which do without OmegaConf. Unknown keys are dropped."""
     types = field_types(schema)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from runner.errors import UsageError, suggest
 from runner.schema.groups import QuantizingOptions
-from runner.schema.option import option
+from runner.schema.option import leaves, option
 
 if TYPE_CHECKING:
     from runner.measure.cores import Placement
@@ -70,7 +70,7 @@ class OnnxRuntimeOptions(QuantizingOptions):
         return CPU if placement.gpu is None else CUDA
 
     def session_settings(self) -> dict[str, Any]:
-        return dict(_dotted(self.session_options))
+        return dict(leaves(self.session_options))
 
     def implied(self) -> dict[str, str]:
         values = {"dtype": "float16"} if self.auto_optimization == "O4" else {}
@@ -113,8 +113,3 @@ def _known(key: str, names: Iterable[str], choices: Iterable[str]) -> None:
     for name in names:
         if name not in choices:
             raise UsageError(f"backend.{key} has no {name}. {suggest(name, choices)}")
-
-
-def _dotted(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in tree.items():
-        yield from _dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]

@@ -105,11 +105,7 @@ class OpenVINOBackend(Backend):
         return OpenVINOGenerator(export, self.options, placement)
 
     def loading_code(self, folder: Path) -> str:
-        lines = [
-            "import openvino",
-            "",
-            f"settings = {{'INFERENCE_PRECISION_HINT': '{HINTS[self.options.dtype]}'}}".replace("'", '"'),
-        ]
+        lines = ["import openvino", "", f'settings = {{"INFERENCE_PRECISION_HINT": "{HINTS[self.options.dtype]}"}}']
         for file in sorted(folder.glob("*.xml")):
             name = "encoder" if file.name == ENCODER_FILE else "model"
             lines.append(f'{name} = openvino.Core().compile_model("{folder.name}/{file.name}", "CPU", settings)')
