@@ -1,7 +1,17 @@
 """Errors that users read. Each message names the cause and the remedy, and is shown without a traceback."""
 
 import difflib
+import re
+import traceback
 from collections.abc import Iterable
+
+_MESSAGE_LIMIT = 400
+_PACKAGE_PATH = re.compile(r"(?<![\w.:/~-])/(?:[^\s/'\"]+/)*?(?:site|dist)-packages/")
+# Not a node's name in a graph, such as /encoder/layer.0/MatMul.
+_FILE_PATH = re.compile(
+    r"(?<![\w.:/~-])/(?:[^\s/'\"]+/)+(?=[^\s/'\"]+\.[a-z][a-z0-9]{0,10}\b(?![/.]\w*/))"
+    r"|(?<![\w.:/~-])/(?:home|Users|root|tmp|var|opt|usr|mnt|scratch)/(?:[^\s/'\"]+/)*"
+)
 
 
 class UsageError(Exception):
@@ -35,3 +45,23 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(word.lower(), lowered, n=1, cutoff=0.5)
     listed = f"Choices: {', '.join(names)}."
     return f"Did you mean {lowered[nearest[0]]}? {listed}" if nearest else listed
+
+
+def trim_paths(text: str) -> str:
+    """Absolute paths make one cause look like many, and tell strangers about the machine. job.log has them whole."""
+    return _FILE_PATH.sub("", _PACKAGE_PATH.sub("", text))
+
+
+def whole_message(error: BaseException) -> str:
+    summary = re.sub(r"\x1b\[[0-9;]*m", "", "".join(traceback.format_exception_only(error)))
+    return " ".join(summary.split())
+
+
+def short_message(error: BaseException) -> str:
+    """One line for a library's exception. Exporters wrap the real reason in pages of advice."""
+    if isinstance(error, JobError):
+        return str(error)
+    while error.__cause__ is not None and len(whole_message(error)) > _MESSAGE_LIMIT:
+        error = error.__cause__
+    text = trim_paths(whole_message(error))
+    return text if len(text) <= _MESSAGE_LIMIT else text[:_MESSAGE_LIMIT] + "..."

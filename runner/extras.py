@@ -10,6 +10,8 @@ _MODULES = {
     "timm": ("timm", "torchvision"),
     "slurm": ("submitit", "hydra_plugins.hydra_submitit_launcher"),
     "tensorflow": ("tensorflow", "keras", "keras_hub"),
+    "nvtx": ("nvtx",),
+    "web": ("gradio",),
     "peft": ("peft", "accelerate"),
     "quantization": ("torchao", "bitsandbytes", "accelerate"),
     "neural-compressor": ("neural_compressor", "torchao", "accelerate"),

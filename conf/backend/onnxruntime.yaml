@@ -1,4 +1,4 @@
-# ONNX Runtime, exported with torch.onnx.
+# ONNX Runtime, exported by torch.onnx through torch.export (dynamo).
 runtime: onnxruntime
 dtype: float32
 quantization: none

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, runtime_checkable
 
+from runner.errors import Unsupported
 from runner.schema.groups import BackendOptions
 
 if TYPE_CHECKING:
@@ -75,6 +76,28 @@ class Export:
     # Stored with what really ran.
     details: dict[str, Any] = field(default_factory=dict)
     cautions: list[tuple[str, str]] = field(default_factory=list)
+    # The number of nodes of each operator.
+    operators: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass
+class Circumstances:
+    """What a worker tells a backend before it exports or loads."""
+
+    placement: Placement | None = None
+    # Whether scenario.dynamic asks for a model that takes any size.
+    dynamic: bool = False
+    # Names a new stage, such as compile, so that a failure or a timeout is laid to it.
+    progress: Callable[[str | None], None] = lambda stage: None
+
+
+@dataclass
+class Operator:
+    """One kind of operator in a profile, summed over all calls."""
+
+    name: str
+    count: int
+    seconds: float
 
 
 class Session(Protocol):
@@ -108,6 +131,21 @@ class Inspects(Protocol):
 
     def inspect(self, call: Call) -> dict[str, Any]:
         """More details of what really ran."""
+
+
+@runtime_checkable
+class Profiles(Protocol):
+    """A session that can time its operators. Its backend sets `profiles`."""
+
+    def profile(self, bind: Callable[[], Call], calls: int, trace: Path) -> list[Operator]:
+        """Also writes a Chrome trace. `bind` gives the job's call on the session as it is by then."""
+
+
+@runtime_checkable
+class ShowsGraph(Protocol):
+    """A session whose runtime rewrites the graph as it loads it."""
+
+    def write_graph(self, folder: Path) -> None: ...
 
 
 class Generator(Session, Protocol):
@@ -214,9 +252,27 @@ class Backend(ABC):
     forkable: ClassVar[bool] = True
     # Distributions whose versions are reported, and key the cache.
     packages: ClassVar[tuple[str, ...]] = ()
+    # Whether its sessions satisfy Profiles.
+    profiles: ClassVar[bool] = False
+    # False if what it exports serves only the processor and the kind of device that it was made on.
+    portable: ClassVar[bool] = True
 
     def __init__(self, options: Any) -> None:
         self.options = options
+        self.circumstances = Circumstances()
+
+    @property
+    def compiles_in_first_call(self) -> bool:
+        return False
+
+    def admit(self, *, generates: bool, dynamic: bool) -> None:
+        """Raises Unsupported for options that cannot go together, on any machine. Runs in the parent."""
+        options = self.options
+        if options.optimize is not None or options.disabled_passes or not options.runtime_optimization:
+            raise Unsupported(
+                f"backend={options.name} has no graph optimisation that can be switched. Drop backend.optimize, "
+                "backend.disabled_passes and backend.runtime_optimization, or use backend=onnxruntime."
+            )
 
     def extra(self) -> str | None:
         """The optional part of the install that these options need."""

@@ -18,6 +18,7 @@ Benchmark a model on several runtimes, and check that their answers are the same
 Usage
   python -m runner [KEY=VALUE ...] [-m]            one job, or with -m a sweep
   python -m runner list [TOPIC]                    the presets, built-in models and tasks
+  python -m runner list models suite=NAME          a suite's models, numbered for models=
   python -m runner aggregate PATH... [--out DIR]   one table from result folders
   python -m runner status DIR                      which jobs are queued, running or ended
   python -m runner cancel DIR                      stop a sweep's Slurm jobs
@@ -27,6 +28,7 @@ Examples
   python -m runner backend=openvino,pytorch -m
   python -m runner model=distilbert/distilgpt2 backend=pytorch,onnxruntime,openvino -m
   python -m runner model=./my-model backend=openvino scenario.input_shapes.batch_size=1,8,32 -m
+  python -m runner scenario=export suite=huggingface backend=pytorch-export,onnxruntime,openvino -m
   python -m runner sweep=threads output_dir=outputs/threads       (again, to resume)
   python -m runner sweep=runtimes launcher=slurm hardware.slurm.partition=cpu
 
@@ -37,7 +39,7 @@ Flags
   --version
 
 Presets
-  backend=NAME  scenario=NAME  hardware=NAME  launcher=NAME  sweep=NAME
+  backend=NAME  scenario=NAME  hardware=NAME  launcher=NAME  sweep=NAME  suite=NAME
   `python -m runner list` shows them, with your own from ./conf and ./sweeps.
 
 Exit codes

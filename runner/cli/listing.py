@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from runner.cli.parser import Parser
 from runner.config.presets import BUILT_IN, Presets, description
+from runner.config.suites import Suites, choose
 from runner.errors import UsageError, suggest
 from runner.models.builtin import CATALOGUE
 from runner.models.tasks import TASKS
+from runner.views.text import plain
 
 _GROUPS = {
     "backends": "backend",
@@ -14,6 +16,7 @@ _GROUPS = {
     "hardware": "hardware",
     "launchers": "launcher",
     "sweeps": "sweep",
+    "suites": "suite",
 }
 _TOPICS = (*_GROUPS, "models", "tasks")
 
@@ -21,7 +24,14 @@ _TOPICS = (*_GROUPS, "models", "tasks")
 def list_choices(arguments: Sequence[str]) -> int:
     parser = Parser("list", "Show what there is to choose from.")
     parser.add_argument("topic", nargs="?", help=", ".join(_TOPICS))
-    topic = parser.parse_args(arguments).topic
+    parser.add_argument("settings", nargs="*", metavar="suite=NAME", help="with `models`; models=CHOICE narrows it")
+    given = parser.parse_args(arguments)
+    topic, settings = given.topic, dict(word.partition("=")[::2] for word in given.settings)
+    if settings:
+        if topic != "models" or "suite" not in settings or settings.keys() - {"suite", "models"}:
+            raise UsageError("Only `list models` takes settings: suite=NAME, and then models=CHOICE.")
+        _list_suite(settings["suite"], settings.get("models"))
+        return 0
     if topic and topic not in _TOPICS:
         raise UsageError(f"list {topic}: no such topic. {suggest(topic, _TOPICS)}")
     blocks = []
@@ -31,6 +41,13 @@ def list_choices(arguments: Sequence[str]) -> int:
         blocks.append("\n".join([f"{name}:", *(f"  {key:{width}}  {text}".rstrip() for key, text in entries.items())]))
     print("\n\n".join(blocks))
     return 0
+
+
+def _list_suite(suite: str, wanted: str | None) -> None:
+    members = Suites(Presets()).members(suite)
+    width = max(len(member.name) for member in members)
+    for number in choose(members, wanted):
+        print(plain(f"{number:3}  {members[number].name:{width}}  {members[number].description}").rstrip())
 
 
 def _entries(topic: str) -> dict[str, str]:

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from runner.errors import UsageError, suggest
+from runner.extras import missing_extra
 from runner.models.examples import count_examples
-from runner.models.source import GRAPHS, parse_source
+from runner.models.source import GRAPHS, SUITE_PREFIX, parse_source, source_of
 from runner.models.tasks import TASKS
 from runner.scenarios import scenario_class
 from runner.schema.groups import MAX_TOKENS
@@ -42,6 +43,8 @@ def check_job(config: Config) -> None:
         raise UsageError("forward_kwargs do not reach a generation. Use scenario.generate_kwargs.")
     if config.tolerance is not None and not config.check:
         raise UsageError("tolerance has no effect with check=false. Drop one of them.")
+    if config.nvtx and (remedy := missing_extra("nvtx")):
+        raise UsageError(f"nvtx=true {remedy}")
     if isinstance(config.launcher, ProcessOptions):
         _parsed("launcher.max_memory", config.launcher.max_memory, parse_size)
     if config.baseline_python is not None:
@@ -51,7 +54,7 @@ def check_job(config: Config) -> None:
 
 
 def _check_model(config: Config) -> None:
-    kind = parse_source(config.model).kind
+    kind = source_of(config).kind
     config.task = _TASK_SPELLINGS.get(config.task, config.task)
     if config.task != "auto" and config.task not in TASKS:
         raise UsageError(f"task={config.task} is unknown. {suggest(config.task, ['auto', *TASKS])}")
@@ -61,6 +64,13 @@ def _check_model(config: Config) -> None:
         raise UsageError("no_weights cannot apply to FILE.py:FUNCTION, which makes its own weights. Drop it.")
     if kind in GRAPHS and (config.no_weights or config.forward_kwargs):
         raise UsageError(f"model={config.model} is converted already. Drop no_weights and forward_kwargs.")
+    if (config.reference or "").startswith(SUITE_PREFIX):
+        raise UsageError(f"reference={config.reference} is a suite's model. Name a Hub model, a folder or a function.")
+    if scenario_class(config.scenario.kind).measures_export and (kind in GRAPHS or config.inputs is not None):
+        raise UsageError(
+            f"scenario={config.scenario.name} exports a PyTorch model for made-up inputs. "
+            "For a converted model or for `inputs`, use scenario=inference."
+        )
     if config.reference is not None and parse_source(config.reference, "reference").kind in GRAPHS:
         raise UsageError(
             f"reference={config.reference} is a converted model. Name the PyTorch model that it came from."

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any, cast
 
 from omegaconf import OmegaConf
@@ -16,9 +16,11 @@ from runner.config.idle import IdleOptions
 from runner.config.naming import job_name
 from runner.config.overrides import MAX_JOBS, UNSET, Axis, parse_override
 from runner.config.presets import Presets
+from runner.config.suites import Suites, choose
 from runner.config.sweep_file import Settings, SweepFile, dotted, read_sweep
 from runner.config.typed import blank_config, refuse_key, to_config
 from runner.errors import UsageError
+from runner.models.source import SUITE_PREFIX
 from runner.schema.groups import InputShapes
 from runner.schema.option import field_types
 from runner.schema.root import GROUPS, Config
@@ -33,7 +35,7 @@ _HYDRA_KEYS = {"hydra.run.dir": "output_dir", "hydra.sweep.dir": "output_dir"}
 
 def expand(arguments: Sequence[str], presets: Presets, *, sweeping: bool) -> list[Config]:
     """Raises UsageError for the first mistake. Jobs that come out the same are one job."""
-    sweeping = sweeping or any(argument.lstrip("+").startswith("sweep=") for argument in arguments)
+    sweeping = sweeping or any(argument.lstrip("+").startswith(("sweep=", "suite=")) for argument in arguments)
     sweeping = sweeping or "hydra.mode=MULTIRUN" in arguments
     given = [
         parse_override(argument, presets, sweeping=sweeping)
@@ -45,7 +47,7 @@ def expand(arguments: Sequence[str], presets: Presets, *, sweeping: bool) -> lis
     configs: dict[str, Config] = {}
     for name in axes.pop("sweep", Axis("sweep", [None])).values:
         sweep = SweepFile() if name is None else read_sweep(presets.find("sweep", name), presets)
-        for settings in _combinations(sweep, axes, len(configs)):
+        for settings in _with_models(_combinations(sweep, axes, len(configs)), builder.suites, axes):
             if config := builder.build({**settings, "sweep": name}, sweep.exclude):
                 configs.setdefault(job_name(config), config)
     if not configs:
@@ -63,10 +65,7 @@ def expand(arguments: Sequence[str], presets: Presets, *, sweeping: bool) -> lis
 
 def _combinations(sweep: SweepFile, given: dict[str, Axis], so_far: int) -> Iterator[Settings]:
     axes = [*(axis for axis in sweep.grid if axis.key not in given), *given.values()]
-    if so_far + len(sweep.jobs) * math.prod(len(axis.values) for axis in axes) > MAX_JOBS:
-        raise UsageError(
-            f"This sweep has more than the limit of {MAX_JOBS:,} jobs. Split it; the parts can share a folder."
-        )
+    _refuse_too_many(so_far + len(sweep.jobs) * math.prod(len(axis.values) for axis in axes))
     for job in sweep.jobs:
         for values in itertools.product(*(axis.values for axis in axes)):
             chosen = {axis.key: value for axis, value in zip(axes, values, strict=True)}
@@ -79,16 +78,47 @@ def _combinations(sweep: SweepFile, given: dict[str, Axis], so_far: int) -> Iter
             yield settings
 
 
+def _refuse_too_many(jobs: int) -> None:
+    if jobs > MAX_JOBS:
+        raise UsageError(
+            f"This sweep has more than the limit of {MAX_JOBS:,} jobs. Split it; the parts can share a folder."
+        )
+
+
+def _with_models(jobs: Iterable[Settings], suites: Suites, given: Container[str]) -> list[Settings]:
+    """A job that names a suite becomes one for each chosen model. Each model's jobs run together."""
+    if "suite" in given and "model" in given:
+        raise UsageError("suite and model both name the models. Drop one; models=NAME chooses from a suite.")
+    numbered: list[tuple[int, Settings]] = []
+    for settings in jobs:
+        suite = None if "model" in given else settings.get("suite")
+        if suite in (None, UNSET):
+            if settings.get("models") not in (None, UNSET) and ("models" in given or "model" not in given):
+                raise UsageError("models chooses from a suite. Add suite=NAME, or use model=A,B with -m.")
+            numbered.append((0, {key: value for key, value in settings.items() if key not in ("suite", "models")}))
+            continue
+        members, wanted = suites.members(suite), settings.get("models")
+        for number in choose(members, None if wanted is UNSET else wanted):
+            numbered.append((number, members[number].settings | settings | {"model": members[number].model}))
+        _refuse_too_many(len(numbered))
+    return [settings for _, settings in sorted(numbered, key=lambda pair: pair[0])]
+
+
 class _Builder:
     def __init__(self, presets: Presets) -> None:
         self.built: list[Config] = []
         self.idle = IdleOptions()
+        self.suites = Suites(presets)
         self._presets = presets
         self._composer = Composer(presets)
         # Shared, so that ${now:...} is the same moment in every job.
         self._resolved: Any = None
 
     def build(self, settings: Settings, exclude: list[Settings]) -> Config | None:
+        recipe = None
+        if isinstance(model := settings.get("model"), str) and model.startswith(SUITE_PREFIX):
+            member = self.suites.member(model)
+            recipe, settings = member.recipe, member.settings | settings | {"model": member.model}
         choices = {key: self._choice(key, value) for key, value in settings.items() if self._chooses(key, value)}
         values = dotted({key: value for key, value in settings.items() if key not in choices})
         tree = self._composer.compose(choices)
@@ -97,6 +127,9 @@ class _Builder:
         if any(_matches(rule, tree) for rule in exclude):
             return None
         config = to_config(self._resolve(tree))
+        config.recipe = recipe
+        if recipe is None and config.model.startswith(SUITE_PREFIX):
+            raise UsageError(f"model={config.model}: name a suite's model on the command line or in a sweep preset.")
         _imply(config, values)
         check_job(config)
         self.idle.clear(config)
@@ -152,7 +185,7 @@ def _imply(config: Config, given: Settings) -> None:
 
 
 def _own_key(key: str) -> str:
-    if key in _DERIVED or key.startswith(("baseline_backend", "idle_options")):
+    if key in _DERIVED or key.startswith(("baseline_backend", "idle_options", "recipe")):
         raise UsageError(f"{key} is set by the presets. Use {our_name(key) or key.partition('.')[0] + '=PRESET'}.")
     if key.startswith("hydra.launcher."):
         return key.replace("hydra.launcher", "launcher.submitit", 1)

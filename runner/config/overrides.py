@@ -46,6 +46,8 @@ def parse_override(argument: str, presets: Presets, *, sweeping: bool) -> Axis:
     key = key.lstrip("+")
     if not equals or not key:
         raise UsageError(f"{argument} is not KEY=VALUE. See `python -m runner --help`.")
+    if key == "models":  # Its commas make one choice, and not a sweep.
+        return Axis(key, [None if text == "null" else text.strip("'\"")])
     values = _text_values(key, text, sweeping) if key in _TEXT else _values(key, text, presets)
     if len(values) > 1 and not sweeping:
         raise UsageError(f"{argument} has several values. Add -m to run a job for each.")
@@ -73,7 +75,7 @@ def _values(key: str, text: str, presets: Presets) -> list[Any]:
         # Not Hydra's grammar, so plain text; the schema says whether text will do.
         return list(text.split(","))
     if isinstance(glob := parsed._value, Glob):
-        names = glob.filter(list(presets.files(key))) if key in (*GROUPS, "sweep") else []
+        names = glob.filter(list(presets.files(key))) if key in (*GROUPS, "sweep", "suite") else []
         if not names:
             raise UsageError(f"{key}={text} matches no preset. See `python -m runner list`.")
         return list(names)

@@ -6,13 +6,14 @@ import math
 import statistics
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from runner.backends import make_backend
 from runner.backends.base import Backend
 from runner.errors import JobError, Unsupported
 from runner.jobs.context import Context
-from runner.jobs.conversion import convert
+from runner.jobs.conversion import Conversion
 from runner.jobs.preparation import Prepared, check_backend, places_of
 from runner.jobs.ranks import Alone, Ranks
 from runner.jobs.workers import WorkerProcess
@@ -30,6 +31,7 @@ class Contender:
     def __init__(
         self, context: Context, prepared: Prepared, options: dict[str, Any], *, baseline: bool = False
     ) -> None:
+        """Converts the model. `load` then starts it."""
         self._context = context
         self._prepared = prepared
         self._baseline = baseline
@@ -49,8 +51,17 @@ class Contender:
             self._subject = dataclasses.replace(subject, spec=subject.spec | {"adapter": adapter})
             self._places = places_of(context, prepared.placement, options)
             self.options = _with_dtype(context, prepared, options, self._python)
-            self.export = convert(context, prepared, self._subject, self.options, self._python)
-            context.enter("baseline" if baseline else "load")
+            self._fresh = make_scenario(context.scenario).measures_export and not baseline
+            self._conversion = Conversion(
+                context, prepared, self._subject, self.options, self._python, fresh=self._fresh
+            )
+            self.export = self._conversion.run()
+
+    def load(self) -> None:
+        context = self._context
+        context.enter("baseline" if self._baseline else "compile" if self._fresh and self.export else "load")
+        self._scratch = str(context.scratch("caches")) if self._fresh else None
+        with self._blamed():
             self.first = self._start()
 
     @property
@@ -109,18 +120,37 @@ class Contender:
         comparisons = [Comparison(**reply) for reply in self._awake("timing.check_answers", **wanted)]
         return max(comparisons, key=lambda found: (found.mismatch is not None, found.relative_error or 0))
 
+    def write_graph(self, folder: Path) -> None:
+        self._awake("timing.write_graph", folder=str(folder.resolve()))
+
+    def profile_operators(self, file: Path) -> Message:
+        self.restart()
+        return self._awake("profiling.operators", file=str(file.resolve()))[0]
+
+    def profile_python(self, file: Path) -> tuple[str, Message]:
+        """What was profiled, and the reply."""
+        self.stop()
+        if reply := self._conversion.profile(file):
+            return "the export", reply
+        self._scratch = str(self._context.scratch("caches"))
+        _, team = self._assemble(make_backend(self.options))
+        each = [{"arguments": arguments} for arguments in self._loading()]
+        replies = team.call("profiling.python", each, of="timing.load", file=str(file.resolve()))
+        return "loading and the first call", replies[0]
+
+    def _loading(self) -> list[dict[str, Any]]:
+        """Each rank's arguments."""
+        shared = {"spec": self._subject.spec, "backend": self.options, "scenario": self._context.scenario}
+        folders = {"export": self.export and str(self.export.folder), "prepared": str(self._prepared.entry.folder)}
+        return [
+            {"placement": dataclasses.asdict(place), "scratch": self._scratch, **shared, **folders}
+            for place in self._places
+        ]
+
     def _start(self) -> Message:
-        context, prepared = self._context, self._prepared
+        context = self._context
         started, team = self._assemble(make_backend(self.options))
-        loaded = team.call(
-            "timing.load",
-            [{"placement": dataclasses.asdict(place)} for place in self._places],
-            spec=self._subject.spec,
-            backend=self.options,
-            scenario=context.scenario,
-            export=str(self.export.folder) if self.export else None,
-            prepared=str(prepared.entry.folder),
-        )
+        loaded = team.call("timing.load", self._loading())
         for place, reply in zip(self._places, loaded, strict=True):
             self._verify(reply["ran"], place)
         self.ranks = [
@@ -145,6 +175,8 @@ class Contender:
             assert isinstance(agent, WorkerProcess)
             self._team = Ranks(agent, *context.config.ranks(), context.supervision)
             self._team.call("steps.preload", modules=[module for group in imports for module in group])
+            if context.config.nvtx:
+                self._team.call("steps.mark")
         return started, self._team
 
     def _verify(self, ran: dict[str, Any], place: Placement) -> None:

@@ -3,16 +3,19 @@
 import contextlib
 import dataclasses
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from runner.files import digest
+from runner.files import digest, writing
 from runner.jobs.cache import Cache, cache_root
 from runner.jobs.downloads import Downloads
+from runner.jobs.folder import SCRATCH_FOLDER
 from runner.jobs.inline import InlineWorker
 from runner.jobs.pool import Imports, Pool
 from runner.jobs.workers import Supervision, Worker
+from runner.scenarios import scenario_class
 from runner.schema.launchers import ProcessOptions
 from runner.schema.root import Config
 from runner.schema.units import parse_size
@@ -58,6 +61,8 @@ class Context:
         self.shared = shared
         self.listener = listener
         self.stage = "config"
+        self.folder = log.parent
+        self._scenario_class = scenario_class(config.scenario.kind)
         self.process = config.launcher if isinstance(config.launcher, ProcessOptions) else None
         limits = self.process or ProcessOptions()
         max_bytes = parse_size(limits.max_memory) if limits.max_memory else None
@@ -69,18 +74,33 @@ class Context:
         self.held = contextlib.ExitStack()
 
     def enter(self, stage: str) -> None:
-        self.stage = stage
+        self.stage = self.stage_name(stage)
         if self.listener:
             self.listener.stage(stage)
+
+    def stage_name(self, stage: str) -> str:
+        return self._scenario_class.stages.get(stage, stage)
+
+    def scratch(self, name: str) -> Path:
+        """A new, empty folder that lasts until the job ends."""
+        with writing(root := self.folder / SCRATCH_FOLDER):
+            root.mkdir(exist_ok=True)
+            return Path(tempfile.mkdtemp(prefix=f"{name}-", dir=root)).resolve()
 
     def tick(self) -> None:
         if self.listener:
             self.listener.tick()
 
     def start(self, imports: Imports, *, python: str | None = None, forkable: bool = True) -> Worker:
+        worker: Worker
         if self.process is None:
-            return InlineWorker(self.supervision, verbose=self.config.verbose)
-        return self.shared.pool.start(imports, self.supervision, python=python, fork=self._forks(forkable))
+            worker = InlineWorker(self.supervision, verbose=self.config.verbose)
+        else:
+            worker = self.shared.pool.start(imports, self.supervision, python=python, fork=self._forks(forkable))
+        # Another environment may lack the package.
+        if self.config.nvtx and python is None:
+            worker.call("steps.mark")
+        return worker
 
     def warm(self, imports: Imports, *, python: str | None = None, forkable: bool = True) -> None:
         """Does the importing that is paid once a sweep, so that the cost of `start` can be told apart."""

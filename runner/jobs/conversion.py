@@ -8,28 +8,48 @@ from typing import Any
 from runner.backends import make_backend
 from runner.backends.base import TORCH_IMPORTS, Converts, Refines
 from runner.errors import JobError, Unsupported
-from runner.files import digest
+from runner.files import digest, writing
 from runner.jobs import identify
 from runner.jobs.cache import Entry
 from runner.jobs.context import Context
+from runner.jobs.folder import GRAPHS_FOLDER
 from runner.jobs.preparation import Prepared, Subject, code_digest, use
-from runner.measure.machine import describe_machine
+from runner.measure.machine import describe_machine, gpu_names
 from runner.models.source import GRAPHS
 from runner.scenarios import make_scenario
+from runner.worker.channel import Message
+
+# Details of an export that still hold once it is refined.
+_KEPT = {"failed_exporters"}
 
 
-def convert(
-    context: Context, prepared: Prepared, subject: Subject, options: dict[str, Any], python: str | None = None
-) -> Entry | None:
-    return _Conversion(context, prepared, subject, options, python).run()
+class Conversion:
+    """A `fresh` one neither reads nor fills the cache."""
 
-
-class _Conversion:
     def __init__(
-        self, context: Context, prepared: Prepared, subject: Subject, options: dict[str, Any], python: str | None
+        self,
+        context: Context,
+        prepared: Prepared,
+        subject: Subject,
+        options: dict[str, Any],
+        python: str | None,
+        *,
+        fresh: bool,
     ) -> None:
         self._context, self._prepared, self._subject, self._python = context, prepared, subject, python
         self._options, self._backend, self._scenario = options, make_backend(options), make_scenario(context.scenario)
+        self._fresh = fresh
+        # The imports, step and arguments of the first stage that gave the result.
+        self._first_step: tuple[tuple[str, ...], str, dict[str, Any]] | None = None
+
+    def profile(self, file: Path) -> Message | None:
+        """Does its first stage again, under cProfile. None if it had none."""
+        if self._first_step is None:
+            return None
+        imports, step, arguments = self._first_step
+        arguments = arguments | {name: str(self._context.scratch(name)) for name in ("folder", "scratch")}
+        wanted: dict[str, Any] = {"of": step, "arguments": arguments, "file": str(file.resolve())}
+        return self._context.ask((TORCH_IMPORTS, imports), "profiling.python", python=self._python, **wanted)
 
     def run(self) -> Entry | None:
         backend = self._backend
@@ -41,14 +61,14 @@ class _Conversion:
                     f"Asked for {asked}, but 0 operators were quantised: the model has no layer that "
                     f"{self._options['runtime']} quantises that way. Use backend.quantization=none."
                 )
-        elif self._options["quantization"] != "none":
-            raise Unsupported(f"backend={self._options['name']} does not quantise. Use backend.quantization=none.")
         return export
 
     def _export(self, backend: Converts) -> Entry:
         """One export serves all shapes. Where the model or the exporter fixes a size, the job gets one of its own."""
         kind = self._subject.spec["source"]["kind"]
         key = [backend.export_options(), self._scenario.export_options(self._backend)]
+        if not self._backend.portable:
+            key.append({"cpu": describe_machine()["cpu"], "gpus": self._prepared.placement.gpu is None or gpu_names()})
 
         def export(shapes: dict[str, list[int | None]] | None) -> Entry:
             exact = None if shapes is None else str(self._prepared.entry.folder)
@@ -57,6 +77,8 @@ class _Conversion:
         if kind in GRAPHS or not self._scenario.exports_exact_shapes:
             return export(None)
         needed = self._prepared.entry.facts["inputs"]
+        if self._scenario.measures_export:
+            return export(needed)
         varies = any(None in shape for shape in needed.values())
         refused = self._context.shared.once("exports that failed for general shapes", set[str])
         if kind != "function" and (varies or digest(self._key(key)) not in refused):
@@ -85,6 +107,10 @@ class _Conversion:
         facts = entry.facts | {"calibrated": calibrates}
         if export:
             before = export.facts
+            facts |= {"optimize_s": facts["export_s"], "exported_operators": before["operators"]}
+            facts["details"] = {key: before["details"][key] for key in before["details"].keys() & _KEPT} | facts[
+                "details"
+            ]
             facts |= {key: before[key] for key in ("exporter", "input_shapes")}
             facts |= {key: before[key] + facts[key] for key in ("export_s", "cautions")}
             facts["peak_bytes"] = max(before["peak_bytes"], facts["peak_bytes"])
@@ -98,20 +124,23 @@ class _Conversion:
     def _entry(self, key: object, imports: tuple[str, ...], step: str, **arguments: Any) -> Entry:
         context = self._context
         context.enter("export")
+        arguments |= {"spec": self._subject.spec, "backend": self._options, "scenario": context.scenario}
+        arguments["placement"] = dataclasses.asdict(self._prepared.placement)
+        arguments["scratch"] = str(context.scratch("caches")) if self._fresh else None
+        if step.endswith("export") or self._first_step is None:
+            self._first_step = imports, step, arguments
 
         def build(folder: Path) -> dict[str, Any]:
-            return context.ask(
-                (TORCH_IMPORTS, imports),
-                step,
-                python=self._python,
-                spec=self._subject.spec,
-                backend=self._options,
-                scenario=context.scenario,
-                placement=dataclasses.asdict(self._prepared.placement),
-                folder=str(folder),
-                **arguments,
-            )
+            return context.ask((TORCH_IMPORTS, imports), step, python=self._python, folder=str(folder), **arguments)
 
+        if self._fresh:
+            entry = Entry(folder := context.scratch("export"), build(folder), cached=False)
+            if getattr(context.config.scenario, "keep_graphs", False):
+                # At once, since a graph that then fails to run is the one that is wanted.
+                kept = context.folder / GRAPHS_FOLDER / ("exported" if step.endswith("export") else "optimized")
+                with writing(kept):
+                    entry.copy_to(kept)
+            return entry
         label = f"{context.config.model} for {self._options['runtime']}"
         if step.endswith("refine"):
             label += f", {self._options['dtype']}, quantization {self._options['quantization']}"

@@ -12,12 +12,12 @@ from runner.files import digest
 from runner.jobs.context import Context
 from runner.models.builtin import CATALOGUE
 from runner.models.examples import examples_fingerprint
-from runner.models.source import ModelSpec, Source, parse_source
+from runner.models.source import ModelSpec, Source, source_of
 from runner.schema.root import Config
 from runner.worker.channel import Message
 
 # These make the model and the reference, whatever the backend.
-_PACKAGES = ("torch", "transformers", "numpy", "timm")
+_PACKAGES = ("torch", "transformers", "numpy", "timm", "torchvision")
 _HUB_IMPORTS = (("runner.models.hub",),)
 
 
@@ -31,15 +31,17 @@ def versions(context: Context, runtime: str | None, python: str | None = None) -
 
 def original(config: Config) -> Config:
     """The config whose `model` gives the inputs, the right answers and the baseline."""
-    return config if config.reference is None else dataclasses.replace(config, model=config.reference, revision=None)
+    if config.reference is None:
+        return config
+    return dataclasses.replace(config, model=config.reference, revision=None, recipe=None)
 
 
 def fingerprint(context: Context, config: Config | None = None) -> str:
     """Changes when the weights do. Nothing is downloaded for it."""
     config = config or context.config
-    source = parse_source(config.model)
+    source = source_of(config)
     if source.kind == "builtin":
-        return digest(CATALOGUE[source.location])
+        return digest(config.recipe or CATALOGUE[source.location])
     if source.kind == "hub":
         return _listing(context, config)["commit"]
     if source.kind != "function":
@@ -57,7 +59,7 @@ def other_fingerprints(context: Context) -> dict[str, str]:
         found["reference"] = fingerprint(context, config)
     if (inputs := config.inputs) is not None:
         found["inputs"] = context.shared.once(["inputs", inputs], lambda: examples_fingerprint(_path(inputs)))
-        if (source := parse_source(config.model)).kind == "folder":
+        if (source := source_of(config)).kind == "folder":
             wanted = _files(config) | {"weights": False, "preprocessor": True}
             found["preprocessor"] = _files_fingerprint(context, source, wanted)
     return found
@@ -66,7 +68,7 @@ def other_fingerprints(context: Context) -> dict[str, str]:
 def fetch(context: Context, config: Config | None = None, *, weights: bool = True) -> dict[str, Any]:
     """The model's spec for workers, after any download."""
     config = config or context.config
-    source = parse_source(config.model)
+    source = source_of(config)
     if source.kind == "hub":
         wanted = {"repo": config.model, "revision": config.revision, **_files(config)}
         wanted |= {"listing": _listing(context, config), "preprocessor": config.inputs is not None}
@@ -113,6 +115,7 @@ def _spec(config: Config, source: Source) -> dict[str, Any]:
         source, config.task, config.no_weights, config.trust_remote_code, config.seed, config.forward_kwargs, shapes
     )
     spec.adapter = config.backend.adapter
+    spec.recipe = config.recipe if source.kind == "builtin" else None
     if config.inputs is not None:
         path = str(_path(config.inputs))
         spec.examples = {"path": path, "max_examples": config.max_examples, "own_lengths": config.own_lengths}

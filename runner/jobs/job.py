@@ -4,15 +4,23 @@ import dataclasses
 import traceback
 
 from runner.backends import make_backend
-from runner.errors import JobError, StorageError, UsageError
+from runner.errors import JobError, StorageError, Unsupported, UsageError
 from runner.jobs import identify
 from runner.jobs.contender import Contender
 from runner.jobs.context import Context, Listener, Shared
-from runner.jobs.folder import JobFolder
+from runner.jobs.folder import GRAPHS_FOLDER, JobFolder
 from runner.jobs.interrupts import uninterrupted
 from runner.jobs.pairing import check_baseline, lack_of_room, start_baseline
 from runner.jobs.preparation import check_backend, places_of, prepare
-from runner.jobs.reporting import derive_figures, describe_kernels, describe_model, describe_runtime
+from runner.jobs.profiles import add_profile
+from runner.jobs.reporting import (
+    EXPORT_METRICS,
+    derive_figures,
+    describe_export,
+    describe_kernels,
+    describe_model,
+    describe_runtime,
+)
 from runner.jobs.rounds import take_turns, time_alone
 from runner.jobs.surroundings import Surroundings
 from runner.measure.gpus import Gpus
@@ -34,7 +42,8 @@ def run_job(config: Config, folder: JobFolder, shared: Shared, listener: Listene
     try:
         samples = _measure(context, report, folder)
     except (JobError, UsageError, StorageError) as error:
-        report.end(getattr(error, "status", "failed"), getattr(error, "stage", None) or context.stage, str(error))
+        stage = context.stage_name(getattr(error, "stage", None) or context.stage)
+        report.end(getattr(error, "status", "failed"), stage, str(error))
     except KeyboardInterrupt:
         report.end("incomplete", context.stage, "Interrupted.")
         raise
@@ -46,7 +55,7 @@ def run_job(config: Config, folder: JobFolder, shared: Shared, listener: Listene
         with uninterrupted():
             context.held.close()
             if samples is None:
-                report.metrics = {}
+                report.metrics = {name: value for name, value in report.metrics.items() if name in EXPORT_METRICS}
             folder.save(report, samples)
     return report
 
@@ -58,6 +67,8 @@ def _measure(context: Context, report: Report, folder: JobFolder) -> Samples:
     report.versions = identify.versions(context, config.backend.runtime)
     placement = claim(config.hardware)
     check_backend(context, options, placement, model=config.model)
+    if config.profile == "ops" and not make_backend(options).profiles:
+        raise Unsupported(f"backend={config.backend.name} does not time its operators. Use profile=python.")
     places = places_of(context, placement, options)
     gpus = Gpus(list(dict.fromkeys(name for place in places for name in place.gpu_uuids)))
     surroundings = Surroundings(config.hardware.isolation, placement.cores, context.shared.pool, gpus)
@@ -71,6 +82,8 @@ def _measure(context: Context, report: Report, folder: JobFolder) -> Samples:
     describe_model(config, prepared, report)
     free_bytes = available_memory()
     job = Contender(context, prepared, options)
+    describe_export(config, job, report)
+    job.load()
     describe_runtime(job, report)
     report.warnings += cautions.oversubscribed(places[0].threads * config.ranks()[0], len(placement.cores))
     baseline = start_baseline(context, prepared, job, free_bytes, report)
@@ -109,6 +122,9 @@ def _measure(context: Context, report: Report, folder: JobFolder) -> Samples:
         report.metrics |= comparison.metrics()
     if config.save_model:
         report.saved = _save_model(job, folder)
+    if getattr(config.scenario, "keep_graphs", False):
+        job.write_graph(folder.path / GRAPHS_FOLDER / "runtime")
+    add_profile(context, job, report)
     report.end(*(("mismatch", "check", mismatch) if mismatch else ("ok",)))
     return samples
 

@@ -30,6 +30,7 @@ def start_baseline(
                     context, options, prepared.placement, config.baseline_python, config.reference or config.model
                 )
             baseline = Contender(context, prepared, options, baseline=True)
+            baseline.load()
         except JobError as error:
             if error.status != "unsupported":
                 raise

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.backends import make_backend
-from runner.backends.base import TORCH_IMPORTS, Adopts
+from runner.backends.base import TORCH_IMPORTS, Adopts, Refines
 from runner.errors import Unsupported
 from runner.extras import missing_extra
 from runner.files import digest, file_digest
@@ -65,7 +65,11 @@ def check_backend(
     if kind in GRAPHS and not (isinstance(backend, Adopts) and kind in backend.formats):
         runs = "onnxruntime or openvino" if kind == "onnx" else "openvino"
         raise Unsupported(f"{options['name']} cannot run a model that is converted already. That needs {runs}.")
-    make_scenario(context.scenario).admit(backend)
+    scenario = make_scenario(context.scenario)
+    scenario.admit(backend)
+    backend.admit(generates=scenario.generates, dynamic=scenario.dynamic)
+    if options["quantization"] != "none" and not isinstance(backend, Refines):
+        raise Unsupported(f"backend={options['name']} does not quantise. Use backend.quantization=none.")
     # The last rank has the highest GPU.
     wanted: dict[str, Any] = {"backend": options, "placement": dataclasses.asdict(_shared_out(context, placement)[-1])}
 

@@ -1,5 +1,6 @@
 """Fills a job's report: the model, what really ran, and the figures and warnings that follow from the samples."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,9 +16,13 @@ from runner.results.report import Caution, Report
 from runner.results.samples import Samples, all_seconds
 from runner.results.speedup import estimate_speedup
 from runner.results.timings import rank_metrics, timing_metrics
+from runner.scenarios import scenario_class
 from runner.schema.groups import InputShapes
 from runner.schema.root import Config
 from runner.schema.units import MIB
+
+# These stand even if the job then fails.
+EXPORT_METRICS = ("export_s", "optimize_s", "export_size_mib", "export_peak_memory_mib", "nodes")
 
 
 def describe_model(config: Config, prepared: Prepared, report: Report) -> None:
@@ -67,17 +72,27 @@ def _model_cautions(asked: InputShapes, facts: dict[str, Any]) -> Iterator[Cauti
             )
 
 
+def describe_export(config: Config, job: Contender, report: Report) -> None:
+    if job.export is None:
+        return
+    facts, metrics = job.export.facts, report.metrics
+    report.export = {"exporter": facts["exporter"], "cached": job.export.cached, "input_shapes": facts["input_shapes"]}
+    for key in ("operators", "exported_operators"):
+        if facts.get(key):
+            report.export[key] = dict(Counter(facts[key]).most_common())
+    metrics |= {"export_s": facts["export_s"], "export_size_mib": job.export.size() / MIB}
+    if "optimize_s" in facts:
+        metrics["optimize_s"] = facts["optimize_s"]
+    if facts["operators"]:
+        metrics["nodes"] = sum(facts["operators"].values())
+    if config.scenario.memory:
+        metrics["export_peak_memory_mib"] = facts["peak_bytes"] / MIB
+
+
 def describe_runtime(job: Contender, report: Report) -> None:
     report.ran = job.ran
     told = [*(job.export.facts["cautions"] if job.export else ()), *job.first["ran"]["cautions"]]
     report.warnings += [Caution("runtime", message, remedy) for message, remedy in told]
-    if job.export:
-        facts = job.export.facts
-        report.export = {
-            "exporter": facts["exporter"],
-            "cached": job.export.cached,
-            "input_shapes": facts["input_shapes"],
-        }
 
 
 def describe_kernels(job: Contender, report: Report) -> None:
@@ -100,8 +115,6 @@ def derive_figures(context: Context, job: Contender, samples: Samples, report: R
         metrics["trainable_parameters"] = report.ran["trainable_parameters"]
     metrics |= first_call_metrics(job.first["first_calls"], samples.job, compiled="compiled_graphs" in report.ran)
     metrics["load_s"] = job.first["load_s"]
-    if job.export:
-        metrics["export_s"] = job.export.facts["export_s"]
     if size := job.export.size() if job.export else report.ran.get("weights_bytes"):
         metrics["weights_mib"] = size / MIB
     if "quantized_operators" in report.ran:
@@ -116,8 +129,6 @@ def derive_figures(context: Context, job: Contender, samples: Samples, report: R
     if config.scenario.memory:
         metrics |= memory_metrics(samples, own_process=context.process is not None)
         metrics |= _device_memory(job, report)
-        if job.export:
-            metrics["export_peak_memory_mib"] = job.export.facts["peak_bytes"] / MIB
     cpu_s = sum(item.cpu_s for item in samples.job)
     report.ran["cpu_per_wall"] = round(cpu_s / sum(all_seconds(samples.job)), 2)
     if config.scenario.energy:
@@ -126,7 +137,9 @@ def derive_figures(context: Context, job: Contender, samples: Samples, report: R
         source = "rapl" if hardware.device == "cpu" else "nvml"
         metrics |= energy_metrics(joules, cpu_s, metrics["samples"], *rates, source)
     report.warnings += cautions.derived_first_token(metrics)
-    report.warnings += [*cautions.unsteady(samples.job), *cautions.few_samples(metrics)]
+    report.warnings += cautions.unsteady(samples.job)
+    if not scenario_class(config.scenario.kind).measures_export:
+        report.warnings += cautions.few_samples(metrics)
 
 
 def _device_memory(job: Contender, report: Report) -> dict[str, float]:

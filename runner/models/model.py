@@ -1,6 +1,6 @@
 """A PyTorch model together with what is needed to call it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -58,10 +58,7 @@ class Model:
 
     def answers(self, result: Any) -> dict[str, torch.Tensor]:
         """The tensors of `result` that every backend must return, flat and in the model's order."""
-        wanted = find_task(self.task).outputs
-        if isinstance(result, Mapping) and any(name in result for name in wanted):
-            result = {name: value for name, value in result.items() if name in wanted or name.endswith(_ASKED_FOR)}
-        answers = dict(_tensors(result, "" if isinstance(result, Mapping) else "output"))
+        answers = _answers(result, find_task(self.task).outputs)
         if not answers:
             raise JobError(f"forward returned {type(result).__name__}. Return a tensor, or a tuple or dict of them.")
         return answers
@@ -73,12 +70,13 @@ class Positional(torch.nn.Module):
     def __init__(self, model: Model, names: list[str]) -> None:
         super().__init__()
         self.module = model.module
-        self._model = model
-        self._names = names
+        # Plain values alone, since a strict export analyses this code too.
+        self._constants, self._wanted, self._names = model.constants, find_task(model.task).outputs, names
         self.eval()
 
     def forward(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        return tuple(self._model(dict(zip(self._names, tensors, strict=True))).values())
+        result = self.module(**dict(zip(self._names, tensors, strict=True)), **self._constants)
+        return tuple(_answers(result, self._wanted).values())
 
 
 def to_numpy(tensor: torch.Tensor) -> np.ndarray:
@@ -86,11 +84,22 @@ def to_numpy(tensor: torch.Tensor) -> np.ndarray:
     return (tensor.float() if tensor.is_floating_point() else tensor).numpy()
 
 
-def _tensors(value: Any, name: str) -> Iterator[tuple[str, torch.Tensor]]:
+def _answers(result: Any, wanted: tuple[str, ...]) -> dict[str, torch.Tensor]:
+    if not isinstance(result, Mapping):
+        return _tensors(result, "output")
+    given = dict(result.items())
+    if any(name in given for name in wanted):
+        given = {name: value for name, value in given.items() if name in wanted or name.endswith(_ASKED_FOR)}
+    return _tensors(given, "")
+
+
+def _tensors(value: Any, name: str) -> dict[str, torch.Tensor]:
     if isinstance(value, torch.Tensor):
-        yield name, value
-    elif isinstance(value, Mapping | tuple | list):
+        return {name: value}
+    found: dict[str, torch.Tensor] = {}
+    if isinstance(value, (Mapping, tuple, list)):
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from _tensors(item, f"{name}.{key}" if name else str(key))
+            found.update(_tensors(item, f"{name}.{key}" if name else str(key)))
     elif hasattr(value, "__dataclass_fields__"):
-        yield from _tensors(vars(value), name)
+        found = _tensors(vars(value), name)
+    return found

@@ -11,6 +11,7 @@ from transformers.models.auto.configuration_auto import CONFIG_MAPPING_NAMES
 
 from runner.errors import JobError, Unsupported, suggest
 from runner.extras import missing_extra
+from runner.models import recipes
 from runner.models.builtin import CATALOGUE
 from runner.models.model import Model
 from runner.models.source import ModelSpec
@@ -30,7 +31,12 @@ def load_transformers(
         loading.setdefault("device_map", quantized_on)
     task = _find_task(config) if spec.task == "auto" else spec.task
     saved = next(iter(config.architectures or ()), "")
-    if task is None and hasattr(transformers, saved):
+    if isinstance(config, recipes.TorchvisionConfig) and task in (None, "image-classification"):
+        builder: Any
+        trust: dict[str, bool]
+        builder, trust = recipes.TorchvisionForImageClassification, {}
+        task, from_config = "image-classification", builder._from_config
+    elif task is None and hasattr(transformers, saved):
         # A class that serves no task of ours, such as T5EncoderModel, runs as it was saved.
         builder, trust = getattr(transformers, saved), {}
         task, from_config = CUSTOM if "For" in saved else "feature-extraction", builder._from_config
@@ -45,7 +51,10 @@ def load_transformers(
                 module = from_config(config, **trust)
         elif spec.no_weights or spec.source.kind == "builtin":
             # Drawn in float32, so that every precision starts from the same weights.
-            module = from_config(config, dtype=torch.float32, **trust).to(dtype)
+            module = from_config(config, dtype=torch.float32, **trust)
+            if spec.recipe:
+                recipes.enliven(module)
+            module.to(dtype)
         else:
             module, found = builder.from_pretrained(
                 spec.source.location,
@@ -75,9 +84,11 @@ def _need_timm() -> None:
 
 
 def _config(spec: ModelSpec) -> Any:
+    if spec.recipe:
+        return recipes.config_of(spec.recipe)
     if spec.source.kind == "builtin":
         architecture, settings = CATALOGUE[spec.source.location]
-        return getattr(transformers, architecture).config_class(architectures=[architecture], **settings)
+        return recipes.config_of({"transformers": architecture, "config": settings})
     path = Path(spec.source.location, "config.json")
     try:
         raw = dict(json.loads(path.read_bytes()))

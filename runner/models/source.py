@@ -8,9 +8,13 @@ from typing import Any
 from runner.errors import UsageError, suggest
 from runner.models.builtin import CATALOGUE
 from runner.schema.groups import InputShapes
+from runner.schema.root import Config
 
 # Kinds of source that are converted already.
 GRAPHS = ("onnx", "openvino")
+SUITE_PREFIX = "suite:"
+# What a suite's recipe may name, beside a `function`.
+RECIPE_LIBRARIES = ("transformers", "timm", "torchvision")
 _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 
 
@@ -36,6 +40,12 @@ class ModelSpec:
     examples: dict[str, Any] | None = None
     # PEFT's `strategy` and `settings`.
     adapter: dict[str, Any] | None = None
+    # For a suite's model, which counts as built in.
+    recipe: dict[str, Any] | None = None
+
+
+def source_of(config: Config) -> Source:
+    return parse_source((config.recipe or {}).get("function", config.model))
 
 
 def parse_source(model: str, key: str = "model") -> Source:
@@ -52,6 +62,8 @@ def _parse(model: str) -> Source:
         if name not in CATALOGUE:
             raise UsageError(f"model={model} is not built in. {suggest(name, CATALOGUE)}")
         return Source("builtin", name)
+    if model.startswith(SUITE_PREFIX):
+        return Source("builtin", model)
     if not model.strip():
         raise UsageError("model is empty. Give a Hub id, a folder, builtin:NAME or FILE.py:FUNCTION.")
     try:

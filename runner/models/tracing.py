@@ -1,11 +1,18 @@
-"""Makes transformers models traceable by TorchScript."""
+"""What PyTorch's tracers need of a model and its inputs."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
 from transformers import masking_utils
+
+
+def free_sizes(names: Iterable[str], dynamic_axes: Mapping[str, Iterable[int]]) -> Any:
+    """torch.export's `dynamic_shapes`, for a module that takes its tensors by position."""
+    # AUTO lets the exporter fix a size that the model needs fixed; the caller sees that in the result.
+    sizes = tuple(dict.fromkeys(dynamic_axes[name], torch.export.Dim.AUTO) for name in names)
+    return (sizes,) if any(sizes) else None
 
 
 @contextlib.contextmanager

@@ -52,6 +52,7 @@ class Report:
     ran: dict[str, Any] = field(default_factory=dict)
     export: dict[str, Any] = field(default_factory=dict)
     saved: dict[str, Any] = field(default_factory=dict)
+    profile: dict[str, Any] = field(default_factory=dict)
     baseline: dict[str, Any] = field(default_factory=dict)
     # Each rank's own figures, where there are several.
     ranks: list[dict[str, Any]] = field(default_factory=list)
@@ -60,11 +61,20 @@ class Report:
     started_at: str | None = None
     finished_at: str | None = None
 
+    @property
+    def kind(self) -> str | None:
+        """Its scenario's kind, such as generation."""
+        scenario = self.config.get("scenario")
+        return scenario.get("kind") if isinstance(scenario, dict) else None
+
     def end(self, status: str, stage: str | None = None, error: str | None = None) -> None:
         self.status, self.stage, self.error, self.finished_at = status, stage, error, now()
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}, indent=1) + "\n"
+
+
+_MAPPINGS = ("config", *(key.name for key in dataclasses.fields(Report) if key.default_factory is dict))
 
 
 def now() -> str:
@@ -89,7 +99,7 @@ def _checked(stored: dict[str, Any]) -> Report:
     report.warnings = [Caution(item["kind"], item["message"], item["remedy"]) for item in stored.get("warnings", [])]
     if report.status not in STATUSES:
         raise ValueError(f"its status is {report.status!r}")
-    for key in ("config", "metrics", "model", "shapes", "ran", "export", "saved", "baseline", "machine", "versions"):
+    for key in _MAPPINGS:
         if not isinstance(getattr(report, key), dict):
             raise ValueError(f"its {key} is no mapping")
     if not isinstance(report.ranks, list) or not isinstance(report.model.get("examples", {}), dict):

@@ -36,7 +36,7 @@ SETTINGS = {
 # These are columns only where a row has them.
 _OCCASIONAL = ("strategy", "new_tokens")
 _OUTCOME = ("status", "stage", "error", "warnings")
-_LABELS = ("quantization_method", "compute_dtype", "examples", "ranks", "weights", "baseline")
+_LABELS = ("quantization_method", "compute_dtype", "examples", "ranks", "weights", "baseline", "exporter")
 _FREE_FORM = re.compile(r"_(kwargs|config|options|arguments)\.")
 _ROWS: weakref.WeakKeyDictionary[Report, tuple[Order, Row]] = weakref.WeakKeyDictionary()
 
@@ -88,6 +88,7 @@ def make_row(report: Report) -> Row:
     row["warnings"] = " | ".join(map(str, report.warnings)) or None
     row |= {name: report.metrics.get(name) for name in METRICS}
     row |= {"weights": report.model.get("weights"), "baseline": config.get("baseline")}
+    row["exporter"] = report.export.get("exporter")
     ran = report.ran
     if row["quantization"] == "none":  # The model may have come quantised.
         row["quantization"] = ran.get("quantization", "none")
@@ -110,7 +111,7 @@ def _hidden(key: str) -> bool:
     """Keys that have a column under another name, follow from a preset's name, or cannot change a result."""
     unimportant = [key for key, _, rules in walk(Config(launcher=SlurmOptions())) if not rules.identity]
     implied = ("backend.runtime", "scenario.kind", "launcher.kind", "baseline_backend", "hardware.expects")
-    unimportant.append("idle_options")
+    unimportant += ["idle_options", "recipe"]
     return any(f"{key}.".startswith(f"{other}.") for other in (*SETTINGS.values(), *implied, *unimportant))
 
 

@@ -45,11 +45,20 @@ class Scenario(ABC):
     generates: ClassVar[bool] = False
     # Whether a model that cannot be exported for any shape can be for the job's own.
     exports_exact_shapes: ClassVar[bool] = True
+    # Whether the export is what is measured: it is then made for the job's shapes, and never comes from a cache.
+    measures_export: ClassVar[bool] = False
+    # Its own names for some of a job's stages.
+    stages: ClassVar[dict[str, str]] = {}
 
     def __init__(self, options: Any) -> None:
         self.options = options
         # Set by `batches`, for the user's own examples.
         self.examples: Preprocessing | None = None
+
+    @property
+    def dynamic(self) -> bool:
+        """Whether one export or compilation must serve batches of different shapes."""
+        return False
 
     def timed_batches(self, spec: ModelSpec) -> int:
         """How many of its batches are timed, from the first on."""
@@ -98,6 +107,10 @@ class Scenario(ABC):
         fitting = max(1, _TIMED_BYTES // max(1, sum(array.nbytes for array in batches[0].values())))
         timed = list(itertools.islice(batches, min(self.timed_batches(spec), fitting)))
         return [self.bind(session, batch) for batch in timed], timed
+
+    def bind_again(self, session: Session, call: Call, inputs: dict[str, np.ndarray]) -> Call:
+        """`call` anew, after the session has changed."""
+        return self.bind(session, inputs)
 
     def scores(self) -> dict[str, float]:
         """Metrics that the calls so far have shown."""

@@ -94,6 +94,9 @@ class Training(Scenario):
     def bind(self, session: Session, inputs: dict[str, np.ndarray]) -> Call:
         raise Unsupported("A training step reads a dataset, and not one batch.")
 
+    def bind_again(self, session: Session, call: Call, inputs: dict[str, np.ndarray]) -> Call:
+        return call
+
     def scores(self) -> dict[str, float]:
         ends = {"first_loss": self._losses[0], "last_loss": self._losses[-1]}
         return {name: loss for name, loss in ends.items() if math.isfinite(loss)}

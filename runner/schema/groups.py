@@ -40,6 +40,15 @@ class BackendOptions(Section):
         choices=("none", "int8", "int8-static", "int4"),
     )
     use_cache: bool = option(True, "Keep keys and values from token to token. Only generation has such a cache.")
+    opset: int | None = option(None, "The ONNX opset; null is 18, and 23 for generation.", low=18, high=99)
+    optimize: bool | None = option(
+        None, "Optimise the exported graph in a stage of its own, or not at all; null leaves it to the exporter."
+    )
+    disabled_passes: list[str] = option([], "Passes to leave out of that stage, such as [fold_constants].")
+    runtime_optimization: bool = option(True, "Let the runtime optimise the graph as it loads it.")
+
+    def idle_options(self) -> dict[str, str]:
+        return {"opset": "an ONNX backend, such as backend=onnxruntime"}
 
     @property
     def adapter(self) -> dict[str, Any] | None:
@@ -62,7 +71,9 @@ class QuantizingOptions(BackendOptions):
         return self.calibrates
 
     def idle_options(self) -> dict[str, str]:
-        idle = {} if self.calibrates else {"calibration_samples": "backend.quantization=int8-static"}
+        idle = super().idle_options()
+        if not self.calibrates:
+            idle["calibration_samples"] = "backend.quantization=int8-static"
         return idle | {"quantization_config": "backend.quantization"} if self.quantization == "none" else idle
 
 

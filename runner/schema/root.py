@@ -16,6 +16,12 @@ class Config:
     model: str = option(
         "builtin:bert-small", "A Hub id, a local folder, builtin:NAME, FILE.py:FUNCTION, or an ONNX or OpenVINO model."
     )
+    suite: str | None = option(None, "Run a job for each model of this preset from conf/suite/.", identity=False)
+    models: Any = option(
+        None,
+        "Which of them: names, globs, numbers, ranges such as 0-4,7, all, head or tail.",
+        identity=False,
+    )
     reference: str | None = option(
         None, "The original of a `model` that is converted or quantised already; it is the baseline's model too."
     )
@@ -36,6 +42,12 @@ class Config:
     check: bool = option(True, "Compare the answers with PyTorch eager in float32.")
     tolerance: float | None = option(None, "The largest relative error that passes; null follows the precision.", low=0)
     save_model: bool = option(False, "Keep the converted model in the job's folder.")
+    profile: str | None = option(
+        None,
+        "Afterwards, profile the Python of the export, or the operators of a call.",
+        choices=("python", "ops"),
+    )
+    nvtx: bool = option(False, "Mark each step and stage with an NVTX range, for Nsight. Needs the nvtx extra.")
     output_dir: str | None = option(
         None, "Where results go; null means outputs/<date>_<time>. An existing one is resumed.", identity=False
     )
@@ -54,6 +66,8 @@ class Config:
     launcher: LauncherOptions = field(default_factory=LauncherOptions)
     # The preset that `baseline` names, resolved, so that a queued job does not depend on conf/. None: no pairing.
     baseline_backend: Any = None
+    # How a suite's model is built, for the same reason.
+    recipe: Any = None
     # The keys of options that do nothing in this job, such as scenario.num_beams in a greedy one.
     idle_options: list[str] = field(default_factory=list, compare=False)
 

@@ -9,6 +9,7 @@ from runner.results.report import Report
 from runner.results.table import SETTINGS, Table, flatten, make_row
 from runner.views import text
 from runner.views.overview import overview
+from runner.views.sections import PROFILE_HEADINGS, profile_lines, sections
 
 SUMMARY_HEADING = "# Benchmark summary"
 
@@ -17,9 +18,13 @@ def summary_markdown(table: Table) -> str:
     view = overview(table)
     lines = [[str(number), *cells] for number, cells in enumerate(view.cells, 1)]
     notes = [*view.findings, *view.failures, *view.warnings, *view.legend]
-    return _join(
-        SUMMARY_HEADING, _escape(view.title), _table(["#", *view.settings, *view.figures], lines), _list(notes)
-    )
+    main = _table(["#", *view.settings, *view.figures], lines)
+    further = [
+        block
+        for section in sections(table)
+        for block in (f"## {section.title}", _table(section.headings, section.lines), _list(section.notes))
+    ]
+    return _join(SUMMARY_HEADING, _escape(view.title), main, _list(notes), *further)
 
 
 def job_markdown(report: Report) -> str:
@@ -40,10 +45,23 @@ def job_markdown(report: Report) -> str:
         _section("What really ran", {**report.ran, "exporter": report.export.get("exporter")}),
         *(_section(f"Rank {number}", rank) for number, rank in enumerate(report.ranks)),
         _section("Examples", report.model.get("examples", {})),
+        _section("Nodes by operator", report.export.get("operators", {})),
+        _section("Nodes as first exported", report.export.get("exported_operators", {})),
+        _profile(report),
         _saved(report.saved),
         _section("Baseline", baseline),
         _section("Machine", report.machine),
         _section("Versions", report.versions),
+    )
+
+
+def _profile(report: Report) -> str:
+    if not report.profile:
+        return ""
+    opens = "chrome://tracing or Perfetto" if report.profile["kind"] == "ops" else "pstats or snakeviz"
+    return (
+        f"## Profile of {report.profile['of']}\n\n{_table(PROFILE_HEADINGS, profile_lines(report))}\n\n"
+        f"All of it is in `{report.profile['file']}`, for {opens}."
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from runner.results.report import Caution, Report
-from runner.results.table import SETTINGS, Row, Table, flatten
+from runner.results.table import SETTINGS, Row, Table
 from runner.views import text
 from runner.views.remarks import remarks
 
@@ -25,6 +25,15 @@ _SHOWN_WHEN_COMMON = {
     "tag": "tag {}",
 }
 _SHORT = {"batch_size": "batch", "sequence_length": "length", "quantization": "quant", "new_tokens": "new"}
+_EXPORT_FIGURES = {
+    "export s": "export_s",
+    "compile s": "compile_s",
+    "export MiB": "export_peak_memory_mib",
+    "file MiB": "export_size_mib",
+    "nodes": "nodes",
+    "p50 ms": "latency_p50_ms",
+    "speed-up (95%)": "speedup",
+}
 _MAX_NOTES_OF_A_KIND = 3
 
 
@@ -45,7 +54,8 @@ class Overview:
 def overview(table: Table) -> Overview:
     rows = table.rows
     keys = differing_keys(table)
-    figures = _figures(rows)
+    exports = all(report.kind == "export" for report in table.reports)
+    figures = _figures(rows, exports=exports)
     cells = [
         [*(_setting(row, key) for key in keys), *(_figure(row, column) for column in figures.values())] for row in rows
     ]
@@ -56,9 +66,9 @@ def overview(table: Table) -> Overview:
         cells=cells,
         statuses=[row["status"] for row in rows],
         findings=list(_findings(table)),
-        failures=list(_failures(rows)),
+        failures=list(_failures(rows, in_full=not exports or "model" not in keys)),
         warnings=list(_warnings(table.reports)),
-        legend=[*_legend(rows, cells), *_pointers(table.reports)],
+        legend=[*_legend(rows, cells, list(figures)), *_pointers(table.reports)],
     )
 
 
@@ -98,7 +108,7 @@ def _follows(rows: list[Row], key: str, group: str) -> bool:
     )
 
 
-def _figures(rows: list[Row]) -> dict[str, str]:
+def _figures(rows: list[Row], *, exports: bool) -> dict[str, str]:
     figures = {
         "p50 ms": "latency_p50_ms",
         "p95 ms": "latency_p95_ms",
@@ -124,6 +134,8 @@ def _figures(rows: list[Row]) -> dict[str, str]:
             del figures["agree"]
     if all(row["output_tokens_s"] is not None for row in rows if row["samples"]):
         del figures["p95 ms"], figures["samples/s"]
+    if exports:
+        figures = _EXPORT_FIGURES
     present = {label: name for label, name in figures.items() if any(row[name] is not None for row in rows)}
     return {**present, "answers" if present else "status": "status"}
 
@@ -173,10 +185,11 @@ def _findings(table: Table) -> Iterator[str]:
         yield _note(numbers, note)
 
 
-def _failures(rows: list[Row]) -> Iterator[str]:
+def _failures(rows: list[Row], *, in_full: bool) -> Iterator[str]:
+    """A suite's funnel groups them by cause instead."""
     causes: dict[str, list[int]] = {}
     for number, row in enumerate(rows, 1):
-        if row["status"] != "ok":
+        if in_full and row["status"] != "ok":
             causes.setdefault(f"{row['status']} at {row['stage']}: {row['error']}", []).append(number)
     for cause, numbers in causes.items():
         log = f" [{rows[numbers[0] - 1]['job']}/job.log]" if not cause.startswith(("unsupported", "incomplete")) else ""
@@ -198,13 +211,15 @@ def _warnings(reports: list[Report]) -> Iterator[str]:
             yield _note(numbers, f"as in row {example}: {first}")
 
 
-def _legend(rows: list[Row], cells: list[list[str]]) -> Iterator[str]:
+def _legend(rows: list[Row], cells: list[list[str]], figures: list[str]) -> Iterator[str]:
     shown = [cell for line in cells for cell in line]
     if any(row["speedup_low"] is not None for row in rows):
         yield "Speed-up: from taking turns with the baseline, so surer than a ratio of two rows."
     if any(row["ttft_p50_ms"] is not None for row in rows):
         yield "TTFT: time to the first token. TPOT: time for each later one. Tokens/s counts the whole batch."
-    if any(row["peak_memory_mib"] is not None for row in rows):
+    if "export MiB" in figures:
+        yield "Export MiB: the peak memory of loading and exporting the model."
+    if "peak MiB" in figures:
         yield "Memory: peak is what the model adds; total includes the runtime's libraries."
     if any(cell.startswith(("same (", "near (")) for cell in shown):
         yield "Answers: the relative error against PyTorch eager in float32."
@@ -216,7 +231,7 @@ def _legend(rows: list[Row], cells: list[list[str]]) -> Iterator[str]:
 
 def _pointers(reports: list[Report]) -> Iterator[str]:
     generating = [report for report in reports if report.model.get("generates")]
-    if {flatten(report.config).get("scenario.kind") for report in generating} == {"inference"}:
+    if {report.kind for report in generating} == {"inference"}:
         yield "These are single forward passes of a model that generates. For tokens a second, use scenario=generation."
 
 

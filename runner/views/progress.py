@@ -19,6 +19,8 @@ _STAGES = {
     "load": "loading",
     "reference": "computing the reference",
     "export": "exporting",
+    "compile": "compiling",
+    "profile": "profiling",
     "baseline": "loading the baseline",
     "run": "timing",
     "check": "checking answers",

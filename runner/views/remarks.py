@@ -21,6 +21,8 @@ def remarks(row: Row, report: Report) -> Iterator[str]:
         shares = ", ".join(f"{row[f'{phase}_share']:.0%} {phase}" for phase in ("forward", "backward", "optimizer"))
         first = text.number(row["first_loss"]) or "not finite"
         yield f"a step is {shares}; {text.number(row['trainable_parameters'])} parameters train; first loss {first}."
+    for exporter, reason in report.ran.get("failed_exporters", {}).items():
+        yield f"{row['exporter']} wrote it, after {exporter} failed: {reason[:120]}"
     if report.baseline.get("python"):
         listed = ", ".join(
             f"{name} {pair['baseline'] or 'absent'} → {pair['job'] or 'absent'}"

@@ -13,6 +13,7 @@ from rich.text import Text
 
 from runner.results.table import Table
 from runner.views.overview import Overview, overview
+from runner.views.sections import Section, sections
 
 WIDTH = 100
 STYLES = {"ok": "green", "unsupported": "yellow", "incomplete": "yellow"}
@@ -20,7 +21,7 @@ _GAP = "  "
 _MOST_SETTINGS = 4
 _ROOM_FOR_A_SETTING = 16
 # What gives way, in this order, when the settings need the room. summary.md keeps them all.
-_SPARE = ("peak MiB", "train tokens/s", "samples/s", "p95 ms", "p50 ms", "TTFT ms")
+_SPARE = ("peak MiB", "export MiB", "file MiB", "train tokens/s", "samples/s", "p95 ms", "p50 ms", "TTFT ms")
 
 
 @dataclass
@@ -57,6 +58,23 @@ def show_table(console: Console, table: Table) -> None:
     for notes, style in ((view.findings, ""), (view.failures, "red"), (view.warnings, "yellow"), (view.legend, "dim")):
         for note in notes:
             say(console, note, style)
+    for section in sections(table):
+        show_section(console, section)
+
+
+def show_section(console: Console, section: Section) -> None:
+    console.print()
+    say(console, section.title, "bold")
+    if section.lines:
+        cells = zip(section.headings, zip(*section.lines, strict=True), strict=True)
+        columns = [_Column(name, list(own), index in section.text_columns) for index, (name, own) in enumerate(cells)]
+        columns = _fitted(columns, console.width)
+        lines = [*_line(console, columns, [Text(column.heading, "bold") for column in columns], heading=True)]
+        lines.append(Text("-" * _width(columns)))
+        lines += [line for row in section.lines for line in _line(console, columns, list(map(Text, row)))]
+        console.print(Text("\n").join(lines), soft_wrap=True)
+    for note in section.notes:
+        say(console, note)
 
 
 def _lines(console: Console, view: Overview) -> Iterator[Text]:
@@ -119,7 +137,9 @@ def _line(console: Console, columns: list[_Column], texts: list[Text], *, headin
         pieces = [part or Text() for part in parts]
         for column, piece in zip(columns, pieces, strict=True):
             piece.rstrip()
-            piece.align("left" if column.is_setting or column is columns[-1] else "right", column.width)
+            piece.align(
+                "left" if column.is_setting or column.heading in ("answers", "status") else "right", column.width
+            )
         line = Text(_GAP).join(pieces)
         line.rstrip()
         yield line

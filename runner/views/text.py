@@ -59,7 +59,8 @@ def against_baseline(row: Row) -> str:
 def answers(row: Row) -> str:
     if row["status"] != "ok":
         return row["status"]
-    if not (error := row.get("relative_error")):
+    error = row.get("relative_error")
+    if not (error := error if error is None else max(error, row.get("dynamic_relative_error") or 0)):
         return "unchecked" if error is None else "same"
     size = f"{error:.2f}" if error >= 0.01 else f"{error:.0e}".replace("e-0", "e-")
     return f"{'same' if error <= _SAME else 'near'} ({size})"

@@ -1,13 +1,12 @@
 """Steps that convert a model, and that optimise or quantise it."""
 
-import dataclasses
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from runner.backends import make_backend
-from runner.backends.base import Adopts, Converts, Export, Material, Refines
+from runner.backends.base import Adopts, Circumstances, Converts, Export, Material, Refines
 from runner.errors import Unsupported
 from runner.measure import memory
 from runner.models.inputs import EXPORT_SHAPES, make_inputs
@@ -16,7 +15,7 @@ from runner.models.model import Inputs
 from runner.models.source import GRAPHS, ModelSpec
 from runner.scenarios import make_scenario
 from runner.schema.option import from_dict
-from runner.worker.files import INPUTS, Batches
+from runner.worker.files import INPUTS, Batches, replace_compile_caches
 from runner.worker.prepare import settle_in
 from runner.worker.steps import Steps
 
@@ -24,11 +23,20 @@ Options = dict[str, Any]
 
 
 def export(
-    steps: Steps, spec: Options, backend: Options, scenario: Options, placement: Options, exact: str | None, folder: str
+    steps: Steps,
+    spec: Options,
+    backend: Options,
+    scenario: Options,
+    placement: Options,
+    exact: str | None,
+    folder: str,
+    scratch: str | None,
 ) -> dict[str, Any]:
     """Converts for any shape or, given the folder of `exact` inputs, for theirs alone."""
-    _, level = settle_in(steps, placement)
+    place, level = settle_in(steps, placement)
+    replace_compile_caches(scratch)
     wanted, converter, work = from_dict(ModelSpec, spec), make_backend(backend), make_scenario(scenario)
+    converter.circumstances = Circumstances(place, work.dynamic, steps.progress)
     if wanted.source.kind in GRAPHS:
         assert isinstance(converter, Adopts)
         file = Path(wanted.source.location)
@@ -37,11 +45,7 @@ def export(
     if wanted.source.kind == "folder" and load_model(wanted, skeleton=True).saved_quantization:
         raise Unsupported("The checkpoint is quantised for PyTorch. Name its original, and set backend.quantization.")
     model = load_model(wanted)
-    if exact:
-        arrays = Batches(Path(exact, INPUTS))[0]
-        example = Inputs(arrays, {name: {} for name in arrays}, {})
-    else:
-        example = make_inputs(model, EXPORT_SHAPES, wanted.seed)
+    example = _example(Batches(Path(exact, INPUTS))) if exact else make_inputs(model, EXPORT_SHAPES, wanted.seed)
     steps.progress(None)
     return _measured(level, lambda: work.export(converter, model, example, Path(folder)))
 
@@ -55,8 +59,10 @@ def refine(
     source: str | None,
     prepared: str,
     folder: str,
+    scratch: str | None,
 ) -> dict[str, Any]:
     place, level = settle_in(steps, placement)
+    replace_compile_caches(scratch)
     refiner, wanted = make_backend(backend), from_dict(ModelSpec, spec)
     assert isinstance(refiner, Refines)
     count = max(1, backend.get("calibration_samples", 1) // wanted.shapes.batch_size)
@@ -66,7 +72,21 @@ def refine(
     return _measured(level, lambda: refiner.refine(material, Path(folder)))
 
 
+def _example(batches: Batches) -> Inputs:
+    """The first batch. The axes on which the last one differs are free, and those that change alike share a name."""
+    first, last = batches[0], batches[-1]
+    axes = {
+        name: {
+            axis: f"size_{ours}_or_{other}"
+            for axis, (ours, other) in enumerate(zip(array.shape, last[name].shape, strict=True))
+            if ours != other
+        }
+        for name, array in first.items()
+    }
+    return Inputs(first, axes, {})
+
+
 def _measured(level: int, write: Callable[[], Export]) -> dict[str, Any]:
     start = time.perf_counter()
-    written = dataclasses.asdict(write())
+    written = vars(write())
     return {**written, "export_s": time.perf_counter() - start, "peak_bytes": memory.peak_bytes() - level}

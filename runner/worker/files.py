@@ -1,5 +1,6 @@
 """The arrays that one worker leaves for another: batches in a file, which are written and read one at a time."""
 
+import os
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +12,12 @@ INPUTS = "inputs.npz"
 REFERENCE = "reference.npz"
 
 Arrays = dict[str, np.ndarray]
+
+
+def replace_compile_caches(scratch: str | None) -> None:
+    """Compilers keep what they have built on disk, which would make a measured export look quick."""
+    if scratch:
+        os.environ.update(TORCHINDUCTOR_CACHE_DIR=f"{scratch}/inductor", TRITON_CACHE_DIR=f"{scratch}/triton")
 
 
 class BatchWriter:

@@ -8,8 +8,9 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from runner.errors import JobError, UsageError
+from runner.errors import JobError, UsageError, short_message, whole_message
 from runner.worker.channel import Message
+from runner.worker.marks import Marks
 
 _OUT_OF_MEMORY: tuple[str, ...] = (
     "bad_alloc",
@@ -20,23 +21,32 @@ _OUT_OF_MEMORY: tuple[str, ...] = (
 )
 _OUT_OF_MEMORY += ("cublas_status_alloc_failed", "oom when allocating")
 _DISK_FULL = ("no space left on device", "disk quota exceeded")
-_MESSAGE_LIMIT = 400
 
 
 class Steps:
     """A request names `module.function` in this package. The function gets this object first."""
 
     def __init__(self, progress: Callable[[str | None], None], settle: Callable[[], object]) -> None:
-        # Tells the parent of a new stage or, with None, that work goes on.
-        self.progress = progress
+        self._tell = progress
+        self.marks = Marks()
         self.settle = settle
         # What one step leaves for the next.
         self.state: Any = None
 
-    def answer(self, step: str, arguments: dict[str, Any]) -> Message:
+    def progress(self, stage: str | None) -> None:
+        """Tells the parent of a new stage or, with None, that work goes on."""
+        if stage:
+            self.marks.stage(stage)
+        self._tell(stage)
+
+    def run(self, step: str, arguments: dict[str, Any]) -> Any:
         module, _, function = step.partition(".")
+        with self.marks.step(function):
+            return getattr(importlib.import_module(f"{__package__}.{module}"), function)(self, **arguments)
+
+    def answer(self, step: str, arguments: dict[str, Any]) -> Message:
         try:
-            result = getattr(importlib.import_module(f"{__package__}.{module}"), function)(self, **arguments)
+            result = self.run(step, arguments)
         except (JobError, UsageError) as error:
             return {"error": str(error), "status": getattr(error, "status", "failed")}
         except (Exception, SystemExit) as error:
@@ -46,6 +56,10 @@ class Steps:
             dataclasses.asdict(result) if dataclasses.is_dataclass(result) and not isinstance(result, type) else result
         )
         return {"result": plain or {}}
+
+
+def mark(steps: Steps) -> None:
+    steps.marks.switch_on()
 
 
 def preload(steps: Steps, modules: list[str]) -> None:
@@ -63,21 +77,10 @@ def preload(steps: Steps, modules: list[str]) -> None:
 
 def _describe(error: BaseException) -> Message:
     """Only text leaves the worker, so an exception that cannot be pickled is like any other."""
-    cause = error
-    # Exporters wrap the real reason in pages of advice.
-    while cause.__cause__ is not None and len(_text(cause)) > _MESSAGE_LIMIT:
-        cause = cause.__cause__
-    text = _text(cause)
-    if len(text) > _MESSAGE_LIMIT:
-        text = text[:_MESSAGE_LIMIT] + "..."
-    everything = f"{_text(error)} {_text(cause)}".lower()
+    text = short_message(error)
+    everything = f"{whole_message(error)} {text}".lower()
     if isinstance(error, MemoryError) or any(sign in everything for sign in _OUT_OF_MEMORY):
         return {"error": f"Out of memory ({text}). Use a smaller batch or model.", "status": "oom"}
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EFBIG) or any(sign in everything for sign in _DISK_FULL):
         return {"error": f"The disk is full ({text}). Free some space, or move cache_dir.", "status": "failed"}
     return {"error": text, "status": "failed"}
-
-
-def _text(error: BaseException) -> str:
-    summary = "".join(traceback.format_exception_only(error))
-    return " ".join(summary.split())

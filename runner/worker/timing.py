@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.backends import make_backend
-from runner.backends.base import Compiles, Inspects, Session
+from runner.backends.base import Call, Circumstances, Compiles, Inspects, Session, ShowsGraph
 from runner.errors import JobError
 from runner.measure import memory
 from runner.measure.answers import Comparison
@@ -20,7 +20,7 @@ from runner.models.source import ModelSpec
 from runner.scenarios import make_scenario
 from runner.scenarios.base import Check, Scenario
 from runner.schema.option import from_dict
-from runner.worker.files import INPUTS, REFERENCE, Arrays, Batches
+from runner.worker.files import INPUTS, REFERENCE, Arrays, Batches, replace_compile_caches
 from runner.worker.rotation import Rotation
 from runner.worker.steps import Steps
 
@@ -37,6 +37,10 @@ class _Loaded:
     gpus: Gpus = field(default_factory=lambda: Gpus([]))
     last_call_s: float = 0.0
     graphs: int = 0
+    first_batch: Arrays = field(default_factory=dict)
+
+    def bind_again(self) -> Call:
+        return self.work.bind_again(self.session, self.rotation.calls[0], self.first_batch)
 
     def compiled_more(self) -> bool:
         before, self.graphs = self.graphs, self.session.compiled_graphs() if isinstance(self.session, Compiles) else 0
@@ -61,9 +65,12 @@ def load(
     placement: dict[str, Any],
     export: str | None,
     prepared: str,
+    scratch: str | None = None,
 ) -> dict[str, Any]:
     wanted, runtime, work = from_dict(ModelSpec, spec), make_backend(backend), make_scenario(scenario)
     place = on_this_node(from_dict(Placement, placement))
+    runtime.circumstances = Circumstances(place, work.dynamic, steps.progress)
+    replace_compile_caches(scratch)
     pin(place.cores)
     steps.settle()
     memory.reset_peak()
@@ -75,7 +82,8 @@ def load(
     gpus = Gpus(place.gpu_uuids)
     meter = choose_meter(gpus, on_gpu=place.gpu is not None, first_on_node=place.local_rank == 0)
     loaded = steps.state = _Loaded(work, session, Rotation(calls), level, meter if work.options.energy else None, gpus)
-    steps.progress("run")
+    loaded.first_batch = batches[0]
+    steps.progress("compile" if work.measures_export and runtime.compiles_in_first_call else "run")
     first_calls = list(_first_calls(steps, loaded, batches))
     ran = {**dataclasses.asdict(session.read_back()), "cores": pinned_cores()}
     return {"load_s": load_s, "first_calls": first_calls, "batches": len(batches), "ran": ran}
@@ -100,6 +108,7 @@ def _first_calls(steps: Steps, loaded: _Loaded, batches: list[Arrays]) -> Iterat
 
 def warm_up(steps: Steps, calls: int) -> dict[str, Any]:
     loaded: _Loaded = steps.state
+    steps.progress("run")
     done = 0
     while done < calls:
         samples = loaded.rotation.time(RoundPlan(calls - done, 0, done))
@@ -139,6 +148,12 @@ def inspect(steps: Steps, copy_fits: bool) -> dict[str, Any]:
     if isinstance(session, Inspects) and (copy_fits or not getattr(session, "inspects_a_copy", False)):
         details = session.inspect(loaded.rotation.calls[0])
     return {"details": details, "scores": loaded.work.scores()}
+
+
+def write_graph(steps: Steps, folder: str) -> None:
+    if isinstance(session := steps.state.session, ShowsGraph):
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        session.write_graph(Path(folder))
 
 
 def check_answers(steps: Steps, prepared: str, task: str, tolerance: float) -> Comparison:

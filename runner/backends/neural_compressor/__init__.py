@@ -47,6 +47,17 @@ class NeuralCompressorBackend(Backend):
     generation_imports: ClassVar[tuple[tuple[str, ...], ...]] = (TORCH_IMPORTS,)
     refine_imports: ClassVar[tuple[str, ...]] = ("runner.backends.neural_compressor.quantize",)
     packages = ("neural-compressor-pt", "torchao")
+    profiles = True
+
+    def admit(self, *, generates: bool, dynamic: bool) -> None:
+        super().admit(generates=generates, dynamic=dynamic)
+        if generates and self.options.compiles:
+            raise Unsupported(
+                "Neural Compressor quantises activations only in a graph without a KV cache. For generation use int4, "
+                "or backend.weight_only=true."
+            )
+        if dynamic and self.options.compiles:
+            raise Unsupported("Neural Compressor's kernels are compiled for one shape. Drop scenario.dynamic.")
 
     def extra(self) -> str:
         return "neural-compressor"

@@ -26,11 +26,6 @@ _WEIGHTED = (torch.ops.aten.linear.default, torch.ops.aten.conv1d.default, torch
 
 def with_activations(options: NeuralCompressorOptions, material: Material, folder: Path) -> Export:
     """Its graph only simulates int8. Inductor puts integer kernels in, when it compiles it with frozen weights."""
-    if material.generates:
-        raise Unsupported(
-            f"{_NAME} quantises activations only in a graph without a KV cache. For generation use int4, or "
-            "backend.weight_only=true."
-        )
     model = float_model(material, "float32")
     linearize(model.module)
     names = list(material.calibration[0])

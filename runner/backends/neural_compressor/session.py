@@ -2,6 +2,7 @@
 
 import functools
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 import torch
 import torch._inductor
 
-from runner.backends.base import SIMULATED, Call, Ran
+from runner.backends.base import SIMULATED, Call, Operator, Ran
 from runner.backends.neural_compressor import FILE, INPUTS_FILE
+from runner.backends.pytorch import facts
 from runner.backends.pytorch.generation import PyTorchGenerator
 from runner.backends.pytorch.loading import take_place
 from runner.backends.pytorch.session import PyTorchSession
@@ -30,6 +32,9 @@ class CompiledSession:
 
     def read_back(self) -> Ran:
         return Ran("cpu", "float32", torch.get_num_threads(), torch.get_num_interop_threads())
+
+    def profile(self, bind: Callable[[], Call], calls: int, trace: Path) -> list[Operator]:
+        return facts.profile(bind(), calls, trace, on_gpu=False)
 
 
 class RoundedSession(PyTorchSession):

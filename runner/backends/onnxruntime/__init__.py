@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, Material, Session
-from runner.backends.onnxruntime.options import CPU, OnnxRuntimeOptions
+from runner.backends.onnxruntime.options import CPU, DYNAMO_OPSET, TORCHSCRIPT_OPSET, OnnxRuntimeOptions
 from runner.errors import Unsupported
 
 if TYPE_CHECKING:
@@ -29,6 +29,19 @@ class OnnxRuntimeBackend(Backend):
     refine_imports: ClassVar[tuple[str, ...]] = (f"{__name__}.refine",)
     formats: ClassVar[tuple[str, ...]] = ("onnx",)
     packages = ("onnxruntime", "onnxruntime-gpu", "onnx", "onnxscript")
+    profiles = True
+
+    def admit(self, *, generates: bool, dynamic: bool) -> None:
+        options = self.options
+        traces = options.exporter == "torchscript"
+        if (options.opset or 0) > (highest := TORCHSCRIPT_OPSET if traces else DYNAMO_OPSET):
+            raise Unsupported(f"Asked for opset {options.opset}, but this exporter stops at {highest}. Use that.")
+        if generates and traces:
+            raise Unsupported("Only the dynamo exporter writes a graph with a KV cache. Use backend=onnxruntime.")
+        if not options.runtime_optimization and (options.auto_optimization or options.optimization_config):
+            raise Unsupported(
+                "backend.runtime_optimization=false contradicts auto_optimization and optimization_config. Drop one."
+            )
 
     def check(self, placement: Placement) -> None:
         import onnxruntime
@@ -54,17 +67,17 @@ class OnnxRuntimeBackend(Backend):
             raise Unsupported("TensorRT has no dynamic quantisation. Use backend.quantization=int8-static.")
 
     def export_options(self) -> dict[str, Any]:
-        return {}
+        return {name: getattr(self.options, name) for name in ("exporter", "opset", "exporter_optimizes")}
 
     def export(self, model: Model, example: Inputs, folder: Path) -> Export:
         from runner.backends.onnxruntime.convert import convert
 
-        return convert(model, example, folder / FILE)
+        return convert(model, example, folder / FILE, self.options)
 
     def export_generator(self, model: Model, example: Inputs, folder: Path) -> Export:
         from runner.backends.onnxruntime.convert_generator import convert_generator
 
-        return convert_generator(model, example, folder, use_cache=self.options.use_cache)
+        return convert_generator(model, example, folder, self.options)
 
     def adopt(self, file: Path, folder: Path, *, generates: bool) -> Export:
         from runner.backends.onnxruntime.graphs import adopt
@@ -74,10 +87,12 @@ class OnnxRuntimeBackend(Backend):
     def refine_options(self) -> dict[str, Any] | None:
         options = self.options
         fuses = options.optimization["enable_transformers_specific_optimizations"]
-        if not fuses and (options.dtype, options.quantization) == ("float32", "none"):
+        if not fuses and not options.runs_passes and (options.dtype, options.quantization) == ("float32", "none"):
             return None
+        names: tuple[str, ...]
         names = ("dtype", "quantization", "auto_quantization", "quantization_config", "calibration_config")
-        return {"fuses": fuses} | {name: getattr(options, name) for name in (*names, "calibration_samples")}
+        names += ("calibration_samples", "runs_passes", "disabled_passes")
+        return {"fuses": fuses} | {name: getattr(options, name) for name in names}
 
     def refine(self, material: Material, folder: Path) -> Export:
         from runner.backends.onnxruntime.refine import refine

@@ -1,21 +1,42 @@
 """PyTorch to ONNX. optimum-onnx cannot be installed beside optimum-intel 2, so torch.onnx does it."""
 
-from collections.abc import Iterable, Mapping
+import traceback
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
+import onnx
 import onnxscript  # noqa: F401  torch.onnx imports it late; here it is imported once a sweep.
 import torch
 
 from runner.backends.base import Export
-from runner.backends.onnxruntime.graphs import describe
+from runner.backends.onnxruntime import graphs
+from runner.backends.onnxruntime.options import TORCHSCRIPT_OPSET, OnnxRuntimeOptions
+from runner.errors import short_message
 from runner.models.model import Inputs, Model, Positional
+from runner.models.tracing import free_sizes, traceable_masks
 
 OPSET = 18
 
 
-def convert(model: Model, example: Inputs, file: Path) -> Export:
-    tensors = example.tensors()
-    return write_graph(Positional(model, list(tensors)), tensors, example.dynamic_axes, file)
+def convert(model: Model, example: Inputs, file: Path, options: OnnxRuntimeOptions) -> Export:
+    tensors, opset = example.tensors(), options.opset or OPSET
+    module, axes = Positional(model, list(tensors)), example.dynamic_axes
+    exporters: dict[str, Callable[[], Export]] = {
+        "dynamo": lambda: write_graph(module, tensors, axes, file, None, opset, optimize=options.exporter_optimizes),
+        "torchscript": lambda: _trace(module, tensors, axes, file, opset, optimize=options.exporter_optimizes),
+    }
+    if options.exporter != "fallback":
+        return exporters[options.exporter]()
+    try:
+        return exporters["dynamo"]()
+    except Exception as error:
+        if opset > TORCHSCRIPT_OPSET:
+            raise
+        traceback.print_exc()
+        failed = {"dynamo": short_message(error)}
+    written = exporters["torchscript"]()
+    written.details["failed_exporters"] = failed
+    return written
 
 
 def write_graph(
@@ -25,10 +46,10 @@ def write_graph(
     file: Path,
     outputs: list[str] | None = None,
     opset: int = OPSET,
+    *,
+    optimize: bool = True,
 ) -> Export:
     """`module` takes the tensors by position."""
-    # AUTO lets the exporter fix a size that the model needs fixed; the caller sees that in the result.
-    dynamic = tuple(dict.fromkeys(dynamic_axes[name], torch.export.Dim.AUTO) for name in tensors)
     with torch.no_grad():
         torch.onnx.export(
             module,
@@ -36,9 +57,41 @@ def write_graph(
             file,
             input_names=list(tensors),
             output_names=outputs,
-            dynamic_shapes=(dynamic,) if any(dynamic) else None,
+            dynamic_shapes=free_sizes(tensors, dynamic_axes),
             opset_version=opset,
             dynamo=True,
             external_data=True,
+            optimize=optimize,
         )
-    return describe(f"torch.onnx (dynamo, opset {opset})", file)
+    # Where it cannot convert to the opset that was asked for, it only warns.
+    graphs.check_opset(file, opset)
+    return graphs.describe(f"torch.onnx (dynamo, opset {opset})", file)
+
+
+def _trace(
+    module: torch.nn.Module,
+    tensors: dict[str, torch.Tensor],
+    dynamic_axes: dict[str, dict[int, str]],
+    file: Path,
+    opset: int,
+    *,
+    optimize: bool,
+) -> Export:
+    with torch.no_grad(), traceable_masks():
+        torch.onnx.export(
+            module,
+            tuple(tensors.values()),
+            str(file),
+            input_names=list(tensors),
+            dynamic_axes=dynamic_axes,
+            opset_version=opset,
+            dynamo=False,
+            do_constant_folding=optimize,
+        )
+    # Beyond 2 GB it writes a file for each weight.
+    if others := [path for path in file.parent.iterdir() if path != file]:
+        model = onnx.load(file)
+        for path in others:
+            path.unlink()
+        graphs.save(model, file)
+    return graphs.describe(f"torch.onnx (TorchScript, opset {opset})", file)

@@ -5,6 +5,7 @@ computes the cache of the cross-attention, `cross.N.key`.
 """
 
 import dataclasses
+import functools
 import inspect
 import itertools
 from pathlib import Path
@@ -15,7 +16,7 @@ from transformers import DynamicCache, EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput
 
 from runner.backends.base import Export
-from runner.backends.onnxruntime import ENCODER_FILE, FILE
+from runner.backends.onnxruntime import ENCODER_FILE, FILE, OnnxRuntimeOptions
 from runner.backends.onnxruntime.convert import write_graph
 from runner.errors import Unsupported
 from runner.models.generating import Tensors
@@ -28,7 +29,9 @@ _HIDDEN = "encoder_hidden_states"
 OPSET = 23
 
 
-def convert_generator(model: Model, example: Inputs, folder: Path, *, use_cache: bool) -> Export:
+def convert_generator(model: Model, example: Inputs, folder: Path, options: OnnxRuntimeOptions) -> Export:
+    use_cache = options.use_cache
+    write = functools.partial(write_graph, opset=options.opset or OPSET, optimize=options.exporter_optimizes)
     module = model.module
     if getattr(module.config, "_experts_implementation", None) == "grouped_mm":
         module.set_experts_implementation("batched_mm")  # ONNX has no grouped product.
@@ -46,7 +49,7 @@ def convert_generator(model: Model, example: Inputs, folder: Path, *, use_cache:
             name: (0, 1) if name in ("input_ids", "attention_mask") else example.dynamic_axes[name] or (0,)
             for name in source
         }
-        shapes = write_graph(encoder, source, free, folder / ENCODER_FILE, list(tensors), OPSET).input_shapes
+        shapes = write(encoder, source, free, folder / ENCODER_FILE, list(tensors)).input_shapes
         if "attention_mask" in source and "input_ids" in source:
             tensors["encoder_attention_mask"] = source["attention_mask"]
         axes = {name: (0, 2 if name.startswith("cross") else 1) for name in tensors}
@@ -55,7 +58,7 @@ def convert_generator(model: Model, example: Inputs, folder: Path, *, use_cache:
     axes = dict.fromkeys(tensors, (0, 1)) | axes | dict.fromkeys(past, (0, 2))
     decoder.names = list(tensors)
     outputs = ["logits", *(name.replace("past", "present") for name in past)]
-    written = write_graph(decoder, tensors, axes, folder / FILE, outputs, OPSET)
+    written = write(decoder, tensors, axes, folder / FILE, outputs)
     if None not in written.input_shapes["input_ids"][1:] or written.input_shapes["input_ids"][0]:
         raise Unsupported(f"The exporter fixed the shapes of {type(module).__name__}, so its graph cannot generate.")
     if use_cache and any(getattr(layer, "is_sliding", False) for layer in DynamicCache(config=module.config).layers):

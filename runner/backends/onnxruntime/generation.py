@@ -1,14 +1,15 @@
 """Generation on ONNX Runtime: one graph serves the prompt and every later step, with the cache as flat tensors."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from runner.backends.base import Call, Ran, describe_generation
+from runner.backends.base import Call, Operator, Ran, describe_generation
 from runner.backends.onnxruntime import ENCODER_FILE, FILE, OnnxRuntimeOptions
-from runner.backends.onnxruntime.session import OnnxRuntimeSession, numpy_type
+from runner.backends.onnxruntime.session import OnnxRuntimeSession, numpy_type, profile_sessions
 from runner.errors import Unsupported
 from runner.measure.cores import Placement
 from runner.models.generating import Tensors
@@ -72,6 +73,9 @@ class OnnxRuntimeGenerator(Stepper):
 
     def inspect(self, call: Call) -> dict[str, Any]:
         return self._decoder.inspect(call)
+
+    def profile(self, bind: Callable[[], Call], calls: int, trace: Path) -> list[Operator]:
+        return profile_sessions([self._decoder, *filter(None, [self._encoder])], bind, calls, trace)
 
     def _held(self, array: np.ndarray) -> Any:
         return torch.from_numpy(array).to(self._device) if self._decoder.binds else array

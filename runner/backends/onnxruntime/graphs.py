@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -40,11 +41,26 @@ def describe(exporter: str, *files: Path) -> Export:
     }
     kinds = Counter(kind for graph in graphs for kind in weighted_nodes(graph).values())
     quantized = Counter({kind: count for kind, count in kinds.items() if kind})
+    operators = Counter(node.op_type for graph in graphs for node in _nodes(graph))
     if not quantized:
-        return Export(exporter, stored, shapes)
+        return Export(exporter, stored, shapes, operators=operators)
     kind, method = quantized.most_common(1)[0][0]
     details = describe_quantization(kind, method, quantized.total(), kinds.total())
-    return Export(exporter, kind.removesuffix("-static"), shapes, details)
+    return Export(exporter, kind.removesuffix("-static"), shapes, details, operators=operators)
+
+
+def _nodes(graph: Any) -> Iterator[Any]:
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from _nodes(attribute.g)
+
+
+def check_opset(file: Path, wanted: int) -> None:
+    imports = onnx.load(file, load_external_data=False).opset_import
+    if (written := next((entry.version for entry in imports if not entry.domain), wanted)) != wanted:
+        raise Unsupported(f"Asked for opset {wanted}, but the exporter wrote {written}. Ask for that instead.")
 
 
 def weighted_nodes(graph: Any) -> dict[str, tuple[str, str] | None]:

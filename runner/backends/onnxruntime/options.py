@@ -16,6 +16,18 @@ if TYPE_CHECKING:
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
 TENSORRT = "TensorrtExecutionProvider"
+# The highest that each of torch.onnx's exporters writes.
+TORCHSCRIPT_OPSET = 20
+DYNAMO_OPSET = 25
+PASSES = (
+    "inline",
+    "fold_constants",
+    "rewrite",
+    "remove_unused",
+    "lift_constants",
+    "deduplicate_weights",
+    "common_subexpressions",
+)
 
 _OPTIMIZATION = {
     "optimization_level": 99,
@@ -34,6 +46,11 @@ _METHODS = ("minmax", "entropy", "percentile")
 
 @dataclass
 class OnnxRuntimeOptions(QuantizingOptions):
+    exporter: str = option(
+        "dynamo",
+        "Which of torch.onnx's exporters; fallback tries them in this order.",
+        choices=("dynamo", "torchscript", "fallback"),
+    )
     provider: str = option(
         "auto", "The execution provider; auto follows hardware.device.", choices=("auto", CPU, CUDA, TENSORRT)
     )
@@ -62,7 +79,17 @@ class OnnxRuntimeOptions(QuantizingOptions):
 
     @property
     def optimization(self) -> dict[str, Any]:
-        return _OPTIMIZATION | _LEVELS[self.auto_optimization] | self.optimization_config
+        off = {} if self.runtime_optimization else {"optimization_level": 0}
+        return _OPTIMIZATION | _LEVELS[self.auto_optimization] | off | self.optimization_config
+
+    @property
+    def runs_passes(self) -> bool:
+        """Whether onnxscript's optimiser is a stage of its own."""
+        return bool(self.optimize or self.disabled_passes)
+
+    @property
+    def exporter_optimizes(self) -> bool:
+        return self.optimize is None and not self.disabled_passes
 
     def provider_for(self, placement: Placement) -> str:
         if self.provider != "auto":
@@ -81,12 +108,19 @@ class OnnxRuntimeOptions(QuantizingOptions):
 
     def idle_options(self) -> dict[str, str]:
         idle = super().idle_options()
+        del idle["opset"]
+        if self.optimize is False:
+            idle["disabled_passes"] = "backend.optimize=true"
         if not self.quantization.startswith("int8"):
             idle["auto_quantization"] = "backend.quantization=int8 or int8-static"
         return idle if self.calibrates else idle | {"calibration_config": "backend.quantization=int8-static"}
 
     def validate(self) -> None:
         _known("optimization_config", self.optimization_config, _OPTIMIZATION)
+        _known("disabled_passes", map(str, self.disabled_passes), PASSES)
+        method = str(self.calibration_config.get("method", "")).lower()
+        if "percentile" in self.calibration_config and method != "percentile":
+            raise UsageError("backend.calibration_config.percentile needs its method=percentile.")
         _known("calibration_config", self.calibration_config, _CALIBRATION)
         _known("calibration_config.method", [str(self.calibration_config.get("method", "minmax")).lower()], _METHODS)
         _known(

@@ -1,4 +1,4 @@
-"""Fuses, halves or quantises exported graphs, with ONNX Runtime's and onnxscript's own tools."""
+"""Optimises, halves or quantises exported graphs, with ONNX Runtime's and onnxscript's own tools."""
 
 import dataclasses
 import tempfile
@@ -18,7 +18,7 @@ from onnxscript.rewriter.ort_fusions import optimize_for_ort
 from runner.backends._cpu import int8_target, overflows
 from runner.backends._settings import keywords, largest_group
 from runner.backends.base import Export, Material
-from runner.backends.onnxruntime import ENCODER_FILE, FILE, OnnxRuntimeOptions, graphs
+from runner.backends.onnxruntime import ENCODER_FILE, FILE, OnnxRuntimeOptions, graphs, passes
 from runner.backends.onnxruntime.generation import OnnxRuntimeGenerator
 from runner.backends.onnxruntime.session import OnnxRuntimeSession
 from runner.errors import Unsupported
@@ -40,6 +40,9 @@ def refine(options: OnnxRuntimeOptions, material: Material, folder: Path) -> Exp
     for name in names:
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             file = source / name
+            if options.runs_passes:
+                passes.optimize(graph := onnx_ir.load(file), options.disabled_passes)
+                onnx_ir.save(graph, file := Path(scratch, "optimized.onnx"), external_data="optimized.onnx.data")
             if options.optimization["enable_transformers_specific_optimizations"]:
                 fused, _ = optimize_for_ort(onnx_ir.load(file))
                 onnx_ir.save(fused, file := Path(scratch, "fused.onnx"), external_data="fused.onnx.data")

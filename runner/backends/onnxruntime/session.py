@@ -1,17 +1,20 @@
 """An ONNX graph in ONNX Runtime, and its forward pass."""
 
+import contextlib
 import functools
 import json
 import re
 import tempfile
 from collections import Counter
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime
 
-from runner.backends.base import SIMULATED, Call, Ran
+from runner.backends._profile import make_calls, summed, write_trace
+from runner.backends.base import SIMULATED, Call, Operator, Ran
 from runner.backends.onnxruntime.options import CPU, CUDA, SESSION_ATTRIBUTES, TENSORRT, OnnxRuntimeOptions
 from runner.errors import Unsupported
 from runner.measure.cores import Placement
@@ -89,13 +92,9 @@ class OnnxRuntimeSession:
 
     def inspect(self, call: Call) -> dict[str, Any]:
         """The runtime fuses as it loads, and tells what it made of the graph only in a profile."""
-        settings = self._settings()
-        with tempfile.TemporaryDirectory() as scratch:
-            settings.enable_profiling, settings.profile_file_prefix = True, f"{scratch}/profile"
-            session = self._open(settings)
-            session.run(None, self.example)
-            events = json.loads(Path(session.end_profiling()).read_bytes())
-        ran = Counter(event["args"]["op_name"] for event in events if event["name"].endswith("_kernel_time"))
+        with self.recording() as events:
+            self.session.run(None, self.example)
+        ran = Counter(event["args"]["op_name"] for event in events)
         kernels = {name: count for name, count in ran.items() if _PRODUCTS.search(name)}
         found: dict[str, Any] = {"kernels": kernels, "fused": {name: ran[name] for name in ran if _FUSED.search(name)}}
         if any(map(_INTEGER.search, ran)):
@@ -106,6 +105,31 @@ class OnnxRuntimeSession:
         elif ran["QuantizeLinear"] and self._options.provider != TENSORRT:
             found["quantization_method"] = SIMULATED
         return found
+
+    def profile(self, bind: Callable[[], Call], calls: int, trace: Path) -> list[Operator]:
+        return profile_sessions([self], bind, calls, trace)
+
+    def write_graph(self, folder: Path) -> None:
+        settings = self._settings()
+        settings.optimized_model_filepath = str(folder / self._file.name)
+        data = f"{self._file.name}.data"
+        settings.add_session_config_entry("session.optimized_model_external_initializers_file_name", data)
+        self._open(settings)
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[list[dict[str, Any]]]:
+        """A copy that profiles stands in for the session. Afterwards the list has an event for each kernel that ran."""
+        settings, plain = self._settings(), self.session
+        kernels: list[dict[str, Any]] = []
+        with tempfile.TemporaryDirectory() as scratch:
+            settings.enable_profiling, settings.profile_file_prefix = True, f"{scratch}/profile"
+            self.session = self._open(settings)
+            try:
+                yield kernels
+                events = json.loads(Path(self.session.end_profiling()).read_bytes())
+            finally:
+                self.session = plain
+        kernels += [event for event in events if event["name"].endswith("_kernel_time")]
 
     def _settings(self) -> Any:
         options, placement, settings = self._options, self._placement, onnxruntime.SessionOptions()
@@ -147,3 +171,19 @@ class OnnxRuntimeSession:
         if (used := session.get_providers()[0]) != provider:
             raise Unsupported(f"Asked for {provider}, but ONNX Runtime chose {used}. job.log says why.")
         return session
+
+
+def profile_sessions(
+    sessions: list[OnnxRuntimeSession], bind: Callable[[], Call], calls: int, trace: Path
+) -> list[Operator]:
+    with contextlib.ExitStack() as stack:
+        recorded = [stack.enter_context(session.recording()) for session in sessions]
+        make_calls(bind(), 1 + calls)
+    # The copies are cold in their first call. Each has its own clock, and so its own track in the trace.
+    events = [
+        event | {"pid": number}
+        for number, kernels in enumerate(recorded)
+        for event in kernels[len(kernels) // (1 + calls) :]
+    ]
+    write_trace(trace, events)
+    return summed((event["args"]["op_name"], event["dur"] / 1e6) for event in events)

@@ -50,6 +50,18 @@ class OpenVINOBackend(Backend):
         ("runner.backends.openvino.generation",),
     )
     packages = ("openvino", "optimum-intel", "optimum", "nncf")
+    profiles = True
+
+    @property
+    def compiles_in_first_call(self) -> bool:
+        return self.options.static_shapes
+
+    def admit(self, *, generates: bool, dynamic: bool) -> None:
+        super().admit(generates=generates, dynamic=dynamic)
+        if generates and self.options.static_shapes:
+            raise Unsupported("A generation's cache grows, so its shapes are dynamic. Drop backend.static_shapes.")
+        if dynamic and self.options.static_shapes:
+            raise Unsupported("scenario.dynamic contradicts backend.static_shapes. Drop one.")
 
     def check(self, placement: Placement) -> None:
         if placement.gpu is not None:
@@ -100,8 +112,6 @@ class OpenVINOBackend(Backend):
         from runner.backends.openvino.generation import OpenVINOGenerator
 
         assert export is not None
-        if self.options.static_shapes:
-            raise Unsupported("A generation's cache grows, so its shapes are dynamic. Drop backend.static_shapes.")
         return OpenVINOGenerator(export, self.options, placement)
 
     def loading_code(self, folder: Path) -> str:

@@ -1,15 +1,16 @@
 """Generation on OpenVINO, from the stateful graphs that optimum-intel writes: the cache never leaves the runtime."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from runner.backends.base import Call, Ran, describe_generation
+from runner.backends.base import Call, Operator, Ran, describe_generation
 from runner.backends.openvino import ENCODER_FILE, OpenVINOOptions
 from runner.backends.openvino.graphs import parts
-from runner.backends.openvino.session import OpenVINOSession
+from runner.backends.openvino.session import OpenVINOSession, profile_sessions
 from runner.errors import Unsupported
 from runner.measure.cores import Placement
 from runner.models.generating import Tensors
@@ -75,6 +76,9 @@ class OpenVINOGenerator(Stepper):
 
     def inspect(self, call: Call) -> dict[str, Any]:
         return self._decoder.inspect(call)
+
+    def profile(self, bind: Callable[[], Call], calls: int, trace: Path) -> list[Operator]:
+        return profile_sessions([self._decoder, *filter(None, [self._encoder])], bind, calls, trace)
 
 
 def _input_names(session: OpenVINOSession) -> set[str]:

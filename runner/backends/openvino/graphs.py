@@ -48,7 +48,10 @@ def describe(exporter: str, *files: Path) -> Export:
     if any(node.get_type_name() == "FakeQuantize" for node in nodes):
         kind, method = "int8-static", "static"
     details = describe_quantization(kind, method, kinds.total() - kinds[None], kinds.total())
-    return Export(exporter, kind.removesuffix("-static") if details else DTYPES.get(stored, stored), shapes, details)
+    names = (node.get_type_name() for node in nodes)
+    operators = Counter(name for name in names if name not in ("Constant", "Parameter", "Result"))
+    weights = kind.removesuffix("-static") if details else DTYPES.get(stored, stored)
+    return Export(exporter, weights, shapes, details, operators=operators)
 
 
 def products(graph: Any) -> Iterator[tuple[Any, Any]]:

@@ -2,6 +2,7 @@
 
 import functools
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,10 @@ import numpy as np
 import openvino
 
 from runner.backends._cpu import int8_target
-from runner.backends.base import SIMULATED, Call, Ran, dominant_type
+from runner.backends._profile import make_calls, summed, write_trace
+from runner.backends.base import SIMULATED, Call, Operator, Ran, dominant_type
 from runner.backends.openvino import DTYPES, HINTS, OpenVINOOptions
+from runner.backends.openvino.counters import Kernel, Recorder, end_to_end
 from runner.errors import Unsupported, suggest
 from runner.measure.cores import Placement, physical_cores
 
@@ -34,7 +37,7 @@ def feeds_for(model: Any, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
 
 class OpenVINOSession:
     def __init__(self, file: Path, options: OpenVINOOptions, placement: Placement) -> None:
-        self._options, self._core = options, openvino.Core()
+        self._file, self._options, self._core = file, options, openvino.Core()
         self._settings: dict[str, Any] = {
             "PERFORMANCE_HINT": options.performance_hint.upper(),
             "INFERENCE_PRECISION_HINT": HINTS[options.dtype],  # Recent Xeons default to bf16.
@@ -44,13 +47,8 @@ class OpenVINOSession:
         if placement.threads > physical_cores(placement.cores):
             self._settings["ENABLE_HYPER_THREADING"] = True  # Or it clamps the threads to whole cores.
         self._settings |= self._own_settings()
-        self._requests: dict[str, Any] = {}
-        # With static shapes there is nothing to compile until the first call shows them.
-        if options.static_shapes:
-            self._graph = self._core.read_model(file)
-        else:
-            self._graph = self.compiled = self._core.compile_model(file, "CPU", self._settings)
-            self.request = self.compiled.create_infer_request()
+        self._kernels: list[Kernel] | None = None
+        self._open()
 
     def forward(self, inputs: dict[str, np.ndarray]) -> Call:
         tensors = dict(enumerate(map(openvino.Tensor, feeds_for(self._graph, inputs))))
@@ -108,6 +106,30 @@ class OpenVINOSession:
             found |= {"quantization_method": "dynamic", "kernel_dtype": "int8"}
         return found
 
+    def profile(self, bind: Callable[[], Call], calls: int, trace: Path) -> list[Operator]:
+        return profile_sessions([self], bind, calls, trace)
+
+    def write_graph(self, folder: Path) -> None:
+        openvino.serialize(self.compiled.get_runtime_model(), folder / self._file.name)
+
+    def record_into(self, kernels: list[Kernel]) -> None:
+        """Compiles the model again, with its counters on."""
+        self._kernels, self._settings["PERF_COUNT"] = kernels, True
+        self._open()
+
+    def _open(self) -> None:
+        self._requests: dict[str, Any] = {}
+        # With static shapes there is nothing to compile until the first call shows them.
+        if self._options.static_shapes:
+            self._graph = self._core.read_model(self._file)
+        else:
+            self._graph = self.compiled = self._core.compile_model(self._file, "CPU", self._settings)
+            self.request = self._new_request()
+
+    def _new_request(self) -> Any:
+        request = self.compiled.create_infer_request()
+        return request if self._kernels is None else Recorder(request, self._kernels)
+
     def _quantizes_activations(self) -> bool:
         """Beside compressed weights it does so inside its float32 kernels, on CPUs with VNNI."""
         vnni = int8_target() == "avx512_vnni"
@@ -131,7 +153,20 @@ class OpenVINOSession:
             # The timed shapes come first and stay. Those that are only checked give way to each other.
             if len(self._requests) > _MOST_SHAPES:
                 self._requests.popitem()
-            self._requests[key] = self.compiled.create_infer_request()
+            self._requests[key] = self._new_request()
         self.request = self._requests[key]
         self.request.set_input_tensors(tensors)
         self.request.infer(share_outputs=True)
+
+
+def profile_sessions(
+    sessions: list[OpenVINOSession], bind: Callable[[], Call], calls: int, trace: Path
+) -> list[Operator]:
+    kernels: list[Kernel] = []
+    for session in sessions:
+        session.record_into(kernels)
+    make_calls(call := bind(), 1)
+    kernels.clear()
+    make_calls(call, calls)
+    write_trace(trace, end_to_end(kernels))
+    return summed((kernel.operator, kernel.seconds) for kernel in kernels)

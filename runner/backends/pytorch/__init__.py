@@ -92,6 +92,16 @@ class PyTorchBackend(Backend):
     generation_imports: ClassVar[tuple[tuple[str, ...], ...]] = (TORCH_IMPORTS,)
     refine_imports: ClassVar[tuple[str, ...]] = ("runner.backends.pytorch.quantize",)
     packages: ClassVar[tuple[str, ...]] = ("torchao", "bitsandbytes", "gptqmodel", "peft")
+    profiles = True
+
+    @property
+    def compiles_in_first_call(self) -> bool:
+        return self.options.torch_compile
+
+    def admit(self, *, generates: bool, dynamic: bool) -> None:
+        super().admit(generates=generates, dynamic=dynamic)
+        if dynamic and self.options.torch_compile_config.get("dynamic") is False:
+            raise Unsupported("scenario.dynamic contradicts backend.torch_compile_config.dynamic=false. Drop one.")
 
     def extra(self) -> str | None:
         if self.options.peft_strategy or self.options.device_map:
@@ -135,6 +145,8 @@ class PyTorchBackend(Backend):
     def load(self, model: ModelSpec, export: Path | None, placement: Placement) -> Session:
         from runner.backends.pytorch.session import PyTorchSession
 
+        if self.circumstances.dynamic:
+            self.options.torch_compile_config["dynamic"] = True
         return PyTorchSession(self.options, model, export, placement)
 
     def load_generator(self, model: ModelSpec, export: Path | None, placement: Placement) -> Generator:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import torch
 
 from runner.backends._cpu import int8_target, overflows
-from runner.backends.base import Call, Ran, dominant_type
+from runner.backends.base import Call, Operator, Ran, dominant_type
 from runner.backends.pytorch import PyTorchOptions, facts
 from runner.backends.pytorch.loading import attention_of, load_on_device, take_place
 from runner.errors import Unsupported
@@ -104,8 +105,8 @@ class PyTorchSession:
             settings = options.torch_compile_config
             ran.details |= {"compiled_graphs": graphs, "compiler": settings.get("backend", "inductor")}
             ran.details["shapes"] = "dynamic" if settings.get("dynamic") else "static"
-        if self.device.type == "cpu" and not facts.native_on_cpu(used := self.autocast or dtype):
-            ran.cautions.append((f"This CPU has no {used} arithmetic, so PyTorch emulates it.", "Use float32 here."))
+        if self.device.type == "cpu":
+            ran.cautions += facts.emulation(self.autocast or dtype)
         integers = options.quantization.startswith("int8") and not options.quantization_config.get("weight_only")
         if self.device.type == "cpu" and integers and options.scheme == "torchao" and overflows(int8_target()):
             message = "This CPU lacks VNNI, without which PyTorch's int8 product is a slow, plain loop."
@@ -116,8 +117,10 @@ class PyTorchSession:
         return self.device_memory() | (self._kernels(call) if self._layers else {})
 
     def device_memory(self) -> dict[str, Any]:
-        peaks = {"allocated": torch.cuda.max_memory_allocated, "reserved": torch.cuda.max_memory_reserved}
-        return {f"device_{name}_bytes": sum(map(peak, self._gpus)) for name, peak in peaks.items() if self._gpus}
+        return facts.device_memory(self._gpus)
+
+    def profile(self, bind: Callable[[], Call], calls: int, trace: Path) -> list[Operator]:
+        return facts.profile(bind(), calls, trace, on_gpu=bool(self._gpus))
 
     def _kernels(self, call: Call) -> dict[str, Any]:
         kernels = facts.count_kernels(call.run)

@@ -37,14 +37,16 @@ class TensorFlowBackend(Backend):
     export_imports: ClassVar[tuple[str, ...]] = ("runner.backends.tensorflow.convert",)
     packages = ("tensorflow", "keras", "keras-hub")
 
+    @property
+    def compiles_in_first_call(self) -> bool:
+        return self.options.mode != "eager"
+
     def extra(self) -> str:
         return "tensorflow"
 
     def check(self, placement: Placement) -> None:
         from runner.backends.tensorflow.libraries import tf
 
-        if self.options.quantization != "none":
-            raise Unsupported("The TensorFlow backends do not quantise. Use backend.quantization=none.")
         if placement.gpu is not None and placement.gpu >= (seen := len(tf.config.list_physical_devices("GPU"))):
             raise Unsupported(f"Asked for {placement.device}, but TensorFlow sees {seen} GPUs. Use hardware=cpu.")
 

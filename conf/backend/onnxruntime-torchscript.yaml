@@ -1,0 +1,3 @@
+# ONNX Runtime, exported by torch.onnx's older, tracing exporter.
+defaults: [onnxruntime]
+exporter: torchscript

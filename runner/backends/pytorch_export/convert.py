@@ -1,0 +1,86 @@
+"""PyTorch to an exported program, and from there to AOTInductor's package."""
+
+import json
+import zipfile
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import torch
+
+# torch.export imports these late. Here that is paid once a sweep, and does not count as export time.
+import torch._export.serde.serialize
+import torch._inductor.compile_fx
+import torch.export._trace
+import torch.fx.experimental._config
+
+from runner.backends.base import Circumstances, Export
+from runner.backends.pytorch.loading import take_place
+from runner.backends.pytorch_export import FILE, SIGNATURE_FILE, PyTorchExportOptions
+from runner.errors import Unsupported
+from runner.models.model import Inputs, Model, Positional
+from runner.models.tracing import free_sizes
+
+
+def convert(model: Model, example: Inputs, folder: Path, options: PyTorchExportOptions, given: Circumstances) -> Export:
+    assert given.placement is not None
+    take_place(given.placement)
+    dtype, device = getattr(torch, options.dtype), given.placement.device
+    model.module.to(device, dtype)
+    tensors = {
+        name: tensor.to(device, dtype if tensor.is_floating_point() else None)
+        for name, tensor in example.tensors().items()
+    }
+    # Or a size of 1 in the example would be fixed for good.
+    with torch.no_grad(), torch.fx.experimental._config.patch(backed_size_oblivious=1 in _free(example)):
+        program = torch.export.export(
+            Positional(model, list(tensors)),
+            tuple(tensors.values()),
+            dynamic_shapes=free_sizes(tensors, example.dynamic_axes),
+            strict=options.strict,
+        )
+        shapes, operators = _shapes(program, list(tensors)), _operators(program)
+        if options.aot_inductor:
+            given.progress("compile")
+            # Without this, the thread count of the export is compiled in.
+            with torch._inductor.config.patch({"cpp.dynamic_threads": True}):
+                torch._inductor.aoti_compile_and_package(program, package_path=str(folder / FILE))
+        else:
+            _save(program, folder / FILE)
+    (folder / SIGNATURE_FILE).write_text(json.dumps({"inputs": shapes, "dtype": options.dtype}))
+    exporter = f"torch.export ({'strict' if options.strict else 'non-strict'})"
+    return Export(exporter + ", AOTInductor" * options.aot_inductor, options.dtype, shapes, operators=operators)
+
+
+def _free(example: Inputs) -> list[int]:
+    return [example.arrays[name].shape[axis] for name, axes in example.dynamic_axes.items() for axis in axes]
+
+
+def _save(program: Any, file: Path) -> None:
+    # They would be stored as a pickle, as are weights that are no plain tensors.
+    program.example_inputs = None
+    torch.export.save(program, file)
+    with zipfile.ZipFile(file) as archive:
+        configs = [json.loads(archive.read(name)) for name in archive.namelist() if name.endswith("s_config.json")]
+    if pickled := [name for config in configs for name, entry in config["config"].items() if entry["use_pickle"]]:
+        raise Unsupported(
+            f"torch.export stores {pickled[0]} as a pickle, which is never opened here. Use pytorch-aoti."
+        )
+
+
+def _shapes(program: Any, names: list[str]) -> dict[str, list[int | None]]:
+    nodes = {node.name: node for node in program.graph.nodes}
+    return {
+        name: [_fixed(size) for size in nodes[port].meta["val"].shape]
+        for name, port in zip(names, program.graph_signature.user_inputs, strict=True)
+    }
+
+
+def _fixed(size: Any) -> int | None:
+    return size if isinstance(size, int) else int(size.node.expr) if size.node.expr.is_number else None
+
+
+def _operators(program: Any) -> dict[str, int]:
+    graphs = (module.graph for module in program.graph_module.modules() if isinstance(module, torch.fx.GraphModule))
+    targets = (node.target for graph in graphs for node in graph.nodes if node.op == "call_function")
+    return Counter(str(getattr(target, "overloadpacket", None) or target.__name__) for target in targets)

@@ -1,0 +1,120 @@
+"""Further tables beneath the main one: a suite's funnel, and profiles."""
+
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from runner.results.funnel import BUCKETS, STEPS, Funnel, funnels
+from runner.results.report import Report
+from runner.results.table import Row, Table
+from runner.views import text
+from runner.views.overview import differing_keys, heading
+
+_ROWS_OF_A_PROFILE = 5
+_MOST_NAMES = 6
+
+
+@dataclass
+class Section:
+    title: str
+    headings: list[str]
+    lines: list[list[str]]
+    # The columns that hold text, and not figures.
+    text_columns: tuple[int, ...] = (0,)
+    notes: list[str] = field(default_factory=list)
+
+
+def sections(table: Table) -> list[Section]:
+    return [*_suite_sections(table), *_profiles(table)]
+
+
+def named_funnels(table: Table) -> dict[str, Funnel]:
+    """Empty unless several models went through scenario=export."""
+    rows = [row for row, report in zip(table.rows, table.reports, strict=True) if report.kind == "export"]
+    models = {row["model"] for row in rows}
+    if len(models) < 2:
+        return {}
+    keys = [key for key in differing_keys(table) if key != "run" and _varies_within_a_model(rows, key)]
+    keys = ["backend", *(key for key in keys if key != "backend")]
+    return {_label(funnel, keys): funnel for funnel in funnels(rows, keys)}
+
+
+def _varies_within_a_model(rows: list[Row], key: str) -> bool:
+    # A job that failed early has not found out its task, threads or length.
+    known = {(row["model"], row[key]) for row in rows if row.get(key) is not None}
+    return len(known) > len({model for model, _ in known})
+
+
+def _label(funnel: Funnel, keys: list[str]) -> str:
+    named = zip(keys[1:], funnel.variant[1:], strict=True)
+    settings = (f"{heading(key, keys)}={text.plain(value)}" for key, value in named if value not in (None, ""))
+    return " ".join([text.plain(funnel.variant[0]), *settings])
+
+
+def _suite_sections(table: Table) -> Iterator[Section]:
+    if not (found := named_funnels(table)):
+        return
+    common = next(iter(found.values())).common
+    yield Section(
+        "Funnel",
+        ["backend", *STEPS, "ok", "mean speed-up"],
+        [
+            [name, *map(str, funnel.counts), _pass_rate(funnel), _times(funnel.geometric_mean)]
+            for name, funnel in found.items()
+        ],
+        notes=[f"The mean is geometric, over the {common} models that every backend passed."],
+    )
+    yield Section(
+        "Speed-ups and export time",
+        ["backend", *BUCKETS, "median s", "longest s", "total s"],
+        [[name, *map(str, funnel.buckets), *_export_times(funnel)] for name, funnel in found.items()],
+    )
+    causes = [(name, rows) for name, funnel in found.items() for rows in funnel.causes]
+    if causes:
+        notes = [
+            f"{name}, {len(rows)} {rows[0]['status']} at {rows[0]['stage']} ({_names(rows)}): "
+            + text.plain(rows[0]["error"])
+            for name, rows in causes
+        ]
+        yield Section("Failures by cause", [], [], notes=notes)
+
+
+def _pass_rate(funnel: Funnel) -> str:
+    return f"{sum(row['status'] == 'ok' for row in funnel.rows) * 100 // len(funnel.rows)}%"
+
+
+def _times(speedup: float | None) -> str:
+    return "" if speedup is None else f"{speedup:.2f}×"
+
+
+def _export_times(funnel: Funnel) -> list[str]:
+    seconds = funnel.export_seconds
+    return [text.number(summary(seconds)) if seconds else "" for summary in (statistics.median, max, sum)]
+
+
+def _names(rows: list[Row]) -> str:
+    names = [text.plain(row["model"]).rpartition("/")[2] for row in rows]
+    return ", ".join(names[:_MOST_NAMES]) + (", …" if len(names) > _MOST_NAMES else "")
+
+
+def _profiles(table: Table) -> Iterator[Section]:
+    for kind, title in (("ops", "Slowest operators in one call"), ("python", "Slowest Python functions")):
+        profiled = [pair for pair in enumerate(table.reports) if pair[1].profile.get("kind") == kind]
+        lines = [
+            [str(index + 1), text.plain(table.rows[index]["backend"]), *line]
+            for index, report in profiled
+            for line in profile_lines(report)[:_ROWS_OF_A_PROFILE]
+        ]
+        if lines:
+            note = f"Each job's folder has more in report.md, and all in {profiled[0][1].profile['file']}."
+            yield Section(title, ["#", "backend", *PROFILE_HEADINGS], lines, (1, 2), [note])
+
+
+PROFILE_HEADINGS = ("name", "count", "own ms", "share")
+
+
+def profile_lines(report: Report) -> list[list[str]]:
+    return [
+        [text.plain(row["name"]), text.number(row["count"]), text.number(row["ms"]), f"{row['share']:.0%}"]
+        for row in report.profile.get("rows", ())
+    ]
