@@ -60,7 +60,7 @@ class Tally:
         given = dict(zip(reference, answers, strict=True))
         for name, expected in reference.items():
             if problem := _incomparable(expected, given[name]):
-                self._problem = f"The output {name} {problem}."
+                self._problem = f"{_named(name)} {problem}."
                 return
             finite = np.isfinite(expected)
             wanted = expected[finite].astype(np.float64)
@@ -95,7 +95,7 @@ class Tally:
         result = Comparison(self._largest, errors[worst], self._equal / self._decided if self._decided else None)
         if errors[worst] > tolerance:
             result.mismatch = (
-                f"The output {worst} differs from the reference by {errors[worst]:.2g} of its norm; the tolerance is "
+                f"{_named(worst)} differs from the reference by {errors[worst]:.2g} of its norm; the tolerance is "
                 f"{tolerance:g}. If that is acceptable, raise `tolerance`."
             )
         return result
@@ -110,6 +110,10 @@ def compare(
     tally = Tally(decisions)
     tally.add(reference, answers)
     return tally.result(tolerance)
+
+
+def _named(output: str) -> str:
+    return "The output" if output == "output" else f"The output {output}"
 
 
 def _incomparable(expected: np.ndarray, actual: np.ndarray) -> str | None:

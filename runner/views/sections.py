@@ -62,7 +62,11 @@ def _suite_sections(table: Table) -> Iterator[Section]:
             [name, *map(str, funnel.counts), _pass_rate(funnel), _times(funnel.geometric_mean)]
             for name, funnel in found.items()
         ],
-        notes=[f"The mean is geometric, over the {common} models that every backend passed."],
+        notes=[
+            f"The mean is geometric, over the {common} models that every backend passed."
+            if common
+            else "No model has a speed-up on every backend, so there is no mean."
+        ],
     )
     yield Section(
         "Speed-ups and export time",

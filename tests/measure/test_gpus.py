@@ -3,6 +3,8 @@
 import ctypes
 import inspect
 import os
+import subprocess
+import sys
 import uuid
 from types import SimpleNamespace
 
@@ -134,6 +136,29 @@ def test_a_gpus_lack_of_memory_is_oom(message):
 def test_a_real_gpus_lack_of_memory_is_oom(run):
     model = script("net", "torch.empty(2**42, device=x.device)", "timing")
     assert run(f"model={model}", "hardware=cuda").statuses == ["oom"]
+
+
+@needs_gpu
+def test_a_paired_job_on_a_real_gpu_knows_its_own_processes_from_others(run):
+    paired = ("model=builtin:bert-small", "hardware=cuda", "baseline=pytorch", "backend.dtype=float16")
+    result = run(*paired, "hardware.isolation=warn")
+    result.assert_ok(1)
+    assert "other_gpu_load" not in result.warnings()
+    assert float(result.row()["peak_device_memory_mib"]) > float(result.row()["peak_device_reserved_mib"]) > 0
+    holding = "import sys, torch; held = torch.ones(1, device='cuda'); print(flush=True); sys.stdin.read()"
+    with subprocess.Popen([sys.executable, "-c", holding], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        other.stdout.readline()
+        result = run(*paired, "hardware.isolation=warn", "tag=shared")
+    assert str(other.pid) in result.warnings(tag="shared")["other_gpu_load"]
+
+
+@needs_gpu
+@pytest.mark.parametrize("how", [("backend.device_map=auto",), ("launcher=torchrun", "launcher.nproc_per_node=1")])
+def test_a_device_map_and_a_rank_run_on_one_real_gpu(run, how):
+    training = ("scenario=training", "scenario.iterations=3") if "launcher=torchrun" in how else ()
+    result = run("model=builtin:llama-tiny", "hardware=cuda", *how, *training)
+    result.assert_ok(1)
+    assert result.report()["ran"]["device"] == "cuda:0"
 
 
 @needs_gpu
