@@ -1,3 +1,18 @@
-"""Benchmark machine-learning models across runtimes. Start with `python -m runner --help`."""
+"""Benchmark machine-learning models across runtimes. Start with `python -m runner --help`, or with `runner.run`."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from runner.api import load, run
+    from runner.errors import UsageError
+
+__all__ = ["UsageError", "load", "run"]
 __version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    # Late, since workers import this package too, and may have neither Hydra nor pandas.
+    if name in __all__:
+        return getattr(importlib.import_module("runner.errors" if name == "UsageError" else "runner.api"), name)
+    raise AttributeError(f"module 'runner' has no attribute {name!r}")

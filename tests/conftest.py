@@ -21,6 +21,9 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    yield
+    for page in tmp_path.glob("*/report.html"):  # 5 MB each
+        page.unlink()
 
 
 @pytest.fixture(scope="session")

@@ -1,11 +1,10 @@
-"""`aggregate`, `status` and `cancel`: commands on result folders, at any time."""
+"""`status` and `cancel`: commands on a sweep's folder, at any time."""
 
 import sys
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from runner.cli.outcome import exit_code, show_results
 from runner.cli.parser import Parser
 from runner.errors import StorageError, UsageError
 from runner.jobs.folder import JobFolder
@@ -13,34 +12,15 @@ from runner.results.collect import job_folders
 from runner.slurm.scheduler import SlurmError
 from runner.slurm.sweep import cancel_jobs
 from runner.slurm.track import Live, track
-from runner.sweep.plan import make_output_dir
 from runner.sweep.summary import Summary
-from runner.views.terminal import make_console
 from runner.views.text import plain
-
-
-def aggregate(arguments: Sequence[str]) -> int:
-    parser = Parser("aggregate", "Gather the jobs below some folders into summary.csv, summary.md and a table.")
-    parser.add_argument("paths", nargs="+", type=Path, metavar="PATH")
-    parser.add_argument("--out", metavar="DIR", help="where to write; one folder is its own default")
-    given = parser.parse_intermixed_args(arguments)
-    _track_if_possible(_jobs_below(given.paths))
-    one_folder = len(given.paths) == 1 and given.paths[0].is_dir()
-    try:
-        summary = Summary(make_output_dir(given.out or (str(given.paths[0]) if one_folder else None)), given.paths)
-        summary.refuse_foreign_files()
-    except StorageError as error:
-        raise UsageError(f"{error} --out names the folder.") from error
-    table = summary.write()
-    show_results(make_console(), summary, table)
-    return exit_code(row["status"] for row in table.rows)
 
 
 def status(arguments: Sequence[str]) -> int:
     folders = _jobs_below(
         [_one_folder("status", "Show which of a sweep's jobs are queued, running or ended.", arguments)]
     )
-    live = _track_if_possible(folders)
+    live = track_if_possible(folders)
     counts: Counter[str] = Counter()
     for folder in folders:
         state, detail = _state(folder, live.get(folder))
@@ -85,7 +65,7 @@ def _jobs_below(paths: Sequence[Path]) -> list[JobFolder]:
     return folders
 
 
-def _track_if_possible(folders: Sequence[JobFolder]) -> dict[JobFolder, Live]:
+def track_if_possible(folders: Sequence[JobFolder]) -> dict[JobFolder, Live]:
     """A copy of a folder on a laptop is still worth reading."""
     try:
         return track(folders)

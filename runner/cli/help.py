@@ -19,7 +19,9 @@ Usage
   python -m runner [KEY=VALUE ...] [-m]            one job, or with -m a sweep
   python -m runner list [TOPIC]                    the presets, built-in models and tasks
   python -m runner list models suite=NAME          a suite's models, numbered for models=
-  python -m runner aggregate PATH... [--out DIR]   one table from result folders
+  python -m runner aggregate PATH... [--out DIR]   one table, workbook and page from any results
+  python -m runner recommend PATH... [LIMITS]      the fastest row within limits, for each model
+  python -m runner compare OLD NEW [--fail-over 5%]   what changed between two runs
   python -m runner status DIR                      which jobs are queued, running or ended
   python -m runner cancel DIR                      stop a sweep's Slurm jobs
   python -m runner cache [list|clear]              the cached exports and reference outputs

@@ -12,7 +12,9 @@ from runner.errors import StorageError, UsageError, suggest
 # Command: its module and function. They are imported late, which keeps --help and refusals quick.
 COMMANDS = {
     "list": ("listing", "list_choices"),
-    "aggregate": ("folders", "aggregate"),
+    "aggregate": ("results", "aggregate"),
+    "recommend": ("results", "recommend"),
+    "compare": ("results", "compare"),
     "status": ("folders", "status"),
     "cancel": ("folders", "cancel"),
     "cache": ("cache", "cache"),

@@ -6,17 +6,23 @@ from collections.abc import Iterable
 from rich.console import Console
 
 from runner.results.table import Table
-from runner.sweep.summary import CSV_FILE, Summary
+from runner.sweep.summary import CSV_FILE, PAGE_FILE, Summary
 from runner.views.terminal import show_table
 from runner.views.text import plain
 
 
 def show_results(console: Console, summary: Summary, table: Table) -> None:
-    for problem in summary.problems:
-        print(f"Warning: {plain(problem)}", file=sys.stderr)
+    warn(summary.found.problems)
     if table.rows:
         show_table(console, table)
+    if (summary.folder / PAGE_FILE).exists():
+        console.print(f"Report:  {summary.folder / PAGE_FILE}", soft_wrap=True)
     console.print(f"Results: {summary.folder / CSV_FILE}", soft_wrap=True)
+
+
+def warn(problems: Iterable[str]) -> None:
+    for problem in problems:
+        print(f"Warning: {plain(problem)}", file=sys.stderr)
 
 
 def exit_code(statuses: Iterable[str]) -> int:

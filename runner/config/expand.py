@@ -10,6 +10,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from runner.config.aliases import our_name
+from runner.config.arguments import argument, as_data
 from runner.config.checks import check_job
 from runner.config.compose import HYDRA_LAUNCHER, Composer
 from runner.config.idle import IdleOptions
@@ -22,7 +23,7 @@ from runner.config.typed import blank_config, refuse_key, to_config
 from runner.errors import UsageError
 from runner.models.source import SUITE_PREFIX
 from runner.schema.groups import InputShapes
-from runner.schema.option import field_types
+from runner.schema.option import field_types, walk
 from runner.schema.root import GROUPS, Config
 
 # One value for the whole sweep.
@@ -135,6 +136,7 @@ class _Builder:
         self.idle.clear(config)
         overridden = config.reference is not None or any(key.startswith("backend.") for key in values)
         config.baseline_backend = self._baseline(config, tree, overridden)
+        config.arguments = _arguments(choices, values, config)
         self.built.append(config)
         return config
 
@@ -184,8 +186,19 @@ def _imply(config: Config, given: Settings) -> None:
         config.own_lengths = _LENGTH not in given and length == InputShapes.sequence_length
 
 
+def _arguments(choices: Settings, values: Settings, config: Config) -> list[str]:
+    """Without what cannot change its result, so that they hold no output folder."""
+    unimportant = tuple(f"{key}." for key, _, rules in walk(config) if not rules.identity)
+    left_out = (*unimportant, *(f"{key}." for key in config.idle_options), "hydra.")
+    return [
+        f"~{key}" if value is UNSET else argument(key, value)
+        for key, value in ({"model": values.get("model", as_data(config.model))} | choices | values).items()
+        if not f"{key}.".startswith(left_out)
+    ]
+
+
 def _own_key(key: str) -> str:
-    if key in _DERIVED or key.startswith(("baseline_backend", "idle_options", "recipe")):
+    if key in _DERIVED or key.startswith(("baseline_backend", "idle_options", "recipe", "arguments")):
         raise UsageError(f"{key} is set by the presets. Use {our_name(key) or key.partition('.')[0] + '=PRESET'}.")
     if key.startswith("hydra.launcher."):
         return key.replace("hydra.launcher", "launcher.submitit", 1)

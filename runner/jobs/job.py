@@ -25,6 +25,7 @@ from runner.jobs.rounds import take_turns, time_alone
 from runner.jobs.surroundings import Surroundings
 from runner.measure.gpus import Gpus
 from runner.measure.machine import available_memory, claim, describe_machine
+from runner.models.source import source_of
 from runner.results import cautions
 from runner.results.report import Report, now
 from runner.results.samples import Samples
@@ -64,6 +65,7 @@ def _measure(context: Context, report: Report, folder: JobFolder) -> Samples:
     config = context.config
     options = dataclasses.asdict(config.backend)
     context.enter("config")
+    report.model["source"] = source_of(config).kind
     report.versions = identify.versions(context, config.backend.runtime)
     placement = claim(config.hardware)
     check_backend(context, options, placement, model=config.model)

@@ -11,7 +11,7 @@ from runner.jobs.preparation import Prepared
 from runner.measure.energy import energy_metrics
 from runner.models.source import GRAPHS
 from runner.results import cautions
-from runner.results.metrics import first_call_metrics, memory_metrics
+from runner.results.metrics import distribution, drift_within, first_call_metrics, memory_metrics
 from runner.results.report import Caution, Report
 from runner.results.samples import Samples, all_seconds
 from runner.results.speedup import estimate_speedup
@@ -114,6 +114,7 @@ def derive_figures(context: Context, job: Contender, samples: Samples, report: R
     if "trainable_parameters" in report.ran:
         metrics["trainable_parameters"] = report.ran["trainable_parameters"]
     metrics |= first_call_metrics(job.first["first_calls"], samples.job, compiled="compiled_graphs" in report.ran)
+    metrics["drift"], report.distribution = drift_within(samples.job), distribution(all_seconds(samples.job))
     metrics["load_s"] = job.first["load_s"]
     if size := job.export.size() if job.export else report.ran.get("weights_bytes"):
         metrics["weights_mib"] = size / MIB

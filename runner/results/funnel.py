@@ -21,8 +21,6 @@ _CAUSE_LENGTH = 90
 
 @dataclass
 class Funnel:
-    # The values of the keys that tell it from the others: the backend, and whatever else differs.
-    variant: tuple[object, ...]
     rows: list[Row]
     # Over the `common` models, which every variant passed.
     geometric_mean: float | None
@@ -64,7 +62,6 @@ def funnels(rows: Sequence[Row], keys: Sequence[str]) -> list[Funnel]:
     common = set.intersection(*map(set, speedups.values())) if speedups else set()
     return [
         Funnel(
-            variant,
             list(members.values()),
             statistics.geometric_mean(speedups[variant][model] for model in sorted(common)) if common else None,
             len(common),

@@ -8,6 +8,8 @@ import numpy as np
 from runner.results.samples import Round, Samples, all_seconds, usual_seconds
 from runner.schema.units import MIB
 
+_PARTS = 5
+
 
 @dataclass(frozen=True)
 class Metric:
@@ -28,6 +30,7 @@ METRICS = {
         Metric("latency_p99_ms", "Latency p99", "ms", "lower", 662),
         Metric("latency_mean_ms", "Latency mean", "ms", "lower"),
         Metric("samples", "Timed calls"),
+        Metric("drift", "Drift within the job", "", "lower"),
         Metric("throughput_samples_s", "Throughput", "samples/s", "higher"),
         Metric("load_s", "Load", "s", "lower"),
         Metric("export_s", "Export", "s", "lower"),
@@ -80,7 +83,8 @@ METRICS = {
 
 
 def is_rough(name: str, metrics: dict[str, Any]) -> bool:
-    return metrics.get(name) is not None and (metrics.get("samples") or 0) < METRICS[name].min_samples
+    least = METRICS[name].min_samples if name in METRICS else 0
+    return metrics.get(name) is not None and (metrics.get("samples") or 0) < least
 
 
 def latency_metrics(samples: Samples, batch_size: int) -> dict[str, Any]:
@@ -92,6 +96,21 @@ def latency_metrics(samples: Samples, batch_size: int) -> dict[str, Any]:
     if samples.baseline:
         metrics["baseline_latency_p50_ms"] = float(np.median(all_seconds(samples.baseline))) * 1e3
     return metrics
+
+
+def distribution(seconds: list[float]) -> list[float]:
+    return [float(f"{value * 1e3:.5g}") for value in np.percentile(seconds, (0, 5, 25, 50, 75, 95, 100))]
+
+
+def drift_within(rounds: list[Round]) -> float | None:
+    """How much slower the slowest fifth of the job was than the fastest, by their medians."""
+    usual = usual_seconds(rounds)
+    batches = [batch for item in rounds for batch in item.batches or [0] * len(item.seconds)]
+    relative = np.array(all_seconds(rounds)) / [usual[batch] for batch in batches]
+    if len(relative) < 3 * _PARTS:
+        return None
+    medians = [float(np.median(part)) for part in np.array_split(relative, _PARTS)]
+    return max(medians) / min(medians) - 1
 
 
 def first_call_metrics(

@@ -1,7 +1,12 @@
 """report.json: everything about one job but its raw samples."""
 
 import dataclasses
+import functools
 import json
+import math
+import os
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,6 +17,9 @@ MAX_BYTES = 16 * 2**20
 
 CONFIG_FILE = "config.yaml"
 REPORT_FILE = "report.json"
+
+# <readable-name>-<hash>, and -2, -3 for a job that was measured again.
+JOB_NAME = re.compile(r"(?P<base>.+-[0-9a-f]{10})(?:-(?P<run>[0-9]+))?")
 
 MEASURED = ("ok", "mismatch")
 FAULTS = ("failed", "crashed", "oom", "timeout")
@@ -35,7 +43,7 @@ class Caution:
     remedy: str
 
     def __str__(self) -> str:
-        return f"{self.message} {self.remedy}"
+        return f"{self.message} {self.remedy}".rstrip()
 
 
 @dataclass(eq=False)
@@ -60,12 +68,26 @@ class Report:
     versions: dict[str, str] = field(default_factory=dict)
     started_at: str | None = None
     finished_at: str | None = None
+    # The least latency in ms, its 5th, 25th, 50th, 75th and 95th percentiles, and the greatest.
+    distribution: list[float] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        # These are not stored. The sweep's folder, where several are read together:
+        self.folder: str | None = None
+        # For a row from a file that is no job's report: its `source`, and what has no place above.
+        self.imported: dict[str, Any] = {}
+        # Its row, once it is in a table.
+        self.row: dict[str, Any] = {}
+
+    @functools.cached_property
+    def settings(self) -> dict[str, Any]:
+        """Its config, by dotted keys."""
+        return flatten({key: value for key, value in self.config.items() if key not in _NOT_SETTINGS})
 
     @property
     def kind(self) -> str | None:
         """Its scenario's kind, such as generation."""
-        scenario = self.config.get("scenario")
-        return scenario.get("kind") if isinstance(scenario, dict) else None
+        return self.settings.get("scenario.kind") or self.settings.get("scenario.name")
 
     def end(self, status: str, stage: str | None = None, error: str | None = None) -> None:
         self.status, self.stage, self.error, self.finished_at = status, stage, error, now()
@@ -74,18 +96,34 @@ class Report:
         return json.dumps({"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}, indent=1) + "\n"
 
 
+_FIELDS = tuple(key.name for key in dataclasses.fields(Report))
+_NOT_SETTINGS = ("baseline_backend", "idle_options", "recipe", "arguments")
 _MAPPINGS = ("config", *(key.name for key in dataclasses.fields(Report) if key.default_factory is dict))
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """By dotted keys, with lists as JSON."""
+    flat = {}
+    for key, value in tree.items():
+        if (kind := type(value)) is dict:
+            flat.update(flatten(value, f"{prefix}{key}."))
+        else:
+            flat[f"{prefix}{key}"] = (
+                value if kind is not list else json.dumps(value, ensure_ascii=False) if value else "[]"
+            )
+    return flat
 
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-def read_report(path: Path) -> Report:
+def read_report(path: Path | str) -> Report:
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise ValueError(f"it is larger than the limit of {MAX_BYTES // 2**20} MiB")
-        stored = json.loads(path.read_bytes())
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123  Path is slow, over thousands of jobs.
+            if os.fstat(file.fileno()).st_size > MAX_BYTES:
+                raise ValueError(f"it is larger than the limit of {MAX_BYTES // 2**20} MiB")
+            stored = json.loads(file.read())
         if stored["format_version"] > FORMAT_VERSION:
             raise NewerReport(f"{path} has format {stored['format_version']}, from a newer runner. Upgrade to read it.")
         return _checked(stored)
@@ -95,7 +133,7 @@ def read_report(path: Path) -> Report:
 
 
 def _checked(stored: dict[str, Any]) -> Report:
-    report = Report(**{key.name: stored[key.name] for key in dataclasses.fields(Report) if key.name in stored})
+    report = Report(**{key: stored[key] for key in _FIELDS if key in stored})
     report.warnings = [Caution(item["kind"], item["message"], item["remedy"]) for item in stored.get("warnings", [])]
     if report.status not in STATUSES:
         raise ValueError(f"its status is {report.status!r}")
@@ -105,6 +143,11 @@ def _checked(stored: dict[str, Any]) -> Report:
     if not isinstance(report.ranks, list) or not isinstance(report.model.get("examples", {}), dict):
         raise ValueError("its ranks or examples have the wrong form")
     for name, value in report.metrics.items():
-        if not isinstance(value, int | float | None) and not name.endswith("_source"):
+        if type(value) is float:
+            report.metrics[name] = value if math.isfinite(value) else None
+        elif not (value is None or type(value) is int or (name.endswith("_source") and type(value) is str)):
             raise ValueError(f"its {name} is no number")
+    texts = (report.stage, report.error, report.started_at, report.finished_at, *report.versions.values())
+    if not isinstance(report.job, str) or not {type(text) for text in texts} <= {str, type(None)}:
+        raise ValueError("its name, error, times or versions are no text")
     return report

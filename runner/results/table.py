@@ -1,22 +1,18 @@
 """One row a job: what summary.csv holds, and what every view is built from."""
 
 import functools
-import json
 import re
-import weakref
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from runner.results.collect import JOB_NAME
 from runner.results.metrics import METRICS
-from runner.results.report import Report
+from runner.results.report import JOB_NAME, Report
 from runner.schema.launchers import SlurmOptions
-from runner.schema.option import leaves, walk
+from runner.schema.option import walk
 from runner.schema.root import Config
 
 Row = dict[str, Any]
-Order = list[tuple[float, str]]
 
 # Column: the config key that it shows.
 SETTINGS = {
@@ -33,12 +29,35 @@ SETTINGS = {
     "strategy": "scenario.strategy",
     "new_tokens": "scenario.new_tokens",
 }
+OUTCOME = ("status", "stage", "error", "warnings")
+LABELS = (
+    "quantization_method",
+    "compute_dtype",
+    "examples",
+    "ranks",
+    "exporter",
+    "checked",
+    "source",
+    "weights",
+    "baseline",
+)
 # These are columns only where a row has them.
-_OCCASIONAL = ("strategy", "new_tokens")
-_OUTCOME = ("status", "stage", "error", "warnings")
-_LABELS = ("quantization_method", "compute_dtype", "examples", "ranks", "weights", "baseline", "exporter")
-_FREE_FORM = re.compile(r"_(kwargs|config|options|arguments)\.")
-_ROWS: weakref.WeakKeyDictionary[Report, tuple[Order, Row]] = weakref.WeakKeyDictionary()
+_OCCASIONAL = ("strategy", "new_tokens", "score")
+_FIXED = {"job", "score", *SETTINGS, *OUTCOME, *METRICS, *LABELS}
+_BLANK = dict.fromkeys(_FIXED)
+_FREE_FORM = re.compile(r"_(kwargs|config|options|arguments)\.|^(tag|experiment)$")
+# Like work together, by what was asked for, whatever order the jobs ran in and however they ended.
+_ORDER = (
+    "model",
+    "scenario",
+    "hardware",
+    "threads",
+    "sequence_length",
+    "batch_size",
+    "new_tokens",
+    "strategy",
+    "backend",
+)
 
 
 @dataclass
@@ -47,87 +66,123 @@ class Table:
     rows: list[Row]
     # The keys beyond SETTINGS that differ between the rows.
     other_keys: list[str]
+    # Figures of imported files, by their own names.
+    imported_figures: list[str] = field(default_factory=list)
+    # What views have derived from it, so that the next view need not.
+    derived: dict[str, Any] = field(default_factory=dict, repr=False)
 
-    @property
+    @functools.cached_property
     def columns(self) -> list[str]:
         always = [key for key in SETTINGS if key not in _OCCASIONAL]
-        occasional = [key for key in _OCCASIONAL if any(row[key] is not None for row in self.rows)]
-        return ["job", *always, *_OUTCOME, *METRICS, *occasional, *_LABELS, *self.other_keys]
+        occasional = [key for key in _OCCASIONAL if self.has(key)]
+        return ["job", *always, *OUTCOME, *METRICS, *occasional, *LABELS, *self.other_keys, *self.imported_figures]
+
+    def has(self, column: str) -> bool:
+        return any(row.get(column) is not None for row in self.rows)
 
 
-def build_table(reports: Iterable[Report]) -> Table:
-    ordered = sorted(reports, key=lambda report: _placed_row(report)[0])
-    rows = [_placed_row(report)[1] for report in ordered]
-    fixed = {"job", *SETTINGS, *_OUTCOME, *METRICS, *_LABELS}
-    others = [key for key in dict.fromkeys(key for row in rows for key in row) if key not in fixed]
-    return Table(ordered, rows, [key for key in others if _differs(rows, key)])
-
-
-def _differs(rows: list[Row], key: str) -> bool:
-    """An option that only some backends have does not differ for that alone. A free-form key does."""
-    free = bool(_FREE_FORM.search(key))
-    return len({row.get(key) for row in rows if free or key in row}) > 1
-
-
-def _placed_row(report: Report) -> tuple[Order, Row]:
-    """Kept as long as its report lives: a sweep builds the table anew after each job."""
-    if report not in _ROWS:
-        row = make_row(report)
-        _ROWS[report] = _order(report, row["run"]), row
-    return _ROWS[report]
+def build_table(reports: Iterable[Report], scores: Mapping[str, float] | None = None) -> Table:
+    """`scores` are by the model's name in lower case."""
+    listed = list(reports)
+    for report in listed:
+        # Kept as long as its report lives: a sweep builds the table anew after each job.
+        report.row = report.row or make_row(report)
+        report.row["folder"] = report.folder or report.row.get("folder")
+        report.row["score"] = _score(report, scores or {})
+    figures = list(dict.fromkeys(name for report in listed for name in report.imported.get("figures", ())))
+    others = _differing([report.row for report in listed], _FIXED.union(figures))
+    ordered = sorted(listed, key=_sort_key(listed, others))
+    return Table(ordered, [report.row for report in ordered], others, figures)
 
 
 def make_row(report: Report) -> Row:
-    config = flatten(report.config)
-    row: Row = {"job": report.job, **{column: config.get(key) for column, key in SETTINGS.items()}}
+    config, ran = report.settings, report.ran
+    row: Row = _BLANK | {column: config.get(key) for column, key in SETTINGS.items()}
+    row["job"] = report.job
     row["task"] = report.model.get("task") or (None if row["task"] == "auto" else row["task"])
-    row["threads"] = report.ran.get("threads") or (None if row["threads"] == -1 else row["threads"])
+    row["threads"] = ran.get("threads") or (None if row["threads"] == -1 else row["threads"])
     if report.shapes or config.get("own_lengths"):
         row["sequence_length"] = report.shapes.get("sequence_length")
     row |= {"status": report.status, "stage": report.stage, "error": report.error}
     row["warnings"] = " | ".join(map(str, report.warnings)) or None
-    row |= {name: report.metrics.get(name) for name in METRICS}
+    row |= {name: value for name, value in report.metrics.items() if name in METRICS}
     row |= {"weights": report.model.get("weights"), "baseline": config.get("baseline")}
-    row["exporter"] = report.export.get("exporter")
-    ran = report.ran
     if row["quantization"] == "none":  # The model may have come quantised.
         row["quantization"] = ran.get("quantization", "none")
     row["quantization_method"] = ran.get("quantization_method")
     row["compute_dtype"] = ran.get("kernel_dtype") or ran.get("dtype")
     row["examples"] = report.model.get("examples", {}).get("count")
     row["ranks"] = len(report.ranks) or None
-    idle = report.config.get("idle_options") or ()
-    row |= {key: value for key, value in config.items() if not _hidden(key) and key not in idle}
+    row["exporter"] = report.export.get("exporter")
+    row["checked"] = not report.imported and (row["relative_error"] is not None or report.status == "mismatch")
+    row |= {key: config[key] for key in _shown(tuple(config), tuple(report.config.get("idle_options") or ()))}
     row |= {f"versions.{name}": version for name, version in report.versions.items()}
     if report.machine:
         row["machine.cpu"] = report.machine.get("cpu")
-    name = JOB_NAME.fullmatch(str(report.job))
+    name = JOB_NAME.fullmatch(report.job)
     row["run"] = int(name["run"] or 1) if name else 1
+    if report.imported:
+        row |= {"source": report.imported["source"], **report.imported.get("cells", {})}
+        row |= report.imported.get("figures", {})
     return row
 
 
+def _score(report: Report, scores: Mapping[str, float]) -> float | None:
+    """A given score, or else the measured accuracy in percent."""
+    for name in (report.row["model"], report.settings.get("reference")) if scores else ():
+        if (score := scores.get(str(name).casefold())) is not None:
+            return score
+    accuracy = report.row["accuracy"]
+    return report.imported.get("cells", {}).get("score") or (None if accuracy is None else 100 * accuracy)
+
+
+def _differing(rows: list[Row], fixed: set[str]) -> list[str]:
+    """An option that only some backends have does not differ for that alone. A free-form key does."""
+    layouts: dict[tuple[str, ...], list[Row]] = {}
+    for row in rows:
+        layouts.setdefault(tuple(row), []).append(row)
+    values: dict[str, set[object]] = {}
+    for keys, alike in layouts.items():
+        for key, column in zip(keys, zip(*(row.values() for row in alike), strict=True), strict=True):
+            if key not in fixed:
+                values.setdefault(key, set()).update(column)
+    for key, seen in values.items():
+        if _FREE_FORM.search(key) and any(key not in keys for keys in layouts):
+            seen.add(None)
+    for key in ("tag", "folder"):
+        if None in values.get(key, ()):
+            values[key] = {value or None for value in values[key]} if key == "tag" else values[key] - {None}
+    return [key for key, seen in values.items() if len(seen) > 1]
+
+
+def _sort_key(reports: list[Report], others: list[str]) -> Any:
+    asked = [key for key in others if not key.startswith(("versions.", "machine.")) and key not in ("run", "folder")]
+    keys = [*map(SETTINGS.__getitem__, _ORDER), "backend.quantization", *asked, "backend.dtype", "baseline"]
+    places = []
+    for key in keys:
+        column = [report.settings.get(key) for report in reports]
+        if len(values := set(column)) > 1:
+            rank = {value: place for place, value in enumerate(sorted(values, key=_comparable))}
+            places.append([rank[value] for value in column])
+    order = dict(
+        zip(map(id, reports), zip(*places, (report.row["run"] for report in reports), strict=True), strict=True)
+    )
+    return lambda report: order[id(report)]
+
+
+def _comparable(value: Any) -> tuple[float, str]:
+    return (value, "") if isinstance(value, int | float) else (0, "" if value == "none" else str(value))
+
+
 @functools.cache
-def _hidden(key: str) -> bool:
+def _shown(keys: tuple[str, ...], idle: tuple[str, ...]) -> list[str]:
+    return [key for key in keys if not is_hidden(key) and key not in idle]
+
+
+@functools.cache
+def is_hidden(key: str) -> bool:
     """Keys that have a column under another name, follow from a preset's name, or cannot change a result."""
     unimportant = [key for key, _, rules in walk(Config(launcher=SlurmOptions())) if not rules.identity]
     implied = ("backend.runtime", "scenario.kind", "launcher.kind", "baseline_backend", "hardware.expects")
-    unimportant += ["idle_options", "recipe"]
+    unimportant += ["idle_options", "recipe", "arguments"]
     return any(f"{key}.".startswith(f"{other}.") for other in (*SETTINGS.values(), *implied, *unimportant))
-
-
-def flatten(tree: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        key: json.dumps(value, ensure_ascii=False) if isinstance(value, list) else value for key, value in leaves(tree)
-    }
-
-
-def _order(report: Report, run: int) -> Order:
-    """Like work together, by what was asked for, whatever order the jobs ran in and however they ended."""
-    config = flatten(report.config)
-    keys: tuple[str, ...] = ("model", "scenario", "hardware", "threads", "sequence_length", "batch_size")
-    keys += ("new_tokens", "strategy", "backend")
-    quantization = config.get("backend.quantization")
-    first = [*(config.get(SETTINGS[key]) for key in keys), "" if quantization == "none" else quantization]
-    values = [*first, *(v for k, v in config.items() if not _hidden(k))]
-    values += [config.get("backend.dtype"), config.get("baseline"), run]
-    return [(value, "") if isinstance(value, int | float) else (0, str(value)) for value in values]

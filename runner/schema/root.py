@@ -68,6 +68,8 @@ class Config:
     baseline_backend: Any = None
     # How a suite's model is built, for the same reason.
     recipe: Any = None
+    # The KEY=VALUE arguments that give this job alone.
+    arguments: list[str] = field(default_factory=list, compare=False)
     # The keys of options that do nothing in this job, such as scenario.num_beams in a greedy one.
     idle_options: list[str] = field(default_factory=list, compare=False)
 

@@ -15,8 +15,7 @@ from runner.jobs import identify
 from runner.jobs.context import Context, Shared
 from runner.jobs.folder import JobFolder
 from runner.measure.machine import describe_machine
-from runner.results.collect import JOB_NAME
-from runner.results.report import MEASURED, Report
+from runner.results.report import JOB_NAME, MEASURED, Report
 from runner.results.table import build_table
 from runner.schema.root import Config
 from runner.views.overview import differing_keys, heading

@@ -1,15 +1,16 @@
 """summary.md and each job's report.md."""
 
+import functools
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from runner.results.metrics import METRICS
-from runner.results.report import Report
-from runner.results.table import SETTINGS, Table, flatten, make_row
+from runner.results.report import Report, flatten
+from runner.results.table import SETTINGS, Table, make_row
 from runner.views import text
 from runner.views.overview import overview
-from runner.views.sections import PROFILE_HEADINGS, profile_lines, sections
+from runner.views.sections import PROFILE_HEADINGS, Section, profile_lines, sections
 
 SUMMARY_HEADING = "# Benchmark summary"
 
@@ -19,12 +20,12 @@ def summary_markdown(table: Table) -> str:
     lines = [[str(number), *cells] for number, cells in enumerate(view.cells, 1)]
     notes = [*view.findings, *view.failures, *view.warnings, *view.legend]
     main = _table(["#", *view.settings, *view.figures], lines)
-    further = [
-        block
-        for section in sections(table)
-        for block in (f"## {section.title}", _table(section.headings, section.lines), _list(section.notes))
-    ]
-    return _join(SUMMARY_HEADING, _escape(view.title), main, _list(notes), *further)
+    return _join(SUMMARY_HEADING, _escape(view.title), main, _list(notes), sections_markdown(sections(table)).strip())
+
+
+def sections_markdown(parts: Iterable[Section]) -> str:
+    blocks = ((f"## {_escape(part.title)}", _table(part.headings, part.lines), _list(part.notes)) for part in parts)
+    return _join(*(block for part in blocks for block in part))
 
 
 def job_markdown(report: Report) -> str:
@@ -41,6 +42,7 @@ def job_markdown(report: Report) -> str:
         outcome,
         _list(map(str, report.warnings)),
         _table(["Metric", "Value"], figures),
+        f"To run it again:\n\n    {text.command(report)}" if text.command(report) else "",
         _section("Settings", {key: row[key] for key in (*SETTINGS, "weights")}),
         _section("What really ran", {**report.ran, "exporter": report.export.get("exporter")}),
         *(_section(f"Rank {number}", rank) for number, rank in enumerate(report.ranks)),
@@ -60,7 +62,7 @@ def _profile(report: Report) -> str:
         return ""
     opens = "chrome://tracing or Perfetto" if report.profile["kind"] == "ops" else "pstats or snakeviz"
     return (
-        f"## Profile of {report.profile['of']}\n\n{_table(PROFILE_HEADINGS, profile_lines(report))}\n\n"
+        f"## Profile of {report.profile['of']}\n\n{_table(PROFILE_HEADINGS, Section, profile_lines(report))}\n\n"
         f"All of it is in `{report.profile['file']}`, for {opens}."
     )
 
@@ -96,6 +98,7 @@ def _join(*blocks: str) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
+@functools.lru_cache(4096)
 def _escape(value: Any) -> str:
     """Users' text stays text. An underscore inside a word is no markup."""
     escaped = re.sub(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text.plain(value))

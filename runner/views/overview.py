@@ -74,6 +74,12 @@ def overview(table: Table) -> Overview:
 
 def differing_keys(table: Table) -> list[str]:
     """Leaves out what only follows from the model, and what a job that never ran could not find out."""
+    if "keys" not in table.derived:
+        table.derived["keys"] = _differing_keys(table)
+    return table.derived["keys"]
+
+
+def _differing_keys(table: Table) -> list[str]:
     rows, keys = table.rows, []
     for key in SETTINGS:
         groups = {
@@ -88,12 +94,21 @@ def differing_keys(table: Table) -> list[str]:
             or len(groups) > len({model for model, _ in groups})
         ):
             keys.append(key)
-    if len({row["baseline"] for row in rows}) > 1:
+    if len({row["baseline"] for row in rows} - {None}) > 1:
         keys.append("baseline")
     # A preset's own options follow from its name.
     presets = ("backend", "scenario", "hardware")
     implied = [key for key in table.other_keys if any(_follows(rows, key, group) for group in presets)]
-    return keys + [key for key in table.other_keys if key not in implied]
+    keys += [key for key in table.other_keys if key not in (*implied, "folder")]
+    if table.has("source"):
+        # Imported files spell out every option, most of which follow from the others or only some files have.
+        keys = [key for key in keys if "." not in key or _tells_apart(rows, key, [k for k in keys if "." not in k])]
+    return [*keys, "folder"] if "folder" in table.other_keys and _tells_apart(rows, "folder", keys) else keys
+
+
+def _tells_apart(rows: list[Row], key: str, others: list[str]) -> bool:
+    alike = [tuple(map(row.get, others)) for row in rows]
+    return len(set(zip(alike, (row.get(key) for row in rows), strict=True))) > len(set(alike))
 
 
 def heading(key: str, keys: list[str]) -> str:
@@ -112,6 +127,7 @@ def _figures(rows: list[Row], *, exports: bool) -> dict[str, str]:
     figures = {
         "p50 ms": "latency_p50_ms",
         "p95 ms": "latency_p95_ms",
+        "mean ms": "latency_mean_ms",
         "samples/s": "throughput_samples_s",
         "TTFT ms": "ttft_p50_ms",
         "TPOT ms": "tpot_p50_ms",
@@ -127,13 +143,18 @@ def _figures(rows: list[Row], *, exports: bool) -> dict[str, str]:
         "agree": "agreement",
         "acc.": "accuracy",
         "perplexity": "perplexity",
+        "score": "score",
     }
     if len({(row["dtype"], row["quantization"]) for row in rows} | {("float32", "none")}) == 1:
         del figures["size MiB"]
         if not any(row["examples"] for row in rows):
             del figures["agree"]
-    if all(row["output_tokens_s"] is not None for row in rows if row["samples"]):
+    if all(row["latency_p50_ms"] is not None for row in rows if row["latency_mean_ms"]):
+        del figures["mean ms"]
+    if all(row["output_tokens_s"] is not None for row in rows if row["throughput_samples_s"]):
         del figures["p95 ms"], figures["samples/s"]
+    if all(row["accuracy"] is not None for row in rows if row["score"] is not None):
+        del figures["score"]
     if exports:
         figures = _EXPORT_FIGURES
     present = {label: name for label, name in figures.items() if any(row[name] is not None for row in rows)}
@@ -160,7 +181,7 @@ def _title(rows: list[Row], keys: list[str]) -> str:
     parts = []
     for key, form in _SHOWN_WHEN_COMMON.items():
         values = {text.plain(row.get(key)) for row in rows} - {""}
-        if key not in keys and len(values) == 1:
+        if key not in keys and len(values) == 1 and ("scenario" not in keys or all(row.get(key) for row in rows)):
             value = values.pop()
             if (
                 key == "model"
@@ -192,7 +213,8 @@ def _failures(rows: list[Row], *, in_full: bool) -> Iterator[str]:
         if in_full and row["status"] != "ok":
             causes.setdefault(f"{row['status']} at {row['stage']}: {row['error']}", []).append(number)
     for cause, numbers in causes.items():
-        log = f" [{rows[numbers[0] - 1]['job']}/job.log]" if not cause.startswith(("unsupported", "incomplete")) else ""
+        first = rows[numbers[0] - 1]
+        log = "" if first["source"] or cause.startswith(("unsupported", "incomplete")) else f" [{first['job']}/job.log]"
         yield _note(numbers, cause + log)
 
 

@@ -17,7 +17,7 @@ def remarks(row: Row, report: Report) -> Iterator[str]:
     for name in ("accuracy", "perplexity"):
         if (theirs := row[f"reference_{name}"]) is not None:
             yield f"the reference's {name} is {text.number(theirs)}."
-    if row["forward_share"] is not None:
+    if row["forward_share"] is not None and not row["source"]:
         shares = ", ".join(f"{row[f'{phase}_share']:.0%} {phase}" for phase in ("forward", "backward", "optimizer"))
         first = text.number(row["first_loss"]) or "not finite"
         yield f"a step is {shares}; {text.number(row['trainable_parameters'])} parameters train; first loss {first}."

@@ -8,7 +8,8 @@ from runner.results.funnel import BUCKETS, STEPS, Funnel, funnels
 from runner.results.report import Report
 from runner.results.table import Row, Table
 from runner.views import text
-from runner.views.overview import differing_keys, heading
+from runner.views.labels import settings_label
+from runner.views.overview import differing_keys
 
 _ROWS_OF_A_PROFILE = 5
 _MOST_NAMES = 6
@@ -36,19 +37,13 @@ def named_funnels(table: Table) -> dict[str, Funnel]:
         return {}
     keys = [key for key in differing_keys(table) if key != "run" and _varies_within_a_model(rows, key)]
     keys = ["backend", *(key for key in keys if key != "backend")]
-    return {_label(funnel, keys): funnel for funnel in funnels(rows, keys)}
+    return {settings_label(funnel.rows[0], keys): funnel for funnel in funnels(rows, keys)}
 
 
 def _varies_within_a_model(rows: list[Row], key: str) -> bool:
     # A job that failed early has not found out its task, threads or length.
     known = {(row["model"], row[key]) for row in rows if row.get(key) is not None}
     return len(known) > len({model for model, _ in known})
-
-
-def _label(funnel: Funnel, keys: list[str]) -> str:
-    named = zip(keys[1:], funnel.variant[1:], strict=True)
-    settings = (f"{heading(key, keys)}={text.plain(value)}" for key, value in named if value not in (None, ""))
-    return " ".join([text.plain(funnel.variant[0]), *settings])
 
 
 def _suite_sections(table: Table) -> Iterator[Section]:

@@ -1,27 +1,24 @@
 """summary.csv."""
 
+import csv
+import io
 from typing import Any
 
 from runner.results.table import Table
 
 CSV_START = "job,model,task,scenario,backend,"
+_FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 
 def summary_csv(table: Table) -> str:
-    import pandas as pd
-
-    columns = table.columns
-    # As objects, so that whole numbers beside an empty cell stay whole.
-    frame = pd.DataFrame(
-        [[_cell(row.get(key)) for key in columns] for row in table.rows], columns=columns, dtype=object
-    )
-    return frame.to_csv(index=False, lineterminator="\r\n")
+    columns, file = table.columns, io.StringIO()
+    writer = csv.writer(file)
+    writer.writerow(map(_guarded, columns))
+    for row in table.rows:
+        writer.writerow([_guarded(value) if type(value) is str else value for value in map(row.get, columns)])
+    return file.getvalue()
 
 
-def _cell(value: Any) -> Any:
+def _guarded(text: str) -> Any:
     """A spreadsheet would run text that starts like a formula."""
-    return (
-        f"'{value}"
-        if isinstance(value, str) and value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))
-        else value
-    )
+    return f"'{text}" if text.lstrip(" ").startswith(_FORMULA) else text

@@ -3,6 +3,7 @@
 import itertools
 import sys
 import textwrap
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TextIO
@@ -12,12 +13,13 @@ from rich.console import Console
 from rich.text import Text
 
 from runner.results.table import Table
-from runner.views.overview import Overview, overview
+from runner.views.overview import Overview, differing_keys, overview
 from runner.views.sections import Section, sections
 
 WIDTH = 100
 STYLES = {"ok": "green", "unsupported": "yellow", "incomplete": "yellow"}
 _GAP = "  "
+_MOST_ROWS = 500
 _MOST_SETTINGS = 4
 _ROOM_FOR_A_SETTING = 16
 # What gives way, in this order, when the settings need the room. summary.md keeps them all.
@@ -50,16 +52,25 @@ def say(console: Console, message: str, style: str = "") -> None:
 
 
 def show_table(console: Console, table: Table) -> None:
-    view = overview(table)
     console.print()
+    # Where many settings differ, each row takes many lines.
+    if len(table.rows) * max(1, len(differing_keys(table)) - _MOST_SETTINGS) > _MOST_ROWS:
+        counts = Counter(row["status"] for row in table.rows).most_common()
+        listed = ", ".join(f"{count:,} {status}" for status, count in counts)
+        say(console, f"{len(table.rows):,} rows, too many to show here: {listed}.")
+    else:
+        _show_rows(console, overview(table))
+    for section in sections(table):
+        show_section(console, section)
+
+
+def _show_rows(console: Console, view: Overview) -> None:
     say(console, view.title, "bold")
     console.print(Text("\n").join(_lines(console, view)), soft_wrap=True)
     console.print()
     for notes, style in ((view.findings, ""), (view.failures, "red"), (view.warnings, "yellow"), (view.legend, "dim")):
         for note in notes:
             say(console, note, style)
-    for section in sections(table):
-        show_section(console, section)
 
 
 def show_section(console: Console, section: Section) -> None:
@@ -74,7 +85,10 @@ def show_section(console: Console, section: Section) -> None:
         lines += [line for row in section.lines for line in _line(console, columns, list(map(Text, row)))]
         console.print(Text("\n").join(lines), soft_wrap=True)
     for note in section.notes:
-        say(console, note)
+        sentence, _, command = note.partition("\n")
+        say(console, sentence)
+        if command:
+            console.print(command, soft_wrap=True)
 
 
 def _lines(console: Console, view: Overview) -> Iterator[Text]:

@@ -2,9 +2,11 @@
 
 import math
 import re
+import shlex
 from typing import Any
 
 from runner.results.metrics import is_rough
+from runner.results.report import Report
 from runner.results.speedup import verdict
 from runner.results.table import Row
 
@@ -59,8 +61,14 @@ def against_baseline(row: Row) -> str:
 def answers(row: Row) -> str:
     if row["status"] != "ok":
         return row["status"]
-    error = row.get("relative_error")
+    error = row.get("relative_error") if row["checked"] else None
     if not (error := error if error is None else max(error, row.get("dynamic_relative_error") or 0)):
         return "unchecked" if error is None else "same"
     size = f"{error:.2f}" if error >= 0.01 else f"{error:.0e}".replace("e-0", "e-")
     return f"{'same' if error <= _SAME else 'near'} ({size})"
+
+
+def command(report: Report) -> str | None:
+    """The one that runs this job again. None for an imported row."""
+    arguments = report.config.get("arguments")
+    return f"python -m runner {shlex.join(map(plain, arguments))}" if isinstance(arguments, list) else None

@@ -1,0 +1,61 @@
+"""The Python API: `runner.run` and `runner.load`."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from runner.cli.sweep import run_sweep
+from runner.config.arguments import as_data, literal
+from runner.config.expand import expand
+from runner.config.presets import Presets
+from runner.results.metrics import METRICS
+from runner.schema.option import leaves
+from runner.sweep.gather import gather, read_scores
+
+PathLike = str | os.PathLike[str]
+
+
+def run(*overrides: str | Mapping[str, Any], **options: Any) -> pd.DataFrame:
+    """Runs a job or a sweep, as the command line does with -m, and returns its folder's rows.
+
+    An override is a KEY=VALUE string, or a mapping of dotted or nested keys. In a mapping or a keyword, a list makes
+    a sweep. A job that fails is a row; a wrong config raises UsageError. `attrs["output_dir"]` names the folder.
+
+    >>> runner.run({"scenario.input_shapes.batch_size": [1, 8]}, backend=["pytorch", "openvino"])
+    """
+    arguments = [text for item in (*overrides, options) for text in _arguments(item)]
+    configs = expand(arguments, Presets(), sweeping=True)
+    run_sweep(configs, [*arguments, "-m"])
+    if configs[0].dry_run:
+        return pd.DataFrame()
+    frame = load(folder := str(configs[0].output_dir))
+    frame.attrs["output_dir"] = folder
+    return frame
+
+
+def load(*paths: PathLike, scores: PathLike | None = None) -> pd.DataFrame:
+    """What `aggregate` would put in summary.csv. It writes nothing, and warns of files that it cannot read."""
+    if not paths:
+        raise TypeError("load needs a folder or a file of results.")
+    table, found = gather([Path(path).expanduser() for path in paths], read_scores(Path(scores) if scores else None))
+    for problem in found.problems:
+        warnings.warn(problem, stacklevel=2)
+    frame = pd.DataFrame([[row.get(key) for key in table.columns] for row in table.rows], columns=table.columns)
+    return frame.astype({name: float for name in METRICS if frame[name].isna().all() and not name.endswith("_source")})
+
+
+def _arguments(item: str | Mapping[str, Any]) -> list[str]:
+    if isinstance(item, str):
+        return [item]
+    return [f"{key}={_values(key, value)}" for key, value in leaves(item)]
+
+
+def _values(key: str, value: Any) -> str:
+    values = list(value) if isinstance(value, list | tuple | range) else [value]
+    if key == "models":
+        return ",".join(map(str, values))
+    return ",".join(literal(as_data(os.fspath(one) if isinstance(one, os.PathLike) else one)) for one in values)

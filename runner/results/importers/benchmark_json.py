@@ -1,0 +1,127 @@
+"""optimum-benchmark's benchmark.json.
+
+Every rate is derived from the raw latencies. Its own count a generation's tokens one short, and divide all of a
+training's samples by the time of one step.
+"""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from runner.results.importers import rows
+from runner.results.importers.sheet import MAX_BYTES, Unrecognised
+from runner.results.metrics import distribution, latency_metrics
+from runner.results.report import Report, UnreadableReport
+from runner.results.samples import Round, Samples
+
+Tree = dict[str, Any]
+# The part of its report that holds the timed calls, and our scenario for it.
+_CALLS = {"generate": "generation", "train": "training", "forward": "inference", "call": "inference"}
+_OPTIONS = ("torch_compile", "attn_implementation", "provider", "auto_optimization", "peft_type", "reshape")
+
+
+def read(path: Path) -> Report:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError(f"it is larger than the limit of {MAX_BYTES // 2**20} MiB")
+        stored = json.loads(path.read_bytes())
+        if not isinstance(stored, dict) or not {"config", "report"} <= stored.keys():
+            raise Unrecognised(f"{path} has no `config` and `report`. Name the benchmark.json that holds both.")
+        return _report(path, stored["config"], stored["report"])
+    except (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise UnreadableReport(f"{path} cannot be read ({reason}). Run that benchmark again.") from error
+
+
+def _report(path: Path, config: Tree, measured: Tree) -> Report:
+    backend, environment = config["backend"], config.get("environment") or {}
+    scenario = config.get("scenario") or config["benchmark"]
+    call = next((name for name in _CALLS if measured.get(name)), None)
+    if call is None:
+        raise ValueError(f"its report has none of {', '.join(_CALLS)}")
+    shapes = scenario.get("input_shapes") or scenario.get("dataset_shapes") or {}
+    training, how = scenario.get("training_arguments") or {}, scenario.get("generate_kwargs") or {}
+    batch_size = int(training.get("per_device_train_batch_size") or shapes["batch_size"])
+    new_tokens = int(how.get("max_new_tokens") or scenario.get("new_tokens") or 100)
+    gpus = [str(name) for name in environment.get("gpu") or ()]
+    settings = {
+        "model": str(backend["model"]),
+        "task": backend.get("task"),
+        "scenario.name": _CALLS[call],
+        "scenario.input_shapes.batch_size": batch_size,
+        "scenario.input_shapes.sequence_length": shapes.get("sequence_length") and int(shapes["sequence_length"]),
+        "hardware.name": rows.hardware_name(backend.get("device"), environment.get("cpu"), gpus),
+        "hardware.threads": backend.get("intra_op_num_threads"),
+        "backend.name": str(backend["name"]),
+        "backend.dtype": "float16" if backend.get("half") else str(backend.get("torch_dtype") or "float32"),
+        "backend.quantization": _quantization(backend),
+        "experiment": config.get("name"),
+        **{f"backend.{name}": backend.get(name) for name in _OPTIONS},
+    }
+    if call == "generate":
+        strategy = rows.strategy(how.get("do_sample"), how.get("num_beams"))
+        settings |= {"scenario.new_tokens": new_tokens, "scenario.strategy": strategy}
+    report = rows.imported(path, path.parent.name, settings, {})
+    ranks = int((config.get("launcher") or {}).get("nproc_per_node") or 1)
+    rows_per_call = ranks * batch_size * int(training.get("gradient_accumulation_steps") or 1)
+    metrics = _memory(measured[call].get("memory") or {})
+    if seconds := _seconds(measured, call):
+        metrics |= latency_metrics(Samples([Round(seconds)]), rows_per_call)
+        report.distribution = distribution(seconds)
+        if call == "generate":
+            metrics |= _tokens(measured, rows_per_call, shapes.get("sequence_length"), new_tokens)
+    for name, part in (("load_s", "load_model"), ("first_call_s", f"first_{call}")):
+        metrics[name] = next(iter(_seconds(measured, part)), None)
+    report.metrics = {name: value for name, value in metrics.items() if value is not None}
+    report.model["weights"] = "random" if backend.get("no_weights") else "pretrained"
+    report.machine = {
+        "cpu": str(environment.get("cpu") or "").strip(),
+        "cpus": environment.get("cpu_count"),
+        "gpus": gpus,
+    }
+    versions = {key.removesuffix("_version"): value for key, value in environment.items() if key.endswith("_version")}
+    versions[backend["name"]] = backend.get("version")
+    report.versions = {name: str(version) for name, version in versions.items() if version}
+    return report
+
+
+def _quantization(backend: Tree) -> str:
+    if backend.get("load_in_4bit"):
+        return "int4"
+    eight_bits = any(backend.get(name) for name in ("load_in_8bit", "quantization", "auto_quantization"))
+    return str(backend.get("quantization_scheme") or ("int8" if eight_bits else "none"))
+
+
+def _seconds(measured: Tree, part: str) -> list[float]:
+    latency = (measured.get(part) or {}).get("latency") or {}
+    values = [float(value) for value in latency.get("values") or ()]
+    if latency.get("unit", "s") != "s" or not all(0 < value < math.inf for value in values):
+        raise ValueError(f"the latencies of {part} are no positive numbers of seconds")
+    return values
+
+
+def _tokens(measured: Tree, sequences: int, length: int | None, new_tokens: int) -> dict[str, float | None]:
+    whole, first, gaps = (np.array(_seconds(measured, part)) for part in ("generate", "prefill", "per_token"))
+    metrics: dict[str, float | None] = {"output_tokens_s": float(sequences * new_tokens / whole.mean())}
+    if len(first):
+        metrics["ttft_p50_ms"] = float(np.median(first)) * 1e3
+        metrics["prefill_tokens_s"] = length and float(sequences * length / first.mean())
+        # For some backends the two are timed in separate loops.
+        rest = whole - (first if len(first) == len(whole) else first.mean())
+        if new_tokens > 1 and rest.mean() > 0:
+            metrics["tpot_p50_ms"] = float(np.median(rest)) / (new_tokens - 1) * 1e3
+            metrics["decode_tokens_s"] = float(sequences * (new_tokens - 1) / rest.mean())
+    return metrics | ({"itl_p99_ms": float(np.percentile(gaps, 99)) * 1e3} if len(gaps) else {})
+
+
+def _memory(memory: Tree) -> dict[str, Any]:
+    names = {
+        "process_memory_mib": "max_ram",
+        "peak_device_memory_mib": "max_process_vram",
+        "peak_device_allocated_mib": "max_allocated",
+        "peak_device_reserved_mib": "max_reserved",
+    }
+    return {ours: rows.mib(memory.get(theirs) or None) for ours, theirs in names.items()}

@@ -1,0 +1,99 @@
+"""The flat CSV of the LLM-Perf leaderboard and of early optimum-benchmark. Its figures are kept as printed."""
+
+import re
+from decimal import Decimal
+from typing import Any
+
+from runner.results.importers import rows
+from runner.results.importers.sheet import Line, Sheet
+from runner.results.report import Report
+
+TREE_FILE = "inference_report.csv"
+_FIGURE = re.compile(r"(forward|generate|prefill|decode)\.\w+ ?\(.+\)")
+_SHAPES = ("benchmark.input_shapes.batch_size", "benchmark.input_shapes.sequence_length", "benchmark.new_tokens")
+# These have a column of ours, or say nothing of what ran.
+_DROPPED = re.compile(r".*\.(name|version|torch_dtype|quantization(_scheme)?|_target_|intra_op\w+|\w*isolation\w*)")
+
+
+def is_header(names: list[str]) -> bool:
+    return "model" in names and any(map(_FIGURE.fullmatch, names))
+
+
+def read(sheet: Sheet) -> list[Report]:
+    figures = [name for name in sheet.columns if _FIGURE.fullmatch(name)]
+    sheet.expect_numbers([*figures, *_SHAPES])
+    return [_report(line, number, figures) for number, line in enumerate(sheet.lines, 1)]
+
+
+def _report(line: Line, number: int, columns: list[str]) -> Report:
+    path = line.sheet.path
+    figures = {name.replace(" (", "("): value for name in columns if (value := line.number(name)) is not None}
+    generates = any(name.startswith("generate.") for name in figures or columns)
+    gpus = re.findall(r"'([^']+)'", line.text("environment.gpus") or "")
+    device = line.text("device") or line.text("backend.device")
+    cpu, backend = line.text("environment.cpu"), line.text("backend.name")
+    in_tree = path.name.lower() == TREE_FILE
+    batch_size, length, new_tokens = map(line.whole, _SHAPES)
+    settings = {
+        "model": line.text("model"),
+        "task": line.text("task"),
+        "scenario.name": "generation" if generates else "inference",
+        "scenario.input_shapes.batch_size": batch_size,
+        "scenario.input_shapes.sequence_length": length,
+        "hardware.name": path.parent.name if in_tree else rows.hardware_name(device, cpu, gpus),
+        "hardware.threads": line.whole("backend.intra_op_num_threads"),
+        "backend.name": backend,
+        "backend.dtype": _dtype(line),
+        "backend.quantization": _quantization(line),
+        "experiment": line.text("experiment_name"),
+        **{name: line.value(name) for name in line.cells if name.startswith("backend.") and not _dropped(name)},
+    }
+    if generates:
+        how = [line.value(f"benchmark.generate_kwargs.{name}") for name in ("do_sample", "num_beams")]
+        settings |= {"scenario.new_tokens": new_tokens, "scenario.strategy": rows.strategy(*how)}
+    job = f"{path.parent.name if in_tree else path.stem}-{number}"
+    report = rows.imported(path, job, settings, _metrics(figures, generates, rows.on_gpu(device)))
+    report.imported["figures"] = {name.replace("(mb)", "(MB)"): float(value) for name, value in figures.items()}
+    report.machine = {"cpu": cpu, "gpus": gpus, "cpus": line.value("environment.cpu_count")} if cpu or gpus else {}
+    named = {
+        match[1]: line.text(name) for name in line.cells if (match := re.fullmatch(r"environment\.(\w+)_version", name))
+    }
+    report.versions = {
+        name: text for name, text in (named | {str(backend): line.text("backend.version")}).items() if text
+    }
+    if not figures:
+        report.status, report.stage, report.error = "incomplete", "import", "The file has no figure for it."
+    return report
+
+
+def _dropped(name: str) -> bool:
+    return name.count(".") == 1 and bool(_DROPPED.fullmatch(name))
+
+
+def _quantization(line: Line) -> str:
+    eight_bits = any(line.value(f"backend.{name}") for name in ("quantization", "auto_quantization", "load_in_8bit"))
+    unnamed = "int4" if line.value("backend.load_in_4bit") else "int8" if eight_bits else "none"
+    return (line.text("backend.quantization_scheme") or unnamed).lower()
+
+
+def _dtype(line: Line) -> str | None:
+    if line.text("backend.auto_optimization") == "O4" or line.value("backend.provider_options.trt_fp16_enable"):
+        return "float16"
+    unset = "float32" if "backend.torch_dtype" in line.cells else None
+    return (line.text("backend.torch_dtype") or "").lower().removeprefix("torch.") or unset
+
+
+def _metrics(figures: dict[str, Decimal], generates: bool, on_gpu: bool) -> dict[str, Any]:
+    call = "generate" if generates else "forward"
+    seconds = figures.get(f"{call}.latency(s)")
+    found = {
+        "latency_mean_ms": seconds and seconds * 1000,
+        "throughput_samples_s": figures.get(f"{call}.throughput(samples/s)"),
+        "output_tokens_s": figures.get("generate.throughput(tokens/s)"),
+        "decode_tokens_s": figures.get("decode.throughput(tokens/s)"),
+        "peak_device_memory_mib" if on_gpu else "peak_memory_mib": rows.mib(figures.get(f"{call}.peak_memory(mb)")),
+        "peak_device_allocated_mib": rows.mib(figures.get(f"{call}.max_memory_allocated(mb)")),
+        "peak_device_reserved_mib": rows.mib(figures.get(f"{call}.max_memory_reserved(mb)")),
+    }
+    # These files write 0 for what was not measured.
+    return {name: float(value) for name, value in found.items() if value}

@@ -1,0 +1,51 @@
+"""report.html: one page that works from disk, and asks the network for nothing."""
+
+import dataclasses
+import functools
+import html
+import json
+import string
+from dataclasses import dataclass
+from importlib import resources, util
+from pathlib import Path
+
+from runner.results.table import Table
+from runner.views.page.data import page_data
+
+# A page that starts otherwise is never replaced.
+START = "<!doctype html>\n<!-- Written by runner -->"
+_SCRIPTS = ("core.js", "leaderboard.js", "charts.js", "plots.js", "details.js", "start.js")
+
+
+@dataclass
+class Front:
+    title: str | None = None
+    introduction: str | None = None
+    citation: str | None = None
+
+
+def render(table: Table, front: Front) -> str:
+    data = page_data(table) | {"front": dataclasses.asdict(front)}
+    # No text in the data can then end its script element.
+    embedded = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
+    return string.Template(_own("page.html")).substitute(
+        start=START,
+        title=html.escape(front.title or "Benchmark report"),
+        style=_own("page.css"),
+        data=embedded,
+        script="\n".join(map(_own, _SCRIPTS)),
+        plotly=_plotly(),
+    )
+
+
+@functools.cache
+def _own(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text("utf-8")
+
+
+@functools.cache
+def _plotly() -> str:
+    """Found without importing the package, which is slow."""
+    spec = util.find_spec("plotly")
+    assert spec is not None
+    return Path(str(spec.origin)).with_name("package_data").joinpath("plotly.min.js").read_text("utf-8")

@@ -1,0 +1,93 @@
+// The charts' controls, and which rows each chart gets. plots.js draws them.
+
+const CHARTED = ROWS.filter((row) => row.status !== "incomplete");
+const MEASURES = {
+  latency: () => "Latency (ms)",
+  throughput: (rows) => `Throughput (${rows[0].unit})`,
+  memory: () => "Memory (MiB)",
+  speedup: () => "Speed-up (×)",
+  ...Object.fromEntries(
+    ["latency_p95_ms", "ttft_p50_ms", "export_s"].map((key) => [key, () => `${DATA.labels[key][0]} (${DATA.labels[key][1]})`]),
+  ),
+};
+const STRATEGIES = ["greedy", "sample", "beam"];
+
+/** Names each row by its backend, and by as much else as it takes to tell it from the others of that backend. */
+function naming(rows, keys = ["dtype", "quantization", "settings"]) {
+  const needed = new Map();
+  for (const [backend, own] of grouped(rows, (row) => row.backend)) {
+    needed.set(backend, keys.filter((key) => new Set(own.map((row) => row[key] || null)).size > 1));
+  }
+  const dtypes = distinct(rows, "dtype").length;
+  const told = (row, key) => needed.get(row.backend).includes(key) || key === "quantization" || (key === "dtype" && dtypes > 1);
+  return (row) => [row.backend, ...keys.filter((key) => told(row, key)).map((key) => row[key])].filter(Boolean).join(" ");
+}
+
+function chartsView() {
+  const view = element("div");
+  const timed = CHARTED.filter((row) => row.ranked);
+  const models = distinct(timed, "model");
+
+  function show() {
+    const ofModel = CHARTED.filter((row) => row.model === state.among("model", models));
+    const fitting = ofModel.filter((row) => row.ranked);
+    // The workload that has most rows comes first.
+    const common = (field, rows) => [...grouped(rows, (row) => String(row[field] ?? ""))].sort((a, b) => b[1].length - a[1].length);
+    const families = common("family", fitting).map(([family]) => family);
+    const ofFamily = ofModel.filter((row) => row.family === state.among("family", families));
+    const strategies = STRATEGIES.filter((name) => ofFamily.some((row) => row.strategy === name));
+    const ofStrategy = ofFamily.filter((row) => !strategies.length || row.strategy === state.among("strategy", strategies));
+    // Beam searches of different widths are different work.
+    const works = common("workload", ofStrategy).map(([work]) => work);
+    const ofWork = ofStrategy.filter((row) => String(row.workload) === state.among("variety", works));
+    const batches = distinct(ofWork, "batch_size").sort((a, b) => a - b).map(String);
+    const backends = distinct(ofWork, "backend").sort();
+    const isOn = (row) => !state.values.getAll("hide").includes(row.backend);
+    const inBatch = (row) => String(row.batch_size ?? "") === (state.among("batch", batches) ?? "");
+    const rows = ofWork.filter((row) => isOn(row) && inBatch(row));
+    const measures = Object.keys(MEASURES).filter((key) => ofWork.some((row) => row.ranked && known(row[key])));
+    const measure = state.among("measure", measures);
+    const hardware = distinct(rows.filter((row) => row.ranked), "hardware");
+    const peers = timed.filter(
+      (row) => row.work === rows[0]?.work && row.hardware === state.among("hardware", hardware) && isOn(row),
+    );
+    const controls = [
+      models.length > 0 && select("model", "Model", models, show),
+      families.length > 1 && select("family", "Workload", families, show),
+      works.length > 1 && select("variety", "Variant", works, show, (work) => DATA.workloads[work].rest),
+      batches.length > 1 && select("batch", "Batch size", batches, show),
+      measures.length > 0 && select("measure", "Measure", measures, show, (key) => MEASURES[key](ofWork)),
+      hardware.length > 1 && peers.some((row) => known(row.memory ?? row.score)) && select("hardware", "Trade-offs on", hardware, show),
+      backends.length > 0 && switches("hide", "Backends", backends, show),
+    ];
+    const good = rows.filter((row) => row.ranked);
+    const charts = [
+      barChart(rows, measure, ofWork),
+      speedupChart(good),
+      distributionChart(good),
+      batchChart(ofWork.filter((row) => row.ranked && isOn(row))),
+      qualityChart(peers, state.among("model", models)),
+      memoryChart(peers),
+      historyChart(good, measure),
+      funnelChart(),
+    ].filter(Boolean);
+    const focused = document.activeElement?.getAttribute("aria-label");
+    for (const plot of view.querySelectorAll(".js-plotly-plot")) Plotly.purge(plot);
+    view.replaceChildren(
+      element("div", { class: "controls" }, controls),
+      strategies.length ? tabs("strategy", "Strategy", strategies, show) : "",
+      element("div", { class: "charts" }, charts.map(chartSection)),
+    );
+    if (focused) view.querySelector(`select[aria-label="${CSS.escape(focused)}"]`)?.focus();
+  }
+
+  show();
+  return [view];
+}
+
+function chartSection(chart) {
+  const plot = element("div", { id: `chart-${chart.name}`, role: "img", "aria-label": chart.title });
+  // Once it is in the page, and has a width.
+  queueMicrotask(() => draw(plot, chart));
+  return element("section", { class: chart.wide && "wide" }, element("h2", {}, chart.title), note(chart.caption), plot);
+}

@@ -1,0 +1,121 @@
+"""What the page's script is given. Whatever takes a rule is decided here, where the other views share it."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Hashable
+from typing import Any
+
+from runner import __version__
+from runner.results.funnel import STEPS
+from runner.results.metrics import METRICS, is_rough
+from runner.results.report import Report
+from runner.results.table import Row, Table
+from runner.results.work import (
+    Workload,
+    is_rankable,
+    is_work,
+    latency_ms,
+    machine_of,
+    memory_mib,
+    throughput,
+    workload,
+)
+from runner.views import text
+from runner.views.labels import settings_label
+from runner.views.overview import differing_keys
+from runner.views.sections import named_funnels, sections
+
+_AS_THEY_ARE = ("job", "model", "backend", "dtype", "batch_size", "strategy", "status", "stage", "error", "samples")
+_AS_THEY_ARE += ("score", "agreement", "speedup", "speedup_low", "speedup_high", "baseline", "source", "latency_p95_ms")
+_AS_THEY_ARE += ("ttft_p50_ms", "export_s")
+_DERIVED = ("hub", "quantization", "settings", "run", "hardware", "workload", "ranked", "throughput", "unit", "latency")
+_DERIVED += ("is_mean", "rough", "memory", "answers", "random", "distribution", "warnings", "command", "place", "time")
+# These have a column or a control of their own.
+_SHOWN = ("model", "task", "scenario", "backend", "dtype", "quantization", "hardware", "batch_size", "sequence_length")
+_SHOWN += ("strategy", "new_tokens", "machine.cpu", "baseline")
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+
+
+class _Numbered(dict[Hashable, int]):
+    """Gives each value a number, so that thousands of rows need not repeat it."""
+
+    def __missing__(self, value: Hashable) -> int:
+        self[value] = len(self)
+        return self[value]
+
+
+def page_data(table: Table) -> dict[str, Any]:
+    differing = [key for key in differing_keys(table) if key not in _SHOWN and not is_work(key)]
+    of_a_run = [key for key in differing if key in ("tag", "run", "folder") or key.startswith("versions.")]
+    of_a_job = [key for key in differing if key not in of_a_run]
+    hardware = _hardware_labels(table)
+    workloads, places, warnings = _Numbered(), _Numbered(), _Numbered()
+
+    @functools.cache
+    def label(values: tuple[object, ...], keys: tuple[str, ...]) -> str:
+        return settings_label(dict(zip(keys, values, strict=True)), keys, differing)
+
+    def line(row: Row, report: Report) -> list[Any]:
+        return [
+            *map(row.__getitem__, _AS_THEY_ARE),
+            _is_on_the_hub(row, report),
+            text.quantization(row) if row["quantization"] not in (None, "none") else None,
+            *(label(tuple(map(row.get, keys)), tuple(keys)) for keys in (of_a_job, of_a_run)),
+            hardware[row["hardware"], machine_of(report)],
+            workloads[workload(row)],
+            is_rankable(row),
+            *throughput(row),
+            latency_ms(row),
+            row["latency_p50_ms"] is None,
+            is_rough("latency_p95_ms", row),
+            memory_mib(row),
+            text.answers(row),
+            "random" in (row["weights"] or ""),
+            report.distribution,
+            [warnings[caution.message] for caution in report.warnings],
+            text.command(report),
+            places[_place(report)],
+            report.finished_at,
+        ]
+
+    return {
+        "version": __version__,
+        "fields": [*_AS_THEY_ARE, *_DERIVED],
+        "rows": [line(row, report) for row, report in zip(table.rows, table.reports, strict=True)],
+        "workloads": [_described(work) for work in workloads],
+        "places": [{"machine": dict(machine), "versions": dict(versions)} for machine, versions in places],  # type: ignore[misc,has-type]
+        "warnings": list(warnings),
+        "labels": {name: [METRICS[name].label, METRICS[name].unit] for name in _AS_THEY_ARE if name in METRICS},
+        "funnel": {"steps": STEPS, "counts": [[name, funnel.counts] for name, funnel in named_funnels(table).items()]},
+        "sections": [dataclasses.asdict(section) for section in sections(table)],
+    }
+
+
+def _described(work: Any) -> dict[str, str]:
+    assert isinstance(work, Workload)
+    scenario, _, rest = work.describe().partition(", ")
+    return {"scenario": scenario, "rest": rest, "family": work.describe(strategy=False)}
+
+
+def _hardware_labels(table: Table) -> dict[tuple[str | None, str | None], str]:
+    """One preset's name on two kinds of machine is two kinds of hardware."""
+    pairs = {(row["hardware"], machine_of(report)) for row, report in zip(table.rows, table.reports, strict=True)}
+    known = [name for name, machine in pairs if machine]
+    return {
+        (name, machine): f"{name or 'unnamed'} ({machine})" if machine and known.count(name) > 1 else name or "unnamed"
+        for name, machine in pairs
+    }
+
+
+def _is_on_the_hub(row: Row, report: Report) -> bool:
+    """A folder's name can look like an id."""
+    return bool(_HUB_ID.fullmatch(row["model"] or "")) if report.imported else report.model.get("source") == "hub"
+
+
+def _place(report: Report) -> Hashable:
+    """Without the host's name, since the page may be published."""
+    machine = report.machine
+    facts = {name: machine.get(name) for name in ("cpu", "cpus", "memory_bytes", "system")}
+    facts["gpus"] = ", ".join(map(str, machine.get("gpus") or ()))
+    return tuple(facts.items()), tuple(report.versions.items())

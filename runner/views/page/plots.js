@@ -1,0 +1,244 @@
+// Each chart, as Plotly's traces and layout. A chart without data is null.
+
+// Okabe and Ito's colours, which colour-blind readers can tell apart, and then some others.
+const COLOURS = ["#3987e5", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#9085e9", "#a3a33a", "#8c8c8c"];
+const MOST_LINES = 40;
+const themed = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
+// Plotly reads some HTML in its texts.
+const inert = (text) => String(text).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+const colour = (index) => COLOURS[index % COLOURS.length];
+const BACKENDS = distinct(ROWS, "backend").sort();
+const colourOf = (row) => colour(BACKENDS.indexOf(row.backend));
+const newestLast = (rows) => [...rows].sort((a, b) => byWords(a.time ?? "", b.time ?? ""));
+const narrow = () => innerWidth < 600;
+
+/** A backend keeps its colour from chart to chart, unless it has several series. */
+function series(rows, nameOf) {
+  const groups = [...grouped(rows, nameOf)].sort((a, b) => byWords(a[0], b[0])).slice(0, MOST_LINES);
+  const oneEach = new Set(groups.map(([, own]) => own[0].backend)).size === groups.length;
+  return groups.map(([name, own], index) => ({ name: inert(name), own, color: oneEach ? colourOf(own[0]) : colour(index) }));
+}
+
+function draw(plot, { traces, layout, height = 340 }) {
+  if (!plot.isConnected) return;
+  const axis = (own = {}) => ({ gridcolor: themed("line"), zerolinecolor: themed("dim"), automargin: true, ...own });
+  const whole = {
+    height,
+    margin: { l: 10, r: 10, t: 16, b: 10 },
+    paper_bgcolor: "rgba(0,0,0,0)",
+    plot_bgcolor: "rgba(0,0,0,0)",
+    font: { color: themed("ink"), family: "system-ui, sans-serif", size: narrow() ? 10 : 12 },
+    legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom" },
+    ...layout,
+    xaxis: axis(layout.xaxis),
+    yaxis: axis(layout.yaxis),
+  };
+  Plotly.newPlot(plot, traces, whole, { responsive: true, displayModeBar: false });
+}
+
+const titled = (text, more = {}) => ({ title: { text: inert(text) }, ...more });
+
+function barChart(rows, measure, all) {
+  if (!rows.some((row) => row.ranked && known(row[measure]))) return null;
+  const hardware = distinct(rows, "hardware");
+  const groups = series(newestLast(rows), naming(rows));
+  const width = 0.8 / groups.length;
+  const annotations = [];
+  const traces = groups.map(({ name, own, color }, index) => {
+    const cells = hardware.map((place) => own.findLast((row) => row.hardware === place));
+    const x = hardware.map((_, place) => place - 0.4 + width * (index + 0.5));
+    const y = cells.map((row) => (row?.ranked ? row[measure] : null));
+    cells.forEach((row, place) => {
+      if (!row || row.ranked) return;
+      const text = row.status === "ok" ? "simulated" : row.status;
+      const upright = text.length > 3 && (narrow() || groups.length * hardware.length > 8);
+      annotations.push({ x: x[place], y: 0, yanchor: "bottom", text, textangle: upright ? -90 : 0, showarrow: false, font: { color } });
+    });
+    const hovertext = y.map((value, place) => `${name} on ${inert(hardware[place])}: ${figure(value)}`);
+    const labels = { text: y.map(figure), textposition: "outside", cliponaxis: false, hovertext, hoverinfo: "text" };
+    return { type: "bar", name, x, y, width: width * 0.92, marker: { color }, ...labels };
+  });
+  const title = MEASURES[measure](all);
+  const xaxis = { tickvals: hardware.map((_, place) => place), ticktext: hardware.map(inert), showgrid: false };
+  return {
+    name: "bars",
+    wide: true,
+    title: `${title} by hardware and backend`,
+    caption: `${rows[0].model}: ${rows[0].work}. ${["throughput", "speedup"].includes(measure) ? "Higher" : "Lower"} is better.`,
+    traces,
+    height: 380,
+    layout: {
+      annotations,
+      barmode: "overlay",
+      showlegend: true,
+      // The switches above take a backend off with its notes; the legend would leave those behind.
+      legend: { orientation: "h", x: 0, y: 1.06, yanchor: "bottom", itemclick: false, itemdoubleclick: false },
+      xaxis: { ...xaxis, zeroline: false, range: [-0.5, hardware.length - 0.5] },
+      yaxis: titled(title, { rangemode: "tozero" }),
+    },
+  };
+}
+
+/** One line for each row, named at the left. */
+function listChart(rows, traceOf) {
+  const name = naming(rows, ["dtype", "quantization", "settings", "run"]);
+  const several = distinct(rows, "hardware").length > 1;
+  const shown = rows.slice(0, MOST_LINES);
+  const ticktext = shown.map((row) => inert(name(row) + (several ? `, ${row.hardware}` : "")));
+  return {
+    traces: shown.map((row, index) => ({ name: ticktext[index], ...traceOf(row, index) })),
+    height: 90 + 34 * shown.length,
+    yaxis: { tickvals: shown.map((_, index) => index), ticktext, range: [shown.length - 0.5, -0.5], zeroline: false },
+  };
+}
+
+function speedupChart(rows) {
+  const paired = sorted(rows.filter((row) => known(row.speedup_low) && known(row.speedup_high)), "speedup", true);
+  if (!paired.length) return null;
+  const { traces, height, yaxis } = listChart(paired, (row, index) => ({
+    type: "scatter",
+    mode: "markers",
+    x: [row.speedup],
+    y: [index],
+    marker: { color: colourOf(row), size: 9 },
+    error_x: { array: [row.speedup_high - row.speedup], arrayminus: [row.speedup - row.speedup_low], color: colourOf(row) },
+    hovertext: `${row.speedup.toFixed(2)}× (${row.speedup_low.toFixed(2)}–${row.speedup_high.toFixed(2)})`,
+    hoverinfo: "text",
+  }));
+  const one = { type: "line", x0: 1, x1: 1, y0: 0, y1: 1, yref: "paper", line: { color: themed("dim"), dash: "dot" } };
+  return {
+    name: "speedup",
+    title: `Speed-up over ${distinct(paired, "baseline").join(" or ") || "the baseline"}`,
+    caption: "With 95% intervals. One that crosses the dotted line shows no clear difference.",
+    traces,
+    height,
+    layout: { showlegend: false, shapes: [one], xaxis: titled("Times as fast", { rangemode: "tozero" }), yaxis },
+  };
+}
+
+function distributionChart(rows) {
+  const sampled = sorted(rows.filter((row) => row.distribution.length), "latency", false);
+  if (!sampled.length) return null;
+  const { traces, height, yaxis } = listChart(sampled, (row, index) => {
+    const [, lowerfence, q1, median, q3, upperfence] = row.distribution.map((value) => [value]);
+    const box = { lowerfence, q1, median, q3, upperfence };
+    return { type: "box", orientation: "h", y: [index], width: 0.55, marker: { color: colourOf(row) }, hoverinfo: "x", ...box };
+  });
+  return {
+    name: "distribution",
+    title: "Latency of single calls",
+    caption: "The box holds the middle half, and the whiskers reach the 5th and 95th percentiles.",
+    traces,
+    height,
+    layout: { showlegend: false, xaxis: titled("Latency (ms)", { rangemode: "tozero" }), yaxis },
+  };
+}
+
+function lines(rows, nameOf, xOf, key) {
+  return series(newestLast(rows), nameOf).map(({ name, own, color }) => {
+    const points = [...new Map(own.map((row) => [xOf(row), row[key]]))];
+    if (typeof points[0][0] === "number") points.sort((a, b) => a[0] - b[0]);
+    return { type: "scatter", mode: "lines+markers", name, x: points.map(([x]) => x), y: points.map(([, y]) => y), line: { color } };
+  });
+}
+
+function withHardware(rows) {
+  const [name, several] = [naming(rows), distinct(rows, "hardware").length > 1];
+  return (row) => name(row) + (several ? `, ${row.hardware}` : "");
+}
+
+function batchChart(all) {
+  const rows = all.filter((row) => known(row.throughput) && known(row.batch_size));
+  const sizes = distinct(rows, "batch_size");
+  if (sizes.length < 2) return null;
+  return {
+    name: "batch",
+    title: "Throughput against batch size",
+    caption: "Where a line flattens, a larger batch only adds latency.",
+    traces: lines(rows, withHardware(rows), (row) => row.batch_size, "throughput"),
+    height: 380,
+    layout: {
+      showlegend: true,
+      xaxis: titled("Batch size", { type: "log", tickvals: sizes }),
+      yaxis: titled(MEASURES.throughput(rows), { rangemode: "tozero" }),
+    },
+  };
+}
+
+/** `sign` is 1 where more of `key` is better, and -1 where less is. */
+function tradeOffChart(name, all, key, sign, title, axisTitle) {
+  const measure = all.every((row) => known(row.throughput)) ? "throughput" : "latency";
+  const rows = bestFirst(all.filter((row) => known(row[key]) && known(row[measure])));
+  if (rows.length < 2) return null;
+  const front = [];
+  for (const row of rows) if (!front.length || sign * row[key] > sign * front.at(-1)[key]) front.push(row);
+  const points = (own) => ({ type: "scatter", x: own.map((row) => row[measure]), y: own.map((row) => row[key]) });
+  const traces = series(rows, (row) => row.backend).map(({ name, own, color }) => ({
+    ...points(own),
+    name,
+    mode: "markers",
+    marker: { color, size: own.map((row) => (front.includes(row) ? 13 : 8)) },
+    hovertext: own.map((row) => `${inert(row.model)}<br>${inert(variant(row))}<br>${figure(row[measure])}, ${figure(row[key])}`),
+    hoverinfo: "text",
+  }));
+  const line = { color: themed("dim"), dash: "dot", width: 1.5 };
+  return {
+    name,
+    title,
+    caption: `${counted(distinct(rows, "model").length, "model")} on ${rows[0].hardware}. No other row beats a large point on both counts.`,
+    traces: [{ ...points(front), name: "Pareto front", mode: "lines", line, hoverinfo: "skip" }, ...traces],
+    height: 380,
+    layout: { xaxis: titled(MEASURES[measure](rows), { rangemode: "tozero" }), yaxis: titled(axisTitle) },
+  };
+}
+
+function qualityChart(rows, model) {
+  const title = "Speed against quality";
+  // Agreement is with a model's own reference, so it does not compare models.
+  const own = rows.filter((row) => row.model === model);
+  const disagree = distinct(own, "agreement").length > 1;
+  return (
+    tradeOffChart("quality", rows, "score", 1, title, "Score") ??
+    (disagree ? tradeOffChart("quality", own, "agreement", 1, title, "Agreement with the reference") : null)
+  );
+}
+
+const memoryChart = (rows) => tradeOffChart("memory", rows, "memory", -1, "Speed against memory", "Memory (MiB)");
+
+function historyChart(all, measure) {
+  const rows = all.filter((row) => known(row[measure]));
+  const nameOf = withHardware(rows);
+  const repeated = [...grouped(rows, nameOf).values()].filter((own) => own.length > 1);
+  if (!repeated.length) return null;
+  const byTag = rows.every((row) => row.run) && repeated.every((own) => distinct(own, "run").length === own.length);
+  if (!byTag && !rows.every((row) => row.time)) return null;
+  const xOf = byTag ? (row) => inert(row.run) : (row) => row.time;
+  const order = { type: "category", categoryorder: "array", categoryarray: [...new Set(newestLast(rows).map(xOf))] };
+  const title = MEASURES[measure](rows);
+  return {
+    name: "history",
+    title: `${title} from run to run`,
+    caption: "Runs from different times drift. Of the measures, the speed-up drifts least.",
+    traces: lines(rows, nameOf, xOf, measure),
+    height: 380,
+    layout: { showlegend: true, xaxis: byTag ? order : titled("Time (UTC)"), yaxis: titled(title, { rangemode: "tozero" }) },
+  };
+}
+
+function funnelChart() {
+  const { steps, counts } = DATA.funnel;
+  if (!counts.length) return null;
+  const traces = counts.slice(0, MOST_LINES).map(([name, y], index) => {
+    const color = colour(BACKENDS.includes(name) ? BACKENDS.indexOf(name) : index);
+    return { type: "bar", name: inert(name), x: steps, y, text: y.map(String), textposition: "outside", cliponaxis: false, marker: { color } };
+  });
+  return {
+    name: "funnel",
+    wide: true,
+    title: "Export funnel",
+    caption: "How many of the models got as far as each step.",
+    traces,
+    height: 380,
+    layout: { barmode: "group", showlegend: true, legend: { orientation: "h", x: 0, y: 1.06, yanchor: "bottom" }, xaxis: {}, yaxis: titled("Models") },
+  };
+}

@@ -1,0 +1,128 @@
+"""summary.xlsx: a summary, the raw rows, models by backends, and the errors."""
+
+import io
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import xlsxwriter
+
+from runner.results.metrics import METRICS
+from runner.results.table import Row, Table
+from runner.results.work import is_rankable, latency_ms, machine_of, throughput, workload
+from runner.views import text
+from runner.views.labels import settings_label
+from runner.views.overview import differing_keys
+from runner.views.sections import sections
+
+# In the file's properties. A workbook without it is never replaced.
+MARK = "Written by runner"
+_MAIN = (
+    "throughput_samples_s",
+    "output_tokens_s",
+    "latency_p50_ms",
+    "latency_p95_ms",
+    "latency_mean_ms",
+    "ttft_p50_ms",
+)
+_MAIN_TOO = ("speedup", "speedup_low", "speedup_high", "process_memory_mib", "peak_device_memory_mib", "export_s")
+_QUALITY = ("relative_error", "agreement", "accuracy", "score")
+_SHARES = ("agreement", "accuracy", "equal_tokens", "drift", "_share")
+_MOST_COLUMNS = 200
+_MOST_CHARACTERS = 32_767
+
+
+def summary_workbook(table: Table) -> bytes:
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file, {"in_memory": True}) as workbook:
+        workbook.set_properties({"comments": MARK})
+        book = _Book(workbook)
+        keys = list(dict.fromkeys(["model", "backend", "hardware", "scenario", *differing_keys(table)]))
+        figures = [name for name in (*_MAIN, *_MAIN_TOO, *_QUALITY) if table.has(name)]
+        book.add_rows("Summary", [*keys, "status", "checked", *figures], table.rows, labelled=True)
+        book.add_rows("Raw", table.columns, table.rows)
+        book.add("Models × backends", *_pivot(table))
+        failed = [row for row in table.rows if row["status"] != "ok"]
+        book.add_rows("Errors", [*keys, "status", "stage", "error", "job"], failed)
+        for section in sections(table):
+            if section.lines:
+                book.add(
+                    section.title[:31], section.headings, [list(map(_number_again, line)) for line in section.lines]
+                )
+    return file.getvalue()
+
+
+def _number_again(cell: str) -> Any:
+    digits = cell.replace(",", "")
+    return float(digits) if digits.replace(".", "", 1).isdecimal() else cell
+
+
+def _pivot(table: Table) -> tuple[list[str], list[list[Any]]]:
+    """A line holds like work on one machine, and a cell its throughput. One that is not ranked holds its status."""
+    of_backend = ("backend", "dtype", "quantization", "experiment")
+    differing = differing_keys(table)
+    across = [key for key in differing if key.startswith(of_backend)]
+    down = [key for key in differing if key not in (*across, "model", "hardware", "task", "scenario", "batch_size")]
+    down = [key for key in down if key not in ("sequence_length", "new_tokens", "strategy")]
+    lines: dict[tuple[Any, ...], dict[str, Any]] = {}
+    for row, report in zip(table.rows, table.reports, strict=True):
+        value, unit = throughput(row)
+        value, unit = (value, unit) if value or not latency_ms(row) else (latency_ms(row), "ms")
+        place = (row["model"], row["hardware"], machine_of(report), workload(row).describe(row["batch_size"]))
+        line = lines.setdefault((*place, settings_label(row, down, differing)), {})
+        if is_rankable(row):
+            line["unit"] = unit
+        unranked = "simulated" if row["status"] == "ok" else row["status"]
+        line[settings_label(row, across, differing)] = value if is_rankable(row) else unranked
+    backends = list(dict.fromkeys(name for line in lines.values() for name in line if name != "unit"))[:_MOST_COLUMNS]
+    headings = ["model", "hardware", "machine", "workload", "settings", "unit", *backends]
+    return headings, [[*place, *map(line.get, headings[5:])] for place, line in lines.items()]
+
+
+class _Book:
+    def __init__(self, workbook: Any) -> None:
+        self._workbook = workbook
+        self._heading = workbook.add_format({"bold": True, "bg_color": "#E8ECF1", "text_wrap": True, "valign": "top"})
+        self._formats: dict[str, Any] = {}
+
+    def add_rows(self, name: str, columns: Sequence[str], rows: Sequence[Row], *, labelled: bool = False) -> None:
+        headings = [_label(column) if labelled else column for column in columns]
+        self.add(name, headings, [list(map(row.get, columns)) for row in rows], columns)
+
+    def add(self, name: str, headings: Sequence[str], lines: list[list[Any]], columns: Sequence[str] = ()) -> None:
+        sheet = self._workbook.add_worksheet(name)
+        for index, heading in enumerate(headings):
+            sheet.write_string(0, index, heading, self._heading)
+            longest = max((len(line[index]) for line in lines[:200] if isinstance(line[index], str)), default=0)
+            sheet.set_column(index, index, min(max(longest + 2, min(len(heading) + 4, 22), 11), 60))
+        for number, line in enumerate(lines, 1):
+            for index, value in enumerate(line):
+                if isinstance(value, bool):
+                    sheet.write_boolean(number, index, value)
+                elif isinstance(value, int | float) and math.isfinite(value):
+                    sheet.write_number(number, index, value, self._format(columns[index] if columns else "", value))
+                elif value is not None:
+                    # Never as a formula or a link.
+                    sheet.write_string(number, index, text.plain(value)[:_MOST_CHARACTERS])
+        sheet.freeze_panes(1, 1)
+        sheet.autofilter(0, 0, len(lines), len(headings) - 1)
+
+    def _format(self, column: str, value: float) -> Any:
+        if column.endswith(_SHARES):
+            pattern = "0.0%"
+        elif column.startswith("speedup"):
+            pattern = '0.00"×"'
+        elif isinstance(value, int):
+            pattern = "#,##0" if column in METRICS else "0"
+        else:
+            size = abs(value)
+            pattern = "#,##0" if size >= 100 or value.is_integer() else "0.00" if size >= 1 else "0.000"
+            pattern = "0.0E+00" if 0 < size < 0.01 else pattern
+        if pattern not in self._formats:
+            self._formats[pattern] = self._workbook.add_format({"num_format": pattern})
+        return self._formats[pattern]
+
+
+def _label(column: str) -> str:
+    metric = METRICS.get(column)
+    return column if metric is None else f"{metric.label} ({metric.unit})" if metric.unit else metric.label
