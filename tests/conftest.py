@@ -1,5 +1,7 @@
 import contextlib
 import os
+import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -84,6 +86,32 @@ def start(cache_dir):
         command.process.kill()
         with contextlib.suppress(ValueError):
             command.process.communicate()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """For a module only: Playwright keeps an event loop running in this thread."""
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if os.environ.get("RUNNER_REQUIRE_BROWSER") else pytest.skip)("Chromium is not installed")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=quiet)
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test if a script does, or if anything is asked of a host other than this one."""
+    context = browser.new_context(viewport={"width": 1280, "height": 900})
+    context.set_default_timeout(60_000)
+    faults = []
+    outside = re.compile(r"^(https?|wss?)://(?!127\.0\.0\.1[:/])")
+    context.route(outside, lambda route: (faults.append(route.request.url), route.abort()))
+    opened = context.new_page()
+    opened.on("pageerror", lambda error: faults.append(error.stack))
+    opened.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+    yield opened
+    context.close()
+    assert faults == []
 
 
 @pytest.fixture(scope="session")

@@ -62,7 +62,7 @@ def _profile(report: Report) -> str:
         return ""
     opens = "chrome://tracing or Perfetto" if report.profile["kind"] == "ops" else "pstats or snakeviz"
     return (
-        f"## Profile of {report.profile['of']}\n\n{_table(PROFILE_HEADINGS, Section, profile_lines(report))}\n\n"
+        f"## Profile of {report.profile['of']}\n\n{_table(PROFILE_HEADINGS, profile_lines(report))}\n\n"
         f"All of it is in `{report.profile['file']}`, for {opens}."
     )
 

@@ -32,3 +32,22 @@ def made_up(*arguments, metrics=None, **fields):
 
 def store(reports, folder="out"):
     return [write(Path(folder, report.job, "report.json"), report.to_json()) for report in reports]
+
+
+def timed(*arguments, ms=10.0, speedup=None, reach=0.02, baseline_ms=None, metrics=None, **fields):
+    """One job that took `ms` a call. With `speedup` it was paired, and is known to within `reach`."""
+    [report] = made_up(*arguments, **fields)
+    rows = report.config["scenario"]["input_shapes"]["batch_size"]
+    report.metrics |= {"latency_p50_ms": ms, "latency_mean_ms": ms, "latency_p95_ms": 1.25 * ms}
+    report.metrics["throughput_samples_s"] = rows * 1e3 / ms
+    report.distribution = [ms * share for share in (0.8, 0.9, 0.95, 1, 1.1, 1.25, 2)]
+    report.versions = report.versions or {"torch": "2.0"}
+    if speedup:
+        report.metrics |= {"speedup": speedup, "baseline_latency_p50_ms": baseline_ms or ms * speedup}
+    if speedup and report.config["baseline_backend"]:
+        report.metrics |= {"speedup_low": speedup / (1 + reach), "speedup_high": speedup * (1 + reach)}
+        report.baseline = report.baseline or {"versions": {"torch": "2.0"}}
+    report.metrics |= metrics or {}
+    if report.status not in ("ok", "mismatch"):
+        report.metrics = {}
+    return report

@@ -32,7 +32,7 @@ def read_scores(path: Path) -> dict[str, float]:
     scores: dict[str, float] = {}
     for line in sheet.lines:
         model, score = line.text("model"), line.number("average", percent=1)
-        if model and score is not None and scores.setdefault(model.casefold(), float(score)) != score:
+        if model and score is not None and scores.setdefault(model.casefold(), float(score)) != float(score):
             raise line.fault(f"{model} has another score further up. Keep one")
     return scores
 

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import re
+from collections import Counter
 from collections.abc import Hashable
 from typing import Any
 
@@ -117,5 +118,7 @@ def _place(report: Report) -> Hashable:
     """Without the host's name, since the page may be published."""
     machine = report.machine
     facts = {name: machine.get(name) for name in ("cpu", "cpus", "memory_bytes", "system")}
-    facts["gpus"] = ", ".join(map(str, machine.get("gpus") or ()))
+    facts["gpus"] = ", ".join(
+        f"{count} × {name}" for name, count in Counter(map(str, machine.get("gpus") or ())).items()
+    )
     return tuple(facts.items()), tuple(report.versions.items())

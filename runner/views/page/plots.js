@@ -42,11 +42,11 @@ function barChart(rows, measure, all) {
   if (!rows.some((row) => row.ranked && known(row[measure]))) return null;
   const hardware = distinct(rows, "hardware");
   const groups = series(newestLast(rows), naming(rows));
-  const width = 0.8 / groups.length;
+  const width = Math.min(0.8 / groups.length, (narrow() ? 0.25 : 0.1) * hardware.length);
   const annotations = [];
   const traces = groups.map(({ name, own, color }, index) => {
     const cells = hardware.map((place) => own.findLast((row) => row.hardware === place));
-    const x = hardware.map((_, place) => place - 0.4 + width * (index + 0.5));
+    const x = hardware.map((_, place) => place + width * (index + 0.5 - groups.length / 2));
     const y = cells.map((row) => (row?.ranked ? row[measure] : null));
     cells.forEach((row, place) => {
       if (!row || row.ranked) return;

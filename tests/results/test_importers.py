@@ -1,0 +1,146 @@
+import csv
+import io
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import runner
+from runner.results.importers import import_file
+from runner.results.report import UnreadableReport
+from tests.support.reports import made_up, store, timed
+from tests.support.running import read_rows, write
+
+FLAT = (
+    ",model,backend.name,backend.torch_dtype,device,environment.gpus,benchmark.input_shapes.batch_size,"
+    "benchmark.new_tokens,forward.latency(s),generate.latency(s),generate.throughput(tokens/s),generate.peak_memory(MB)\n"
+    "0,org/a,pytorch,float16,cuda,['A100'],1,512,0.0336,13.2,38.8,15954\n"
+    "1,org/b,onnxruntime,,cuda,['A100'],4,512,,,,\n"
+)
+OURS = "model,backend,hardware,batch_size,status,latency_mean_ms\nGPT2,pytorch,T4,1,ok,1234.5\nGPT2,xla,T4,1,oom,\n"
+
+
+def test_a_flat_csv_keeps_its_figures_as_printed_and_is_marked_unchecked(cli):
+    result = cli("aggregate", write("runs.csv", FLAT), "--out", "out")
+    first, second = result.rows
+    shown = (
+        "scenario",
+        "dtype",
+        "hardware",
+        "latency_mean_ms",
+        "output_tokens_s",
+        "generate.peak_memory(MB)",
+        "checked",
+    )
+    assert [first[key] for key in shown] == ["generation", "float16", "A100", "13200.0", "38.8", "15954.0", "False"]
+    assert float(first["peak_device_memory_mib"]) == pytest.approx(15954e6 / 2**20)
+    assert (second["status"], second["output_tokens_s"], result.code) == ("incomplete", "", 0)
+    assert "unchecked" in result.out
+
+
+def test_a_leaderboards_tree_names_the_hardware_and_brings_its_scores(cli):
+    table = "model,backend.name,backend.torch_dtype,generate.throughput(tokens/s)\norg/a,pytorch,float32,{}\n"
+    for hardware, rate in (("1xA100-80GB", 40), ("4xA100-80GB", 90)):
+        write(f"reports/{hardware}/inference_report.csv", table.format(rate))
+    write("reports/average_scores.csv", "model,average\nORG/A,54.3\n")
+    write("reports/notes.csv", "text,label\nfine,1\n")
+    for _ in range(2):  # The second time, its own summary.csv lies among them.
+        assert cli("aggregate", "reports").err == ""
+        rows = [(row["hardware"], row["output_tokens_s"], row["score"]) for row in read_rows(Path("reports"))]
+        assert rows == [("1xA100-80GB", "40.0", "54.3"), ("4xA100-80GB", "90.0", "54.3")]
+
+
+def benchmark_json(scenario, **latencies):
+    backend = {"name": "pytorch", "model": "org/a", "device": "cpu"}
+    wrong = {"unit": "x", "value": 1e9}
+    report = {
+        name: {"latency": {"unit": "s", "values": values}, "throughput": wrong} for name, values in latencies.items()
+    }
+    text = json.dumps({"config": {"backend": backend, "scenario": scenario}, "report": report})
+    return import_file(write("run/benchmark.json", text))[0].metrics
+
+
+def test_the_rates_of_a_benchmark_json_come_from_its_raw_latencies():
+    shapes = {"input_shapes": {"batch_size": 4, "sequence_length": 16}, "generate_kwargs": {"max_new_tokens": 5}}
+    found = benchmark_json(shapes, generate=[0.14] * 10, prefill=[0.1] * 10, per_token=[0.01] * 40)
+    names = (
+        "ttft_p50_ms",
+        "tpot_p50_ms",
+        "prefill_tokens_s",
+        "decode_tokens_s",
+        "output_tokens_s",
+        "throughput_samples_s",
+    )
+    assert [found[name] for name in names] == pytest.approx([100, 10, 640, 400, 142.86, 28.57], rel=1e-3)
+    arguments = {"per_device_train_batch_size": 2, "gradient_accumulation_steps": 2}
+    for steps in (20, 200):
+        found = benchmark_json({"training_arguments": arguments}, train=[0.1] * steps, warmup=[9.0])
+        assert found["throughput_samples_s"] == pytest.approx(40)
+
+
+def test_our_summary_reads_back_with_the_same_cells(cli):
+    reports = made_up("backend=pytorch,openvino", "tag==1+1,007", "seed=1,2")
+    store([*reports, timed("backend=onnxruntime", status="oom", stage="run", error="-No, room.")])
+    before = cli("aggregate", "out").rows
+    cli("aggregate", "out/summary.csv", "--out", "again")
+    after = {row["job"]: row for row in read_rows(Path("again"))}
+    for row in before:
+        for key in row.keys() - {"checked", "source", "warnings"}:
+            assert after[row["job"]][key] == row[key], key
+        assert (after[row["job"]]["checked"], after[row["job"]]["source"]) == ("False", "summary.csv")
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        OURS.replace("\n", "\r\n").encode("utf-8-sig"),
+        OURS.replace(",", "\t").encode("utf-16"),
+        OURS.replace(",", ";").replace("1234.5", "1.234,5"),
+        "sep=;\n" + OURS.replace(",", ";").replace("1234.5", "1\u202f234,50"),
+        OURS.replace("1234.5", '"1,234.50"').replace(",1,", ",1.0,"),
+        "Results, 2022,,\n,,,\n" + OURS.replace("model,backend", " Model , BACKEND").replace("ok", "OK") + ",,,,,\n\n",
+        OURS.replace("oom,", "oom,N/A").replace("\n", "\r"),
+    ],
+)
+def test_a_csv_as_spreadsheets_save_it_reads_like_a_clean_one(saved):
+    clean = runner.load(write("a/t.csv", OURS))
+    assert runner.load(write("b/t.csv", saved)).equals(clean)
+    assert clean["latency_mean_ms"].tolist()[0] == 1234.5
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("model;latency_p50_ms\na;1.234\n", "line 2: latency_p50_ms is 1.234, which may have decimals or thousands"),
+        (OURS.replace("1234.5", "fast"), "line 2: latency_mean_ms is 'fast'"),
+        (OURS.replace("1234.5", "1234,5"), "line 2: more cells than the header has"),
+        (OURS.replace("oom", "broke"), "line 3: status is 'broke'"),
+        (OURS.replace("hardware", "model"), "two columns are called model"),
+        (OURS.replace("T4", "Té").encode("cp1252"), "is not UTF-8 text"),
+        ("a,b\n1,2\n", "has no header with"),
+    ],
+)
+def test_a_file_that_cannot_be_read_is_named_with_the_cause_and_the_rest_load(cli, text, message):
+    result = cli("aggregate", write("bad.csv", text), write("good.csv", OURS), "--out", "out")
+    assert ("bad.csv" in result.err, message in result.err, len(result.rows)) == (True, True, 2), result.err
+
+
+@given(st.lists(st.floats(1e-6, 1e9), min_size=1, max_size=4), st.sampled_from([(",", "."), (";", ","), ("\t", ".")]))
+def test_numbers_read_back_exactly_or_are_refused_as_ambiguous(values, form):
+    file = io.StringIO()
+    rows = [["a", repr(value).replace(".", form[1])] for value in values]
+    csv.writer(file, delimiter=form[0]).writerows([["model", "latency_p50_ms"], *rows])
+    try:
+        assert [report.metrics["latency_p50_ms"] for report in import_file(write("t.csv", file.getvalue()))] == values
+    except UnreadableReport as error:
+        assert (form[0] != ",", "decimals or thousands" in str(error)) == (True, True)
+
+
+@given(st.text(',;"\n\r 1.ae-%', max_size=40))
+def test_any_text_beneath_a_header_is_read_or_refused(text):
+    try:
+        assert import_file(write("t.csv", "model,batch_size,speedup\n" + text))
+    except UnreadableReport as error:
+        assert "t.csv" in str(error)

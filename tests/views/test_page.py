@@ -1,0 +1,175 @@
+import csv
+from pathlib import Path
+
+import pytest
+
+from tests.support.reports import store, timed
+from tests.support.running import write
+
+pytestmark = pytest.mark.browser
+
+BATCH = "scenario.input_shapes.batch_size"
+HUB = {"model": {"source": "hub"}}
+OOM = {"status": "oom", "stage": "run", "error": "No room."}
+
+
+@pytest.fixture
+def show(cli, page):
+    def open_page(*arguments, at=""):
+        assert cli("aggregate", *(arguments or ["out"]), "--out", "out").code in (0, 1)
+        page.goto(f"{Path('out/report.html').resolve().as_uri()}#{at}")
+
+    return open_page
+
+
+@pytest.fixture
+def board(show):
+    store(
+        [
+            timed("model=org/alpha", "backend=pytorch", ms=20, speedup=1, **HUB),
+            timed("model=org/alpha", "backend=openvino", ms=5, speedup=4, metrics={"process_memory_mib": 900}, **HUB),
+            timed("model=org/beta", "backend=pytorch", "backend.dtype=bf16", ms=10, **HUB),
+            timed("model=builtin:bert-tiny", "backend=onnxruntime", ms=2, metrics={"process_memory_mib": 60}),
+            timed("model=org/alpha", "backend=onnxruntime", ms=1, status="mismatch", stage="check", error="Wrong."),
+            timed("model=org/alpha", "backend=pytorch", f"{BATCH}=8", ms=40, speedup=1, **HUB),
+            timed("model=org/alpha", "backend=pytorch", "hardware=cuda", ms=3, **HUB),
+            timed("model=org/alpha", "backend=openvino", "hardware=cuda", **OOM),
+        ]
+    )
+    scores = write("scores.csv", "model,average\norg/alpha,70\norg/beta,40\n")
+    show("out", "--scores", scores, "--title", "Our <b>models", "--intro", "One.\n\nTwo.", "--citation", "@misc{a}")
+
+
+def ranked(page, table=0):
+    """Model and backend of each line."""
+    lines = page.locator(".board").nth(table).locator("tbody tr") if page.locator(".board").count() else None
+    return [] if lines is None else [" ".join(line.split("\t")[1:3]) for line in lines.all_inner_texts()]
+
+
+def traces(page, chart):
+    page.wait_for_selector(f"#chart-{chart} .main-svg")
+    return {trace["name"]: trace for trace in page.evaluate(f"document.getElementById('chart-{chart}').data")}
+
+
+TINY, FAST, BETA, SLOW = "builtin:bert-tiny onnxruntime", "org/alpha openvino", "org/beta pytorch", "org/alpha pytorch"
+
+
+def test_each_hardware_has_a_tab_and_each_workload_a_table_with_the_best_first(page, board):
+    assert page.locator(".board h2").all_inner_texts() == [f"inference, batch {size}, length 16" for size in (2, 8)]
+    assert ranked(page) == [TINY, FAST, BETA, SLOW]
+    assert page.locator(".board a").first.get_attribute("href") == "https://huggingface.co/org/alpha"
+    assert page.get_by_role("link", name="builtin:bert-tiny").count() == 0
+    page.get_by_role("tab", name="cuda").click()
+    assert ranked(page) == [SLOW]
+
+
+def test_the_filters_work_alone_and_together_and_live_in_the_url(page, board):
+    page.get_by_label("Search").fill("ORG/")
+    assert ranked(page) == [FAST, BETA, SLOW]
+    page.get_by_label("Search").fill("")
+    page.get_by_label("openvino").uncheck()
+    assert ranked(page) == [TINY, BETA, SLOW]
+    page.get_by_label("Least score").fill("40")
+    assert ranked(page) == [BETA, SLOW]
+    page.get_by_label("bfloat16").uncheck()
+    page.get_by_label("Search").fill("pytorch")
+    page.get_by_label("Workload").select_option("inference, batch 2, length 16")
+    assert (ranked(page), page.locator(".board").count()) == ([SLOW], 1)
+    page.reload()
+    assert (ranked(page), page.get_by_label("Least score").input_value()) == ([SLOW], "40")
+    page.get_by_label("Least score").fill("71")
+    assert page.get_by_text("No row passes").is_visible()
+    page.goto(page.url.partition("#")[0] + "#hardware=cuda")
+    page.wait_for_selector("[role=tab][aria-selected=true]:text('cuda')")
+
+
+def test_a_column_sorts_both_ways_with_empty_cells_last(page, board):
+    for expected in ([FAST, SLOW, BETA, TINY], [BETA, FAST, SLOW, TINY]):
+        page.get_by_role("button", name="Score").first.click()
+        assert ranked(page) == expected
+    page.reload()
+    assert ranked(page) == expected
+
+
+def test_the_front_the_failures_and_the_information_are_there(page, board):
+    assert page.locator("h1").inner_text() == page.title() == "Our <b>models"
+    assert page.locator("#introduction p").all_inner_texts()[1:] == ["One.", "Two."]
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.get_by_role("button", name="Copy citation").click()
+    page.get_by_role("button", name="Copied").wait_for()
+    assert page.evaluate("navigator.clipboard.readText()") == "@misc{a}"
+    page.get_by_role("tab", name="Failures (2)").click()
+    assert [line.split("\t")[-1].strip() for line in page.locator("tbody tr").all_inner_texts()] == [
+        "Wrong.",
+        "No room.",
+    ]
+    page.get_by_role("tab", name="Information").click()
+    said = page.locator("main").inner_text()
+    assert all(
+        words in said for words in ("torch 2.0", "700", f"python -m runner model=org/alpha backend=pytorch {BATCH}=8")
+    )
+
+
+def test_each_chart_draws_its_data_and_one_without_data_is_left_out(page, board):
+    page.get_by_role("tab", name="Charts").click()
+    page.get_by_label("Model").select_option("org/alpha")
+    bars = traces(page, "bars")
+    assert (bars["pytorch"]["y"], bars["openvino"]["y"]) == ([20, 3], [5, None])
+    assert sorted(page.locator("#chart-bars .annotation").all_text_contents()) == ["mismatch", "oom"]
+    [speedup] = traces(page, "speedup").values()
+    assert (speedup["x"], speedup["error_x"]["array"]) == ([4], [pytest.approx(0.08)])
+    assert traces(page, "distribution")["openvino, cpu"]["upperfence"] == [6.25]
+    assert traces(page, "batch")["pytorch, cpu"]["y"] == [100, 200]
+    assert traces(page, "quality")["Pareto front"]["x"] == [400]
+    assert traces(page, "memory")["Pareto front"]["y"] == [60]
+    assert page.locator("#chart-funnel, #chart-history").count() == 0
+    page.get_by_label("openvino").uncheck()
+    assert ("openvino" in traces(page, "bars"), page.locator("#chart-speedup").count()) == (False, 0)
+
+
+def test_strategies_have_tabs_and_tags_and_suites_have_their_charts(page, show):
+    generation = ("model=builtin:gpt2-tiny", "scenario=generation")
+    store([timed(*generation, f"scenario.strategy={name}", ms=ms) for name, ms in (("beam", 9), ("sample", 7))])
+    store([timed(*generation, f"tag={tag}", ms=ms, finished_at=f"2026-01-0{ms}") for tag, ms in (("z", 1), ("a", 2))])
+    store([timed("scenario=export", "suite=issues", f"models={n}", **fate) for n, fate in enumerate([{}, OOM])])
+    show(at="view=charts")
+    history = traces(page, "history")["pytorch"]
+    assert (history["x"], history["y"]) == (["tag=z", "tag=a"], [1, 2])
+    assert [trace["y"] for trace in traces(page, "funnel").values()] == [[2, 2, 2, 1, 1, 0]]
+    for strategy, ms in (("greedy", 2), ("sample", 7), ("beam", 9)):
+        page.get_by_role("tab", name=strategy).click()
+        assert traces(page, "bars")["pytorch"]["y"] == [ms]
+
+
+def test_users_text_stays_text_in_the_page_the_search_and_the_download(page, show):
+    names = ["=1+1", "</script><img src=x>", "a|b(", "<!--<script>", "<a href='//a.b'>%{x}"]
+    with Path("odd.csv").open("w", newline="") as file:
+        rows = [[name, name, name, 1 + number] for number, name in enumerate(names)]
+        csv.writer(file).writerows([["model", "backend", "tag", "latency_p50_ms"], *rows])
+    show("odd.csv")
+    assert ranked(page) == [f"{name} {name}" for name in names]
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download CSV").click()
+    with Path(download.value.path()).open(encoding="utf-8-sig", newline="") as file:
+        assert [row["model"] for row in csv.DictReader(file)] == ["'=1+1", *names[1:]]
+    for name in names:
+        page.get_by_label("Search").fill(name)
+        assert ranked(page) == [f"{name} {name}"]
+    page.get_by_role("tab", name="Charts").click()
+    page.get_by_label("Model").select_option(names[-1])
+    traces(page, "bars")
+    assert page.locator("#chart-bars .legendtext").all_text_contents() == names[-1:]
+    assert page.locator("img, a").count() == 0
+
+
+def test_a_real_sweep_leaves_a_page_that_fits_a_phone_in_the_dark(page, run):
+    run("model=builtin:bert-tiny", "backend=pytorch,openvino", "baseline=pytorch").assert_ok(2)
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.emulate_media(color_scheme="dark")
+    page.goto(Path("out/report.html").resolve().as_uri())
+    assert len(ranked(page)) == 2
+    for view in ("Leaderboard", "Information", "Charts"):
+        page.get_by_role("tab", name=view).click()
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert len(traces(page, "distribution")) == 2
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 24, 31)"
