@@ -22,6 +22,10 @@ class StorageError(Exception):
     """A result could not be written."""
 
 
+class HubError(Exception):
+    """Results could not be sent to the Hub, or fetched from it."""
+
+
 class JobError(Exception):
     """Ends one job with `status`; the sweep goes on. Without a `stage`, the job's current one is recorded."""
 

@@ -5,6 +5,7 @@ import os
 _SWITCHES = {
     "ORT_DISABLE_TELEMETRY": "1",
     "OPENVINO_TELEMETRY_OPTOUT": "1",
+    "GRADIO_ANALYTICS_ENABLED": "False",
     "NNCF_CI": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from runner.cli.parser import Parser
 from runner.errors import StorageError, UsageError
-from runner.jobs.folder import JobFolder
+from runner.files import read_text
+from runner.jobs.folder import STAGE_FILE, JobFolder
 from runner.results.collect import job_folders
 from runner.slurm.scheduler import SlurmError
 from runner.slurm.sweep import cancel_jobs
@@ -81,5 +82,5 @@ def _state(folder: JobFolder, live: Live | None) -> tuple[str, str]:
     if report is None:
         return "incomplete", "It has no readable report."
     if report.status == "incomplete" and folder.is_claimed():
-        return "running", ""
+        return "running", read_text(folder.path / STAGE_FILE)
     return report.status, f"at {report.stage}: {report.error}" if report.error else ""

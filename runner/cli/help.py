@@ -24,6 +24,9 @@ Usage
   python -m runner compare OLD NEW [--fail-over 5%]   what changed between two runs
   python -m runner status DIR                      which jobs are queued, running or ended
   python -m runner cancel DIR                      stop a sweep's Slurm jobs
+  python -m runner push DIR --repo ID              upload results to a Hub dataset
+  python -m runner pull ID --out DIR               download them again
+  python -m runner serve [PATH...] [--port N]      the web app
   python -m runner cache [list|clear]              the cached exports and reference outputs
 
 Examples

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from runner import __version__
-from runner.errors import StorageError, UsageError, suggest
+from runner.errors import HubError, StorageError, UsageError, suggest
 
 # Command: its module and function. They are imported late, which keeps --help and refusals quick.
 COMMANDS = {
@@ -17,6 +17,9 @@ COMMANDS = {
     "compare": ("results", "compare"),
     "status": ("folders", "status"),
     "cancel": ("folders", "cancel"),
+    "push": ("sharing", "push"),
+    "pull": ("sharing", "pull"),
+    "serve": ("serve", "serve"),
     "cache": ("cache", "cache"),
 }
 INTERRUPTED = 130
@@ -29,7 +32,7 @@ def main(arguments: Sequence[str]) -> int:
     try:
         code = _dispatch(list(arguments))
         sys.stdout.flush()
-    except (UsageError, StorageError) as error:
+    except (UsageError, StorageError, HubError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:

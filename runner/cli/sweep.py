@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rich.console import Console
 
+from runner.cli import sharing
 from runner.cli.main import INTERRUPTED
 from runner.cli.outcome import exit_code, show_results
 from runner.cli.parser import PROGRAM
@@ -38,6 +39,8 @@ def run_sweep(configs: Sequence[Config], arguments: Sequence[str]) -> int:
         check_submittable(configs)
     else:
         _check_machine(configs)
+    if first.push_to:
+        _check_push(first)
     if first.dry_run:
         return _dry_run(configs, console)
     summary = _open_folders(configs)
@@ -76,7 +79,15 @@ def run_sweep(configs: Sequence[Config], arguments: Sequence[str]) -> int:
     statuses = _statuses(jobs)
     if "incomplete" in statuses:
         console.print(f"To resume:\n  {resume}", soft_wrap=True)
+    if first.push_to:
+        sharing.push([str(summary.folder), "--repo", first.push_to])
     return exit_code(statuses)
+
+
+def _check_push(config: Config) -> None:
+    sharing.check_push(str(config.push_to), "push_to")
+    if not getattr(config.launcher, "wait", True):
+        raise UsageError("push_to needs the jobs to end, and launcher.wait=false leaves sooner. Use `push` afterwards.")
 
 
 def _statuses(jobs: Sequence[Job]) -> list[str]:

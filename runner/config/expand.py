@@ -27,7 +27,7 @@ from runner.schema.option import field_types, walk
 from runner.schema.root import GROUPS, Config
 
 # One value for the whole sweep.
-_SWEEP_WIDE = ("output_dir", "dry_run", "fail_fast", "verbose", "launcher.kind", "launcher.wait")
+_SWEEP_WIDE = ("output_dir", "push_to", "dry_run", "fail_fast", "verbose", "launcher.kind", "launcher.wait")
 # Filled in from the presets: setting them would put a false label on a result.
 _DERIVED = ("backend.name", "backend.runtime", "scenario.name", "scenario.kind", "launcher.name", "launcher.kind")
 _LENGTH = "scenario.input_shapes.sequence_length"

@@ -52,7 +52,7 @@ def _fill(section: Any, values: dict[str, Any], prefix: str, config: Config, tre
                 key += f".{name}"
             refuse_key(key, config, tree)
         if rules := fields[name].metadata.get("rules"):
-            setattr(section, name, _checked(key, _converted(key, value, field_types(type(section))[name]), rules))
+            setattr(section, name, checked_value(key, value, field_types(type(section))[name], rules))
         elif not dataclasses.is_dataclass(getattr(section, name)):
             setattr(section, name, value)
         elif isinstance(value, dict):
@@ -60,6 +60,10 @@ def _fill(section: Any, values: dict[str, Any], prefix: str, config: Config, tre
         elif value is not None:
             inner = next(walk(getattr(section, name)))[0]
             raise UsageError(f"{key}={_shown(value)}: it is a section. Set one of its keys, such as {key}.{inner}.")
+
+
+def checked_value(key: str, value: Any, wanted: Any, rules: Rules) -> Any:
+    return _checked(key, _converted(key, value, wanted), rules)
 
 
 def refuse_key(key: str, config: Config, tree: dict[str, Any]) -> NoReturn:

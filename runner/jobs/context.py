@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from runner.files import digest, writing
+from runner.files import digest, write_atomically, writing
 from runner.jobs.cache import Cache, cache_root
 from runner.jobs.downloads import Downloads
-from runner.jobs.folder import SCRATCH_FOLDER
+from runner.jobs.folder import SCRATCH_FOLDER, STAGE_FILE
 from runner.jobs.inline import InlineWorker
 from runner.jobs.pool import Imports, Pool
 from runner.jobs.workers import Supervision, Worker
@@ -76,6 +76,7 @@ class Context:
     def enter(self, stage: str) -> None:
         self.stage = self.stage_name(stage)
         if self.listener:
+            write_atomically(self.folder / STAGE_FILE, stage)
             self.listener.stage(stage)
 
     def stage_name(self, stage: str) -> str:

@@ -18,6 +18,8 @@ from runner.views.markdown import job_markdown
 LOG_FILE = "job.log"
 TICKET_FILE = "slurm.json"
 SCRATCH_FOLDER = ".scratch"
+# While the job runs, this holds its stage.
+STAGE_FILE = ".stage"
 GRAPHS_FOLDER = "graphs"
 _MARKDOWN_FILE = "report.md"
 _MODEL_FOLDER = "model"
@@ -66,7 +68,7 @@ class JobFolder:
         )
         write_atomically(self.path / CONFIG_FILE, text)
         self.note(report)
-        for name in (LOG_FILE, _MARKDOWN_FILE, SAMPLES_FILE, *(() if submitted else (TICKET_FILE,))):
+        for name in (LOG_FILE, _MARKDOWN_FILE, SAMPLES_FILE, STAGE_FILE, *(() if submitted else (TICKET_FILE,))):
             (self.path / name).unlink(missing_ok=True)
         for name in (_MODEL_FOLDER, GRAPHS_FOLDER, SCRATCH_FOLDER):
             shutil.rmtree(self.path / name, ignore_errors=True)
@@ -83,6 +85,7 @@ class JobFolder:
     def save(self, report: Report, samples: Samples | None = None) -> None:
         """report.json comes last, so that one which says `ok` has all its files."""
         shutil.rmtree(self.path / SCRATCH_FOLDER, ignore_errors=True)
+        (self.path / STAGE_FILE).unlink(missing_ok=True)
         if samples:
             write_atomically(self.path / SAMPLES_FILE, samples.to_json(), durable=True)
         write_atomically(self.path / _MARKDOWN_FILE, job_markdown(report))

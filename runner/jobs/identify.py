@@ -18,6 +18,7 @@ from runner.worker.channel import Message
 
 # These make the model and the reference, whatever the backend.
 _PACKAGES = ("torch", "transformers", "numpy", "timm", "torchvision")
+_ROOM_FOR_TOKENIZERS = 64 * 2**20
 _HUB_IMPORTS = (("runner.models.hub",),)
 
 
@@ -73,6 +74,8 @@ def fetch(context: Context, config: Config | None = None, *, weights: bool = Tru
         wanted = {"repo": config.model, "revision": config.revision, **_files(config)}
         wanted |= {"listing": _listing(context, config), "preprocessor": config.inputs is not None}
         wanted["weights"] = weights and not config.no_weights
+        # A small config can come with files of any size.
+        wanted["max_bytes"] = config.max_parameters and 8 * config.max_parameters + _ROOM_FOR_TOKENIZERS
         source = Source("folder", context.shared.once(["download", wanted], lambda: _download(context, wanted)))
     return _spec(config, source)
 

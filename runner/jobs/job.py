@@ -11,7 +11,7 @@ from runner.jobs.context import Context, Listener, Shared
 from runner.jobs.folder import GRAPHS_FOLDER, JobFolder
 from runner.jobs.interrupts import uninterrupted
 from runner.jobs.pairing import check_baseline, lack_of_room, start_baseline
-from runner.jobs.preparation import check_backend, places_of, prepare
+from runner.jobs.preparation import check_backend, check_size, places_of, prepare
 from runner.jobs.profiles import add_profile
 from runner.jobs.reporting import (
     EXPORT_METRICS,
@@ -77,6 +77,7 @@ def _measure(context: Context, report: Report, folder: JobFolder) -> Samples:
     surroundings.before_job()
 
     context.enter("load")
+    check_size(context)
     report.model["fingerprint"] = identify.fingerprint(context)
     if others := identify.other_fingerprints(context):
         report.model["other_fingerprints"] = others

@@ -108,6 +108,25 @@ def check_limits(context: Context) -> None:
         context.shared.once(["limits", wanted], lambda: context.ask((TORCH_IMPORTS,), "prepare.check_limits", **wanted))
 
 
+def check_size(context: Context) -> None:
+    """Raises Unsupported beyond `max_parameters`. Needs the models' configs, but no weights."""
+    if (most := context.config.max_parameters) is None:
+        return
+    for config in (context.config, identify.original(context.config)):
+        spec = identify.fetch(context, config, weights=False)
+        if spec["source"]["kind"] in GRAPHS:
+            file = Path(spec["source"]["location"])
+            # A converted model does not tell, so its files stand in, at four bytes each.
+            count = sum(path.stat().st_size for path in file.parent.iterdir() if path.name.startswith(file.stem)) // 4
+        else:
+            ask = functools.partial(context.ask, (TORCH_IMPORTS,), "prepare.count_parameters", spec=spec)
+            count = context.shared.once(["parameters", spec], ask)["count"]
+        if count > most:
+            raise Unsupported(
+                f"{config.model} has {count:,} parameters, and the limit is {most:,}. Use a smaller model."
+            )
+
+
 def prepare(context: Context, fingerprint: str, placement: Placement) -> Prepared:
     config, others = context.config, identify.other_fingerprints(context)
     subject = original = Subject(identify.fetch(context), fingerprint)

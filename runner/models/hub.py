@@ -10,7 +10,7 @@ import huggingface_hub as hub
 from huggingface_hub import errors
 from huggingface_hub.file_download import repo_folder_name
 
-from runner.errors import JobError
+from runner.errors import JobError, Unsupported
 from runner.models.weights import needed_files
 
 _PATIENCE_S = 20
@@ -39,13 +39,18 @@ def look_up(repo: str, revision: str | None) -> Listing:
     return Listing(str(info.sha), [file.rfilename for file in info.siblings or []], folder, online=True)
 
 
-def download(repo: str, revision: str | None, listing: Listing, **wanted: bool) -> Path:
+def download(repo: str, revision: str | None, listing: Listing, max_bytes: int | None = None, **wanted: bool) -> Path:
     if "config.json" not in listing.files:
         raise JobError(f"{repo} has no config.json, so it is no transformers or timm model. Use FILE.py:FUNCTION.")
     snapshot = Path(listing.cache_folder, "snapshots", listing.commit)
+    size = 0
     for name in needed_files(listing.files, **wanted):
         if not (snapshot / name).exists():
             with _explained(repo, revision):
+                if max_bytes and listing.online:
+                    size += hub.get_hf_file_metadata(hub.hf_hub_url(repo, name, revision=revision)).size or 0
+                    if size > max_bytes:
+                        raise Unsupported(f"The files of {repo} are too large for max_parameters. Use a smaller model.")
                 # By revision and not by commit, which would leave no reference for offline runs to follow.
                 hub.hf_hub_download(repo, name, revision=revision, local_files_only=not listing.online)
             if not (snapshot / name).exists():

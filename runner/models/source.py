@@ -44,6 +44,10 @@ class ModelSpec:
     recipe: dict[str, Any] | None = None
 
 
+def is_hub_id(text: str) -> bool:
+    return bool(_HUB_ID.fullmatch(text))
+
+
 def source_of(config: Config) -> Source:
     return parse_source((config.recipe or {}).get("function", config.model))
 
@@ -92,7 +96,7 @@ def _path_or_hub_id(model: str) -> Source:
         raise UsageError(f"model={model} names no function. Write {model}:FUNCTION.")
     if path.is_file():
         raise UsageError(f"model: {path.resolve()} is a file. Name the folder that holds config.json and the weights.")
-    if _HUB_ID.fullmatch(model) and not _looks_misspelt(path):
+    if is_hub_id(model) and not _looks_misspelt(path):
         return Source("hub", model)
     raise UsageError(f"model: the folder {path.resolve()} does not exist. Check the path.")
 

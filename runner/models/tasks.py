@@ -1,5 +1,7 @@
 """What models do: which transformers classes serve each task, and which outputs hold its answer."""
 
+import re
+from collections.abc import Container
 from dataclasses import dataclass
 
 
@@ -43,3 +45,25 @@ CUSTOM = "custom"
 
 def find_task(name: str) -> Task:
     return Task((), (), ()) if name == CUSTOM else TASKS[name]
+
+
+def task_by_name(architecture: str, config: Container[str]) -> str | None:
+    """Without transformers, from the class's name and the config's keys. None where those do not tell."""
+    if architecture.endswith("ForConditionalGeneration"):
+        other_input = "num_mel_bins" in config or "max_source_positions" in config or "vision_config" in config
+        return (
+            "automatic-speech-recognition"
+            if architecture.startswith("Whisper")
+            else None
+            if other_input
+            else "text2text-generation"
+        )
+    if architecture == "GPT2LMHeadModel":
+        return "text-generation"
+    if "For" not in architecture:
+        return "feature-extraction" if re.fullmatch(r"\w+(?<!MT)(?<!Head)(?<!coder)Model", architecture) else None
+    # Speech models have heads that are named like those for text.
+    if "conv_dim" in config or "num_mel_bins" in config:
+        architecture = architecture.replace("ForSequence", "ForAudio")
+    head = f"AutoModelFor{architecture.rpartition('For')[2]}"
+    return next((name for name, task in TASKS.items() if head in task.auto_classes), None)

@@ -40,7 +40,7 @@ class Collector:
     def collect(self, paths: Iterable[Path]) -> Collection:
         found, roots = Collection(), [path.resolve() for path in paths]
         places = dict.fromkeys(place for root in roots for place in _walk(str(root)))
-        common = os.path.commonpath([root if root.is_dir() else root.parent for root in roots])
+        common = os.path.commonpath([root if root.is_dir() else root.parent for root in roots] or ["/"])
         seen: set[tuple[object, ...]] = set()
         for folder in (place for place, is_job in places if is_job):
             try:
@@ -48,6 +48,7 @@ class Collector:
             except UnreadableReport as error:
                 found.problems.append(str(error))
                 continue
+            report.path = folder
             report.folder = folder.rpartition("/")[0][len(common) :].strip("/") or Path(common).name
             if report.status == "incomplete":
                 found.unfinished.append(Path(folder))

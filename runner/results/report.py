@@ -72,7 +72,8 @@ class Report:
     distribution: list[float] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        # These are not stored. The sweep's folder, where several are read together:
+        # These are not stored. The job's folder, and a short name of its sweep's:
+        self.path = ""
         self.folder: str | None = None
         # For a row from a file that is no job's report: its `source`, and what has no place above.
         self.imported: dict[str, Any] = {}

@@ -17,4 +17,6 @@ class ExportOptions(ScenarioOptions):
         0.1, "Measure until the speed-up's interval is within this share of it.", low=0.0001, high=0.5
     )
     dynamic: bool = option(False, "Export for any batch size, length and image size, and check a second shape too.")
-    keep_graphs: bool = option(False, "Keep the exported, the optimised and the runtime's graph in the job's folder.")
+    keep_graphs: bool = option(
+        False, "Keep the exported, the optimised and the runtime's graph in the job's folder.", operator=True
+    )

@@ -22,7 +22,10 @@ class ProcessOptions(LauncherOptions):
         identity=False,
     )
     max_memory: str | None = option(
-        None, "End a job whose processes hold more than this, such as 8GiB; a bare number is MiB.", identity=False
+        None,
+        "End a job whose processes hold more than this, such as 8GiB; a bare number is MiB.",
+        identity=False,
+        operator=True,
     )
     start_method: str = option(
         "auto",

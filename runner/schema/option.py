@@ -19,6 +19,8 @@ class Rules:
     high: float | None = None
     # False for an option that cannot change a result: changing it resumes the same job.
     identity: bool = True
+    # True for one that only whoever owns the machine may set, so that the web form lacks it.
+    operator: bool = False
 
 
 def option(default: Any, help: str, **rules: Any) -> Any:

@@ -16,11 +16,14 @@ class Config:
     model: str = option(
         "builtin:bert-small", "A Hub id, a local folder, builtin:NAME, FILE.py:FUNCTION, or an ONNX or OpenVINO model."
     )
-    suite: str | None = option(None, "Run a job for each model of this preset from conf/suite/.", identity=False)
+    suite: str | None = option(
+        None, "Run a job for each model of this preset from conf/suite/.", identity=False, operator=True
+    )
     models: Any = option(
         None,
         "Which of them: names, globs, numbers, ranges such as 0-4,7, all, head or tail.",
         identity=False,
+        operator=True,
     )
     reference: str | None = option(
         None, "The original of a `model` that is converted or quantised already; it is the baseline's model too."
@@ -33,33 +36,59 @@ class Config:
     task: str = option("auto", "What the model does; auto finds it from the model.")
     revision: str | None = option(None, "The branch, tag or commit of a Hub model.")
     no_weights: bool = option(False, "Use seeded random weights, and download none.")
-    trust_remote_code: bool = option(False, "Run Python code that comes with the model.")
+    trust_remote_code: bool = option(False, "Run Python code that comes with the model.", operator=True)
     forward_kwargs: dict[str, Any] = option({}, "More arguments for the model's forward.")
     seed: int = option(42, "Seeds the inputs and any random weights.", low=0, high=2**32 - 1)
     tag: str = option("", "Free text that tells runs apart.")
     baseline: str = option("pytorch", "The backend preset that each job is timed against, or none.")
-    baseline_python: str | None = option(None, "Run the baseline in this Python interpreter or environment folder.")
+    baseline_python: str | None = option(
+        None, "Run the baseline in this Python interpreter or environment folder.", operator=True
+    )
     check: bool = option(True, "Compare the answers with PyTorch eager in float32.")
     tolerance: float | None = option(None, "The largest relative error that passes; null follows the precision.", low=0)
-    save_model: bool = option(False, "Keep the converted model in the job's folder.")
+    save_model: bool = option(False, "Keep the converted model in the job's folder.", operator=True)
     profile: str | None = option(
         None,
         "Afterwards, profile the Python of the export, or the operators of a call.",
         choices=("python", "ops"),
     )
-    nvtx: bool = option(False, "Mark each step and stage with an NVTX range, for Nsight. Needs the nvtx extra.")
+    nvtx: bool = option(
+        False, "Mark each step and stage with an NVTX range, for Nsight. Needs the nvtx extra.", operator=True
+    )
     output_dir: str | None = option(
-        None, "Where results go; null means outputs/<date>_<time>. An existing one is resumed.", identity=False
+        None,
+        "Where results go; null means outputs/<date>_<time>. An existing one is resumed.",
+        identity=False,
+        operator=True,
     )
     cache_dir: str | None = option(
-        None, "Where exports and reference outputs are kept; null means your cache folder.", identity=False
+        None,
+        "Where exports and reference outputs are kept; null means your cache folder.",
+        identity=False,
+        operator=True,
     )
-    delete_cache: bool = option(False, "Afterwards, remove the model files that this run downloaded.", identity=False)
-    sweep: str | None = option(None, "A preset from sweeps/; the command line still wins.", identity=False)
-    rerun: bool = option(False, "Measure finished jobs again, and keep their earlier results.", identity=False)
-    fail_fast: bool = option(False, "Stop at the first job that fails.", identity=False)
-    dry_run: bool = option(False, "List the jobs, and which are unsupported or done; run none.", identity=False)
-    verbose: bool = option(False, "Show the libraries' output, which otherwise goes only to job.log.", identity=False)
+    push_to: str | None = option(
+        None, "Afterwards, push the results to this Hub dataset.", identity=False, operator=True
+    )
+    max_parameters: int | None = option(
+        None, "A larger model is unsupported, before its weights are downloaded.", low=1, identity=False, operator=True
+    )
+    delete_cache: bool = option(
+        False, "Afterwards, remove the model files that this run downloaded.", identity=False, operator=True
+    )
+    sweep: str | None = option(
+        None, "A preset from sweeps/; the command line still wins.", identity=False, operator=True
+    )
+    rerun: bool = option(
+        False, "Measure finished jobs again, and keep their earlier results.", identity=False, operator=True
+    )
+    fail_fast: bool = option(False, "Stop at the first job that fails.", identity=False, operator=True)
+    dry_run: bool = option(
+        False, "List the jobs, and which are unsupported or done; run none.", identity=False, operator=True
+    )
+    verbose: bool = option(
+        False, "Show the libraries' output, which otherwise goes only to job.log.", identity=False, operator=True
+    )
     backend: BackendOptions = field(default_factory=BackendOptions)
     scenario: ScenarioOptions = field(default_factory=ScenarioOptions)
     hardware: HardwareOptions = field(default_factory=HardwareOptions)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from runner.errors import JobError
 from runner.jobs.context import Context, Shared
-from runner.jobs.preparation import check_backend, check_limits
+from runner.jobs.preparation import check_backend, check_limits, check_size
 from runner.measure.machine import claim
 from runner.sweep.plan import Job
 
@@ -21,6 +21,7 @@ def forecast(job: Job, shared: Shared) -> tuple[str, str]:
         # What a cluster's node can do shows only there.
         if config.launcher.kind != "slurm":
             check_backend(context, dataclasses.asdict(config.backend), claim(config.hardware), model=config.model)
+        check_size(context)
         check_limits(context)
     except JobError as error:
         return "unsupported" if error.status == "unsupported" else "would fail", str(error)

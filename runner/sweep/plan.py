@@ -1,5 +1,6 @@
 """Gives each job its folder, and finds out which jobs are done already."""
 
+import contextlib
 import os
 import tempfile
 from collections.abc import Sequence
@@ -38,15 +39,16 @@ def make_output_dir(asked: str | None) -> Path:
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
-        if asked:
-            return folder
-        stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
+    return folder if asked else make_dated_dir(folder)
+
+
+def make_dated_dir(parent: Path) -> Path:
+    stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
+    with writing(parent):
         for number in count(1):
-            try:
-                (fresh := folder / (stamp if number == 1 else f"{stamp}_{number}")).mkdir()
+            with contextlib.suppress(FileExistsError):
+                (fresh := parent / (stamp if number == 1 else f"{stamp}_{number}")).mkdir()
                 break
-            except FileExistsError:
-                continue
     return fresh
 
 

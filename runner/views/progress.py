@@ -13,7 +13,7 @@ from runner.views import text
 from runner.views.terminal import STYLES, say
 
 _REDRAW_S = 1.0
-_STAGES = {
+STAGES = {
     "config": "starting the runtime",
     "download": "downloading",
     "load": "loading",
@@ -67,7 +67,7 @@ class ProgressView:
         self._label, self._log, self._log_shown = label, log, 0
 
     def stage(self, name: str) -> None:
-        self._bar.update(self._task, description=f"{_STAGES.get(name, name)}: {self._label}")
+        self._bar.update(self._task, description=f"{STAGES.get(name, name)}: {self._label}")
         self._drawn = 0.0
         self.tick()
 

@@ -32,6 +32,11 @@ def check_limits(steps: Steps, spec: dict[str, Any], scenario: dict[str, Any]) -
     make_scenario(scenario).inputs(load_model(wanted, skeleton=True), wanted)
 
 
+def count_parameters(steps: Steps, spec: dict[str, Any]) -> dict[str, int]:
+    module = load_model(from_dict(ModelSpec, spec), skeleton=True).module
+    return {"count": sum(tensor.numel() for tensor in module.parameters())}
+
+
 def reference(
     steps: Steps, spec: dict[str, Any], scenario: dict[str, Any], placement: dict[str, Any], check: bool, folder: str
 ) -> dict[str, Any]:

@@ -29,7 +29,7 @@ def look_up(steps: Steps, repo: str, revision: str | None) -> Any:
     return hub.look_up(repo, revision)
 
 
-def download(steps: Steps, repo: str, revision: str | None, listing: dict[str, Any], **wanted: bool) -> dict[str, str]:
+def download(steps: Steps, repo: str, revision: str | None, listing: dict[str, Any], **wanted: Any) -> dict[str, str]:
     from runner.models import hub
 
     return {"folder": str(hub.download(repo, revision, from_dict(hub.Listing, listing), **wanted))}

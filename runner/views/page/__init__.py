@@ -24,8 +24,9 @@ class Front:
     citation: str | None = None
 
 
-def render(table: Table, front: Front) -> str:
-    data = page_data(table) | {"front": dataclasses.asdict(front)}
+def render(table: Table, front: Front, version: str | None = None) -> str:
+    """Given the `version` of the results, the page asks its server for that, and loads anew when it changes."""
+    data = page_data(table) | {"front": dataclasses.asdict(front), "results": version}
     # No text in the data can then end its script element.
     embedded = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
     return string.Template(_own("page.html")).substitute(
@@ -33,7 +34,8 @@ def render(table: Table, front: Front) -> str:
         title=html.escape(front.title or "Benchmark report"),
         style=_own("page.css"),
         data=embedded,
-        script="\n".join(map(_own, _SCRIPTS)),
+        script="\n".join(map(_own, _SCRIPTS if version is None else (*_SCRIPTS, "live.js"))),
+        connect="'none'" if version is None else "'self'",
         plotly=_plotly(),
     )
 

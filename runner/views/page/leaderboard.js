@@ -125,7 +125,7 @@ function boardLegend(rows) {
 }
 
 function leaderboardView() {
-  if (!RANKED.length) return [element("p", {}, "No job is ok and timed, so there is nothing to rank.")];
+  if (!RANKED.length) return [element("p", {}, "There is nothing to rank yet: no job is ok and timed.")];
   const hardware = distinct(RANKED, "hardware");
   const [controls, boards] = [element("div", { class: "controls" }), element("div", { id: "boards" })];
   const ofTab = () => RANKED.filter((row) => row.hardware === state.among("hardware", hardware));

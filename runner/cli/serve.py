@@ -1,0 +1,121 @@
+"""`serve`."""
+
+import argparse
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import psutil
+
+from runner.cli.parser import Parser
+from runner.cli.results import add_page_options, front_of
+from runner.errors import StorageError, UsageError
+from runner.extras import missing_extra
+from runner.privacy import switch_off_telemetry
+from runner.schema.units import MIB, parse_size
+from runner.sharing.client import check_repo_id
+from runner.sweep.gather import read_scores
+from runner.sweep.plan import make_output_dir
+from runner.web.settings import LOGIN, Settings
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+
+def serve(arguments: Sequence[str]) -> int:
+    parser = Parser("serve", f"A web app that runs benchmarks and shows them. {LOGIN}=USER:PASSWORD adds a login.")
+    parser.add_argument(
+        "paths", nargs="*", type=Path, metavar="PATH", help="results; new runs go in the first (outputs)"
+    )
+    parser.add_argument("--host", default="127.0.0.1", help="any other needs a login, or --read-only")
+    parser.add_argument("--port", type=int, default=7860, help="7860; 0 takes a free one")
+    parser.add_argument("--root-path", default="", metavar="/PREFIX", help="where a proxy serves it")
+    parser.add_argument("--read-only", action="store_true", help="serve only the report page")
+    parser.add_argument("--repo", metavar="OWNER/NAME", help="a Hub dataset to pull and show too")
+    parser.add_argument("--refresh", type=_seconds, metavar="1h", help="pull it again this often")
+    parser.add_argument("--allow", type=Path, action="append", default=[], metavar="DIR", help="for models and inputs")
+    parser.add_argument("--max-time", type=_seconds, default=1800, metavar="30m", help="of one run")
+    parser.add_argument("--max-memory", type=_size, metavar="8GiB", help="of one job; 3/4 of this machine's by default")
+    parser.add_argument("--max-parameters", type=_count, default=1_500_000_000, metavar="1.5e9", help="of a model")
+    add_page_options(parser)
+    given = parser.parse_intermixed_args(arguments)
+    if remedy := missing_extra("web"):
+        raise UsageError(f"serve {remedy}")
+    settings = _settings(given)
+    switch_off_telemetry()
+
+    from runner.web.server import serve_forever
+
+    serve_forever(settings)
+    return 0
+
+
+def _settings(given: argparse.Namespace) -> Settings:
+    if given.refresh and not given.repo:
+        raise UsageError("--refresh pulls a dataset. Name it with --repo OWNER/NAME.")
+    if given.repo:
+        check_repo_id(given.repo, "--repo")
+    if given.read_only and given.allow:
+        raise UsageError("--allow has no effect with --read-only, which runs nothing. Drop one.")
+    if not 0 <= given.port <= 65_535:
+        raise UsageError(f"--port {given.port}: give a number up to 65535.")
+    paths = [path.expanduser().resolve() for path in given.paths or [Path("outputs")]]
+    writes = not given.read_only or given.repo
+    for path in (*paths[bool(writes) :], *given.allow):
+        if not path.exists():
+            raise UsageError(f"{path} does not exist. Check the path.")
+    settings = Settings(
+        paths=paths,
+        host=given.host,
+        port=given.port,
+        root_path=given.root_path.rstrip("/"),
+        read_only=given.read_only,
+        logins=_logins(),
+        repo=given.repo,
+        refresh_s=given.refresh,
+        allowed=[path.expanduser().resolve() for path in given.allow],
+        max_seconds=given.max_time,
+        max_memory_mib=(given.max_memory or psutil.virtual_memory().total * 3 // 4) // MIB,
+        max_parameters=given.max_parameters,
+        front=front_of(given),
+        scores=read_scores(given.scores),
+    )
+    if not (settings.is_loopback or settings.logins or settings.read_only):
+        raise UsageError(
+            f"--host {given.host} would let anyone run jobs here. Set {LOGIN}=USER:PASSWORD, or add --read-only."
+        )
+    try:
+        if writes:
+            make_output_dir(str(paths[0]))
+    except StorageError as error:
+        raise UsageError(str(error)) from error
+    return settings
+
+
+def _logins() -> dict[str, str]:
+    # Out of the environment, so that no job sees it.
+    pairs = [word.partition(":")[::2] for word in os.environ.pop(LOGIN, "").split()]
+    if any(not user or len(password) < 8 for user, password in pairs):
+        raise UsageError(
+            f"{LOGIN} takes USER:PASSWORD, with spaces between several, and passwords of 8 characters or more."
+        )
+    return dict(pairs)
+
+
+def _seconds(text: str) -> float:
+    if not (found := re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?) ?([smhd])", text.lower())) or not float(found[1]):
+        raise argparse.ArgumentTypeError(f"{text} is no time such as 90s, 30m, 1h or 1d")
+    return float(found[1]) * _UNITS[found[2]]
+
+
+def _size(text: str) -> int:
+    try:
+        return parse_size(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9_]{0,14}(\.[0-9]+)?(e[0-9]{1,2})?", text.lower()):
+        raise argparse.ArgumentTypeError(f"{text} is no number such as 500000000 or 5e8")
+    return int(float(text))

@@ -1,0 +1,89 @@
+"""Takes user names, local paths, host names and tokens out of what leaves this machine."""
+
+import contextlib
+import getpass
+import re
+from collections.abc import Callable
+from pathlib import PurePath
+from typing import Any
+
+from runner.errors import trim_paths
+from runner.files import digest
+
+_TOKEN = re.compile(r"\bhf_[A-Za-z0-9_.-]{20,}")
+_HOME = re.compile(r"/(?:home|Users)/([^/\s'\"]+)")
+# Keys whose values say nothing of a result, wherever they stand.
+_DROPPED = ("output_dir", "cache_dir", "push_to", "host", "node", "uuid", "account", "setup", "submitit")
+_PATHS = ("model", "reference", "inputs", "baseline_python")
+# Where a user's name can stand as a word. Elsewhere, the word may be a backend's or a publisher's.
+_PROSE = ("error", "message", "tag")
+
+
+def without_tokens(text: str) -> str:
+    return _TOKEN.sub("hf_…", text)
+
+
+def anonymous(report: dict[str, Any]) -> dict[str, Any]:
+    """A copy of what report.json holds."""
+    config, model = report["config"], report.get("model", {})
+    paths = {key: config[key] for key in _PATHS if isinstance(config.get(key), str) and _is_local(key, config, model)}
+    users = _users(str(report))
+    stand_ins = {path: _stand_in(path, users) for path in paths.values()}
+    stand_ins |= {config[key]: "…" for key in ("output_dir", "cache_dir") if "/" in (config.get(key) or "")}
+    if host := report.get("machine", {}).get("host"):
+        users.append(host)
+
+    def clean(key: str, text: str) -> str:
+        if text in stand_ins:
+            return stand_ins[text]
+        for path in sorted(stand_ins, key=len, reverse=True):
+            text = text.replace(path, stand_ins[path]) if "/" in path else text
+        text = without_tokens(trim_paths(text) if not text.startswith("/") else _stand_in(text, users))
+        return _without(users, text) if key in _PROSE else text
+
+    cleaned = _cleaned(report, "", clean)
+    if isinstance(arguments := cleaned["config"].get("arguments"), list):
+        own = {key: cleaned["config"].get(key) for key in (*paths, "tag")}
+        words = [(word.partition("=")[0], word) for word in arguments]
+        cleaned["config"]["arguments"] = [f"{key}={own[key]}" if key in own else word for key, word in words]
+    return cleaned
+
+
+def anonymous_name(name: str) -> str:
+    """Of a folder."""
+    return _without(_users(""), name)
+
+
+def _is_local(key: str, config: dict[str, Any], model: dict[str, Any]) -> bool:
+    value = config[key]
+    if key in ("inputs", "baseline_python") or (
+        key == "model" and model.get("source") in ("folder", "onnx", "openvino")
+    ):
+        return True
+    return not re.fullmatch(r"(builtin|suite):.*|(\w[\w.-]*/)?\w[\w.-]*", value)
+
+
+def _stand_in(path: str, users: list[str]) -> str:
+    """Two folders called `checkpoint` must not become one model."""
+    return f"local-{digest(path)[:6]}/{_without(users, PurePath(path).name)}"
+
+
+def _users(text: str) -> list[str]:
+    names = _HOME.findall(text)
+    with contextlib.suppress(OSError, KeyError):
+        names.append(getpass.getuser())
+    return names
+
+
+def _without(names: list[str], text: str) -> str:
+    for name in names:
+        text = re.sub(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", "user", text)
+    return text
+
+
+def _cleaned(value: Any, key: str, clean: Callable[[str, str], str]) -> Any:
+    if isinstance(value, dict):
+        return {name: _cleaned(item, name, clean) for name, item in value.items() if name not in _DROPPED}
+    if isinstance(value, list):
+        return [_cleaned(item, key, clean) for item in value]
+    return clean(key, value) if isinstance(value, str) else value

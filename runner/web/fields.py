@@ -1,0 +1,132 @@
+"""The form's fields, from the options' declarations. A new backend or option appears by itself."""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from runner import backends, registry, scenarios
+from runner.config.compose import Composer
+from runner.config.presets import Presets, description
+from runner.config.typed import to_config
+from runner.errors import UsageError
+from runner.schema.groups import BackendOptions, ScenarioOptions
+from runner.schema.hardware import HardwareOptions
+from runner.schema.launchers import ProcessOptions
+from runner.schema.option import Rules, field_types, walk
+from runner.schema.root import Config
+
+# A visitor gets less than the command line allows.
+LIMITS: dict[str, float] = {
+    "scenario.duration": 60,
+    "scenario.max_duration": 120,
+    "scenario.iterations": 10_000,
+    "scenario.warmup_runs": 1000,
+    "scenario.new_tokens": 1024,
+    "scenario.num_beams": 16,
+    "scenario.dataset_size": 10_000,
+    "scenario.pad_to_multiple_of": 1024,
+    "scenario.input_shapes.batch_size": 128,
+    "scenario.input_shapes.sequence_length": 4096,
+    "scenario.input_shapes.decoder_sequence_length": 4096,
+    "scenario.input_shapes.num_choices": 16,
+    "scenario.input_shapes.height": 2048,
+    "scenario.input_shapes.width": 2048,
+    "scenario.input_shapes.audio_sequence_length": 960_000,
+    "scenario.input_shapes.nb_max_frames": 6000,
+    "backend.pad_to_multiple_of": 1024,
+    "backend.calibration_samples": 1024,
+    "hardware.threads": 256,
+    "hardware.inter_op_threads": 256,
+    "launcher.timeout": 1800,
+}
+# These stand at the top of the form.
+MAIN = ("model", "task", "scenario", "backend", "hardware")
+
+
+@dataclass
+class Field:
+    key: str
+    default: Any
+    rules: Rules
+    type: Any
+    # The runtime or the kind of scenario whose own option it is.
+    owner: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.owner}:{self.key}" if self.owner else self.key
+
+
+@dataclass
+class Group:
+    title: str
+    fields: list[Field]
+    # The presets, of which one must be chosen for it to count; None if it always does.
+    presets: tuple[str, list[str]] | None = None
+
+    def applies(self, chosen: dict[str, list[str]]) -> bool:
+        return self.presets is None or bool(set(self.presets[1]) & set(chosen[self.presets[0]]))
+
+
+@dataclass
+class Catalogue:
+    presets: Presets
+    # By group and name.
+    descriptions: dict[str, dict[str, str]] = field(default_factory=dict)
+    configs: dict[str, dict[str, Config]] = field(default_factory=dict)
+    groups: list[Group] = field(default_factory=list)
+
+    @property
+    def fields(self) -> list[Field]:
+        return [item for group in self.groups for item in group.fields]
+
+
+def read_catalogue(presets: Presets) -> Catalogue:
+    found, composer = Catalogue(presets), Composer(presets)
+    for group in ("backend", "scenario", "hardware"):
+        found.descriptions[group], found.configs[group] = {}, {}
+        for name, file in presets.files(group).items():
+            try:
+                found.configs[group][name] = to_config(composer.compose({group: name}))
+            except UsageError:  # It may hold an interpolation, which only a whole job resolves.
+                continue
+            found.descriptions[group][name] = description(file)
+    general = [item for item in _fields(Config, "") if "." not in item.key and item.key not in MAIN]
+    for item in general:
+        if item.key == "baseline":
+            item.rules = dataclasses.replace(item.rules, choices=(*found.configs["backend"], "none"))
+    found.groups = [
+        Group("Scenario: shapes and timing", list(_fields(ScenarioOptions, "scenario."))),
+        *_own_groups(found, "scenario"),
+        Group("Backends: precision and export", list(_fields(BackendOptions, "backend."))),
+        *_own_groups(found, "backend"),
+        Group("Model, inputs and checks", general),
+        Group("Hardware", list(_fields(HardwareOptions, "hardware."))),
+        Group("Launcher", list(_fields(ProcessOptions, "launcher."))),
+    ]
+    return found
+
+
+def _own_groups(found: Catalogue, group: str) -> Iterator[Group]:
+    package, base, key = (
+        (backends, BackendOptions, "runtime") if group == "backend" else (scenarios, ScenarioOptions, "kind")
+    )
+    shared = {item.key for item in _fields(base, f"{group}.")}
+    for owner in registry.names(package.__name__):
+        schema = registry.find(package.__name__, owner, group).Options
+        own = [
+            dataclasses.replace(item, owner=owner) for item in _fields(schema, f"{group}.") if item.key not in shared
+        ]
+        names = [name for name, config in found.configs[group].items() if getattr(getattr(config, group), key) == owner]
+        if own and names:
+            yield Group(f"{group.capitalize()}: {owner}", own, (group, names))
+
+
+def _fields(schema: type, prefix: str) -> Iterator[Field]:
+    for key, default, rules in walk(schema(), prefix):
+        if not rules.operator:
+            kind = schema
+            for part in key.removeprefix(prefix).split("."):
+                kind = field_types(kind)[part]
+            yield Field(key, default, dataclasses.replace(rules, high=LIMITS.get(key, rules.high)), kind)

@@ -1,0 +1,59 @@
+"""Stands before the app, and lets through only what the app needs."""
+
+import re
+from collections.abc import Awaitable, Callable, MutableMapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.responses import PlainTextResponse
+
+from runner.web.settings import LOGIN, Settings, is_loopback
+
+Message = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+
+MAX_BODY_BYTES = 256 * 2**10
+# Gradio also has routes that take uploads, serve files and fetch any URL.
+_ROUTES = re.compile(
+    r"/(|report|version|config|theme\.css|favicon\.ico|manifest\.json|robots\.txt|log(in|out)(/huggingface|/callback)?"
+    r"|(assets|static|svelte)(/[\w@][\w.@-]*)+|gradio_api/(info|app_id|run/predict|heartbeat/\w+))/?"
+)
+
+
+class Guard:
+    def __init__(self, app: Callable[[Message, Receive, Send], Awaitable[None]], settings: Settings) -> None:
+        self._app, self._settings = app, settings
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        if scope["type"] == "websocket":
+            await send({"type": "websocket.close"})
+        elif scope["type"] == "http" and (refusal := self._refusal(scope)):
+            await PlainTextResponse(refusal[1], refusal[0])(scope, receive, send)
+        else:
+            await self._app(scope, receive, send)
+
+    def _refusal(self, scope: Message) -> tuple[int, str] | None:
+        headers, settings = Headers(scope=scope), self._settings
+        if not _ROUTES.fullmatch(scope["path"].removeprefix(settings.root_path) or "/"):
+            return 404, "Not found."
+        hosts = [headers.get("host", ""), *headers.getlist("x-forwarded-host")]
+        # Another site can point its own name at this machine, and a proxy opens it to others.
+        if not (settings.logins or settings.read_only or all(is_loopback(_host_name(host)) for host in hosts)):
+            return 403, f"Under any name but localhost, this app needs a login. Start it with {LOGIN}=USER:PASSWORD."
+        if scope["method"] in ("GET", "HEAD"):
+            return None
+        if (origin := headers.get("origin")) and origin.partition("://")[2] not in hosts:
+            return 403, "A request from another site is refused."
+        length = headers.get("content-length", "")
+        if not length.isdecimal() or int(length) > MAX_BODY_BYTES:
+            return 413, f"A request must state its length, and may have {MAX_BODY_BYTES // 2**10} KiB."
+        return None
+
+
+def _host_name(host: str) -> str:
+    try:
+        return urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        return ""
