@@ -104,7 +104,7 @@ class Conversion:
         key = [settings, export and export.folder.name, needs_inputs and inputs.name, built_for, machine]
         arguments = {"source": export and str(export.folder), "prepared": str(inputs)}
         entry = self._entry(key, backend.refine_imports, "convert.refine", **arguments)
-        facts = entry.facts | {"calibrated": calibrates}
+        facts: dict[str, Any] = entry.facts | {"calibrated": calibrates}
         if export:
             before = export.facts
             facts |= {"optimize_s": facts["export_s"], "exported_operators": before["operators"]}

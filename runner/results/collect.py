@@ -40,7 +40,7 @@ class Collector:
     def collect(self, paths: Iterable[Path]) -> Collection:
         found, roots = Collection(), [path.resolve() for path in paths]
         places = dict.fromkeys(place for root in roots for place in _walk(str(root)))
-        common = os.path.commonpath([root if root.is_dir() else root.parent for root in roots] or ["/"])
+        common = os.path.commonpath([root if root.is_dir() else root.parent for root in roots] or [Path("/")])
         seen: set[tuple[object, ...]] = set()
         for folder in (place for place, is_job in places if is_job):
             try:

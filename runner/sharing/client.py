@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import httpx
 import huggingface_hub as hub
 from huggingface_hub import errors
+from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from runner.errors import HubError, UsageError
 from runner.privacy import switch_off_telemetry
@@ -23,7 +24,7 @@ _PATIENCE_S = 120
 def connect(token: str | None = None) -> Any:
     """Without `token`, it uses the one that `hf auth login` or HF_TOKEN gave."""
     switch_off_telemetry()
-    hub.utils.disable_progress_bars()
+    disable_progress_bars()
     # It would wait for ever on a connection that went silent.
     hub.get_session().timeout = httpx.Timeout(_PATIENCE_S)
     return hub.HfApi(endpoint=hub.constants.ENDPOINT, token=token)

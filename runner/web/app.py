@@ -19,18 +19,19 @@ CSS = """
 #run details { margin: 8px 0; }
 #run summary { cursor: pointer; font-weight: 600; }
 #run pre { max-height: 24em; overflow: auto; font-size: var(--text-sm); }
-#run progress { width: 100%; }
+#run progress { width: 100%; accent-color: var(--primary-500); }
 #results iframe { width: 100%; height: 80vh; border: 0; }
 """
 # Gradio's own fonts come from Google.
 THEME = gr.themes.Default(primary_hue="blue", font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"])
+THEME.set(body_text_color_subdued="*neutral_500", block_label_text_color="*neutral_700")
 
 
 def build_app(state: State) -> Any:
     title = state.settings.front.title or "runner"
     with gr.Blocks(title=title, analytics_enabled=False) as blocks:
         gr.HTML(
-            f"<h1>{escape(title)}</h1><p>Which runtime should you ship a model on? Time it, with its answers checked.</p>"
+            f"<h1>{escape(title)}</h1><p>Which runtime should you ship a model on? Time it, and check its answers.</p>"
         )
         with gr.Tabs() as tabs:
             with gr.Tab("New run", id="form"):

@@ -174,5 +174,5 @@ def _placeholder(default: Any) -> str:
 
 
 def _plain(text: str) -> str:
-    """Gradio reads Markdown and HTML in a field's help."""
-    return re.sub(r"[^\w ,;:'.()-]|_", lambda found: f"&#{ord(found[0])};", text)
+    """Gradio escapes the HTML in a field's help, but reads links and emphasis."""
+    return text.replace("](", "] (").replace("*", "\u2217")

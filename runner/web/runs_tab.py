@@ -24,7 +24,7 @@ class RunsTab:
         self._state, self._oauth = state, oauth
         self._queue = gr.HTML(elem_id="queue")
         # Its list is another for each visitor, as runs come. The name is looked up in any case.
-        self.choice = gr.Dropdown([], label="Run", interactive=True, allow_custom_value=True, filterable=False)
+        self.choice = gr.Dropdown([], label="Run", interactive=True, allow_custom_value=True)
         with gr.Row():
             self._cancel = gr.Button("Cancel", variant="stop", visible=False, scale=0)
             self._push = gr.Button("Push to the Hub", visible=False, scale=0, min_width=200)
@@ -41,9 +41,8 @@ class RunsTab:
         self.choice.input(self.show, self.choice, self.outputs, **QUIET)
         self._cancel.click(self._cancel_run, self.choice, self.outputs, **QUIET)
         self._push.click(self._push_as_visitor if self._oauth else self._push_run, self.choice, self._pushed, **QUIET)
-        # Only a mark comes back, so that an answer which was held cannot undo what the visitor has chosen since.
-        news = gr.Textbox("", visible=False)
-        gr.Timer(1).tick(self._wait_for_news, self._seen, news, **QUIET).then(
+        # In two steps, so that an answer which was held cannot undo what the visitor has chosen since.
+        gr.Timer(1).tick(self._wait_for_news, self._seen, **QUIET).then(
             self._show_if_new, [self.choice, self._seen], self.outputs, **QUIET
         )
 
@@ -69,12 +68,11 @@ class RunsTab:
     def _mark(self) -> str:
         return f"{self._state.queue.version} {self._state.library.version()}"
 
-    async def _wait_for_news(self, seen: str) -> str:
+    async def _wait_for_news(self, seen: str) -> None:
         """While a job is timed, the answer is held back. So the browser asks nothing more, and the server sleeps."""
         queue, until = self._state.queue, time.monotonic() + _HOLD_S
         while queue.is_timing and str(seen).startswith(f"{queue.version} ") and time.monotonic() < until:
             await asyncio.sleep(0.5)
-        return ""
 
     def _show_if_new(self, name: str | None, seen: str) -> Any:
         return gr.skip() if seen == self._mark() else self.show(name)

@@ -11,6 +11,7 @@ import pytest
 
 from runner.config.presets import Presets
 from runner.config.suites import Suites
+from runner.web.tasks import guess_task
 from tests.support.running import BACKENDS, REPOSITORY, needs_gpu, write
 from tests.support.scripts import script
 
@@ -160,6 +161,10 @@ def test_every_model_of_the_small_suites_runs_in_eager(run):
         "suite=huggingface,explicit,issues", "scenario.iterations=1", "scenario.memory=false", "launcher=inline"
     )
     result.assert_ok(sum(len(Suites(Presets()).members(name)) for name in ("huggingface", "explicit", "issues")))
+    # The web form tells a task by names alone.
+    assert [
+        row["model"] for row in result.rows if guess_task(row["model"], Presets()) not in (row["task"], "auto")
+    ] == []
 
 
 @pytest.mark.parametrize("work", [("model=builtin:bert-tiny",), ("model=builtin:gpt2-tiny", "scenario=generation")])

@@ -180,7 +180,7 @@ def profile_sessions(
         recorded = [stack.enter_context(session.recording()) for session in sessions]
         make_calls(bind(), 1 + calls)
     # The copies are cold in their first call. Each has its own clock, and so its own track in the trace.
-    events = [
+    events: list[dict[str, Any]] = [
         event | {"pid": number}
         for number, kernels in enumerate(recorded)
         for event in kernels[len(kernels) // (1 + calls) :]

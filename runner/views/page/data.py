@@ -27,14 +27,66 @@ from runner.views.labels import settings_label
 from runner.views.overview import differing_keys
 from runner.views.sections import named_funnels, sections
 
-_AS_THEY_ARE = ("job", "model", "backend", "dtype", "batch_size", "strategy", "status", "stage", "error", "samples")
-_AS_THEY_ARE += ("score", "agreement", "speedup", "speedup_low", "speedup_high", "baseline", "source", "latency_p95_ms")
-_AS_THEY_ARE += ("ttft_p50_ms", "export_s")
-_DERIVED = ("hub", "quantization", "settings", "run", "hardware", "workload", "ranked", "throughput", "unit", "latency")
-_DERIVED += ("is_mean", "rough", "memory", "answers", "random", "distribution", "warnings", "command", "place", "time")
+_AS_THEY_ARE = (
+    "job",
+    "model",
+    "backend",
+    "dtype",
+    "batch_size",
+    "strategy",
+    "status",
+    "stage",
+    "error",
+    "samples",
+    "score",
+    "agreement",
+    "speedup",
+    "speedup_low",
+    "speedup_high",
+    "baseline",
+    "source",
+    "latency_p95_ms",
+    "ttft_p50_ms",
+    "export_s",
+)
+_DERIVED = (
+    "hub",
+    "quantization",
+    "settings",
+    "run",
+    "hardware",
+    "workload",
+    "ranked",
+    "throughput",
+    "unit",
+    "latency",
+    "is_mean",
+    "rough",
+    "memory",
+    "answers",
+    "random",
+    "distribution",
+    "warnings",
+    "command",
+    "place",
+    "time",
+)
 # These have a column or a control of their own.
-_SHOWN = ("model", "task", "scenario", "backend", "dtype", "quantization", "hardware", "batch_size", "sequence_length")
-_SHOWN += ("strategy", "new_tokens", "machine.cpu", "baseline")
+_SHOWN = (
+    "model",
+    "task",
+    "scenario",
+    "backend",
+    "dtype",
+    "quantization",
+    "hardware",
+    "batch_size",
+    "sequence_length",
+    "strategy",
+    "new_tokens",
+    "machine.cpu",
+    "baseline",
+)
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 

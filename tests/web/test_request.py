@@ -1,0 +1,107 @@
+import shlex
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from runner.config.expand import expand
+from runner.config.naming import job_name
+from runner.config.presets import Presets
+from runner.web.fields import read_catalogue
+from runner.web.request import read_request
+from runner.web.settings import Settings
+from runner.web.tasks import guess_task
+from tests.support.running import write
+
+FORM = {"model": "builtin:bert-tiny", "backend": ["pytorch", "onnxruntime", "openvino"]}
+
+
+@pytest.fixture
+def read():
+    catalogue = read_catalogue(Presets())
+    write("models/good/config.json", '{"architectures": ["BertForMaskedLM"]}')
+    write("models/net.py", "")
+    write("private/model/config.json", "{}")
+    write("private/texts.txt", "secret")
+    Path("models/link").symlink_to(Path("private/model").resolve())
+    settings = Settings([Path("out")], allowed=[Path("models").resolve()])
+    return lambda values: read_request(FORM | values, catalogue, settings)
+
+
+def test_the_command_line_and_the_yaml_give_the_same_jobs_and_an_option_reaches_only_its_backend(read):
+    values = {"scenario.input_shapes.batch_size": "8", "openvino:backend.static_shapes": "true", "tag": "a, b=1+1"}
+    request = read(values | {"generation:scenario.new_tokens": "junk, in a section that is hidden"})
+    assert request.mistakes == {}
+    lines = [shlex.split(line)[3:] for line in request.command_line().splitlines()]
+    typed = [
+        config for line in lines for config in expand([word for word in line if word != "-m"], Presets(), sweeping=True)
+    ]
+    write("sweeps/mine.yaml", request.as_yaml())
+    assert sorted(map(job_name, typed)) == sorted(map(job_name, expand(["sweep=mine"], Presets(), sweeping=True)))
+    assert [(config.tag, getattr(config.backend, "static_shapes", None)) for config in typed] == [
+        ("a, b=1+1", None),
+        ("a, b=1+1", True),
+        ("a, b=1+1", None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("tag", "${oc.env:HOME}", "interpolations"),
+        ("model", "models/net.py:make", "Python files"),
+        ("model", "private/model", "a folder that this app may read"),
+        ("model", "models/../private/model", "a folder that this app may read"),
+        ("model", "models/link", "a folder that this app may read"),
+        ("model", "a/b,./private/model", "a folder that this app may read"),
+        ("reference", "/nowhere/at/all", "a folder that this app may read"),
+        ("inputs", "private/texts.txt", "a folder that this app may read"),
+        ("forward_kwargs", "{_target_:1}", "cannot be set from here"),
+        ("forward_kwargs", "{hydra:{job:1}}", "cannot be set from here"),
+        ("pytorch:backend.torch_compile_config", "{options:{cpp.cxx:mine}}", "cannot be set from here"),
+        ("openvino:backend.ov_config", "{CACHE_DIR:1}", "cannot be set from here"),
+        ("onnxruntime:backend.session_options", "{session.x:/tmp/a}", "Text is taken only"),
+        ("backend", ["pytorch hydra.run.dir=x"], "from the list"),
+        ("backend", [], "at least one"),
+        ("baseline", "../../x", "is no choice"),
+        ("scenario.duration", "3600", "limit of 60"),
+        ("scenario.input_shapes.batch_size", "1,2", "a whole number"),
+        ("scenario.input_shapes.sequence_length", "100000", "limit of 4,096"),
+        ("pytorch:backend.amp_dtype", "bfloat16", "no effect without"),
+    ],
+)
+def test_a_value_that_is_no_plain_data_or_beyond_a_limit_is_refused_at_its_field(read, name, value, message):
+    mistakes = read({name: value}).mistakes
+    assert (list(mistakes), message in str(mistakes)) == ([name], True), mistakes
+
+
+def test_what_only_the_operator_may_set_has_no_field_and_is_passed_over(read):
+    keys = ["baseline_python", "trust_remote_code", "output_dir", "cache_dir", "sweep", "push_to", "max_parameters"]
+    keys += ["launcher.max_memory", "hardware.slurm.setup", "hydra.run.dir"]
+    assert not {item.key for item in read_catalogue(Presets()).fields} & set(keys)
+    assert read(dict.fromkeys(keys, "true")).commands() == read({}).commands()
+
+
+def test_any_tag_is_refused_or_arrives_as_it_was_typed(read):
+    @given(st.text("a ,'\"\\${}[]=:~-é", min_size=1, max_size=8))
+    def check(tag):
+        if not (request := read({"tag": tag, "backend": ["pytorch"]})).mistakes:
+            [config] = expand(request.commands()[0][:-1], Presets(), sweeping=True)
+            assert config.tag == tag.strip()
+
+    check()
+
+
+def test_a_users_preset_appears_and_the_task_is_found_from_the_model(read):
+    write("conf/backend/half.yaml", "defaults: [pytorch]\ndtype: bfloat16")
+    catalogue = read_catalogue(Presets())
+    assert "half" in next(group.presets[1] for group in catalogue.groups if group.title == "Backend: pytorch")
+    assert read({"model": "models/good"}).mistakes == {}
+    tasks = [guess_task(model, Presets()) for model in ("./models/good", "builtin:t5-tiny", "./private/model")]
+    assert tasks == ["fill-mask", "text2text-generation", "auto"]
+
+
+def test_a_model_beyond_the_limit_is_unsupported_before_it_is_built(run):
+    row = run("model=suite:huggingface-big/tinyllama-1.1b", "max_parameters=1000000").row()
+    assert (row["status"], "has 1,100,048,384 parameters" in row["error"]) == ("unsupported", True)
