@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import httpx
 import huggingface_hub as hub
-from huggingface_hub import errors
+from huggingface_hub import constants, errors
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from runner.errors import HubError, UsageError
@@ -27,7 +27,7 @@ def connect(token: str | None = None) -> Any:
     disable_progress_bars()
     # It would wait for ever on a connection that went silent.
     hub.get_session().timeout = httpx.Timeout(_PATIENCE_S)
-    return hub.HfApi(endpoint=hub.constants.ENDPOINT, token=token)
+    return hub.HfApi(endpoint=constants.ENDPOINT, token=token)
 
 
 def check_repo_id(repo: str, key: str) -> None:

@@ -52,4 +52,6 @@ def build_app(state: State) -> Any:
         form.button.click(submit, form.inputs, [*form.outputs, *runs.outputs, tabs], **QUIET)
     # Nothing enters its queue, which would otherwise look twenty times a second.
     blocks._queue.sleep_when_free = 5
+    # On a Space, the page would otherwise fetch a header from the Hub, and a font from Google.
+    blocks.space_id = None
     return blocks

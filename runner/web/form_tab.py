@@ -60,6 +60,7 @@ class FormTab:
                 self._command = gr.Textbox(
                     first.command_line(),
                     label="The same on the command line",
+                    elem_id="command",
                     interactive=False,
                     buttons=["copy"],
                     lines=2,

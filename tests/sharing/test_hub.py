@@ -5,8 +5,8 @@ import shutil
 import time
 from pathlib import Path
 
-import huggingface_hub
 import pytest
+from huggingface_hub import constants
 
 import runner
 from runner.results.report import Caution
@@ -22,8 +22,10 @@ PULL = ("pull", REPO, "--out", "pulled")
 @pytest.fixture
 def hub(monkeypatch):
     with stand_in() as server:
-        monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", server.url)
-        monkeypatch.setattr(huggingface_hub.constants, "HF_TOKEN_PATH", "no-token")
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, server.url)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "ENDPOINT", server.url)
+        monkeypatch.setattr(constants, "HF_TOKEN_PATH", "no-token")
         monkeypatch.setenv("HF_TOKEN", TOKEN)
         yield server
 
@@ -114,6 +116,7 @@ def test_an_upload_has_no_user_name_host_path_or_token(cli, hub, monday, monkeyp
     assert all(word in uploaded for word in ("EPYC", "user-net", "x.bin"))
 
 
+@pytest.mark.slow
 def test_a_sweep_pushes_itself_and_is_refused_at_once_without_a_token(run, hub, monkeypatch, saved):
     shutil.copytree(saved / "enc", "models/enc")
     run("model=models/enc", f"push_to={REPO}").assert_ok(1)

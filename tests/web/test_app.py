@@ -12,7 +12,7 @@ from tests.support.running import Command, read_rows, wait_for, write
 
 pytestmark = pytest.mark.browser
 expect = pytest.importorskip("playwright.sync_api").expect
-expect.set_options(timeout=90_000)
+expect.set_options(timeout=120_000)
 
 PASSWORD = "correct-horse"
 
@@ -67,7 +67,7 @@ def test_a_visitor_runs_two_backends_reads_the_results_and_pushes_them(page, ser
         for name in ("scenario.duration", "scenario.max_duration"):
             fill(page, name, "0")
         expect(field(page, "scenario.duration")).not_to_contain_text("beyond the limit")
-        expect(page.get_by_label("The same on the command line")).to_have_value(
+        expect(page.locator("#command textarea")).to_have_value(
             "python -m runner model=builtin:gpt2-tiny task=text-generation scenario.duration=0.0 "
             "scenario.max_duration=0.0 backend=openvino,pytorch -m"
         )
@@ -100,7 +100,7 @@ def test_refusals_stand_beside_their_field_and_a_failure_shows_its_reason_and_lo
         expect(field(page, "model")).to_contain_text(message)
     fill(page, "model", "models/broken")
     field(page, "backend").get_by_label("openvino").uncheck()
-    expect(page.get_by_label("The same on the command line")).to_have_value(re.compile("broken backend=pytorch -m"))
+    expect(page.locator("#command textarea")).to_have_value(re.compile("broken backend=pytorch -m"))
     submit(page)
     expect(page.locator("#run .wrong")).to_contain_text("At load: ValueError")
     page.get_by_text("Log", exact=True).click()

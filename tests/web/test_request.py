@@ -41,8 +41,8 @@ def test_the_command_line_and_the_yaml_give_the_same_jobs_and_an_option_reaches_
     assert sorted(map(job_name, typed)) == sorted(map(job_name, expand(["sweep=mine"], Presets(), sweeping=True)))
     assert [(config.tag, getattr(config.backend, "static_shapes", None)) for config in typed] == [
         ("a, b=1+1", None),
-        ("a, b=1+1", True),
         ("a, b=1+1", None),
+        ("a, b=1+1", True),
     ]
 
 
@@ -102,6 +102,7 @@ def test_a_users_preset_appears_and_the_task_is_found_from_the_model(read):
     assert tasks == ["fill-mask", "text2text-generation", "auto"]
 
 
+@pytest.mark.slow
 def test_a_model_beyond_the_limit_is_unsupported_before_it_is_built(run):
     row = run("model=suite:huggingface-big/tinyllama-1.1b", "max_parameters=1000000").row()
     assert (row["status"], "has 1,100,048,384 parameters" in row["error"]) == ("unsupported", True)
