@@ -12,9 +12,11 @@ from pathlib import Path
 from common import RUNNER, Targets, run, scratch
 from playwright.sync_api import sync_playwright
 
-PARSE = (
-    "import json, pathlib, sys; [json.loads(p.read_bytes()) for p in pathlib.Path(sys.argv[1]).glob('*/report.json')]"
-)
+PARSE = """
+import json, pathlib, sys
+for file in pathlib.Path(sys.argv[1]).glob("*/report.json"):
+    json.loads(file.read_bytes())
+"""
 
 
 def multiply(reports, count):

@@ -8,17 +8,15 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from runner.cli.folders import track_if_possible
 from runner.cli.outcome import exit_code, show_results, warn
 from runner.cli.parser import Parser
 from runner.errors import StorageError, UsageError
-from runner.jobs.folder import JobFolder
 from runner.results import compare as comparing
 from runner.results import recommend as recommending
 from runner.results.collect import Collection
 from runner.results.table import Table
 from runner.sweep.gather import gather, read_scores
-from runner.sweep.plan import make_output_dir
+from runner.sweep.output import make_output_dir
 from runner.sweep.summary import CSV_FILE, Summary
 from runner.views.decisions import comparison_sections, recommendation_section
 from runner.views.markdown import sections_markdown
@@ -29,6 +27,17 @@ from runner.views.terminal import make_console, show_section
 _MOST_TEXT_BYTES = 2**20
 
 
+@contextlib.contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Thousands of reports make millions of objects and no garbage, which the collector would scan again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@_without_collecting()
 def aggregate(arguments: Sequence[str]) -> int:
     parser = Parser("aggregate", "Gather results into summary.csv, summary.md, summary.xlsx and report.html.")
     add_sources(parser)
@@ -37,21 +46,20 @@ def aggregate(arguments: Sequence[str]) -> int:
     add_page_options(parser)
     given = parser.parse_intermixed_args(arguments)
     front = front_of(given)
-    with _without_collecting():
-        table, found = _gather(given.paths, given.scores)
-        own = given.paths[0] if len(given.paths) == 1 and given.paths[0].is_dir() else None
-        if own and (own / CSV_FILE).resolve() in found.files:
-            own = None
-        try:
-            summary = Summary(make_output_dir(given.out or (own and str(own))))
-            summary.front, summary.with_workbook = front, not given.no_workbook
-            summary.refuse_foreign_files()
-            if (summary.folder / CSV_FILE).resolve() in found.files:
-                raise StorageError(f"{summary.folder / CSV_FILE} is among the files to read, so it cannot be written.")
-        except StorageError as error:
-            raise UsageError(f"{error} --out names the folder.") from error
-        summary.write(table)
-        show_results(make_console(), summary, table)
+    table, found = _gather(given.paths, given.scores)
+    own = given.paths[0] if len(given.paths) == 1 and given.paths[0].is_dir() else None
+    if own and (own / CSV_FILE).resolve() in found.files:
+        own = None
+    try:
+        summary = Summary(make_output_dir(given.out or (own and str(own))))
+        summary.front, summary.with_workbook = front, not given.no_workbook
+        summary.refuse_foreign_files()
+        if (summary.folder / CSV_FILE).resolve() in found.files:
+            raise StorageError(f"{summary.folder / CSV_FILE} is among the files to read, so it cannot be written.")
+    except StorageError as error:
+        raise UsageError(f"{error} --out names the folder.") from error
+    summary.write(table)
+    show_results(make_console(), summary, table)
     # What failed in somebody else's file is no failure of this command.
     own_statuses = [row["status"] for row in table.rows if not row["source"]]
     return exit_code(own_statuses) if own_statuses else 0
@@ -127,19 +135,17 @@ def _text_or_file(given: str | None) -> str | None:
 
 
 def _gather(paths: Sequence[Path], scores: Path | None = None) -> tuple[Table, Collection]:
-    table, found = gather(paths, read_scores(scores), lambda jobs: track_if_possible(list(map(JobFolder, jobs))))
+    table, found = gather(paths, read_scores(scores), _ask_slurm)
     warn(found.problems)
     return table, found
 
 
-@contextlib.contextmanager
-def _without_collecting() -> Iterator[None]:
-    """Thousands of reports make millions of objects and no garbage, which the collector would scan again and again."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
+def _ask_slurm(jobs: list[Path]) -> None:
+    # Late, since it brings in all that runs a job.
+    from runner.cli.folders import track_if_possible
+    from runner.jobs.folder import JobFolder
+
+    track_if_possible(list(map(JobFolder, jobs)))
 
 
 def _show(sections: Iterable[Section], *, markdown: bool) -> None:

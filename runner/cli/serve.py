@@ -16,7 +16,7 @@ from runner.privacy import switch_off_telemetry
 from runner.schema.units import MIB, parse_size
 from runner.sharing.client import check_repo_id
 from runner.sweep.gather import read_scores
-from runner.sweep.plan import make_output_dir
+from runner.sweep.output import make_output_dir
 from runner.web.settings import LOGIN, Settings
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}

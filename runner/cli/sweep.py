@@ -25,7 +25,8 @@ from runner.slurm.submit import check_submittable
 from runner.slurm.sweep import cancel_jobs, follow, submit_sweep
 from runner.sweep.dry_run import forecast
 from runner.sweep.local import run_here
-from runner.sweep.plan import Job, announce, make_output_dir, plan
+from runner.sweep.output import make_output_dir
+from runner.sweep.plan import Job, announce, plan
 from runner.sweep.summary import Summary
 from runner.views.progress import ProgressView
 from runner.views.terminal import make_console, say

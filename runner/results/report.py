@@ -1,5 +1,6 @@
 """report.json: everything about one job but its raw samples."""
 
+import copy
 import dataclasses
 import functools
 import json
@@ -83,7 +84,14 @@ class Report:
     @functools.cached_property
     def settings(self) -> dict[str, Any]:
         """Its config, by dotted keys."""
-        return flatten({key: value for key, value in self.config.items() if key not in _NOT_SETTINGS})
+        flat = {}
+        for key, value in self.config.items():
+            if key not in _NOT_SETTINGS:
+                if type(value) in (dict, list):
+                    flat.update(_flat_section(key, value))
+                else:
+                    flat[key] = value
+        return flat
 
     @property
     def kind(self) -> str | None:
@@ -98,6 +106,7 @@ class Report:
 
 
 _FIELDS = tuple(key.name for key in dataclasses.fields(Report))
+_RECENT_SECTIONS: dict[str, list[tuple[Any, dict[str, Any]]]] = {}
 _NOT_SETTINGS = ("baseline_backend", "idle_options", "recipe", "arguments")
 _MAPPINGS = ("config", *(key.name for key in dataclasses.fields(Report) if key.default_factory is dict))
 
@@ -112,6 +121,17 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
             flat[f"{prefix}{key}"] = (
                 value if kind is not list else json.dumps(value, ensure_ascii=False) if value else "[]"
             )
+    return flat
+
+
+def _flat_section(key: str, section: Any) -> dict[str, Any]:
+    """A sweep's jobs share most of their sections, and comparing one is much quicker than flattening it."""
+    recent = _RECENT_SECTIONS.setdefault(key, [])
+    for known, flat in recent:
+        if known == section:
+            return flat
+    flat = flatten({key: section})
+    recent[:] = [(copy.deepcopy(section), flat), *recent[:15]]
     return flat
 
 

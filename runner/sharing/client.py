@@ -1,6 +1,7 @@
 """The Hub's client, with retries, and with its failures as messages."""
 
 import hashlib
+import logging
 import re
 import time
 from collections.abc import Callable
@@ -25,6 +26,8 @@ def connect(token: str | None = None) -> Any:
     """Without `token`, it uses the one that `hf auth login` or HF_TOKEN gave."""
     switch_off_telemetry()
     disable_progress_bars()
+    # Its warnings about each retry quote whole requests.
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     # It would wait for ever on a connection that went silent.
     hub.get_session().timeout = httpx.Timeout(_PATIENCE_S)
     return hub.HfApi(endpoint=constants.ENDPOINT, token=token)

@@ -1,17 +1,13 @@
 """Gives each job its folder, and finds out which jobs are done already."""
 
-import contextlib
 import os
-import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from datetime import datetime
-from itertools import count
 from pathlib import Path
 
 from runner.config.naming import job_name
 from runner.errors import JobError
-from runner.files import locked, writing
+from runner.files import locked
 from runner.jobs import identify
 from runner.jobs.context import Context, Shared
 from runner.jobs.folder import JobFolder
@@ -31,25 +27,6 @@ class Job:
     label: str
     # Its report, if it need not run.
     done: Report | None = None
-
-
-def make_output_dir(asked: str | None) -> Path:
-    """Fails now, before any loading, if the folder cannot be written."""
-    folder = Path(asked).expanduser() if asked else Path("outputs")
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    return folder if asked else make_dated_dir(folder)
-
-
-def make_dated_dir(parent: Path) -> Path:
-    stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
-    with writing(parent):
-        for number in count(1):
-            with contextlib.suppress(FileExistsError):
-                (fresh := parent / (stamp if number == 1 else f"{stamp}_{number}")).mkdir()
-                break
-    return fresh
 
 
 def plan(configs: Sequence[Config], output: Path, shared: Shared) -> list[Job]:

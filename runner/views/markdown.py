@@ -13,6 +13,7 @@ from runner.views.overview import overview
 from runner.views.sections import PROFILE_HEADINGS, Section, profile_lines, sections
 
 SUMMARY_HEADING = "# Benchmark summary"
+_MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def summary_markdown(table: Table) -> str:
@@ -101,5 +102,5 @@ def _join(*blocks: str) -> str:
 @functools.lru_cache(4096)
 def _escape(value: Any) -> str:
     """Users' text stays text. An underscore inside a word is no markup."""
-    escaped = re.sub(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text.plain(value))
+    escaped = _MARKUP.sub(lambda found: f"\\{found[0]}", text.plain(value))
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

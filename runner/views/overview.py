@@ -56,9 +56,10 @@ def overview(table: Table) -> Overview:
     keys = differing_keys(table)
     exports = all(report.kind == "export" for report in table.reports)
     figures = _figures(rows, exports=exports)
-    cells = [
-        [*(_setting(row, key) for key in keys), *(_figure(row, column) for column in figures.values())] for row in rows
+    columns = [[_setting(row, key) for row in rows] for key in keys] + [
+        _column(rows, name) for name in figures.values()
     ]
+    cells = list(map(list, zip(*columns, strict=True)))
     return Overview(
         title=_title(rows, keys),
         settings=[heading(key, keys) for key in keys],
@@ -161,8 +162,10 @@ def _figures(rows: list[Row], *, exports: bool) -> dict[str, str]:
     return {**present, "answers" if present else "status": "status"}
 
 
-def _figure(row: Row, name: str) -> str:
-    return text.speedup(row) if name == "speedup" else text.answers(row) if name == "status" else text.metric(row, name)
+def _column(rows: list[Row], name: str) -> list[str]:
+    if name in ("speedup", "status"):
+        return list(map(text.speedup if name == "speedup" else text.answers, rows))
+    return [text.metric(row, name) for row in rows]
 
 
 def _setting(row: Row, key: str) -> str:
@@ -180,7 +183,7 @@ def _is_random(row: Row) -> bool:
 def _title(rows: list[Row], keys: list[str]) -> str:
     parts = []
     for key, form in _SHOWN_WHEN_COMMON.items():
-        values = {text.plain(row.get(key)) for row in rows} - {""}
+        values = set(map(text.plain, {row.get(key) for row in rows})) - {""}
         if key not in keys and len(values) == 1 and ("scenario" not in keys or all(row.get(key) for row in rows)):
             value = values.pop()
             if (

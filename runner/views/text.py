@@ -1,5 +1,6 @@
 """How values are written for people, in every view."""
 
+import functools
 import math
 import re
 import shlex
@@ -19,18 +20,19 @@ def plain(value: Any) -> str:
     """One line, with nothing that a terminal would obey."""
     if value is None:
         return ""
-    return str(value).lower() if isinstance(value, bool) else _CONTROL.sub(" ", str(value))
+    text = str(value).lower() if type(value) is bool else str(value)
+    return text if text.isprintable() else _CONTROL.sub(" ", text)
 
 
 def number(value: Any) -> str:
     """Three significant digits, which is all that a timing has."""
-    if isinstance(value, int) and not isinstance(value, bool):
+    if type(value) is int:
         return f"{value:,}"
     if not isinstance(value, float) or not math.isfinite(value):
         return plain(value)
-    if value and abs(value) < 1e-3:
-        return f"{value:.1e}"
-    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(value)))) if value else 0}f}"
+    if (size := abs(value)) >= 100 or not size:
+        return f"{value:,.0f}"
+    return f"{value:.1e}" if size < 1e-3 else f"{value:.{2 - math.floor(math.log10(size))}f}"
 
 
 def metric(row: Row, name: str) -> str:
@@ -71,4 +73,9 @@ def answers(row: Row) -> str:
 def command(report: Report) -> str | None:
     """The one that runs this job again. None for an imported row."""
     arguments = report.config.get("arguments")
-    return f"python -m runner {shlex.join(map(plain, arguments))}" if isinstance(arguments, list) else None
+    return f"python -m runner {' '.join(map(_quoted, map(str, arguments)))}" if isinstance(arguments, list) else None
+
+
+@functools.lru_cache(1024)
+def _quoted(argument: str) -> str:
+    return shlex.quote(plain(argument))

@@ -17,7 +17,7 @@ from runner.config.arguments import argument, as_data
 from runner.errors import StorageError, UsageError
 from runner.files import read_text, write_atomically
 from runner.jobs.folder import STAGE_FILE
-from runner.sweep.plan import make_dated_dir
+from runner.sweep.output import make_dated_dir
 from runner.web.request import Request, Values
 from runner.web.settings import Settings
 

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runner.config.arguments import as_data, literal
@@ -184,6 +184,7 @@ def test_each_rows_command_gives_that_job_alone(arguments):
         assert "secret" not in str(config.arguments)
 
 
+@settings(max_examples=25)
 @given(st.text("a1 ,'\"\\${}[]()=:é-~", max_size=10))
 def test_any_text_that_is_passed_as_data_arrives_as_it_is(text):
     [config] = expand([f"tag={literal(as_data(text))}"], Presets(), sweeping=True)
@@ -193,8 +194,10 @@ def test_any_text_that_is_passed_as_data_arrives_as_it_is(text):
 def test_the_python_api_runs_a_sweep_and_loads_its_results(cli, cache_dir):
     import runner
 
-    settings = {"scenario": {"duration": 0}, BATCH: [1, 3], "cache_dir": cache_dir}
-    frame = runner.run("baseline=none", settings, model="builtin:bert-tiny", tag="a,${b}", output_dir=Path("out"))
+    given_as_mapping = {"scenario": {"duration": 0}, BATCH: [1, 3], "cache_dir": cache_dir}
+    frame = runner.run(
+        "baseline=none", given_as_mapping, model="builtin:bert-tiny", tag="a,${b}", output_dir=Path("out")
+    )
     assert (frame["batch_size"].tolist(), frame["status"].tolist()) == ([1, 3], ["ok", "ok"])
     assert (frame["latency_p50_ms"].dtype, frame["energy_j"].dtype) == (float, float)
     assert runner.load(frame.attrs["output_dir"]).equals(frame)

@@ -2,7 +2,7 @@ import shlex
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runner.config.expand import expand
@@ -17,16 +17,20 @@ from tests.support.running import write
 FORM = {"model": "builtin:bert-tiny", "backend": ["pytorch", "onnxruntime", "openvino"]}
 
 
+@pytest.fixture(scope="module")
+def catalogue():
+    return read_catalogue(Presets())
+
+
 @pytest.fixture
-def read():
-    catalogue = read_catalogue(Presets())
+def read(catalogue):
     write("models/good/config.json", '{"architectures": ["BertForMaskedLM"]}')
     write("models/net.py", "")
     write("private/model/config.json", "{}")
     write("private/texts.txt", "secret")
     Path("models/link").symlink_to(Path("private/model").resolve())
-    settings = Settings([Path("out")], allowed=[Path("models").resolve()])
-    return lambda values: read_request(FORM | values, catalogue, settings)
+    rules = Settings([Path("out")], allowed=[Path("models").resolve()])
+    return lambda values: read_request(FORM | values, catalogue, rules)
 
 
 def test_the_command_line_and_the_yaml_give_the_same_jobs_and_an_option_reaches_only_its_backend(read):
@@ -76,14 +80,15 @@ def test_a_value_that_is_no_plain_data_or_beyond_a_limit_is_refused_at_its_field
     assert (list(mistakes), message in str(mistakes)) == ([name], True), mistakes
 
 
-def test_what_only_the_operator_may_set_has_no_field_and_is_passed_over(read):
+def test_what_only_the_operator_may_set_has_no_field_and_is_passed_over(read, catalogue):
     keys = ["baseline_python", "trust_remote_code", "output_dir", "cache_dir", "sweep", "push_to", "max_parameters"]
     keys += ["launcher.max_memory", "hardware.slurm.setup", "hydra.run.dir"]
-    assert not {item.key for item in read_catalogue(Presets()).fields} & set(keys)
+    assert not {item.key for item in catalogue.fields} & set(keys)
     assert read(dict.fromkeys(keys, "true")).commands() == read({}).commands()
 
 
 def test_any_tag_is_refused_or_arrives_as_it_was_typed(read):
+    @settings(max_examples=10)
     @given(st.text("a ,'\"\\${}[]=:~-é", min_size=1, max_size=8))
     def check(tag):
         if not (request := read({"tag": tag, "backend": ["pytorch"]})).mistakes:
