@@ -2,15 +2,13 @@
 
 import json
 import random
-import shutil
 import statistics
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-from common import RUNNER, Targets, run, scratch
-from playwright.sync_api import sync_playwright
+from common import RUNNER, Targets, chromium_page, run, scratch
 
 PARSE = """
 import json, pathlib, sys
@@ -48,9 +46,7 @@ def command_seconds(*command):
 
 
 def page_seconds(file):
-    with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()
+    with chromium_page() as page:
         steps = {
             "open": lambda: page.goto(file.resolve().as_uri()),
             "search": lambda: page.get_by_label("Search").fill("model-1"),

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -30,6 +31,15 @@ def run(*arguments, output="out"):
 
 def reports(output):
     return [json.loads(path.read_text()) for path in sorted(Path(output).glob("*/report.json"))]
+
+
+@contextlib.contextmanager
+def chromium_page():
+    from playwright.sync_api import sync_playwright
+
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()
 
 
 class Targets:

@@ -12,6 +12,7 @@ from runner.jobs.workers import Supervision, unwrap
 from runner.measure.cores import allowed_cores, pin
 from runner.privacy import switch_off_telemetry
 from runner.worker.channel import Message
+from runner.worker.files import COMPILE_CACHES
 from runner.worker.steps import Steps
 
 
@@ -19,7 +20,7 @@ class InlineWorker:
     def __init__(self, supervision: Supervision, *, verbose: bool) -> None:
         switch_off_telemetry()
         self._log = None if verbose else supervision.log
-        self._cores = allowed_cores()
+        self._cores, self._environment = allowed_cores(), dict(os.environ)
         self._stages: list[str | None] = []
         self._supervision = supervision
         self._steps = Steps(self._stages.append, lambda: None)
@@ -44,6 +45,9 @@ class InlineWorker:
     def close(self) -> None:
         self._steps.state = None
         pin(self._cores)
+        for name in COMPILE_CACHES:
+            os.environ.pop(name, None)
+        os.environ.update(self._environment)
 
 
 @contextlib.contextmanager

@@ -45,7 +45,9 @@ def anonymous(report: dict[str, Any]) -> dict[str, Any]:
     if isinstance(arguments := cleaned["config"].get("arguments"), list):
         own = {key: cleaned["config"].get(key) for key in (*paths, "tag")}
         words = [(word.partition("=")[0], word) for word in arguments]
-        cleaned["config"]["arguments"] = [f"{key}={own[key]}" if key in own else word for key, word in words]
+        cleaned["config"]["arguments"] = [
+            f"{key}={own[key]}" if key in own else word for key, word in words if key.split(".")[-1] not in _DROPPED
+        ]
     return cleaned
 
 

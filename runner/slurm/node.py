@@ -32,7 +32,10 @@ def run_on_node(path: str, siblings: list[str]) -> None:
         sys.exit(1)
     finally:
         with contextlib.suppress(StorageError):
-            Summary(folder.path.parent).write()
+            summary = Summary(folder.path.parent)
+            # The last job to end also writes the other views.
+            if all(row["status"] != "incomplete" for row in summary.write(csv_only=True).rows):
+                summary.write()
     if report and report.status not in ("ok", "unsupported"):
         print(f"{report.status} at {report.stage}: {report.error}", file=sys.stderr)
         if config.fail_fast:

@@ -71,14 +71,18 @@ class FormTab:
                 gr.HTML(self._limits())
         # The names of the fields that show a mistake now.
         self._marked = gr.Textbox("[]", visible=False)
-        self.inputs = {*self._widgets.values(), self._marked}
+        # The model that the task was filled in for.
+        self._task_of = gr.Textbox(_START["model"], visible=False)
+        self.inputs = {*self._widgets.values(), self._marked, self._task_of}
         self.outputs = [*self._widgets.values(), *self._folds, self._marked, self._verdict, self._command, self._yaml]
 
     def connect(self) -> None:
-        changes = [widget.change for widget in self._widgets.values()]
+        changes = [widget.change for widget in (*self._widgets.values(), self._task_of)]
         gr.on(changes, self._check, self.inputs, self.outputs, trigger_mode="always_last", **QUIET)
         model, scenario = self._widgets["model"], self._widgets["scenario"]
-        model.change(self._find_task, model, self._widgets["task"], trigger_mode="always_last", **QUIET)
+        model.change(
+            self._find_task, model, [self._widgets["task"], self._task_of], trigger_mode="always_last", **QUIET
+        )
         timing = [self._widgets[item.name] for item in self._state.catalogue.groups[0].fields]
         scenario.change(self._defaults_of, scenario, timing, **QUIET)
 
@@ -128,7 +132,9 @@ class FormTab:
         )
 
     def _values(self, given: dict[Any, Any]) -> dict[str, Any]:
-        return {name: given[widget] for name, widget in self._widgets.items()}
+        values = {name: given[widget] for name, widget in self._widgets.items()}
+        # Run may be pressed before a new model's task has arrived.
+        return values if given[self._task_of] == values["model"] else values | {"task": "auto"}
 
     def _check(self, given: dict[Any, Any]) -> dict[Any, Any]:
         return self._updates(given, self._state.read(self._values(given)))
@@ -150,12 +156,12 @@ class FormTab:
         valid = not mistakes.keys() - {""}
         return updates | {self._command: request.command_line() * valid, self._yaml: request.as_yaml() * valid}
 
-    def _find_task(self, model: Any) -> str:
+    def _find_task(self, model: Any) -> tuple[str, Any]:
         try:
             allowed = checked_path("model", as_text("model", model), self._state.settings)
         except UsageError:
-            return "auto"
-        return guess_task(allowed, self._state.catalogue.presets)
+            return "auto", model
+        return guess_task(allowed, self._state.catalogue.presets), model
 
     def _defaults_of(self, scenario: str) -> list[Any]:
         catalogue = self._state.catalogue

@@ -10,6 +10,7 @@ import numpy as np
 
 INPUTS = "inputs.npz"
 REFERENCE = "reference.npz"
+COMPILE_CACHES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
 
 Arrays = dict[str, np.ndarray]
 
@@ -17,7 +18,7 @@ Arrays = dict[str, np.ndarray]
 def replace_compile_caches(scratch: str | None) -> None:
     """Compilers keep what they have built on disk, which would make a measured export look quick."""
     if scratch:
-        os.environ.update(TORCHINDUCTOR_CACHE_DIR=f"{scratch}/inductor", TRITON_CACHE_DIR=f"{scratch}/triton")
+        os.environ.update({name: f"{scratch}/{name.lower()}" for name in COMPILE_CACHES})
 
 
 class BatchWriter:

@@ -101,6 +101,7 @@ def test_our_summary_reads_back_with_the_same_cells(cli):
         "sep=;\n" + OURS.replace(",", ";").replace("1234.5", "1\u202f234,50"),
         OURS.replace("1234.5", '"1,234.50"').replace(",1,", ",1.0,"),
         "Results, 2022,,\n,,,\n" + OURS.replace("model,backend", " Model , BACKEND").replace("ok", "OK") + ",,,,,\n\n",
+        OURS.replace("latency_mean_ms", "Latency Mean Ms") + "Total,,,2,,1234.5\n",
         OURS.replace("oom,", "oom,N/A").replace("\n", "\r"),
     ],
 )

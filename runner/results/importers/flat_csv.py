@@ -9,7 +9,7 @@ from runner.results.importers.sheet import Line, Sheet
 from runner.results.report import Report
 
 TREE_FILE = "inference_report.csv"
-_FIGURE = re.compile(r"(forward|generate|prefill|decode)\.\w+ ?\(.+\)")
+_FIGURE = re.compile(r"(forward|generate|prefill|decode)\.\w+\(.+\)")
 _SHAPES = ("benchmark.input_shapes.batch_size", "benchmark.input_shapes.sequence_length", "benchmark.new_tokens")
 # These have a column of ours, or say nothing of what ran.
 _DROPPED = re.compile(r".*\.(name|version|torch_dtype|quantization(_scheme)?|_target_|intra_op\w+|\w*isolation\w*)")
@@ -27,7 +27,7 @@ def read(sheet: Sheet) -> list[Report]:
 
 def _report(line: Line, number: int, columns: list[str]) -> Report:
     path = line.sheet.path
-    figures = {name.replace(" (", "("): value for name in columns if (value := line.number(name)) is not None}
+    figures = {name: value for name in columns if (value := line.number(name)) is not None}
     generates = any(name.startswith("generate.") for name in figures or columns)
     gpus = re.findall(r"'([^']+)'", line.text("environment.gpus") or "")
     device = line.text("device") or line.text("backend.device")

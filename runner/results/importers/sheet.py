@@ -129,8 +129,14 @@ def _add(sheet: Sheet, number: int, names: list[str], cells: list[str]) -> None:
     if len(sheet.lines) >= MAX_LINES:
         raise line.fault(f"beyond the limit of {MAX_LINES:,} rows. Split the file")
     # A single cell is a remark, and files that were joined end to end repeat their header.
-    if sum(map(bool, cells)) > 1 and _names(cells[:2]) != names[:2]:
+    filled = [cell for cell in cells if cell]
+    if len(filled) > 1 and _names(cells[:2]) != names[:2] and not _is_total(filled):
         sheet.lines.append(line)
+
+
+def _is_total(cells: list[str]) -> bool:
+    numbers = (any(form.fullmatch(_digits(cell) or "") for form in _NUMBERS.values()) for cell in cells[1:])
+    return cells[0].casefold().rstrip(":") in ("total", "grand total", "sum", "average", "mean") and all(numbers)
 
 
 def _read(path: Path) -> str:
@@ -156,7 +162,7 @@ def _clean(cell: str) -> str:
 
 
 def _names(cells: list[str]) -> list[str]:
-    return [_clean(cell).casefold() for cell in cells]
+    return [re.sub(r"\s+", "_", _clean(cell).casefold().replace(" (", "(")) for cell in cells]
 
 
 def _digits(cell: str) -> str | None:
