@@ -22,6 +22,7 @@ _GAP = "  "
 _MOST_ROWS = 500
 _MOST_SETTINGS = 4
 _ROOM_FOR_A_SETTING = 16
+_NARROWEST = 12
 # What gives way, in this order, when the settings need the room. summary.md keeps them all.
 _SPARE = ("peak MiB", "export MiB", "file MiB", "train tokens/s", "samples/s", "p95 ms", "p50 ms", "TTFT ms")
 
@@ -97,7 +98,11 @@ def _lines(console: Console, view: Overview) -> Iterator[Text]:
     # Models' names are long, so each stands above its rows.
     models = settings.pop(0).cells if view.settings[0] == "model" else []
     numbers = _Column("#", [str(number + 1) for number in range(len(view.cells))])
-    columns = _fitted([numbers, *_merged(settings), *map(_Column, view.figures, cells)], console.width)
+    figures = list(map(_Column, view.figures, cells))
+    needed = _width([numbers, *settings, *(column for column in figures if column.heading not in _SPARE)], _NARROWEST)
+    if len(settings) > _MOST_SETTINGS or (len(settings) > 2 and needed > console.width):
+        settings = _merged(settings)
+    columns = _fitted([numbers, *settings, *figures], console.width)
     yield from _line(console, columns, [Text(column.heading, "bold") for column in columns], heading=True)
     yield Text("-" * _width(columns))
     for index, status in enumerate(view.statuses):
@@ -110,8 +115,6 @@ def _lines(console: Console, view: Overview) -> Iterator[Text]:
 
 def _merged(settings: list[_Column]) -> list[_Column]:
     """Where too many settings differ to stand side by side, all but the backend share a column."""
-    if len(settings) <= _MOST_SETTINGS:
-        return settings
     own = [column for column in settings if column.heading == "backend"]
     pairs = [
         [f"{column.heading}={cell}" if cell else "" for cell in column.cells]

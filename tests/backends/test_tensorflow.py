@@ -114,3 +114,8 @@ def test_sampling_draws_from_the_distribution_that_its_settings_define(tmp_path)
     expected = [[0.1, 0.5, 0.15, 0.25], [0, 2 / 3, 0, 1 / 3], [0, 0.556, 0.167, 0.278], [0.029, 0.725, 0.065, 0.181]]
     assert json.loads(printed) == [pytest.approx(shares, abs=0.03) for shares in expected]
     assert not (tmp_path / ".keras").exists()
+
+
+def test_t5_in_float16_is_unsupported_and_not_nan(run):
+    row = run("model=builtin:t5-tiny", "backend=tensorflow", "backend.dtype=float16").row()
+    assert (row["status"], "-1e9" in row["error"]) == ("unsupported", True)

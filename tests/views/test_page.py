@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from runner.results.report import Caution
 from tests.support.reports import store, timed
 from tests.support.running import write
 
@@ -125,6 +126,12 @@ def test_each_chart_draws_its_data_and_one_without_data_is_left_out(page, board)
     assert page.locator("#chart-funnel, #chart-history").count() == 0
     page.get_by_label("openvino").uncheck()
     assert ("openvino" in traces(page, "bars"), page.locator("#chart-speedup").count()) == (False, 0)
+
+
+def test_a_row_that_was_disturbed_is_marked(page, show):
+    store([timed(warnings=[Caution("other_load", "Other work ran.", "")]), timed("backend=openvino", ms=1)])
+    show()
+    assert [mark.get_attribute("title") for mark in page.locator(".board .bad").all()] == ["Other work ran."]
 
 
 def test_strategies_have_tabs_and_tags_and_suites_have_their_charts(page, show):

@@ -10,8 +10,9 @@ import numpy as np
 
 from runner.backends.base import Call, Ran
 from runner.backends.tensorflow import TensorFlowOptions
-from runner.backends.tensorflow.libraries import keras, tf
+from runner.backends.tensorflow.libraries import keras, keras_hub, tf
 from runner.backends.tensorflow.network import Network
+from runner.errors import Unsupported
 from runner.measure.cores import Placement
 
 
@@ -30,6 +31,8 @@ class TensorFlowSession:
         keras.config.set_dtype_policy(options.dtype)
         self.options = options
         self.network = Network(folder)
+        if options.dtype == "float16" and isinstance(self.network.backbone, keras_hub.models.T5Backbone):
+            raise Unsupported("keras-hub's T5 masks with -1e9, which float16 cannot hold. Use bfloat16 or float32.")
         self._functions: list[Any] = []
         self._forward = self.in_mode(self.network.outputs)
 

@@ -67,6 +67,7 @@ _DERIVED = (
     "random",
     "distribution",
     "warnings",
+    "doubts",
     "command",
     "place",
     "time",
@@ -87,6 +88,8 @@ _SHOWN = (
     "machine.cpu",
     "baseline",
 )
+# Warnings that cast doubt on a rank, and so are marked in the leaderboard.
+_DOUBTS = ("other_load", "other_gpu_load", "steal", "throttled", "baseline_mismatch", "other_architecture")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
@@ -127,6 +130,7 @@ def page_data(table: Table) -> dict[str, Any]:
             "random" in (row["weights"] or ""),
             report.distribution,
             [warnings[caution.message] for caution in report.warnings],
+            [warnings[caution.message] for caution in report.warnings if caution.kind in _DOUBTS],
             text.command(report),
             places[_place(report)],
             report.finished_at,

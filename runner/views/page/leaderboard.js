@@ -6,7 +6,12 @@ const TABLES_AT_ONCE = 12;
 function modelCell(row) {
   const address = `https://huggingface.co/${row.model.split("/").map(encodeURIComponent).join("/")}`;
   const name = row.hub ? element("a", { href: address, target: "_blank", rel: "noopener noreferrer" }, row.model) : row.model;
-  return [name, row.random ? element("span", { class: "dim", title: "Random weights" }, " *") : null];
+  const doubts = row.doubts.map((warning) => DATA.warnings[warning]).join(" ");
+  return [
+    name,
+    row.random && element("span", { class: "dim", title: "Random weights" }, "\u00a0*"),
+    doubts ? element("span", { class: "bad", title: doubts }, "\u00a0†") : null,
+  ];
 }
 
 function speedupCell(row) {
@@ -121,6 +126,7 @@ function boardLegend(rows) {
     rows.some((row) => row.source) && "Imported rows are unchecked.",
     rows.some((row) => row.rough) && "~ From few calls, so rough.",
     rows.some((row) => row.random) && "* Random weights.",
+    rows.some((row) => row.doubts.length) && "† Disturbed or in doubt: see Information.",
   ].filter(Boolean);
 }
 
