@@ -200,3 +200,10 @@ def test_pytorch_quantises_on_a_gpu(run, scheme):
     result = run("model=builtin:llama-small", "hardware=cuda", *settings)
     result.assert_ok(2)
     assert all(float(row["quantized_share"]) > 0.8 for row in result.rows)
+
+
+@pytest.mark.slow
+def test_neural_compressor_leaves_the_layers_whose_weight_t5_reads(run):
+    result = run("model=builtin:t5-tiny", "backend=neural_compressor", "backend.quantization=int4")
+    result.assert_ok(1)
+    assert 0.5 < float(result.row()["quantized_share"]) < 1

@@ -83,6 +83,9 @@ def round_weights(options: NeuralCompressorOptions, material: Material, folder: 
         RTNConfig, options.quantization_config, ("bits", "dtype", "white_list", "use_layer_wise", "model_path")
     )
     config = RTNConfig(bits=4 if options.quantization == "int4" else 8, use_layer_wise=False, **given)
+    # T5 reads the `weight` of these layers, which a rounded layer lacks.
+    for name in getattr(model.module, "_keep_in_fp32_modules", None) or ():
+        config.set_local(rf".*\.{re.escape(name)}$", RTNConfig(dtype="fp32"))
     module = convert(prepare(model.module, config))
     layers = {name: _arguments(layer) for name, layer in module.named_modules() if hasattr(layer, "qweight")}
     pack(module, folder, layers)
