@@ -23,7 +23,7 @@ _NOT_THE_JOB = re.compile(
 class Change:
     old: Report
     new: Report
-    # slower, faster, unchanged, inconclusive, new failure, mended, still failing or not timed
+    # slower, faster, no clear change, inconclusive, new failure, mended, still failing or not timed
     verdict: str
     # The time of a call, new over old.
     ratio: Speedup | None = None
@@ -100,7 +100,7 @@ def _change(old: Report, new: Report, allowed: float) -> Change:
         verdicts = {(True, False): "new failure", (False, True): "mended", (False, False): "still failing"}
         return Change(old, new, verdicts[old.status == "ok", new.status == "ok"])
     if _reach(old) and _reach(new) and (ratio := paired_ratio(old, new)):
-        return Change(old, new, "slower" if ratio.low > 1 else "faster" if ratio.high < 1 else "unchanged", ratio)
+        return Change(old, new, "slower" if ratio.low > 1 else "faster" if ratio.high < 1 else "no clear change", ratio)
     if (value := _time_ratio(old, new)) is None:
         return Change(old, new, "not timed")
     ratio = Speedup(value, value / (1 + allowed), value * (1 + allowed))

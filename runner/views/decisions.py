@@ -112,7 +112,11 @@ def comparison_sections(found: Comparison, new: Table, threshold: float | None) 
     if threshold is not None:
         count = sum(change.is_regression(threshold) for change in found.changes)
         outcome = f"{count} of {len(lines)} jobs newly fail, or are more than {threshold * 100:g}% slower."
-        yield Section("Failed" if count else "Passed", [], [], notes=[outcome])
+        notes = [outcome]
+        unclear = [change.ratio for change in found.changes if change.verdict == "no clear change" and change.ratio]
+        if hidden := [ratio.high - 1 for ratio in unclear if ratio.high - 1 > threshold]:
+            notes.append(f"A slowdown of up to {max(hidden):.0%} could hide in the noise. Raise scenario.max_duration.")
+        yield Section("Failed" if count else "Passed", [], [], notes=notes)
 
 
 def _change_line(change: Change, keys: list[str]) -> list[str]:
