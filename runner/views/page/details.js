@@ -16,7 +16,7 @@ function failuresView() {
     ...JOB_COLUMNS,
     { title: "Status", cell: (row) => element("span", { class: row.status === "unsupported" ? "dim" : "bad" }, row.status) },
     { title: "Stage", cell: (row) => row.stage },
-    { title: "Reason", kind: "long", cell: (row) => row.error },
+    { title: "Reason", kind: "widest", cell: (row) => row.error },
   ];
   const counts = [...grouped(UNRANKED, (row) => row.status)].map(([status, rows]) => `${rows.length} ${status}`);
   // What cannot work matters less than what went wrong.
@@ -48,7 +48,7 @@ function informationView() {
     ...JOB_COLUMNS,
     { title: "Machine", kind: "figure", cell: (row) => String(row.place + 1) },
     { title: "Timed calls", kind: "figure", cell: (row) => row.samples?.toLocaleString("en") },
-    { title: "Command, and warnings", kind: "long", cell: origin },
+    { title: "Command, and warnings", kind: "widest", cell: origin },
     { title: "", cell: (row) => row.command && copyButton(row.command) },
   ];
   const jobs = element("div");

@@ -2,6 +2,8 @@
 
 // Okabe and Ito's colours, which colour-blind readers can tell apart, and then some others.
 const COLOURS = ["#3987e5", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#9085e9", "#a3a33a", "#8c8c8c"];
+const PATTERNS = ["", "/", ".", "x", "-", "|", "\\", "+"];
+const DASHES = ["solid", "dash", "dot", "dashdot", "longdash", "longdashdot"];
 const MOST_LINES = 40;
 const themed = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
 // Plotly reads some HTML in its texts.
@@ -12,11 +14,13 @@ const colourOf = (row) => colour(BACKENDS.indexOf(row.backend));
 const newestLast = (rows) => [...rows].sort((a, b) => byWords(a.time ?? "", b.time ?? ""));
 const narrow = () => innerWidth < 600;
 
-/** A backend keeps its colour from chart to chart, unless it has several series. */
+/** A backend keeps its colour from chart to chart. Its further series differ by their `style`, from 0 up. */
 function series(rows, nameOf) {
   const groups = [...grouped(rows, nameOf)].sort((a, b) => byWords(a[0], b[0])).slice(0, MOST_LINES);
-  const oneEach = new Set(groups.map(([, own]) => own[0].backend)).size === groups.length;
-  return groups.map(([name, own], index) => ({ name: inert(name), own, color: oneEach ? colourOf(own[0]) : colour(index) }));
+  return groups.map(([name, own], index) => {
+    const style = groups.slice(0, index).filter(([, other]) => other[0].backend === own[0].backend).length;
+    return { name: inert(name), own, color: colourOf(own[0]), style };
+  });
 }
 
 function draw(plot, { traces, layout, height = 340 }) {
@@ -44,7 +48,7 @@ function barChart(rows, measure, all) {
   const groups = series(newestLast(rows), naming(rows));
   const width = Math.min(0.8 / groups.length, (narrow() ? 0.25 : 0.1) * hardware.length);
   const annotations = [];
-  const traces = groups.map(({ name, own, color }, index) => {
+  const traces = groups.map(({ name, own, color, style }, index) => {
     const cells = hardware.map((place) => own.findLast((row) => row.hardware === place));
     const x = hardware.map((_, place) => place + width * (index + 0.5 - groups.length / 2));
     const y = cells.map((row) => (row?.ranked ? row[measure] : null));
@@ -56,7 +60,8 @@ function barChart(rows, measure, all) {
     });
     const hovertext = y.map((value, place) => `${name} on ${inert(hardware[place])}: ${figure(value)}`);
     const labels = { text: y.map(figure), textposition: "outside", cliponaxis: false, hovertext, hoverinfo: "text" };
-    return { type: "bar", name, x, y, width: width * 0.92, marker: { color }, ...labels };
+    const pattern = { shape: PATTERNS[style % PATTERNS.length], fgcolor: themed("paper"), bgcolor: color, size: 7 };
+    return { type: "bar", name, x, y, width: width * 0.92, marker: { color, pattern }, ...labels };
   });
   const title = MEASURES[measure](all);
   const xaxis = { tickvals: hardware.map((_, place) => place), ticktext: hardware.map(inert), showgrid: false };
@@ -135,10 +140,11 @@ function distributionChart(rows) {
 }
 
 function lines(rows, nameOf, xOf, key) {
-  return series(newestLast(rows), nameOf).map(({ name, own, color }) => {
+  return series(newestLast(rows), nameOf).map(({ name, own, color, style }) => {
     const points = [...new Map(own.map((row) => [xOf(row), row[key]]))];
     if (typeof points[0][0] === "number") points.sort((a, b) => a[0] - b[0]);
-    return { type: "scatter", mode: "lines+markers", name, x: points.map(([x]) => x), y: points.map(([, y]) => y), line: { color } };
+    const line = { color, dash: DASHES[style % DASHES.length] };
+    return { type: "scatter", mode: "lines+markers", name, x: points.map(([x]) => x), y: points.map(([, y]) => y), line };
   });
 }
 
