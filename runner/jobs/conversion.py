@@ -108,9 +108,8 @@ class Conversion:
         if export:
             before = export.facts
             facts |= {"optimize_s": facts["export_s"], "exported_operators": before["operators"]}
-            facts["details"] = {key: before["details"][key] for key in before["details"].keys() & _KEPT} | facts[
-                "details"
-            ]
+            kept = {key: value for key, value in before["details"].items() if key in _KEPT}
+            facts["details"] = kept | facts["details"]
             facts |= {key: before[key] for key in ("exporter", "input_shapes")}
             facts |= {key: before[key] + facts[key] for key in ("export_s", "cautions")}
             facts["peak_bytes"] = max(before["peak_bytes"], facts["peak_bytes"])

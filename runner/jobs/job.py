@@ -8,11 +8,11 @@ from runner.errors import JobError, StorageError, Unsupported, UsageError
 from runner.jobs import identify
 from runner.jobs.contender import Contender
 from runner.jobs.context import Context, Listener, Shared
-from runner.jobs.folder import GRAPHS_FOLDER, JobFolder
+from runner.jobs.folder import JobFolder
 from runner.jobs.interrupts import uninterrupted
 from runner.jobs.pairing import check_baseline, lack_of_room, start_baseline
 from runner.jobs.preparation import check_backend, check_size, places_of, prepare
-from runner.jobs.profiles import add_profile
+from runner.jobs.profiles import add_profile, keep_runtime_graph
 from runner.jobs.reporting import (
     EXPORT_METRICS,
     derive_figures,
@@ -125,8 +125,7 @@ def _measure(context: Context, report: Report, folder: JobFolder) -> Samples:
         report.metrics |= comparison.metrics()
     if config.save_model:
         report.saved = _save_model(job, folder)
-    if getattr(config.scenario, "keep_graphs", False):
-        job.write_graph(folder.path / GRAPHS_FOLDER / "runtime")
+    keep_runtime_graph(context, job, report)
     add_profile(context, job, report)
     report.end(*(("mismatch", "check", mismatch) if mismatch else ("ok",)))
     return samples

@@ -1,11 +1,21 @@
-"""`profile=python` and `profile=ops`. They come last, in new processes, so that they touch no figure."""
+"""Looks inside a job: profiles, and the runtime's graph. They come last, and cannot change or cost it its figures."""
 
 from runner.errors import JobError
 from runner.jobs.contender import Contender
 from runner.jobs.context import Context
+from runner.jobs.folder import GRAPHS_FOLDER
 from runner.results.report import Caution, Report
 
+_STANDS = "The job's figures stand."
 _FILES = {"python": "profile.pstats", "ops": "trace.json"}
+
+
+def keep_runtime_graph(context: Context, job: Contender, report: Report) -> None:
+    if getattr(context.config.scenario, "keep_graphs", False):
+        try:
+            job.write_graph(context.folder / GRAPHS_FOLDER / "runtime")
+        except JobError as error:
+            report.warnings.append(Caution("no_graph", f"The runtime did not write its graph: {error}", _STANDS))
 
 
 def add_profile(context: Context, job: Contender, report: Report) -> None:
@@ -16,6 +26,6 @@ def add_profile(context: Context, job: Contender, report: Report) -> None:
     try:
         of, reply = job.profile_python(file) if kind == "python" else ("one call", job.profile_operators(file))
     except JobError as error:
-        report.warnings.append(Caution("no_profile", f"The profile failed: {error}", "The job's figures stand."))
+        report.warnings.append(Caution("no_profile", f"The profile failed: {error}", _STANDS))
     else:
         report.profile = {"kind": kind, "of": of, "file": file.name, "rows": reply["rows"]}

@@ -11,6 +11,7 @@ import yaml
 from runner.results import importers
 from runner.results.importers.sheet import Unrecognised
 from runner.results.report import CONFIG_FILE, JOB_NAME, REPORT_FILE, Report, UnreadableReport, read_report
+from runner.results.table import make_row
 
 SUMMARY_FILE = "summary.csv"
 
@@ -71,8 +72,18 @@ class Collector:
             return _never_reported(Path(folder))
         stamp = (stat.st_ino, stat.st_mtime_ns, stat.st_size)
         if folder not in self._read or self._read[folder][0] != stamp:
-            self._read[folder] = (stamp, read_report(file))
+            self._read[folder] = (stamp, _with_row(read_report(file), file))
         return self._read[folder][1]
+
+
+def _with_row(report: Report, file: str) -> Report:
+    """A value of the wrong type, deep inside one report, would otherwise break the whole table."""
+    try:
+        report.row = make_row(report)
+        hash(tuple(report.row.values()))
+    except (TypeError, AttributeError) as error:
+        raise UnreadableReport(f"{file} holds a value of the wrong type ({error}). Measure it again.") from error
+    return report
 
 
 def job_folders(path: Path) -> Iterator[Path]:

@@ -92,7 +92,7 @@ def paired_ratio(one: Report, other: Report) -> Speedup | None:
 def _reach(report: Report) -> float:
     """The baseline itself has no interval: its speed-up is 1 by definition."""
     low, high = report.row["speedup_low"], report.row["speedup_high"]
-    return math.log(high / low) / 2 if low and high else 0.0
+    return math.log(high / low) / 2 if 0 < (low or 0) <= (high or 0) else 0.0
 
 
 def _change(old: Report, new: Report, allowed: float) -> Change:

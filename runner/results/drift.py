@@ -15,7 +15,7 @@ BETWEEN_SWEEPS = 0.25
 def baseline_of(report: Report) -> str | None:
     """Equal for jobs whose baselines did the same work in the same way, so that their speed-ups share a scale."""
     row = report.row
-    if row["speedup"] is None:
+    if (row["speedup"] or 0) <= 0:
         return None
     # A job without a baseline of its own is the baseline.
     versions = report.baseline.get("versions") or report.versions

@@ -8,10 +8,7 @@ from runner.results import drift
 from runner.results.compare import latest_runs, paired_ratio
 from runner.results.report import Report
 from runner.results.table import Row, Table
-from runner.results.work import Workload, is_rankable, latency_ms, memory_mib, throughput, workload
-
-# The tolerance of float32.
-_SAME = 1e-3
+from runner.results.work import SAME, Workload, is_rankable, latency_ms, memory_mib, throughput, workload
 
 
 @dataclass(frozen=True)
@@ -119,7 +116,7 @@ def _misses(row: Row, limits: Limits) -> Iterator[Miss]:
             yield Miss(what, unit, value, limit)
     agreement = row["agreement"]
     # Embeddings make no decision, but equal ones cannot disagree.
-    if agreement is None and row["checked"] and row["relative_error"] <= _SAME:
+    if agreement is None and row["checked"] and row["relative_error"] <= SAME:
         agreement = 1.0
     if limits.min_agreement is not None and (agreement is None or agreement < limits.min_agreement):
         yield Miss("agreement", "", agreement, limits.min_agreement)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from runner.results.report import Report
 from runner.results.table import Row
 
+# The tolerance of float32. Answers that pass only a looser one are not called the same.
+SAME = 1e-3
 _SHAPES = "scenario.input_shapes."
 # Options that change what one call computes, beside the shapes.
 _WORK = (

@@ -10,9 +10,8 @@ from runner.results.metrics import is_rough
 from runner.results.report import Report
 from runner.results.speedup import verdict
 from runner.results.table import Row
+from runner.results.work import SAME
 
-# The tolerance of float32. Answers that pass only a looser one are not called the same.
-_SAME = 1e-3
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\x7f-\x9f]")
 
 
@@ -67,7 +66,7 @@ def answers(row: Row) -> str:
     if not (error := error if error is None else max(error, row.get("dynamic_relative_error") or 0)):
         return "unchecked" if error is None else "same"
     size = f"{error:.2f}" if error >= 0.01 else f"{error:.0e}".replace("e-0", "e-")
-    return f"{'same' if error <= _SAME else 'near'} ({size})"
+    return f"{'same' if error <= SAME else 'near'} ({size})"
 
 
 def command(report: Report) -> str | None:

@@ -45,7 +45,7 @@ def build_app(state: State) -> Any:
 
         def submit(given: dict[Any, Any]) -> dict[Any, Any]:
             updates, name = form.submit(given)
-            return updates | runs.show(name) | {tabs: gr.Tabs(selected="runs")} if name else updates
+            return updates | runs.show(name, choose=True) | {tabs: gr.Tabs(selected="runs")} if name else updates
 
         form.connect()
         runs.connect(blocks)

@@ -29,7 +29,7 @@ def queue_line(queue: Queue) -> str:
 def run_html(folder: Path, name: str, queue: Queue) -> str:
     """`name` is what the app calls the run."""
     run, table = queue.runs.get(folder), build_table(Collector().collect([folder]).reports)
-    parts = [_standing(run, table, queue)] if run else []
+    parts = [f'<p class="note">{escape(name)}</p>', *([_standing(run, table, queue)] if run else [])]
     if len(table.rows) > _MOST_JOBS:
         parts.append(f"<p>{len(table.rows):,} jobs, too many to show here.</p>")
     elif ended := [report for report in table.reports if report.status != "incomplete" or not (run and run.is_open)]:

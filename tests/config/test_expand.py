@@ -68,7 +68,7 @@ def test_values_with_commas_make_a_grid():
 
 
 def test_a_glob_names_presets():
-    assert [config.backend.name for config in jobs("backend=glob(o*)")] == ["onnxruntime", "openvino"]
+    assert [config.backend.name for config in jobs("backend=glob(o*,exclude=*-*)")] == ["onnxruntime", "openvino"]
 
 
 def test_a_job_is_alone_only_as_its_own_unchanged_baseline():

@@ -141,7 +141,9 @@ def test_sweeps_at_any_depth_are_told_apart_and_a_newer_or_broken_report_is_name
     newer, broken = store([timed("seed=1"), timed("seed=2")], "all/a/monday")
     write(newer, json.dumps({"format_version": 2}))
     write(broken, broken.read_text()[:100])
+    [mistyped] = store([timed("seed=3", ran={"threads": [2]})], "all/a/monday")
     result = cli("aggregate", "all", "--out", "out")
+    assert mistyped.parent.name in result.err
     assert [row["folder"] for row in result.rows] == ["a/monday", "b/c/tuesday"]
     assert ("from a newer runner" in result.err, broken.parent.name in result.err) == (True, True)
 

@@ -46,6 +46,7 @@ def test_the_compilers_serve_two_shapes(run, backend):
     assert {result.report(job=row["job"])["ran"]["shapes"] for row in result.rows} == {"dynamic"}
 
 
+@slow
 def test_an_export_that_bakes_in_a_shape_is_a_mismatch_on_the_second_one(run):
     backends = "backend=pytorch-export-nostrict,onnxruntime-torchscript,openvino"
     result = run(*EXPORT, "model=suite:issues/baked_shape", backends, "scenario.dynamic=false,true")
@@ -63,6 +64,7 @@ def test_a_batch_of_one_and_a_length_at_the_limit_still_have_a_second_shape(run,
     run(*DYNAMIC, f"model={saved / 'enc'}", "backend=pytorch-export", *shapes).assert_ok(1)
 
 
+@slow
 def test_an_export_is_never_taken_from_the_cache_and_is_paired_with_eager(run):
     for tag in "ab":
         result = run(*EXPORT, LINEAR, "backend=pytorch-export", "baseline=pytorch", f"tag={tag}")
@@ -71,6 +73,7 @@ def test_an_export_is_never_taken_from_the_cache_and_is_paired_with_eager(run):
     assert all(float(row["speedup_low"]) <= float(row["speedup_high"]) for row in result.rows)
 
 
+@slow
 def test_a_failure_names_its_stage_without_absolute_paths(run):
     fault = "raise RuntimeError('see ' + __file__)"
     write("unloadable.py", "def make(shapes): raise ValueError('no')")
@@ -123,6 +126,7 @@ def test_opset_and_optimisation_do_what_they_say_and_the_graphs_are_kept(run):
     assert 0 < float(result.row(tag="all")["optimize_s"]) < float(result.row(tag="all")["export_s"])
 
 
+@slow
 def test_an_exported_program_has_its_dtype_and_holds_no_pickle(run):
     result = run(*EXPORT, LINEAR, "backend=pytorch-export", "backend.dtype=bfloat16", "save_model=true")
     result.assert_ok(1)
@@ -182,6 +186,7 @@ def test_the_slowest_operators_of_three_runtimes_stand_in_one_table(run, work):
         assert sum(event.get("ph") == "X" for event in events) > 20
 
 
+@slow
 def test_a_python_profile_covers_the_export_or_else_the_loading(run):
     result = run(LINEAR, "backend=pytorch,pytorch-export", "profile=python")
     for backend, function in (("pytorch", "load_model"), ("pytorch-export", "_export")):

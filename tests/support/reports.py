@@ -1,6 +1,7 @@
 """Made-up reports, for tests of what reads them."""
 
 import dataclasses
+import functools
 from pathlib import Path
 
 from runner.config.expand import expand
@@ -20,9 +21,14 @@ METRICS = {
 }
 
 
+@functools.cache
+def _configs(arguments):
+    return expand(arguments, Presets(), sweeping=True)
+
+
 def made_up(*arguments, metrics=None, **fields):
     reports = []
-    for config in expand(arguments, Presets(), sweeping=True):
+    for config in _configs(arguments):
         report = Report(
             job_name(config), dataclasses.asdict(config), "ok", None, None, metrics=METRICS | (metrics or {})
         )
