@@ -90,7 +90,7 @@ class RunsTab:
     def _cancel_run(self, seen: str) -> dict[Any, Any]:
         if folder := self._shown(seen):
             self._state.queue.cancel(folder)
-        return self.show(folder and self._state.name_of(folder), choose=True)
+        return self.show(self._state.name_of(folder) if folder else None, choose=True)
 
     def _push_as_visitor(self, seen: str, token: gr.OAuthToken | None) -> str:
         # Never with the Space's own token.
