@@ -3,7 +3,7 @@
 import contextlib
 import time
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from runner.errors import StorageError
@@ -24,13 +24,13 @@ _QUICK_S = 0.25
 
 
 class Summary:
-    def __init__(self, folder: Path, sources: Sequence[Path] = (), scores: Mapping[str, float] | None = None) -> None:
+    def __init__(self, folder: Path, sources: Sequence[Path] = ()) -> None:
         """Without `sources`, it covers the jobs in `folder`, and imports nothing."""
         self.folder = folder
         self.found = Collection()
         self.front = page.Front()
         self.with_workbook = True
-        self._sources, self._scores = sources or [folder], dict(scores or {})
+        self._sources = sources or [folder]
         self._collector = Collector(imports=bool(sources))
         self._next_update = 0.0
 
@@ -42,7 +42,7 @@ class Summary:
 
     def read(self) -> Table:
         self.found = self._collector.collect(self._sources)
-        return build_table(self.found.reports, self.found.scores | self._scores)
+        return build_table(self.found.reports, self.found.scores)
 
     def update(self) -> None:
         """After each job. Where thousands of rows make this slow, it takes a twentieth of the time at most."""
