@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from runner.results import drift
 from runner.results.report import Report
-from runner.results.speedup import Speedup
+from runner.results.speedup import Speedup, verdict
 from runner.results.table import SETTINGS, Table, is_hidden
 from runner.results.work import latency_ms, machine_of, throughput
 
@@ -100,12 +100,15 @@ def _change(old: Report, new: Report, allowed: float) -> Change:
         verdicts = {(True, False): "new failure", (False, True): "mended", (False, False): "still failing"}
         return Change(old, new, verdicts[old.status == "ok", new.status == "ok"])
     if _reach(old) and _reach(new) and (ratio := paired_ratio(old, new)):
-        return Change(old, new, "slower" if ratio.low > 1 else "faster" if ratio.high < 1 else "no clear change", ratio)
+        return Change(old, new, _direction(ratio) or "no clear change", ratio)
     if (value := _time_ratio(old, new)) is None:
         return Change(old, new, "not timed")
     ratio = Speedup(value, value / (1 + allowed), value * (1 + allowed))
-    verdict = "slower" if ratio.low > 1 else "faster" if ratio.high < 1 else "inconclusive"
-    return Change(old, new, verdict, ratio, _why_unpaired(old, new))
+    return Change(old, new, _direction(ratio) or "inconclusive", ratio, _why_unpaired(old, new))
+
+
+def _direction(times: Speedup) -> str | None:
+    return verdict(1 / times.high, 1 / times.low)
 
 
 def _time_ratio(old: Report, new: Report) -> float | None:

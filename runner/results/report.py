@@ -86,7 +86,7 @@ class Report:
         """Its config, by dotted keys."""
         flat = {}
         for key, value in self.config.items():
-            if key not in _NOT_SETTINGS:
+            if key not in NOT_SETTINGS:
                 if type(value) in (dict, list):
                     flat.update(_flat_section(key, value))
                 else:
@@ -107,7 +107,7 @@ class Report:
 
 _FIELDS = tuple(key.name for key in dataclasses.fields(Report))
 _RECENT_SECTIONS: dict[str, list[tuple[Any, dict[str, Any]]]] = {}
-_NOT_SETTINGS = ("baseline_backend", "idle_options", "recipe", "arguments")
+NOT_SETTINGS = ("baseline_backend", "idle_options", "recipe", "arguments")
 _MAPPINGS = ("config", *(key.name for key in dataclasses.fields(Report) if key.default_factory is dict))
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runner.results.metrics import METRICS
-from runner.results.report import JOB_NAME, Report
+from runner.results.report import JOB_NAME, NOT_SETTINGS, Report
 from runner.schema.launchers import SlurmOptions
 from runner.schema.option import walk
 from runner.schema.root import Config
@@ -183,6 +183,5 @@ def _shown(keys: tuple[str, ...], idle: tuple[str, ...]) -> list[str]:
 def is_hidden(key: str) -> bool:
     """Keys that have a column under another name, follow from a preset's name, or cannot change a result."""
     unimportant = [key for key, _, rules in walk(Config(launcher=SlurmOptions())) if not rules.identity]
-    implied = ("backend.runtime", "scenario.kind", "launcher.kind", "baseline_backend", "hardware.expects")
-    unimportant += ["idle_options", "recipe", "arguments"]
+    implied = ("backend.runtime", "scenario.kind", "launcher.kind", "hardware.expects", *NOT_SETTINGS)
     return any(f"{key}.".startswith(f"{other}.") for other in (*SETTINGS.values(), *implied, *unimportant))

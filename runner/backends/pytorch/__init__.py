@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -145,9 +145,10 @@ class PyTorchBackend(Backend):
     def load(self, model: ModelSpec, export: Path | None, placement: Placement) -> Session:
         from runner.backends.pytorch.session import PyTorchSession
 
+        options = self.options
         if self.circumstances.dynamic:
-            self.options.torch_compile_config["dynamic"] = True
-        return PyTorchSession(self.options, model, export, placement)
+            options = replace(options, torch_compile_config=options.torch_compile_config | {"dynamic": True})
+        return PyTorchSession(options, model, export, placement)
 
     def load_generator(self, model: ModelSpec, export: Path | None, placement: Placement) -> Generator:
         from runner.backends.pytorch.generation import PyTorchGenerator

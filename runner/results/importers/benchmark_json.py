@@ -57,7 +57,7 @@ def _report(path: Path, config: Tree, measured: Tree) -> Report:
         "hardware.threads": backend.get("intra_op_num_threads"),
         "backend.name": str(backend["name"]),
         "backend.dtype": "float16" if backend.get("half") else str(backend.get("torch_dtype") or "float32"),
-        "backend.quantization": _quantization(backend),
+        "backend.quantization": rows.quantization(backend.get),
         "experiment": config.get("name"),
         **{f"backend.{name}": backend.get(name) for name in _OPTIONS},
     }
@@ -86,13 +86,6 @@ def _report(path: Path, config: Tree, measured: Tree) -> Report:
     versions[backend["name"]] = backend.get("version")
     report.versions = {name: str(version) for name, version in versions.items() if version}
     return report
-
-
-def _quantization(backend: Tree) -> str:
-    if backend.get("load_in_4bit"):
-        return "int4"
-    eight_bits = any(backend.get(name) for name in ("load_in_8bit", "quantization", "auto_quantization"))
-    return str(backend.get("quantization_scheme") or ("int8" if eight_bits else "none"))
 
 
 def _seconds(measured: Tree, part: str) -> list[float]:

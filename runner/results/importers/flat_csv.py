@@ -44,7 +44,7 @@ def _report(line: Line, number: int, columns: list[str]) -> Report:
         "hardware.threads": line.whole("backend.intra_op_num_threads"),
         "backend.name": backend,
         "backend.dtype": _dtype(line),
-        "backend.quantization": _quantization(line),
+        "backend.quantization": rows.quantization(lambda name: line.value(f"backend.{name}")),
         "experiment": line.text("experiment_name"),
         **{name: line.value(name) for name in line.cells if name.startswith("backend.") and not _dropped(name)},
     }
@@ -68,12 +68,6 @@ def _report(line: Line, number: int, columns: list[str]) -> Report:
 
 def _dropped(name: str) -> bool:
     return name.count(".") == 1 and bool(_DROPPED.fullmatch(name))
-
-
-def _quantization(line: Line) -> str:
-    eight_bits = any(line.value(f"backend.{name}") for name in ("quantization", "auto_quantization", "load_in_8bit"))
-    unnamed = "int4" if line.value("backend.load_in_4bit") else "int8" if eight_bits else "none"
-    return (line.text("backend.quantization_scheme") or unnamed).lower()
 
 
 def _dtype(line: Line) -> str | None:
