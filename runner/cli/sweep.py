@@ -28,6 +28,7 @@ from runner.sweep.local import run_here
 from runner.sweep.output import make_output_dir
 from runner.sweep.plan import Job, announce, plan
 from runner.sweep.summary import Summary
+from runner.views.overview import differing_keys
 from runner.views.progress import ProgressView
 from runner.views.terminal import make_console, say
 from runner.views.text import plain
@@ -78,6 +79,10 @@ def run_sweep(configs: Sequence[Config], arguments: Sequence[str]) -> int:
             return 1
     show_results(console, summary, table)
     statuses = _statuses(jobs)
+    # Speed-ups do not rank such rows, since each batch size and thread count has a baseline of its own.
+    if "ok" in statuses and {"batch_size", "threads"} & set(differing_keys(table)):
+        folder = shlex.quote(str(summary.folder))
+        console.print(f"Choose:  {PROGRAM} recommend {folder} --max-p95-ms BUDGET", soft_wrap=True)
     if "incomplete" in statuses:
         console.print(f"To resume:\n  {resume}", soft_wrap=True)
     if first.push_to:

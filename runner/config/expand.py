@@ -24,7 +24,7 @@ from runner.errors import UsageError
 from runner.models.source import SUITE_PREFIX
 from runner.schema.groups import InputShapes
 from runner.schema.option import field_types, walk
-from runner.schema.root import GROUPS, Config
+from runner.schema.root import GROUPS, NOT_SETTINGS, Config
 
 # One value for the whole sweep.
 _SWEEP_WIDE = ("output_dir", "push_to", "dry_run", "fail_fast", "verbose", "launcher.kind", "launcher.wait")
@@ -153,6 +153,8 @@ class _Builder:
     def _baseline(self, config: Config, tree: Settings, overridden: bool) -> Settings | None:
         if config.baseline == "none":
             return None
+        if config.baseline == "self" and "self" not in self._presets.files("backend"):
+            return dataclasses.asdict(config.backend)
         config.baseline = self._presets.find("backend", config.baseline, "baseline").stem
         preset = self._composer.compose({"backend": config.baseline})["backend"]
         theirs = to_config(self._resolve({**tree, "backend": preset}))
@@ -198,7 +200,7 @@ def _arguments(choices: Settings, values: Settings, config: Config) -> list[str]
 
 
 def _own_key(key: str) -> str:
-    if key in _DERIVED or key.startswith(("baseline_backend", "idle_options", "recipe", "arguments")):
+    if key in _DERIVED or key.startswith(NOT_SETTINGS):
         raise UsageError(f"{key} is set by the presets. Use {our_name(key) or key.partition('.')[0] + '=PRESET'}.")
     if key.startswith("hydra.launcher."):
         return key.replace("hydra.launcher", "launcher.submitit", 1)

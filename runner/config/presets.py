@@ -30,7 +30,7 @@ class Presets:
     def find(self, group: str, name: object, key: str | None = None) -> Path:
         files = self.files(group)
         if (file := files.get(str(name).removesuffix(".yaml"))) is None:
-            extra = ["none"] if key == "baseline" else []
+            extra = ["none", "self"] if key == "baseline" else []
             raise UsageError(f"{key or group}={name} is no preset. {suggest(str(name), [*files, *extra])}")
         return file
 

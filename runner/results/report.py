@@ -13,6 +13,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from runner.schema.root import NOT_SETTINGS
+
 FORMAT_VERSION = 1
 MAX_BYTES = 16 * 2**20
 
@@ -107,7 +109,6 @@ class Report:
 
 _FIELDS = tuple(key.name for key in dataclasses.fields(Report))
 _RECENT_SECTIONS: dict[str, list[tuple[Any, dict[str, Any]]]] = {}
-NOT_SETTINGS = ("baseline_backend", "idle_options", "recipe", "arguments")
 _MAPPINGS = ("config", *(key.name for key in dataclasses.fields(Report) if key.default_factory is dict))
 
 

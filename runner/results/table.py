@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runner.results.metrics import METRICS
-from runner.results.report import JOB_NAME, NOT_SETTINGS, Report
+from runner.results.report import JOB_NAME, Report
 from runner.schema.launchers import SlurmOptions
 from runner.schema.option import walk
-from runner.schema.root import Config
+from runner.schema.root import NOT_SETTINGS, Config
 
 Row = dict[str, Any]
 

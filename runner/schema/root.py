@@ -9,6 +9,8 @@ from runner.schema.launchers import LauncherOptions
 from runner.schema.option import option
 
 GROUPS = ("backend", "scenario", "hardware", "launcher")
+# What the runner adds to a config for its own use.
+NOT_SETTINGS = ("baseline_backend", "idle_options", "recipe", "arguments")
 
 
 @dataclass
@@ -40,7 +42,9 @@ class Config:
     forward_kwargs: dict[str, Any] = option({}, "More arguments for the model's forward.")
     seed: int = option(42, "Seeds the inputs and any random weights.", low=0, high=2**32 - 1)
     tag: str = option("", "Free text that tells runs apart.")
-    baseline: str = option("pytorch", "The backend preset that each job is timed against, or none.")
+    baseline: str = option(
+        "pytorch", "The backend preset that each job is timed against; self for its own backend and options; or none."
+    )
     baseline_python: str | None = option(
         None, "Run the baseline in this Python interpreter or environment folder.", operator=True
     )

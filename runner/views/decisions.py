@@ -73,6 +73,8 @@ def _reasons(found: Recommendation, limits: Limits, keys: list[str]) -> Iterator
         yield "Its answers were checked on made-up inputs only. Confirm them with inputs=FILE."
     if not found.misses and (command := text.command(found.best)):
         yield f"To measure it again, or with save_model=true to keep its files:\n  {command}"
+        if not found.best.config.get("baseline_python"):
+            yield "To see whether a library upgrade made it slower, add: baseline=self baseline_python=OLD_ENVIRONMENT"
 
 
 def _misses(misses: list[Miss]) -> str:
@@ -135,5 +137,5 @@ def _legend(found: Comparison) -> Iterator[str]:
         yield (
             f"By latency, since {' or '.join(reasons)}: runs from different times drift, so a change within "
             f"{found.drift:.0%} is inconclusive. For a sure answer, have the new environment take turns with the old "
-            "one: baseline_python=OLD_ENVIRONMENT."
+            "one: baseline=self baseline_python=OLD_ENVIRONMENT."
         )

@@ -202,7 +202,8 @@ def _findings(table: Table) -> Iterator[str]:
     for number, (row, report) in enumerate(zip(table.rows, table.reports, strict=True), 1):
         if words := text.against_baseline(row):
             elsewhere = f" in {report.baseline['python']}" if report.baseline.get("python") else ""
-            verdicts.setdefault(f"{words} {row['baseline']}{elsewhere}.", []).append(number)
+            name = "itself" if row["baseline"] == "self" else row["baseline"]
+            verdicts.setdefault(f"{words} {name}{elsewhere}.", []).append(number)
         for remark in remarks(row, report):
             others.setdefault(remark, []).append(number)
     for note, numbers in (verdicts | others).items():

@@ -1,5 +1,7 @@
 """A progress bar and one line a job. It has no thread: it draws only when it is called, which is between rounds."""
 
+import math
+import statistics
 import time
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from runner.views import text
 from runner.views.terminal import STYLES, say
 
 _REDRAW_S = 1.0
+_JOBS_TO_FORECAST = 3
 STAGES = {
     "config": "starting the runtime",
     "download": "downloading",
@@ -37,14 +40,18 @@ class ProgressView:
         self._log: Path | None = None
         self._log_shown = 0
         self._drawn = 0.0
+        self._begun: float | None = None
+        # Of the jobs that were measured. Those that are done before, or refused, take no time.
+        self._job_seconds: list[float] = []
         self._bar = Progress(
             BarColumn(20),
             MofNCompleteColumn(),
             TimeElapsedColumn(),
+            TextColumn("{task.fields[left]}"),
             TextColumn(
                 "{task.description}",
                 markup=False,
-                table_column=Column(no_wrap=True, max_width=max(10, console.width - 40)),
+                table_column=Column(no_wrap=True, max_width=max(10, console.width - 56)),
             ),
             console=console,
             auto_refresh=False,
@@ -53,7 +60,7 @@ class ProgressView:
             redirect_stderr=False,
             disable=not (bar and console.is_terminal),
         )
-        self._task = self._bar.add_task("", total=total)
+        self._task = self._bar.add_task("", total=total, left="")
 
     def __enter__(self) -> "ProgressView":
         self._bar.start()
@@ -65,6 +72,7 @@ class ProgressView:
 
     def begin(self, label: str, log: Path | None = None) -> None:
         self._label, self._log, self._log_shown = label, log, 0
+        self._begun = time.monotonic()
 
     def stage(self, name: str) -> None:
         self._bar.update(self._task, description=f"{STAGES.get(name, name)}: {self._label}")
@@ -81,19 +89,27 @@ class ProgressView:
         self._show_log()
         self._log = None
         self._ended += 1
-        self._bar.update(self._task, completed=self._ended)
         if "latency_p50_ms" in report.metrics:
+            if self._begun is not None:
+                self._job_seconds.append(time.monotonic() - self._begun)
             outcome = f"{text.number(report.metrics['latency_p50_ms'])} ms"
             if "speedup_low" in report.metrics:
                 outcome += f", {text.speedup(report.metrics)}"
         else:
             outcome = f"at {report.stage}"
+        self._begun = None
+        self._bar.update(self._task, completed=self._ended, left=self._time_left())
         line = Text(f"[{self._ended}/{self._total}] {label}: ")
         line.append(report.status, STYLES.get(report.status, "red"))
         self._console.print(line.append(f" {outcome}{note}"), soft_wrap=True)
 
     def say(self, message: str) -> None:
         say(self._console, message)
+
+    def _time_left(self) -> str:
+        if len(self._job_seconds) < _JOBS_TO_FORECAST:
+            return ""
+        return f"~{math.ceil(statistics.fmean(self._job_seconds) * (self._total - self._ended) / 60)} min left"
 
     def _show_log(self) -> None:
         if self._verbose and self._log and self._log.exists():

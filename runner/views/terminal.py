@@ -25,6 +25,10 @@ _ROOM_FOR_A_SETTING = 16
 _NARROWEST = 12
 # What gives way, in this order, when the settings need the room. summary.md keeps them all.
 _SPARE = ("peak MiB", "export MiB", "file MiB", "train tokens/s", "samples/s", "p95 ms", "p50 ms", "TTFT ms")
+# Batch sizes are chosen by their throughput and their tail.
+_SPARE_ACROSS_BATCHES = (*_SPARE[:4], "size MiB", "p50 ms", *_SPARE[4:])
+# Rows are sorted by these first, so they can stand above their rows.
+_WORK = ("scenario", "hardware", "threads", "length", "batch", "new", "strategy")
 
 
 @dataclass
@@ -96,18 +100,31 @@ def _lines(console: Console, view: Overview) -> Iterator[Text]:
     cells = [list(column) for column in zip(*view.cells, strict=True)]
     settings = [_Column(heading, cells.pop(0), is_setting=True) for heading in view.settings]
     # Models' names are long, so each stands above its rows.
-    models = settings.pop(0).cells if view.settings[0] == "model" else []
+    above = [settings.pop(0).cells] if view.settings[0] == "model" else []
     numbers = _Column("#", [str(number + 1) for number in range(len(view.cells))])
     figures = list(map(_Column, view.figures, cells))
-    needed = _width([numbers, *settings, *(column for column in figures if column.heading not in _SPARE)], _NARROWEST)
-    if len(settings) > _MOST_SETTINGS or (len(settings) > 2 and needed > console.width):
+    kept = [numbers, *(column for column in figures if column.heading not in _SPARE)]
+
+    def crowded() -> bool:
+        too_wide = _width([*kept, *settings], _NARROWEST) > console.width
+        return len(settings) > _MOST_SETTINGS or (len(settings) > 2 and too_wide)
+
+    if crowded():
+        settings = _with_precision(settings)
+        work = [column for column in settings if column.heading in _WORK]
+        if work and len(set(labels := _pairs(work))) * 2 <= len(labels):
+            above.append(labels)
+            settings = [column for column in settings if column not in work]
+    if crowded():
         settings = _merged(settings)
-    columns = _fitted([numbers, *settings, *figures], console.width)
+    spares = _SPARE_ACROSS_BATCHES if "batch" in view.settings else _SPARE
+    columns = _fitted([numbers, *settings, *figures], console.width, spares)
+    groups = [" ".join(parts) for parts in zip(*above, strict=True)]
     yield from _line(console, columns, [Text(column.heading, "bold") for column in columns], heading=True)
     yield Text("-" * _width(columns))
     for index, status in enumerate(view.statuses):
-        if models and (index == 0 or models[index] != models[index - 1]):
-            yield Text(models[index], "bold")
+        if groups and (index == 0 or groups[index] != groups[index - 1]):
+            yield Text(groups[index], "bold")
         texts = [Text(column.cells[index]) for column in columns]
         texts[-1].stylize(STYLES.get(status, "red"))
         yield from _line(console, columns, texts)
@@ -116,17 +133,29 @@ def _lines(console: Console, view: Overview) -> Iterator[Text]:
 def _merged(settings: list[_Column]) -> list[_Column]:
     """Where too many settings differ to stand side by side, all but the backend share a column."""
     own = [column for column in settings if column.heading == "backend"]
-    pairs = [
-        [f"{column.heading}={cell}" if cell else "" for cell in column.cells]
-        for column in settings
-        if column not in own
+    return [*own, _Column("settings", _pairs([column for column in settings if column not in own]), True)]
+
+
+def _pairs(columns: list[_Column]) -> list[str]:
+    pairs = [[f"{column.heading}={cell}" if cell else "" for cell in column.cells] for column in columns]
+    return [" ".join(filter(None, row)) for row in zip(*pairs, strict=True)]
+
+
+def _with_precision(settings: list[_Column]) -> list[_Column]:
+    """One column in place of the dtype's and the quantisation's."""
+    named = {column.heading: column for column in settings}
+    if not {"dtype", "quant"} <= named.keys():
+        return settings
+    cells = [
+        dtype if quant == "none" else quant if dtype == "float32" else f"{dtype} {quant}"
+        for dtype, quant in zip(named["dtype"].cells, named.pop("quant").cells, strict=True)
     ]
-    return [*own, _Column("settings", [" ".join(filter(None, row)) for row in zip(*pairs, strict=True)], True)]
+    return list((named | {"dtype": _Column("precision", cells, True)}).values())
 
 
-def _fitted(columns: list[_Column], room: int) -> list[_Column]:
-    for spare in _SPARE:
-        needless = spare != "p50 ms" or any(column.heading == "tokens/s" for column in columns)
+def _fitted(columns: list[_Column], room: int, spares: tuple[str, ...] = _SPARE) -> list[_Column]:
+    for spare in spares:
+        needless = spare != "p50 ms" or any(column.heading in ("tokens/s", "p95 ms") for column in columns)
         if needless and _width(columns, _ROOM_FOR_A_SETTING) > room:
             columns = [column for column in columns if column.heading != spare]
     if _width(columns, _NARROWEST) > room:  # Or even a backend's name would be broken.

@@ -95,7 +95,7 @@ def read_catalogue(presets: Presets) -> Catalogue:
     general = [item for item in _fields(Config, "") if "." not in item.key and item.key not in MAIN]
     for item in general:
         if item.key == "baseline":
-            item.rules = dataclasses.replace(item.rules, choices=(*found.configs["backend"], "none"))
+            item.rules = dataclasses.replace(item.rules, choices=(*found.configs["backend"], "self", "none"))
     found.groups = [
         Group("Scenario: shapes and timing", list(_fields(ScenarioOptions, "scenario."))),
         *_own_groups(found, "scenario"),

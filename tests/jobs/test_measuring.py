@@ -163,6 +163,16 @@ def test_the_baseline_can_run_in_another_environment_and_the_differences_are_lis
 
 
 @pytest.mark.slow
+def test_baseline_self_has_the_jobs_own_options(run):
+    result = run("model=builtin:bert-tiny", "backend=openvino", "backend.quantization=none,int8", "baseline=self")
+    result.assert_ok(2)
+    for quantization, weights in (("none", "float32"), ("int8", "int8")):
+        report = result.report(quantization=quantization)
+        assert report["baseline"]["ran"]["weights_dtype"] == report["ran"]["weights_dtype"] == weights
+    assert " itself." in result.out
+
+
+@pytest.mark.slow
 def test_each_library_is_imported_once_and_each_job_gets_a_clean_process(start):
     record = f"open({str(Path('imports').resolve())!r}, 'a').write(a[0] + ' ')"
     watched = "e == 'import' and a[0] in ('torch._C', 'onnxscript.rewriter') and a[1] is None"

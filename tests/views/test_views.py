@@ -1,10 +1,13 @@
 import csv
 import io
+from types import SimpleNamespace
 
 import pytest
+from rich.console import Console
 
 from runner.results.report import Caution
 from runner.results.table import build_table
+from runner.views import progress
 from runner.views.markdown import job_markdown, summary_markdown
 from runner.views.spreadsheet import summary_csv
 from runner.views.terminal import make_console, show_table
@@ -93,3 +96,31 @@ def test_users_text_stays_text():
     assert "a\\|b(" in markdown
     assert "[red]x[/red]" in shown(reports)
     assert "\x1b" not in shown(reports)
+
+
+def test_a_deploy_sweep_takes_one_line_a_row_and_keeps_its_throughput_and_tail():
+    quality = {"agreement": 0.98, "accuracy": 0.95, "weights_mib": 256.0, "relative_error": 0.07}
+    paired = {"speedup": 5.0, "speedup_low": 4.0, "speedup_high": 6.0}
+    lines = shown(made_up("sweep=deploy", metrics=paired | quality)).splitlines()
+    start = lines.index("hardware=cpu batch=1")
+    assert lines[start - 2].split()[:3] == ["#", "backend", "precision"]
+    precisions = [line.split()[2] for line in lines[start + 1 : start + 8]]
+    assert precisions == ["float32", "int8", "bfloat16", "float32", "int8", "float32", "int8"]
+    assert " 12.5 200 5.00× " in " ".join(lines[start + 1].split())
+    assert lines[start + 8] == "hardware=cpu batch=8"
+
+
+def test_the_bar_forecasts_from_the_jobs_that_were_measured(monkeypatch):
+    screen, now = io.StringIO(), [0.0]
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setenv("TERM", "xterm")
+    [report] = made_up("seed=1")
+    with progress.ProgressView(Console(file=screen, force_terminal=True, width=100), 10) as view:
+        view.end("old", report, " (done before)")
+        for _ in range(3):
+            assert "left" not in screen.getvalue()
+            view.begin("new")
+            now[0] += 120
+            view.end("new", report)
+        view.stage("run")
+    assert "~12 min left" in screen.getvalue()
