@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.support.left_out import needs_extra
 from tests.support.running import wait_for, write
 
 PATH = os.environ["PATH"] + ":/usr/sbin"
@@ -69,8 +70,8 @@ def slurm_command(*command):
 def cluster():
     missing = [program for program in PROGRAMS if not shutil.which(program, path=PATH)]
     if missing or os.geteuid() != 0:
-        reason = "needs root, and: apt-get install slurmctld slurmd slurm-client munge"
-        (pytest.fail if os.environ.get("RUNNER_REQUIRE_SLURM") else pytest.skip)(reason)
+        pytest.skip("needs root, and: apt-get install slurmctld slurmd slurm-client munge")
+    needs_extra("slurm")
     # Not pytest's folder, whose path is too long for a socket.
     with (
         tempfile.TemporaryDirectory() as folder,

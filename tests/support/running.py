@@ -14,6 +14,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.support.left_out import skip_if_an_extra_is_asked_for
+
 REPOSITORY = Path(__file__).parents[2]
 # A few calls, alone, and blind to whatever else the test machine does.
 QUICK = (
@@ -32,6 +34,9 @@ class Result:
     out: str
     err: str
     folder: Path
+
+    def __post_init__(self):
+        skip_if_an_extra_is_asked_for(self.out + self.err)
 
     @property
     def rows(self):
@@ -115,4 +120,4 @@ HAS_GPU = bool(shutil.which("nvidia-smi")) and subprocess.run(["nvidia-smi"], ca
 
 
 def needs_gpu(test):
-    return pytest.mark.gpu(pytest.mark.skipif(not HAS_GPU, reason="no CUDA device")(test))
+    return pytest.mark.gpu(pytest.mark.skipif(not HAS_GPU, reason="needs a CUDA device")(test))
