@@ -1,0 +1,64 @@
+"""Keeps the manual's commands from going stale. They are checked as far as that takes no model."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from runner.cli.main import COMMANDS
+from runner.cli.parser import Parser
+from tests.support.manual import commands
+from tests.support.running import REPOSITORY, write
+
+JOBS = [words for words in commands() if "=" in words[0]]
+OTHERS = [words for words in commands() if words[0] in COMMANDS and any(word.startswith("--") for word in words)]
+
+
+@pytest.mark.parametrize("words", JOBS, ids=" ".join)
+def test_a_documented_job_is_valid(cli, monkeypatch, words):
+    Path("here").mkdir()
+    monkeypatch.chdir("here")
+    for folder in ("my-model", "my-classifier", "original"):
+        write(f"{folder}/config.json", "{}")
+        write(f"{folder}/model.safetensors", "")
+    for file in ("model.onnx", "int8/openvino_model.xml", "int8/openvino_model.bin", "net.py"):
+        write(file, "")
+    write("val.csv", "text,label\nGood,1\n")
+    write("prompts.txt", "Hello\n")
+    write("conf/hardware/epyc.yaml", "defaults: [cpu]")
+    Path("../old-env/bin").mkdir(parents=True)
+    Path("../old-env/bin/python").symlink_to(sys.executable)
+    result = cli(*words, "--cfg", "job")
+    assert (result.code, result.err) == (0, "")
+    assert "backend:" in result.out
+
+
+class Parsed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("words", OTHERS, ids=" ".join)
+def test_a_documented_command_takes_its_flags(cli, monkeypatch, words):
+    def stop_after(parse):
+        def parse_and_stop(*arguments):
+            parse(*arguments)
+            raise Parsed
+
+        return parse_and_stop
+
+    for name in ("parse_args", "parse_intermixed_args"):
+        monkeypatch.setattr(Parser, name, stop_after(getattr(Parser, name)))
+    with pytest.raises(Parsed):
+        cli(*words)
+
+
+def test_the_manuals_links_lead_somewhere():
+    for page in (REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")):
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+                assert anchor in anchors, (page.name, file, anchor)
