@@ -27,9 +27,11 @@ class Funnel:
     common: int
 
     @property
-    def counts(self) -> list[int]:
+    def counts(self) -> list[int | None]:
+        """The last is None where models got that far but none had a baseline."""
         passed = [steps_passed(row) for row in self.rows]
-        return [sum(count > step for count in passed) for step in range(len(STEPS))]
+        *earlier, not_slower = (sum(count > step for count in passed) for step in range(len(STEPS)))
+        return [*earlier, None if earlier[-1] and not _speedups(self.rows) else not_slower]
 
     @property
     def buckets(self) -> list[int]:

@@ -37,6 +37,12 @@ def test_each_model_counts_as_far_as_it_got_and_the_mean_covers_only_the_common_
     assert "openvino, 2 failed at export (attention, recurrent)" in summary_markdown(table)
 
 
+def test_without_a_baseline_no_model_is_called_slower():
+    table = build_table(made_up("scenario=export", "suite=explicit", "models=0-1", "backend=openvino", "baseline=none"))
+    assert named_funnels(table)["openvino"].counts == [2, 2, 2, 2, 2, None]
+    assert "None" not in summary_markdown(table)
+
+
 def test_two_runs_are_told_apart_by_their_tag():
     reports = [job(number, "openvino", 2.0, f"tag={tag}") for number in (0, 1) for tag in ("old", "new")]
     assert sorted(named_funnels(build_table(reports))) == ["openvino tag=new", "openvino tag=old"]

@@ -236,7 +236,7 @@ function funnelChart() {
   if (!counts.length) return null;
   const traces = counts.slice(0, MOST_LINES).map(([name, y], index) => {
     const color = colour(BACKENDS.includes(name) ? BACKENDS.indexOf(name) : index);
-    return { type: "bar", name: inert(name), x: steps, y, text: y.map(String), textposition: "outside", cliponaxis: false, marker: { color } };
+    return { type: "bar", name: inert(name), x: steps, y, text: y.map((n) => `${n ?? ""}`), textposition: "outside", cliponaxis: false, marker: { color } };
   });
   return {
     name: "funnel",
