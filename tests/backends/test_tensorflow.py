@@ -6,6 +6,7 @@ import pytest
 
 from runner import extras
 from runner.backends.tensorflow.families import ENCODERS, GENERATORS
+from tests.support.left_out import needs_extra
 from tests.support.running import REPOSITORY
 from tests.support.tiny import tiny
 
@@ -109,6 +110,7 @@ print(json.dumps(shares))
 
 
 def test_sampling_draws_from_the_distribution_that_its_settings_define(tmp_path):
+    needs_extra("tensorflow")
     environment = {"HOME": str(tmp_path), "PYTHONPATH": str(REPOSITORY)}
     printed = subprocess.run([sys.executable, "-c", SAMPLER], capture_output=True, check=True, env=environment).stdout
     expected = [[0.1, 0.5, 0.15, 0.25], [0, 2 / 3, 0, 1 / 3], [0, 0.556, 0.167, 0.278], [0.029, 0.725, 0.065, 0.181]]

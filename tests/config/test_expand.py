@@ -13,6 +13,7 @@ from runner.config.typed import to_config
 from runner.errors import UsageError
 from runner.results.collect import JOB_NAME
 from runner.schema.root import GROUPS
+from tests.support.left_out import needs_extra
 from tests.support.running import write
 
 
@@ -169,6 +170,7 @@ def test_a_preset_in_hydras_own_style_works():
 
 
 def test_hydras_slurm_launcher_is_ours():
+    needs_extra("slurm")
     config = one("hydra/launcher=submitit_slurm", "hydra.launcher.partition=gpu", "hydra.sweep.dir=there")
     assert (config.launcher.kind, config.launcher.submitit, config.output_dir) == (
         "slurm",
