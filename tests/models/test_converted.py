@@ -22,6 +22,7 @@ def kept(run, *arguments):
 
 def test_an_onnx_file_runs_unchecked_and_can_be_quantised(run):
     file = kept(run, f"model={TINY}", "backend=onnxruntime") / "model.onnx"
+    bystanders = [write(f"{name}.onnx.data", "mine") for name in ("model", "float", "int8")]
     result = run(f"model={file}", BACKENDS, "scenario.input_shapes.sequence_length=9", "baseline=pytorch")
     assert (result.code, result.statuses) == (0, ["ok", "ok", "unsupported"])
     assert [(row["relative_error"], row["sequence_length"]) for row in result.rows[:2]] == [("", "9")] * 2
@@ -29,6 +30,7 @@ def test_an_onnx_file_runs_unchecked_and_can_be_quantised(run):
     assert "unchecked" in result.out
     row = run(f"model={file}", "backend=onnxruntime", "backend.quantization=int8").row(quantization="int8")
     assert (row["status"], row["quantization_method"]) == ("ok", "dynamic")
+    assert [path.read_text() for path in bystanders] == ["mine"] * 3
 
 
 def test_a_damaged_quantised_model_is_a_mismatch(run):

@@ -1,5 +1,6 @@
 """Reads and writes ONNX files, and tells what they hold."""
 
+import contextlib
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -25,7 +26,9 @@ _QUANTIZED = {
 def save(model: onnx.ModelProto, file: Path) -> None:
     data = file.with_name(f"{file.name}.data")
     data.unlink(missing_ok=True)  # onnx would append to it.
-    onnx.save(model, file, save_as_external_data=True, location=data.name)
+    # It also refuses a name that exists in the current folder, wherever it writes.
+    with contextlib.chdir(file.parent):
+        onnx.save(model, file.name, save_as_external_data=True, location=data.name)
 
 
 def describe(exporter: str, *files: Path) -> Export:

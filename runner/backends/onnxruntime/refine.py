@@ -1,5 +1,6 @@
 """Optimises, halves or quantises exported graphs, with ONNX Runtime's and onnxscript's own tools."""
 
+import contextlib
 import dataclasses
 import tempfile
 from pathlib import Path
@@ -128,7 +129,8 @@ def _int8(model: onnx.ModelProto, options: OnnxRuntimeOptions, feeds: Feeds, scr
     given = keywords(quantize, options.quantization_config, _OURS)
     graphs.save(model, scratch / "float.onnx")
     settings = usual | given | more | {"extra_options": extra | given.get("extra_options", {})}
-    quantize(scratch / "float.onnx", scratch / "int8.onnx", use_external_data_format=True, **settings)
+    with contextlib.chdir(scratch):  # For the same reason as graphs.save.
+        quantize(Path("float.onnx").resolve(), Path("int8.onnx").resolve(), use_external_data_format=True, **settings)
     return onnx.load(scratch / "int8.onnx")
 
 
