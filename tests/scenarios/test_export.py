@@ -189,7 +189,7 @@ def test_the_slowest_operators_of_three_runtimes_stand_in_one_table(run, work):
 @slow
 def test_a_python_profile_covers_the_export_or_else_the_loading(run):
     result = run(LINEAR, "backend=pytorch,pytorch-export", "profile=python")
-    for backend, function in (("pytorch", "load_model"), ("pytorch-export", "_export")):
+    for backend, function in (("pytorch", "load_model"), ("pytorch-export", "_produce_aten_artifact")):
         stats = pstats.Stats(str(result.file("profile.pstats", backend=backend)))
         assert function in stats.get_stats_profile().func_profiles
     assert "Slowest Python functions" in result.out

@@ -6,6 +6,7 @@ import pytest
 
 from runner.results.samples import Round, Samples, together
 from runner.results.timings import timing_metrics
+from tests.support.left_out import needs_extra
 from tests.support.running import needs_gpu, write
 from tests.support.scripts import script
 from tests.support.tiny import build, sentences, tiny, with_tokenizer
@@ -68,6 +69,7 @@ def test_each_task_learns_a_repeated_batch(run, family, head):
     ],
 )
 def test_the_arguments_do_what_they_do_in_trainer(settings):
+    needs_extra("peft")  # Trainer needs its accelerate.
     import torch
     import transformers
 

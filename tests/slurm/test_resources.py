@@ -4,9 +4,11 @@ from runner.config.expand import expand
 from runner.config.presets import Presets
 from runner.errors import UsageError
 from runner.slurm.resources import executor_parameters
+from tests.support.left_out import needs_extra
 
 
 def parameters(*arguments):
+    needs_extra("slurm")
     return executor_parameters(expand(["launcher=slurm", *arguments], Presets(), sweeping=False)[0])
 
 
