@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from runner.slurm import scheduler
+from tests.matrix.sample import assert_as_documented, sample
 from tests.support.running import read_rows, wait_for, write
 from tests.support.scripts import gated, script
 
@@ -179,3 +180,7 @@ def test_one_training_job_spans_both_nodes(slurm, run):
     ranks = result.report()["ranks"]
     assert [rank["node"] for rank in ranks] == ["node1", "node2"]
     assert ranks[0]["trained_weights"] == ranks[1]["trained_weights"]
+
+
+def test_a_sample_of_the_matrix_ends_as_documented(slurm, run):
+    assert_as_documented(sample("slurm", 2), run, SLURM, "hardware.slurm.partition=both")

@@ -1,0 +1,21 @@
+import pytest
+
+from tests.matrix.cells import CELLS
+from tests.matrix.page import documented
+from tests.matrix.sample import assert_as_documented, sample
+
+
+def test_the_page_has_every_cell():
+    assert set(documented()) == set(CELLS), "Run: python -m tests.matrix FOLDER"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(4))
+def test_a_sample_of_the_cells_ends_as_documented(run, seed):
+    assert_as_documented(sample(seed, 3), run)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("launcher", ["inline", "torchrun"])
+def test_so_it_does_under_the_other_launchers(start, launcher):
+    assert_as_documented(sample(launcher, 3), lambda *arguments: start(*arguments).finish(3600), f"launcher={launcher}")
