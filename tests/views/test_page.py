@@ -142,7 +142,7 @@ def test_strategies_have_tabs_and_tags_and_suites_have_their_charts(page, show):
     show(at="view=charts")
     history = traces(page, "history")["pytorch"]
     assert (history["x"], history["y"]) == (["tag=z", "tag=a"], [1, 2])
-    assert [trace["y"] for trace in traces(page, "funnel").values()] == [[2, 2, 2, 1, 1, 0]]
+    assert [trace["y"] for trace in traces(page, "funnel").values()] == [[2, 2, 2, 1, 1, None]]
     for strategy, ms in (("greedy", 2), ("sample", 7), ("beam", 9)):
         page.get_by_role("tab", name=strategy).click()
         assert traces(page, "bars")["pytorch"]["y"] == [ms]
