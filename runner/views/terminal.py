@@ -112,7 +112,7 @@ def _lines(console: Console, view: Overview) -> Iterator[Text]:
     if crowded():
         settings = _with_precision(settings)
         work = [column for column in settings if column.heading in _WORK]
-        if work and len(set(labels := _pairs(work))) * 2 <= len(labels):
+        if work and len(set(labels := _work_labels(work))) * 2 <= len(labels):
             above.append(labels)
             settings = [column for column in settings if column not in work]
     if crowded():
@@ -134,6 +134,17 @@ def _merged(settings: list[_Column]) -> list[_Column]:
     """Where too many settings differ to stand side by side, all but the backend share a column."""
     own = [column for column in settings if column.heading == "backend"]
     return [*own, _Column("settings", _pairs([column for column in settings if column not in own]), True)]
+
+
+def _work_labels(work: list[_Column]) -> list[str]:
+    """A job that never ran has no thread count of its own, and stays under the label of its hardware's."""
+    cells = {column.heading: column.cells for column in work}
+    if {"hardware", "threads"} <= cells.keys():
+        pairs = list(zip(cells["hardware"], cells["threads"], strict=True))
+        known = {pair for pair in pairs if pair[1]}
+        if len(known) == len(usual := dict(known)):
+            cells["threads"] = [usual.get(hardware, "") for hardware, _ in pairs]
+    return _pairs(list(itertools.starmap(_Column, cells.items())))
 
 
 def _pairs(columns: list[_Column]) -> list[str]:

@@ -110,6 +110,17 @@ def test_a_deploy_sweep_takes_one_line_a_row_and_keeps_its_throughput_and_tail()
     assert lines[start + 8] == "hardware=cpu batch=8"
 
 
+def test_an_unsupported_job_does_not_split_its_group():
+    reports = made_up("sweep=deploy", metrics={"speedup": 5.0, "speedup_low": 4.0, "speedup_high": 6.0})
+    for report in reports:
+        if report.config["backend"]["dtype"] == "bfloat16":
+            report.status, report.metrics = "unsupported", {}
+        else:
+            report.ran = {"threads": 2 if report.config["hardware"]["name"] == "cpu" else 1}
+    labels = [line for line in shown(reports).splitlines() if line.startswith("hardware=")]
+    assert labels == [f"hardware={name} batch={n}" for name in ("cpu threads=2", "cpu-1core threads=1") for n in (1, 8)]
+
+
 def test_the_bar_forecasts_from_the_jobs_that_were_measured(monkeypatch):
     screen, now = io.StringIO(), [0.0]
     monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: now[0]))
