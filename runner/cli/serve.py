@@ -61,7 +61,8 @@ def _settings(given: argparse.Namespace) -> Settings:
         raise UsageError(f"--port {given.port}: give a number up to 65535.")
     paths = [path.expanduser().resolve() for path in given.paths or [Path("outputs")]]
     writes = not given.read_only or given.repo
-    for path in (*paths[bool(writes) :], *given.allow):
+    allowed = [path.expanduser().resolve() for path in given.allow]
+    for path in (*paths[bool(writes) :], *allowed):
         if not path.exists():
             raise UsageError(f"{path} does not exist. Check the path.")
     settings = Settings(
@@ -73,7 +74,7 @@ def _settings(given: argparse.Namespace) -> Settings:
         logins=_logins(),
         repo=given.repo,
         refresh_s=given.refresh,
-        allowed=[path.expanduser().resolve() for path in given.allow],
+        allowed=allowed,
         max_seconds=given.max_time,
         max_memory_mib=(given.max_memory or psutil.virtual_memory().total * 3 // 4) // MIB,
         max_parameters=given.max_parameters,
