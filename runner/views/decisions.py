@@ -15,6 +15,7 @@ from runner.views.sections import Section
 
 _MOST_TIES = 8
 _MOST_UNMATCHED = 5
+_CLOSE_AGREEMENT = 0.99
 
 
 def recommendation_section(found: Recommendation, limits: Limits) -> Section:
@@ -71,6 +72,8 @@ def _reasons(found: Recommendation, limits: Limits, keys: list[str]) -> Iterator
         yield "Its answers are unchecked."
     elif row["quantization"] != "none" and not row["examples"]:
         yield "Its answers were checked on made-up inputs only. Confirm them with inputs=FILE."
+    if limits.min_agreement is None and (agreement := row["agreement"]) is not None and agreement < _CLOSE_AGREEMENT:
+        yield f"{1 - agreement:.1%} of its decisions differ from the original's. --min-agreement sets a floor."
     if not found.misses and (command := text.command(found.best)):
         yield f"To measure it again, or with save_model=true to keep its files:\n  {command}"
         if not found.best.config.get("baseline_python"):

@@ -169,8 +169,9 @@ def _fitted(columns: list[_Column], room: int, spares: tuple[str, ...] = _SPARE)
         needless = spare != "p50 ms" or any(column.heading in ("tokens/s", "p95 ms") for column in columns)
         if needless and _width(columns, _ROOM_FOR_A_SETTING) > room:
             columns = [column for column in columns if column.heading != spare]
-    if _width(columns, _NARROWEST) > room:  # Or even a backend's name would be broken.
-        columns = [column for column in columns if column.heading != "size MiB"]
+    for spare in ("size MiB", "TPOT ms"):
+        if _width(columns, _NARROWEST) > room:  # Or even a backend's name would be broken.
+            columns = [column for column in columns if column.heading != spare]
     cap = next((cap for cap in range(room, 4, -1) if _width(columns, cap) <= room), 4)
     for column in columns:
         if column.is_setting:

@@ -48,6 +48,7 @@ def test_the_ok_row_with_the_highest_throughput_within_the_limits_is_recommended
     result = cli("recommend", "out", *limits)
     assert (result.code, verdicts(result)[0]) == (0, ("best", best))
     assert "tied" not in result.out
+    assert ("10.0% of its decisions differ" in result.out) == (best == "openvino")
 
 
 def test_if_none_fits_the_nearest_is_named_with_the_reason(cli, deploy):

@@ -110,6 +110,13 @@ def test_a_deploy_sweep_takes_one_line_a_row_and_keeps_its_throughput_and_tail()
     assert lines[start + 8] == "hardware=cpu batch=8"
 
 
+def test_a_deploy_sweep_of_generations_keeps_its_backends_names_whole():
+    metrics = {"speedup": 5.0, "speedup_low": 4.0, "speedup_high": 6.0, "agreement": 0.819, "perplexity": 47.7}
+    metrics |= {"ttft_p50_ms": 20.0, "tpot_p50_ms": 14.7, "output_tokens_s": 67.2, "process_memory_mib": 1016}
+    reports = made_up("sweep=deploy", "scenario=generation", metrics=metrics, ran={"quantization_method": "dynamic"})
+    assert shown(reports).count(" onnxruntime ") == 8
+
+
 def test_an_unsupported_job_does_not_split_its_group():
     reports = made_up("sweep=deploy", metrics={"speedup": 5.0, "speedup_low": 4.0, "speedup_high": 6.0})
     for report in reports:
