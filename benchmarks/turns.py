@@ -28,7 +28,9 @@ def our_side(arguments, shared):
     context = Context(config, shared, Path("job.log"))
     with context.held:
         prepared = prepare(context, identify.fingerprint(context), place(config.hardware))
-        yield Contender(context, prepared, dataclasses.asdict(config.backend)), prepared, context
+        ours = Contender(context, prepared, dataclasses.asdict(config.backend))
+        ours.load()
+        yield ours, prepared, context
 
 
 def against_bare_loop(name, arguments, shared, pairs=6, turns=48):
@@ -45,9 +47,7 @@ def against_bare_loop(name, arguments, shared, pairs=6, turns=48):
                 prepared.entry.folder / INPUTS,
                 str(prepared.placement.threads),
             ]
-            with subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-            ) as bare:
+            with _started(command) as bare:
                 bare_round(bare, prepared.placement.cores[0])
                 for turn in range(turns):
                     core = context.last_core = prepared.placement.cores[turn // 2 % len(prepared.placement.cores)]
@@ -56,8 +56,16 @@ def against_bare_loop(name, arguments, shared, pairs=6, turns=48):
                             samples.baseline.append(ours.run_round(TURN))
                         else:
                             samples.job.append(Round(bare_round(bare, core), pair))
-                bare.kill()
     return estimate_speedup(samples)
+
+
+@contextlib.contextmanager
+def _started(command):
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as bare:
+        try:
+            yield bare
+        finally:
+            bare.kill()  # It may be stopped, and would then be waited for without end.
 
 
 def bare_round(bare, core):
