@@ -54,7 +54,7 @@ def _suite_sections(table: Table) -> Iterator[Section]:
         "Funnel",
         ["backend", *STEPS, "ok", "mean speed-up"],
         [
-            [name, *map(_count, funnel.counts), _pass_rate(funnel), _times(funnel.geometric_mean)]
+            [name, *map(text.plain, funnel.counts), _pass_rate(funnel), _times(funnel.geometric_mean)]
             for name, funnel in found.items()
         ],
         notes=[
@@ -76,10 +76,6 @@ def _suite_sections(table: Table) -> Iterator[Section]:
             for name, rows in causes
         ]
         yield Section("Failures by cause", [], [], notes=notes)
-
-
-def _count(models: int | None) -> str:
-    return "" if models is None else str(models)
 
 
 def _pass_rate(funnel: Funnel) -> str:
