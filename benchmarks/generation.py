@@ -14,6 +14,6 @@ WORK = ["model=distilbert/distilgpt2", "scenario=generation", "scenario.new_toke
 targets = Targets()
 with scratch(), contextlib.closing(Shared()) as shared:
     for name in sys.argv[1:] or ("pytorch", "openvino"):
-        ratio = against_bare_loop("bare_generate.py", [*WORK, f"backend={name}"], shared, pairs=4, turns=24)
+        ratio = against_bare_loop("bare_generate.py", [*WORK, f"backend={name}"], shared, pairs=6, turns=16)
         targets.judge(abs(ratio.value - 1) <= 0.03, f"{name}: ours / bare generate = {shown(ratio)}; target within 3%")
 targets.exit()

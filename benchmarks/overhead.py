@@ -20,6 +20,7 @@ from runner.worker.files import INPUTS, Batches
 def against_benchmark_app(shared, turns=40):
     samples = Samples()
     with our_side([f"model={MINILM}", "backend=openvino"], shared) as (ours, prepared, _):
+        ours.load()
         arrays = Batches(prepared.entry.folder / INPUTS)[0]
         for name, array in arrays.items():
             np.save(f"{name}.npy", array)

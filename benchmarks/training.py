@@ -11,6 +11,6 @@ WORK = [f"model={MINILM}", "task=text-classification", "scenario=training", "sce
 
 targets = Targets()
 with scratch(), contextlib.closing(Shared()) as shared:
-    ratio = against_bare_loop("bare_training.py", [*WORK, "scenario.dataset_size=2"], shared, pairs=5, turns=40)
+    ratio = against_bare_loop("bare_training.py", [*WORK, "scenario.dataset_size=2"], shared, pairs=6, turns=36)
 targets.judge(abs(ratio.value - 1) <= 0.03, f"ours / bare training loop = {shown(ratio)}; target within 3%")
 targets.exit()

@@ -23,17 +23,16 @@ from runner.worker.files import INPUTS
 
 @contextlib.contextmanager
 def our_side(arguments, shared):
-    """The same worker, started and driven the same way as in a job."""
+    """The same worker, started and driven the same way as in a job. The caller loads it."""
     [config] = expand([*arguments, "cache_dir=cache"], Presets(), sweeping=False)
     context = Context(config, shared, Path("job.log"))
     with context.held:
         prepared = prepare(context, identify.fingerprint(context), place(config.hardware))
-        ours = Contender(context, prepared, dataclasses.asdict(config.backend))
-        ours.load()
-        yield ours, prepared, context
+        yield Contender(context, prepared, dataclasses.asdict(config.backend)), prepared, context
 
 
-def against_bare_loop(name, arguments, shared, pairs=6, turns=48):
+def against_bare_loop(name, arguments, shared, pairs=12, turns=24):
+    """Of two equal processes, the one that loads first can stay 2% slower. So each side is first in half the pairs."""
     samples = Samples()
     for pair in range(pairs):
         with our_side(arguments, shared) as (ours, prepared, context):
@@ -47,8 +46,12 @@ def against_bare_loop(name, arguments, shared, pairs=6, turns=48):
                 prepared.entry.folder / INPUTS,
                 str(prepared.placement.threads),
             ]
+            if pair % 2:
+                ours.load()
             with _started(command) as bare:
                 bare_round(bare, prepared.placement.cores[0])
+                if not pair % 2:
+                    ours.load()
                 for turn in range(turns):
                     core = context.last_core = prepared.placement.cores[turn // 2 % len(prepared.placement.cores)]
                     for side in ("ours", "bare") if turn % 2 else ("bare", "ours"):

@@ -15,5 +15,5 @@ def test_our_worker_takes_turns_with_the_bare_loop(monkeypatch):
     from turns import against_bare_loop
 
     with contextlib.closing(Shared()) as shared:
-        ratio = against_bare_loop("bare_loop.py", [tiny("bert", "")], shared, 1, 8)
+        ratio = against_bare_loop("bare_loop.py", [tiny("bert", "")], shared, 2, 4)
     assert 0 < ratio.low <= ratio.value <= ratio.high
