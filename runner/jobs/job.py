@@ -101,7 +101,7 @@ def _measure(context: Context, report: Report, folder: JobFolder) -> Samples:
     schedule = dataclasses.replace(config.scenario, iterations=max(config.scenario.iterations, job.first["batches"]))
     surroundings.before_timing(processes=config.ranks()[0] * (2 if baseline else 1))
     if baseline:
-        take_turns(job, baseline, job.start_s + baseline.start_s, schedule, samples, between_rounds)
+        room_s = take_turns(job, baseline, job.start_s + baseline.start_s, schedule, samples, between_rounds)
     else:
         time_alone(job, schedule, samples, between_rounds)
     report.warnings += surroundings.after_timing()
@@ -117,6 +117,8 @@ def _measure(context: Context, report: Report, folder: JobFolder) -> Samples:
     job.inspect(copy_fits=lack_of_room(context, prepared, job, free_bytes) is None)
     describe_kernels(job, report)
     derive_figures(context, job, samples, report)
+    if baseline:
+        report.warnings += cautions.few_pairs(samples, room_s)
 
     mismatch = None
     if prepared.entry.facts["checked"]:

@@ -18,6 +18,8 @@ _TURNS_TO_STOP = 24
 _PAIRS_TO_STOP = 5
 _SECONDS_TO_STOP = 12
 _TURNS_IN_PAIR = 4
+# The next run may load more slowly than this one.
+_SLACK = 1.5
 # A turn's ratio is no noisier at 50 ms than at 150 ms, as both sides meet more of the same noise, and there are more.
 TURN = RoundPlan(calls=3, seconds=0.05)
 
@@ -48,10 +50,10 @@ def take_turns(
     samples: Samples,
     between: Callable[[], None],
     clock: Clock = time.monotonic,
-) -> None:
-    """`restart_s` is what it would take to restart both sides.
+) -> float:
+    """`restart_s` is what it would take to restart both sides. Returns a `max_duration` with room for enough pairs.
 
-    Two processes of one model differ by a percent or so for as long as they live, which no number of rounds
+    Two processes of one model differ by a percent or two for as long as they live, which no number of rounds
     averages out. So where restarting is cheap, the turns are spread over several pairs.
     """
     budget = max(options.max_duration, 2 * options.duration)
@@ -73,19 +75,21 @@ def take_turns(
             continue
         elapsed, lived = clock() - started, clock() - pair_started
         owed = calls > 0 or seconds > 0
-        if not owed and elapsed >= options.max_duration:
-            return
         # At least half of the time goes to measuring.
-        spreading = pair > 0 or MIN_PAIRS * (restart_s + max(restart_s, lived / in_pair * _TURNS_IN_PAIR)) <= budget
+        needed = MIN_PAIRS * (restart_s + max(restart_s, lived / in_pair * _TURNS_IN_PAIR))
+        if not owed and elapsed >= options.max_duration:
+            break
+        spreading = pair > 0 or needed <= budget
         if spreading and (in_pair < _TURNS_IN_PAIR or lived < restart_s):
             continue
         # Noise has a memory, so an interval from a short stretch of time looks narrower than it is.
         enough = turn >= _TURNS_TO_STOP and (pair + 1 >= _PAIRS_TO_STOP if spreading else elapsed >= _SECONDS_TO_STOP)
         if not owed and enough and estimate_speedup(samples).error <= options.target_error:
-            return
+            break
         if spreading and (owed or elapsed + 2 * restart_s < options.max_duration):
             before = clock()
             job.restart()
             baseline.restart()
             pair, in_pair, pair_started = pair + 1, 0, clock()
             restart_s = pair_started - before
+    return _SLACK * max(needed, options.max_duration)

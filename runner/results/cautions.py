@@ -1,5 +1,6 @@
 """Warnings that follow from the samples and from what the machine did meanwhile."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,14 +8,16 @@ import numpy as np
 
 from runner.results.metrics import METRICS, is_rough
 from runner.results.report import Caution
-from runner.results.samples import Round, all_seconds, usual_seconds
-from runner.results.speedup import Speedup
+from runner.results.samples import Round, Samples, all_seconds, usual_seconds
+from runner.results.speedup import MIN_PAIRS, Speedup, estimate_speedup, verdict
 from runner.results.tokens import ONE_TOKEN_CALL
 
 _MIN_CALLS = 15
 _DRIFT = 0.1
 _COLD = 0.2
 _TAKEN = 0.05
+# Twice the standard deviation between pairs of equal processes: see docs/performance.md.
+_LUCK = 0.05
 
 
 def few_samples(metrics: dict[str, Any]) -> Iterator[Caution]:
@@ -79,6 +82,19 @@ def wide_interval(speedup: Speedup, target: float) -> Iterator[Caution]:
             "wide_interval",
             f"The speed-up is known to ±{speedup.error:.1%}, short of the ±{target:.1%} asked for.",
             "Raise scenario.max_duration, or measure on a quieter machine.",
+        )
+
+
+def few_pairs(samples: Samples, room_s: float) -> Iterator[Caution]:
+    """`room_s` is a `max_duration` that would leave time for enough pairs."""
+    speedup = estimate_speedup(samples)
+    said, sure = verdict(speedup.low, speedup.high), verdict(speedup.low / (1 + _LUCK), speedup.high * (1 + _LUCK))
+    if said and not sure and samples.job[-1].pair + 1 < MIN_PAIRS:
+        yield Caution(
+            "few_pairs",
+            f"It may be {said} by luck: equal processes differ by up to {_LUCK:.0%}, and there was no time to try "
+            f"{MIN_PAIRS} pairs of them.",
+            f"Raise scenario.max_duration to {10 * math.ceil(room_s / 10)}.",
         )
 
 

@@ -9,7 +9,7 @@ import pytest
 from runner.jobs.rounds import take_turns, time_alone
 from runner.measure.clock import time_calls
 from runner.results.samples import Round, Samples, all_seconds
-from runner.results.speedup import estimate_speedup
+from runner.results.speedup import MIN_PAIRS, estimate_speedup
 from runner.schema.groups import ScenarioOptions
 
 
@@ -71,7 +71,8 @@ class Side:
 def simulate(noise=None, seed=0, call_s=0.02, restart_s=1.0, **options):
     machine, samples = Machine(noise or Noise(), seed), Samples()
     job, baseline = Side(machine, call_s, restart_s / 2), Side(machine, call_s * 1.5, restart_s / 2)
-    take_turns(job, baseline, restart_s, ScenarioOptions(**options), samples, lambda: None, lambda: machine.now)
+    schedule = ScenarioOptions(**options)
+    machine.room_s = take_turns(job, baseline, restart_s, schedule, samples, lambda: None, lambda: machine.now)
     return machine, job, samples
 
 
@@ -122,6 +123,14 @@ def test_slow_calls_get_one_a_round_and_still_an_interval():
 def test_rounds_are_spread_over_pairs_only_where_restarting_is_cheap():
     assert simulate(restart_s=1)[2].job[-1].pair >= 3
     assert simulate(restart_s=5)[2].job[-1].pair == 0
+
+
+@pytest.mark.parametrize(("call_s", "restart_s"), [(0.02, 5), (0.6, 8), (5, 1)])
+def test_the_advised_max_duration_leaves_room_for_enough_pairs(call_s, restart_s):
+    machine, _, samples = simulate(call_s=call_s, restart_s=restart_s)
+    assert samples.job[-1].pair == 0
+    again = simulate(call_s=call_s, restart_s=1.3 * restart_s, max_duration=machine.room_s)[2]
+    assert again.job[-1].pair + 1 >= MIN_PAIRS
 
 
 @pytest.mark.parametrize(("iterations", "duration", "calls"), [(10, 0, 10), (10, 1, 64), (100, 1, 100)])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from runner.results import cautions
-from runner.results.samples import Round
+from runner.results.samples import Round, Samples
 from runner.results.speedup import Speedup
 
 
@@ -29,6 +29,19 @@ def test_drift_and_a_short_warm_up_are_told_apart(trend, expected):
 def test_an_interval_wider_than_the_target_is_a_warning():
     assert kinds(cautions.wide_interval(Speedup(2, 1.9, 2.1), 0.02)) == ["wide_interval"]
     assert kinds(cautions.wide_interval(Speedup(2, 1.98, 2.02), 0.02)) == []
+
+
+@pytest.mark.parametrize(
+    ("ratio", "pairs", "said"),
+    [(1.03, 1, "faster"), (0.97, 3, "slower"), (1.03, 4, None), (1.0, 1, None), (1.08, 1, None), (0.92, 1, None)],
+)
+def test_a_narrow_verdict_from_few_pairs_of_processes_is_doubted(ratio, pairs, said):
+    samples = Samples()
+    for turn in range(24):
+        samples.job.append(Round([1.0], turn * pairs // 24))
+        samples.baseline.append(Round([ratio + 0.002 * (-1) ** turn], turn * pairs // 24))
+    found = [(caution.message.split()[3], caution.remedy) for caution in cautions.few_pairs(samples, 81)]
+    assert found == ([(said, "Raise scenario.max_duration to 90.")] if said else [])
 
 
 def test_steal_and_heat_are_warnings():

@@ -89,7 +89,7 @@ _SHOWN = (
     "baseline",
 )
 # Warnings that cast doubt on a rank, and so are marked in the leaderboard.
-_DOUBTS = ("other_load", "other_gpu_load", "steal", "throttled", "baseline_mismatch", "other_architecture")
+_DOUBTS = ("other_load", "other_gpu_load", "steal", "throttled", "few_pairs", "baseline_mismatch", "other_architecture")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
