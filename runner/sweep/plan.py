@@ -18,6 +18,8 @@ from runner.schema.root import Config
 from runner.views.overview import differing_keys, heading
 from runner.views.text import plain
 
+_TRIES = 3
+
 
 @dataclass
 class Job:
@@ -67,28 +69,37 @@ def _still_holds(report: Report, config: Config, shared: Shared) -> bool:
     if report.status not in (*MEASURED, "unsupported"):
         return False
     context = Context(config, shared, Path(os.devnull))
-    try:
-        versions = identify.versions(context, config.backend.runtime)
-        # A library that was installed since cannot have changed a result, but may lift a refusal.
-        if report.status == "unsupported":
-            here = describe_machine()
-            same_machine = config.launcher.kind == "slurm" or all(
-                report.machine.get(key) == here[key] for key in ("cpu", "allowed_cores", "gpus")
-            )
-            if versions != report.versions or not same_machine:
-                return False
-        if not report.versions.items() <= versions.items():
+    for _ in range(_TRIES):
+        try:
+            return _is_current(report, context)
+        except JobError as error:
+            # That the worker was killed while it looked says nothing about the result.
+            if error.status not in ("crashed", "oom"):
+                break
+    return False
+
+
+def _is_current(report: Report, context: Context) -> bool:
+    config = context.config
+    versions = identify.versions(context, config.backend.runtime)
+    # A library that was installed since cannot have changed a result, but may lift a refusal.
+    if report.status == "unsupported":
+        here = describe_machine()
+        same_machine = config.launcher.kind == "slurm" or all(
+            report.machine.get(key) == here[key] for key in ("cpu", "allowed_cores", "gpus")
+        )
+        if versions != report.versions or not same_machine:
             return False
-        if theirs := report.baseline.get("versions"):
-            now = identify.versions(context, config.baseline_backend["runtime"], config.baseline_python)
-            if not theirs.items() <= now.items():
-                return False
-        if "fingerprint" not in report.model:
-            return True
-        then = (report.model["fingerprint"], report.model.get("other_fingerprints", {}))
-        return then == (identify.fingerprint(context), identify.other_fingerprints(context))
-    except JobError:
+    if not report.versions.items() <= versions.items():
         return False
+    if theirs := report.baseline.get("versions"):
+        now = identify.versions(context, config.baseline_backend["runtime"], config.baseline_python)
+        if not theirs.items() <= now.items():
+            return False
+    if "fingerprint" not in report.model:
+        return True
+    then = (report.model["fingerprint"], report.model.get("other_fingerprints", {}))
+    return then == (identify.fingerprint(context), identify.other_fingerprints(context))
 
 
 def _labels(configs: Sequence[Config]) -> list[str]:

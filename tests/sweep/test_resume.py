@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 import shutil
 import signal
@@ -9,6 +10,7 @@ import pytest
 import yaml
 
 from runner.jobs import identify
+from runner.jobs.workers import WorkerProcess
 from tests.support.running import Command, snapshot, wait_for, write
 from tests.support.scripts import gated, script
 
@@ -43,6 +45,23 @@ def test_a_finished_job_is_skipped_and_a_changed_setting_is_a_new_folder(run):
     for row in result.rows:
         config = yaml.safe_load(result.file("config.yaml", job=row["job"]).read_text())
         assert config["scenario"]["iterations"] == int(row["samples"])
+
+
+def test_a_worker_that_is_killed_while_a_sweep_resumes_does_not_outdate_a_result(run, monkeypatch):
+    run(TINY).assert_ok(1)
+    call, killed = WorkerProcess.call, []
+
+    def call_a_dead_one(worker, *arguments, **keywords):
+        if not killed:
+            killed.append(worker.pid)
+            os.kill(worker.pid, signal.SIGKILL)
+        return call(worker, *arguments, **keywords)
+
+    monkeypatch.setattr(WorkerProcess, "call", call_a_dead_one)
+    result = run(TINY)
+    assert killed
+    result.assert_ok(1)
+    assert "(done before)" in result.out
 
 
 def test_a_failed_job_is_retried_and_its_attempt_is_kept(run):
