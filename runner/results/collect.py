@@ -31,8 +31,9 @@ class Collection:
 class Collector:
     """Reads each report once, and again only when it has changed, so that a long sweep does not slow down."""
 
-    def __init__(self, *, imports: bool = False) -> None:
+    def __init__(self, *, imports: bool = False, compact: bool = False) -> None:
         self._imports = imports
+        self._compact = compact
         self._read: dict[str, tuple[tuple[int, int, int], Report]] = {}
 
     def __len__(self) -> int:
@@ -72,7 +73,7 @@ class Collector:
             return _never_reported(Path(folder))
         stamp = (stat.st_ino, stat.st_mtime_ns, stat.st_size)
         if folder not in self._read or self._read[folder][0] != stamp:
-            self._read[folder] = (stamp, _with_row(read_report(file), file))
+            self._read[folder] = (stamp, _with_row(read_report(file, compact=self._compact), file))
         return self._read[folder][1]
 
 

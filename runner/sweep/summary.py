@@ -31,7 +31,8 @@ class Summary:
         self.front = page.Front()
         self.with_workbook = True
         self._sources = sources or [folder]
-        self._collector = Collector(imports=bool(sources))
+        # A sweep holds its reports while the models need the memory.
+        self._collector = Collector(imports=bool(sources), compact=not sources)
         self._next_update = 0.0
 
     def refuse_foreign_files(self) -> None:

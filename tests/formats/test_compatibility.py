@@ -10,6 +10,7 @@ import runner
 from runner.config.expand import expand
 from runner.config.naming import job_name
 from runner.config.presets import Presets
+from runner.results.report import read_report
 from runner.results.samples import Round, Samples
 from runner.results.timings import timing_metrics
 from tests.formats.interface import public_names
@@ -48,3 +49,9 @@ def test_a_job_of_format_1_keeps_its_name_and_its_samples_give_its_figures(file)
         rounds = [Round(**stored) for stored in json.loads(file.with_name("samples.json").read_text())["job"]]
         derived = timing_metrics(Samples(rounds), config.scenario.input_shapes.batch_size)
         assert derived == pytest.approx({name: report["metrics"][name] for name in derived})
+
+
+def test_reports_that_are_read_compactly_are_the_same_and_share_their_keys():
+    one, other = (read_report(file, compact=True) for file in STORED[:2])
+    assert one.to_json() == read_report(STORED[0]).to_json()
+    assert next(iter(one.config)) is next(iter(other.config))
