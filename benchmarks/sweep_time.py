@@ -1,6 +1,7 @@
 """How long does a short sweep take, beside optimum-benchmark's?
 
-Give it an environment that has optimum-benchmark==0.6.0, optimum-intel[openvino]==1.27.0 and our version of torch.
+Give it an environment that has optimum-benchmark==0.6.0, optimum-intel[openvino]==1.27.0 and torch==2.14.1,
+with their bytecode compiled.
 """
 
 import argparse

@@ -32,7 +32,7 @@ def our_side(arguments, shared):
 
 
 def against_bare_loop(name, arguments, shared, pairs=12, turns=24):
-    """Of two equal processes, the one that loads first can stay 2% slower. So each side is first in half the pairs."""
+    """Of two equal processes, the one that loads first can stay 3% slower. So each side is first in half the pairs."""
     samples = Samples()
     for pair in range(pairs):
         with our_side(arguments, shared) as (ours, prepared, context):
