@@ -100,6 +100,7 @@ def _measure(context: Context, report: Report, folder: JobFolder) -> Samples:
     # Each batch is timed at least once.
     schedule = dataclasses.replace(config.scenario, iterations=max(config.scenario.iterations, job.first["batches"]))
     surroundings.before_timing(processes=config.ranks()[0] * (2 if baseline else 1))
+    room_s = 0.0
     if baseline:
         room_s = take_turns(job, baseline, job.start_s + baseline.start_s, schedule, samples, between_rounds)
     else:
@@ -116,9 +117,7 @@ def _measure(context: Context, report: Report, folder: JobFolder) -> Samples:
         baseline.stop()
     job.inspect(copy_fits=lack_of_room(context, prepared, job, free_bytes) is None)
     describe_kernels(job, report)
-    derive_figures(context, job, samples, report)
-    if baseline:
-        report.warnings += cautions.few_pairs(samples, room_s)
+    derive_figures(context, job, samples, room_s, report)
 
     mismatch = None
     if prepared.entry.facts["checked"]:

@@ -107,7 +107,8 @@ def describe_kernels(job: Contender, report: Report) -> None:
         report.warnings.append(Caution("synthetic_calibration", message, "Give your own with inputs=FILE."))
 
 
-def derive_figures(context: Context, job: Contender, samples: Samples, report: Report) -> None:
+def derive_figures(context: Context, job: Contender, samples: Samples, room_s: float, report: Report) -> None:
+    """`room_s` is what `take_turns` returned, if there was a baseline."""
     config, metrics = context.config, report.metrics
     metrics |= timing_metrics(samples, batch_size := config.scenario.input_shapes.batch_size) | job.scores
     report.ranks = [rank | own for rank, own in zip(job.ranks, rank_metrics(samples, batch_size), strict=False)]
@@ -125,6 +126,7 @@ def derive_figures(context: Context, job: Contender, samples: Samples, report: R
         metrics |= {"speedup": speedup.value, "speedup_low": speedup.low, "speedup_high": speedup.high}
         report.baseline |= {"rounds": len(samples.job), "pairs": samples.job[-1].pair + 1}
         report.warnings += cautions.wide_interval(speedup, config.scenario.target_error)
+        report.warnings += cautions.few_pairs(speedup, report.baseline["pairs"], room_s)
     elif config.baseline_backend is None and config.baseline != "none":
         metrics |= {"speedup": 1.0, "baseline_latency_p50_ms": metrics["latency_p50_ms"]}
     if config.scenario.memory:

@@ -8,8 +8,8 @@ import numpy as np
 
 from runner.results.metrics import METRICS, is_rough
 from runner.results.report import Caution
-from runner.results.samples import Round, Samples, all_seconds, usual_seconds
-from runner.results.speedup import MIN_PAIRS, Speedup, estimate_speedup, verdict
+from runner.results.samples import Round, all_seconds, usual_seconds
+from runner.results.speedup import MIN_PAIRS, Speedup, verdict
 from runner.results.tokens import ONE_TOKEN_CALL
 
 _MIN_CALLS = 15
@@ -85,11 +85,10 @@ def wide_interval(speedup: Speedup, target: float) -> Iterator[Caution]:
         )
 
 
-def few_pairs(samples: Samples, room_s: float) -> Iterator[Caution]:
+def few_pairs(speedup: Speedup, pairs: int, room_s: float) -> Iterator[Caution]:
     """`room_s` is a `max_duration` that would leave time for enough pairs."""
-    speedup = estimate_speedup(samples)
     said, sure = verdict(speedup.low, speedup.high), verdict(speedup.low / (1 + _LUCK), speedup.high * (1 + _LUCK))
-    if said and not sure and samples.job[-1].pair + 1 < MIN_PAIRS:
+    if said and not sure and pairs < MIN_PAIRS:
         yield Caution(
             "few_pairs",
             f"It may be {said} by luck: equal processes differ by up to {_LUCK:.0%}, and there was no time to try "

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from runner.results import cautions
-from runner.results.samples import Round, Samples
+from runner.results.samples import Round
 from runner.results.speedup import Speedup
 
 
@@ -36,11 +36,8 @@ def test_an_interval_wider_than_the_target_is_a_warning():
     [(1.03, 1, "faster"), (0.97, 3, "slower"), (1.03, 4, None), (1.0, 1, None), (1.08, 1, None), (0.92, 1, None)],
 )
 def test_a_narrow_verdict_from_few_pairs_of_processes_is_doubted(ratio, pairs, said):
-    samples = Samples()
-    for turn in range(24):
-        samples.job.append(Round([1.0], turn * pairs // 24))
-        samples.baseline.append(Round([ratio + 0.002 * (-1) ** turn], turn * pairs // 24))
-    found = [(caution.message.split()[3], caution.remedy) for caution in cautions.few_pairs(samples, 81)]
+    speedup = Speedup(ratio, ratio - 0.002, ratio + 0.002)
+    found = [(caution.message.split()[3], caution.remedy) for caution in cautions.few_pairs(speedup, pairs, 81)]
     assert found == ([(said, "Raise scenario.max_duration to 90.")] if said else [])
 
 
