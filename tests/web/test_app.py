@@ -200,3 +200,13 @@ def test_on_a_space_only_the_visitors_own_sign_in_may_push(page, serve):
         page.get_by_role("button", name="Push to the Hub").click()
         expect(page.locator("#pushed")).to_contain_text("Sign in with Hugging Face first")
         assert hub.datasets == {}
+
+
+@pytest.mark.parametrize(
+    ("flags", "routes"),
+    [([], ["", "report", "report?run=earlier", "version"]), (["--read-only"], ["", "version"])],
+)
+def test_the_released_routes_answer(serve, flags, routes):
+    store([timed()], "out/earlier")
+    url = serve(*flags).url
+    assert {route: httpx.get(url + route, timeout=60).status_code for route in routes} == dict.fromkeys(routes, 200)
