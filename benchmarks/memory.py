@@ -19,7 +19,7 @@ def make(shapes):
 PARENT = """
 import sys
 from runner.cli.main import main
-from runner.measure.memory import peak_bytes
+from runner.machine.memory import peak_bytes
 main(sys.argv[1:])
 print(peak_bytes())
 """

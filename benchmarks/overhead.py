@@ -11,9 +11,9 @@ from common import MINILM, Targets, scratch
 from turns import against_bare_loop, our_side, shown
 
 from runner.jobs.context import Shared
-from runner.jobs.rounds import TURN
-from runner.results.samples import Round, Samples
-from runner.results.speedup import estimate_speedup
+from runner.methods.turns import TURN
+from runner.stats.samples import Round, Samples
+from runner.stats.speedup import estimate_speedup
 from runner.worker.files import INPUTS, Batches
 
 

@@ -14,10 +14,10 @@ from runner.jobs import identify
 from runner.jobs.contender import Contender
 from runner.jobs.context import Context
 from runner.jobs.preparation import prepare
-from runner.jobs.rounds import TURN
-from runner.measure.cores import place
-from runner.results.samples import Round, Samples
-from runner.results.speedup import estimate_speedup
+from runner.machine.cores import place
+from runner.methods.turns import TURN
+from runner.stats.samples import Round, Samples
+from runner.stats.speedup import estimate_speedup
 from runner.worker.files import INPUTS
 
 

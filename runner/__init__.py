@@ -1,7 +1,10 @@
 """Benchmark machine-learning models across runtimes. Start with `python -m runner --help`, or with `runner.run`."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
+
+from runner.aliases import MovedModules
 
 if TYPE_CHECKING:
     from runner.api import load, run
@@ -9,6 +12,8 @@ if TYPE_CHECKING:
 
 __all__ = ["UsageError", "load", "run"]
 __version__ = "0.1.0"
+
+sys.meta_path.append(MovedModules())
 
 
 def __getattr__(name: str) -> Any:

@@ -5,6 +5,8 @@ import re
 import traceback
 from collections.abc import Iterable
 
+from runner.status import Stage, Status
+
 _MESSAGE_LIMIT = 400
 _PACKAGE_PATH = re.compile(r"(?<![\w.:/~-])/(?:[^\s/'\"]+/)*?(?:site|dist)-packages/")
 # Not a node's name in a graph, such as /encoder/layer.0/MatMul.
@@ -29,17 +31,17 @@ class HubError(Exception):
 class JobError(Exception):
     """Ends one job with `status`; the sweep goes on. Without a `stage`, the job's current one is recorded."""
 
-    def __init__(self, message: str, status: str = "failed", stage: str | None = None) -> None:
+    def __init__(self, message: str, status: str = Status.FAILED, stage: str | None = None) -> None:
         super().__init__(message)
-        self.status = status
-        self.stage = stage
+        self.status = Status(status)
+        self.stage = Stage(stage) if stage else None
 
 
 class Unsupported(JobError):
     """This model, runtime or machine cannot do what was asked for."""
 
     def __init__(self, message: str, stage: str | None = None) -> None:
-        super().__init__(message, "unsupported", stage)
+        super().__init__(message, Status.UNSUPPORTED, stage)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -9,13 +9,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, runtime_checkable
 
+from runner import aliases
+from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.schema.groups import BackendOptions
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from runner.measure.cores import Placement
+    from runner.machine.cores import Placement
     from runner.models.decoding import Decoding, Generation
     from runner.models.model import Inputs, Model
     from runner.models.source import ModelSpec
@@ -37,14 +39,14 @@ SIMULATED = "simulated"
 
 
 @dataclass
-class Ran:
+class RuntimeInfo:
     """What really ran, as the runtime tells it. A job that asked for something else is unsupported."""
 
     device: str
     dtype: str
     threads: int
     inter_op_threads: int | None = None
-    details: dict[str, Any] = field(default_factory=dict)
+    details: JsonObject = field(default_factory=dict)
     # Message and remedy of each thing that the user should know.
     cautions: list[tuple[str, str]] = field(default_factory=list)
 
@@ -58,9 +60,9 @@ class Call:
     # Off the clock, just before each call.
     before: Callable[[], object] | None = None
     # Off the clock, just after each timed call. It gets the clock's reading at the start, and returns what to store.
-    after: Callable[[float], dict[str, Any]] | None = None
+    after: Callable[[float], JsonObject] | None = None
     # Once for each timed call, when its round is over. What it returns is stored too.
-    later: Callable[[], dict[str, Any]] | None = None
+    later: Callable[[], JsonObject] | None = None
     # The outputs' names, where the runtime knows them.
     names: list[str] = field(default_factory=list)
 
@@ -74,20 +76,20 @@ class Export:
     # None where the graph takes any size.
     input_shapes: dict[str, list[int | None]]
     # Stored with what really ran.
-    details: dict[str, Any] = field(default_factory=dict)
+    details: JsonObject = field(default_factory=dict)
     cautions: list[tuple[str, str]] = field(default_factory=list)
     # The number of nodes of each operator.
     operators: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass
-class Circumstances:
+class RunContext:
     """What a worker tells a backend before it exports or loads."""
 
     placement: Placement | None = None
     # Whether scenario.dynamic asks for a model that takes any size.
     dynamic: bool = False
-    # Names a new stage, such as compile, so that a failure or a timeout is laid to it.
+    # Names a new stage, such as compile, so that a failure or a timeout is reported in that stage.
     progress: Callable[[str | None], None] = lambda stage: None
 
 
@@ -103,7 +105,7 @@ class Operator:
 class Session(Protocol):
     """A loaded model."""
 
-    def read_back(self) -> Ran:
+    def read_back(self) -> RuntimeInfo:
         """Called after the first call, so that compilation has happened."""
 
 
@@ -129,7 +131,7 @@ class Inspects(Protocol):
     One that loads the model again for it sets `inspects_a_copy`, and is not asked where that would not fit.
     """
 
-    def inspect(self, call: Call) -> dict[str, Any]:
+    def inspect(self, call: Call) -> JsonObject:
         """More details of what really ran."""
 
 
@@ -186,7 +188,7 @@ class Trainer(Session, Protocol):
 class Trains(Protocol):
     """A backend for scenario=training."""
 
-    def load_trainer(self, model: ModelSpec, placement: Placement, arguments: dict[str, Any]) -> Trainer: ...
+    def load_trainer(self, model: ModelSpec, placement: Placement, arguments: JsonObject) -> Trainer: ...
 
 
 @runtime_checkable
@@ -202,15 +204,15 @@ class Converts(Protocol):
 
     export_imports: ClassVar[tuple[str, ...]]
 
-    def export_options(self) -> dict[str, Any]:
+    def export_options(self) -> JsonObject:
         """The options that change the file."""
 
     def export(self, model: Model, example: Inputs, folder: Path) -> Export: ...
 
 
 @dataclass
-class Material:
-    """What there is to refine."""
+class RefineInputs:
+    """What `refine` works from."""
 
     spec: ModelSpec
     # The folder that the conversion filled, for a backend that converts.
@@ -227,10 +229,10 @@ class Refines(Protocol):
 
     refine_imports: ClassVar[tuple[str, ...]]
 
-    def refine_options(self) -> dict[str, Any] | None:
+    def refine_options(self) -> JsonObject | None:
         """The options that change the result; None if there is nothing to do."""
 
-    def refine(self, material: Material, folder: Path) -> Export: ...
+    def refine(self, material: RefineInputs, folder: Path) -> Export: ...
 
 
 @runtime_checkable
@@ -244,11 +246,11 @@ class Adopts(Protocol):
         """Leaves `folder` as this backend's own conversion would."""
 
 
-class Backend(ABC):
+class Backend(ABC, aliases.OldBackendNames):
     Options: ClassVar[type[BackendOptions]] = BackendOptions
     # Imported once a sweep, in a process from which the timed ones are forked.
     imports: ClassVar[tuple[str, ...]] = ()
-    # False if a process hangs or misbehaves when it is forked after those imports.
+    # False if a process misbehaves when it is forked after importing the runtime. Its workers are then spawned.
     forkable: ClassVar[bool] = True
     # Distributions whose versions are reported, and key the cache.
     packages: ClassVar[tuple[str, ...]] = ()
@@ -259,7 +261,7 @@ class Backend(ABC):
 
     def __init__(self, options: Any) -> None:
         self.options = options
-        self.circumstances = Circumstances()
+        self.run_context = RunContext()
 
     @property
     def compiles_in_first_call(self) -> bool:
@@ -291,7 +293,7 @@ class Backend(ABC):
         return ""
 
 
-def describe_generation(ran: Ran, kv_cache: str | None, *, all_logits: bool) -> Ran:
+def describe_generation(ran: RuntimeInfo, kv_cache: str | None, *, all_logits: bool) -> RuntimeInfo:
     """Adds what can differ between two runtimes' generations. `kv_cache` is its type, or None without one."""
     ran.details |= {"kv_cache": kv_cache or "off", "prompt_logits": "all positions" if all_logits else "last position"}
     if all_logits:
@@ -302,7 +304,7 @@ def describe_generation(ran: Ran, kv_cache: str | None, *, all_logits: bool) -> 
     return ran
 
 
-def describe_quantization(kind: str, method: str, quantized: int, weighted: int) -> dict[str, Any]:
+def describe_quantization(kind: str, method: str, quantized: int, weighted: int) -> JsonObject:
     """Details for a model in which `quantized` of the `weighted` matrix products and convolutions are quantised."""
     if not quantized:
         return {}
@@ -316,3 +318,6 @@ def dominant_type(sizes: Iterable[tuple[str, int]]) -> str | None:
     for name, count in sizes:
         totals[name] += count
     return totals.most_common(1)[0][0] if totals else None
+
+
+aliases.add_old_names(__name__)

@@ -13,6 +13,7 @@ from runner.results.collect import job_folders
 from runner.slurm.scheduler import SlurmError
 from runner.slurm.sweep import cancel_jobs
 from runner.slurm.track import Live, track
+from runner.status import Status
 from runner.sweep.summary import Summary
 from runner.views.text import plain
 
@@ -80,7 +81,7 @@ def _state(folder: JobFolder, live: Live | None) -> tuple[str, str]:
         return live.state, f"Slurm job {live.job_id} {live.detail}"
     report = folder.report()
     if report is None:
-        return "incomplete", "It has no readable report."
-    if report.status == "incomplete" and folder.is_claimed():
+        return Status.INCOMPLETE, "It has no readable report."
+    if report.status == Status.INCOMPLETE and folder.is_claimed():
         return "running", read_text(folder.path / STAGE_FILE)
     return report.status, f"at {report.stage}: {report.error}" if report.error else ""

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from rich.console import Console
 
 from runner.results.table import Table
+from runner.status import Status
 from runner.sweep.summary import CSV_FILE, PAGE_FILE, Summary
 from runner.views.terminal import show_table
 from runner.views.text import plain
@@ -27,4 +28,4 @@ def warn(problems: Iterable[str]) -> None:
 
 def exit_code(statuses: Iterable[str]) -> int:
     seen = set(statuses)
-    return 0 if "ok" in seen and seen <= {"ok", "unsupported"} else 1
+    return 0 if Status.OK in seen and seen <= {Status.OK, Status.UNSUPPORTED} else 1

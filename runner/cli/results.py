@@ -10,9 +10,9 @@ from pathlib import Path
 
 from runner.cli.outcome import exit_code, show_results, warn
 from runner.cli.parser import Parser
+from runner.decisions import compare as comparing
+from runner.decisions import recommend as recommending
 from runner.errors import StorageError, UsageError
-from runner.results import compare as comparing
-from runner.results import recommend as recommending
 from runner.results.collect import Collection
 from runner.results.table import Table
 from runner.sweep.gather import gather, read_scores

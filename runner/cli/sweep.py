@@ -16,13 +16,14 @@ from runner.cli.parser import PROGRAM
 from runner.errors import StorageError, Unsupported, UsageError
 from runner.jobs.cache import cache_root
 from runner.jobs.context import Shared
-from runner.jobs.interrupts import interruptible
-from runner.measure.machine import claim
+from runner.machine.host import claim
+from runner.processes.interrupts import interruptible
 from runner.schema.launchers import SlurmOptions
 from runner.schema.root import Config
 from runner.slurm.scheduler import SlurmError
 from runner.slurm.submit import check_submittable
 from runner.slurm.sweep import cancel_jobs, follow, submit_sweep
+from runner.status import Status
 from runner.sweep.dry_run import forecast
 from runner.sweep.local import run_here
 from runner.sweep.output import make_output_dir
@@ -80,10 +81,10 @@ def run_sweep(configs: Sequence[Config], arguments: Sequence[str]) -> int:
     show_results(console, summary, table)
     statuses = _statuses(jobs)
     # Speed-ups do not rank such rows, since each batch size and thread count has a baseline of its own.
-    if "ok" in statuses and {"batch_size", "threads"} & set(differing_keys(table)):
+    if Status.OK in statuses and {"batch_size", "threads"} & set(differing_keys(table)):
         folder = shlex.quote(str(summary.folder))
         console.print(f"Choose:  {PROGRAM} recommend {folder} --max-p95-ms BUDGET", soft_wrap=True)
-    if "incomplete" in statuses:
+    if Status.INCOMPLETE in statuses:
         console.print(f"To resume:\n  {resume}", soft_wrap=True)
     if first.push_to:
         sharing.push([str(summary.folder), "--repo", first.push_to])
@@ -97,7 +98,7 @@ def _check_push(config: Config) -> None:
 
 
 def _statuses(jobs: Sequence[Job]) -> list[str]:
-    return [report.status if (report := job.folder.report()) else "incomplete" for job in jobs]
+    return [report.status if (report := job.folder.report()) else Status.INCOMPLETE for job in jobs]
 
 
 def _check_machine(configs: Sequence[Config]) -> None:
@@ -140,11 +141,11 @@ def _dry_run(configs: Sequence[Config], console: Console) -> int:
 
 
 def _leave(jobs: Sequence[Job], summary: Summary, console: Console) -> int:
-    if "failed" in _statuses(jobs):
+    if Status.FAILED in _statuses(jobs):
         show_results(console, summary, summary.read())
     for command in ("status", "aggregate", "cancel"):
         console.print(f"  {PROGRAM} {command} {shlex.quote(str(summary.folder))}", soft_wrap=True)
-    return int("failed" in _statuses(jobs))
+    return int(Status.FAILED in _statuses(jobs))
 
 
 def _resume_command(arguments: Sequence[str], output: Path) -> str:

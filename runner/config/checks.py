@@ -7,9 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from runner.data.examples import count_examples
 from runner.errors import UsageError, suggest
 from runner.extras import missing_extra
-from runner.models.examples import count_examples
 from runner.models.source import GRAPHS, SUITE_PREFIX, parse_source, source_of
 from runner.models.tasks import TASKS
 from runner.scenarios import scenario_class

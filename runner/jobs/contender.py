@@ -11,20 +11,20 @@ from typing import Any
 
 from runner.backends import make_backend
 from runner.backends.base import Backend
+from runner.checks.answers import Comparison, default_tolerance
 from runner.errors import JobError, Unsupported
 from runner.jobs.context import Context
 from runner.jobs.conversion import Conversion
 from runner.jobs.preparation import Prepared, check_backend, places_of
-from runner.jobs.ranks import Alone, Ranks
-from runner.jobs.workers import WorkerProcess
-from runner.measure.answers import Comparison, default_tolerance
-from runner.measure.clock import LEAD_IN_S, ROUND_S, RoundPlan
-from runner.measure.cores import Placement
-from runner.results.samples import Round, together
+from runner.machine.clock import LEAD_IN_S, ROUND_S, RoundPlan
+from runner.machine.cores import Placement
+from runner.processes.channel import Message
+from runner.processes.ranks import Alone, Ranks
+from runner.processes.workers import WorkerProcess
 from runner.scenarios import make_scenario
 from runner.schema.groups import DTYPES
 from runner.schema.units import MIB
-from runner.worker.channel import Message
+from runner.stats.samples import Round, together
 
 
 class Contender:

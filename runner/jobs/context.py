@@ -12,14 +12,14 @@ from runner.files import digest, write_atomically, writing
 from runner.jobs.cache import Cache, cache_root
 from runner.jobs.downloads import Downloads
 from runner.jobs.folder import SCRATCH_FOLDER, STAGE_FILE
-from runner.jobs.inline import InlineWorker
-from runner.jobs.pool import Imports, Pool
-from runner.jobs.workers import Supervision, Worker
+from runner.processes.channel import Message
+from runner.processes.inline import InlineWorker
+from runner.processes.pool import Imports, Pool
+from runner.processes.workers import Supervision, Worker
 from runner.scenarios import scenario_class
 from runner.schema.launchers import ProcessOptions
 from runner.schema.root import Config
 from runner.schema.units import parse_size
-from runner.worker.channel import Message
 
 T = TypeVar("T")
 

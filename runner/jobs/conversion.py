@@ -14,10 +14,11 @@ from runner.jobs.cache import Entry
 from runner.jobs.context import Context
 from runner.jobs.folder import GRAPHS_FOLDER
 from runner.jobs.preparation import Prepared, Subject, code_digest, use
-from runner.measure.machine import describe_machine, gpu_names
+from runner.machine.host import describe_machine, gpu_names
 from runner.models.source import GRAPHS
+from runner.processes.channel import Message
 from runner.scenarios import make_scenario
-from runner.worker.channel import Message
+from runner.status import Status
 
 # Details of an export that still hold once it is refined.
 _KEPT = {"failed_exporters"}
@@ -86,7 +87,7 @@ class Conversion:
                 if _serves(general := export(None), needed):
                     return general
             except JobError as error:
-                if varies or error.status not in ("failed", "unsupported"):
+                if varies or error.status not in (Status.FAILED, Status.UNSUPPORTED):
                     raise
                 refused.add(digest(self._key(key)))
         if varies:

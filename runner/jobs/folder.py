@@ -10,9 +10,19 @@ import yaml
 from runner.errors import StorageError
 from runner.files import locked, write_atomically, writing
 from runner.jobs.cache import Entry
-from runner.results.report import CONFIG_FILE, MEASURED, REPORT_FILE, NewerReport, Report, UnreadableReport, read_report
-from runner.results.samples import SAMPLES_FILE, Samples
+from runner.results.report import (
+    CONFIG_FILE,
+    REPORT_FILE,
+    SAMPLES_FILE,
+    NewerReport,
+    Report,
+    UnreadableReport,
+    read_report,
+    samples_json,
+)
 from runner.schema.root import Config
+from runner.stats.samples import Samples
+from runner.status import MEASURED
 from runner.views.markdown import job_markdown
 
 LOG_FILE = "job.log"
@@ -87,7 +97,7 @@ class JobFolder:
         shutil.rmtree(self.path / SCRATCH_FOLDER, ignore_errors=True)
         (self.path / STAGE_FILE).unlink(missing_ok=True)
         if samples:
-            write_atomically(self.path / SAMPLES_FILE, samples.to_json(), durable=True)
+            write_atomically(self.path / SAMPLES_FILE, samples_json(samples), durable=True)
         write_atomically(self.path / _MARKDOWN_FILE, job_markdown(report))
         write_atomically(self.path / REPORT_FILE, report.to_json(), durable=True)
 

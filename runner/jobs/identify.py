@@ -8,13 +8,13 @@ from typing import Any
 from runner import __version__
 from runner.backends import backend_class
 from runner.backends.base import TORCH_IMPORTS
+from runner.data.examples import examples_fingerprint
 from runner.files import digest
 from runner.jobs.context import Context
 from runner.models.builtin import CATALOGUE
-from runner.models.examples import examples_fingerprint
 from runner.models.source import ModelSpec, Source, source_of
+from runner.processes.channel import Message
 from runner.schema.root import Config
-from runner.worker.channel import Message
 
 # These make the model and the reference, whatever the backend.
 _PACKAGES = ("torch", "transformers", "numpy", "timm", "torchvision")

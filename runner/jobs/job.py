@@ -5,11 +5,11 @@ import traceback
 
 from runner.backends import make_backend
 from runner.errors import JobError, StorageError, Unsupported, UsageError
-from runner.jobs import identify
+from runner.jobs import cautions, identify
 from runner.jobs.contender import Contender
 from runner.jobs.context import Context, Listener, Shared
 from runner.jobs.folder import JobFolder
-from runner.jobs.interrupts import uninterrupted
+from runner.jobs.monitor import Surroundings
 from runner.jobs.pairing import check_baseline, lack_of_room, start_baseline
 from runner.jobs.preparation import check_backend, check_size, places_of, prepare
 from runner.jobs.profiles import add_profile, keep_runtime_graph
@@ -21,15 +21,15 @@ from runner.jobs.reporting import (
     describe_model,
     describe_runtime,
 )
-from runner.jobs.rounds import take_turns, time_alone
-from runner.jobs.surroundings import Surroundings
-from runner.measure.gpus import Gpus
-from runner.measure.machine import available_memory, claim, describe_machine
+from runner.machine.gpus import Gpus
+from runner.machine.host import available_memory, claim, describe_machine
+from runner.methods.turns import take_turns, time_alone
 from runner.models.source import source_of
-from runner.results import cautions
+from runner.processes.interrupts import uninterrupted
 from runner.results.report import Report, now
-from runner.results.samples import Samples
 from runner.schema.root import Config
+from runner.stats.samples import Samples
+from runner.status import Status
 
 
 def run_job(config: Config, folder: JobFolder, shared: Shared, listener: Listener | None = None) -> Report:
@@ -44,14 +44,16 @@ def run_job(config: Config, folder: JobFolder, shared: Shared, listener: Listene
         samples = _measure(context, report, folder)
     except (JobError, UsageError, StorageError) as error:
         stage = context.stage_name(getattr(error, "stage", None) or context.stage)
-        report.end(getattr(error, "status", "failed"), stage, str(error))
+        report.end(getattr(error, "status", Status.FAILED), stage, str(error))
     except KeyboardInterrupt:
-        report.end("incomplete", context.stage, "Interrupted.")
+        report.end(Status.INCOMPLETE, context.stage, "Interrupted.")
         raise
     except Exception as error:
         with folder.log.open("a") as log:
             traceback.print_exc(file=log)
-        report.end("failed", context.stage, f"A fault in runner itself: {error!r}. Please report it, with job.log.")
+        report.end(
+            Status.FAILED, context.stage, f"A fault in runner itself: {error!r}. Please report it, with job.log."
+        )
     finally:
         with uninterrupted():
             context.held.close()
@@ -128,7 +130,7 @@ def _measure(context: Context, report: Report, folder: JobFolder) -> Samples:
         report.saved = _save_model(job, folder)
     keep_runtime_graph(context, job, report)
     add_profile(context, job, report)
-    report.end(*(("mismatch", "check", mismatch) if mismatch else ("ok",)))
+    report.end(*((Status.MISMATCH, "check", mismatch) if mismatch else (Status.OK,)))
     return samples
 
 

@@ -6,8 +6,10 @@ from runner.jobs import identify
 from runner.jobs.contender import Contender, blaming_baseline
 from runner.jobs.context import Context
 from runner.jobs.preparation import Prepared, check_backend
-from runner.results.report import Caution, Report
+from runner.results.report import Report
+from runner.results.warnings import JobWarning, WarningKind
 from runner.schema.units import MIB
+from runner.status import Status
 
 _MARGIN = 1.2
 
@@ -32,13 +34,15 @@ def start_baseline(
             baseline = Contender(context, prepared, options, baseline=True)
             baseline.load()
         except JobError as error:
-            if error.status != "unsupported":
+            if error.status != Status.UNSUPPORTED:
                 raise
             obstacle = (str(error), "Or choose another `baseline`.")
         else:
             report.baseline["ran"] = baseline.ran
             return baseline
-    report.warnings.append(Caution("unpaired", f"Timed alone, so there is no speed-up. {obstacle[0]}", obstacle[1]))
+    report.warnings.append(
+        JobWarning(WarningKind.UNPAIRED, f"Timed alone, so there is no speed-up. {obstacle[0]}", obstacle[1])
+    )
     return None
 
 
@@ -51,7 +55,7 @@ def check_baseline(context: Context, baseline: Contender, report: Report) -> Non
         return
     if mismatch := baseline.check_answers().mismatch:
         message = f"The baseline's own answers are wrong. {mismatch.partition('. ')[0].rstrip('.')}."
-        report.warnings.append(Caution("baseline_mismatch", message, "Choose another `baseline`."))
+        report.warnings.append(JobWarning(WarningKind.BASELINE_MISMATCH, message, "Choose another `baseline`."))
 
 
 def _obstacle(context: Context, prepared: Prepared, job: Contender, free_bytes: int) -> tuple[str, str] | None:

@@ -15,9 +15,9 @@ from runner.files import digest, file_digest
 from runner.jobs import identify
 from runner.jobs.cache import Entry
 from runner.jobs.context import Context
-from runner.jobs.pool import Imports
-from runner.measure.cores import Placement, share_out
+from runner.machine.cores import Placement, share_out
 from runner.models.source import GRAPHS, parse_source
+from runner.processes.pool import Imports
 from runner.scenarios import make_scenario
 
 _GRAPH_IMPORTS = (("runner.models.graph_inputs",),)
@@ -33,7 +33,9 @@ class Subject:
     def key(self) -> list[object]:
         """By content and not by path, so a copy of a model shares its entries."""
         package = Path(__file__).parent.parent
-        code = [code_digest(package / part / "__init__.py") for part in ("models", "scenarios", "worker")]
+        code = [
+            code_digest(package / part / "__init__.py") for part in ("checks", "data", "models", "scenarios", "worker")
+        ]
         settings = {key: value for key, value in self.spec.items() if key not in ("source", "shapes", "examples")}
         return [self.fingerprint, settings, code]
 

@@ -5,21 +5,22 @@ from collections.abc import Iterator
 from typing import Any
 
 from runner.backends.base import SIMULATED
+from runner.jobs import cautions
 from runner.jobs.contender import Contender
 from runner.jobs.context import Context
 from runner.jobs.preparation import Prepared
-from runner.measure.energy import energy_metrics
+from runner.machine.energy import energy_metrics
 from runner.models.source import GRAPHS
-from runner.results import cautions
-from runner.results.metrics import distribution, drift_within, first_call_metrics, memory_metrics
-from runner.results.report import Caution, Report
-from runner.results.samples import Samples, all_seconds
-from runner.results.speedup import estimate_speedup
-from runner.results.timings import rank_metrics, timing_metrics
+from runner.results.report import Report
+from runner.results.warnings import JobWarning, WarningKind
 from runner.scenarios import scenario_class
 from runner.schema.groups import InputShapes
 from runner.schema.root import Config
 from runner.schema.units import MIB
+from runner.stats.latency import distribution, drift_within, first_call_metrics, memory_metrics
+from runner.stats.samples import Samples, all_seconds
+from runner.stats.speedup import estimate_speedup
+from runner.stats.timings import rank_metrics, timing_metrics
 
 # These stand even if the job then fails.
 EXPORT_METRICS = ("export_s", "optimize_s", "export_size_mib", "export_peak_memory_mib", "nodes")
@@ -40,35 +41,37 @@ def describe_model(config: Config, prepared: Prepared, report: Report) -> None:
     report.warnings += _model_cautions(config.scenario.input_shapes, facts)
     if config.check and not facts["checked"]:
         message = "The model is converted or quantised already, so its answers are unchecked."
-        report.warnings.append(Caution("no_reference", message, "Name its original with reference=MODEL."))
+        report.warnings.append(JobWarning(WarningKind.NO_REFERENCE, message, "Name its original with reference=MODEL."))
     if examples := facts.get("examples"):
         report.model["examples"] = examples
         report.warnings += _example_cautions(examples)
 
 
-def _example_cautions(examples: dict[str, Any]) -> Iterator[Caution]:
+def _example_cautions(examples: dict[str, Any]) -> Iterator[JobWarning]:
     if examples["truncated"]:
         message = (
             f"{examples['truncated']:,} of {examples['count']:,} examples were cut to {examples['longest']} tokens."
         )
-        yield Caution("truncated", message, "Their ends count in no figure.")
+        yield JobWarning(WarningKind.TRUNCATED, message, "Their ends count in no figure.")
     if examples["ignored_labels"]:
         message = "The examples have labels, but this model does not classify them, so there is no accuracy."
-        yield Caution("unused_labels", message, "Check `task`.")
+        yield JobWarning(WarningKind.UNUSED_LABELS, message, "Check `task`.")
 
 
-def _model_cautions(asked: InputShapes, facts: dict[str, Any]) -> Iterator[Caution]:
+def _model_cautions(asked: InputShapes, facts: dict[str, Any]) -> Iterator[JobWarning]:
     if facts["saved_as"] not in ("", facts["architecture"]):
         message = f"transformers has no {facts['saved_as']}, so {facts['architecture']} was timed in its place."
-        yield Caution("other_architecture", message, "Set `task`, or load it with model=FILE.py:FUNCTION.")
+        yield JobWarning(WarningKind.OTHER_ARCHITECTURE, message, "Set `task`, or load it with model=FILE.py:FUNCTION.")
     if missing := facts["random_parameters"]:
         message = f"The checkpoint lacks {len(missing)} of the model's tensors, such as {missing[0]}; they are random."
-        yield Caution("random_parameters", message, "Check `task`, or use a fine-tuned model.")
+        yield JobWarning(WarningKind.RANDOM_PARAMETERS, message, "Check `task`, or use a fine-tuned model.")
     for name, size in vars(asked).items():
         # The batch size always matters, since throughput is counted by it.
         if name not in facts["shapes"] and (name == "batch_size" or size != getattr(InputShapes, name)):
-            yield Caution(
-                "unused_shape", f"No input of this model has {name}={size}.", "Set only the shapes that it takes."
+            yield JobWarning(
+                WarningKind.UNUSED_SHAPE,
+                f"No input of this model has {name}={size}.",
+                "Set only the shapes that it takes.",
             )
 
 
@@ -92,7 +95,7 @@ def describe_export(config: Config, job: Contender, report: Report) -> None:
 def describe_runtime(job: Contender, report: Report) -> None:
     report.ran = job.ran
     told = [*(job.export.facts["cautions"] if job.export else ()), *job.first["ran"]["cautions"]]
-    report.warnings += [Caution("runtime", message, remedy) for message, remedy in told]
+    report.warnings += [JobWarning(WarningKind.RUNTIME, message, remedy) for message, remedy in told]
 
 
 def describe_kernels(job: Contender, report: Report) -> None:
@@ -101,10 +104,14 @@ def describe_kernels(job: Contender, report: Report) -> None:
         message = (
             f"{ran['quantization']} is only simulated: the values are rounded, and then held and computed as floats."
         )
-        report.warnings.append(Caution("simulated", message, "Its answers count, but not its speed or memory."))
+        report.warnings.append(
+            JobWarning(WarningKind.SIMULATED, message, "Its answers count, but not its speed or memory.")
+        )
     if job.export and job.export.facts.get("calibrated") and "examples" not in report.model:
         message = "It was calibrated on synthetic inputs, so its errors say little about real ones."
-        report.warnings.append(Caution("synthetic_calibration", message, "Give your own with inputs=FILE."))
+        report.warnings.append(
+            JobWarning(WarningKind.SYNTHETIC_CALIBRATION, message, "Give your own with inputs=FILE.")
+        )
 
 
 def derive_figures(context: Context, job: Contender, samples: Samples, room_s: float, report: Report) -> None:
@@ -151,6 +158,6 @@ def _device_memory(job: Contender, report: Report) -> dict[str, float]:
     if report.ran["device"] != "cpu" and not job.device_bytes:
         message = "NVML does not tell this process's share of the GPU, as in a container with its own process ids."
         report.warnings.append(
-            Caution("no_device_memory", message, "Run it with --pid=host, or read the reserved peak.")
+            JobWarning(WarningKind.NO_DEVICE_MEMORY, message, "Run it with --pid=host, or read the reserved peak.")
         )
     return {f"peak_device_{name}_mib": size / MIB for name, size in peaks.items() if size}

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import transformers
 
+from runner.data.examples import Example, count_examples, read_examples
 from runner.errors import JobError, Unsupported, suggest
-from runner.models.examples import Example, count_examples, read_examples
 from runner.models.inputs import make_inputs, text_positions
 from runner.models.model import Inputs, Model
 from runner.models.source import ModelSpec

@@ -3,10 +3,11 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from runner.codec import JsonObject
 from runner.errors import UsageError, suggest
 from runner.models.builtin import CATALOGUE
+from runner.schema.examples import ExampleOptions
 from runner.schema.groups import InputShapes
 from runner.schema.root import Config
 
@@ -34,14 +35,13 @@ class ModelSpec:
     no_weights: bool
     trust_remote_code: bool
     seed: int
-    forward_kwargs: dict[str, Any]
+    forward_kwargs: JsonObject
     shapes: InputShapes
-    # The user's own examples: their `path`, `max_examples` and `own_lengths`.
-    examples: dict[str, Any] | None = None
+    examples: ExampleOptions | None = None
     # PEFT's `strategy` and `settings`.
-    adapter: dict[str, Any] | None = None
+    adapter: JsonObject | None = None
     # For a suite's model, which counts as built in.
-    recipe: dict[str, Any] | None = None
+    recipe: JsonObject | None = None
 
 
 def is_hub_id(text: str) -> bool:

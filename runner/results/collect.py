@@ -11,7 +11,7 @@ import yaml
 from runner.results import importers
 from runner.results.importers.sheet import Unrecognised
 from runner.results.report import CONFIG_FILE, JOB_NAME, REPORT_FILE, Report, UnreadableReport, read_report
-from runner.results.table import make_row
+from runner.status import Status
 
 SUMMARY_FILE = "summary.csv"
 
@@ -34,7 +34,7 @@ class Collector:
     def __init__(self, *, imports: bool = False, compact: bool = False) -> None:
         self._imports = imports
         self._compact = compact
-        self._read: dict[str, tuple[tuple[int, int, int], Report]] = {}
+        self._read: dict[str, tuple[tuple[int, int, int, str], Report]] = {}
 
     def __len__(self) -> int:
         return len(self._read)
@@ -46,13 +46,11 @@ class Collector:
         seen: set[tuple[object, ...]] = set()
         for folder in (place for place, is_job in places if is_job):
             try:
-                report = self._report(folder)
+                report = self._report(folder, folder.rpartition("/")[0][len(common) :].strip("/") or Path(common).name)
             except UnreadableReport as error:
                 found.problems.append(str(error))
                 continue
-            report.path = folder
-            report.folder = folder.rpartition("/")[0][len(common) :].strip("/") or Path(common).name
-            if report.status == "incomplete":
+            if report.status == Status.INCOMPLETE:
                 found.unfinished.append(Path(folder))
             # A copy of a folder, such as one that was pulled, holds the same measurements.
             identity = (report.job, report.started_at or folder, report.metrics.get("latency_mean_ms"))
@@ -65,22 +63,21 @@ class Collector:
             )
         return found
 
-    def _report(self, folder: str) -> Report:
+    def _report(self, folder: str, sweep: str) -> Report:
         file = f"{folder}/{REPORT_FILE}"
         try:
             stat = os.stat(file)  # noqa: PTH116  Over thousands of jobs, Path takes as long as the reading.
         except OSError:
-            return _never_reported(Path(folder))
-        stamp = (stat.st_ino, stat.st_mtime_ns, stat.st_size)
+            return _never_reported(Path(folder), sweep)
+        stamp = (stat.st_ino, stat.st_mtime_ns, stat.st_size, sweep)
         if folder not in self._read or self._read[folder][0] != stamp:
-            self._read[folder] = (stamp, _with_row(read_report(file, compact=self._compact), file))
+            self._read[folder] = (stamp, _with_row(read_report(file, compact=self._compact, folder=sweep), file))
         return self._read[folder][1]
 
 
 def _with_row(report: Report, file: str) -> Report:
     """A value of the wrong type, deep inside one report, would otherwise break the whole table."""
     try:
-        report.row = make_row(report)
         hash(tuple(report.row.values()))
     except (TypeError, AttributeError) as error:
         raise UnreadableReport(f"{file} holds a value of the wrong type ({error}). Measure it again.") from error
@@ -137,8 +134,9 @@ def _outline(report: Report) -> tuple[object, ...]:
     return report.job, report.status, latency and f"{latency:.6g}"
 
 
-def _never_reported(folder: Path) -> Report:
+def _never_reported(folder: Path, sweep: str) -> Report:
     try:
-        return Report(folder.name, dict(yaml.safe_load((folder / CONFIG_FILE).read_bytes())))
+        config = dict(yaml.safe_load((folder / CONFIG_FILE).read_bytes()))
+        return Report(folder.name, config, path=str(folder), folder=sweep)
     except (OSError, yaml.YAMLError, TypeError, ValueError) as error:
         raise UnreadableReport(f"{folder} has no {REPORT_FILE} and no readable {CONFIG_FILE}.") from error

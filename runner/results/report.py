@@ -1,4 +1,4 @@
-"""report.json: everything about one job but its raw samples."""
+"""report.json, which holds everything about one job but its timed calls, and samples.json, which holds those."""
 
 import copy
 import dataclasses
@@ -14,20 +14,30 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from runner.codec import JsonObject, encode
+from runner.results.sections import (
+    BaselineSection,
+    ExportSection,
+    ImportedSection,
+    ModelSection,
+    ProfileSection,
+    SavedSection,
+)
+from runner.results.warnings import JobWarning, WarningKind
+from runner.schema.machine import MachineInfo
 from runner.schema.root import NOT_SETTINGS
+from runner.stats.samples import Samples
+from runner.status import Stage, Status
 
 FORMAT_VERSION = 1
 MAX_BYTES = 16 * 2**20
 
 CONFIG_FILE = "config.yaml"
 REPORT_FILE = "report.json"
+SAMPLES_FILE = "samples.json"
 
 # <readable-name>-<hash>, and -2, -3 for a job that was measured again.
 JOB_NAME = re.compile(r"(?P<base>.+-[0-9a-f]{10})(?:-(?P<run>[0-9]+))?")
-
-MEASURED = ("ok", "mismatch")
-FAULTS = ("failed", "crashed", "oom", "timeout")
-STATUSES = (*MEASURED, "unsupported", *FAULTS, "incomplete")
 
 
 class UnreadableReport(Exception):
@@ -38,54 +48,50 @@ class NewerReport(UnreadableReport):
     pass
 
 
-@dataclass(frozen=True)
-class Caution:
-    """A warning. `kind` is stable, for programs; the rest is for people."""
-
-    kind: str
-    message: str
-    remedy: str
-
-    def __str__(self) -> str:
-        return f"{self.message} {self.remedy}".rstrip()
+# One line of the table: a column's name, and its cell.
+Row = dict[str, Any]
+# By column name. Only the columns that end in _source hold text.
+Metrics = dict[str, Any]
 
 
 @dataclass(eq=False)
 class Report:
     job: str
-    config: dict[str, Any]
-    status: str = "incomplete"
-    stage: str | None = "queue"
+    config: JsonObject
+    status: Status = Status.INCOMPLETE
+    stage: Stage | None = Stage.QUEUE
     error: str | None = "Not started."
-    warnings: list[Caution] = field(default_factory=list)
-    metrics: dict[str, Any] = field(default_factory=dict)
-    model: dict[str, Any] = field(default_factory=dict)
+    warnings: list[JobWarning] = field(default_factory=list)
+    metrics: Metrics = field(default_factory=dict)
+    model: ModelSection = field(default_factory=lambda: {})
     shapes: dict[str, int] = field(default_factory=dict)
-    ran: dict[str, Any] = field(default_factory=dict)
-    export: dict[str, Any] = field(default_factory=dict)
-    saved: dict[str, Any] = field(default_factory=dict)
-    profile: dict[str, Any] = field(default_factory=dict)
-    baseline: dict[str, Any] = field(default_factory=dict)
+    # What the runtime says that it did. Each backend adds keys of its own.
+    ran: JsonObject = field(default_factory=dict)
+    export: ExportSection = field(default_factory=lambda: {})
+    saved: SavedSection = field(default_factory=lambda: {})
+    profile: ProfileSection = field(default_factory=lambda: {})
+    baseline: BaselineSection = field(default_factory=lambda: {})
     # Each rank's own figures, where there are several.
-    ranks: list[dict[str, Any]] = field(default_factory=list)
-    machine: dict[str, Any] = field(default_factory=dict)
+    ranks: list[JsonObject] = field(default_factory=list)
+    machine: MachineInfo = field(default_factory=lambda: {})
     versions: dict[str, str] = field(default_factory=dict)
     started_at: str | None = None
     finished_at: str | None = None
     # The least latency in ms, its 5th, 25th, 50th, 75th and 95th percentiles, and the greatest.
     distribution: list[float] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        # These are not stored. The job's folder, and a short name of its sweep's:
-        self.path = ""
-        self.folder: str | None = None
-        # For a row from a file that is no job's report: its `source`, and what has no place above.
-        self.imported: dict[str, Any] = {}
-        # Its row, once it is in a table.
-        self.row: dict[str, Any] = {}
+    # The rest is not stored: the job's folder, a short name of its sweep's folder, and the source of an imported row.
+    path: str = ""
+    folder: str | None = None
+    imported: ImportedSection = field(default_factory=lambda: {})
 
     @functools.cached_property
-    def settings(self) -> dict[str, Any]:
+    def row(self) -> Row:
+        from runner.results.table import make_row  # That module needs this class.
+
+        return make_row(self)
+
+    @functools.cached_property
+    def settings(self) -> JsonObject:
         """Its config, by dotted keys."""
         flat = {}
         for key, value in self.config.items():
@@ -101,19 +107,27 @@ class Report:
         """Its scenario's kind, such as generation."""
         return self.settings.get("scenario.kind") or self.settings.get("scenario.name")
 
-    def end(self, status: str, stage: str | None = None, error: str | None = None) -> None:
+    def end(self, status: Any, stage: Any = None, error: str | None = None) -> None:
         self.status, self.stage, self.error, self.finished_at = status, stage, error, now()
 
+    def ended(self, status: Status, stage: Stage | None, error: str) -> "Report":
+        return dataclasses.replace(self, status=status, stage=stage, error=error, finished_at=now())
+
     def to_json(self) -> str:
-        return json.dumps({"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}, indent=1) + "\n"
+        stored = {"format_version": FORMAT_VERSION} | {key: getattr(self, key) for key in _STORED}
+        return encode(stored, indent=1) + "\n"
 
 
-_FIELDS = tuple(key.name for key in dataclasses.fields(Report))
-_RECENT_SECTIONS: dict[str, list[tuple[Any, dict[str, Any]]]] = {}
-_MAPPINGS = ("config", *(key.name for key in dataclasses.fields(Report) if key.default_factory is dict))
+_STORED = [key.name for key in dataclasses.fields(Report) if key.name not in ("path", "folder", "imported")]
+_MAPPINGS = [key for key, empty in vars(Report("", {})).items() if empty == {}]
+_RECENT_SECTIONS: dict[str, list[tuple[Any, JsonObject]]] = {}
 
 
-def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def samples_json(samples: Samples) -> str:
+    return encode({"format_version": FORMAT_VERSION, **vars(samples)}, separators=(",", ":")) + "\n"
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> JsonObject:
     """By dotted keys, with lists as JSON."""
     flat = {}
     for key, value in tree.items():
@@ -126,7 +140,7 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _flat_section(key: str, section: Any) -> dict[str, Any]:
+def _flat_section(key: str, section: Any) -> JsonObject:
     """A sweep's jobs share most of their sections, and comparing one is much quicker than flattening it."""
     recent = _RECENT_SECTIONS.setdefault(key, [])
     for known, flat in recent:
@@ -141,7 +155,7 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-def read_report(path: Path | str, *, compact: bool = False) -> Report:
+def read_report(path: Path | str, *, compact: bool = False, folder: str | None = None) -> Report:
     """`compact` reads more slowly, and shares the keys with other reports, which saves over a third of its memory."""
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123  Path is slow, over thousands of jobs.
@@ -150,21 +164,26 @@ def read_report(path: Path | str, *, compact: bool = False) -> Report:
             stored = json.loads(file.read(), object_pairs_hook=_with_shared_keys if compact else None)
         if stored["format_version"] > FORMAT_VERSION:
             raise NewerReport(f"{path} has format {stored['format_version']}, from a newer runner. Upgrade to read it.")
-        return _checked(stored)
+        return from_stored(stored, path=os.fspath(path).rpartition("/")[0], folder=folder)
     except (OSError, ValueError, TypeError, KeyError, RecursionError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise UnreadableReport(f"{path} cannot be read ({reason}). Resume its sweep to measure it again.") from error
 
 
-def _with_shared_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _with_shared_keys(pairs: list[tuple[str, Any]]) -> JsonObject:
     return {sys.intern(key): value for key, value in pairs}
 
 
-def _checked(stored: dict[str, Any]) -> Report:
-    report = Report(**{key: stored[key] for key in _FIELDS if key in stored})
-    report.warnings = [Caution(item["kind"], item["message"], item["remedy"]) for item in stored.get("warnings", [])]
-    if report.status not in STATUSES:
-        raise ValueError(f"its status is {report.status!r}")
+def from_stored(stored: JsonObject, **unstored: Any) -> Report:
+    """Raises ValueError, TypeError or KeyError for a report of the wrong form."""
+    values = {key: stored[key] for key in _STORED if key in stored}
+    values["status"] = Status(stored.get("status", Status.INCOMPLETE))
+    if stored.get("stage") is not None:
+        values["stage"] = Stage(stored["stage"])
+    values["warnings"] = [
+        JobWarning(WarningKind(item["kind"]), item["message"], item["remedy"]) for item in stored.get("warnings", [])
+    ]
+    report = Report(**values, **unstored)
     for key in _MAPPINGS:
         if not isinstance(getattr(report, key), dict):
             raise ValueError(f"its {key} is no mapping")
@@ -175,7 +194,7 @@ def _checked(stored: dict[str, Any]) -> Report:
             report.metrics[name] = value if math.isfinite(value) else None
         elif not (value is None or type(value) is int or (name.endswith("_source") and type(value) is str)):
             raise ValueError(f"its {name} is no number")
-    texts = (report.stage, report.error, report.started_at, report.finished_at, *report.versions.values())
+    texts = (report.error, report.started_at, report.finished_at, *report.versions.values())
     if not isinstance(report.job, str) or not {type(text) for text in texts} <= {str, type(None)}:
         raise ValueError("its name, error, times or versions are no text")
     return report

@@ -7,12 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runner.results.metrics import METRICS
-from runner.results.report import JOB_NAME, Report
+from runner.results.report import JOB_NAME, Report, Row
 from runner.schema.launchers import SlurmOptions
 from runner.schema.option import walk
 from runner.schema.root import NOT_SETTINGS, Config
-
-Row = dict[str, Any]
+from runner.status import Status
 
 # Column: the config key that it shows.
 SETTINGS = {
@@ -69,7 +68,7 @@ class Table:
     # Figures of imported files, by their own names.
     imported_figures: list[str] = field(default_factory=list)
     # What views have derived from it, so that the next view need not.
-    derived: dict[str, Any] = field(default_factory=dict, repr=False)
+    derived: dict[str, list[str]] = field(default_factory=dict, repr=False)
 
     @functools.cached_property
     def columns(self) -> list[str]:
@@ -85,8 +84,6 @@ def build_table(reports: Iterable[Report], scores: Mapping[str, float] | None = 
     """`scores` are by the model's name in lower case."""
     listed = list(reports)
     for report in listed:
-        # Kept as long as its report lives: a sweep builds the table anew after each job.
-        report.row = report.row or make_row(report)
         report.row["folder"] = report.folder or report.row.get("folder")
         report.row["score"] = _score(report, scores or {})
     figures = list(dict.fromkeys(name for report in listed for name in report.imported.get("figures", ())))
@@ -103,7 +100,7 @@ def make_row(report: Report) -> Row:
     row["threads"] = ran.get("threads") or (None if row["threads"] == -1 else row["threads"])
     if report.shapes or config.get("own_lengths"):
         row["sequence_length"] = report.shapes.get("sequence_length")
-    row |= {"status": report.status, "stage": report.stage, "error": report.error}
+    row |= {"status": str(report.status), "stage": report.stage and str(report.stage), "error": report.error}
     row["warnings"] = " | ".join(map(str, report.warnings)) or None
     row |= {name: value for name, value in report.metrics.items() if name in METRICS}
     row |= {"weights": report.model.get("weights"), "baseline": config.get("baseline")}
@@ -114,7 +111,7 @@ def make_row(report: Report) -> Row:
     row["examples"] = report.model.get("examples", {}).get("count")
     row["ranks"] = len(report.ranks) or None
     row["exporter"] = report.export.get("exporter")
-    row["checked"] = not report.imported and (row["relative_error"] is not None or report.status == "mismatch")
+    row["checked"] = not report.imported and (row["relative_error"] is not None or report.status == Status.MISMATCH)
     row |= {key: config[key] for key in _shown(tuple(config), tuple(report.config.get("idle_options") or ()))}
     row |= {f"versions.{name}": version for name, version in report.versions.items()}
     if report.machine:

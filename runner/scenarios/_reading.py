@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from runner.backends.base import Generator
-from runner.measure.quality import Arrays, Grader
+from runner.checks.quality import Arrays, Grader
 from runner.models.prompts import DECODER_START
 
 

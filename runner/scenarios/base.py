@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     import numpy as np
 
     from runner.backends.base import Backend, Call, Converts, Export, Session
-    from runner.measure.answers import Comparison
-    from runner.measure.cores import Placement
-    from runner.measure.quality import Grader
+    from runner.checks.answers import Comparison
+    from runner.checks.quality import Grader
+    from runner.machine.cores import Placement
     from runner.models.model import Inputs, Model
     from runner.models.preprocessing import Preprocessing
     from runner.models.source import ModelSpec
@@ -117,7 +117,7 @@ class Scenario(ABC):
         return {}
 
     def check(self, check: Check) -> Comparison:
-        from runner.measure.quality import named
+        from runner.checks.quality import named
 
         grader = make_grader(check.task)
         for index, (inputs, reference) in enumerate(check.cases):
@@ -133,6 +133,6 @@ class Scenario(ABC):
 
 
 def make_grader(task: str) -> Grader:
-    from runner.measure.quality import Grader
+    from runner.checks.quality import Grader
 
     return Grader(find_task(task).decisions, predicts_next_token=task == "text-generation")

@@ -13,7 +13,7 @@ from runner.scenarios.inference import Inference
 from runner.schema.export import ExportOptions
 
 if TYPE_CHECKING:
-    from runner.measure.answers import Comparison
+    from runner.checks.answers import Comparison
     from runner.models.model import Inputs, Model
     from runner.models.source import ModelSpec
 

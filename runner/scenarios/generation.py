@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from runner.backends.base import Backend, Call, Converts, ConvertsGenerator, Export, Generates, Generator, Session
 from runner.errors import JobError, Unsupported
-from runner.measure.clock import time_call
+from runner.machine.clock import time_call
 from runner.models.decoding import Decoding, Generation
 from runner.scenarios.base import Check, Scenario, make_grader
 from runner.schema.generation import GenerationOptions
@@ -18,8 +18,8 @@ from runner.schema.generation import GenerationOptions
 if TYPE_CHECKING:
     import numpy as np
 
-    from runner.measure.answers import Comparison
-    from runner.measure.cores import Placement
+    from runner.checks.answers import Comparison
+    from runner.machine.cores import Placement
     from runner.models.model import Inputs, Model
     from runner.models.source import ModelSpec
 

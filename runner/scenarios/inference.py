@@ -12,7 +12,7 @@ from runner.scenarios.base import Scenario, make_grader
 if TYPE_CHECKING:
     import numpy as np
 
-    from runner.measure.quality import Grader
+    from runner.checks.quality import Grader
     from runner.models.model import Inputs, Model
     from runner.models.source import ModelSpec
 

@@ -17,8 +17,8 @@ from runner.schema.training import TrainingOptions
 if TYPE_CHECKING:
     import numpy as np
 
-    from runner.measure.answers import Comparison
-    from runner.measure.cores import Placement
+    from runner.checks.answers import Comparison
+    from runner.machine.cores import Placement
     from runner.models.model import Inputs, Model
     from runner.models.source import ModelSpec
 
@@ -102,7 +102,7 @@ class Training(Scenario):
         return {name: loss for name, loss in ends.items() if math.isfinite(loss)}
 
     def check(self, check: Check) -> Comparison:
-        from runner.measure.answers import compare
+        from runner.checks.answers import compare
 
         inputs, reference = next(iter(check.cases))
         comparison = compare(reference, check.session.first_step(inputs), check.tolerance)

@@ -1,8 +1,9 @@
 """The options that every backend and every scenario has."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
+from runner import registry
+from runner.codec import JsonObject
 from runner.schema.option import option
 
 DTYPES = ("float32", "float16", "bfloat16")
@@ -47,18 +48,22 @@ class BackendOptions(Section):
     disabled_passes: list[str] = option([], "Passes to leave out of that stage, such as [fold_constants].")
     runtime_optimization: bool = option(True, "Let the runtime optimise the graph as it loads it.")
 
+    @staticmethod
+    def subclass_for(values: JsonObject) -> "type[BackendOptions]":
+        return registry.find("runner.backends", values["runtime"], "backend.runtime").Options
+
     def idle_options(self) -> dict[str, str]:
         return {"opset": "an ONNX backend, such as backend=onnxruntime"}
 
     @property
-    def adapter(self) -> dict[str, Any] | None:
+    def adapter(self) -> JsonObject | None:
         """What these options add to the model itself, so that the reference must carry it too."""
         return None
 
 
 @dataclass
 class QuantizingOptions(BackendOptions):
-    quantization_config: dict[str, Any] = option({}, "Settings for the quantiser, by its own names.")
+    quantization_config: JsonObject = option({}, "Settings for the quantiser, by its own names.")
     calibration_samples: int = option(128, "Examples to calibrate on, at most.", low=1, high=100_000)
 
     @property
@@ -113,3 +118,7 @@ class ScenarioOptions(Section):
     )
     memory: bool = option(True, "Report peak memory.")
     energy: bool = option(False, "Report joules and CO2 per call, from RAPL or as a labelled estimate.")
+
+    @staticmethod
+    def subclass_for(values: JsonObject) -> "type[ScenarioOptions]":
+        return registry.find("runner.scenarios", values["kind"], "scenario.kind").Options

@@ -2,11 +2,11 @@
 
 import copy
 import dataclasses
-import functools
-import typing
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
+
+from runner import codec
 
 T = TypeVar("T")
 
@@ -50,24 +50,9 @@ def leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
 
 
 def from_dict(schema: type[T], values: Mapping[str, Any]) -> T:
-    """The reverse of `dataclasses.asdict`, for workers, which do without OmegaConf. Unknown keys are dropped."""
-    types = field_types(schema)
-    return schema(
-        **{
-            key: from_dict(types[key], value)
-            if dataclasses.is_dataclass(types[key]) and isinstance(value, dict)
-            else value
-            for key, value in values.items()
-            if key in types
-        }
-    )
-
-
-@functools.cache
-def _hints(schema: Any) -> dict[str, Any]:
-    hints = typing.get_type_hints(schema)
-    return {field.name: hints[field.name] for field in dataclasses.fields(schema)}
+    """The reverse of `dataclasses.asdict`. Unknown keys are dropped."""
+    return codec.from_fields(schema, values)
 
 
 def field_types(schema: type) -> dict[str, Any]:
-    return _hints(schema)
+    return codec.field_types(schema)

@@ -12,10 +12,10 @@ import yaml
 
 from runner.errors import HubError, UsageError
 from runner.results.collect import job_folders
-from runner.results.report import CONFIG_FILE, MEASURED, REPORT_FILE, UnreadableReport, read_report
-from runner.results.samples import SAMPLES_FILE
+from runner.results.report import CONFIG_FILE, REPORT_FILE, SAMPLES_FILE, UnreadableReport, read_report
 from runner.sharing.anonymous import anonymous, anonymous_name
 from runner.sharing.client import connect, holds, patiently, remote_files
+from runner.status import MEASURED, Status
 
 MAX_JOBS = 5000
 MAX_BYTES = 512 * 2**20
@@ -94,7 +94,7 @@ def _collect(root: Path, name: str | None) -> tuple[dict[str, bytes], list[str]]
     left_out, size = [], 0
     for folder in folders:
         try:
-            if read_report(folder / REPORT_FILE).status == "incomplete":
+            if read_report(folder / REPORT_FILE).status == Status.INCOMPLETE:
                 raise UnreadableReport(f"{folder} has not ended.")
         except UnreadableReport as error:
             left_out.append(str(error))

@@ -11,11 +11,12 @@ from runner.config.typed import to_config
 from runner.errors import StorageError
 from runner.jobs.context import Shared
 from runner.jobs.folder import JobFolder
-from runner.jobs.interrupts import interruptible
 from runner.jobs.job import run_job
+from runner.processes.interrupts import interruptible
 from runner.results.report import CONFIG_FILE
 from runner.slurm import scheduler
 from runner.slurm.ticket import read_ticket
+from runner.status import Status
 from runner.sweep.summary import Summary
 
 
@@ -34,9 +35,9 @@ def run_on_node(path: str, siblings: list[str]) -> None:
         with contextlib.suppress(StorageError):
             summary = Summary(folder.path.parent)
             # The last job to end also writes the other views.
-            if all(row["status"] != "incomplete" for row in summary.write(csv_only=True).rows):
+            if all(row["status"] != Status.INCOMPLETE for row in summary.write(csv_only=True).rows):
                 summary.write()
-    if report and report.status not in ("ok", "unsupported"):
+    if report and report.status not in (Status.OK, Status.UNSUPPORTED):
         print(f"{report.status} at {report.stage}: {report.error}", file=sys.stderr)
         if config.fail_fast:
             tickets = (read_ticket(folder.path.with_name(name)) for name in siblings if name != folder.path.name)

@@ -16,13 +16,14 @@ from typing import Any
 from runner.errors import UsageError
 from runner.extras import missing_extra
 from runner.files import digest
-from runner.jobs.interrupts import uninterrupted
+from runner.processes.interrupts import uninterrupted
 from runner.schema.launchers import SlurmOptions
 from runner.schema.root import Config
 from runner.slurm import scheduler
 from runner.slurm.node import run_on_node
 from runner.slurm.resources import executor_parameters
 from runner.slurm.ticket import Ticket
+from runner.status import Stage, Status
 from runner.sweep.plan import Job
 
 LOG_FOLDER = ".slurm"
@@ -70,8 +71,8 @@ def submit(jobs: Sequence[Job], output: Path) -> Iterator[str]:
             except submitit.core.utils.FailedJobError as error:
                 reason = " ".join(str(error).split())
                 for job, report in zip(array, reports, strict=True):
-                    report.end("failed", "submit", f"Slurm refused the job ({reason}). Check hardware.slurm.")
-                    job.folder.save(report)
+                    refusal = f"Slurm refused the job ({reason}). Check hardware.slurm."
+                    job.folder.save(report.ended(Status.FAILED, Stage.SUBMIT, refusal))
                 continue
             for job, handle in zip(array, handles, strict=True):
                 log = os.path.relpath(handle.paths.stdout, job.folder.path.resolve())

@@ -1,22 +1,23 @@
 """Where submitted jobs stand. One that left the queue without a report gets its row here."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from runner.files import read_text
 from runner.jobs.folder import JobFolder
 from runner.results.report import Report
 from runner.slurm import scheduler
 from runner.slurm.ticket import Ticket, read_ticket
+from runner.status import Status
 
 _RESUME = "Run the sweep again to resume."
 _ENDINGS = {
-    "CANCELLED": ("incomplete", f"Cancelled in Slurm. {_RESUME}"),
-    "PREEMPTED": ("incomplete", f"Pre-empted by another Slurm job. {_RESUME}"),
-    "TIMEOUT": ("timeout", "Slurm's time limit ran out. Raise hardware.slurm.time."),
-    "DEADLINE": ("timeout", f"Slurm's deadline passed. {_RESUME}"),
-    "OUT_OF_MEMORY": ("oom", "Slurm killed it for lack of memory. Raise hardware.slurm.memory."),
-    "NODE_FAIL": ("crashed", f"Its node failed. {_RESUME}"),
+    "CANCELLED": (Status.INCOMPLETE, f"Cancelled in Slurm. {_RESUME}"),
+    "PREEMPTED": (Status.INCOMPLETE, f"Pre-empted by another Slurm job. {_RESUME}"),
+    "TIMEOUT": (Status.TIMEOUT, "Slurm's time limit ran out. Raise hardware.slurm.time."),
+    "DEADLINE": (Status.TIMEOUT, f"Slurm's deadline passed. {_RESUME}"),
+    "OUT_OF_MEMORY": (Status.OOM, "Slurm killed it for lack of memory. Raise hardware.slurm.memory."),
+    "NODE_FAIL": (Status.CRASHED, f"Its node failed. {_RESUME}"),
 }
 # What slurmstepd writes in the log, for when Slurm has forgotten the job and keeps no accounts.
 _LOG_SIGNS = {
@@ -57,7 +58,7 @@ def track(folders: Iterable[JobFolder]) -> dict[JobFolder, Live]:
 
 
 def _unsettled(report: Report | None) -> bool:
-    return report is not None and report.status == "incomplete" and "slurm_state" not in report.machine
+    return report is not None and report.status == Status.INCOMPLETE and "slurm_state" not in report.machine
 
 
 def _settle(folder: JobFolder, ticket: Ticket, state: str | None) -> None:
@@ -77,10 +78,10 @@ def _settle(folder: JobFolder, ticket: Ticket, state: str | None) -> None:
         status, error = _ENDINGS.get(
             state,
             (
-                "crashed",
+                Status.CRASHED,
                 f"Slurm job {ticket.job_id} ended as {state} without a report ({last_words}). See {ticket.log}.",
             ),
         )
-        report.machine["slurm_state"] = state
-        report.end(status, report.stage, error)
-        folder.save(report)
+        folder.save(
+            replace(report, machine={**report.machine, "slurm_state": state}).ended(status, report.stage, error)
+        )

@@ -7,14 +7,19 @@ from pathlib import Path
 from runner.errors import JobError
 from runner.jobs.context import Context, Shared
 from runner.jobs.preparation import check_backend, check_limits, check_size
-from runner.measure.machine import claim
+from runner.machine.host import claim
+from runner.status import Status
 from runner.sweep.plan import Job
 
 
 def forecast(job: Job, shared: Shared) -> tuple[str, str]:
     """One of done, unsupported, would fail and to run, with the reason."""
     if job.done:
-        return ("unsupported", job.done.error or "") if job.done.status == "unsupported" else ("done", job.done.status)
+        return (
+            (Status.UNSUPPORTED, job.done.error or "")
+            if job.done.status == Status.UNSUPPORTED
+            else ("done", job.done.status)
+        )
     config = job.config
     context = Context(config, shared, Path(os.devnull))
     try:
@@ -24,6 +29,6 @@ def forecast(job: Job, shared: Shared) -> tuple[str, str]:
         check_size(context)
         check_limits(context)
     except JobError as error:
-        return "unsupported" if error.status == "unsupported" else "would fail", str(error)
+        return Status.UNSUPPORTED if error.status == Status.UNSUPPORTED else "would fail", str(error)
     earlier = job.folder.report()
-    return "to run", f"again, after {earlier.status}" if earlier and earlier.status != "incomplete" else ""
+    return "to run", f"again, after {earlier.status}" if earlier and earlier.status != Status.INCOMPLETE else ""

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from runner.jobs.context import Shared
 from runner.jobs.job import run_job
-from runner.results.report import FAULTS, Report, now
+from runner.results.report import Report, now
+from runner.status import FAULTS, Status
 from runner.sweep.plan import Job
 from runner.sweep.summary import Summary
 from runner.views.progress import ProgressView
@@ -36,7 +37,7 @@ def run_here(jobs: Sequence[Job], shared: Shared, summary: Summary, progress: Pr
         for repo in shared.downloads.repos():
             if all(repo not in (other.config.model, other.config.reference) for other in waiting):
                 shared.downloads.delete(repo)
-        if job.config.fail_fast and not job.done and report.status in (*FAULTS, "mismatch"):
+        if job.config.fail_fast and not job.done and report.status in (*FAULTS, Status.MISMATCH):
             progress.say("Stopped at the first failure, as fail_fast asks.")
             return
 
@@ -47,7 +48,7 @@ def _run_unless_taken(job: Job, shared: Shared, progress: ProgressView, began: s
             return None
         report = job.folder.report()
         if report and (
-            job.folder.holds_a_result() or (report.status != "incomplete" and (report.finished_at or "") > began)
+            job.folder.holds_a_result() or (report.status != Status.INCOMPLETE and (report.finished_at or "") > began)
         ):
             job.done = report
             return report

@@ -11,10 +11,11 @@ from runner.files import locked
 from runner.jobs import identify
 from runner.jobs.context import Context, Shared
 from runner.jobs.folder import JobFolder
-from runner.measure.machine import describe_machine
-from runner.results.report import JOB_NAME, MEASURED, Report
+from runner.machine.host import describe_machine
+from runner.results.report import JOB_NAME, Report
 from runner.results.table import build_table
 from runner.schema.root import Config
+from runner.status import MEASURED, Status
 from runner.views.overview import differing_keys, heading
 from runner.views.text import plain
 
@@ -66,7 +67,7 @@ def announce(jobs: Sequence[Job], output: Path) -> None:
 
 def _still_holds(report: Report, config: Config, shared: Shared) -> bool:
     """Whether the report is about today's weights, examples and libraries."""
-    if report.status not in (*MEASURED, "unsupported"):
+    if report.status not in (*MEASURED, Status.UNSUPPORTED):
         return False
     context = Context(config, shared, Path(os.devnull))
     for _ in range(_TRIES):
@@ -74,7 +75,7 @@ def _still_holds(report: Report, config: Config, shared: Shared) -> bool:
             return _is_current(report, context)
         except JobError as error:
             # That the worker was killed while it looked says nothing about the result.
-            if error.status not in ("crashed", "oom"):
+            if error.status not in (Status.CRASHED, Status.OOM):
                 break
     return False
 
@@ -83,7 +84,7 @@ def _is_current(report: Report, context: Context) -> bool:
     config = context.config
     versions = identify.versions(context, config.backend.runtime)
     # A library that was installed since cannot have changed a result, but may lift a refusal.
-    if report.status == "unsupported":
+    if report.status == Status.UNSUPPORTED:
         here = describe_machine()
         same_machine = config.launcher.kind == "slurm" or all(
             report.machine.get(key) == here[key] for key in ("cpu", "allowed_cores", "gpus")

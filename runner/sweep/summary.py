@@ -8,7 +8,7 @@ from pathlib import Path
 
 from runner.errors import StorageError
 from runner.files import locked, write_atomically
-from runner.jobs.interrupts import uninterrupted
+from runner.processes.interrupts import uninterrupted
 from runner.results.collect import SUMMARY_FILE, Collection, Collector
 from runner.results.table import Table, build_table
 from runner.views import page, workbook

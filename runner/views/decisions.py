@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from runner.results.compare import Change, Comparison
-from runner.results.recommend import Limits, Miss, Recommendation
+from runner.decisions.compare import Change, Comparison
+from runner.decisions.recommend import Limits, Miss, Recommendation
+from runner.decisions.work import latency_ms, memory_mib, throughput
 from runner.results.report import Report
 from runner.results.table import Table, build_table
-from runner.results.work import latency_ms, memory_mib, throughput
+from runner.status import Status
 from runner.views import text
 from runner.views.labels import settings_label
 from runner.views.overview import differing_keys
@@ -126,7 +127,8 @@ def comparison_sections(found: Comparison, new: Table, threshold: float | None) 
 
 def _change_line(change: Change, keys: list[str]) -> list[str]:
     times = [
-        text.number(latency_ms(side.row)) if side.status == "ok" else side.status for side in (change.old, change.new)
+        text.number(latency_ms(side.row)) if side.status == Status.OK else side.status
+        for side in (change.old, change.new)
     ]
     ratio, how = change.ratio, "latency" if change.unpaired else "speed-up"
     size = f"{ratio.value - 1:+.1%} ({ratio.low - 1:+.0%} to {ratio.high - 1:+.0%})" if ratio else ""

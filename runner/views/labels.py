@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from runner.results.table import Row
+from runner.results.report import Row
 from runner.views import text
 from runner.views.overview import heading
 

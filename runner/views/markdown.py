@@ -2,12 +2,13 @@
 
 import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from runner.results.metrics import METRICS
 from runner.results.report import Report, flatten
-from runner.results.table import SETTINGS, Table, make_row
+from runner.results.sections import SavedSection
+from runner.results.table import SETTINGS, Table
 from runner.views import text
 from runner.views.overview import overview
 from runner.views.sections import PROFILE_HEADINGS, Section, profile_lines, sections
@@ -30,7 +31,7 @@ def sections_markdown(parts: Iterable[Section]) -> str:
 
 
 def job_markdown(report: Report) -> str:
-    row = make_row(report)
+    row = report.row
     outcome = f"**{report.status}**" + (_escape(f" at {report.stage}: {report.error}") if report.error else "")
     figures = [
         [metric.label, f"{text.metric(row, name)} {metric.unit}".strip()]
@@ -68,7 +69,7 @@ def _profile(report: Report) -> str:
     )
 
 
-def _saved(saved: dict[str, Any]) -> str:
+def _saved(saved: SavedSection) -> str:
     if not saved:
         return ""
     if not saved["folder"]:
@@ -77,7 +78,7 @@ def _saved(saved: dict[str, Any]) -> str:
     return f"## Saved model\n\nIt is in `{saved['folder']}/`.{code}"
 
 
-def _section(title: str, facts: dict[str, Any]) -> str:
+def _section(title: str, facts: Mapping[str, Any]) -> str:
     lines = [
         [key, text.number(value) if isinstance(value, float) else text.plain(value)]
         for key, value in flatten(facts).items()

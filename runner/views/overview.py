@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from runner.results.report import Caution, Report
-from runner.results.table import SETTINGS, Row, Table
+from runner.results.report import Report, Row
+from runner.results.table import SETTINGS, Table
+from runner.results.warnings import JobWarning
+from runner.status import Status
 from runner.views import text
 from runner.views.remarks import remarks
 
@@ -214,17 +216,21 @@ def _failures(rows: list[Row], *, in_full: bool) -> Iterator[str]:
     """A suite's funnel groups them by cause instead."""
     causes: dict[str, list[int]] = {}
     for number, row in enumerate(rows, 1):
-        if in_full and row["status"] != "ok":
+        if in_full and row["status"] != Status.OK:
             causes.setdefault(f"{row['status']} at {row['stage']}: {row['error']}", []).append(number)
     for cause, numbers in causes.items():
         first = rows[numbers[0] - 1]
-        log = "" if first["source"] or cause.startswith(("unsupported", "incomplete")) else f" [{first['job']}/job.log]"
+        log = (
+            ""
+            if first["source"] or cause.startswith((Status.UNSUPPORTED, Status.INCOMPLETE))
+            else f" [{first['job']}/job.log]"
+        )
         yield _note(numbers, cause + log)
 
 
 def _warnings(reports: list[Report]) -> Iterator[str]:
     """One note for each kind, so that a large sweep's footer stays short. summary.csv has them all in full."""
-    kinds: dict[str, dict[Caution, list[int]]] = {}
+    kinds: dict[str, dict[JobWarning, list[int]]] = {}
     for number, report in enumerate(reports, 1):
         for caution in report.warnings:
             kinds.setdefault(caution.kind, {}).setdefault(caution, []).append(number)

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from runner.results.report import Report
-from runner.results.table import Row
+from runner.results.report import Report, Row
 from runner.views import text
 
 

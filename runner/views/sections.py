@@ -4,9 +4,9 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from runner.results.funnel import BUCKETS, STEPS, Funnel, funnels
-from runner.results.report import Report
-from runner.results.table import Row, Table
+from runner.decisions.funnel import BUCKETS, STEPS, Funnel, funnels
+from runner.results.report import Report, Row
+from runner.results.table import Table
 from runner.views import text
 from runner.views.labels import settings_label
 from runner.views.overview import differing_keys

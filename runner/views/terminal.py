@@ -13,11 +13,12 @@ from rich.console import Console
 from rich.text import Text
 
 from runner.results.table import Table
+from runner.status import Status
 from runner.views.overview import Overview, differing_keys, overview
 from runner.views.sections import Section, sections
 
 WIDTH = 100
-STYLES = {"ok": "green", "unsupported": "yellow", "incomplete": "yellow"}
+STYLES = {Status.OK: "green", Status.UNSUPPORTED: "yellow", Status.INCOMPLETE: "yellow"}
 _GAP = "  "
 _MOST_ROWS = 500
 _MOST_SETTINGS = 4

@@ -6,11 +6,11 @@ import re
 import shlex
 from typing import Any
 
+from runner.decisions.work import SAME
 from runner.results.metrics import is_rough
-from runner.results.report import Report
-from runner.results.speedup import verdict
-from runner.results.table import Row
-from runner.results.work import SAME
+from runner.results.report import Report, Row
+from runner.stats.estimate import verdict
+from runner.status import Status
 
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\x7f-\x9f]")
 
@@ -53,14 +53,14 @@ def speedup(row: Row) -> str:
 
 
 def against_baseline(row: Row) -> str:
-    if row["status"] != "ok" or row.get("speedup_low") is None:
+    if row["status"] != Status.OK or row.get("speedup_low") is None:
         return ""
     word = verdict(row["speedup_low"], row["speedup_high"])
     return f"{word} than" if word else "no clear difference from"
 
 
 def answers(row: Row) -> str:
-    if row["status"] != "ok":
+    if row["status"] != Status.OK:
         return row["status"]
     error = row.get("relative_error") if row["checked"] else None
     if not (error := error if error is None else max(error, row.get("dynamic_relative_error") or 0)):

@@ -7,9 +7,11 @@ from typing import Any
 
 import xlsxwriter
 
+from runner.decisions.work import is_rankable, latency_ms, machine_of, throughput, workload
 from runner.results.metrics import METRICS
-from runner.results.table import Row, Table
-from runner.results.work import is_rankable, latency_ms, machine_of, throughput, workload
+from runner.results.report import Row
+from runner.results.table import Table
+from runner.status import Status
 from runner.views import text
 from runner.views.labels import settings_label
 from runner.views.overview import differing_keys
@@ -42,7 +44,7 @@ def summary_workbook(table: Table) -> bytes:
         book.add_rows("Summary", [*keys, "status", "checked", *figures], table.rows, labelled=True)
         book.add_rows("Raw", table.columns, table.rows)
         book.add("Models × backends", *_pivot(table))
-        failed = [row for row in table.rows if row["status"] != "ok"]
+        failed = [row for row in table.rows if row["status"] != Status.OK]
         book.add_rows("Errors", [*keys, "status", "stage", "error", "job"], failed)
         for section in sections(table):
             if section.lines:
@@ -72,7 +74,7 @@ def _pivot(table: Table) -> tuple[list[str], list[list[Any]]]:
         line = lines.setdefault((*place, settings_label(row, down, differing)), {})
         if is_rankable(row):
             line["unit"] = unit
-        unranked = "simulated" if row["status"] == "ok" else row["status"]
+        unranked = "simulated" if row["status"] == Status.OK else row["status"]
         line[settings_label(row, across, differing)] = value if is_rankable(row) else unranked
     backends = list(dict.fromkeys(name for line in lines.values() for name in line if name != "unit"))[:_MOST_COLUMNS]
     headings = ["model", "hardware", "machine", "workload", "settings", "unit", *backends]

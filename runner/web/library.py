@@ -1,6 +1,6 @@
 """The results that the app shows. They are read again as they change, but never while a job is timed."""
 
-import dataclasses
+import json
 import sys
 import threading
 import time
@@ -10,10 +10,11 @@ from pathlib import Path
 from runner.errors import HubError, StorageError
 from runner.files import digest
 from runner.results.collect import Collection, Collector
-from runner.results.report import Report
+from runner.results.report import Report, from_stored
 from runner.results.table import build_table
 from runner.sharing.anonymous import anonymous
 from runner.sharing.pull import pull
+from runner.status import Status
 from runner.views import page
 from runner.web.settings import Settings
 
@@ -63,7 +64,7 @@ class Library:
         self._closed.set()
 
     def _render(self, reports: list[Report], version: str | None) -> str:
-        ended = [report for report in reports if report.status != "incomplete"]
+        ended = [report for report in reports if report.status != Status.INCOMPLETE]
         shown = list(map(_public, ended)) if self._settings.read_only else ended
         return page.render(
             build_table(shown, self._found.scores | self._settings.scores), self._settings.front, version
@@ -90,8 +91,4 @@ def _public(report: Report) -> Report:
     """A public page loses what an upload does."""
     if report.imported:
         return report
-    cleaned = anonymous(dataclasses.asdict(report))
-    warnings = [type(old)(**new) for old, new in zip(report.warnings, cleaned.pop("warnings"), strict=True)]
-    copy = Report(**cleaned, warnings=warnings)
-    copy.folder = report.folder
-    return copy
+    return from_stored(anonymous(json.loads(report.to_json())), folder=report.folder)

@@ -11,6 +11,7 @@ from runner.results.metrics import METRICS
 from runner.results.report import Report
 from runner.results.table import Table, build_table
 from runner.sharing.anonymous import without_tokens
+from runner.status import Status
 from runner.views import text
 from runner.views.overview import overview
 from runner.views.progress import STAGES
@@ -32,9 +33,11 @@ def run_html(folder: Path, name: str, queue: Queue) -> str:
     parts = [f'<p class="note">{escape(name)}</p>', *([_standing(run, table, queue)] if run else [])]
     if len(table.rows) > _MOST_JOBS:
         parts.append(f"<p>{len(table.rows):,} jobs, too many to show here.</p>")
-    elif ended := [report for report in table.reports if report.status != "incomplete" or not (run and run.is_open)]:
+    elif ended := [
+        report for report in table.reports if report.status != Status.INCOMPLETE or not (run and run.is_open)
+    ]:
         parts += [_summary(build_table(ended)), *map(_job, ended)]
-    if any(report.status != "incomplete" for report in table.reports):
+    if any(report.status != Status.INCOMPLETE for report in table.reports):
         parts.append(f'<p><a href="report?run={quote(name)}" target="_blank">Open this run\'s report page</a></p>')
     return "".join(parts)
 
@@ -49,7 +52,7 @@ def _standing(run: Run, table: Table, queue: Queue) -> str:
         return f"<h3>Waiting, at position {waiting.index(run) + 1} of {len(waiting)}</h3>"
     if run.state != "running":
         return f"<h3>{escape(run.state.capitalize())}</h3><p>{escape(run.reason)}</p>"
-    ended, total = sum(row["status"] != "incomplete" for row in table.rows), len(run.values.get("backend", ()))
+    ended, total = sum(row["status"] != Status.INCOMPLETE for row in table.rows), len(run.values.get("backend", ()))
     job, stage = queue.stage or ("", "starting")
     backend = next((f"{row['backend']}: " for row in table.rows if row["job"] == job), "")
     return (
@@ -77,7 +80,7 @@ def _job(report: Report) -> str:
         if row[name] is not None
     ]
     body = _table(["Metric", "Value"], figures) if figures else ""
-    if report.status == "ok":
+    if report.status == Status.OK:
         return f"<details><summary>{heading}</summary>{body}</details>"
     log = _log_tail(Path(report.path, LOG_FILE))
     body = f'<p class="wrong">At {escape(report.stage)}: {escape(report.error)}</p>{body}'

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from runner.backends import make_backend
-from runner.backends.base import Adopts, Circumstances, Converts, Export, Material, Refines
+from runner.backends.base import Adopts, Converts, Export, RefineInputs, Refines, RunContext
 from runner.errors import Unsupported
-from runner.measure import memory
+from runner.machine import memory
 from runner.models.inputs import EXPORT_SHAPES, make_inputs
 from runner.models.load import load_model
 from runner.models.model import Inputs
@@ -36,7 +36,7 @@ def export(
     place, level = settle_in(steps, placement)
     replace_compile_caches(scratch)
     wanted, converter, work = from_dict(ModelSpec, spec), make_backend(backend), make_scenario(scenario)
-    converter.circumstances = Circumstances(place, work.dynamic, steps.progress)
+    converter.run_context = RunContext(place, work.dynamic, steps.progress)
     if wanted.source.kind in GRAPHS:
         assert isinstance(converter, Adopts)
         file = Path(wanted.source.location)
@@ -68,7 +68,9 @@ def refine(
     count = max(1, backend.get("calibration_samples", 1) // wanted.shapes.batch_size)
     batches = Batches(Path(prepared, INPUTS))
     calibration = [batches[index] for index in range(min(count, len(batches)))]
-    material = Material(wanted, Path(source) if source else None, calibration, make_scenario(scenario).generates, place)
+    material = RefineInputs(
+        wanted, Path(source) if source else None, calibration, make_scenario(scenario).generates, place
+    )
     return _measured(level, lambda: refiner.refine(material, Path(folder)))
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.errors import Unsupported
-from runner.measure import memory
+from runner.machine import memory
 from runner.models.graph_inputs import make_graph_inputs
 from runner.models.source import ModelSpec
 from runner.models.tasks import CUSTOM

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from runner.errors import JobError, Unsupported
-from runner.measure import memory
-from runner.measure.cores import Placement, pin
+from runner.machine import memory
+from runner.machine.cores import Placement, pin
 from runner.models.function import function_fingerprint
 from runner.models.load import load_model
 from runner.models.model import Inputs, Model

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from runner.backends.base import Call
-from runner.measure.clock import Clock, RoundPlan, time_calls
+from runner.machine.clock import Clock, RoundPlan, time_calls
 
 
 class Rotation:

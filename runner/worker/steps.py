@@ -9,8 +9,9 @@ from collections.abc import Callable
 from typing import Any
 
 from runner.errors import JobError, UsageError, short_message, whole_message
-from runner.worker.channel import Message
-from runner.worker.marks import Marks
+from runner.processes.channel import Message
+from runner.processes.marks import Marks
+from runner.status import Status
 
 _OUT_OF_MEMORY: tuple[str, ...] = (
     "bad_alloc",
@@ -42,13 +43,15 @@ class Steps:
     def run(self, step: str, arguments: dict[str, Any]) -> Any:
         module, _, function = step.partition(".")
         with self.marks.step(function):
-            return getattr(importlib.import_module(f"{__package__}.{module}"), function)(self, **arguments)
+            return getattr(
+                importlib.import_module(f"runner.{'processes' if module == 'rank' else 'worker'}.{module}"), function
+            )(self, **arguments)
 
     def answer(self, step: str, arguments: dict[str, Any]) -> Message:
         try:
             result = self.run(step, arguments)
         except (JobError, UsageError) as error:
-            return {"error": str(error), "status": getattr(error, "status", "failed")}
+            return {"error": str(error), "status": getattr(error, "status", Status.FAILED)}
         except (Exception, SystemExit) as error:
             traceback.print_exc()
             return _describe(error)
@@ -80,7 +83,7 @@ def _describe(error: BaseException) -> Message:
     text = short_message(error)
     everything = f"{whole_message(error)} {text}".lower()
     if isinstance(error, MemoryError) or any(sign in everything for sign in _OUT_OF_MEMORY):
-        return {"error": f"Out of memory ({text}). Use a smaller batch or model.", "status": "oom"}
+        return {"error": f"Out of memory ({text}). Use a smaller batch or model.", "status": Status.OOM}
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EFBIG) or any(sign in everything for sign in _DISK_FULL):
-        return {"error": f"The disk is full ({text}). Free some space, or move cache_dir.", "status": "failed"}
-    return {"error": text, "status": "failed"}
+        return {"error": f"The disk is full ({text}). Free some space, or move cache_dir.", "status": Status.FAILED}
+    return {"error": text, "status": Status.FAILED}

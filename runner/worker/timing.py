@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from runner.backends import make_backend
-from runner.backends.base import Call, Circumstances, Compiles, Inspects, Session, ShowsGraph
+from runner.backends.base import Call, Compiles, Inspects, RunContext, Session, ShowsGraph
+from runner.checks.answers import Comparison
 from runner.errors import JobError
-from runner.measure import memory
-from runner.measure.answers import Comparison
-from runner.measure.clock import LEAD_IN_S, ROUND_S, RoundPlan
-from runner.measure.cores import Placement, current_core, move_to, on_this_node, pin, pinned_cores
-from runner.measure.energy import Meter, choose_meter
-from runner.measure.gpus import Gpus, cuda_uuids
+from runner.machine import memory
+from runner.machine.clock import LEAD_IN_S, ROUND_S, RoundPlan
+from runner.machine.cores import Placement, current_core, move_to, on_this_node, pin, pinned_cores
+from runner.machine.energy import Meter, choose_meter
+from runner.machine.gpus import Gpus, cuda_uuids
 from runner.models.source import ModelSpec
 from runner.scenarios import make_scenario
 from runner.scenarios.base import Check, Scenario
@@ -69,7 +69,7 @@ def load(
 ) -> dict[str, Any]:
     wanted, runtime, work = from_dict(ModelSpec, spec), make_backend(backend), make_scenario(scenario)
     place = on_this_node(from_dict(Placement, placement))
-    runtime.circumstances = Circumstances(place, work.dynamic, steps.progress)
+    runtime.run_context = RunContext(place, work.dynamic, steps.progress)
     replace_compile_caches(scratch)
     pin(place.cores)
     steps.settle()

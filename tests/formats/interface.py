@@ -11,8 +11,8 @@ from runner.cli.main import COMMANDS, main
 from runner.config.presets import Presets
 from runner.models.builtin import CATALOGUE
 from runner.models.tasks import TASKS
-from runner.results.report import STATUSES
 from runner.results.table import SETTINGS, build_table
+from runner.status import Status
 
 
 def public_names():
@@ -25,7 +25,7 @@ def public_names():
         names |= {f"command {command}", *(f"flag {command} {flag}" for flag in flags)}
     for group in ("backend", "scenario", "hardware", "launcher", "suite", "sweep"):
         names |= {f"preset {group}={name}" for name in Presets().files(group)}
-    kinds = {"column": [*build_table([]).columns, *SETTINGS], "status": STATUSES, "python": runner.__all__}
+    kinds = {"column": [*build_table([]).columns, *SETTINGS], "status": list(Status), "python": runner.__all__}
     kinds |= {"model": CATALOGUE, "task": TASKS}
     return names | {f"{kind} {name}" for kind, own in kinds.items() for name in own}
 

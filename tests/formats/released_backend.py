@@ -3,9 +3,10 @@
 import os
 from dataclasses import dataclass
 
+from runner.measure.cores import Placement
+
 from runner.backends.base import TORCH_IMPORTS, Backend, Call, Export, Material, Ran, describe_quantization
 from runner.errors import JobError, Unsupported
-from runner.measure.cores import Placement
 from runner.schema.groups import QuantizingOptions
 from runner.schema.option import option
 

@@ -11,8 +11,8 @@ from runner.config.expand import expand
 from runner.config.naming import job_name
 from runner.config.presets import Presets
 from runner.results.report import read_report
-from runner.results.samples import Round, Samples
-from runner.results.timings import timing_metrics
+from runner.stats.samples import Round, Samples
+from runner.stats.timings import timing_metrics
 from tests.formats import signatures
 from tests.formats.interface import public_names
 from tests.support.running import read_rows, snapshot, write

@@ -9,8 +9,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from runner.jobs import workers
-from runner.measure import cgroup
+from runner.machine import cgroup
+from runner.processes import workers
 from tests.support.running import wait_for, write
 from tests.support.scripts import gated, script
 

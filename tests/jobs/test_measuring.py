@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from runner.jobs import job
-from runner.jobs.workers import WorkerProcess
+from runner.processes.workers import WorkerProcess
 from runner.views.progress import ProgressView
 from tests.support.running import wait_for, write
 from tests.support.scripts import gated, script

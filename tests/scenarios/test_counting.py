@@ -7,12 +7,12 @@ import pytest
 
 from runner.backends.base import Call
 from runner.errors import JobError
-from runner.measure.clock import RoundPlan
+from runner.machine.clock import RoundPlan
 from runner.models.decoding import Generation
-from runner.results.metrics import first_call_metrics, latency_metrics
-from runner.results.samples import Round, Samples
-from runner.results.tokens import token_metrics
 from runner.scenarios import make_scenario
+from runner.stats.latency import first_call_metrics, latency_metrics
+from runner.stats.samples import Round, Samples
+from runner.stats.tokens import token_metrics
 from runner.worker import timing
 from runner.worker.rotation import Rotation
 

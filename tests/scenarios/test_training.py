@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from runner.results.samples import Round, Samples, together
-from runner.results.timings import timing_metrics
+from runner.stats.samples import Round, Samples, together
+from runner.stats.timings import timing_metrics
 from tests.support.left_out import needs_extra
 from tests.support.running import needs_gpu, write
 from tests.support.scripts import script
@@ -75,7 +75,7 @@ def test_the_arguments_do_what_they_do_in_trainer(settings):
 
     from runner.backends.pytorch import PyTorchOptions
     from runner.backends.pytorch.training import PyTorchTrainer
-    from runner.measure.cores import Placement
+    from runner.machine.cores import Placement
     from runner.models.source import ModelSpec, Source
     from runner.schema.groups import InputShapes
     from runner.schema.training import TRAINING_ARGUMENTS

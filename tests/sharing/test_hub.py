@@ -3,13 +3,14 @@ import json
 import platform
 import shutil
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from huggingface_hub import constants
 
 import runner
-from runner.results.report import Caution
+from runner.results.warnings import JobWarning
 from tests.support.hub import TOKEN, Dataset, stand_in
 from tests.support.reports import store, timed
 from tests.support.running import snapshot, write
@@ -108,7 +109,7 @@ def test_an_upload_has_no_user_name_host_path_or_token(cli, hub, monday, monkeyp
     report = timed(
         f"model={model}", "tag=zelda's", f"cache_dir={tmp_path}/cache", status="failed", stage="load", error=error
     )
-    report.machine, report.warnings = {"host": "hyrule", "cpu": "EPYC"}, [Caution("x", f"See {model}.", "")]
+    report = replace(report, machine={"host": "hyrule", "cpu": "EPYC"}, warnings=[JobWarning("x", f"See {model}.", "")])
     store([report], "zelda")
     assert cli("push", "zelda", "--repo", REPO).code == 0
     uploaded = json.dumps({name: data.decode() for name, data in hub.datasets[REPO].files.items()})

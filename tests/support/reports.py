@@ -1,5 +1,6 @@
 """Made-up reports, for tests of what reads them."""
 
+import copy
 import dataclasses
 import functools
 from pathlib import Path
@@ -27,13 +28,11 @@ def _configs(arguments):
 
 
 def made_up(*arguments, metrics=None, **fields):
-    reports = []
-    for config in _configs(arguments):
-        report = Report(
-            job_name(config), dataclasses.asdict(config), "ok", None, None, metrics=METRICS | (metrics or {})
-        )
-        reports.append(dataclasses.replace(report, **fields))
-    return reports
+    usual = {"status": "ok", "stage": None, "error": None, "metrics": METRICS | (metrics or {})}
+    return [
+        Report(job_name(config), dataclasses.asdict(config), **copy.deepcopy(usual | fields))
+        for config in _configs(arguments)
+    ]
 
 
 def store(reports, folder="out"):
@@ -44,16 +43,17 @@ def timed(*arguments, ms=10.0, speedup=None, reach=0.02, baseline_ms=None, metri
     """One job that took `ms` a call. With `speedup` it was paired, and is known to within `reach`."""
     [report] = made_up(*arguments, **fields)
     rows = report.config["scenario"]["input_shapes"]["batch_size"]
-    report.metrics |= {"latency_p50_ms": ms, "latency_mean_ms": ms, "latency_p95_ms": 1.25 * ms}
-    report.metrics["throughput_samples_s"] = rows * 1e3 / ms
-    report.distribution = [ms * share for share in (0.8, 0.9, 0.95, 1, 1.1, 1.25, 2)]
-    report.versions = report.versions or {"torch": "2.0"}
+    figures = METRICS | {"latency_p50_ms": ms, "latency_mean_ms": ms, "latency_p95_ms": 1.25 * ms}
+    figures["throughput_samples_s"] = rows * 1e3 / ms
+    paired = speedup and report.config["baseline_backend"]
     if speedup:
-        report.metrics |= {"speedup": speedup, "baseline_latency_p50_ms": baseline_ms or ms * speedup}
-    if speedup and report.config["baseline_backend"]:
-        report.metrics |= {"speedup_low": speedup / (1 + reach), "speedup_high": speedup * (1 + reach)}
-        report.baseline = report.baseline or {"versions": {"torch": "2.0"}}
-    report.metrics |= metrics or {}
-    if report.status not in ("ok", "mismatch"):
-        report.metrics = {}
-    return report
+        figures |= {"speedup": speedup, "baseline_latency_p50_ms": baseline_ms or ms * speedup}
+    if paired:
+        figures |= {"speedup_low": speedup / (1 + reach), "speedup_high": speedup * (1 + reach)}
+    return dataclasses.replace(
+        report,
+        metrics=figures | (metrics or {}) if report.status in ("ok", "mismatch") else {},
+        distribution=[ms * share for share in (0.8, 0.9, 0.95, 1, 1.1, 1.25, 2)],
+        versions=report.versions or {"torch": "2.0"},
+        baseline=report.baseline or ({"versions": {"torch": "2.0"}} if paired else {}),
+    )

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from runner.jobs import identify
-from runner.jobs.workers import WorkerProcess
+from runner.processes.workers import WorkerProcess
 from tests.support.running import Command, snapshot, wait_for, write
 from tests.support.scripts import gated, script
 

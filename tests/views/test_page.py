@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from runner.results.report import Caution
+from runner.results.warnings import JobWarning, WarningKind
 from tests.support.reports import store, timed
 from tests.support.running import write
 
@@ -129,7 +129,9 @@ def test_each_chart_draws_its_data_and_one_without_data_is_left_out(page, board)
 
 
 def test_a_row_that_was_disturbed_is_marked(page, show):
-    store([timed(warnings=[Caution("other_load", "Other work ran.", "")]), timed("backend=openvino", ms=1)])
+    store(
+        [timed(warnings=[JobWarning(WarningKind.OTHER_LOAD, "Other work ran.", "")]), timed("backend=openvino", ms=1)]
+    )
     show()
     assert [mark.get_attribute("title") for mark in page.locator(".board .bad").all()] == ["Other work ran."]
 

@@ -1,12 +1,13 @@
 import csv
 import io
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 from rich.console import Console
 
-from runner.results.report import Caution
 from runner.results.table import build_table
+from runner.results.warnings import JobWarning, WarningKind
 from runner.views import progress
 from runner.views.markdown import job_markdown, summary_markdown
 from runner.views.spreadsheet import summary_csv
@@ -82,7 +83,7 @@ def test_a_mismatch_is_never_called_faster():
 
 
 def test_a_warning_comes_with_its_remedy_in_every_view():
-    reports = made_up("seed=1,2", warnings=[Caution("drift", "It drifted.", "Do this.")])
+    reports = made_up("seed=1,2", warnings=[JobWarning(WarningKind.DRIFT, "It drifted.", "Do this.")])
     assert "Rows 1-2: It drifted. Do this." in shown(reports)
     assert "It drifted. Do this." in job_markdown(reports[0])
     assert csv_rows(reports)[0]["warnings"] == "It drifted. Do this."
@@ -119,11 +120,12 @@ def test_a_deploy_sweep_of_generations_keeps_its_backends_names_whole():
 
 def test_an_unsupported_job_does_not_split_its_group():
     reports = made_up("sweep=deploy", metrics={"speedup": 5.0, "speedup_low": 4.0, "speedup_high": 6.0})
-    for report in reports:
-        if report.config["backend"]["dtype"] == "bfloat16":
-            report.status, report.metrics = "unsupported", {}
-        else:
-            report.ran = {"threads": 2 if report.config["hardware"]["name"] == "cpu" else 1}
+    reports = [
+        replace(report, status="unsupported", metrics={})
+        if report.config["backend"]["dtype"] == "bfloat16"
+        else replace(report, ran={"threads": 2 if report.config["hardware"]["name"] == "cpu" else 1})
+        for report in reports
+    ]
     labels = [line for line in shown(reports).splitlines() if line.startswith("hardware=")]
     assert labels == [f"hardware={name} batch={n}" for name in ("cpu threads=2", "cpu-1core threads=1") for n in (1, 8)]
 

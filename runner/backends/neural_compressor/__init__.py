@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, Material, Session
+from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, RefineInputs, Session
 from runner.backends.pytorch import PyTorchBackend, PyTorchOptions
 from runner.errors import Unsupported
 from runner.schema.groups import QuantizingOptions
 from runner.schema.option import option
 
 if TYPE_CHECKING:
-    from runner.measure.cores import Placement
+    from runner.machine.cores import Placement
     from runner.models.source import ModelSpec
 
 FILE = "model.pt2"
@@ -79,7 +79,7 @@ class NeuralCompressorBackend(Backend):
         names = ("quantization", "weight_only", "quantization_config", "calibration_samples")
         return {name: getattr(self.options, name) for name in names}
 
-    def refine(self, material: Material, folder: Path) -> Export:
+    def refine(self, material: RefineInputs, folder: Path) -> Export:
         from runner.backends.neural_compressor.quantize import round_weights, with_activations
 
         return (with_activations if self.options.compiles else round_weights)(self.options, material, folder)

@@ -13,7 +13,7 @@ from neural_compressor.torch.quantization import DynamicQuantConfig, INT8StaticQ
 
 from runner.backends._cpu import int8_target, overflows
 from runner.backends._settings import keywords
-from runner.backends.base import SIMULATED, Export, Material, describe_quantization
+from runner.backends.base import SIMULATED, Export, RefineInputs, describe_quantization
 from runner.backends.neural_compressor import FILE, INPUTS_FILE, NeuralCompressorOptions
 from runner.backends.pytorch.packed import linearize, pack
 from runner.backends.pytorch.quantize import float_model, written
@@ -24,7 +24,7 @@ _NAME = "Neural Compressor"
 _WEIGHTED = (torch.ops.aten.linear.default, torch.ops.aten.conv1d.default, torch.ops.aten.conv2d.default)
 
 
-def with_activations(options: NeuralCompressorOptions, material: Material, folder: Path) -> Export:
+def with_activations(options: NeuralCompressorOptions, material: RefineInputs, folder: Path) -> Export:
     """Its graph only simulates int8. Inductor puts integer kernels in, when it compiles it with frozen weights."""
     model = float_model(material, "float32")
     linearize(model.module)
@@ -75,7 +75,7 @@ def _integer_kernels(package: Path) -> dict[str, int]:
     return dict(Counter(re.findall(r"aoti_torch_cpu__(qlinear|qconv)\w*\(", code)))
 
 
-def round_weights(options: NeuralCompressorOptions, material: Material, folder: Path) -> Export:
+def round_weights(options: NeuralCompressorOptions, material: RefineInputs, folder: Path) -> Export:
     """Its layers unpack their weights to float32 at the first call, and keep those."""
     model = float_model(material, "float32")
     linearize(model.module)

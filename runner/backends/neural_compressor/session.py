@@ -10,13 +10,13 @@ import numpy as np
 import torch
 import torch._inductor
 
-from runner.backends.base import SIMULATED, Call, Operator, Ran
+from runner.backends.base import SIMULATED, Call, Operator, RuntimeInfo
 from runner.backends.neural_compressor import FILE, INPUTS_FILE
 from runner.backends.pytorch import facts
 from runner.backends.pytorch.generation import PyTorchGenerator
 from runner.backends.pytorch.loading import take_place
 from runner.backends.pytorch.session import PyTorchSession
-from runner.measure.cores import Placement
+from runner.machine.cores import Placement
 from runner.models.model import to_numpy
 
 
@@ -30,8 +30,8 @@ class CompiledSession:
         run = functools.partial(self._model, *(torch.tensor(inputs[name]) for name in self._names))
         return Call(run, lambda: [to_numpy(tensor) for tensor in run()])
 
-    def read_back(self) -> Ran:
-        return Ran("cpu", "float32", torch.get_num_threads(), torch.get_num_interop_threads())
+    def read_back(self) -> RuntimeInfo:
+        return RuntimeInfo("cpu", "float32", torch.get_num_threads(), torch.get_num_interop_threads())
 
     def profile(self, bind: Callable[[], Call], calls: int, trace: Path) -> list[Operator]:
         return facts.profile(bind(), calls, trace, on_gpu=False)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, Material, Session
+from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, RefineInputs, Session
 from runner.backends.onnxruntime.options import CPU, DYNAMO_OPSET, TORCHSCRIPT_OPSET, OnnxRuntimeOptions
 from runner.errors import Unsupported
 
 if TYPE_CHECKING:
-    from runner.measure.cores import Placement
+    from runner.machine.cores import Placement
     from runner.models.model import Inputs, Model
     from runner.models.source import ModelSpec
 
@@ -94,7 +94,7 @@ class OnnxRuntimeBackend(Backend):
         names += ("calibration_samples", "runs_passes", "disabled_passes")
         return {"fuses": fuses} | {name: getattr(options, name) for name in names}
 
-    def refine(self, material: Material, folder: Path) -> Export:
+    def refine(self, material: RefineInputs, folder: Path) -> Export:
         from runner.backends.onnxruntime.refine import refine
 
         return refine(self.options, material, folder)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from runner.backends.base import Call, Operator, Ran, describe_generation
+from runner.backends.base import Call, Operator, RuntimeInfo, describe_generation
 from runner.backends.onnxruntime import ENCODER_FILE, FILE, OnnxRuntimeOptions
 from runner.backends.onnxruntime.session import OnnxRuntimeSession, numpy_type, profile_sessions
 from runner.errors import Unsupported
-from runner.measure.cores import Placement
+from runner.machine.cores import Placement
 from runner.models.generating import Tensors
 from runner.models.stepping import Stepper
 
@@ -67,7 +67,7 @@ class OnnxRuntimeGenerator(Stepper):
         for name in self._past:
             self._state[name] = self._state[name][chosen]
 
-    def read_back(self) -> Ran:
+    def read_back(self) -> RuntimeInfo:
         cache = np.dtype(numpy_type(self._decoder.inputs[self._past[0]])).name if self._past else None
         return describe_generation(self._decoder.read_back(), cache, all_logits=False)
 

@@ -11,7 +11,7 @@ from runner.schema.groups import QuantizingOptions
 from runner.schema.option import leaves, option
 
 if TYPE_CHECKING:
-    from runner.measure.cores import Placement
+    from runner.machine.cores import Placement
 
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"

@@ -18,12 +18,12 @@ from onnxscript.rewriter.ort_fusions import optimize_for_ort
 
 from runner.backends._cpu import int8_target, overflows
 from runner.backends._settings import keywords, largest_group
-from runner.backends.base import Export, Material
+from runner.backends.base import Export, RefineInputs
 from runner.backends.onnxruntime import ENCODER_FILE, FILE, OnnxRuntimeOptions, graphs, passes
 from runner.backends.onnxruntime.generation import OnnxRuntimeGenerator
 from runner.backends.onnxruntime.session import OnnxRuntimeSession
 from runner.errors import Unsupported
-from runner.measure.cores import Placement
+from runner.machine.cores import Placement
 
 Feeds = list[dict[str, np.ndarray]]
 
@@ -31,7 +31,7 @@ _OURS = ["model", "model_input", "model_output", "calibration_data_reader", "use
 _OURS += ["calibrate_method", "calibration_providers", "calibration_cache_path", "algo_config"]
 
 
-def refine(options: OnnxRuntimeOptions, material: Material, folder: Path) -> Export:
+def refine(options: OnnxRuntimeOptions, material: RefineInputs, folder: Path) -> Export:
     source = material.source
     assert source is not None
     names = [name for name in (FILE, ENCODER_FILE) if (source / name).exists()]
@@ -134,7 +134,7 @@ def _int8(model: onnx.ModelProto, options: OnnxRuntimeOptions, feeds: Feeds, scr
     return onnx.load(scratch / "int8.onnx")
 
 
-def _calibration(material: Material, source: Path, use_cache: bool) -> dict[str, Feeds]:
+def _calibration(material: RefineInputs, source: Path, use_cache: bool) -> dict[str, Feeds]:
     """What each graph is fed when the float model meets the calibration's examples."""
     plain, place = OnnxRuntimeOptions(use_cache=use_cache), dataclasses.replace(material.placement, gpu=None)
     if material.generates:

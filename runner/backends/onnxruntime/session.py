@@ -14,10 +14,10 @@ import numpy as np
 import onnxruntime
 
 from runner.backends._profile import make_calls, summed, write_trace
-from runner.backends.base import SIMULATED, Call, Operator, Ran
+from runner.backends.base import SIMULATED, Call, Operator, RuntimeInfo
 from runner.backends.onnxruntime.options import CPU, CUDA, SESSION_ATTRIBUTES, TENSORRT, OnnxRuntimeOptions
 from runner.errors import Unsupported
-from runner.measure.cores import Placement
+from runner.machine.cores import Placement
 
 _LEVELS = {0: "ORT_DISABLE_ALL", 1: "ORT_ENABLE_BASIC", 2: "ORT_ENABLE_EXTENDED", 99: "ORT_ENABLE_ALL"}
 _PRODUCTS = re.compile("MatMul|Gemm|Conv|TRTKernel")
@@ -71,7 +71,7 @@ class OnnxRuntimeSession:
 
         return Call(run_bound, answers, names=self.outputs)
 
-    def read_back(self) -> Ran:
+    def read_back(self) -> RuntimeInfo:
         settings = self.session.get_session_options()
         provider = self.session.get_providers()[0]
         chosen = self.session.get_provider_options()[provider]
@@ -88,7 +88,7 @@ class OnnxRuntimeSession:
             name: getattr(settings, name) if name in SESSION_ATTRIBUTES else settings.get_session_config_entry(name)
             for name in self._options.session_settings()
         }
-        return Ran(device, dtype, settings.intra_op_num_threads, settings.inter_op_num_threads, details)
+        return RuntimeInfo(device, dtype, settings.intra_op_num_threads, settings.inter_op_num_threads, details)
 
     def inspect(self, call: Call) -> dict[str, Any]:
         """The runtime fuses as it loads, and tells what it made of the graph only in a profile."""

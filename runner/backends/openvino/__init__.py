@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, Material, Session
+from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, RefineInputs, Session
 from runner.errors import Unsupported
 from runner.schema.groups import QuantizingOptions
 from runner.schema.option import option
 
 if TYPE_CHECKING:
-    from runner.measure.cores import Placement
+    from runner.machine.cores import Placement
     from runner.models.model import Inputs, Model
     from runner.models.source import ModelSpec
 
@@ -92,7 +92,7 @@ class OpenVINOBackend(Backend):
         names = ("quantization", "quantization_config", "calibration_samples")
         return None if self.options.quantization == "none" else {name: getattr(self.options, name) for name in names}
 
-    def refine(self, material: Material, folder: Path) -> Export:
+    def refine(self, material: RefineInputs, folder: Path) -> Export:
         from runner.backends.openvino.refine import refine
 
         return refine(self.options, material, folder)

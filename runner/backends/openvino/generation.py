@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from runner.backends.base import Call, Operator, Ran, describe_generation
+from runner.backends.base import Call, Operator, RuntimeInfo, describe_generation
 from runner.backends.openvino import ENCODER_FILE, OpenVINOOptions
 from runner.backends.openvino.graphs import parts
 from runner.backends.openvino.session import OpenVINOSession, profile_sessions
 from runner.errors import Unsupported
-from runner.measure.cores import Placement
+from runner.machine.cores import Placement
 from runner.models.generating import Tensors
 from runner.models.stepping import Stepper
 
@@ -70,7 +70,7 @@ class OpenVINOGenerator(Stepper):
     def reorder(self, rows: torch.Tensor) -> None:
         self._rows = rows.numpy().astype(np.int32)
 
-    def read_back(self) -> Ran:
+    def read_back(self) -> RuntimeInfo:
         cache = self._decoder.read_type("KV_CACHE_PRECISION") if self._use_cache else None
         return describe_generation(self._decoder.read_back(), cache, all_logits=self._all_logits)
 

@@ -9,7 +9,7 @@ import openvino
 
 from runner.backends._cpu import int8_target, overflows
 from runner.backends._settings import keywords, largest_group
-from runner.backends.base import Export, Material
+from runner.backends.base import Export, RefineInputs
 from runner.backends.openvino import ENCODER_FILE, OpenVINOOptions, graphs
 from runner.backends.openvino.generation import OpenVINOGenerator
 from runner.backends.openvino.session import feeds_for
@@ -18,7 +18,7 @@ from runner.errors import JobError, Unsupported
 _OURS = ("model", "calibration_dataset", "dataset", "subset_size", "advanced_parameters", "ignored_scope")
 
 
-def refine(options: OpenVINOOptions, material: Material, folder: Path) -> Export:
+def refine(options: OpenVINOOptions, material: RefineInputs, folder: Path) -> Export:
     assert material.source is not None
     files = graphs.parts(material.source)
     if graphs.describe("", *files).details:

@@ -11,11 +11,11 @@ import openvino
 
 from runner.backends._cpu import int8_target
 from runner.backends._profile import make_calls, summed, write_trace
-from runner.backends.base import SIMULATED, Call, Operator, Ran, dominant_type
+from runner.backends.base import SIMULATED, Call, Operator, RuntimeInfo, dominant_type
 from runner.backends.openvino import DTYPES, HINTS, OpenVINOOptions
 from runner.backends.openvino.counters import Kernel, Recorder, end_to_end
 from runner.errors import Unsupported, suggest
-from runner.measure.cores import Placement, physical_cores
+from runner.machine.cores import Placement, physical_cores
 
 _MOST_SHAPES = 32
 _PRODUCTS = ("FullyConnected", "Convolution", "Deconvolution", "MatMul", "QKVProjection", "LLMMLP")
@@ -72,7 +72,7 @@ class OpenVINOSession:
         precision = self.compiled.get_property(name).get_type_name()
         return DTYPES.get(precision, precision)
 
-    def read_back(self) -> Ran:
+    def read_back(self) -> RuntimeInfo:
         read = self.compiled.get_property
         dynamic = any(port.get_partial_shape().is_dynamic for port in self.compiled.inputs)
         streams = int(str(read("NUM_STREAMS")))
@@ -81,7 +81,7 @@ class OpenVINOSession:
         readable = read("SUPPORTED_PROPERTIES")
         details["ov_config"] = {name: str(read(name)) for name in self._own_settings() if name in readable}
         device = "".join(read("EXECUTION_DEVICES")).lower()
-        ran = Ran(device, self.read_type("INFERENCE_PRECISION_HINT"), read("INFERENCE_NUM_THREADS"), 1, details)
+        ran = RuntimeInfo(device, self.read_type("INFERENCE_PRECISION_HINT"), read("INFERENCE_NUM_THREADS"), 1, details)
         if streams > 1:
             message = f"Its threads are split over {streams} streams, and one call at a time uses only one of them."
             ran.cautions.append((message, "Read this as the latency in one stream, not as the throughput of all."))

@@ -10,13 +10,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, Material, Session, Trainer
+from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, RefineInputs, Session, Trainer
 from runner.errors import Unsupported, UsageError, suggest
 from runner.schema.groups import QuantizingOptions
 from runner.schema.option import option
 
 if TYPE_CHECKING:
-    from runner.measure.cores import Placement
+    from runner.machine.cores import Placement
     from runner.models.source import ModelSpec
 
 # What marks the folder of a model whose quantised layers packed.py has stored.
@@ -138,7 +138,7 @@ class PyTorchBackend(Backend):
         names = ("quantization", "scheme", "quantization_config", "calibration_samples", "dtype")
         return None if self.options.quantization == "none" else {name: getattr(self.options, name) for name in names}
 
-    def refine(self, material: Material, folder: Path) -> Export:
+    def refine(self, material: RefineInputs, folder: Path) -> Export:
         quantize = importlib.import_module("runner.backends.pytorch.quantize")
         return getattr(quantize, f"with_{self.options.scheme}")(self.options, material, folder)
 
@@ -146,7 +146,7 @@ class PyTorchBackend(Backend):
         from runner.backends.pytorch.session import PyTorchSession
 
         options = self.options
-        if self.circumstances.dynamic:
+        if self.run_context.dynamic:
             options = replace(options, torch_compile_config=options.torch_compile_config | {"dynamic": True})
         return PyTorchSession(options, model, export, placement)
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from runner.backends.base import Ran, describe_generation
+from runner.backends.base import RuntimeInfo, describe_generation
 from runner.backends.pytorch import PyTorchOptions
 from runner.backends.pytorch.facts import type_name
 from runner.backends.pytorch.session import PyTorchSession
-from runner.measure.cores import Placement
+from runner.machine.cores import Placement
 from runner.models.decoding import Decoding, Generation
 from runner.models.generating import Loop
 from runner.models.prompts import Prompt
@@ -38,7 +38,7 @@ class PyTorchGenerator(PyTorchSession):
     def logits_along(self, prompt: Prompt, tokens: np.ndarray, steps: list[int]) -> np.ndarray:
         return self._loop.logits_along(prompt, tokens, steps)
 
-    def read_back(self) -> Ran:
+    def read_back(self) -> RuntimeInfo:
         ran = super().read_back()
         ran.details["shapes"] = "dynamic" if self.options.torch_compile_config.get("dynamic", True) else "static"
         return describe_generation(ran, self._cache_type, all_logits=self._all_logits)

@@ -8,10 +8,11 @@ import torch
 
 from runner.backends.pytorch import PACKED_FILE, PyTorchOptions
 from runner.errors import JobError, Unsupported
-from runner.measure.cores import Placement
+from runner.machine.cores import Placement
 from runner.models.load import load_model
 from runner.models.model import Model
 from runner.models.source import ModelSpec, Source
+from runner.status import Status
 
 
 def take_place(placement: Placement) -> None:
@@ -70,7 +71,7 @@ def _spread(model: Model, how: str, gpus: list[int]) -> None:
         room = get_balanced_memory(module, room, whole)
     places = infer_auto_device_map(module, room, whole)
     if not set(places.values()) <= set(gpus):
-        raise JobError(f"The model does not fit on the GPUs {gpus}. Use more of them, or a smaller dtype.", "oom")
+        raise JobError(f"The model does not fit on the GPUs {gpus}. Use more of them, or a smaller dtype.", Status.OOM)
     dispatch_model(module, places)
 
 

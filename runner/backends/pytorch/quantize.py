@@ -9,7 +9,7 @@ import torch
 import transformers
 
 from runner.backends._settings import keywords, largest_group
-from runner.backends.base import Export, Material
+from runner.backends.base import Export, RefineInputs
 from runner.backends.pytorch import PyTorchOptions
 from runner.backends.pytorch.facts import describe_layers
 from runner.errors import JobError, Unsupported
@@ -18,7 +18,7 @@ from runner.models.model import Model
 from runner.models.source import Source
 
 
-def with_torchao(options: PyTorchOptions, material: Material, folder: Path) -> Export:
+def with_torchao(options: PyTorchOptions, material: RefineInputs, folder: Path) -> Export:
     from torchao.quantization import quantize_
 
     from runner.backends.pytorch.packed import linearize, pack
@@ -41,7 +41,7 @@ def with_torchao(options: PyTorchOptions, material: Material, folder: Path) -> E
     return written("torchao", model.module, options.quantization, method)
 
 
-def with_bnb(options: PyTorchOptions, material: Material, folder: Path) -> Export:
+def with_bnb(options: PyTorchOptions, material: RefineInputs, folder: Path) -> Export:
     four = options.quantization == "int4"
     settings = {"load_in_4bit": four, "load_in_8bit": not four}
     given = keywords(transformers.BitsAndBytesConfig, options.quantization_config)
@@ -61,7 +61,7 @@ def with_bnb(options: PyTorchOptions, material: Material, folder: Path) -> Expor
     return written("bitsandbytes", model.module, options.quantization, "weights only" if four else "dynamic")
 
 
-def with_gptq(options: PyTorchOptions, material: Material, folder: Path) -> Export:
+def with_gptq(options: PyTorchOptions, material: RefineInputs, folder: Path) -> Export:
     from optimum.gptq import GPTQQuantizer
 
     model = _from_transformers(material, options)
@@ -87,7 +87,7 @@ def with_gptq(options: PyTorchOptions, material: Material, folder: Path) -> Expo
     return written("gptqmodel", module, options.quantization, "weights only")
 
 
-def float_model(material: Material, dtype: str) -> Model:
+def float_model(material: RefineInputs, dtype: str) -> Model:
     spec = material.spec
     if spec.source.kind == "folder" and load_model(spec, skeleton=True).saved_quantization:
         raise Unsupported("The checkpoint is quantised already. Use backend.quantization=none, or name its original.")
@@ -100,7 +100,7 @@ def written(library: str, module: torch.nn.Module, kind: str, method: str) -> Ex
     return Export(library, kind.removesuffix("-static"), {}, details)
 
 
-def _from_transformers(material: Material, options: PyTorchOptions) -> Model:
+def _from_transformers(material: RefineInputs, options: PyTorchOptions) -> Model:
     if material.spec.source.kind == "function":
         raise Unsupported(f"{options.scheme} quantises transformers' models only. Use quantization_scheme=torchao.")
     return float_model(material, options.dtype)
@@ -147,7 +147,7 @@ def _int4(model: Model, layers: dict[str, Any], settings: dict[str, Any], gpu: i
     return dict.fromkeys(fitting, config)
 
 
-def _static(model: Model, layers: dict[str, Any], settings: dict[str, Any], material: Material) -> dict[str, Any]:
+def _static(model: Model, layers: dict[str, Any], settings: dict[str, Any], material: RefineInputs) -> dict[str, Any]:
     """Each layer's input gets the one scale that holds all that it saw of the calibration's examples."""
     from torchao.quantization import Int8StaticActivationInt8WeightConfig, MappingType, PerRow, PerTensor
 

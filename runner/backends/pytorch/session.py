@@ -10,11 +10,11 @@ import numpy as np
 import torch
 
 from runner.backends._cpu import int8_target, overflows
-from runner.backends.base import Call, Operator, Ran, dominant_type
+from runner.backends.base import Call, Operator, RuntimeInfo, dominant_type
 from runner.backends.pytorch import PyTorchOptions, facts
 from runner.backends.pytorch.loading import attention_of, load_on_device, take_place
 from runner.errors import Unsupported
-from runner.measure.cores import Placement
+from runner.machine.cores import Placement
 from runner.models.model import to_numpy
 from runner.models.source import ModelSpec
 
@@ -76,13 +76,13 @@ class PyTorchSession:
     def compiled_graphs(self) -> int:
         return _graphs() - self._graphs_before if self.options.torch_compile else 0
 
-    def read_back(self) -> Ran:
+    def read_back(self) -> RuntimeInfo:
         module, options = self.model.caller, self.options
         parameters = [tensor for tensor in module.parameters() if tensor.is_floating_point()]
         held = parameters or self._example
         floats = [(facts.type_name(tensor.dtype), tensor.numel()) for tensor in held if tensor.is_floating_point()]
         dtype = dominant_type(floats) or options.dtype
-        ran = Ran(str(held[0].device), dtype, torch.get_num_threads(), torch.get_num_interop_threads())
+        ran = RuntimeInfo(str(held[0].device), dtype, torch.get_num_threads(), torch.get_num_interop_threads())
         size = sum(tensor.nbytes for tensor in facts.stored_tensors(module))
         ran.details = {"weights_dtype": dtype if parameters else None, "weights_bytes": size, "shapes": "dynamic"}
         if self._layers:

@@ -10,11 +10,11 @@ import torch
 import transformers
 from torch.nn.parallel import DistributedDataParallel
 
-from runner.backends.base import Call, Ran
+from runner.backends.base import Call, RuntimeInfo
 from runner.backends.pytorch import PyTorchOptions
 from runner.backends.pytorch.session import PyTorchSession
 from runner.errors import Unsupported
-from runner.measure.cores import Placement
+from runner.machine.cores import Placement
 from runner.models.labels import first_step, loss_of
 from runner.models.source import ModelSpec
 
@@ -99,7 +99,7 @@ class PyTorchTrainer(PyTorchSession):
             first_step(fresh.model, forward, {name: fresh.place(array) for name, array in batch.items()}).values()
         )
 
-    def read_back(self) -> Ran:
+    def read_back(self) -> RuntimeInfo:
         ran = super().read_back()
         ran.details["optimizer"] = type(self._optimizer).__name__
         ran.details["trainable_parameters"] = sum(tensor.numel() for tensor in self._trained.values())

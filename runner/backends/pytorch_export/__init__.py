@@ -14,7 +14,7 @@ from runner.schema.groups import BackendOptions
 from runner.schema.option import option
 
 if TYPE_CHECKING:
-    from runner.measure.cores import Placement
+    from runner.machine.cores import Placement
     from runner.models.model import Inputs, Model
     from runner.models.source import ModelSpec
 
@@ -48,7 +48,7 @@ class PyTorchExportBackend(Backend):
     def export(self, model: Model, example: Inputs, folder: Path) -> Export:
         from runner.backends.pytorch_export.convert import convert
 
-        return convert(model, example, folder, self.options, self.circumstances)
+        return convert(model, example, folder, self.options, self.run_context)
 
     def load(self, model: ModelSpec, export: Path | None, placement: Placement) -> Session:
         from runner.backends.pytorch_export.session import ExportedSession

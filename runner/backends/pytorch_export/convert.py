@@ -14,7 +14,7 @@ import torch._inductor.compile_fx
 import torch.export._trace
 import torch.fx.experimental._config
 
-from runner.backends.base import Circumstances, Export
+from runner.backends.base import Export, RunContext
 from runner.backends.pytorch.loading import take_place
 from runner.backends.pytorch_export import FILE, SIGNATURE_FILE, PyTorchExportOptions
 from runner.errors import Unsupported
@@ -22,7 +22,7 @@ from runner.models.model import Inputs, Model, Positional
 from runner.models.tracing import free_sizes
 
 
-def convert(model: Model, example: Inputs, folder: Path, options: PyTorchExportOptions, given: Circumstances) -> Export:
+def convert(model: Model, example: Inputs, folder: Path, options: PyTorchExportOptions, given: RunContext) -> Export:
     assert given.placement is not None
     take_place(given.placement)
     dtype, device = getattr(torch, options.dtype), given.placement.device

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch.export.passes import move_to_device_pass
 
-from runner.backends.base import Call, Operator, Ran
+from runner.backends.base import Call, Operator, RuntimeInfo
 from runner.backends.pytorch import facts
 from runner.backends.pytorch.loading import take_place
 from runner.backends.pytorch_export import FILE, SIGNATURE_FILE, PyTorchExportOptions
 from runner.errors import JobError
-from runner.measure.cores import Placement
+from runner.machine.cores import Placement
 from runner.models.model import to_numpy
 
 
@@ -45,9 +45,9 @@ class ExportedSession:
 
         return Call(run, lambda: [to_numpy(tensor) for tensor in run()])
 
-    def read_back(self) -> Ran:
+    def read_back(self) -> RuntimeInfo:
         dynamic = any(None in shape for shape in self._shapes.values())
-        ran = Ran(self._device, self._dtype, torch.get_num_threads(), torch.get_num_interop_threads())
+        ran = RuntimeInfo(self._device, self._dtype, torch.get_num_threads(), torch.get_num_interop_threads())
         ran.details["shapes"] = "dynamic" if dynamic else "static"
         ran.cautions += [] if self._gpus else facts.emulation(self._dtype)
         return ran

@@ -12,7 +12,7 @@ from runner.schema.groups import BackendOptions
 from runner.schema.option import option
 
 if TYPE_CHECKING:
-    from runner.measure.cores import Placement
+    from runner.machine.cores import Placement
     from runner.models.model import Inputs, Model
     from runner.models.source import ModelSpec
 

@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from runner.backends.base import Ran, describe_generation
+from runner.backends.base import RuntimeInfo, describe_generation
 from runner.backends.tensorflow import TensorFlowOptions
 from runner.backends.tensorflow.choosing import Choose, chooser, follower
 from runner.backends.tensorflow.libraries import tf
 from runner.backends.tensorflow.session import TensorFlowSession
 from runner.backends.tensorflow.steps import EncoderDecoderSteps, Steps
 from runner.errors import Unsupported
-from runner.measure.cores import Placement
+from runner.machine.cores import Placement
 from runner.models.decoding import Decoding, Generation
 from runner.models.prompts import DECODER_START, Prompt, padded_length
 
@@ -55,7 +55,7 @@ class TensorFlowGenerator(TensorFlowSession):
         seen = self._follow(self._feeds(prompt), tf.constant(tokens, tf.int32), slots, len(steps))
         return seen.numpy().swapaxes(0, 1)
 
-    def read_back(self) -> Ran:
+    def read_back(self) -> RuntimeInfo:
         ran, options = super().read_back(), self.options
         ran.details["pad_to_multiple_of"] = options.pad_to_multiple_of
         if options.use_cache or not self._eager:

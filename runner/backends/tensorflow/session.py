@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from runner.backends.base import Call, Ran
+from runner.backends.base import Call, RuntimeInfo
 from runner.backends.tensorflow import TensorFlowOptions
 from runner.backends.tensorflow.libraries import keras, keras_hub, tf
 from runner.backends.tensorflow.network import Network
 from runner.errors import Unsupported
-from runner.measure.cores import Placement
+from runner.machine.cores import Placement
 
 
 class TensorFlowSession:
@@ -54,10 +54,10 @@ class TensorFlowSession:
     def compiled_graphs(self) -> int:
         return sum(function.experimental_get_tracing_count() for function in self._functions)
 
-    def read_back(self) -> Ran:
+    def read_back(self) -> RuntimeInfo:
         backbone, threading = self.network.backbone, tf.config.threading
         on_gpu = "GPU" in backbone.weights[0].value.device
-        ran = Ran(
+        ran = RuntimeInfo(
             f"cuda:{self._gpu}" if on_gpu else "cpu",
             backbone.compute_dtype,
             threading.get_intra_op_parallelism_threads(),

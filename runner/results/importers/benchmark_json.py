@@ -7,17 +7,16 @@ training's samples by the time of one step.
 import json
 import math
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from runner.codec import JsonObject
 from runner.results.importers import rows
 from runner.results.importers.sheet import MAX_BYTES, Unrecognised
-from runner.results.metrics import distribution, latency_metrics
-from runner.results.report import Report, UnreadableReport
-from runner.results.samples import Round, Samples
+from runner.results.report import Metrics, Report, UnreadableReport
+from runner.stats.latency import distribution, latency_metrics
+from runner.stats.samples import Round, Samples
 
-Tree = dict[str, Any]
 # The part of its report that holds the timed calls, and our scenario for it.
 _CALLS = {"generate": "generation", "train": "training", "forward": "inference", "call": "inference"}
 _OPTIONS = ("torch_compile", "attn_implementation", "provider", "auto_optimization", "peft_type", "reshape")
@@ -36,7 +35,7 @@ def read(path: Path) -> Report:
         raise UnreadableReport(f"{path} cannot be read ({reason}). Run that benchmark again.") from error
 
 
-def _report(path: Path, config: Tree, measured: Tree) -> Report:
+def _report(path: Path, config: JsonObject, measured: JsonObject) -> Report:
     backend, environment = config["backend"], config.get("environment") or {}
     scenario = config.get("scenario") or config["benchmark"]
     call = next((name for name in _CALLS if measured.get(name)), None)
@@ -64,31 +63,30 @@ def _report(path: Path, config: Tree, measured: Tree) -> Report:
     if call == "generate":
         strategy = rows.strategy(how.get("do_sample"), how.get("num_beams"))
         settings |= {"scenario.new_tokens": new_tokens, "scenario.strategy": strategy}
-    report = rows.imported(path, path.parent.name, settings, {})
     ranks = int((config.get("launcher") or {}).get("nproc_per_node") or 1)
     rows_per_call = ranks * batch_size * int(training.get("gradient_accumulation_steps") or 1)
     metrics = _memory(measured[call].get("memory") or {})
     if seconds := _seconds(measured, call):
         metrics |= latency_metrics(Samples([Round(seconds)]), rows_per_call)
-        report.distribution = distribution(seconds)
         if call == "generate":
             metrics |= _tokens(measured, rows_per_call, shapes.get("sequence_length"), new_tokens)
     for name, part in (("load_s", "load_model"), ("first_call_s", f"first_{call}")):
         metrics[name] = next(iter(_seconds(measured, part)), None)
-    report.metrics = {name: value for name, value in metrics.items() if value is not None}
-    report.model["weights"] = "random" if backend.get("no_weights") else "pretrained"
-    report.machine = {
-        "cpu": str(environment.get("cpu") or "").strip(),
-        "cpus": environment.get("cpu_count"),
-        "gpus": gpus,
-    }
     versions = {key.removesuffix("_version"): value for key, value in environment.items() if key.endswith("_version")}
     versions[backend["name"]] = backend.get("version")
-    report.versions = {name: str(version) for name, version in versions.items() if version}
-    return report
+    return rows.imported(
+        path,
+        path.parent.name,
+        settings,
+        metrics,
+        model={"weights": "random" if backend.get("no_weights") else "pretrained"},
+        machine={"cpu": str(environment.get("cpu") or "").strip(), "cpus": environment.get("cpu_count"), "gpus": gpus},
+        versions={name: str(version) for name, version in versions.items() if version},
+        distribution=distribution(seconds) if seconds else [],
+    )
 
 
-def _seconds(measured: Tree, part: str) -> list[float]:
+def _seconds(measured: JsonObject, part: str) -> list[float]:
     latency = (measured.get(part) or {}).get("latency") or {}
     values = [float(value) for value in latency.get("values") or ()]
     if latency.get("unit", "s") != "s" or not all(0 < value < math.inf for value in values):
@@ -96,7 +94,7 @@ def _seconds(measured: Tree, part: str) -> list[float]:
     return values
 
 
-def _tokens(measured: Tree, sequences: int, length: int | None, new_tokens: int) -> dict[str, float | None]:
+def _tokens(measured: JsonObject, sequences: int, length: int | None, new_tokens: int) -> dict[str, float | None]:
     whole, first, gaps = (np.array(_seconds(measured, part)) for part in ("generate", "prefill", "per_token"))
     metrics: dict[str, float | None] = {"output_tokens_s": float(sequences * new_tokens / whole.mean())}
     if len(first):
@@ -110,7 +108,7 @@ def _tokens(measured: Tree, sequences: int, length: int | None, new_tokens: int)
     return metrics | ({"itl_p99_ms": float(np.percentile(gaps, 99)) * 1e3} if len(gaps) else {})
 
 
-def _memory(memory: Tree) -> dict[str, Any]:
+def _memory(memory: JsonObject) -> Metrics:
     names = {
         "process_memory_mib": "max_ram",
         "peak_device_memory_mib": "max_process_vram",

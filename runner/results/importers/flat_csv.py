@@ -1,12 +1,13 @@
 """The flat CSV of the LLM-Perf leaderboard and of early optimum-benchmark. Its figures are kept as printed."""
 
 import re
+from dataclasses import replace
 from decimal import Decimal
-from typing import Any
 
 from runner.results.importers import rows
 from runner.results.importers.sheet import Line, Sheet
 from runner.results.report import Report
+from runner.status import Stage, Status
 
 TREE_FILE = "inference_report.csv"
 _FIGURE = re.compile(r"(forward|generate|prefill|decode)\.\w+\(.+\)")
@@ -51,19 +52,21 @@ def _report(line: Line, number: int, columns: list[str]) -> Report:
     if generates:
         how = [line.value(f"benchmark.generate_kwargs.{name}") for name in ("do_sample", "num_beams")]
         settings |= {"scenario.new_tokens": new_tokens, "scenario.strategy": rows.strategy(*how)}
-    job = f"{path.parent.name if in_tree else path.stem}-{number}"
-    report = rows.imported(path, job, settings, _metrics(figures, generates, rows.on_gpu(device)))
-    report.imported["figures"] = {name.replace("(mb)", "(MB)"): float(value) for name, value in figures.items()}
-    report.machine = {"cpu": cpu, "gpus": gpus, "cpus": line.value("environment.cpu_count")} if cpu or gpus else {}
     named = {
         match[1]: line.text(name) for name in line.cells if (match := re.fullmatch(r"environment\.(\w+)_version", name))
     }
-    report.versions = {
-        name: text for name, text in (named | {str(backend): line.text("backend.version")}).items() if text
-    }
-    if not figures:
-        report.status, report.stage, report.error = "incomplete", "import", "The file has no figure for it."
-    return report
+    named[str(backend)] = line.text("backend.version")
+    report = rows.imported(
+        path,
+        f"{path.parent.name if in_tree else path.stem}-{number}",
+        settings,
+        _metrics(figures, generates, rows.on_gpu(device)),
+        imported={"figures": {name.replace("(mb)", "(MB)"): float(value) for name, value in figures.items()}},
+        machine={"cpu": cpu, "gpus": gpus, "cpus": line.value("environment.cpu_count")} if cpu or gpus else {},
+        versions={name: text for name, text in named.items() if text},
+    )
+    reason = "The file has no figure for it."
+    return report if figures else replace(report, status=Status.INCOMPLETE, stage=Stage.IMPORT, error=reason)
 
 
 def _dropped(name: str) -> bool:
@@ -77,7 +80,7 @@ def _dtype(line: Line) -> str | None:
     return (line.text("backend.torch_dtype") or "").lower().removeprefix("torch.") or unset
 
 
-def _metrics(figures: dict[str, Decimal], generates: bool, on_gpu: bool) -> dict[str, Any]:
+def _metrics(figures: dict[str, Decimal], generates: bool, on_gpu: bool) -> dict[str, float]:
     call = "generate" if generates else "forward"
     seconds = figures.get(f"{call}.latency(s)")
     found = {

@@ -1,21 +1,23 @@
 """The report that stands for an imported row."""
 
+import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from runner.results.report import Caution, Report
+from runner.codec import JsonObject
+from runner.results.report import Metrics, Report
+from runner.results.warnings import JobWarning, WarningKind
+from runner.status import Status
 
-UNCHECKED = Caution("imported", "Imported, so its answers are unchecked.", "Run it here to check them.")
+UNCHECKED = JobWarning(WarningKind.IMPORTED, "Imported, so its answers are unchecked.", "Run it here to check them.")
 
 
-def imported(path: Path, job: str, settings: dict[str, Any], metrics: dict[str, Any], **fields: Any) -> Report:
-    """`settings` are by their dotted keys, which a table reads as it does nested ones."""
-    report = Report(job, {key: value for key, value in settings.items() if value is not None}, "ok", None, None)
-    report.metrics = {name: value for name, value in metrics.items() if value is not None}
-    report.imported, report.warnings = {"source": path.name}, [UNCHECKED]
-    vars(report).update(fields)
-    return report
+def imported(path: Path, job: str, settings: JsonObject, metrics: Metrics, **fields: Any) -> Report:
+    """`settings` are by their dotted keys, which a table reads as it does nested ones. `fields` are the report's."""
+    config, metrics = ({key: value for key, value in own.items() if value is not None} for own in (settings, metrics))
+    fields["imported"] = {"source": path.name, **fields.get("imported", {})}
+    return dataclasses.replace(Report(job, config, Status.OK, None, None, [UNCHECKED], metrics), **fields)
 
 
 def hardware_name(device: str | None, cpu: str | None, gpus: list[str]) -> str | None:

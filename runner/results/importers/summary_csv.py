@@ -5,8 +5,10 @@ from typing import Any
 from runner.results.importers.rows import UNCHECKED, imported
 from runner.results.importers.sheet import Line, Sheet
 from runner.results.metrics import METRICS
-from runner.results.report import STATUSES, Caution, Report
+from runner.results.report import Report
 from runner.results.table import LABELS, OUTCOME, SETTINGS
+from runner.results.warnings import JobWarning, WarningKind
+from runner.status import Stage, Status
 
 _WHOLE = ("threads", "batch_size", "sequence_length", "new_tokens", "examples", "ranks")
 _COUNTS = ("samples", "nodes", "trainable_parameters")
@@ -38,18 +40,22 @@ def _report(line: Line, number: int) -> Report:
         if spelt not in figures
     }
     metrics = {name: _figure(line, name) for name in METRICS if name in sheet.spellings}
-    report = imported(sheet.path, line.text("job") or f"{sheet.path.stem}-{number}", settings, metrics)
     labels = {name: _cell(line, name) for name in LABELS if name not in ("checked", "source")}
     score = line.number("score", percent=1)
-    report.imported |= {"cells": labels | {"score": score and float(score)}, "figures": figures}
-    if warned := (line.text("warnings") or "").replace(str(UNCHECKED), "").strip(" |"):
-        report.warnings.append(Caution("imported_warnings", warned, ""))
-    report.status = (line.text("status") or "ok").lower()
-    if report.status not in STATUSES:
-        raise line.fault(f"status is {report.status!r}. Use one of {', '.join(STATUSES)}")
-    if report.status != "ok":
-        report.stage, report.error = line.text("stage") or "import", line.text("error") or "The file gives no reason."
-    return report
+    warned = (line.text("warnings") or "").replace(str(UNCHECKED), "").strip(" |")
+    if (status := (line.text("status") or Status.OK).lower()) not in list(Status):
+        raise line.fault(f"status is {status!r}. Use one of {', '.join(Status)}")
+    return imported(
+        sheet.path,
+        line.text("job") or f"{sheet.path.stem}-{number}",
+        settings,
+        metrics,
+        imported={"cells": labels | {"score": score and float(score)}, "figures": figures},
+        warnings=[UNCHECKED, *([JobWarning(WarningKind.IMPORTED_WARNINGS, warned, "")] if warned else [])],
+        status=Status(status),
+        stage=None if status == Status.OK else Stage(line.text("stage") or Stage.IMPORT),
+        error=None if status == Status.OK else line.text("error") or "The file gives no reason.",
+    )
 
 
 def _cell(line: Line, column: str) -> Any:

@@ -8,11 +8,8 @@ from collections.abc import Hashable
 from typing import Any
 
 from runner import __version__
-from runner.results.funnel import STEPS
-from runner.results.metrics import METRICS, is_rough
-from runner.results.report import Report
-from runner.results.table import Row, Table
-from runner.results.work import (
+from runner.decisions.funnel import STEPS
+from runner.decisions.work import (
     Workload,
     is_rankable,
     is_work,
@@ -22,6 +19,9 @@ from runner.results.work import (
     throughput,
     workload,
 )
+from runner.results.metrics import METRICS, is_rough
+from runner.results.report import Report, Row
+from runner.results.table import Table
 from runner.views import text
 from runner.views.labels import settings_label
 from runner.views.overview import differing_keys

@@ -1,0 +1,1 @@
+"""Whether a job's answers are the reference's, and how good they are on the user's examples."""

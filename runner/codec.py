@@ -1,0 +1,56 @@
+"""Dataclasses to JSON and back, with the standard library alone, so that a worker can run in any environment."""
+
+import dataclasses
+import functools
+import json
+import types
+import typing
+from enum import Enum
+from pathlib import Path
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+# A JSON object whose keys we do not fix: a user's settings for a library, or the details that a runtime tells.
+JsonObject = dict[str, Any]
+
+
+def encode(value: object, **formatting: Any) -> str:
+    return json.dumps(value, default=_plain, **formatting)
+
+
+def _plain(value: Any) -> object:
+    if isinstance(value, Path):
+        return str(value)
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+
+
+def decode(kind: type[T], data: Any) -> T:
+    """Builds a `kind` from parsed JSON, following the type annotations. Keys that a dataclass lacks are dropped."""
+    return _decode(kind, data)
+
+
+def _decode(kind: Any, data: Any) -> Any:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin in (types.UnionType, typing.Union) and arguments[1:] == (type(None),):
+        return None if data is None else _decode(arguments[0], data)
+    if dataclasses.is_dataclass(kind) and isinstance(data, dict):
+        # A base class whose subclasses have fields of their own says which one the data belongs to.
+        schema = vars(kind)["subclass_for"](data) if "subclass_for" in vars(kind) else kind
+        return from_fields(schema, data)
+    if origin is list and arguments[0] not in (float, int, str) and isinstance(data, list):
+        return [_decode(arguments[0], item) for item in data]
+    if origin is tuple and isinstance(data, list):
+        return tuple(data)
+    return kind(data) if isinstance(kind, type) and issubclass(kind, Enum | Path) else data
+
+
+def from_fields(schema: type[T], values: Any) -> T:
+    hints = field_types(schema)
+    return schema(**{key: _decode(hints[key], value) for key, value in values.items() if key in hints})
+
+
+@functools.cache
+def field_types(schema: Any) -> dict[str, Any]:
+    hints = typing.get_type_hints(schema)
+    return {field.name: hints[field.name] for field in dataclasses.fields(schema)}

@@ -1,0 +1,1 @@
+"""Reads users' files: their text, their tables and their examples."""

@@ -1,0 +1,92 @@
+"""Which rows did like work, so that their figures may be compared, and which figures that takes."""
+
+import functools
+from dataclasses import dataclass
+
+from runner.results.report import Report, Row
+from runner.status import Status
+
+# The tolerance of float32. Answers that pass only a looser one are not called the same.
+SAME = 1e-3
+_SHAPES = "scenario.input_shapes."
+# Options that change what one call computes, beside the shapes.
+_WORK = (
+    "inputs",
+    "max_examples",
+    "forward_kwargs.",
+    "scenario.generate_kwargs.",
+    "scenario.training_arguments.",
+    "scenario.num_beams",
+    "scenario.min_sequence_length",
+    "scenario.pad_to_multiple_of",
+    "backend.peft_",
+    _SHAPES,
+)
+_OWN_COLUMNS = (f"{_SHAPES}batch_size", f"{_SHAPES}sequence_length")
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What each example in a batch is put through."""
+
+    scenario: str | None
+    length: int | None
+    new_tokens: int | None
+    strategy: str | None
+    others: tuple[tuple[str, object], ...]
+
+    def describe(self, batch_size: int | None = None, *, strategy: bool = True) -> str:
+        parts = [
+            self.scenario,
+            batch_size and f"batch {batch_size}",
+            self.length and f"length {self.length}",
+            self.new_tokens and f"{self.new_tokens} new tokens",
+            strategy and self.strategy,
+            *(f"{key.rpartition('.')[2]} {value}" for key, value in self.others if strategy or "beams" not in key),
+        ]
+        return ", ".join(str(part) for part in parts if part) or "workload not stated"
+
+
+def workload(row: Row) -> Workload:
+    others = tuple((key, row[key]) for key in _work_keys(tuple(row)) if row[key] not in (None, "{}"))
+    return Workload(row["scenario"], row["sequence_length"], row["new_tokens"], row["strategy"], others)
+
+
+def is_work(key: str) -> bool:
+    return key.startswith(_WORK) and key not in _OWN_COLUMNS
+
+
+@functools.cache
+def _work_keys(keys: tuple[str, ...]) -> list[str]:
+    return sorted(filter(is_work, keys))
+
+
+def machine_of(report: Report) -> str | None:
+    """The processor that did the work."""
+    machine = report.machine
+    if str(report.settings.get("hardware.device")).startswith("cuda"):
+        return next((str(name) for name in machine.get("gpus") or ()), None)
+    return machine.get("cpu") or report.settings.get("machine.cpu")
+
+
+def throughput(row: Row) -> tuple[float | None, str]:
+    """The rate that ranks it, and its unit."""
+    if row["output_tokens_s"] is not None or row["scenario"] == "generation":
+        return row["output_tokens_s"], "tokens/s"
+    return row["throughput_samples_s"], "samples/s"
+
+
+def latency_ms(row: Row) -> float | None:
+    """The median. Some imported files have only a mean."""
+    return row["latency_p50_ms"] or row["latency_mean_ms"]
+
+
+def memory_mib(row: Row) -> float | None:
+    """What a deployment needs: on a GPU the device's memory, and otherwise the whole process's."""
+    on_gpu = row["peak_device_memory_mib"] or row["peak_device_reserved_mib"]
+    return on_gpu or row["process_memory_mib"] or (row["peak_memory_mib"] if row["source"] else None)
+
+
+def is_rankable(row: Row) -> bool:
+    """A simulated quantisation has right answers, but not the speed of a real one."""
+    return row["status"] == Status.OK and row["quantization_method"] != "simulated"

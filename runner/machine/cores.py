@@ -1,0 +1,137 @@
+"""Which cores, threads and device a job gets on this machine."""
+
+import contextlib
+import ctypes
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from runner.errors import Unsupported
+from runner.files import read_text
+from runner.machine import cgroup
+from runner.schema.hardware import HardwareOptions
+from runner.schema.units import parse_ids
+
+SYSTEM = Path("/sys/devices/system")
+CAN_PIN = hasattr(os, "sched_setaffinity")
+
+
+@dataclass
+class Placement:
+    cores: list[int]
+    threads: int
+    inter_op_threads: int | None = None
+    gpu: int | None = None
+    # All the GPUs that were named, where there are several; `gpu` is the first.
+    gpus: list[int] = field(default_factory=list)
+    # Those of the GPUs in use, for NVML.
+    gpu_uuids: list[str] = field(default_factory=list)
+    rank: int = 0
+    ranks: int = 1
+    # Its number among the ranks of its node.
+    local_rank: int = 0
+
+    @property
+    def device(self) -> str:
+        return "cpu" if self.gpu is None else f"cuda:{self.gpu}"
+
+
+def allowed_cores() -> list[int]:
+    return sorted(os.sched_getaffinity(0)) if CAN_PIN else list(range(os.cpu_count() or 1))
+
+
+def place(hardware: HardwareOptions) -> Placement:
+    cores = _cores(hardware)
+    threads = hardware.threads
+    if threads is None or threads == -1:
+        # Rounded down: one thread too many gets the whole group throttled.
+        threads = max(1, int(min(len(cores), cgroup.cpu_quota() or len(cores))))
+    gpu = None
+    if hardware.device != "cpu":
+        gpu = int(hardware.device.partition(":")[2] or parse_ids(hardware.device_ids or 0)[0])
+    gpus = parse_ids(hardware.device_ids) if hardware.device_ids else []
+    return Placement(cores, threads, hardware.inter_op_threads, gpu, gpus if len(gpus) > 1 else [])
+
+
+def share_out(whole: Placement, per_node: int, nodes: int, threads: int | None) -> list[Placement]:
+    """Each rank gets cores and a GPU of its own. `threads` is for each; None divides the job's."""
+    size, places = len(whole.cores) // per_node, []
+    gpus = [] if whole.gpu is None else whole.gpus or list(range(whole.gpu, whole.gpu + per_node))
+    for rank in range(per_node * nodes):
+        local = rank % per_node
+        cores = whole.cores[local * size : (local + 1) * size] or whole.cores
+        own = replace(whole, cores=cores, threads=threads or max(1, whole.threads // per_node), gpus=[])
+        places.append(
+            replace(own, gpu=gpus[local] if gpus else None, rank=rank, ranks=per_node * nodes, local_rank=local)
+        )
+    return places
+
+
+def on_this_node(placement: Placement) -> Placement:
+    """Slurm may have given another node's ranks other cores than the first's."""
+    allowed, size = allowed_cores(), len(placement.cores)
+    if placement.ranks == 1 or set(placement.cores) <= set(allowed):
+        return placement
+    return replace(placement, cores=allowed[placement.local_rank * size :][:size] or allowed)
+
+
+def _cores(hardware: HardwareOptions) -> list[int]:
+    cores = allowed_cores()
+    if not CAN_PIN and (hardware.cores, hardware.numa_node, hardware.max_cores) != (None, None, None):
+        raise Unsupported("Only Linux can pin a process to cores. Set hardware.threads instead.")
+    if hardware.numa_node is not None:
+        listed = read_text(SYSTEM / f"node/node{hardware.numa_node}/cpulist")
+        cores = [core for core in cores if listed and core in parse_ids(listed)]
+        if not cores:
+            nodes = read_text(SYSTEM / "node/online") or "none"
+            raise Unsupported(
+                f"hardware.numa_node={hardware.numa_node} has no core that this process may use. Nodes here: {nodes}."
+            )
+    if hardware.cores is not None:
+        asked = parse_ids(hardware.cores)
+        if not set(asked) <= set(cores):
+            raise Unsupported(f"hardware.cores={hardware.cores} is not available here. Choose from {cores}.")
+        cores = asked
+    if hardware.max_cores is not None:
+        if hardware.max_cores > len(cores):
+            raise Unsupported(
+                f"hardware.max_cores={hardware.max_cores}, but only {len(cores)} are available. Use fewer."
+            )
+        cores = cores[: hardware.max_cores]
+    return cores
+
+
+def physical_cores(cores: list[int]) -> int:
+    """Hyper-threads of one core count once."""
+    return len({read_text(SYSTEM / f"cpu/cpu{core}/topology/thread_siblings_list") or core for core in cores})
+
+
+def pin(cores: list[int]) -> None:
+    """Pins every thread of this process; threads that start later inherit it."""
+    for thread in _threads():
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(thread, cores)
+
+
+def current_core() -> int | None:
+    return ctypes.CDLL(None).sched_getcpu() if CAN_PIN else None
+
+
+def move_to(core: int | None) -> None:
+    """Puts the calling thread on this core now, and leaves it free to move on."""
+    if core is not None and core in (mask := os.sched_getaffinity(0)):
+        os.sched_setaffinity(0, [core])
+        os.sched_setaffinity(0, mask)
+
+
+def pinned_cores() -> list[int]:
+    """The cores that any thread of this process may run on."""
+    cores: set[int] = set()
+    for thread in _threads():
+        with contextlib.suppress(ProcessLookupError):
+            cores |= os.sched_getaffinity(thread)
+    return sorted(cores) or allowed_cores()
+
+
+def _threads() -> list[int]:
+    return [int(path.name) for path in Path("/proc/self/task").iterdir()] if CAN_PIN else []

@@ -1,0 +1,91 @@
+"""NVIDIA GPUs, through NVML.
+
+NVML numbers the devices by their PCI address and ignores CUDA_VISIBLE_DEVICES. So a CUDA number is first turned into
+the device's UUID by the driver, and NVML is asked by that.
+"""
+
+import contextlib
+import ctypes
+import os
+import uuid
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from runner.codec import JsonObject
+
+T = TypeVar("T")
+
+
+def cuda_uuids() -> list[str]:
+    """By CUDA number; empty without a driver. This starts CUDA, so a process that will fork must not call it."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return []
+    count, device, raw = ctypes.c_int(), ctypes.c_int(), ctypes.create_string_buffer(16)
+    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
+        return []
+    found = []
+    for number in range(count.value):
+        if driver.cuDeviceGet(ctypes.byref(device), number) or driver.cuDeviceGetUuid(raw, device):
+            return []
+        found.append(f"GPU-{uuid.UUID(bytes=raw.raw)}")
+    return found
+
+
+class Gpus:
+    """The GPUs of one job. What a device or a container does not tell is None."""
+
+    def __init__(self, uuids: list[str]) -> None:
+        self._uuids = uuids
+        self._handles: list[Any] = []
+        if uuids:
+            with contextlib.suppress(ImportError):
+                import pynvml
+
+                self._nvml = pynvml
+                self._handles = self._ask(self._open) or []
+
+    def describe(self) -> list[JsonObject]:
+        return [self._describe(handle, name) for handle, name in zip(self._handles, self._uuids, strict=False)]
+
+    def processes(self) -> dict[int, int | None]:
+        """The id of each process that computes on them, and the bytes that it holds there."""
+        found: dict[int, int | None] = {}
+        for handle in self._handles:
+            for process in self._ask(self._nvml.nvmlDeviceGetComputeRunningProcesses, handle) or ():
+                used = process.usedGpuMemory
+                found[process.pid] = None if used is None else used + (found.get(process.pid) or 0)
+        return found
+
+    def own_bytes(self) -> int | None:
+        """NVML gives the host's process ids, so inside a container with its own ids this is None."""
+        return self.processes().get(os.getpid())
+
+    def joules(self) -> float | None:
+        """Since the driver was loaded. GPUs before Volta do not count it."""
+        readings = [self._ask(self._nvml.nvmlDeviceGetTotalEnergyConsumption, handle) for handle in self._handles]
+        return sum(reading or 0 for reading in readings) / 1e3 if readings and None not in readings else None
+
+    def _open(self) -> list[Any]:
+        self._nvml.nvmlInit()
+        return [self._nvml.nvmlDeviceGetHandleByUUID(name) for name in self._uuids]
+
+    def _describe(self, handle: Any, name: str) -> JsonObject:
+        nvml, ask = self._nvml, self._ask
+        memory = ask(nvml.nvmlDeviceGetMemoryInfo, handle)
+        return {
+            "name": ask(nvml.nvmlDeviceGetName, handle),
+            "uuid": name,
+            "driver": ask(nvml.nvmlSystemGetDriverVersion),
+            "memory_bytes": memory and memory.total,
+            "sm_clock_mhz": ask(nvml.nvmlDeviceGetClockInfo, handle, nvml.NVML_CLOCK_SM),
+            "max_sm_clock_mhz": ask(nvml.nvmlDeviceGetMaxClockInfo, handle, nvml.NVML_CLOCK_SM),
+            "memory_clock_mhz": ask(nvml.nvmlDeviceGetClockInfo, handle, nvml.NVML_CLOCK_MEM),
+        }
+
+    def _ask(self, function: Callable[..., T], *arguments: Any) -> T | None:
+        try:
+            return function(*arguments)
+        except self._nvml.NVMLError:
+            return None

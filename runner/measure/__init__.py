@@ -1,1 +1,0 @@
-"""Clock, memory, energy, cores, other processes' load, and the comparison of answers."""

@@ -1,0 +1,95 @@
+"""A worker's life: answer the parent's requests, or become a server from which other workers are forked.
+
+A server only ever imports. A child would hang if its parent had run threaded PyTorch or OpenVINO work.
+"""
+
+import contextlib
+import faulthandler
+import functools
+import gc
+import importlib
+import io
+import os
+import signal
+import socket
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+from runner.privacy import switch_off_telemetry
+from runner.processes.channel import Channel
+from runner.processes.keeper import keep
+from runner.worker.steps import Steps
+
+FORK, SPAWN = b"f", b"s"
+# Makes a worker write its stacks to the log, which shows where it hangs.
+DUMP_SIGNAL = signal.SIGUSR1
+
+
+def boot_command(python: str, connection: int) -> list[str]:
+    return [python, "-P", "-u", str(Path(__file__).with_name("boot.py")), str(connection)]
+
+
+def main(connection: int) -> NoReturn:
+    switch_off_telemetry()
+    faulthandler.enable()
+    faulthandler.register(DUMP_SIGNAL)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    os.set_inheritable(connection, False)
+    _work(connection, lambda: None)
+
+
+def _work(connection: int, settle: Callable[[], object]) -> NoReturn:
+    """`settle` makes a forked process look like a fresh one."""
+    channel = Channel(socket.socket(fileno=connection))
+    steps = Steps(lambda stage: channel.send({"stage": stage}), settle)
+    code = 0
+    try:
+        while request := channel.receive():
+            if request["step"] == "serve":
+                _serve(channel, settle)
+            else:
+                channel.send(steps.answer(request["step"], request["arguments"]))
+    except ConnectionError:
+        pass
+    except BaseException:
+        traceback.print_exc()
+        code = 1
+    # Never return into the stack of the server that forked us, nor wait for a library's threads.
+    os._exit(code)
+
+
+def _serve(channel: Channel, settle: Callable[[], object]) -> None:
+    if "numpy" in sys.modules:
+        memory = importlib.import_module("runner.machine.memory")
+        settle()
+        settle = functools.partial(memory.touch, memory.library_pages())
+    gc.freeze()
+    channel.send({"result": {}})
+    while True:
+        how, descriptors, _, _ = socket.recv_fds(channel.socket, 1, 3)
+        if not how:
+            return
+        with contextlib.suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+        if os.fork() == 0:
+            channel.socket.close()
+            connection, lifeline, log = descriptors
+            os.dup2(log, 1)
+            os.dup2(log, 2)
+            os.close(log)
+            os.set_inheritable(connection, how == SPAWN)
+            command = boot_command(sys.executable, connection)
+            start = (
+                functools.partial(os.execv, command[0], command)
+                if how == SPAWN
+                else functools.partial(_work, connection, settle)
+            )
+            keep(Channel(socket.socket(fileno=lifeline)), connection, start)
+        for descriptor in descriptors:
+            os.close(descriptor)

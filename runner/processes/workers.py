@@ -1,0 +1,204 @@
+"""The parent's side of a worker process: requests, the time limit, the memory limit, and how it ended."""
+
+import contextlib
+import os
+import select
+import signal
+import socket
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+import psutil
+
+from runner.errors import JobError
+from runner.files import read_text
+from runner.machine import cgroup
+from runner.processes.channel import Channel, Message
+from runner.processes.child import DUMP_SIGNAL
+from runner.schema.units import MIB
+from runner.status import Status
+
+_TICK_S = 0.5
+_MEMORY_POLL_S = 0.1
+# A round is over long before this, so memory is polled only in one that has run away.
+_MEMORY_POLL_IN_ROUND_S = 1.0
+_EXIT_PATIENCE_S = 5.0
+
+
+class Worker(Protocol):
+    def call(self, step: str, *, timed: bool = False, patient: bool = False, **arguments: Any) -> Message:
+        """While a `timed` step runs, the parent does nothing. A `patient` one has no time limit."""
+
+    def pause(self) -> None: ...
+
+    def resume(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+@dataclass
+class Supervision:
+    """What all of one job's workers share."""
+
+    log: Path
+    timeout: float
+    max_bytes: int | None = None
+    on_stage: Callable[[str], None] = lambda stage: None
+    on_tick: Callable[[], None] = lambda: None
+    live: list["WorkerProcess"] = field(default_factory=list)
+
+    def resident_bytes(self) -> int:
+        return sum(worker.resident_bytes() for worker in self.live)
+
+
+def unwrap(reply: Message) -> Message:
+    if "error" in reply:
+        raise JobError(reply["error"], reply["status"])
+    return reply["result"]
+
+
+class WorkerProcess:
+    def __init__(self, connection: socket.socket, lifeline: socket.socket, supervision: Supervision) -> None:
+        self.channel = Channel(connection)
+        self._lifeline = Channel(lifeline)
+        self._supervision = supervision
+        self._oom_kills = cgroup.oom_kills()
+        self._ending: Message | None = None
+        self._closed = False
+        hello = self._hear(min(supervision.timeout, 60) + _EXIT_PATIENCE_S)
+        if hello is None:
+            connection.close()
+            lifeline.close()
+            raise JobError("The worker was killed while it started. Run the sweep again to retry.", Status.CRASHED)
+        self.pid: int = hello["pid"]
+        supervision.live.append(self)
+
+    def call(self, step: str, *, timed: bool = False, patient: bool = False, **arguments: Any) -> Message:
+        with contextlib.suppress(ConnectionError):  # Reading finds out how it died.
+            self.channel.send({"step": step, "arguments": arguments})
+        while "stage" in (reply := self._next_message(timed, patient)):
+            if reply["stage"]:
+                self._supervision.on_stage(reply["stage"])
+        self.check_memory()
+        return unwrap(reply)
+
+    def pause(self) -> None:
+        """A stopped process uses no CPU, however long its thread pools would spin."""
+        self._signal(signal.SIGSTOP)
+
+    def resume(self) -> None:
+        self._signal(signal.SIGCONT)
+
+    def release(self) -> None:
+        """Takes it out of its job: a server outlives the job that started it."""
+        if self in self._supervision.live:
+            self._supervision.live.remove(self)
+
+    def alive(self) -> bool:
+        return not (self._closed or self._lifeline.has_message() or _readable([self._lifeline.socket], 0))
+
+    def close(self) -> None:
+        """Returns once it and all that it started are gone."""
+        if self._closed:
+            return
+        self._closed = True
+        self.release()
+        with contextlib.suppress(OSError):
+            self._lifeline.socket.shutdown(socket.SHUT_WR)
+        self._ending = self._ending or self._hear(_EXIT_PATIENCE_S)
+        if self._ending is None:  # Its keeper is gone, so nobody else will do this.
+            self._signal(signal.SIGKILL)
+        self.channel.socket.close()
+        self._lifeline.socket.close()
+
+    def resident_bytes(self) -> int:
+        """Its own peak, so that a spike between two looks counts, plus what its children hold now."""
+        total = 0
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(self.pid)
+            peak = read_text(Path(f"/proc/{self.pid}/status")).partition("VmHWM:")[2].split()[:1]
+            total = int(peak[0]) * 1024 if peak else process.memory_info().rss
+            for child in process.children(recursive=True):
+                total += child.memory_info().rss
+        return total
+
+    def _next_message(self, timed: bool, patient: bool) -> Message:
+        rules = self._supervision
+        deadline = time.monotonic() + rules.timeout
+        if rules.max_bytes:
+            nap = _MEMORY_POLL_IN_ROUND_S if timed else _MEMORY_POLL_S
+        else:
+            nap = rules.timeout if timed else _TICK_S
+        while not self.channel.has_message():
+            left = nap if patient else deadline - time.monotonic()
+            ended = self._lifeline.has_message()
+            ready = _readable([self.channel.socket, self._lifeline.socket], 0 if ended else min(nap, max(left, 0)))
+            if self.channel.socket in ready and self.channel.fill():
+                continue
+            if ready or ended:
+                raise self._death()
+            if left <= 0:
+                raise self._hang()
+            self.check_memory()
+            if not timed:
+                rules.on_tick()
+        return self.channel.receive() or {}
+
+    def check_memory(self) -> None:
+        limit = self._supervision.max_bytes
+        if limit and (held := self._supervision.resident_bytes()) > limit:
+            self.close()
+            raise JobError(
+                f"The job's processes held {held / MIB:.0f} MiB, over launcher.max_memory of {limit / MIB:.0f} MiB. "
+                "Raise it, or use a smaller batch or model.",
+                Status.OOM,
+            )
+
+    def _hang(self) -> JobError:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self.pid, DUMP_SIGNAL)
+        time.sleep(0.2)
+        self.close()
+        return JobError(
+            f"No progress for {self._supervision.timeout:g} s; job.log shows where it hung. "
+            "If it is only slow, raise launcher.timeout.",
+            Status.TIMEOUT,
+        )
+
+    def _death(self) -> JobError:
+        self._ending = self._hear(_EXIT_PATIENCE_S)
+        self.close()
+        code = self._ending["exit_code"] if self._ending else -signal.SIGKILL
+        if code == -signal.SIGKILL and cgroup.oom_kills() > self._oom_kills:
+            return JobError(
+                "The kernel killed the worker for lack of memory. Use a smaller batch or model.", Status.OOM
+            )
+        if code == -signal.SIGTERM:
+            # Slurm and systemd signal every process at once. Ours is about to arrive, and makes this an interruption.
+            time.sleep(0.5)
+        how = f"was killed by {_signal_name(-code)}" if code < 0 else f"exited with code {code}"
+        return JobError(f"The worker {how}. See job.log.", Status.CRASHED)
+
+    def _hear(self, patience: float) -> Message | None:
+        """The keeper's next message."""
+        if self._lifeline.has_message() or _readable([self._lifeline.socket], patience):
+            return self._lifeline.receive()
+        return None
+
+    def _signal(self, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, number)
+
+
+def _readable(sockets: list[socket.socket], seconds: float) -> list[socket.socket]:
+    return select.select(sockets, [], [], seconds)[0]
+
+
+def _signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"

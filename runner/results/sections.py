@@ -1,0 +1,65 @@
+"""The sections of a report. They stay dictionaries, as stored, because a job that ends early leaves keys out."""
+
+from typing import Literal, TypedDict
+
+from runner.codec import JsonObject
+from runner.schema.examples import ExampleCounts
+
+
+class ModelSection(TypedDict, total=False):
+    source: str
+    fingerprint: str
+    # Of the reference, the examples and the preprocessor, where the job has them.
+    other_fingerprints: dict[str, str]
+    task: str
+    architecture: str
+    parameters: int | None
+    inputs: dict[str, list[int | None]]
+    generates: bool
+    weights: Literal["pretrained", "random", "partly random", "own"]
+    examples: ExampleCounts
+
+
+class ExportSection(TypedDict, total=False):
+    exporter: str
+    cached: bool
+    input_shapes: dict[str, list[int | None]]
+    operators: dict[str, int]
+    exported_operators: dict[str, int]
+
+
+class SavedSection(TypedDict, total=False):
+    folder: str | None
+    code: str
+
+
+class ProfileRow(TypedDict):
+    name: str
+    count: int
+    ms: float
+    share: float
+
+
+class ProfileSection(TypedDict, total=False):
+    kind: str
+    of: str
+    file: str
+    rows: list[ProfileRow]
+
+
+class BaselineSection(TypedDict, total=False):
+    name: str
+    python: str | None
+    versions: dict[str, str]
+    version_differences: dict[str, dict[str, str | None]]
+    ran: JsonObject
+    rounds: int
+    pairs: int
+
+
+class ImportedSection(TypedDict, total=False):
+    """For a row from a file that is no job's report: the file's name, and the cells that have no other place."""
+
+    source: str
+    cells: JsonObject
+    figures: JsonObject

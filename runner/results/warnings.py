@@ -1,0 +1,54 @@
+"""What a report warns of. docs/metrics.md says when each kind is given."""
+
+from dataclasses import dataclass
+from enum import auto
+
+from runner.status import OpenEnum
+
+
+class WarningKind(OpenEnum):
+    # The model and the examples
+    NO_REFERENCE = auto()
+    OTHER_ARCHITECTURE = auto()
+    RANDOM_PARAMETERS = auto()
+    UNUSED_SHAPE = auto()
+    TRUNCATED = auto()
+    UNUSED_LABELS = auto()
+    # What ran
+    IDLE_OPTION = auto()
+    RUNTIME = auto()
+    SIMULATED = auto()
+    SYNTHETIC_CALIBRATION = auto()
+    OVERSUBSCRIBED = auto()
+    UNPAIRED = auto()
+    BASELINE_MISMATCH = auto()
+    # The machine
+    OTHER_LOAD = auto()
+    OTHER_GPU_LOAD = auto()
+    STEAL = auto()
+    THROTTLED = auto()
+    NO_DEVICE_MEMORY = auto()
+    # The figures
+    FEW_SAMPLES = auto()
+    FEW_PAIRS = auto()
+    WIDE_INTERVAL = auto()
+    WARM_UP = auto()
+    DRIFT = auto()
+    DERIVED_TTFT = auto()
+    # Files
+    NO_GRAPH = auto()
+    NO_PROFILE = auto()
+    IMPORTED = auto()
+    IMPORTED_WARNINGS = auto()
+
+
+@dataclass(frozen=True)
+class JobWarning:
+    """`kind` is stable, for programs. The rest is for people."""
+
+    kind: WarningKind
+    message: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.remedy}".rstrip()

@@ -1,0 +1,1 @@
+"""Pure functions from timed calls to figures and their intervals."""

@@ -1,0 +1,65 @@
+"""Every timed call, in seconds, round by round."""
+
+import itertools
+import statistics
+from dataclasses import dataclass, field
+
+from runner.codec import JsonObject
+
+
+@dataclass
+class Round:
+    seconds: list[float]
+    # Which pair of processes ran it.
+    pair: int = 0
+    cpu_s: float = 0.0
+    joules: float | None = None
+    # For each call: which batch it took, where there are several, and what the scenario noted of it.
+    batches: list[int] = field(default_factory=list)
+    notes: list[JsonObject] = field(default_factory=list)
+    # Each rank's own round, where there are several. The fields above are then those of each call's slowest rank.
+    ranks: list["Round"] = field(default_factory=list)
+
+
+def together(rounds: list[Round]) -> Round:
+    """The round of a job, from those of its ranks."""
+    if len(rounds) == 1:
+        return rounds[0]
+    slowest = [max(rounds, key=lambda item: item.seconds[call]) for call in range(len(rounds[0].seconds))]
+    readings = [item.joules for item in rounds if item.joules is not None]
+    return Round(
+        [item.seconds[call] for call, item in enumerate(slowest)],
+        cpu_s=sum(item.cpu_s for item in rounds),
+        joules=sum(readings) if readings else None,
+        batches=rounds[0].batches,
+        notes=[item.notes[call] for call, item in enumerate(slowest) if item.notes],
+        ranks=rounds,
+    )
+
+
+@dataclass
+class Samples:
+    """In a paired job, `job[i]` and `baseline[i]` ran back to back: the job first when i is even."""
+
+    job: list[Round] = field(default_factory=list)
+    baseline: list[Round] = field(default_factory=list)
+    # The job's resident memory before loading and at its peak, for the process that grew most.
+    level_bytes: int = 0
+    peak_bytes: int = 0
+
+
+def all_seconds(rounds: list[Round]) -> list[float]:
+    return [seconds for item in rounds for seconds in item.seconds]
+
+
+def noted_calls(rounds: list[Round]) -> list[tuple[float, JsonObject]]:
+    return [call for item in rounds if item.notes for call in zip(item.seconds, item.notes, strict=True)]
+
+
+def usual_seconds(rounds: list[Round]) -> dict[int, float]:
+    """The median time of each batch."""
+    times: dict[int, list[float]] = {}
+    for item in rounds:
+        for seconds, batch in zip(item.seconds, item.batches or itertools.repeat(0), strict=False):
+            times.setdefault(batch, []).append(seconds)
+    return {batch: statistics.median(seconds) for batch, seconds in times.items()}
