@@ -6,13 +6,13 @@ import sys
 from common import Targets, scratch
 from turns import against_bare_loop, shown
 
-from runner.jobs.context import Shared
+from runner.jobs.context import SweepResources
 
 # Short generations, so that what we add to each weighs more, and there are more turns.
 WORK = ["model=distilbert/distilgpt2", "scenario=generation", "scenario.new_tokens=16"]
 
 targets = Targets()
-with scratch(), contextlib.closing(Shared()) as shared:
+with scratch(), contextlib.closing(SweepResources()) as shared:
     for name in sys.argv[1:] or ("pytorch", "openvino"):
         ratio = against_bare_loop("bare_generate.py", [*WORK, f"backend={name}"], shared, pairs=6, turns=16)
         targets.judge(abs(ratio.value - 1) <= 0.03, f"{name}: ours / bare generate = {shown(ratio)}; target within 3%")

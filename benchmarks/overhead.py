@@ -10,7 +10,8 @@ import numpy as np
 from common import MINILM, Targets, scratch
 from turns import against_bare_loop, our_side, shown
 
-from runner.jobs.context import Shared
+from runner.jobs.context import SweepResources
+from runner.jobs.model_process import ModelProcess
 from runner.methods.turns import TURN
 from runner.stats.samples import Round, Samples
 from runner.stats.speedup import estimate_speedup
@@ -19,14 +20,14 @@ from runner.worker.files import INPUTS, Batches
 
 def against_benchmark_app(shared, turns=40):
     samples = Samples()
-    with our_side([f"model={MINILM}", "backend=openvino"], shared) as (ours, prepared, _):
-        ours.load()
+    with our_side([f"model={MINILM}", "backend=openvino"], shared) as (context, prepared, built):
+        ours = ModelProcess(context, prepared, built)
         arrays = Batches(prepared.entry.folder / INPUTS)[0]
         for name, array in arrays.items():
             np.save(f"{name}.npy", array)
         command = [
             Path(sys.executable).with_name("benchmark_app"),
-            *("-m", ours.export.folder / "model.xml", "-hint", "latency", "-infer_precision", "f32", "-api", "sync"),
+            *("-m", built.files.folder / "model.xml", "-hint", "latency", "-infer_precision", "f32", "-api", "sync"),
             *("-niter", "60"),
             *("-data_shape", ",".join(f"{name}[{','.join(map(str, array.shape))}]" for name, array in arrays.items())),
             *("-i", ",".join(f"{name}:{name}.npy" for name in arrays)),
@@ -42,7 +43,7 @@ def against_benchmark_app(shared, turns=40):
 
 
 targets = Targets()
-with scratch(), contextlib.closing(Shared()) as shared:
+with scratch(), contextlib.closing(SweepResources()) as shared:
     for name in sys.argv[1:] or ("pytorch", "onnxruntime", "openvino", "benchmark_app"):
         if name == "benchmark_app":
             ratio, label, target = against_benchmark_app(shared), "openvino: ours / benchmark_app", 0.05

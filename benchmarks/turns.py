@@ -1,7 +1,6 @@
 """Our worker, taking turns with a script that has none of our code."""
 
 import contextlib
-import dataclasses
 import json
 import signal
 import subprocess
@@ -10,10 +9,12 @@ from pathlib import Path
 
 from runner.config.expand import expand
 from runner.config.presets import Presets
-from runner.jobs import identify
-from runner.jobs.contender import Contender
+from runner.jobs.build import build
 from runner.jobs.context import Context
-from runner.jobs.preparation import prepare
+from runner.jobs.folder import JobFolder
+from runner.jobs.job import resolve
+from runner.jobs.model_process import ModelProcess
+from runner.jobs.prepare import prepare
 from runner.machine.cores import place
 from runner.methods.turns import TURN
 from runner.stats.samples import Round, Samples
@@ -23,35 +24,35 @@ from runner.worker.files import INPUTS
 
 @contextlib.contextmanager
 def our_side(arguments, shared):
-    """The same worker, started and driven the same way as in a job. The caller loads it."""
+    """The steps of a job up to its timing. `ModelProcess(*them)` then loads the same worker as a job does."""
     [config] = expand([*arguments, "cache_dir=cache"], Presets(), sweeping=False)
-    context = Context(config, shared, Path("job.log"))
+    context = Context(resolve(config), shared, JobFolder(Path()))
     with context.held:
-        prepared = prepare(context, identify.fingerprint(context), place(config.hardware))
-        yield Contender(context, prepared, dataclasses.asdict(config.backend)), prepared, context
+        prepared = prepare(context, place(config.hardware))
+        yield context, prepared, build(context, prepared, context.job.subject)
 
 
 def against_bare_loop(name, arguments, shared, pairs=12, turns=24):
     """Of two equal processes, the one that loads first can stay 3% slower. So each side is first in half the pairs."""
     samples = Samples()
     for pair in range(pairs):
-        with our_side(arguments, shared) as (ours, prepared, context):
-            model = ours.export.folder if ours.export else prepared.subject.spec["source"]["location"]
+        with our_side(arguments, shared) as (context, prepared, built):
+            model = built.files.folder if built.files else built.spec.source.location
             script = Path(__file__).with_name(name)
             command = [
                 sys.executable,
                 script,
-                context.config.backend.runtime,
+                built.variant.backend.runtime,
                 model,
                 prepared.entry.folder / INPUTS,
                 str(prepared.placement.threads),
             ]
             if pair % 2:
-                ours.load()
+                ours = ModelProcess(context, prepared, built)
             with _started(command) as bare:
                 bare_round(bare, prepared.placement.cores[0])
                 if not pair % 2:
-                    ours.load()
+                    ours = ModelProcess(context, prepared, built)
                 for turn in range(turns):
                     core = context.last_core = prepared.placement.cores[turn // 2 % len(prepared.placement.cores)]
                     for side in ("ours", "bare") if turn % 2 else ("bare", "ours"):

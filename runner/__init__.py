@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 from runner.aliases import MovedModules
 
 if TYPE_CHECKING:
-    from runner.api import load, run
+    from runner.api.python import load, run
     from runner.errors import UsageError
 
 __all__ = ["UsageError", "load", "run"]
 __version__ = "0.1.0"
+PROGRAM = "python -m runner"
 
 sys.meta_path.append(MovedModules())
 

@@ -5,6 +5,7 @@ import functools
 import json
 import types
 import typing
+from collections.abc import Callable
 from enum import Enum
 from pathlib import Path
 from typing import Any, TypeVar
@@ -36,16 +37,16 @@ def _decode(kind: Any, data: Any) -> Any:
         return None if data is None else _decode(arguments[0], data)
     if dataclasses.is_dataclass(kind) and isinstance(data, dict):
         # A base class whose subclasses have fields of their own says which one the data belongs to.
-        schema = vars(kind)["subclass_for"](data) if "subclass_for" in vars(kind) else kind
+        schema: Any = vars(kind)["subclass_for"](data) if "subclass_for" in vars(kind) else kind
         return from_fields(schema, data)
-    if origin is list and arguments[0] not in (float, int, str) and isinstance(data, list):
+    if origin is list and arguments not in ((), (float,)) and isinstance(data, list):
         return [_decode(arguments[0], item) for item in data]
     if origin is tuple and isinstance(data, list):
         return tuple(data)
-    return kind(data) if isinstance(kind, type) and issubclass(kind, Enum | Path) else data
+    return kind(data) if isinstance(data, str) and isinstance(kind, type) and issubclass(kind, Enum | Path) else data
 
 
-def from_fields(schema: type[T], values: Any) -> T:
+def from_fields(schema: Callable[..., T], values: Any) -> T:
     hints = field_types(schema)
     return schema(**{key: _decode(hints[key], value) for key, value in values.items() if key in hints})
 

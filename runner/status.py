@@ -3,6 +3,9 @@
 from enum import StrEnum, auto
 from typing import Self
 
+# The exit code after Ctrl-C.
+INTERRUPTED = 130
+
 
 class OpenEnum(StrEnum):
     """Also takes text that it does not list, such as a stage of an outside backend or of an imported file."""

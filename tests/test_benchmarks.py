@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from runner.jobs.context import Shared
+from runner.jobs.context import SweepResources
 from tests.support.running import REPOSITORY
 from tests.support.tiny import tiny
 
@@ -14,6 +14,6 @@ def test_our_worker_takes_turns_with_the_bare_loop(monkeypatch):
     monkeypatch.syspath_prepend(REPOSITORY / "benchmarks")
     from turns import against_bare_loop
 
-    with contextlib.closing(Shared()) as shared:
+    with contextlib.closing(SweepResources()) as shared:
         ratio = against_bare_loop("bare_loop.py", [tiny("bert", "")], shared, 2, 4)
     assert 0 < ratio.low <= ratio.value <= ratio.high

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from runner import __version__
 from runner.errors import HubError, StorageError, UsageError, suggest
+from runner.status import INTERRUPTED
 
 # Command: its module and function. They are imported late, which keeps --help and refusals quick.
 COMMANDS = {
@@ -22,7 +23,6 @@ COMMANDS = {
     "serve": ("serve", "serve"),
     "cache": ("cache", "cache"),
 }
-INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str]) -> int:

@@ -1,9 +1,8 @@
 import argparse
 from typing import NoReturn
 
+from runner import PROGRAM
 from runner.errors import UsageError
-
-PROGRAM = "python -m runner"
 
 
 class Parser(argparse.ArgumentParser):

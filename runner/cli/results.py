@@ -8,14 +8,14 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from runner.cli.outcome import exit_code, show_results, warn
+from runner.api.gather import gather, read_scores
+from runner.api.outcome import exit_code, show_results, warn
 from runner.cli.parser import Parser
 from runner.decisions import compare as comparing
 from runner.decisions import recommend as recommending
 from runner.errors import StorageError, UsageError
 from runner.results.collect import Collection
 from runner.results.table import Table
-from runner.sweep.gather import gather, read_scores
 from runner.sweep.output import make_output_dir
 from runner.sweep.summary import CSV_FILE, Summary
 from runner.views.decisions import comparison_sections, recommendation_section

@@ -37,6 +37,6 @@ def run(arguments: Sequence[str]) -> int:
         )
         return 0
 
-    from runner.cli.sweep import run_sweep
+    from runner.api.sweep import run_sweep
 
     return run_sweep(configs, arguments)

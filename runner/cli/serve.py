@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psutil
 
+from runner.api.gather import read_scores
 from runner.cli.parser import Parser
 from runner.cli.results import add_page_options, front_of
 from runner.errors import StorageError, UsageError
@@ -15,7 +16,6 @@ from runner.extras import missing_extra
 from runner.privacy import switch_off_telemetry
 from runner.schema.units import MIB, parse_size
 from runner.sharing.client import check_repo_id
-from runner.sweep.gather import read_scores
 from runner.sweep.output import make_output_dir
 from runner.web.settings import LOGIN, Settings
 

@@ -4,40 +4,21 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from runner.cli.outcome import warn
-from runner.cli.parser import PROGRAM, Parser
-from runner.errors import HubError
-
-# The Hub's client is imported inside each function: every sweep imports this module, and few push.
+from runner import PROGRAM
+from runner.api import sharing
+from runner.cli.parser import Parser
 
 
 def push(arguments: Sequence[str]) -> int:
-    from runner.sharing import push as pushing
-
     parser = Parser("push", "Upload a folder's configs, reports and samples to a Hub dataset, without local names.")
     parser.add_argument("folder", type=Path, metavar="DIR")
     parser.add_argument("--repo", required=True, metavar="OWNER/NAME", help="created if need be")
     parser.add_argument("--public", action="store_true", help="if it is created; it is private otherwise")
     parser.add_argument("--name", help="of the run in the dataset; the folder's own by default")
     given = parser.parse_args(arguments)
-    check_push(given.repo, "--repo")
-    try:
-        pushed = pushing.push(given.folder, given.repo, name=given.name, public=given.public)
-    except HubError as error:
-        again = f"{PROGRAM} push {shlex.join(arguments)}"
-        raise HubError(f"{error}\nThe results are safe in {given.folder}. To retry:\n  {again}") from None
-    warn(f"Left out: {reason}" for reason in pushed.left_out)
-    print(pushed)
-    if given.public and pushed.private:
-        warn([f"{given.repo} existed, and stays private. Its settings on the Hub can make it public."])
+    sharing.check_push(given.repo, "--repo")
+    sharing.push(given.folder, given.repo, given.name, public=given.public)
     return 0
-
-
-def check_push(repo: str, key: str) -> None:
-    from runner.sharing.client import check_repo_id, check_signed_in
-
-    check_repo_id(repo, key)
-    check_signed_in()
 
 
 def pull(arguments: Sequence[str]) -> int:

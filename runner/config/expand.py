@@ -13,7 +13,7 @@ from runner.config.aliases import our_name
 from runner.config.arguments import argument, as_data
 from runner.config.checks import check_job
 from runner.config.compose import HYDRA_LAUNCHER, Composer
-from runner.config.idle import IdleOptions
+from runner.config.idle import IdleOptions, ignored_options
 from runner.config.naming import job_name
 from runner.config.overrides import MAX_JOBS, UNSET, Axis, parse_override
 from runner.config.presets import Presets
@@ -137,6 +137,7 @@ class _Builder:
         overridden = config.reference is not None or any(key.startswith("backend.") for key in values)
         config.baseline_backend = self._baseline(config, tree, overridden)
         config.arguments = _arguments(choices, values, config)
+        config.idle_options += ignored_options(config)
         self.built.append(config)
         return config
 

@@ -3,6 +3,7 @@
 import dataclasses
 
 from runner.errors import UsageError
+from runner.scenarios import scenario_class
 from runner.schema.root import Config
 
 
@@ -30,3 +31,13 @@ class IdleOptions:
         for key, needed in self._needs.items():
             if key not in self._used:
                 raise UsageError(f"{key} has no effect without {needed}. Add that, or drop it.")
+
+
+def ignored_options(config: Config) -> dict[str, str]:
+    """Idle options that are set, each with what it needs. Scripts and stored jobs have them, so they only warn."""
+    ignored = {}
+    if not config.backend.use_cache and not scenario_class(config.scenario.kind).generates:
+        ignored["backend.use_cache"] = "scenario=generation"
+    if config.baseline_backend is None and config.scenario.target_error != type(config.scenario).target_error:
+        ignored["scenario.target_error"] = "a baseline to take turns with"
+    return ignored

@@ -5,8 +5,9 @@ import re
 from pathlib import PurePath
 from typing import Any
 
-from runner.backends import make_backend
+from runner.codec import JsonObject, decode
 from runner.files import digest
+from runner.schema.groups import BackendOptions
 from runner.schema.option import walk
 from runner.schema.root import Config
 
@@ -18,7 +19,7 @@ def job_name(config: Config) -> str:
     return f"{readable}-{digest(_identity(config))[:10]}"
 
 
-def _identity(config: Config) -> dict[str, Any]:
+def _identity(config: Config) -> JsonObject:
     """Only what differs from the defaults, so that a release which adds an option still resumes older folders."""
     blank = dataclasses.replace(
         Config(), backend=type(config.backend)(), scenario=type(config.scenario)(), launcher=type(config.launcher)()
@@ -29,11 +30,11 @@ def _identity(config: Config) -> dict[str, Any]:
     identity["presets"] = [config.backend.name, config.backend.runtime, config.scenario.name, config.scenario.kind]
     identity["launcher"] = config.launcher.kind
     if config.baseline_backend:
-        baseline = make_backend(config.baseline_backend).options
+        baseline = decode(BackendOptions, config.baseline_backend)
         identity["paired_with"] = [baseline.runtime, _changes(baseline, type(baseline)())]
     return identity
 
 
-def _changes(section: Any, blank: Any) -> dict[str, Any]:
+def _changes(section: Any, blank: Any) -> JsonObject:
     pairs = zip(walk(section), walk(blank), strict=True)
     return {key: value for (key, value, rules), (_, default, _) in pairs if rules.identity and value != default}

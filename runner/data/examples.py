@@ -6,12 +6,12 @@ import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from runner.errors import UsageError
 from runner.files import digest, file_digest
+from runner.schema.examples import Example
 
 MAX_EXAMPLES = 100_000
 MAX_BYTES = 256 * 2**20
@@ -23,16 +23,6 @@ _COLUMNS = {"text": ("text", "sentence", "prompt"), "pair": ("text_pair",), "lab
 _TITLE_LINES = 30
 # No text holds it, so a line is one cell.
 _NO_DELIMITER = "\x1f"
-
-
-@dataclass
-class Example:
-    # Where it stands, for messages.
-    place: str
-    text: str | None = None
-    pair: str | None = None
-    image: Path | None = None
-    label: str | None = None
 
 
 def read_examples(path: Path) -> Iterator[Example]:

@@ -12,10 +12,11 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Generic, TypeVar
 
 import platformdirs
 
+from runner.codec import JsonObject, decode, encode
 from runner.files import digest, file_digest, locked, write_atomically, writing
 
 KINDS = ("exports", "references")
@@ -23,10 +24,13 @@ _MANIFEST = "manifest.json"
 _ENTRY = re.compile(r"([0-9a-f]{24})(\.draft)?")
 
 
-@dataclass
-class Entry:
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Entry(Generic[T]):
     folder: Path
-    facts: dict[str, Any]
+    facts: T
     cached: bool
 
     def size(self) -> int:
@@ -54,14 +58,20 @@ class Cache:
 
     @contextlib.contextmanager
     def use(
-        self, kind: str, key: object, label: str, build: Callable[[Path], dict[str, Any]], on_wait: Callable[[], None]
-    ) -> Iterator[Entry]:
-        """`build` fills a folder and returns facts about it. The entry cannot be cleared until the block ends."""
+        self,
+        kind: str,
+        key: object,
+        label: str,
+        facts: type[T],
+        build: Callable[[Path], T],
+        on_wait: Callable[[], None],
+    ) -> Iterator[Entry[T]]:
+        """`build` fills a folder and returns `facts` about it. The entry cannot be cleared until the block ends."""
         folder = self.root / kind / digest(key)[:24]
         with writing(folder.parent):
             folder.parent.mkdir(parents=True, exist_ok=True)
         with locked(folder.with_suffix(".use"), shared=True):
-            yield self._find_or_build(folder, label, build, on_wait)
+            yield self._find_or_build(folder, label, facts, build, on_wait)
 
     def entries(self) -> list[Listed]:
         listed = []
@@ -80,19 +90,19 @@ class Cache:
         return free
 
     def _find_or_build(
-        self, folder: Path, label: str, build: Callable[[Path], dict[str, Any]], on_wait: Callable[[], None]
-    ) -> Entry:
+        self, folder: Path, label: str, facts: type[T], build: Callable[[Path], T], on_wait: Callable[[], None]
+    ) -> Entry[T]:
         while True:
             with locked(folder.with_suffix(".build"), wait=False) as ours:
                 if ours:
                     manifest = _manifest(folder)
                     if manifest and self._intact(folder, manifest["files"]):
-                        return Entry(folder, manifest["facts"], cached=True)
+                        return Entry(folder, decode(facts, manifest["facts"]), cached=True)
                     return Entry(folder, self._build(folder, label, build), cached=False)
             on_wait()
             time.sleep(0.2)
 
-    def _build(self, folder: Path, label: str, build: Callable[[Path], dict[str, Any]]) -> dict[str, Any]:
+    def _build(self, folder: Path, label: str, build: Callable[[Path], T]) -> T:
         draft = folder.with_suffix(".draft")
         for stale in (draft, folder):
             shutil.rmtree(stale, ignore_errors=True)
@@ -101,7 +111,7 @@ class Cache:
                 draft.mkdir()
             facts = build(draft)
             manifest = {"label": label, "facts": facts, "files": _digests(draft)}
-            write_atomically(draft / _MANIFEST, json.dumps(manifest, indent=1))
+            write_atomically(draft / _MANIFEST, encode(manifest, indent=1))
             with writing(folder):
                 draft.rename(folder)
         finally:
@@ -118,7 +128,7 @@ class Cache:
         return True
 
 
-def _manifest(folder: Path) -> dict[str, Any] | None:
+def _manifest(folder: Path) -> JsonObject | None:
     try:
         manifest = json.loads((folder / _MANIFEST).read_bytes())
     except (OSError, ValueError):

@@ -1,25 +1,25 @@
 """What the jobs of one sweep share, and one job's access to it."""
 
 import contextlib
-import dataclasses
-import sys
+import functools
+import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+from runner.codec import encode
 from runner.files import digest, write_atomically, writing
-from runner.jobs.cache import Cache, cache_root
+from runner.jobs.cache import Cache, Entry
 from runner.jobs.downloads import Downloads
-from runner.jobs.folder import SCRATCH_FOLDER, STAGE_FILE
-from runner.processes.channel import Message
-from runner.processes.inline import InlineWorker
-from runner.processes.pool import Imports, Pool
-from runner.processes.workers import Supervision, Worker
-from runner.scenarios import scenario_class
-from runner.schema.launchers import ProcessOptions
-from runner.schema.root import Config
-from runner.schema.units import parse_size
+from runner.jobs.folder import SCRATCH_FOLDER, STAGE_FILE, JobFolder
+from runner.jobs.job import Job
+from runner.processes.launcher import Launcher
+from runner.processes.pool import Pool
+from runner.processes.requests import Request
+from runner.processes.workers import Supervision
+from runner.scenarios import make_scenario
+from runner.status import Stage
 
 T = TypeVar("T")
 
@@ -32,20 +32,16 @@ class Listener(Protocol):
     def tick(self) -> None: ...
 
 
-class Shared:
+class SweepResources:
     def __init__(self) -> None:
         self.pool = Pool()
         self.downloads = Downloads()
-        self._caches: dict[Path, Cache] = {}
+        self.cache = functools.cache(Cache)
         self._known: dict[str, Any] = {}
 
-    def cache(self, config: Config) -> Cache:
-        root = cache_root(config.cache_dir)
-        return self._caches.setdefault(root, Cache(root))
-
     def once(self, key: object, find: Callable[[], T]) -> T:
-        """Asks a worker only once a sweep. A failure is not remembered."""
-        if (name := digest(key)) not in self._known:
+        """Calls `find` once a sweep for each `key`. A failure is not remembered."""
+        if (name := digest(encode(key))) not in self._known:
             self._known[name] = find()
         return self._known[name]
 
@@ -56,69 +52,44 @@ class Shared:
 
 
 class Context:
-    def __init__(self, config: Config, shared: Shared, log: Path, listener: Listener | None = None) -> None:
-        self.config = config
-        self.shared = shared
-        self.listener = listener
-        self.stage = "config"
-        self.folder = log.parent
-        self._scenario_class = scenario_class(config.scenario.kind)
-        self.process = config.launcher if isinstance(config.launcher, ProcessOptions) else None
-        limits = self.process or ProcessOptions()
-        max_bytes = parse_size(limits.max_memory) if limits.max_memory else None
-        self.supervision = Supervision(log, limits.timeout, max_bytes, self.enter, self.tick)
-        self.scenario = dataclasses.asdict(config.scenario)
-        # Where the last round ended, on either side.
+    """Without a `folder`, the job is only looked at, as in a dry run, and leaves no files."""
+
+    def __init__(
+        self, job: Job, sweep: SweepResources, folder: JobFolder | None = None, listener: Listener | None = None
+    ) -> None:
+        self.job, self.sweep, self.folder, self._listener = job, sweep, folder, listener
+        self.scenario = make_scenario(job.scenario)
+        self.stage = Stage.CONFIG
+        log = folder.log if folder else Path(os.devnull)
+        supervision = Supervision(log, job.launch.timeout, job.launch.max_bytes, self.enter, self.tick)
+        self.launcher = Launcher(sweep.pool, job.launch, supervision)
+        # The core on which the last round ended, on either side.
         self.last_core: int | None = None
-        # Workers and cache entries that last until the job ends.
+        # Workers, cache entries and scratch folders, which last until the job ends.
         self.held = contextlib.ExitStack()
 
     def enter(self, stage: str) -> None:
-        self.stage = self.stage_name(stage)
-        if self.listener:
-            write_atomically(self.folder / STAGE_FILE, stage)
-            self.listener.stage(stage)
-
-    def stage_name(self, stage: str) -> str:
-        return self._scenario_class.stages.get(stage, stage)
-
-    def scratch(self, name: str) -> Path:
-        """A new, empty folder that lasts until the job ends."""
-        with writing(root := self.folder / SCRATCH_FOLDER):
-            root.mkdir(exist_ok=True)
-            return Path(tempfile.mkdtemp(prefix=f"{name}-", dir=root)).resolve()
+        self.stage = self.scenario.stage_name(Stage(stage))
+        if self._listener:
+            if self.folder:
+                write_atomically(self.folder.path / STAGE_FILE, stage)
+            self._listener.stage(stage)
 
     def tick(self) -> None:
-        if self.listener:
-            self.listener.tick()
+        if self._listener:
+            self._listener.tick()
 
-    def start(self, imports: Imports, *, python: str | None = None, forkable: bool = True) -> Worker:
-        worker: Worker
-        if self.process is None:
-            worker = InlineWorker(self.supervision, verbose=self.config.verbose)
-        else:
-            worker = self.shared.pool.start(imports, self.supervision, python=python, fork=self._forks(forkable))
-        # Another environment may lack the package.
-        if self.config.nvtx and python is None:
-            worker.call("steps.mark")
-        return worker
+    def scratch(self, name: str) -> Path:
+        """A new, empty folder."""
+        root = self.folder.path.resolve() / SCRATCH_FOLDER if self.folder else Path(tempfile.gettempdir())
+        with writing(root):
+            root.mkdir(exist_ok=True)
+            made = tempfile.TemporaryDirectory(prefix=f"{name}-", dir=root, ignore_cleanup_errors=True)
+            return Path(self.held.enter_context(made))
 
-    def warm(self, imports: Imports, *, python: str | None = None, forkable: bool = True) -> None:
-        """Does the importing that is paid once a sweep, so that the cost of `start` can be told apart."""
-        if self._forks(forkable):
-            self.shared.pool.server(python or sys.executable, imports, self.supervision)
+    def ask_once(self, request: Request[T], python: str | None = None) -> T:
+        """Asks a new worker, unless an earlier job of the sweep has asked the same."""
+        return self.sweep.once([type(request).__name__, request, python], lambda: self.launcher.ask(request, python))
 
-    @contextlib.contextmanager
-    def worker(self, imports: Imports, *, python: str | None = None, forkable: bool = True) -> Iterator[Worker]:
-        with contextlib.closing(self.start(imports, python=python, forkable=forkable)) as worker:
-            yield worker
-
-    def ask(self, imports: Imports, step: str, *, python: str | None = None, **arguments: Any) -> Message:
-        """One step in a worker of its own."""
-        with self.worker(imports, python=python) as worker:
-            return worker.call(step, **arguments)
-
-    def _forks(self, forkable: bool) -> bool:
-        method = self.process.start_method if self.process else None
-        # On macOS, system libraries that PyTorch loads do not survive a fork.
-        return method == "fork" or (method == "auto" and forkable and sys.platform == "linux")
+    def cached(self, kind: str, key: object, label: str, facts: type[T], build: Callable[[Path], T]) -> Entry[T]:
+        return self.held.enter_context(self.sweep.cache(self.job.cache).use(kind, key, label, facts, build, self.tick))

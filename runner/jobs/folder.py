@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import shutil
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -32,7 +33,7 @@ SCRATCH_FOLDER = ".scratch"
 STAGE_FILE = ".stage"
 GRAPHS_FOLDER = "graphs"
 _MARKDOWN_FILE = "report.md"
-_MODEL_FOLDER = "model"
+MODEL_FOLDER = "model"
 
 
 class JobFolder:
@@ -80,13 +81,13 @@ class JobFolder:
         self.note(report)
         for name in (LOG_FILE, _MARKDOWN_FILE, SAMPLES_FILE, STAGE_FILE, *(() if submitted else (TICKET_FILE,))):
             (self.path / name).unlink(missing_ok=True)
-        for name in (_MODEL_FOLDER, GRAPHS_FOLDER, SCRATCH_FOLDER):
+        for name in (MODEL_FOLDER, GRAPHS_FOLDER, SCRATCH_FOLDER):
             shutil.rmtree(self.path / name, ignore_errors=True)
         return report
 
-    def keep_model(self, export: Entry) -> Path:
-        with writing(kept := self.path / _MODEL_FOLDER):
-            export.copy_to(kept)
+    def keep(self, files: Entry[Any], name: str) -> Path:
+        with writing(kept := self.path / name):
+            files.copy_to(kept)
         return kept
 
     def note(self, report: Report) -> None:

@@ -1,141 +1,109 @@
-"""One job from start to report."""
+"""A job as a typed value. `resolve` is the last function that reads the config."""
 
 import dataclasses
-import traceback
+from dataclasses import dataclass
+from pathlib import Path
 
-from runner.backends import make_backend
-from runner.errors import JobError, StorageError, Unsupported, UsageError
-from runner.jobs import cautions, identify
-from runner.jobs.contender import Contender
-from runner.jobs.context import Context, Listener, Shared
-from runner.jobs.folder import JobFolder
-from runner.jobs.monitor import Surroundings
-from runner.jobs.pairing import check_baseline, lack_of_room, start_baseline
-from runner.jobs.preparation import check_backend, check_size, places_of, prepare
-from runner.jobs.profiles import add_profile, keep_runtime_graph
-from runner.jobs.reporting import (
-    EXPORT_METRICS,
-    derive_figures,
-    describe_export,
-    describe_kernels,
-    describe_model,
-    describe_runtime,
-)
-from runner.machine.gpus import Gpus
-from runner.machine.host import available_memory, claim, describe_machine
-from runner.methods.turns import take_turns, time_alone
-from runner.models.source import source_of
-from runner.processes.interrupts import uninterrupted
-from runner.results.report import Report, now
+from runner.codec import decode
+from runner.config.idle import ignored_options
+from runner.jobs.cache import cache_root
+from runner.models.source import ModelSpec, source_of
+from runner.processes.launcher import LaunchSettings
+from runner.schema.groups import BackendOptions, ScenarioOptions
+from runner.schema.hardware import HardwareOptions
+from runner.schema.launchers import ProcessOptions
 from runner.schema.root import Config
-from runner.stats.samples import Samples
-from runner.status import Status
+from runner.schema.units import parse_size
 
 
-def run_job(config: Config, folder: JobFolder, shared: Shared, listener: Listener | None = None) -> Report:
-    """The caller has claimed the folder. Whatever happens, it holds a report afterwards."""
-    report = folder.queue(config, submitted=config.launcher.kind == "slurm")
-    report.started_at, report.machine = now(), describe_machine()
-    report.stage, report.error = "run", "Started but not ended: it is still running, or its sweep was killed."
-    folder.note(report)
-    context = Context(config, shared, folder.log, listener)
-    samples = None
-    try:
-        samples = _measure(context, report, folder)
-    except (JobError, UsageError, StorageError) as error:
-        stage = context.stage_name(getattr(error, "stage", None) or context.stage)
-        report.end(getattr(error, "status", Status.FAILED), stage, str(error))
-    except KeyboardInterrupt:
-        report.end(Status.INCOMPLETE, context.stage, "Interrupted.")
-        raise
-    except Exception as error:
-        with folder.log.open("a") as log:
-            traceback.print_exc(file=log)
-        report.end(
-            Status.FAILED, context.stage, f"A fault in runner itself: {error!r}. Please report it, with job.log."
-        )
-    finally:
-        with uninterrupted():
-            context.held.close()
-            if samples is None:
-                report.metrics = {name: value for name, value in report.metrics.items() if name in EXPORT_METRICS}
-            folder.save(report, samples)
-    return report
+@dataclass(frozen=True)
+class NamedModel:
+    """A model as the user named it. One from the Hub has not been downloaded yet."""
+
+    name: str
+    revision: str | None
+    spec: ModelSpec
 
 
-def _measure(context: Context, report: Report, folder: JobFolder) -> Samples:
-    config = context.config
-    options = dataclasses.asdict(config.backend)
-    context.enter("config")
-    report.model["source"] = source_of(config).kind
-    report.versions = identify.versions(context, config.backend.runtime)
-    placement = claim(config.hardware)
-    check_backend(context, options, placement, model=config.model)
-    if config.profile == "ops" and not make_backend(options).profiles:
-        raise Unsupported(f"backend={config.backend.name} does not time its operators. Use profile=python.")
-    places = places_of(context, placement, options)
-    gpus = Gpus(list(dict.fromkeys(name for place in places for name in place.gpu_uuids)))
-    surroundings = Surroundings(config.hardware.isolation, placement.cores, context.shared.pool, gpus)
-    surroundings.before_job()
+@dataclass(frozen=True)
+class Variant:
+    """What is timed: a model on a backend, in this Python or another."""
 
-    context.enter("load")
-    check_size(context)
-    report.model["fingerprint"] = identify.fingerprint(context)
-    if others := identify.other_fingerprints(context):
-        report.model["other_fingerprints"] = others
-    prepared = prepare(context, report.model["fingerprint"], placement)
-    describe_model(config, prepared, report)
-    free_bytes = available_memory()
-    job = Contender(context, prepared, options)
-    describe_export(config, job, report)
-    job.load()
-    describe_runtime(job, report)
-    report.warnings += cautions.oversubscribed(places[0].threads * config.ranks()[0], len(placement.cores))
-    baseline = start_baseline(context, prepared, job, free_bytes, report)
-
-    def between_rounds() -> None:
-        surroundings.between_rounds()
-        context.tick()
-
-    context.enter("run")
-    samples = Samples()
-    # Each batch is timed at least once.
-    schedule = dataclasses.replace(config.scenario, iterations=max(config.scenario.iterations, job.first["batches"]))
-    surroundings.before_timing(processes=config.ranks()[0] * (2 if baseline else 1))
-    room_s = 0.0
-    if baseline:
-        room_s = take_turns(job, baseline, job.start_s + baseline.start_s, schedule, samples, between_rounds)
-    else:
-        time_alone(job, schedule, samples, between_rounds)
-    report.warnings += surroundings.after_timing()
-    report.machine["while_timing"] = {name: round(share, 3) for name, share in surroundings.shares.items()}
-    if described := gpus.describe():
-        report.machine["used_gpus"] = described
-    samples.level_bytes, samples.peak_bytes = job.memory
-    context.enter("check")
-    if baseline:
-        if prepared.entry.facts["checked"]:
-            check_baseline(context, baseline, report)
-        baseline.stop()
-    job.inspect(copy_fits=lack_of_room(context, prepared, job, free_bytes) is None)
-    describe_kernels(job, report)
-    derive_figures(context, job, samples, room_s, report)
-
-    mismatch = None
-    if prepared.entry.facts["checked"]:
-        comparison = job.check_answers()
-        mismatch = comparison.mismatch or job.disagreement()
-        report.metrics |= comparison.metrics()
-    if config.save_model:
-        report.saved = _save_model(job, folder)
-    keep_runtime_graph(context, job, report)
-    add_profile(context, job, report)
-    report.end(*((Status.MISMATCH, "check", mismatch) if mismatch else (Status.OK,)))
-    return samples
+    model: NamedModel
+    backend: BackendOptions
+    python: str | None = None
+    is_baseline: bool = False
 
 
-def _save_model(job: Contender, folder: JobFolder) -> dict[str, str | None]:
-    if job.export is None:
-        return {"folder": None}
-    kept = folder.keep_model(job.export)
-    return {"folder": kept.name, "code": make_backend(job.options).loading_code(kept)}
+@dataclass(frozen=True)
+class Job:
+    subject: Variant
+    # None for a job that has no baseline, or is its own. `baseline_name` tells those apart.
+    baseline: Variant | None
+    baseline_name: str
+    # The original of a model that is converted or quantised already.
+    reference: NamedModel | None
+    scenario: ScenarioOptions
+    hardware: HardwareOptions
+    launch: LaunchSettings
+    check: bool
+    tolerance: float | None
+    save_model: bool
+    profile: str | None
+    max_parameters: int | None
+    delete_downloads: bool
+    cache: Path
+    # Each option that is set but does nothing in this job, with what it needs.
+    idle_options: dict[str, str]
+
+    @property
+    def original(self) -> NamedModel:
+        """The model that gives the inputs and the right answers."""
+        return self.reference or self.subject.model
+
+
+def resolve(config: Config) -> Job:
+    """Raises UsageError if a model's files have gone since the config was checked."""
+    model, reference, baseline = _model(config), None, None
+    if config.reference is not None:
+        reference = _model(dataclasses.replace(config, model=config.reference, revision=None, recipe=None))
+    if config.baseline_backend is not None:
+        options = decode(BackendOptions, config.baseline_backend)
+        baseline = Variant(reference or model, options, config.baseline_python, is_baseline=True)
+    return Job(
+        subject=Variant(model, config.backend),
+        baseline=baseline,
+        baseline_name=config.baseline,
+        reference=reference,
+        scenario=config.scenario,
+        hardware=config.hardware,
+        launch=_launch(config),
+        check=config.check,
+        tolerance=config.tolerance,
+        save_model=config.save_model,
+        profile=config.profile,
+        max_parameters=config.max_parameters,
+        delete_downloads=config.delete_cache,
+        cache=cache_root(config.cache_dir),
+        idle_options=ignored_options(config),
+    )
+
+
+def _model(config: Config) -> NamedModel:
+    source, shapes = source_of(config), config.scenario.input_shapes
+    spec = ModelSpec(
+        source, config.task, config.no_weights, config.trust_remote_code, config.seed, config.forward_kwargs, shapes
+    )
+    spec.adapter, spec.recipe = config.backend.adapter, config.recipe if source.kind == "builtin" else None
+    if config.inputs is not None:
+        path = str(Path(config.inputs).expanduser().resolve())
+        spec.examples = {"path": path, "max_examples": config.max_examples, "own_lengths": config.own_lengths}
+    return NamedModel(config.model, config.revision, spec)
+
+
+def _launch(config: Config) -> LaunchSettings:
+    options = config.launcher if isinstance(config.launcher, ProcessOptions) else ProcessOptions(start_method="inline")
+    max_bytes = parse_size(options.max_memory) if options.max_memory else None
+    return LaunchSettings(
+        options.kind, options.start_method, *config.ranks(), options.timeout, max_bytes, config.nvtx, config.verbose
+    )

@@ -4,29 +4,32 @@ import time
 from collections.abc import Iterator
 
 from runner.errors import JobError
-from runner.jobs.cautions import slowed_machine
+from runner.jobs.timing_warnings import slowed_machine
+from runner.machine.cores import Placement
 from runner.machine.gpus import Gpus
 from runner.machine.load import WINDOW_S, GpuWatch, Intrusion, LoadWatch, Slowdowns
 from runner.processes.pool import Pool
 from runner.results.warnings import JobWarning, WarningKind
+from runner.schema.machine import MachineInfo
+from runner.status import Stage
 
 _SHORTEST_S = 0.3
 _REMEDY = "Runtimes suffer unequally from that: stop it, or choose other cores with hardware.cores."
 
 
-class Surroundings:
-    def __init__(self, isolation: str, cores: list[int], pool: Pool, gpus: Gpus | None = None) -> None:
+class LoadMonitor:
+    def __init__(self, isolation: str, cores: list[int], places: list[Placement], pool: Pool) -> None:
+        self._used_gpus = gpus = Gpus(list(dict.fromkeys(name for place in places for name in place.gpu_uuids)))
         self._strict = isolation == "error"
         self._cores = cores
         self._watch = None if isolation == "off" else LoadWatch(cores, pool.root_ids)
-        self._gpus = None if isolation == "off" or gpus is None else GpuWatch(gpus, pool.root_ids)
+        self._gpus = None if isolation == "off" else GpuWatch(gpus, pool.root_ids)
         self._on_gpu: JobWarning | None = None
         self._seen: dict[str, list[Intrusion]] = {}
         self._slowdowns = Slowdowns(cores)
-        self.shares: dict[str, float] = {}
 
     def before_job(self) -> None:
-        """Only a job that would be refused waits to look. Otherwise the time that it takes to load is judged."""
+        """With isolation=error we watch for a moment first. Otherwise we watch while the model loads."""
         self._look_at_gpus("Before timing")
         if self._strict:
             time.sleep(2 * _SHORTEST_S)
@@ -43,10 +46,15 @@ class Surroundings:
         self._look("While timing", WINDOW_S)
         self._look_at_gpus("While timing")
 
-    def after_timing(self) -> Iterator[JobWarning]:
+    def after_timing(self) -> tuple[MachineInfo, list[JobWarning]]:
         self._look("While timing", _SHORTEST_S)
-        self.shares = self._slowdowns.shares()
-        yield from slowed_machine(self.shares)
+        shares = self._slowdowns.shares()
+        machine = MachineInfo(while_timing={name: round(share, 3) for name, share in shares.items()})
+        if described := self._used_gpus.describe():
+            machine["used_gpus"] = described
+        return machine, [*slowed_machine(shares), *self._other_load()]
+
+    def _other_load(self) -> Iterator[JobWarning]:
         if self._on_gpu:
             yield self._on_gpu
         if self._seen:
@@ -58,7 +66,7 @@ class Surroundings:
     def _look(self, when: str, at_least: float) -> None:
         if self._watch and (intrusion := self._watch.look(at_least)):
             if self._strict:
-                raise JobError(f"{when}, {intrusion} {_REMEDY}", stage="isolation")
+                raise JobError(f"{when}, {intrusion} {_REMEDY}", stage=Stage.ISOLATION)
             self._seen.setdefault(when, []).append(intrusion)
 
     def _look_at_gpus(self, when: str) -> None:
@@ -66,5 +74,5 @@ class Surroundings:
             message = f"{when}, other processes were on the job's GPU: {', '.join(others)}."
             remedy = "Stop them, or choose another GPU with hardware.device_ids."
             if self._strict:
-                raise JobError(f"{message} {remedy}", stage="isolation")
+                raise JobError(f"{message} {remedy}", stage=Stage.ISOLATION)
             self._on_gpu = JobWarning(WarningKind.OTHER_GPU_LOAD, message, remedy)

@@ -13,7 +13,7 @@ ROUND_S = 0.15
 LEAD_IN_S = 0.025
 
 
-@dataclass
+@dataclass(frozen=True)
 class RoundPlan:
     """A round ends when it has both `calls` and `seconds`, or at ROUND_S; it always has one call."""
 
@@ -23,6 +23,8 @@ class RoundPlan:
     first: int = 0
     # Ranks wait for each other, so each must make the same number of calls, however long they take.
     exact: bool = False
+    # The untimed calls before an exact round. Any other round leads in for LEAD_IN_S.
+    lead_in_calls: int = 0
 
 
 def time_call(call: Callable[[], object], clock: Clock = time.perf_counter) -> float:

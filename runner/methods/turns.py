@@ -1,14 +1,11 @@
-"""The schedule of timing: rounds alone, or turns with a baseline until the speed-up is sure enough."""
+"""Times a job and its baseline in turns, until the speed-up is sure enough."""
 
 import itertools
 import math
-import time
-from collections.abc import Callable
-from typing import Protocol
 
-from runner.machine.clock import Clock, RoundPlan
-from runner.schema.groups import ScenarioOptions
-from runner.stats.samples import Round, Samples
+from runner.machine.clock import RoundPlan
+from runner.methods.base import Timing, Trial
+from runner.stats.samples import Samples
 from runner.stats.speedup import MIN_PAIRS, estimate_speedup
 
 # The fewest turns that give an interval.
@@ -24,38 +21,13 @@ _SLACK = 1.5
 TURN = RoundPlan(calls=3, seconds=0.05)
 
 
-class Side(Protocol):
-    """A model in a process, loaded and warm."""
-
-    def run_round(self, plan: RoundPlan) -> Round: ...
-
-    def restart(self) -> None:
-        """Replaces the process by a new one."""
-
-
-def time_alone(job: Side, options: ScenarioOptions, samples: Samples, between: Callable[[], None]) -> None:
-    calls, seconds = options.iterations, options.duration
-    while calls > 0 or seconds > 0:
-        samples.job.append(result := job.run_round(RoundPlan(calls, seconds, options.iterations - calls)))
-        calls -= len(result.seconds)
-        seconds -= sum(result.seconds)
-        between()
-
-
-def take_turns(
-    job: Side,
-    baseline: Side,
-    restart_s: float,
-    options: ScenarioOptions,
-    samples: Samples,
-    between: Callable[[], None],
-    clock: Clock = time.monotonic,
-) -> float:
-    """`restart_s` is what it would take to restart both sides. Returns a `max_duration` with room for enough pairs.
-
-    Two processes of one model differ by a percent or two for as long as they live, which no number of rounds
-    averages out. So where restarting is cheap, the turns are spread over several pairs.
+def in_turns(trial: Trial) -> Timing:
+    """Two processes of one model differ by a percent or two for as long as they live, which no number of rounds
+    averages out. So where restarting is cheap, the turns are spread over several pairs of processes.
     """
+    job, baseline, options, clock, samples = trial.job, trial.baseline, trial.schedule, trial.clock, Samples()
+    assert baseline is not None
+    restart_s = job.start_s + baseline.start_s
     budget = max(options.max_duration, 2 * options.duration)
     per_turn = max(TURN.calls, math.ceil(options.iterations / _TURNS_TO_STOP))
     plan = RoundPlan(per_turn, min(TURN.seconds, budget / (4 * _TURNS_TO_STOP)))
@@ -70,7 +42,7 @@ def take_turns(
         calls -= len(samples.job[-1].seconds)
         seconds -= sum(samples.job[-1].seconds)
         in_pair += 1
-        between()
+        trial.between_rounds()
         if turn % 2 or turn < MIN_TURNS:
             continue
         elapsed, lived = clock() - started, clock() - pair_started
@@ -92,4 +64,4 @@ def take_turns(
             baseline.restart()
             pair, in_pair, pair_started = pair + 1, 0, clock()
             restart_s = pair_started - before
-    return _SLACK * max(needed, options.max_duration)
+    return Timing(samples, _SLACK * max(needed, options.max_duration))

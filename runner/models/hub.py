@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
@@ -11,17 +10,9 @@ from huggingface_hub import errors
 from huggingface_hub.file_download import repo_folder_name
 
 from runner.errors import JobError, Unsupported
-from runner.models.weights import needed_files
+from runner.models.weights import Listing, WantedFiles, needed_files
 
 _PATIENCE_S = 20
-
-
-@dataclass
-class Listing:
-    commit: str
-    files: list[str]
-    cache_folder: str
-    online: bool
 
 
 def look_up(repo: str, revision: str | None) -> Listing:
@@ -39,12 +30,12 @@ def look_up(repo: str, revision: str | None) -> Listing:
     return Listing(str(info.sha), [file.rfilename for file in info.siblings or []], folder, online=True)
 
 
-def download(repo: str, revision: str | None, listing: Listing, max_bytes: int | None = None, **wanted: bool) -> Path:
+def download(repo: str, revision: str | None, listing: Listing, wanted: WantedFiles, max_bytes: int | None) -> Path:
     if "config.json" not in listing.files:
         raise JobError(f"{repo} has no config.json, so it is no transformers or timm model. Use FILE.py:FUNCTION.")
     snapshot = Path(listing.cache_folder, "snapshots", listing.commit)
     size = 0
-    for name in needed_files(listing.files, **wanted):
+    for name in needed_files(listing.files, wanted):
         if not (snapshot / name).exists():
             with _explained(repo, revision):
                 if max_bytes and listing.online:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-import random
+import json
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -12,15 +12,14 @@ from typing import Any
 import numpy as np
 import transformers
 
-from runner.data.examples import Example, count_examples, read_examples
+from runner.codec import decode
 from runner.errors import JobError, Unsupported, suggest
 from runner.models.inputs import make_inputs, text_positions
 from runner.models.model import Inputs, Model
 from runner.models.source import ModelSpec
 from runner.models.weights import TOKENIZER_FILES
+from runner.schema.examples import Example, ExampleCounts
 
-# Files are often sorted, and the first batches are timed and calibrated on. So this many come in a seeded order.
-_SHUFFLED = 4096
 _CLASSIFIERS = ("text-classification", "image-classification")
 
 
@@ -30,7 +29,7 @@ class Preprocessing:
     def __init__(self, model: Model, spec: ModelSpec, new_tokens: int = 0) -> None:
         assert spec.examples is not None
         self._model, self._spec, self._path = model, spec, Path(spec.examples["path"])
-        self._most, self._own_lengths = spec.examples["max_examples"], spec.examples["own_lengths"]
+        self._chosen, self._own_lengths = Path(spec.examples["chosen"]), spec.examples["own_lengths"]
         self._new_tokens = new_tokens
         # Made-up inputs show which ones the model takes, and refuse a length beyond its limit.
         shapes = dataclasses.replace(spec.shapes, sequence_length=2) if self._own_lengths else spec.shapes
@@ -44,29 +43,24 @@ class Preprocessing:
             )
         self._processor = self._image_processor() if self._path.is_dir() else self._tokenizer()
         self._labels = _label_numbers(model.module.config) if model.task in _CLASSIFIERS else {}
-        self.facts: dict[str, Any] = dict.fromkeys(("count", "labelled", "ignored_labels", "truncated"), 0)
+        self.counts = ExampleCounts(count=0, labelled=0, ignored_labels=0, truncated=0)
 
     def batches(self) -> Iterator[Inputs]:
-        examples, size = self._ordered(), self._spec.shapes.batch_size
+        examples, size = self._examples(), self._spec.shapes.batch_size
         while batch := list(itertools.islice(examples, size)):
             filled = list(itertools.islice(itertools.cycle(batch), size))
             arrays = self._images(filled) if self._kind == "pixel_values" else self._texts(filled, len(batch))
             truth = {"counted": np.arange(size) < len(batch)}
             labelled = sum(example.label is not None for example in batch)
-            self.facts["count"] += len(batch)
+            self.counts["count"] += len(batch)
             if len(self._labels) > 1:
                 truth["labels"] = np.array([self._label(example) for example in filled])
-            self.facts["labelled" if "labels" in truth else "ignored_labels"] += labelled
+            self.counts["labelled" if "labels" in truth else "ignored_labels"] += labelled
             yield Inputs(self._completed(arrays), self._like.dynamic_axes, self._shapes(arrays), truth)
 
-    def _ordered(self) -> Iterator[Example]:
-        count = count_examples(self._path)
-        chosen = random.Random(self._spec.seed).sample(range(count), min(count, self._most or count))
-        early, late = {index: place for place, index in enumerate(chosen[:_SHUFFLED])}, set(chosen[_SHUFFLED:])
-        first = {early[index]: example for index, example in enumerate(read_examples(self._path)) if index in early}
-        yield from (first[place] for place in range(len(first)))
-        if late:
-            yield from (example for index, example in enumerate(read_examples(self._path)) if index in late)
+    def _examples(self) -> Iterator[Example]:
+        with self._chosen.open("rb") as lines:
+            yield from (decode(Example, json.loads(line)) for line in lines)
 
     def _tokenizer(self) -> Any:
         folder, decoder = Path(self._spec.source.location), not self._model.module.config.is_encoder_decoder
@@ -88,11 +82,11 @@ class Preprocessing:
             row = self._processor(example.text, example.pair, verbose=False)
             if self._length and len(row["input_ids"]) > self._length:
                 row = self._processor(example.text, example.pair, truncation=True, max_length=self._length)
-                self.facts["truncated"] += index < counted
+                self.counts["truncated"] += index < counted
             if not (length := len(row["input_ids"])):
                 raise JobError(f"{example.place}: its text gives no tokens. Remove it.")
-            self.facts["shortest"] = min(self.facts.get("shortest", length), length)
-            self.facts["longest"] = max(self.facts.get("longest", length), length)
+            self.counts["shortest"] = min(self.counts.get("shortest", length), length)
+            self.counts["longest"] = max(self.counts.get("longest", length), length)
             rows.append(row)
         padding = {"padding": "longest"} if self._own_lengths else {"padding": "max_length", "max_length": self._length}
         padded = self._processor.pad(rows, **padding, return_attention_mask=True)

@@ -1,6 +1,7 @@
 """Which files of a model folder matter, and a fingerprint that changes when they do."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 from runner.errors import JobError
@@ -25,12 +26,29 @@ _PREPROCESSOR = (
 _PICKLED = (".bin", ".pt", ".pth", ".ckpt")
 
 
-def needed_files(names: Iterable[str], *, weights: bool, code: bool, preprocessor: bool = False) -> list[str]:
+@dataclass(frozen=True)
+class WantedFiles:
+    weights: bool
+    code: bool
+    preprocessor: bool = False
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The files of one commit of a Hub model."""
+
+    commit: str
+    files: list[str]
+    cache_folder: str
+    online: bool
+
+
+def needed_files(names: Iterable[str], wanted: WantedFiles) -> list[str]:
     """Leaves out the copies of the weights in other formats that many repositories hold."""
     top = sorted(name for name in names if "/" not in name)
-    needed = [name for name in top if name in _CONFIGS or (code and name.endswith(".py"))]
-    needed += [name for name in top if preprocessor and name in _PREPROCESSOR]
-    if not weights:
+    needed = [name for name in top if name in _CONFIGS or (wanted.code and name.endswith(".py"))]
+    needed += [name for name in top if wanted.preprocessor and name in _PREPROCESSOR]
+    if not wanted.weights:
         return needed
     if "model.safetensors" in top:
         return [*needed, "model.safetensors"]
@@ -44,9 +62,8 @@ def needed_files(names: Iterable[str], *, weights: bool, code: bool, preprocesso
     raise JobError("The model has no model.safetensors. Add its weights, or time random ones with no_weights=true.")
 
 
-def folder_fingerprint(folder: Path, *, weights: bool, code: bool, preprocessor: bool = False) -> str:
-    present = (path.name for path in folder.iterdir())
-    names = needed_files(present, weights=weights, code=code, preprocessor=preprocessor)
+def folder_fingerprint(folder: Path, wanted: WantedFiles) -> str:
+    names = needed_files((path.name for path in folder.iterdir()), wanted)
     return digest({name: file_digest(folder / name) for name in names})
 
 

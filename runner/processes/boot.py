@@ -16,6 +16,6 @@ if __name__ == "__main__":
     spec.loader.exec_module(sys.modules["runner"])
 
     from runner.processes.child import main
-    from runner.processes.rank import connect
+    from runner.processes.rank_child import connect
 
     main(connect() if sys.argv[1] == "rank" else int(sys.argv[1]))

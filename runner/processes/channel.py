@@ -1,10 +1,12 @@
-"""Messages between the parent and a worker: one JSON object a line."""
+"""Messages between the parent and a worker: one dataclass a line, as JSON."""
 
 import json
 import socket
-from typing import Any
+from typing import TypeVar
 
-Message = dict[str, Any]
+from runner.codec import decode, encode
+
+T = TypeVar("T")
 
 
 class Channel:
@@ -12,8 +14,8 @@ class Channel:
         self.socket = connection
         self._buffer = bytearray()
 
-    def send(self, message: Message) -> None:
-        self.socket.sendall(json.dumps(message).encode() + b"\n")
+    def send(self, message: object) -> None:
+        self.socket.sendall(encode(message).encode() + b"\n")
 
     def has_message(self) -> bool:
         return b"\n" in self._buffer
@@ -27,9 +29,9 @@ class Channel:
         self._buffer += chunk
         return bool(chunk)
 
-    def receive(self) -> Message | None:
+    def receive(self, kind: type[T]) -> T | None:
         while not self.has_message():
             if not self.fill():
                 return None
         line, _, self._buffer = self._buffer.partition(b"\n")
-        return json.loads(line)
+        return decode(kind, json.loads(line))

@@ -7,7 +7,6 @@ import contextlib
 import faulthandler
 import functools
 import gc
-import importlib
 import io
 import os
 import signal
@@ -21,11 +20,13 @@ from typing import NoReturn
 from runner.privacy import switch_off_telemetry
 from runner.processes.channel import Channel
 from runner.processes.keeper import keep
-from runner.worker.steps import Steps
+from runner.processes.requests import Envelope, Reply, Serve, WorkerState, answer
 
 FORK, SPAWN = b"f", b"s"
 # Makes a worker write its stacks to the log, which shows where it hangs.
 DUMP_SIGNAL = signal.SIGUSR1
+# The variables that tell compilers where to keep what they have built.
+COMPILE_CACHES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
 
 
 def boot_command(python: str, connection: int) -> list[str]:
@@ -43,17 +44,17 @@ def main(connection: int) -> NoReturn:
     _work(connection, lambda: None)
 
 
-def _work(connection: int, settle: Callable[[], object]) -> NoReturn:
-    """`settle` makes a forked process look like a fresh one."""
+def _work(connection: int, touch_libraries: Callable[[], object]) -> NoReturn:
     channel = Channel(socket.socket(fileno=connection))
-    steps = Steps(lambda stage: channel.send({"stage": stage}), settle)
+    worker = WorkerState(lambda stage: channel.send(Reply(final=False, stage=stage)), touch_libraries)
     code = 0
     try:
-        while request := channel.receive():
-            if request["step"] == "serve":
-                _serve(channel, settle)
+        while envelope := channel.receive(Envelope):
+            reply = answer(envelope, worker)
+            if envelope.name == Serve.__name__:
+                _serve(channel, reply, touch_libraries)
             else:
-                channel.send(steps.answer(request["step"], request["arguments"]))
+                channel.send(reply)
     except ConnectionError:
         pass
     except BaseException:
@@ -63,13 +64,13 @@ def _work(connection: int, settle: Callable[[], object]) -> NoReturn:
     os._exit(code)
 
 
-def _serve(channel: Channel, settle: Callable[[], object]) -> None:
+def _serve(channel: Channel, ready: Reply, touch_libraries: Callable[[], object]) -> None:
     if "numpy" in sys.modules:
-        memory = importlib.import_module("runner.machine.memory")
-        settle()
-        settle = functools.partial(memory.touch, memory.library_pages())
+        from runner.machine import memory
+
+        touch_libraries = functools.partial(memory.touch, memory.library_pages())
     gc.freeze()
-    channel.send({"result": {}})
+    channel.send(ready)
     while True:
         how, descriptors, _, _ = socket.recv_fds(channel.socket, 1, 3)
         if not how:
@@ -88,7 +89,7 @@ def _serve(channel: Channel, settle: Callable[[], object]) -> None:
             start = (
                 functools.partial(os.execv, command[0], command)
                 if how == SPAWN
-                else functools.partial(_work, connection, settle)
+                else functools.partial(_work, connection, touch_libraries)
             )
             keep(Channel(socket.socket(fileno=lifeline)), connection, start)
         for descriptor in descriptors:

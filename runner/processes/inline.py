@@ -6,14 +6,16 @@ import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
+from runner.codec import decode, encode
 from runner.machine.cores import allowed_cores, pin
 from runner.privacy import switch_off_telemetry
-from runner.processes.channel import Message
-from runner.processes.workers import Supervision, unwrap
-from runner.worker.files import COMPILE_CACHES
-from runner.worker.steps import Steps
+from runner.processes.child import COMPILE_CACHES
+from runner.processes.requests import Envelope, Request, WorkerState, answer
+from runner.processes.workers import Supervision
+
+R = TypeVar("R")
 
 
 class InlineWorker:
@@ -23,14 +25,13 @@ class InlineWorker:
         self._cores, self._environment = allowed_cores(), dict(os.environ)
         self._stages: list[str | None] = []
         self._supervision = supervision
-        self._steps = Steps(self._stages.append, lambda: None)
+        self._state = WorkerState(self._stages.append)
 
-    def call(self, step: str, *, timed: bool = False, patient: bool = False, **arguments: Any) -> Message:
+    def call(self, request: Request[R]) -> R:
         try:
             with _output_to(self._log) if self._log else contextlib.nullcontext():
-                # Through JSON both ways, as for a real worker.
-                reply = self._steps.answer(step, json.loads(json.dumps(arguments)))
-                return unwrap(json.loads(json.dumps(reply)))
+                reply = answer(_through_json(Envelope.of(request)), self._state)
+                return _through_json(reply).result_of(request)
         finally:
             for stage in filter(None, self._stages):
                 self._supervision.on_stage(stage)
@@ -43,11 +44,16 @@ class InlineWorker:
         pass
 
     def close(self) -> None:
-        self._steps.state = None
+        self._state.kept = None
         pin(self._cores)
         for name in COMPILE_CACHES:
             os.environ.pop(name, None)
         os.environ.update(self._environment)
+
+
+def _through_json(message: R) -> R:
+    """A copy, as a real worker would get it."""
+    return decode(type(message), json.loads(encode(message)))
 
 
 @contextlib.contextmanager

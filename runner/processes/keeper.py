@@ -1,4 +1,4 @@
-"""Each worker has a keeper: a sleeping process that reports how it ended, and ends all that it started.
+"""Each worker has a keeper: a supervisor process, which reports how it exited and kills whatever it started.
 
 The keeper holds one end of a socket, the lifeline, and the parent holds the other. The kernel closes it however the
 parent dies, so nothing outlives the parent, even after SIGKILL.
@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
@@ -20,6 +21,14 @@ from runner.processes.channel import Channel
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
+
+
+@dataclass(frozen=True)
+class WorkerStatus:
+    """The keeper sends one when its worker has started, and one when it has ended."""
+
+    pid: int
+    exit_code: int | None = None
 
 
 def keep(lifeline: Channel, connection: int, work: Callable[[], object]) -> NoReturn:
@@ -35,13 +44,13 @@ def keep(lifeline: Channel, connection: int, work: Callable[[], object]) -> NoRe
         os._exit(0)
     os.close(connection)
     with contextlib.suppress(OSError):
-        lifeline.send({"pid": worker})
+        lifeline.send(WorkerStatus(worker))
     threading.Thread(target=_kill_when_cut, args=(lifeline, worker), daemon=True).start()
     while (ended := os.wait())[0] != worker:
         pass
     _kill_the_rest(worker)
     with contextlib.suppress(OSError):
-        lifeline.send({"exit_code": os.waitstatus_to_exitcode(ended[1])})
+        lifeline.send(WorkerStatus(worker, os.waitstatus_to_exitcode(ended[1])))
     os._exit(0)
 
 

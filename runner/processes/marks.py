@@ -1,4 +1,4 @@
-"""NVTX ranges, by which NVIDIA's profilers show a worker's steps and stages."""
+"""NVTX ranges, by which NVIDIA's profilers show a worker's requests and stages."""
 
 import contextlib
 from collections.abc import Iterator

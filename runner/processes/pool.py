@@ -12,12 +12,9 @@ from runner.errors import JobError
 from runner.files import writing
 from runner.processes.channel import Channel
 from runner.processes.child import FORK, SPAWN, boot_command
+from runner.processes.requests import Envelope, Imports, Preload, Reply, Serve
 from runner.processes.workers import Supervision, WorkerProcess
 from runner.status import Status
-
-# Groups of modules. The server for (A, B) is forked from the server for (A,), so an exporter's patches never reach
-# the processes that are timed.
-Imports = tuple[tuple[str, ...], ...]
 
 _MAX_SERVERS = 12
 
@@ -67,7 +64,7 @@ class Pool:
         if server is None:
             self._evict(python, imports)
             server = _preloaded(_branch(parent, FORK, supervision), imports[-1])
-            server.call("serve")
+            server.call(Serve())
             server.release()
         self._servers[python, imports] = server
         return server.channel.socket
@@ -108,8 +105,8 @@ def _start_root(python: str, supervision: Supervision) -> _Root:
     root, channel = _Root(process, ours), Channel(ours)
     ours.settimeout(max(supervision.timeout, 60))
     with contextlib.suppress(OSError):
-        channel.send({"step": "serve"})
-        if channel.receive():
+        channel.send(Envelope.of(Serve()))
+        if channel.receive(Reply):
             return root
     root.close()
     raise JobError(f"A worker could not start in {python}. See job.log.", Status.CRASHED)
@@ -128,7 +125,7 @@ def _branch(server: socket.socket, how: bytes, supervision: Supervision) -> Work
 
 def _preloaded(worker: WorkerProcess, modules: Sequence[str]) -> WorkerProcess:
     try:
-        worker.call("steps.preload", modules=list(modules))
+        worker.call(Preload(list(modules)))
     except BaseException:
         worker.close()
         raise

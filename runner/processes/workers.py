@@ -9,34 +9,27 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TypeVar
 
 import psutil
 
 from runner.errors import JobError
 from runner.files import read_text
 from runner.machine import cgroup
-from runner.processes.channel import Channel, Message
+from runner.processes.channel import Channel
 from runner.processes.child import DUMP_SIGNAL
+from runner.processes.keeper import WorkerStatus
+from runner.processes.requests import Envelope, Reply, Request
 from runner.schema.units import MIB
 from runner.status import Status
+
+R = TypeVar("R")
 
 _TICK_S = 0.5
 _MEMORY_POLL_S = 0.1
 # A round is over long before this, so memory is polled only in one that has run away.
 _MEMORY_POLL_IN_ROUND_S = 1.0
 _EXIT_PATIENCE_S = 5.0
-
-
-class Worker(Protocol):
-    def call(self, step: str, *, timed: bool = False, patient: bool = False, **arguments: Any) -> Message:
-        """While a `timed` step runs, the parent does nothing. A `patient` one has no time limit."""
-
-    def pause(self) -> None: ...
-
-    def resume(self) -> None: ...
-
-    def close(self) -> None: ...
 
 
 @dataclass
@@ -54,36 +47,30 @@ class Supervision:
         return sum(worker.resident_bytes() for worker in self.live)
 
 
-def unwrap(reply: Message) -> Message:
-    if "error" in reply:
-        raise JobError(reply["error"], reply["status"])
-    return reply["result"]
-
-
 class WorkerProcess:
     def __init__(self, connection: socket.socket, lifeline: socket.socket, supervision: Supervision) -> None:
         self.channel = Channel(connection)
         self._lifeline = Channel(lifeline)
         self._supervision = supervision
         self._oom_kills = cgroup.oom_kills()
-        self._ending: Message | None = None
+        self._ending: WorkerStatus | None = None
         self._closed = False
-        hello = self._hear(min(supervision.timeout, 60) + _EXIT_PATIENCE_S)
+        hello = self._ask_keeper(min(supervision.timeout, 60) + _EXIT_PATIENCE_S)
         if hello is None:
             connection.close()
             lifeline.close()
             raise JobError("The worker was killed while it started. Run the sweep again to retry.", Status.CRASHED)
-        self.pid: int = hello["pid"]
+        self.pid = hello.pid
         supervision.live.append(self)
 
-    def call(self, step: str, *, timed: bool = False, patient: bool = False, **arguments: Any) -> Message:
+    def call(self, request: Request[R]) -> R:
         with contextlib.suppress(ConnectionError):  # Reading finds out how it died.
-            self.channel.send({"step": step, "arguments": arguments})
-        while "stage" in (reply := self._next_message(timed, patient)):
-            if reply["stage"]:
-                self._supervision.on_stage(reply["stage"])
+            self.channel.send(Envelope.of(request))
+        while not (reply := self._next_reply(request.timed, request.patient)).final:
+            if reply.stage:
+                self._supervision.on_stage(reply.stage)
         self.check_memory()
-        return unwrap(reply)
+        return reply.result_of(request)
 
     def pause(self) -> None:
         """A stopped process uses no CPU, however long its thread pools would spin."""
@@ -108,7 +95,7 @@ class WorkerProcess:
         self.release()
         with contextlib.suppress(OSError):
             self._lifeline.socket.shutdown(socket.SHUT_WR)
-        self._ending = self._ending or self._hear(_EXIT_PATIENCE_S)
+        self._ending = self._ending or self._ask_keeper(_EXIT_PATIENCE_S)
         if self._ending is None:  # Its keeper is gone, so nobody else will do this.
             self._signal(signal.SIGKILL)
         self.channel.socket.close()
@@ -125,13 +112,13 @@ class WorkerProcess:
                 total += child.memory_info().rss
         return total
 
-    def _next_message(self, timed: bool, patient: bool) -> Message:
-        rules = self._supervision
-        deadline = time.monotonic() + rules.timeout
-        if rules.max_bytes:
+    def _next_reply(self, timed: bool, patient: bool) -> Reply:
+        limits = self._supervision
+        deadline = time.monotonic() + limits.timeout
+        if limits.max_bytes:
             nap = _MEMORY_POLL_IN_ROUND_S if timed else _MEMORY_POLL_S
         else:
-            nap = rules.timeout if timed else _TICK_S
+            nap = limits.timeout if timed else _TICK_S
         while not self.channel.has_message():
             left = nap if patient else deadline - time.monotonic()
             ended = self._lifeline.has_message()
@@ -139,13 +126,13 @@ class WorkerProcess:
             if self.channel.socket in ready and self.channel.fill():
                 continue
             if ready or ended:
-                raise self._death()
+                raise self._exit_error()
             if left <= 0:
-                raise self._hang()
+                raise self._timeout_error()
             self.check_memory()
             if not timed:
-                rules.on_tick()
-        return self.channel.receive() or {}
+                limits.on_tick()
+        return self.channel.receive(Reply) or Reply()
 
     def check_memory(self) -> None:
         limit = self._supervision.max_bytes
@@ -157,7 +144,7 @@ class WorkerProcess:
                 Status.OOM,
             )
 
-    def _hang(self) -> JobError:
+    def _timeout_error(self) -> JobError:
         with contextlib.suppress(ProcessLookupError):
             os.kill(self.pid, DUMP_SIGNAL)
         time.sleep(0.2)
@@ -168,10 +155,10 @@ class WorkerProcess:
             Status.TIMEOUT,
         )
 
-    def _death(self) -> JobError:
-        self._ending = self._hear(_EXIT_PATIENCE_S)
+    def _exit_error(self) -> JobError:
+        self._ending = self._ask_keeper(_EXIT_PATIENCE_S)
         self.close()
-        code = self._ending["exit_code"] if self._ending else -signal.SIGKILL
+        code = (self._ending.exit_code or 0) if self._ending else -signal.SIGKILL
         if code == -signal.SIGKILL and cgroup.oom_kills() > self._oom_kills:
             return JobError(
                 "The kernel killed the worker for lack of memory. Use a smaller batch or model.", Status.OOM
@@ -182,10 +169,10 @@ class WorkerProcess:
         how = f"was killed by {_signal_name(-code)}" if code < 0 else f"exited with code {code}"
         return JobError(f"The worker {how}. See job.log.", Status.CRASHED)
 
-    def _hear(self, patience: float) -> Message | None:
-        """The keeper's next message."""
+    def _ask_keeper(self, patience: float) -> WorkerStatus | None:
+        """Waits for the keeper's next message."""
         if self._lifeline.has_message() or _readable([self._lifeline.socket], patience):
-            return self._lifeline.receive()
+            return self._lifeline.receive(WorkerStatus)
         return None
 
     def _signal(self, number: int) -> None:

@@ -54,7 +54,7 @@ Row = dict[str, Any]
 Metrics = dict[str, Any]
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Report:
     job: str
     config: JsonObject
@@ -63,17 +63,17 @@ class Report:
     error: str | None = "Not started."
     warnings: list[JobWarning] = field(default_factory=list)
     metrics: Metrics = field(default_factory=dict)
-    model: ModelSection = field(default_factory=lambda: {})
+    model: ModelSection = field(default_factory=ModelSection)
     shapes: dict[str, int] = field(default_factory=dict)
     # What the runtime says that it did. Each backend adds keys of its own.
     ran: JsonObject = field(default_factory=dict)
-    export: ExportSection = field(default_factory=lambda: {})
-    saved: SavedSection = field(default_factory=lambda: {})
-    profile: ProfileSection = field(default_factory=lambda: {})
-    baseline: BaselineSection = field(default_factory=lambda: {})
+    export: ExportSection = field(default_factory=ExportSection)
+    saved: SavedSection = field(default_factory=SavedSection)
+    profile: ProfileSection = field(default_factory=ProfileSection)
+    baseline: BaselineSection = field(default_factory=BaselineSection)
     # Each rank's own figures, where there are several.
     ranks: list[JsonObject] = field(default_factory=list)
-    machine: MachineInfo = field(default_factory=lambda: {})
+    machine: MachineInfo = field(default_factory=MachineInfo)
     versions: dict[str, str] = field(default_factory=dict)
     started_at: str | None = None
     finished_at: str | None = None
@@ -82,7 +82,7 @@ class Report:
     # The rest is not stored: the job's folder, a short name of its sweep's folder, and the source of an imported row.
     path: str = ""
     folder: str | None = None
-    imported: ImportedSection = field(default_factory=lambda: {})
+    imported: ImportedSection = field(default_factory=ImportedSection)
 
     @functools.cached_property
     def row(self) -> Row:
@@ -106,9 +106,6 @@ class Report:
     def kind(self) -> str | None:
         """Its scenario's kind, such as generation."""
         return self.settings.get("scenario.kind") or self.settings.get("scenario.name")
-
-    def end(self, status: Any, stage: Any = None, error: str | None = None) -> None:
-        self.status, self.stage, self.error, self.finished_at = status, stage, error, now()
 
     def ended(self, status: Status, stage: Stage | None, error: str) -> "Report":
         return dataclasses.replace(self, status=status, stage=stage, error=error, finished_at=now())

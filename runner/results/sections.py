@@ -5,6 +5,8 @@ from typing import Literal, TypedDict
 from runner.codec import JsonObject
 from runner.schema.examples import ExampleCounts
 
+Weights = Literal["pretrained", "random", "partly random", "own"]
+
 
 class ModelSection(TypedDict, total=False):
     source: str
@@ -16,7 +18,7 @@ class ModelSection(TypedDict, total=False):
     parameters: int | None
     inputs: dict[str, list[int | None]]
     generates: bool
-    weights: Literal["pretrained", "random", "partly random", "own"]
+    weights: Weights
     examples: ExampleCounts
 
 

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from runner.codec import JsonObject
 from runner.models.tasks import find_task
 from runner.schema.groups import ScenarioOptions
+from runner.status import Stage
 
 if TYPE_CHECKING:
     import numpy as np
@@ -48,7 +50,7 @@ class Scenario(ABC):
     # Whether the export is what is measured: it is then made for the job's shapes, and never comes from a cache.
     measures_export: ClassVar[bool] = False
     # Its own names for some of a job's stages.
-    stages: ClassVar[dict[str, str]] = {}
+    stages: ClassVar[dict[Stage, Stage]] = {}
 
     def __init__(self, options: Any) -> None:
         self.options = options
@@ -60,6 +62,9 @@ class Scenario(ABC):
         """Whether one export or compilation must serve batches of different shapes."""
         return False
 
+    def stage_name(self, stage: Stage) -> Stage:
+        return self.stages.get(stage, stage)
+
     def timed_batches(self, spec: ModelSpec) -> int:
         """How many of its batches are timed, from the first on."""
         return 32
@@ -70,11 +75,11 @@ class Scenario(ABC):
     def imports(self, backend: Backend) -> tuple[tuple[str, ...], ...]:
         return (backend.imports,)
 
-    def reference_options(self) -> dict[str, Any]:
+    def reference_options(self) -> JsonObject:
         """The options beside the shapes that change the inputs or the reference."""
         return {}
 
-    def export_options(self, backend: Backend) -> dict[str, Any]:
+    def export_options(self, backend: Backend) -> JsonObject:
         """What makes this scenario's export differ from that of a forward pass."""
         return {}
 

@@ -11,6 +11,7 @@ from runner.errors import Unsupported, short_message
 from runner.scenarios.base import Check
 from runner.scenarios.inference import Inference
 from runner.schema.export import ExportOptions
+from runner.status import Stage
 
 if TYPE_CHECKING:
     from runner.checks.answers import Comparison
@@ -33,7 +34,7 @@ _STEPS = {
 class ExportScenario(Inference):
     Options = ExportOptions
     measures_export = True
-    stages: ClassVar[dict[str, str]] = {"reference": "eager", "baseline": "eager"}
+    stages: ClassVar[dict[Stage, Stage]] = {Stage.REFERENCE: Stage.EAGER, Stage.BASELINE: Stage.EAGER}
     options: ExportOptions
 
     @property

@@ -6,9 +6,10 @@ import dataclasses
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 from runner.backends.base import Backend, Call, Converts, ConvertsGenerator, Export, Generates, Generator, Session
+from runner.codec import JsonObject
 from runner.errors import JobError, Unsupported
 from runner.machine.clock import time_call
 from runner.models.decoding import Decoding, Generation
@@ -50,11 +51,11 @@ class GenerationScenario(Scenario):
     def imports(self, backend: Backend) -> tuple[tuple[str, ...], ...]:
         return cast("Generates", backend).generation_imports
 
-    def reference_options(self) -> dict[str, Any]:
+    def reference_options(self) -> JsonObject:
         lengths = [self._lengths(), self.options.pad_to_multiple_of]
         return {"lengths": lengths, "decoding": dataclasses.asdict(self._repeatable())}
 
-    def export_options(self, backend: Backend) -> dict[str, Any]:
+    def export_options(self, backend: Backend) -> JsonObject:
         return {"use_cache": backend.options.use_cache} if isinstance(backend, ConvertsGenerator) else {}
 
     def inputs(self, model: Model, spec: ModelSpec) -> Inputs:
@@ -119,11 +120,11 @@ class GenerationScenario(Scenario):
         generation = cast("Generator", session).generation(self._padded(inputs), self._decoding())
         prompt_tokens, wanted = count_tokens(inputs), self.options.new_tokens
 
-        def after(start: float) -> dict[str, Any]:
+        def after(start: float) -> JsonObject:
             rows, count = generation.tokens().shape
             if count != wanted or not (generation.first_token or len(generation.marks) == wanted):
                 raise JobError(f"Asked for {wanted} new tokens, but got {count} in {len(generation.marks)} steps.")
-            note: dict[str, Any] = {"rows": rows, "prompt_tokens": prompt_tokens, "new_tokens": count}
+            note: JsonObject = {"rows": rows, "prompt_tokens": prompt_tokens, "new_tokens": count}
             if marks := generation.marks:
                 note["first_token_s"] = marks[0] - start
                 note["gaps_s"] = [later - earlier for earlier, later in itertools.pairwise(marks)]

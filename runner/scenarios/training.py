@@ -7,9 +7,10 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 from runner.backends.base import Backend, Call, Session, Trainer, Trains
+from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.scenarios.base import Check, Scenario
 from runner.schema.training import TrainingOptions
@@ -36,7 +37,7 @@ class Training(Scenario):
         if backend.options.quantization != "none":
             raise Unsupported("A quantised model cannot be trained here. Use backend.quantization=none.")
 
-    def reference_options(self) -> dict[str, Any]:
+    def reference_options(self) -> JsonObject:
         return {"dataset_size": self.options.dataset_size}
 
     def inputs(self, model: Model, spec: ModelSpec) -> Inputs:
@@ -76,14 +77,14 @@ class Training(Scenario):
         trainer = cast("Trainer", session)
         order = (index % len(batches) for index in itertools.count(self._rank, self._ranks))
         self._losses: list[float] = []
-        work: dict[str, Any] = {}
+        work: JsonObject = {}
 
         def before() -> None:
             taken = [batches[next(order)] for _ in range(self.options.arguments["gradient_accumulation_steps"])]
             work.update(rows=len(taken) * spec.shapes.batch_size, tokens=sum(map(_tokens, taken)) or None)
             trainer.feed(taken)
 
-        def after(start: float) -> dict[str, Any]:
+        def after(start: float) -> JsonObject:
             note = trainer.last_step()
             self._losses.append(loss := note["loss"])
             # JSON has no NaN.

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from runner.codec import JsonObject
 from runner.schema.groups import BackendOptions, ScenarioOptions
 from runner.schema.hardware import HardwareOptions
 from runner.schema.launchers import LauncherOptions
@@ -39,7 +40,7 @@ class Config:
     revision: str | None = option(None, "The branch, tag or commit of a Hub model.")
     no_weights: bool = option(False, "Use seeded random weights, and download none.")
     trust_remote_code: bool = option(False, "Run Python code that comes with the model.", operator=True)
-    forward_kwargs: dict[str, Any] = option({}, "More arguments for the model's forward.")
+    forward_kwargs: JsonObject = option({}, "More arguments for the model's forward.")
     seed: int = option(42, "Seeds the inputs and any random weights.", low=0, high=2**32 - 1)
     tag: str = option("", "Free text that tells runs apart.")
     baseline: str = option(
@@ -98,9 +99,9 @@ class Config:
     hardware: HardwareOptions = field(default_factory=HardwareOptions)
     launcher: LauncherOptions = field(default_factory=LauncherOptions)
     # The preset that `baseline` names, resolved, so that a queued job does not depend on conf/. None: no pairing.
-    baseline_backend: Any = None
+    baseline_backend: JsonObject | None = None
     # How a suite's model is built, for the same reason.
-    recipe: Any = None
+    recipe: JsonObject | None = None
     # The KEY=VALUE arguments that give this job alone.
     arguments: list[str] = field(default_factory=list, compare=False)
     # The keys of options that do nothing in this job, such as scenario.num_beams in a greedy one.

@@ -9,9 +9,9 @@ import yaml
 
 from runner.config.typed import to_config
 from runner.errors import StorageError
-from runner.jobs.context import Shared
+from runner.jobs.context import SweepResources
 from runner.jobs.folder import JobFolder
-from runner.jobs.job import run_job
+from runner.jobs.run import run_job
 from runner.processes.interrupts import interruptible
 from runner.results.report import CONFIG_FILE
 from runner.slurm import scheduler
@@ -27,8 +27,8 @@ def run_on_node(path: str, siblings: list[str]) -> None:
     # submitit would raise in the middle of a job on this warning, and it ignores SIGTERM, which we need.
     signal.signal(signal.SIGUSR2, signal.SIG_IGN)
     try:
-        with interruptible(), contextlib.closing(Shared()) as shared, folder.claim(wait=True):
-            report = folder.report() if folder.holds_a_result() else run_job(config, folder, shared)
+        with interruptible(), contextlib.closing(SweepResources()) as resources, folder.claim(wait=True):
+            report = folder.report() if folder.holds_a_result() else run_job(config, folder, resources)
     except KeyboardInterrupt:
         sys.exit(1)
     finally:

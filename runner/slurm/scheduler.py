@@ -30,7 +30,7 @@ def installed() -> bool:
 
 
 def queue() -> dict[str, tuple[str, str]]:
-    """Job id: its state, and its node or why it waits. Slurm forgets a job some minutes after its end."""
+    """PlannedJob id: its state, and its node or why it waits. Slurm forgets a job some minutes after its end."""
     lines = _run("squeue", "--all", "--array", "--noheader", "--states=all", "--name=runner", "--format=%i|%T|%R")
     return {
         parts[0]: (parts[1], parts[2]) for parts in (line.strip().split("|", 2) for line in lines) if len(parts) == 3

@@ -24,7 +24,7 @@ from runner.slurm.node import run_on_node
 from runner.slurm.resources import executor_parameters
 from runner.slurm.ticket import Ticket
 from runner.status import Stage, Status
-from runner.sweep.plan import Job
+from runner.sweep.plan import PlannedJob
 
 LOG_FOLDER = ".slurm"
 # Slurm's default MaxArraySize.
@@ -51,7 +51,7 @@ def check_submittable(configs: Sequence[Config]) -> None:
         )
 
 
-def submit(jobs: Sequence[Job], output: Path) -> Iterator[str]:
+def submit(jobs: Sequence[PlannedJob], output: Path) -> Iterator[str]:
     """Yields a sentence for each array. One that Slurm refuses becomes failed rows, and the rest go on."""
     import submitit
 
@@ -91,8 +91,8 @@ def _outside_any_allocation() -> Iterator[None]:
         yield
 
 
-def _arrays(jobs: Sequence[Job]) -> Iterator[tuple[dict[str, Any], list[Job]]]:
-    groups: dict[str, tuple[dict[str, Any], list[Job]]] = {}
+def _arrays(jobs: Sequence[PlannedJob]) -> Iterator[tuple[dict[str, Any], list[PlannedJob]]]:
+    groups: dict[str, tuple[dict[str, Any], list[PlannedJob]]] = {}
     for job in jobs:
         parameters = executor_parameters(job.config)
         groups.setdefault(digest([job.config.hardware.name, parameters]), (parameters, []))[1].append(job)

@@ -1,7 +1,6 @@
 """A sweep on a cluster: download on the login node, submit, and follow the jobs."""
 
 import contextlib
-import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,13 +8,13 @@ from pathlib import Path
 from runner.errors import JobError
 from runner.files import locked
 from runner.jobs import identify
-from runner.jobs.context import Context, Shared
+from runner.jobs.context import Context, SweepResources
 from runner.jobs.folder import JobFolder
-from runner.models.source import parse_source
+from runner.jobs.job import resolve
 from runner.slurm import scheduler
 from runner.slurm.submit import submit
 from runner.slurm.track import track
-from runner.sweep.plan import Job
+from runner.sweep.plan import PlannedJob
 from runner.sweep.summary import Summary
 from runner.views.progress import ProgressView
 
@@ -25,17 +24,15 @@ _LAST_POLL_S = 15.0
 _CANCEL_PATIENCE_S = 5.0
 
 
-def submit_sweep(jobs: Sequence[Job], output: Path, shared: Shared, progress: ProgressView) -> None:
+def submit_sweep(jobs: Sequence[PlannedJob], output: Path, resources: SweepResources, progress: ProgressView) -> None:
     for job in jobs:
-        if not job.done and any(
-            parse_source(name).kind == "hub" for name in (job.config.model, job.config.reference) if name
-        ):
+        context = Context(resolve(job.config), resources, listener=progress)
+        for model in (context.job.subject.model, context.job.original):
             # Nodes often have no internet. If this fails, the job tries for itself and reports why.
-            progress.begin(job.config.model)
-            with contextlib.suppress(JobError):
-                context = Context(job.config, shared, Path(os.devnull), progress)
-                identify.fetch(context)
-                identify.fetch(context, identify.original(job.config))
+            if not job.done and model.spec.source.kind == "hub":
+                progress.begin(model.name)
+                with contextlib.suppress(JobError):
+                    identify.fetch(context, model)
     with locked(output / ".plan.lock"):
         live = track(job.folder for job in jobs if not job.done)
         if live:
@@ -45,7 +42,7 @@ def submit_sweep(jobs: Sequence[Job], output: Path, shared: Shared, progress: Pr
             progress.say(sentence)
 
 
-def follow(jobs: Sequence[Job], summary: Summary, progress: ProgressView) -> None:
+def follow(jobs: Sequence[PlannedJob], summary: Summary, progress: ProgressView) -> None:
     waiting, pause = list(jobs), _FIRST_POLL_S
     while True:
         try:

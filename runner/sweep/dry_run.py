@@ -1,18 +1,15 @@
 """What a sweep would do, found without loading weights or writing results."""
 
-import dataclasses
-import os
-from pathlib import Path
-
 from runner.errors import JobError
-from runner.jobs.context import Context, Shared
-from runner.jobs.preparation import check_backend, check_limits, check_size
-from runner.machine.host import claim
+from runner.jobs.admission import admit
+from runner.jobs.context import Context, SweepResources
+from runner.jobs.job import resolve
+from runner.jobs.prepare import check_limits, check_size
 from runner.status import Status
-from runner.sweep.plan import Job
+from runner.sweep.plan import PlannedJob
 
 
-def forecast(job: Job, shared: Shared) -> tuple[str, str]:
+def forecast(job: PlannedJob, resources: SweepResources) -> tuple[str, str]:
     """One of done, unsupported, would fail and to run, with the reason."""
     if job.done:
         return (
@@ -20,14 +17,14 @@ def forecast(job: Job, shared: Shared) -> tuple[str, str]:
             if job.done.status == Status.UNSUPPORTED
             else ("done", job.done.status)
         )
-    config = job.config
-    context = Context(config, shared, Path(os.devnull))
+    context = Context(resolve(job.config), resources)
     try:
-        # What a cluster's node can do shows only there.
-        if config.launcher.kind != "slurm":
-            check_backend(context, dataclasses.asdict(config.backend), claim(config.hardware), model=config.model)
-        check_size(context)
-        check_limits(context)
+        with context.held:
+            # What a cluster's node can do shows only there.
+            if job.config.launcher.kind != "slurm":
+                admit(context)
+            check_size(context)
+            check_limits(context)
     except JobError as error:
         return Status.UNSUPPORTED if error.status == Status.UNSUPPORTED else "would fail", str(error)
     earlier = job.folder.report()

@@ -4,24 +4,24 @@ import time
 from collections import deque
 from collections.abc import Sequence
 
-from runner.jobs.context import Shared
-from runner.jobs.job import run_job
+from runner.jobs.context import SweepResources
+from runner.jobs.run import run_job
 from runner.results.report import Report, now
 from runner.status import FAULTS, Status
-from runner.sweep.plan import Job
+from runner.sweep.plan import PlannedJob
 from runner.sweep.summary import Summary
 from runner.views.progress import ProgressView
 
 _POLL_S = 0.5
 
 
-def run_here(jobs: Sequence[Job], shared: Shared, summary: Summary, progress: ProgressView) -> None:
+def run_here(jobs: Sequence[PlannedJob], resources: SweepResources, summary: Summary, progress: ProgressView) -> None:
     began = now()
     waiting = deque(jobs)
     busy = 0
     while waiting:
         job = waiting.popleft()
-        report = job.done or _run_unless_taken(job, shared, progress, began)
+        report = job.done or _run_unless_taken(job, resources, progress, began)
         if report is None:
             # Another sweep into this folder is running it. Look again after the others.
             waiting.append(job)
@@ -34,15 +34,15 @@ def run_here(jobs: Sequence[Job], shared: Shared, summary: Summary, progress: Pr
         progress.end(job.label, report, " (done before)" if job.done else "")
         if not job.done:
             summary.update()
-        for repo in shared.downloads.repos():
+        for repo in resources.downloads.repos():
             if all(repo not in (other.config.model, other.config.reference) for other in waiting):
-                shared.downloads.delete(repo)
+                resources.downloads.delete(repo)
         if job.config.fail_fast and not job.done and report.status in (*FAULTS, Status.MISMATCH):
             progress.say("Stopped at the first failure, as fail_fast asks.")
             return
 
 
-def _run_unless_taken(job: Job, shared: Shared, progress: ProgressView, began: str) -> Report | None:
+def _run_unless_taken(job: PlannedJob, resources: SweepResources, progress: ProgressView, began: str) -> Report | None:
     with job.folder.claim() as ours:
         if not ours:
             return None
@@ -54,4 +54,4 @@ def _run_unless_taken(job: Job, shared: Shared, progress: ProgressView, began: s
             return report
         inline = job.config.launcher.kind == "inline"
         progress.begin(job.label, None if inline else job.folder.log)
-        return run_job(job.config, job.folder, shared, progress)
+        return run_job(job.config, job.folder, resources, progress)

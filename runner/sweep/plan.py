@@ -1,6 +1,5 @@
 """Gives each job its folder, and finds out which jobs are done already."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -9,8 +8,10 @@ from runner.config.naming import job_name
 from runner.errors import JobError
 from runner.files import locked
 from runner.jobs import identify
-from runner.jobs.context import Context, Shared
+from runner.jobs.context import Context, SweepResources
 from runner.jobs.folder import JobFolder
+from runner.jobs.job import resolve
+from runner.jobs.results import Fingerprints
 from runner.machine.host import describe_machine
 from runner.results.report import JOB_NAME, Report
 from runner.results.table import build_table
@@ -23,7 +24,7 @@ _TRIES = 3
 
 
 @dataclass
-class Job:
+class PlannedJob:
     config: Config
     folder: JobFolder
     # The settings that tell it from the sweep's other jobs.
@@ -32,7 +33,7 @@ class Job:
     done: Report | None = None
 
 
-def plan(configs: Sequence[Config], output: Path, shared: Shared) -> list[Job]:
+def plan(configs: Sequence[Config], output: Path, resources: SweepResources) -> list[PlannedJob]:
     """Reads the folder, and writes nothing."""
     runs: dict[str, dict[int, JobFolder]] = {}
     for path in output.glob("*"):
@@ -41,23 +42,25 @@ def plan(configs: Sequence[Config], output: Path, shared: Shared) -> list[Job]:
     jobs = []
     for config, label in zip(configs, _labels(configs), strict=True):
         first = output / job_name(config)
-        folder, done = _choose(config, runs.get(first.name) or {1: JobFolder(first)}, first, shared)
-        jobs.append(Job(config, folder, label, done))
+        folder, done = _choose(config, runs.get(first.name) or {1: JobFolder(first)}, first, resources)
+        jobs.append(PlannedJob(config, folder, label, done))
     return jobs
 
 
-def _choose(config: Config, runs: dict[int, JobFolder], first: Path, shared: Shared) -> tuple[JobFolder, Report | None]:
+def _choose(
+    config: Config, runs: dict[int, JobFolder], first: Path, resources: SweepResources
+) -> tuple[JobFolder, Report | None]:
     newest = runs[max(runs)]
     measured = newest.holds_a_result()
     # A newest run without a result is what an interrupted or failed rerun left, and is taken up again.
     candidates = [runs[number] for number in sorted(runs, reverse=True)] if measured else [newest]
     for folder in () if config.rerun else candidates:
-        if (report := folder.report()) and _still_holds(report, config, shared):
+        if (report := folder.report()) and _still_holds(report, config, resources):
             return folder, report
     return JobFolder(first.with_name(f"{first.name}-{max(runs) + 1}")) if measured else newest, None
 
 
-def announce(jobs: Sequence[Job], output: Path) -> None:
+def announce(jobs: Sequence[PlannedJob], output: Path) -> None:
     """From here on every job has a row, even if the sweep is killed."""
     with locked(output / ".plan.lock"):
         for job in jobs:
@@ -65,11 +68,11 @@ def announce(jobs: Sequence[Job], output: Path) -> None:
                 job.folder.queue(job.config)
 
 
-def _still_holds(report: Report, config: Config, shared: Shared) -> bool:
+def _still_holds(report: Report, config: Config, resources: SweepResources) -> bool:
     """Whether the report is about today's weights, examples and libraries."""
     if report.status not in (*MEASURED, Status.UNSUPPORTED):
         return False
-    context = Context(config, shared, Path(os.devnull))
+    context = Context(resolve(config), resources)
     for _ in range(_TRIES):
         try:
             return _is_current(report, context)
@@ -81,26 +84,26 @@ def _still_holds(report: Report, config: Config, shared: Shared) -> bool:
 
 
 def _is_current(report: Report, context: Context) -> bool:
-    config = context.config
-    versions = identify.versions(context, config.backend.runtime)
+    job = context.job
+    versions = identify.versions(context, job.subject.backend.runtime)
     # A library that was installed since cannot have changed a result, but may lift a refusal.
     if report.status == Status.UNSUPPORTED:
         here = describe_machine()
-        same_machine = config.launcher.kind == "slurm" or all(
-            report.machine.get(key) == here[key] for key in ("cpu", "allowed_cores", "gpus")
+        same_machine = job.launch.kind == "slurm" or all(
+            report.machine.get(key) == here.get(key) for key in ("cpu", "allowed_cores", "gpus")
         )
         if versions != report.versions or not same_machine:
             return False
     if not report.versions.items() <= versions.items():
         return False
-    if theirs := report.baseline.get("versions"):
-        now = identify.versions(context, config.baseline_backend["runtime"], config.baseline_python)
+    if job.baseline and (theirs := report.baseline.get("versions")):
+        now = identify.versions(context, job.baseline.backend.runtime, job.baseline.python)
         if not theirs.items() <= now.items():
             return False
     if "fingerprint" not in report.model:
         return True
-    then = (report.model["fingerprint"], report.model.get("other_fingerprints", {}))
-    return then == (identify.fingerprint(context), identify.other_fingerprints(context))
+    then = Fingerprints(report.model["fingerprint"], report.model.get("other_fingerprints", {}))
+    return then == identify.fingerprints(context)
 
 
 def _labels(configs: Sequence[Config]) -> list[str]:

@@ -18,7 +18,7 @@ from runner.views.overview import Overview, differing_keys, overview
 from runner.views.sections import Section, sections
 
 WIDTH = 100
-STYLES = {Status.OK: "green", Status.UNSUPPORTED: "yellow", Status.INCOMPLETE: "yellow"}
+STYLES: dict[str, str] = {Status.OK: "green", Status.UNSUPPORTED: "yellow", Status.INCOMPLETE: "yellow"}
 _GAP = "  "
 _MOST_ROWS = 500
 _MOST_SETTINGS = 4

@@ -1,6 +1,5 @@
 """The arrays that one worker leaves for another: batches in a file, which are written and read one at a time."""
 
-import os
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,15 +9,8 @@ import numpy as np
 
 INPUTS = "inputs.npz"
 REFERENCE = "reference.npz"
-COMPILE_CACHES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
 
 Arrays = dict[str, np.ndarray]
-
-
-def replace_compile_caches(scratch: str | None) -> None:
-    """Compilers keep what they have built on disk, which would make a measured export look quick."""
-    if scratch:
-        os.environ.update({name: f"{scratch}/{name.lower()}" for name in COMPILE_CACHES})
 
 
 class BatchWriter:

@@ -1,85 +1,168 @@
-"""Steps that build the PyTorch model without timing it: for its inputs, and for the reference."""
+"""Requests that build the model without timing it: for its inputs, and for the reference's answers."""
+
+from __future__ import annotations
 
 import dataclasses
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 
+from runner.backends.base import TORCH_IMPORTS
 from runner.errors import JobError, Unsupported
 from runner.machine import memory
-from runner.machine.cores import Placement, pin
-from runner.models.function import function_fingerprint
-from runner.models.load import load_model
-from runner.models.model import Inputs, Model
+from runner.machine.cores import Placement
 from runner.models.source import ModelSpec
+from runner.models.tasks import CUSTOM
+from runner.processes.requests import Request, WorkerState
 from runner.scenarios import make_scenario
 from runner.scenarios.base import Scenario
-from runner.schema.groups import InputShapes
-from runner.schema.option import from_dict
-from runner.worker.files import INPUTS, REFERENCE, BatchWriter
-from runner.worker.steps import Steps
+from runner.schema.examples import ExampleCounts
+from runner.schema.groups import InputShapes, ScenarioOptions
+from runner.status import Stage
+from runner.worker.files import INPUTS, REFERENCE, Arrays, BatchWriter
+from runner.worker.setup import take_cores
+
+if TYPE_CHECKING:
+    from runner.models.model import Inputs, Model
 
 
-def fingerprint(steps: Steps, spec: dict[str, Any]) -> dict[str, str]:
-    wanted = from_dict(ModelSpec, spec)
-    return {"fingerprint": function_fingerprint(wanted, load_model(wanted))}
+@dataclass(frozen=True)
+class ModelFacts:
+    """The defaults are those of a converted model, which does not tell."""
+
+    task: str
+    # The sizes that the model really gets, and each input's shape, with None where batches differ.
+    shapes: dict[str, int]
+    inputs: dict[str, list[int | None]]
+    # What another PyTorch worker would hold before loading this model, and what the model would add.
+    level_bytes: int
+    footprint_bytes: int = 0
+    # The class that runs, its module, and the class that the checkpoint names.
+    architecture: str = ""
+    module: str = ""
+    saved_as: str = ""
+    saved_dtype: str = "float32"
+    parameters: int | None = None
+    random_parameters: list[str] = field(default_factory=list)
+    generates: bool = False
+    has_reference: bool = False
+    examples: ExampleCounts | None = None
 
 
-def check_limits(steps: Steps, spec: dict[str, Any], scenario: dict[str, Any]) -> None:
-    wanted = from_dict(ModelSpec, spec)
-    make_scenario(scenario).inputs(load_model(wanted, skeleton=True), wanted)
+@dataclass(frozen=True)
+class FingerprintFunction(Request[str]):
+    spec: ModelSpec
+    imports = (TORCH_IMPORTS,)
+
+    def run(self, worker: WorkerState) -> str:
+        from runner.models.function import function_fingerprint
+
+        return function_fingerprint(self.spec, _load(self.spec))
 
 
-def count_parameters(steps: Steps, spec: dict[str, Any]) -> dict[str, int]:
-    module = load_model(from_dict(ModelSpec, spec), skeleton=True).module
-    return {"count": sum(tensor.numel() for tensor in module.parameters())}
+@dataclass(frozen=True)
+class CheckLimits(Request[None]):
+    spec: ModelSpec
+    scenario: ScenarioOptions
+    imports = (TORCH_IMPORTS,)
+
+    def run(self, worker: WorkerState) -> None:
+        make_scenario(self.scenario).inputs(_load(self.spec, skeleton=True), self.spec)
 
 
-def reference(
-    steps: Steps, spec: dict[str, Any], scenario: dict[str, Any], placement: dict[str, Any], check: bool, folder: str
-) -> dict[str, Any]:
-    """Writes the inputs and, if they will be checked, the right answers. Returns facts about the model."""
-    _, level = settle_in(steps, placement)
-    wanted, work = from_dict(ModelSpec, spec), make_scenario(scenario)
-    model = load_model(wanted, skeleton=True)
-    inputs = work.inputs(model, wanted)
-    check = check and not model.saved_quantization
-    if check and model.inputs is None:
-        model = load_model(wanted)
-    sizes: dict[str, list[int | None]] = {name: list(array.shape) for name, array in inputs.arrays.items()}
-    with BatchWriter(Path(folder, INPUTS)) as batches, BatchWriter(Path(folder, REFERENCE)) as references:
-        for index, batch in enumerate(work.batches(model, wanted)):
-            batches.add(batch.arrays)
-            for name, array in batch.arrays.items():
-                sizes[name] = [
-                    size if size == seen else None for size, seen in zip(array.shape, sizes[name], strict=True)
-                ]
-            steps.progress("reference" if check and not index else None)
-            if check and (answers := _answers(work, model, batch, wanted)):
-                references.add(answers if index else _finite(answers))
-    parameters = sum(tensor.numel() for tensor in model.module.parameters())
-    return {
-        "task": model.task,
-        "architecture": type(model.module).__name__,
-        "saved_as": model.saved_as,
-        "module": type(model.module).__module__,
-        "parameters": parameters,
-        "generates": model.generates,
-        "random_parameters": model.random_parameters,
-        "shapes": inputs.shapes,
-        "inputs": sizes,
-        "checked": check,
-        "saved_dtype": model.saved_dtype,
-        "examples": work.examples and work.examples.facts,
-        # What one more PyTorch worker with this model would take.
-        "level_bytes": level,
-        "footprint_bytes": max(memory.peak_bytes() - level, 4 * parameters),
-    }
+@dataclass(frozen=True)
+class CountParameters(Request[int]):
+    spec: ModelSpec
+    imports = (TORCH_IMPORTS,)
+
+    def run(self, worker: WorkerState) -> int:
+        return _parameters(_load(self.spec, skeleton=True))
 
 
-def _finite(answers: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+@dataclass(frozen=True)
+class GraphInputs(Request[ModelFacts]):
+    """Writes inputs for an ONNX or OpenVINO model that has no PyTorch original."""
+
+    spec: ModelSpec
+    scenario: ScenarioOptions
+    folder: Path
+    imports = (("runner.models.graph_inputs",),)
+
+    def run(self, worker: WorkerState) -> ModelFacts:
+        from runner.models.graph_inputs import make_graph_inputs
+
+        if self.scenario.kind != "inference":
+            raise Unsupported(f"For {self.scenario.kind}, a converted model needs its original. Add reference=MODEL.")
+        arrays, shapes = make_graph_inputs(self.spec)
+        with BatchWriter(self.folder / INPUTS) as batches:
+            batches.add(arrays)
+        task = CUSTOM if self.spec.task == "auto" else self.spec.task
+        return ModelFacts(
+            task, shapes, {name: list(array.shape) for name, array in arrays.items()}, memory.resident_bytes()
+        )
+
+
+@dataclass(frozen=True)
+class Reference(Request[ModelFacts]):
+    """Writes the inputs and, if they will be checked, the right answers."""
+
+    spec: ModelSpec
+    scenario: ScenarioOptions
+    folder: Path
+    placement: Placement
+    check: bool
+    imports = (TORCH_IMPORTS,)
+
+    def run(self, worker: WorkerState) -> ModelFacts:
+        level = take_cores(worker, self.placement, for_torch=True)
+        spec, scenario = self.spec, make_scenario(self.scenario)
+        model = _load(spec, skeleton=True)
+        inputs = scenario.inputs(model, spec)
+        check = self.check and not model.saved_quantization
+        if check and model.inputs is None:
+            model = _load(spec)
+        sizes: dict[str, list[int | None]] = {name: list(array.shape) for name, array in inputs.arrays.items()}
+        with BatchWriter(self.folder / INPUTS) as batches, BatchWriter(self.folder / REFERENCE) as references:
+            for index, batch in enumerate(scenario.batches(model, spec)):
+                batches.add(batch.arrays)
+                for name, array in batch.arrays.items():
+                    sizes[name] = [
+                        new if new == old else None for new, old in zip(array.shape, sizes[name], strict=True)
+                    ]
+                worker.progress(Stage.REFERENCE if check and not index else None)
+                if check and (answers := _answers(scenario, model, batch, spec)):
+                    references.add(answers if index else _finite(answers))
+        return ModelFacts(
+            task=model.task,
+            shapes=inputs.shapes,
+            inputs=sizes,
+            level_bytes=level,
+            footprint_bytes=max(memory.peak_bytes() - level, 4 * _parameters(model)),
+            architecture=type(model.module).__name__,
+            module=type(model.module).__module__,
+            saved_as=model.saved_as,
+            saved_dtype=model.saved_dtype,
+            parameters=_parameters(model),
+            random_parameters=model.random_parameters,
+            generates=model.generates,
+            has_reference=check,
+            examples=scenario.examples.counts if scenario.examples else None,
+        )
+
+
+def _load(spec: ModelSpec, *, skeleton: bool = False) -> Model:
+    from runner.models.load import load_model
+
+    return load_model(spec, skeleton=skeleton)
+
+
+def _parameters(model: Model) -> int:
+    return sum(tensor.numel() for tensor in model.module.parameters())
+
+
+def _finite(answers: Arrays) -> Arrays:
     numbers = [array for array in answers.values() if array.dtype.kind == "f"] or answers.values()
     if not any(np.isfinite(array).any() for array in numbers):
         raise JobError(
@@ -88,26 +171,16 @@ def _finite(answers: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return answers
 
 
-def _answers(work: Scenario, model: Model, inputs: Inputs, spec: ModelSpec) -> dict[str, np.ndarray]:
-    """A config states only some of a model's limits on images and audio. The rest show when its own sizes work."""
+def _answers(scenario: Scenario, model: Model, inputs: Inputs, spec: ModelSpec) -> Arrays:
+    """A config states only some limits on images and audio. If the model's own sizes work, ours broke another."""
     try:
-        return work.reference(model, inputs)
+        return scenario.reference(model, inputs)
     except (ValueError, RuntimeError, AssertionError) as error:
         own = InputShapes(spec.shapes.batch_size, spec.shapes.sequence_length)
-        usual = work.inputs(model, dataclasses.replace(spec, shapes=own))
+        usual = scenario.inputs(model, dataclasses.replace(spec, shapes=own))
         changed = {name: size for name, size in inputs.shapes.items() if usual.shapes.get(name) != size}
         if not changed or spec.examples or "allocate memory" in str(error):
             raise
-        work.reference(model, usual)
+        scenario.reference(model, usual)
         asked = ", ".join(f"{name}={size} (its own is {usual.shapes.get(name)})" for name, size in changed.items())
         raise Unsupported(f"The model does not take {asked}: {str(error).splitlines()[0]}") from error
-
-
-def settle_in(steps: Steps, placement: dict[str, Any]) -> tuple[Placement, int]:
-    """Takes the job's cores. Returns its place, and the level of memory from which the peak now counts."""
-    place = from_dict(Placement, placement)
-    pin(place.cores)
-    torch.set_num_threads(min(place.threads, len(place.cores)))
-    steps.settle()
-    memory.reset_peak()
-    return place, memory.resident_bytes()

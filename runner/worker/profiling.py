@@ -1,53 +1,68 @@
-"""Steps that profile. They run in processes of their own, after all that is measured."""
+"""Requests that profile. They run in processes of their own, after all that is measured."""
 
 import cProfile
+import functools
 import os
 import pstats
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from runner.backends.base import Profiles
+from runner.backends.base import Operator, Profiles
 from runner.errors import Unsupported, trim_paths
-from runner.worker.steps import Steps
+from runner.processes.requests import Envelope, Request, WorkerState
+from runner.worker.timing import LoadedModel
 
-MOST_ROWS = 25
+_MOST_ROWS = 25
 _CALLS = 5
 
 
-def python(steps: Steps, of: str, arguments: dict[str, Any], file: str) -> dict[str, Any]:
-    """Runs the step `of` under cProfile. Its functions are ranked by their own time."""
-    with cProfile.Profile() as profiler:
-        steps.run(of, arguments)
-    if _is_first_rank():
-        profiler.dump_stats(file)
-    functions = vars(pstats.Stats(profiler))["stats"]
-    rows = [
-        (name if path == "~" else f"{name} ({trim_paths(path)}:{line})", calls, own_s)
-        for (path, line, name), (_, calls, own_s, *_) in functions.items()
-    ]
-    return _slowest(rows, 1)
+@dataclass(frozen=True)
+class Profile:
+    # Over this many calls: the time of everything, and the operators or functions that took the longest.
+    calls: int
+    seconds: float
+    slowest: list[Operator]
 
 
-def operators(steps: Steps, file: str) -> dict[str, Any]:
-    loaded = steps.state
-    if not isinstance(loaded.session, Profiles):
-        raise Unsupported("This runtime does not tell its operators' times.")
-    # Ranks must make the same number of calls, so they cannot go by their clocks.
-    calls = _CALLS if loaded.last_call_s < 0.2 and "RANK" not in os.environ else 1
-    trace = Path(file if _is_first_rank() else f"{file}.{os.environ['RANK']}")
-    found = loaded.session.profile(loaded.bind_again, calls, trace)
-    return _slowest([(operator.name, operator.count, operator.seconds) for operator in found], calls)
+@dataclass(frozen=True)
+class ProfilePython(Request[Profile]):
+    """Runs another request under cProfile. Functions are ranked by their own time."""
+
+    request: Envelope
+    file: Path
+
+    def run(self, worker: WorkerState) -> Profile:
+        request = self.request.open()
+        with cProfile.Profile() as profiler:
+            request.run(worker)
+        if _is_first_rank():
+            profiler.dump_stats(self.file)
+        functions = [
+            Operator(name if path == "~" else f"{name} ({trim_paths(path)}:{line})", calls, own_s)
+            for (path, line, name), (_, calls, own_s, *_) in vars(pstats.Stats(profiler))["stats"].items()
+        ]
+        return _profile(functions, 1)
+
+
+@dataclass(frozen=True)
+class ProfileOperators(Request[Profile]):
+    file: Path
+
+    def run(self, worker: WorkerState) -> Profile:
+        model: LoadedModel = worker.kept
+        if not isinstance(session := model.session, Profiles):
+            raise Unsupported("This runtime does not tell its operators' times.")
+        # Ranks must make the same number of calls, so they cannot go by their clocks.
+        calls = _CALLS if model.last_call_s < 0.2 and "RANK" not in os.environ else 1
+        trace = self.file if _is_first_rank() else Path(f"{self.file}.{os.environ['RANK']}")
+        bind = functools.partial(model.scenario.bind_again, model.session, model.rotation.calls[0], model.batches[0])
+        return _profile(session.profile(bind, calls, trace), calls)
 
 
 def _is_first_rank() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
-def _slowest(rows: list[tuple[str, int, float]], calls: int) -> dict[str, Any]:
-    whole = sum(seconds for *_, seconds in rows) or 1.0
-    return {
-        "rows": [
-            {"name": name, "count": round(count / calls), "ms": seconds / calls * 1e3, "share": seconds / whole}
-            for name, count, seconds in sorted(rows, key=lambda row: -row[2])[:MOST_ROWS]
-        ]
-    }
+def _profile(timed: list[Operator], calls: int) -> Profile:
+    slowest = sorted(timed, key=lambda item: -item.seconds)[:_MOST_ROWS]
+    return Profile(calls, sum(item.seconds for item in timed), slowest)

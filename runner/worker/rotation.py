@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import replace
 
 from runner.backends.base import Call
 from runner.machine.clock import Clock, RoundPlan, time_calls
+from runner.stats.samples import Round
 
 
 class Rotation:
@@ -13,27 +14,27 @@ class Rotation:
         self.calls = calls
         self._clock = clock
         self._first = 0
-        self._batches: list[int] = []
-        self._notes: list[dict[str, Any]] = []
+        self._round = Round([])
 
     def time(self, plan: RoundPlan) -> list[float]:
-        self._first, self._batches, self._notes = plan.first, [], []
-        return time_calls(self._next, self._done, plan, self._clock)
+        self._first, self._round = plan.first, Round([])
+        self._round.seconds = time_calls(self._next, self._done, plan, self._clock)
+        return self._round.seconds
 
-    def details(self) -> dict[str, Any]:
-        """The batches and notes of the last round. This may make further calls, so it comes after any counters."""
-        for batch, note in zip(self._batches, self._notes, strict=False):
+    def last_round(self) -> Round:
+        """Completing its notes may take further calls, so read any counters first."""
+        for batch, note in zip(self._round.batches, self._round.notes, strict=False):
             if later := self.calls[batch].later:
                 note |= later()
-        return {"batches": self._batches if len(self.calls) > 1 else [], "notes": self._notes}
+        return self._round if len(self.calls) > 1 else replace(self._round, batches=[])
 
     def _next(self) -> Callable[[], object]:
-        self._batches.append((self._first + len(self._batches)) % len(self.calls))
-        call = self.calls[self._batches[-1]]
+        self._round.batches.append((self._first + len(self._round.batches)) % len(self.calls))
+        call = self.calls[self._round.batches[-1]]
         if call.before:
             call.before()
         return call.run
 
     def _done(self, start: float) -> None:
-        if after := self.calls[self._batches[-1]].after:
-            self._notes.append(after(start))
+        if after := self.calls[self._round.batches[-1]].after:
+            self._round.notes.append(after(start))

@@ -1,35 +1,61 @@
-"""Steps that need no ML library: library versions, and finding and downloading a model."""
+"""Requests that need no ML library: library versions, and finding and downloading a model."""
 
 import platform
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
-from runner.models.weights import folder_fingerprint, graph_fingerprint
-from runner.schema.option import from_dict
-from runner.worker.steps import Steps
+from runner.models.weights import Listing, WantedFiles, folder_fingerprint, graph_fingerprint
+from runner.processes.requests import Request, WorkerState
 
-
-def versions(steps: Steps, packages: list[str]) -> dict[str, str]:
-    found = {"python": platform.python_version()}
-    for package in packages:
-        if installed := next(iter(metadata.distributions(name=package)), None):
-            found[package] = installed.version
-    return found
+_HUB_IMPORTS = (("runner.models.hub",),)
 
 
-def fingerprint(steps: Steps, folder: str, **wanted: bool) -> dict[str, str]:
-    path = Path(folder)
-    return {"fingerprint": folder_fingerprint(path, **wanted) if path.is_dir() else graph_fingerprint(path)}
+@dataclass(frozen=True)
+class Versions(Request[dict[str, str]]):
+    packages: list[str]
+
+    def run(self, worker: WorkerState) -> dict[str, str]:
+        found = {"python": platform.python_version()}
+        for package in self.packages:
+            if installed := next(iter(metadata.distributions(name=package)), None):
+                found[package] = installed.version
+        return found
 
 
-def look_up(steps: Steps, repo: str, revision: str | None) -> Any:
-    from runner.models import hub
+@dataclass(frozen=True)
+class FingerprintFiles(Request[str]):
+    path: Path
+    wanted: WantedFiles
 
-    return hub.look_up(repo, revision)
+    def run(self, worker: WorkerState) -> str:
+        return folder_fingerprint(self.path, self.wanted) if self.path.is_dir() else graph_fingerprint(self.path)
 
 
-def download(steps: Steps, repo: str, revision: str | None, listing: dict[str, Any], **wanted: Any) -> dict[str, str]:
-    from runner.models import hub
+@dataclass(frozen=True)
+class LookUp(Request[Listing]):
+    repo: str
+    revision: str | None
+    patient = True
+    imports = _HUB_IMPORTS
 
-    return {"folder": str(hub.download(repo, revision, from_dict(hub.Listing, listing), **wanted))}
+    def run(self, worker: WorkerState) -> Listing:
+        from runner.models import hub
+
+        return hub.look_up(self.repo, self.revision)
+
+
+@dataclass(frozen=True)
+class Download(Request[Path]):
+    repo: str
+    revision: str | None
+    listing: Listing
+    wanted: WantedFiles
+    max_bytes: int | None
+    patient = True
+    imports = _HUB_IMPORTS
+
+    def run(self, worker: WorkerState) -> Path:
+        from runner.models import hub
+
+        return hub.download(self.repo, self.revision, self.listing, self.wanted, self.max_bytes)

@@ -1,172 +1,155 @@
-"""Steps of the process that is timed. It loads one model, and calls it only when the parent says so."""
+"""Requests to the process that is timed. It loads one model, and calls it only when the parent says so."""
 
-import dataclasses
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
-from runner.backends import make_backend
-from runner.backends.base import Call, Compiles, Inspects, RunContext, Session, ShowsGraph
-from runner.checks.answers import Comparison
+from runner.backends.base import Compiles, RuntimeInfo, Session
 from runner.errors import JobError
 from runner.machine import memory
 from runner.machine.clock import LEAD_IN_S, ROUND_S, RoundPlan
-from runner.machine.cores import Placement, current_core, move_to, on_this_node, pin, pinned_cores
+from runner.machine.cores import current_core, move_to, on_this_node, pinned_cores
 from runner.machine.energy import Meter, choose_meter
-from runner.machine.gpus import Gpus, cuda_uuids
-from runner.models.source import ModelSpec
-from runner.scenarios import make_scenario
-from runner.scenarios.base import Check, Scenario
-from runner.schema.option import from_dict
-from runner.worker.files import INPUTS, REFERENCE, Arrays, Batches, replace_compile_caches
+from runner.machine.gpus import Gpus
+from runner.processes.requests import Request, WorkerState
+from runner.scenarios.base import Scenario
+from runner.stats.samples import Round
+from runner.status import Stage
+from runner.worker.files import INPUTS, Arrays, Batches
 from runner.worker.rotation import Rotation
-from runner.worker.steps import Steps
+from runner.worker.setup import Setup, take_cores
 
 _MOST_PASSES = 4
 
 
+@dataclass(frozen=True)
+class Usage:
+    level_bytes: int
+    peak_bytes: int
+    device_bytes: int
+    last_call_s: float
+
+
 @dataclass
-class _Loaded:
-    work: Scenario
+class LoadedModel:
+    """What `Load` leaves in `WorkerState.kept`."""
+
+    scenario: Scenario
     session: Session
     rotation: Rotation
-    level_bytes: int
-    meter: Meter | None
+    # The inputs of the rotation's calls.
+    batches: list[Arrays]
+    level_bytes: int = 0
+    meter: Meter | None = None
     gpus: Gpus = field(default_factory=lambda: Gpus([]))
     last_call_s: float = 0.0
     graphs: int = 0
-    first_batch: Arrays = field(default_factory=dict)
-
-    def bind_again(self) -> Call:
-        return self.work.bind_again(self.session, self.rotation.calls[0], self.first_batch)
 
     def compiled_more(self) -> bool:
         before, self.graphs = self.graphs, self.session.compiled_graphs() if isinstance(self.session, Compiles) else 0
         return self.graphs > before
 
+    def usage(self) -> Usage:
+        return Usage(self.level_bytes, memory.peak_bytes(), self.gpus.own_bytes() or 0, self.last_call_s)
 
-def check_backend(steps: Steps, backend: dict[str, Any], placement: dict[str, Any]) -> None:
-    # Until the checkpoint is known, `auto` is what it falls back to.
-    options = backend | {"dtype": "float32"} if backend["dtype"] == "auto" else backend
-    make_backend(options).check(from_dict(Placement, placement))
-
-
-def cuda_devices(steps: Steps) -> dict[str, list[str]]:
-    return {"uuids": cuda_uuids()}
-
-
-def load(
-    steps: Steps,
-    spec: dict[str, Any],
-    backend: dict[str, Any],
-    scenario: dict[str, Any],
-    placement: dict[str, Any],
-    export: str | None,
-    prepared: str,
-    scratch: str | None = None,
-) -> dict[str, Any]:
-    wanted, runtime, work = from_dict(ModelSpec, spec), make_backend(backend), make_scenario(scenario)
-    place = on_this_node(from_dict(Placement, placement))
-    runtime.run_context = RunContext(place, work.dynamic, steps.progress)
-    replace_compile_caches(scratch)
-    pin(place.cores)
-    steps.settle()
-    memory.reset_peak()
-    level = memory.resident_bytes()
-    start = time.perf_counter()
-    session = work.load(runtime, wanted, Path(export) if export else None, place)
-    load_s = time.perf_counter() - start
-    calls, batches = work.calls(session, Batches(Path(prepared, INPUTS)), wanted)
-    gpus = Gpus(place.gpu_uuids)
-    meter = choose_meter(gpus, on_gpu=place.gpu is not None, first_on_node=place.local_rank == 0)
-    loaded = steps.state = _Loaded(work, session, Rotation(calls), level, meter if work.options.energy else None, gpus)
-    loaded.first_batch = batches[0]
-    steps.progress("compile" if work.measures_export and runtime.compiles_in_first_call else "run")
-    first_calls = list(_first_calls(steps, loaded, batches))
-    ran = {**dataclasses.asdict(session.read_back()), "cores": pinned_cores()}
-    return {"load_s": load_s, "first_calls": first_calls, "batches": len(batches), "ran": ran}
+    def first_calls(self, worker: WorkerState) -> Iterator[tuple[int, float]]:
+        """Calls the model on each shape, and again for as long as that makes it compile."""
+        firsts: dict[str, int] = {}
+        for index, batch in enumerate(self.batches):
+            firsts.setdefault(str([array.shape for array in batch.values()]), index)
+        for number in range(_MOST_PASSES):
+            graphs = self.graphs
+            for index in firsts.values():
+                [self.last_call_s] = self.rotation.time(RoundPlan(1, 0, index))
+                self.rotation.last_round()
+                if self.compiled_more() or number == 0:
+                    yield index, self.last_call_s
+                worker.progress()
+            if self.graphs == graphs:
+                return
 
 
-def _first_calls(steps: Steps, loaded: _Loaded, batches: list[Arrays]) -> Iterator[tuple[int, float]]:
-    """Shows the runtime each shape, and does so again for as long as that makes it compile."""
-    firsts: dict[str, int] = {}
-    for index, batch in enumerate(batches):
-        firsts.setdefault(str([array.shape for array in batch.values()]), index)
-    for number in range(_MOST_PASSES):
-        graphs = loaded.graphs
-        for index in firsts.values():
-            [loaded.last_call_s] = loaded.rotation.time(RoundPlan(1, 0, index))
-            loaded.rotation.details()
-            if loaded.compiled_more() or number == 0:
-                yield index, loaded.last_call_s
-            steps.progress(None)
-        if loaded.graphs == graphs:
-            return
+@dataclass(frozen=True)
+class Loaded:
+    load_s: float
+    # The batch and the seconds of each call that met a new shape.
+    first_calls: list[tuple[int, float]]
+    batches: int
+    runtime: RuntimeInfo
+    # Those that its threads may run on.
+    cores: list[int]
 
 
-def warm_up(steps: Steps, calls: int) -> dict[str, Any]:
-    loaded: _Loaded = steps.state
-    steps.progress("run")
-    done = 0
-    while done < calls:
-        samples = loaded.rotation.time(RoundPlan(calls - done, 0, done))
-        done += len(samples)
-        loaded.last_call_s = samples[-1]
-        steps.progress(None)
-    return _memory(loaded)
+@dataclass(frozen=True)
+class Load(Request[Loaded]):
+    setup: Setup
+    export: Path | None
+
+    def run(self, worker: WorkerState) -> Loaded:
+        spec, place = self.setup.spec, on_this_node(self.setup.placement)
+        backend, scenario = replace(self.setup, placement=place).apply(worker)
+        level = take_cores(worker, place, for_torch=False)
+        start = time.perf_counter()
+        session = scenario.load(backend, spec, self.export, place)
+        load_s = time.perf_counter() - start
+        calls, batches = scenario.calls(session, Batches(self.setup.prepared / INPUTS), spec)
+        model = worker.kept = LoadedModel(
+            scenario, session, Rotation(calls), batches, level, gpus=Gpus(place.gpu_uuids)
+        )
+        if scenario.options.energy:
+            model.meter = choose_meter(model.gpus, on_gpu=place.gpu is not None, first_on_node=place.local_rank == 0)
+        worker.progress(Stage.COMPILE if scenario.measures_export and backend.compiles_in_first_call else Stage.RUN)
+        return Loaded(load_s, list(model.first_calls(worker)), len(batches), session.read_back(), pinned_cores())
 
 
-def run_round(
-    steps: Steps, calls: int, seconds: float, first: int, core: int | None, lead_in: int | None
-) -> dict[str, Any]:
-    """Given a number of `lead_in` calls, the round has exactly `calls`."""
-    loaded: _Loaded = steps.state
+@dataclass(frozen=True)
+class WarmUp(Request[Usage]):
+    calls: int
+
+    def run(self, worker: WorkerState) -> Usage:
+        model: LoadedModel = worker.kept
+        worker.progress(Stage.RUN)
+        done = 0
+        while done < self.calls:
+            seconds = model.rotation.time(RoundPlan(self.calls - done, 0, done))
+            done, model.last_call_s = done + len(seconds), seconds[-1]
+            worker.progress()
+        return model.usage()
+
+
+@dataclass(frozen=True)
+class RoundResult:
+    round: Round
+    # Where the calling thread ended.
+    core: int | None
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class RunRound(Request[RoundResult]):
+    plan: RoundPlan
     # A thread tends to stay on its core, and a virtual machine's cores differ in speed by 10% at times. So a round
-    # starts where the other side's has just ended, as if one thread ran both.
-    move_to(core)
-    if lead_in:
-        loaded.rotation.time(RoundPlan(lead_in, 0, first, exact=True))
-    elif lead_in is None and loaded.last_call_s < ROUND_S:
-        loaded.rotation.time(RoundPlan(1, LEAD_IN_S, first))
-    before = loaded.meter.read() if loaded.meter else []
-    cpu_start = time.process_time()
-    samples = loaded.rotation.time(RoundPlan(calls, seconds, first, exact=lead_in is not None))
-    cpu_s = time.process_time() - cpu_start
-    joules = loaded.meter.joules(before, loaded.meter.read()) if loaded.meter else None
-    timed = {"seconds": samples, "cpu_s": cpu_s, "joules": joules, **loaded.rotation.details()}
-    if loaded.compiled_more():
-        raise JobError("The runtime keeps compiling, which would be timed. job.log may say why; time it uncompiled.")
-    loaded.last_call_s = min(samples)
-    return {"round": timed, "core": current_core(), **_memory(loaded)}
+    # starts on the core where the other side's has just ended, as if one thread ran both.
+    core: int | None
+    timed = True
 
-
-def inspect(steps: Steps, copy_fits: bool) -> dict[str, Any]:
-    loaded: _Loaded = steps.state
-    session, details = loaded.session, {}
-    if isinstance(session, Inspects) and (copy_fits or not getattr(session, "inspects_a_copy", False)):
-        details = session.inspect(loaded.rotation.calls[0])
-    return {"details": details, "scores": loaded.work.scores()}
-
-
-def write_graph(steps: Steps, folder: str) -> None:
-    if isinstance(session := steps.state.session, ShowsGraph):
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        session.write_graph(Path(folder))
-
-
-def check_answers(steps: Steps, prepared: str, task: str, tolerance: float) -> Comparison:
-    loaded: _Loaded = steps.state
-
-    def cases() -> Iterator[tuple[Arrays, Arrays]]:
-        for case in zip(Batches(Path(prepared, INPUTS)), Batches(Path(prepared, REFERENCE)), strict=False):
-            yield case
-            steps.progress(None)
-
-    return loaded.work.check(Check(loaded.session, loaded.rotation.calls, cases(), task, tolerance))
-
-
-def _memory(loaded: _Loaded) -> dict[str, Any]:
-    held = {"level_bytes": loaded.level_bytes, "peak_bytes": memory.peak_bytes()}
-    return held | {"device_bytes": loaded.gpus.own_bytes(), "last_call_s": loaded.last_call_s}
+    def run(self, worker: WorkerState) -> RoundResult:
+        model: LoadedModel = worker.kept
+        plan = self.plan
+        move_to(self.core)
+        if plan.lead_in_calls:
+            model.rotation.time(replace(plan, calls=plan.lead_in_calls))
+        elif not plan.exact and model.last_call_s < ROUND_S:
+            model.rotation.time(RoundPlan(1, LEAD_IN_S, plan.first))
+        before = model.meter.read() if model.meter else []
+        cpu_start = time.process_time()
+        model.last_call_s = min(model.rotation.time(plan))
+        cpu_s = time.process_time() - cpu_start
+        joules = model.meter.joules(before, model.meter.read()) if model.meter else None
+        timed = replace(model.rotation.last_round(), cpu_s=cpu_s, joules=joules)
+        if model.compiled_more():
+            raise JobError(
+                "The runtime keeps compiling, which would be timed. job.log may say why; time it uncompiled."
+            )
+        return RoundResult(timed, current_core(), model.usage())

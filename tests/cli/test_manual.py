@@ -1,5 +1,6 @@
 """Keeps the manual's commands from going stale. They are checked as far as that takes no model."""
 
+import pkgutil
 import re
 import sys
 from pathlib import Path
@@ -62,3 +63,9 @@ def test_the_manuals_links_lead_somewhere():
                 headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
                 anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
                 assert anchor in anchors, (page.name, file, anchor)
+
+
+def test_each_function_that_the_architecture_follows_exists():
+    steps = re.findall(r"^\| \w+ \| `([\w.]+)` \|", (REPOSITORY / "docs/architecture.md").read_text(), re.MULTILINE)
+    assert len(steps) > 10
+    assert all(callable(pkgutil.resolve_name(f"runner.{step}")) for step in steps)

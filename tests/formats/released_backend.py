@@ -67,7 +67,8 @@ class Released(Backend):
         assert isinstance(material, Material)
         assert (material.source / "note").exists()
         assert material.spec.shapes.batch_size == len(material.calibration[0]["input_ids"])
-        return Export("by hand", "int8", {}, describe_quantization("int8", "dynamic", 1, 2))
+        details = describe_quantization("int8", "dynamic", 1, 2) | {"export_was_forked": os.getpid() != IMPORTED_BY}
+        return Export("by hand", "int8", {}, details)
 
     def load(self, model, export, placement):
         from runner.models.load import load_model

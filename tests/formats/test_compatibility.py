@@ -142,4 +142,5 @@ def test_a_backend_written_against_the_first_release_runs(start, released_backen
     report = result.report(status="ok")
     assert (report["ran"]["flavour"], report["metrics"]["quantized_share"]) == ("plain", 0.5)
     assert result.warnings(status="ok")["runtime"] == "Old."
+    assert report["ran"]["export_was_forked"] is False
     assert result.row(status="oom")["stage"] == "packing"

@@ -15,7 +15,7 @@ TINY = ("model=builtin:bert-tiny", "backend=openvino", "cache_dir=cache")
 
 
 def fetch(build):
-    with Cache(Path("cache")).use("exports", "key", "label", build, lambda: None) as entry:
+    with Cache(Path("cache")).use("exports", "key", "label", dict, build, lambda: None) as entry:
         return entry
 
 
@@ -56,7 +56,7 @@ def test_a_build_that_was_killed_is_never_served():
 
 def test_clearing_spares_entries_in_use_and_other_peoples_files(cli):
     theirs = write("cache/exports/notes/keep.txt", "mine")
-    with Cache(Path("cache")).use("exports", "key", "a model for openvino", slow_build, lambda: None):
+    with Cache(Path("cache")).use("exports", "key", "a model for openvino", dict, slow_build, lambda: None):
         assert "a model for openvino" in cli("cache", "cache_dir=cache").out
         assert "Kept 1" in cli("cache", "clear", "cache_dir=cache").out
     assert "Removed 1" in cli("cache", "clear", "cache_dir=cache").out

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from runner.jobs import cautions
+from runner.jobs import timing_warnings
 from runner.stats.estimate import Estimate
 from runner.stats.samples import Round
 
@@ -12,7 +12,9 @@ def kinds(found):
 
 @pytest.mark.parametrize(("samples", "named"), [(63, "p90, p95, p99"), (64, "p95, p99"), (130, "p99"), (662, None)])
 def test_percentiles_from_too_few_calls_are_named(samples, named):
-    found = list(cautions.few_samples({"samples": samples, **{f"latency_p{q}_ms": 1.0 for q in (50, 90, 95, 99)}}))
+    found = list(
+        timing_warnings.few_samples({"samples": samples, **{f"latency_p{q}_ms": 1.0 for q in (50, 90, 95, 99)}})
+    )
     assert [caution.message for caution in found] == ([f"Too few calls for {named}."] if named else [])
 
 
@@ -23,12 +25,12 @@ def test_percentiles_from_too_few_calls_are_named(samples, named):
 )
 def test_drift_and_a_short_warm_up_are_told_apart(trend, expected):
     seconds = trend * np.random.default_rng(0).lognormal(0, 0.05, 200)
-    assert kinds(cautions.unsteady([Round(list(part)) for part in np.split(seconds, 10)])) == expected
+    assert kinds(timing_warnings.unsteady([Round(list(part)) for part in np.split(seconds, 10)])) == expected
 
 
 def test_an_interval_wider_than_the_target_is_a_warning():
-    assert kinds(cautions.wide_interval(Estimate(2, 1.9, 2.1), 0.02)) == ["wide_interval"]
-    assert kinds(cautions.wide_interval(Estimate(2, 1.98, 2.02), 0.02)) == []
+    assert kinds(timing_warnings.wide_interval(Estimate(2, 1.9, 2.1), 0.02)) == ["wide_interval"]
+    assert kinds(timing_warnings.wide_interval(Estimate(2, 1.98, 2.02), 0.02)) == []
 
 
 @pytest.mark.parametrize(
@@ -37,10 +39,13 @@ def test_an_interval_wider_than_the_target_is_a_warning():
 )
 def test_a_narrow_verdict_from_few_pairs_of_processes_is_doubted(ratio, pairs, said):
     speedup = Estimate(ratio, ratio - 0.002, ratio + 0.002)
-    found = [(caution.message.split()[3], caution.remedy) for caution in cautions.few_pairs(speedup, pairs, 81)]
+    found = [(caution.message.split()[3], caution.remedy) for caution in timing_warnings.few_pairs(speedup, pairs, 81)]
     assert found == ([(said, "Raise scenario.max_duration to 90.")] if said else [])
 
 
 def test_steal_and_heat_are_warnings():
-    assert kinds(cautions.slowed_machine({"steal": 0.2, "throttled": 0, "thermal_events": 3})) == ["steal", "throttled"]
-    assert kinds(cautions.slowed_machine({"steal": 0.01, "throttled": 0, "thermal_events": 0})) == []
+    assert kinds(timing_warnings.slowed_machine({"steal": 0.2, "throttled": 0, "thermal_events": 3})) == [
+        "steal",
+        "throttled",
+    ]
+    assert kinds(timing_warnings.slowed_machine({"steal": 0.01, "throttled": 0, "thermal_events": 0})) == []

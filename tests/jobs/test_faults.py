@@ -11,6 +11,7 @@ import pytest
 
 from runner.machine import cgroup
 from runner.processes import workers
+from runner.worker.timing import Load
 from tests.support.running import wait_for, write
 from tests.support.scripts import gated, script
 
@@ -95,10 +96,10 @@ def test_slow_but_steady_progress_is_no_timeout(run):
 def test_a_worker_killed_while_it_starts_is_crashed(run, monkeypatch):
     call = workers.WorkerProcess.call
 
-    def killing(self, step, **arguments):
-        if step == "timing.load":
+    def killing(self, request):
+        if isinstance(request, Load):
             os.kill(self.pid, signal.SIGKILL)
-        return call(self, step, **arguments)
+        return call(self, request)
 
     monkeypatch.setattr(workers.WorkerProcess, "call", killing)
     row = run("model=builtin:bert-tiny").row()

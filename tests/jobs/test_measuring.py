@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from runner.jobs import job
+from runner.jobs import model_process
 from runner.processes.workers import WorkerProcess
 from runner.views.progress import ProgressView
 from tests.support.running import wait_for, write
@@ -103,10 +103,10 @@ def test_the_parent_and_the_waiting_worker_use_no_cpu(start):
 def test_progress_is_never_drawn_during_a_round(run, monkeypatch):
     events, call = [], WorkerProcess.call
 
-    def recorded(self, step, **arguments):
-        events.append(step)
+    def recorded(self, request):
+        events.append(type(request).__name__)
         try:
-            return call(self, step, **arguments)
+            return call(self, request)
         finally:
             events.append("returned")
 
@@ -115,11 +115,11 @@ def test_progress_is_never_drawn_during_a_round(run, monkeypatch):
     model = script("net", "time.sleep(0.7)", "timing")
     run(f"model={model}", "scenario.iterations=2", "launcher.max_memory=100GiB").assert_ok(1)
     assert "drawn" in events
-    assert {events[index + 1] for index, event in enumerate(events) if event == "timing.run_round"} == {"returned"}
+    assert {events[index + 1] for index, event in enumerate(events) if event == "RunRound"} == {"returned"}
 
 
 def test_without_room_for_two_copies_a_job_runs_alone_and_says_so(run, monkeypatch):
-    monkeypatch.setattr(job, "available_memory", lambda: 2**20)
+    monkeypatch.setattr(model_process, "available_memory", lambda: 2**20)
     result = run(TINY, *PAIRED)
     result.assert_ok(1)
     assert result.row()["speedup"] == ""

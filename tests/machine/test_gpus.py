@@ -12,11 +12,11 @@ import pynvml
 import pytest
 
 from runner.errors import JobError
-from runner.jobs.monitor import Surroundings
+from runner.jobs.monitor import LoadMonitor
 from runner.machine.cores import Placement, share_out
 from runner.machine.energy import choose_meter, energy_metrics
 from runner.machine.gpus import Gpus, cuda_uuids
-from runner.worker.steps import _describe
+from runner.processes.failures import describe_failure
 from tests.support.running import needs_gpu
 from tests.support.scripts import script
 
@@ -81,15 +81,15 @@ def test_energy_is_nvmls_counter_and_never_an_estimate(devices):
 
 
 def watched(isolation):
-    surroundings = Surroundings(isolation, [0], SimpleNamespace(root_ids=list), Gpus(cuda_uuids()))
-    surroundings._watch = None  # The CPU is not this test's subject.
-    return surroundings
+    monitor = LoadMonitor(isolation, [0], [Placement([0], 1, gpu_uuids=cuda_uuids())], SimpleNamespace(root_ids=list))
+    monitor._watch = None  # The CPU is not this test's subject.
+    return monitor
 
 
-def warnings_after_a_round(surroundings):
-    surroundings.before_timing(processes=1)
-    surroundings.between_rounds()
-    return [caution.message for caution in surroundings.after_timing() if caution.kind == "other_gpu_load"]
+def warnings_after_a_round(monitor):
+    monitor.before_timing(processes=1)
+    monitor.between_rounds()
+    return [caution.message for caution in monitor.after_timing()[1] if caution.kind == "other_gpu_load"]
 
 
 def test_other_processes_on_the_device_are_named_before_and_during_a_job(devices):
@@ -129,7 +129,7 @@ def test_each_rank_gets_its_own_cores_and_gpu():
 
 @pytest.mark.parametrize("message", ["CUDA out of memory. Tried to allocate 2.00 GiB", "CUBLAS_STATUS_ALLOC_FAILED"])
 def test_a_gpus_lack_of_memory_is_oom(message):
-    assert _describe(RuntimeError(message))["status"] == "oom"
+    assert describe_failure(RuntimeError(message)).status == "oom"
 
 
 @needs_gpu

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import pytest
 
 from runner.machine.clock import time_calls
-from runner.methods.turns import take_turns, time_alone
+from runner.methods import alone, in_turns
+from runner.methods.base import Trial
 from runner.schema.groups import ScenarioOptions
-from runner.stats.samples import Round, Samples, all_seconds
+from runner.stats.samples import Round, all_seconds
 from runner.stats.speedup import MIN_PAIRS, estimate_speedup
 
 
@@ -50,7 +51,7 @@ class Machine:
 
 class Side:
     def __init__(self, machine, call_s, restart_s):
-        self.machine, self.call_s, self.restart_s = machine, call_s, restart_s
+        self.machine, self.call_s, self.start_s = machine, call_s, restart_s
         self.wander = Wander(machine.chance, machine.noise.own_wander)
         self.luck = machine.chance.gauss(0, machine.noise.process)
 
@@ -64,16 +65,16 @@ class Side:
         return Round(time_calls(lambda: self.call, lambda start: None, plan, lambda: self.machine.now))
 
     def restart(self):
-        self.machine.now += self.restart_s
+        self.machine.now += self.start_s
         self.luck = self.machine.chance.gauss(0, self.machine.noise.process)
 
 
 def simulate(noise=None, seed=0, call_s=0.02, restart_s=1.0, **options):
-    machine, samples = Machine(noise or Noise(), seed), Samples()
+    machine = Machine(noise or Noise(), seed)
     job, baseline = Side(machine, call_s, restart_s / 2), Side(machine, call_s * 1.5, restart_s / 2)
-    schedule = ScenarioOptions(**options)
-    machine.room_s = take_turns(job, baseline, restart_s, schedule, samples, lambda: None, lambda: machine.now)
-    return machine, job, samples
+    timing = in_turns(Trial(job, baseline, 1, ScenarioOptions(**options), clock=lambda: machine.now))
+    machine.advised_s = timing.advised_duration_s
+    return machine, job, timing.samples
 
 
 @pytest.mark.parametrize(
@@ -129,17 +130,12 @@ def test_rounds_are_spread_over_pairs_only_where_restarting_is_cheap():
 def test_the_advised_max_duration_leaves_room_for_enough_pairs(call_s, restart_s):
     machine, _, samples = simulate(call_s=call_s, restart_s=restart_s)
     assert samples.job[-1].pair == 0
-    again = simulate(call_s=call_s, restart_s=1.3 * restart_s, max_duration=machine.room_s)[2]
+    again = simulate(call_s=call_s, restart_s=1.3 * restart_s, max_duration=machine.advised_s)[2]
     assert again.job[-1].pair + 1 >= MIN_PAIRS
 
 
 @pytest.mark.parametrize(("iterations", "duration", "calls"), [(10, 0, 10), (10, 1, 64), (100, 1, 100)])
 def test_a_job_alone_does_what_is_asked_and_no_more(iterations, duration, calls):
-    samples = Samples()
-    time_alone(
-        Side(Machine(Noise(), 0), 1 / 64, 0),
-        ScenarioOptions(iterations=iterations, duration=duration),
-        samples,
-        lambda: None,
-    )
-    assert len(all_seconds(samples.job)) == calls
+    schedule = ScenarioOptions(iterations=iterations, duration=duration)
+    timing = alone(Trial(Side(Machine(Noise(), 0), 1 / 64, 0), None, 1, schedule))
+    assert len(all_seconds(timing.samples.job)) == calls

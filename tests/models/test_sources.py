@@ -7,7 +7,7 @@ import pytest
 
 from runner.errors import JobError
 from runner.jobs.downloads import Downloads
-from runner.models.weights import needed_files
+from runner.models.weights import WantedFiles, needed_files
 from tests.support.running import BACKENDS, write
 from tests.support.scripts import script
 from tests.support.spy import network_spy
@@ -136,10 +136,10 @@ def test_a_timm_folder_runs_on_every_backend(run):
 
 def test_only_the_config_and_safetensors_are_wanted():
     names = ["config.json", "model.safetensors", "pytorch_model.bin", "tokenizer.json", "onnx/model.onnx", "mine.py"]
-    assert needed_files(names, weights=True, code=False) == ["config.json", "model.safetensors"]
-    assert needed_files(names, weights=False, code=True) == ["config.json", "mine.py"]
+    assert needed_files(names, WantedFiles(weights=True, code=False)) == ["config.json", "model.safetensors"]
+    assert needed_files(names, WantedFiles(weights=False, code=True)) == ["config.json", "mine.py"]
     with pytest.raises(JobError, match="pickled"):
-        needed_files(["config.json", "pytorch_model.bin"], weights=True, code=False)
+        needed_files(["config.json", "pytorch_model.bin"], WantedFiles(weights=True, code=False))
 
 
 def test_only_what_a_download_added_is_deleted():

@@ -1,7 +1,5 @@
 """The figures of generation, on a clock that only the made-up runtime moves."""
 
-import types
-
 import numpy as np
 import pytest
 
@@ -9,12 +7,14 @@ from runner.backends.base import Call
 from runner.errors import JobError
 from runner.machine.clock import RoundPlan
 from runner.models.decoding import Generation
+from runner.processes.requests import WorkerState
 from runner.scenarios import make_scenario
+from runner.schema.generation import GenerationOptions
 from runner.stats.latency import first_call_metrics, latency_metrics
-from runner.stats.samples import Round, Samples
+from runner.stats.samples import Samples
 from runner.stats.tokens import token_metrics
-from runner.worker import timing
 from runner.worker.rotation import Rotation
+from runner.worker.timing import LoadedModel
 
 
 class Runtime:
@@ -35,12 +35,17 @@ class Runtime:
         return Generation(run, lambda: np.zeros((len(prompt["input_ids"]), len(marks))), marks.clear, marks)
 
 
+def timed_round(rotation, calls):
+    rotation.time(RoundPlan(calls, 0))
+    return rotation.last_round()
+
+
 def measure(batch, runtime=None, **options):
     runtime = runtime or Runtime()
-    scenario = make_scenario({"kind": "generation", "new_tokens": 5, **options})
+    scenario = make_scenario(GenerationOptions(kind="generation", new_tokens=5, **options))
     ones = np.ones((batch, 16), int)
     rotation = Rotation([scenario.bind(runtime, {"input_ids": ones, "attention_mask": ones})], lambda: runtime.now)
-    rounds = [Round(rotation.time(RoundPlan(1, 0)), **rotation.details()) for _ in range(10)]
+    rounds = [timed_round(rotation, 1) for _ in range(10)]
     return latency_metrics(Samples(rounds), batch) | token_metrics(rounds), rounds
 
 
@@ -86,10 +91,9 @@ def test_compiling_at_first_sight_of_each_shape_is_all_in_the_first_call_and_not
 
     sizes = [3, 1, 3, 2]
     rotation = Rotation([call(size) for size in sizes], lambda: runtime.now)
-    loaded = timing._Loaded(None, runtime, rotation, 0, None)
-    steps = types.SimpleNamespace(progress=lambda stage: None)
-    first_calls = list(timing._first_calls(steps, loaded, [{"x": np.zeros(size)} for size in sizes]))
-    rounds = [Round(rotation.time(RoundPlan(4, 0)), **rotation.details())]
+    model = LoadedModel(None, runtime, rotation, [{"x": np.zeros(size)} for size in sizes])
+    first_calls = list(model.first_calls(WorkerState(lambda stage: None)))
+    rounds = [timed_round(rotation, 4)]
     assert rounds[0].seconds == pytest.approx([0.03, 0.01, 0.03, 0.02])
     assert first_call_metrics(first_calls, rounds, compiled=True) == pytest.approx(
         {"first_call_s": 6.03, "compile_s": 6}

@@ -132,7 +132,7 @@ def test_a_loss_that_is_not_finite_is_a_mismatch(run):
 
 
 def test_a_first_loss_away_from_the_references_is_a_mismatch(run):
-    model = script("net", "y = y * (1 if inside('reference') else 1.1)")
+    model = script("net", "y = y * (1 if inside('Reference') else 1.1)")
     assert "differs from the reference" in run(f"model={model}", *TRAIN).row(status="mismatch")["error"]
 
 

@@ -12,7 +12,7 @@ import torch
 HERE = pathlib.Path(__file__).parent
 
 def inside(step):
-    return any(frame.name == step and "runner" in frame.filename for frame in traceback.extract_stack())
+    return any(frame.f_code.co_qualname == step + ".run" for frame, _ in traceback.walk_stack(None))
 
 class Net(torch.nn.Module):
     def __init__(self):
@@ -27,8 +27,8 @@ class Net(torch.nn.Module):
 def make(shapes):
     return Net(), {{"x": torch.randn(shapes["batch_size"], 8)}}
 """
-# Where a line can act: the worker's step that it runs in.
-STEPS = {"reference": "reference", "export": "export", "timing": "run_round"}
+# Where a line can act: the request that it runs in.
+STEPS = {"reference": "Reference", "export": "Export", "timing": "RunRound"}
 
 
 def script(name, action="pass", during=None):

@@ -1,4 +1,4 @@
-"""The Python API: `runner.run` and `runner.load`."""
+"""`runner.run` and `runner.load`."""
 
 import os
 import warnings
@@ -8,13 +8,13 @@ from typing import Any
 
 import pandas as pd
 
-from runner.cli.sweep import run_sweep
+from runner.api.gather import gather, read_scores
+from runner.api.sweep import run_sweep
 from runner.config.arguments import as_data, literal
 from runner.config.expand import expand
 from runner.config.presets import Presets
 from runner.results.metrics import METRICS
 from runner.schema.option import leaves
-from runner.sweep.gather import gather, read_scores
 
 PathLike = str | os.PathLike[str]
 

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from runner.results.metrics import METRICS, is_rough
+from runner.results.report import Metrics
 from runner.results.warnings import JobWarning, WarningKind
 from runner.stats.estimate import Estimate, verdict
 from runner.stats.samples import Round, all_seconds, usual_seconds
@@ -21,7 +21,7 @@ _TAKEN = 0.05
 _LUCK = 0.05
 
 
-def few_samples(metrics: dict[str, Any]) -> Iterator[JobWarning]:
+def few_samples(metrics: Metrics) -> Iterator[JobWarning]:
     if rough := [metric for metric in METRICS.values() if is_rough(metric.name, metrics)]:
         names = ", ".join(metric.label.split()[-1] for metric in rough)
         needs = ", ".join(str(metric.min_samples) for metric in rough)
@@ -30,7 +30,7 @@ def few_samples(metrics: dict[str, Any]) -> Iterator[JobWarning]:
         )
 
 
-def derived_first_token(metrics: dict[str, Any]) -> Iterator[JobWarning]:
+def derived_first_token(metrics: Metrics) -> Iterator[JobWarning]:
     if metrics.get("ttft_source") == ONE_TOKEN_CALL:
         yield JobWarning(
             WarningKind.DERIVED_TTFT,
@@ -90,22 +90,15 @@ def wide_interval(speedup: Estimate, target: float) -> Iterator[JobWarning]:
         )
 
 
-def few_pairs(speedup: Estimate, pairs: int, room_s: float) -> Iterator[JobWarning]:
-    """`room_s` is a `max_duration` that would leave time for enough pairs."""
+def few_pairs(speedup: Estimate, pairs: int, advised_s: float) -> Iterator[JobWarning]:
+    """`advised_s` is a `max_duration` that would leave time for enough pairs."""
     said, sure = verdict(speedup.low, speedup.high), verdict(speedup.low / (1 + _LUCK), speedup.high * (1 + _LUCK))
     if said and not sure and pairs < MIN_PAIRS:
         yield JobWarning(
             WarningKind.FEW_PAIRS,
             f"It may be {said} by luck: equal processes differ by up to {_LUCK:.0%}, and there was no time to try "
             f"{MIN_PAIRS} pairs of them.",
-            f"Raise scenario.max_duration to {10 * math.ceil(room_s / 10)}.",
-        )
-
-
-def oversubscribed(threads: int, cores: int) -> Iterator[JobWarning]:
-    if threads > cores:
-        yield JobWarning(
-            WarningKind.OVERSUBSCRIBED, f"{threads} threads shared {cores} cores.", "Lower hardware.threads."
+            f"Raise scenario.max_duration to {10 * math.ceil(advised_s / 10)}.",
         )
 
 

@@ -9,13 +9,12 @@ from pathlib import Path
 
 from rich.console import Console
 
-from runner.cli import sharing
-from runner.cli.main import INTERRUPTED
-from runner.cli.outcome import exit_code, show_results
-from runner.cli.parser import PROGRAM
+from runner import PROGRAM
+from runner.api import sharing
+from runner.api.outcome import exit_code, show_results
 from runner.errors import StorageError, Unsupported, UsageError
 from runner.jobs.cache import cache_root
-from runner.jobs.context import Shared
+from runner.jobs.context import SweepResources
 from runner.machine.host import claim
 from runner.processes.interrupts import interruptible
 from runner.schema.launchers import SlurmOptions
@@ -23,11 +22,11 @@ from runner.schema.root import Config
 from runner.slurm.scheduler import SlurmError
 from runner.slurm.submit import check_submittable
 from runner.slurm.sweep import cancel_jobs, follow, submit_sweep
-from runner.status import Status
+from runner.status import INTERRUPTED, Status
 from runner.sweep.dry_run import forecast
 from runner.sweep.local import run_here
 from runner.sweep.output import make_output_dir
-from runner.sweep.plan import Job, announce, plan
+from runner.sweep.plan import PlannedJob, announce, plan
 from runner.sweep.summary import Summary
 from runner.views.overview import differing_keys
 from runner.views.progress import ProgressView
@@ -48,25 +47,25 @@ def run_sweep(configs: Sequence[Config], arguments: Sequence[str]) -> int:
         return _dry_run(configs, console)
     summary = _open_folders(configs)
     resume = _resume_command(arguments, summary.folder)
-    jobs: list[Job] = []
+    jobs: list[PlannedJob] = []
     with interruptible():
         try:
             bar = first.launcher.kind != "inline"
             with (
-                contextlib.closing(Shared()) as shared,
+                contextlib.closing(SweepResources()) as resources,
                 ProgressView(console, len(configs), verbose=first.verbose, bar=bar) as progress,
             ):
-                jobs = plan(configs, summary.folder, shared)
+                jobs = plan(configs, summary.folder, resources)
                 announce(jobs, summary.folder)
                 summary.update()
                 if slurm:
-                    submit_sweep(jobs, summary.folder, shared, progress)
+                    submit_sweep(jobs, summary.folder, resources, progress)
                     summary.write()
                     if not slurm.wait:
                         return _leave(jobs, summary, console)
                     follow(jobs, summary, progress)
                 else:
-                    run_here(jobs, shared, summary, progress)
+                    run_here(jobs, resources, summary, progress)
             table = summary.write()
         except KeyboardInterrupt:
             if slurm:
@@ -87,7 +86,7 @@ def run_sweep(configs: Sequence[Config], arguments: Sequence[str]) -> int:
     if Status.INCOMPLETE in statuses:
         console.print(f"To resume:\n  {resume}", soft_wrap=True)
     if first.push_to:
-        sharing.push([str(summary.folder), "--repo", first.push_to])
+        sharing.push(summary.folder, first.push_to)
     return exit_code(statuses)
 
 
@@ -97,7 +96,7 @@ def _check_push(config: Config) -> None:
         raise UsageError("push_to needs the jobs to end, and launcher.wait=false leaves sooner. Use `push` afterwards.")
 
 
-def _statuses(jobs: Sequence[Job]) -> list[str]:
+def _statuses(jobs: Sequence[PlannedJob]) -> list[str]:
     return [report.status if (report := job.folder.report()) else Status.INCOMPLETE for job in jobs]
 
 
@@ -126,11 +125,11 @@ def _open_folders(configs: Sequence[Config]) -> Summary:
 
 def _dry_run(configs: Sequence[Config], console: Console) -> int:
     counts: Counter[str] = Counter()
-    with interruptible(), contextlib.closing(Shared()) as shared:
+    with interruptible(), contextlib.closing(SweepResources()) as resources:
         # Without an output_dir, the sweep would start a folder that has no jobs yet.
         output = Path(configs[0].output_dir or "outputs/<date>_<time>").expanduser()
-        for job in plan(configs, output, shared):
-            state, reason = forecast(job, shared)
+        for job in plan(configs, output, resources):
+            state, reason = forecast(job, resources)
             counts[state] += 1
             say(console, f"{state}: {job.label}" + (f" ({plain(reason)})" if reason else ""))
     say(
@@ -140,7 +139,7 @@ def _dry_run(configs: Sequence[Config], console: Console) -> int:
     return 0
 
 
-def _leave(jobs: Sequence[Job], summary: Summary, console: Console) -> int:
+def _leave(jobs: Sequence[PlannedJob], summary: Summary, console: Console) -> int:
     if Status.FAILED in _statuses(jobs):
         show_results(console, summary, summary.read())
     for command in ("status", "aggregate", "cancel"):

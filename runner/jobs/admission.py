@@ -1,0 +1,59 @@
+"""Whether this machine and backend can run a job, and on which cores and GPUs. No model is downloaded or loaded."""
+
+from dataclasses import replace
+
+from runner.backends import make_backend
+from runner.backends.base import Adopts, Refines
+from runner.errors import Unsupported
+from runner.extras import missing_extra
+from runner.jobs.context import Context
+from runner.jobs.job import Variant
+from runner.machine.cores import Placement, share_out
+from runner.machine.host import claim
+from runner.models.source import GRAPHS
+from runner.worker.checking import CheckBackend, ListGpus
+
+
+def admit(context: Context) -> Placement:
+    """Returns the job's place on this machine, or raises Unsupported."""
+    job, placement = context.job, claim(context.job.hardware)
+    check_backend(context, job.subject, placement)
+    if job.profile == "ops" and not make_backend(job.subject.backend).profiles:
+        raise Unsupported(f"backend={job.subject.backend.name} does not time its operators. Use profile=python.")
+    return placement
+
+
+def check_backend(context: Context, variant: Variant, placement: Placement) -> None:
+    options, kind = variant.backend, variant.model.spec.source.kind
+    backend = make_backend(options)
+    if (extra := backend.extra()) and variant.python is None and (remedy := missing_extra(extra)):
+        raise Unsupported(f"backend={options.name} {remedy}")
+    if kind in GRAPHS and not (isinstance(backend, Adopts) and kind in backend.formats):
+        runs = "onnxruntime or openvino" if kind == "onnx" else "openvino"
+        raise Unsupported(f"{options.name} cannot run a model that is converted already. That needs {runs}.")
+    context.scenario.admit(backend)
+    backend.admit(generates=context.scenario.generates, dynamic=context.scenario.dynamic)
+    if options.quantization != "none" and not isinstance(backend, Refines):
+        raise Unsupported(f"backend={options.name} does not quantise. Use backend.quantization=none.")
+    # The last rank has the highest GPU.
+    context.ask_once(CheckBackend(options, _shared_out(context, placement)[-1]), variant.python)
+
+
+def places_of(context: Context, variant: Variant, placement: Placement) -> list[Placement]:
+    """One for each rank."""
+    places = _shared_out(context, placement)
+    if placement.gpu is None:
+        return places
+    uuids = context.ask_once(ListGpus())
+    # Another node's GPUs are not known here.
+    for place in places[: context.job.launch.ranks_per_node]:
+        numbers = (place.gpus or range(len(uuids))) if getattr(variant.backend, "device_map", None) else [place.gpu]
+        place.gpu_uuids = [name for number, name in enumerate(uuids) if number in numbers]
+    return places
+
+
+def _shared_out(context: Context, placement: Placement) -> list[Placement]:
+    launch = context.job.launch
+    if launch.ranks_per_node * launch.nodes == 1:
+        return [replace(placement)]
+    return share_out(placement, launch.ranks_per_node, launch.nodes, context.job.hardware.threads)

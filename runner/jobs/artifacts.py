@@ -1,0 +1,71 @@
+"""Files that a job leaves on request: its model, its graph and a profile. They come last, so they change no figure."""
+
+import contextlib
+from pathlib import Path
+
+from runner.backends import make_backend
+from runner.errors import JobError
+from runner.jobs.build import in_scratch
+from runner.jobs.context import Context
+from runner.jobs.folder import GRAPHS_FOLDER, MODEL_FOLDER, JobFolder
+from runner.jobs.model_process import ModelProcess
+from runner.jobs.results import Artifacts, Built
+from runner.processes.requests import Envelope
+from runner.results.sections import ProfileRow, ProfileSection, SavedSection
+from runner.results.warnings import JobWarning, WarningKind
+from runner.status import Stage
+from runner.worker.checking import WriteGraph
+from runner.worker.profiling import Profile, ProfileOperators, ProfilePython
+
+_STANDS = "The job's figures stand."
+
+
+def write_artifacts(context: Context, model: ModelProcess, folder: JobFolder) -> Artifacts:
+    job, profile, warnings = context.job, ProfileSection(), []
+    saved = _save_model(model.built, folder) if job.save_model else {}
+    if getattr(job.scenario, "keep_graphs", False):
+        try:
+            model.call(WriteGraph(folder.path.resolve() / GRAPHS_FOLDER / "runtime"))
+        except JobError as error:
+            warnings.append(JobWarning(WarningKind.NO_GRAPH, f"The runtime did not write its graph: {error}", _STANDS))
+    if job.profile:
+        context.enter(Stage.PROFILE)
+        file = folder.path.resolve() / ("trace.json" if job.profile == "ops" else "profile.pstats")
+        try:
+            of, found = _profile(context, model, file)
+            profile = {"kind": job.profile, "of": of, "file": file.name, "rows": _rows(found)}
+        except JobError as error:
+            warnings.append(JobWarning(WarningKind.NO_PROFILE, f"The profile failed: {error}", _STANDS))
+    return Artifacts(saved, profile, warnings)
+
+
+def _save_model(built: Built, folder: JobFolder) -> SavedSection:
+    if built.files is None:
+        return {"folder": None}
+    kept = folder.keep(built.files, MODEL_FOLDER)
+    return {"folder": kept.name, "code": make_backend(built.variant.backend).loading_code(kept)}
+
+
+def _profile(context: Context, model: ModelProcess, file: Path) -> tuple[str, Profile]:
+    """Also says what was profiled."""
+    if context.job.profile == "ops":
+        model.restart()
+        return "one call", model.call(ProfileOperators(file))[0]
+    model.stop()
+    if conversion := model.built.first_request:
+        request = ProfilePython(Envelope.of(in_scratch(context, conversion)), file)
+        with contextlib.closing(context.launcher.start(conversion.imports, forkable=conversion.forkable)) as worker:
+            return "the export", worker.call(request)
+    model.start_unloaded()
+    loads = model.load_requests(context.scratch("caches"))
+    return "loading and the first call", model.call([ProfilePython(Envelope.of(load), file) for load in loads])[0]
+
+
+def _rows(profile: Profile) -> list[ProfileRow]:
+    calls, whole = profile.calls, profile.seconds or 1.0
+    return [
+        ProfileRow(
+            name=own.name, count=round(own.count / calls), ms=own.seconds / calls * 1e3, share=own.seconds / whole
+        )
+        for own in profile.slowest
+    ]

@@ -1,0 +1,158 @@
+"""The second step of a job: the model is converted, and then optimised or quantised. Each stage is cached."""
+
+import contextlib
+import inspect
+from dataclasses import replace
+from pathlib import Path
+
+from runner.backends import make_backend
+from runner.backends.base import Converts, Refines
+from runner.codec import JsonObject
+from runner.errors import JobError, Unsupported
+from runner.files import digest
+from runner.jobs import identify
+from runner.jobs.admission import check_backend, places_of
+from runner.jobs.cache import Entry
+from runner.jobs.context import Context
+from runner.jobs.folder import GRAPHS_FOLDER
+from runner.jobs.job import Variant
+from runner.jobs.prepare import code_digest, model_key
+from runner.jobs.results import Built, Prepared
+from runner.machine.host import cpu_name, gpu_names
+from runner.models.source import GRAPHS
+from runner.schema.groups import DTYPES
+from runner.status import Stage, Status
+from runner.worker.convert import Conversion, Converted, Export, Refine
+from runner.worker.setup import Setup
+
+Shapes = dict[str, list[int | None]]
+
+
+def build(context: Context, prepared: Prepared, variant: Variant) -> Built:
+    variant = _with_known_dtype(context, prepared, variant)
+    spec = replace(identify.fetch(context, variant.model), adapter=variant.backend.adapter)
+    builder = _Builder(
+        context,
+        prepared,
+        variant,
+        Setup(spec, variant.backend, context.job.scenario, prepared.placement, prepared.entry.folder),
+    )
+    backend, stages, settings = builder.backend, [], None
+    if isinstance(backend, Converts):
+        stages.append(builder.export(backend))
+    if isinstance(backend, Refines) and (settings := backend.refine_options()) is not None:
+        stages.append(builder.refine(backend, settings, stages[0].folder if stages else None))
+        if (asked := variant.backend.quantization) != "none" and "quantization" not in stages[-1].facts.export.details:
+            raise Unsupported(
+                f"Asked for {asked}, but 0 operators were quantised: the model has no layer that "
+                f"{variant.backend.runtime} quantises that way. Use backend.quantization=none."
+            )
+    places, size = places_of(context, variant, prepared.placement), stages[-1].size() if stages else 0
+    return Built(variant, spec, places, stages, settings is not None, size, builder.first_request)
+
+
+def _with_known_dtype(context: Context, prepared: Prepared, variant: Variant) -> Variant:
+    """`auto` is the checkpoint's own precision where the backend has it, and otherwise float32."""
+    if variant.backend.dtype != "auto":
+        return variant
+    if (saved := prepared.entry.facts.saved_dtype) in DTYPES:
+        with contextlib.suppress(JobError):
+            check_backend(
+                context, own := replace(variant, backend=replace(variant.backend, dtype=saved)), prepared.placement
+            )
+            return own
+    return replace(variant, backend=replace(variant.backend, dtype="float32"))
+
+
+class _Builder:
+    def __init__(self, context: Context, prepared: Prepared, variant: Variant, setup: Setup) -> None:
+        self._context, self._prepared, self._variant, self._setup = context, prepared, variant, setup
+        self.backend = make_backend(variant.backend)
+        self.first_request: Conversion | None = None
+
+    def export(self, backend: Converts) -> Entry[Converted]:
+        """One export serves all shapes. Where the model or the exporter fixes a size, the job gets one of its own."""
+        kind, scenario = self._setup.spec.source.kind, self._context.scenario
+        key: list[object] = [backend.export_options(), scenario.export_options(self.backend)]
+        if not self.backend.portable:
+            key.append({"cpu": cpu_name(), "gpus": self._setup.placement.gpu is None or gpu_names()})
+
+        def export(shapes: Shapes | None) -> Entry[Converted]:
+            self.first_request = Export(self._setup, backend.export_imports, Path(), exact=shapes is not None)
+            return self._run(self.first_request, [key, shapes], "exported", "")
+
+        if kind in GRAPHS or not scenario.exports_exact_shapes:
+            return export(None)
+        needed = self._prepared.entry.facts.inputs
+        if scenario.measures_export:
+            return export(needed)
+        varies = any(None in shape for shape in needed.values())
+        refused = self._context.sweep.once("exports that failed for general shapes", set[str])
+        if kind != "function" and (varies or digest(self._key(key)) not in refused):
+            try:
+                if _serves((general := export(None)).facts.export.input_shapes, needed):
+                    return general
+            except JobError as error:
+                if varies or error.status not in (Status.FAILED, Status.UNSUPPORTED):
+                    raise
+                refused.add(digest(self._key(key)))
+        if varies:
+            raise Unsupported("Its export takes one shape, and the examples have several. Give a sequence_length.")
+        return export(needed)
+
+    def refine(self, backend: Refines, settings: JsonObject, source: Path | None) -> Entry[Converted]:
+        setup, options = self._setup, self._variant.backend
+        inputs = getattr(options, "needs_inputs", False) and setup.prepared.name
+        # A function may build another module for other shapes.
+        shapes = vars(setup.spec.shapes) if setup.spec.source.kind == "function" else None
+        # Quantisers choose their ranges and pack their weights for the processor that they run on.
+        machine = [cpu_name(), setup.placement.gpu is None, self._context.scenario.generates]
+        request = Refine(setup, backend.refine_imports, Path(), source)
+        self.first_request = self.first_request or request
+        key = [settings, source and source.name, inputs, shapes, machine]
+        return self._run(request, key, "optimized", f", {options.dtype}, quantization {options.quantization}")
+
+    def _key(self, own: object) -> list[object]:
+        context, variant = self._context, self._variant
+        model = model_key(identify.fingerprint(context, variant.model), self._setup.spec)
+        code = code_digest(Path(inspect.getfile(type(self.backend))))
+        return [
+            model,
+            variant.backend.runtime,
+            code,
+            identify.versions(context, variant.backend.runtime, variant.python),
+            own,
+        ]
+
+    def _run(self, request: Conversion, key: object, graph_name: str, precision: str) -> Entry[Converted]:
+        context, variant = self._context, self._variant
+        context.enter(Stage.EXPORT)
+        if context.scenario.measures_export and not variant.is_baseline:
+            # What is measured must not come from a cache, ours or a compiler's.
+            request = in_scratch(context, request)
+            entry = Entry(request.folder, context.launcher.ask(request, variant.python), cached=False)
+            if getattr(context.job.scenario, "keep_graphs", False) and context.folder:
+                # At once, since a graph that then fails to run is the one that the user wants to see.
+                context.folder.keep(entry, f"{GRAPHS_FOLDER}/{graph_name}")
+            return entry
+        label = f"{context.job.subject.model.name} for {variant.backend.runtime}{precision}"
+        return context.cached(
+            "exports",
+            self._key(key),
+            label,
+            Converted,
+            lambda folder: context.launcher.ask(replace(request, folder=folder), variant.python),
+        )
+
+
+def in_scratch(context: Context, request: Conversion) -> Conversion:
+    setup = replace(request.setup, empty_caches=context.scratch("caches"))
+    return replace(request, setup=setup, folder=context.scratch("export"))
+
+
+def _serves(taken: Shapes, needed: Shapes) -> bool:
+    return all(
+        fixed in (None, size)
+        for name, shape in taken.items()
+        for fixed, size in zip(shape, needed.get(name, ()), strict=False)
+    )

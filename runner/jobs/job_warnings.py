@@ -1,0 +1,94 @@
+"""Gathers a report's warnings: about the model, what ran, the machine and the figures."""
+
+from collections.abc import Iterator
+
+from runner.backends.base import SIMULATED
+from runner.jobs import timing_warnings
+from runner.jobs.job import Job
+from runner.jobs.results import Built, Checked, Measured, Prepared, Results
+from runner.results.report import Report
+from runner.results.warnings import JobWarning, WarningKind
+from runner.scenarios import scenario_class
+from runner.schema.groups import InputShapes
+from runner.stats.speedup import estimate_speedup
+from runner.worker.prepare import ModelFacts
+from runner.worker.timing import Loaded
+
+
+def job_warnings(job: Job, results: Results, report: Report) -> list[JobWarning]:
+    found = [
+        JobWarning(
+            WarningKind.IDLE_OPTION, f"{key} is idle: it has no effect without {needed}.", "Add that, or drop it."
+        )
+        for key, needed in job.idle_options.items()
+    ]
+    if results.prepared:
+        found += _of_the_model(job, results.prepared.entry.facts)
+    if results.prepared and results.built and results.loaded:
+        found += _of_the_runtime(job, results.prepared, results.built, results.loaded)
+    if results.pairing.obstacle:
+        found.append(results.pairing.obstacle)
+    if results.built and results.measured and results.checked:
+        found += [*results.measured.warnings, *_of_the_answers(results.built, results.checked, report)]
+        found += _of_the_figures(job, results.measured, report)
+    return found + results.artifacts.warnings
+
+
+def _of_the_model(job: Job, facts: ModelFacts) -> Iterator[JobWarning]:
+    if facts.saved_as not in ("", facts.architecture):
+        message = f"transformers has no {facts.saved_as}, so {facts.architecture} was timed in its place."
+        yield JobWarning(WarningKind.OTHER_ARCHITECTURE, message, "Set `task`, or load it with model=FILE.py:FUNCTION.")
+    if missing := facts.random_parameters:
+        message = f"The checkpoint lacks {len(missing)} of the model's tensors, such as {missing[0]}; they are random."
+        yield JobWarning(WarningKind.RANDOM_PARAMETERS, message, "Check `task`, or use a fine-tuned model.")
+    for name, size in vars(job.scenario.input_shapes).items():
+        # The batch size always matters, since throughput is counted by it.
+        if name not in facts.shapes and (name == "batch_size" or size != getattr(InputShapes, name)):
+            message = f"No input of this model has {name}={size}."
+            yield JobWarning(WarningKind.UNUSED_SHAPE, message, "Set only the shapes that it takes.")
+    if job.check and not facts.has_reference:
+        message = "The model is converted or quantised already, so its answers are unchecked."
+        yield JobWarning(WarningKind.NO_REFERENCE, message, "Name its original with reference=MODEL.")
+    if (counts := facts.examples) and counts["truncated"]:
+        message = f"{counts['truncated']:,} of {counts['count']:,} examples were cut to {counts['longest']} tokens."
+        yield JobWarning(WarningKind.TRUNCATED, message, "Their ends count in no figure.")
+    if counts and counts["ignored_labels"]:
+        message = "The examples have labels, but this model does not classify them, so there is no accuracy."
+        yield JobWarning(WarningKind.UNUSED_LABELS, message, "Check `task`.")
+
+
+def _of_the_runtime(job: Job, prepared: Prepared, built: Built, loaded: Loaded) -> Iterator[JobWarning]:
+    for cautions in (*(stage.facts.export.cautions for stage in built.stages), loaded.runtime.cautions):
+        yield from (JobWarning(WarningKind.RUNTIME, message, remedy) for message, remedy in cautions)
+    if (threads := built.places[0].threads * job.launch.ranks_per_node) > (cores := len(prepared.placement.cores)):
+        yield JobWarning(
+            WarningKind.OVERSUBSCRIBED, f"{threads} threads shared {cores} cores.", "Lower hardware.threads."
+        )
+
+
+def _of_the_answers(built: Built, checked: Checked, report: Report) -> Iterator[JobWarning]:
+    if checked.baseline_answers and (mismatch := checked.baseline_answers.mismatch):
+        message = f"The baseline's own answers are wrong. {mismatch.partition('. ')[0].rstrip('.')}."
+        yield JobWarning(WarningKind.BASELINE_MISMATCH, message, "Choose another `baseline`.")
+    if report.ran.get("quantization_method") == SIMULATED:
+        kind = report.ran["quantization"]
+        message = f"{kind} is only simulated: the values are rounded, and then held and computed as floats."
+        yield JobWarning(WarningKind.SIMULATED, message, "Its answers count, but not its speed or memory.")
+    if built.is_refined and getattr(built.variant.backend, "calibrates", False) and "examples" not in report.model:
+        message = "It was calibrated on synthetic inputs, so its errors say little about real ones."
+        yield JobWarning(WarningKind.SYNTHETIC_CALIBRATION, message, "Give your own with inputs=FILE.")
+
+
+def _of_the_figures(job: Job, measured: Measured, report: Report) -> Iterator[JobWarning]:
+    samples = measured.timing.samples
+    if samples.baseline:
+        speedup = estimate_speedup(samples)
+        yield from timing_warnings.wide_interval(speedup, job.scenario.target_error)
+        yield from timing_warnings.few_pairs(speedup, report.baseline["pairs"], measured.timing.advised_duration_s)
+    if job.scenario.memory and report.ran["device"] != "cpu" and not measured.device_bytes:
+        message = "NVML does not tell this process's share of the GPU, as in a container with its own process ids."
+        yield JobWarning(WarningKind.NO_DEVICE_MEMORY, message, "Run it with --pid=host, or read the reserved peak.")
+    yield from timing_warnings.derived_first_token(report.metrics)
+    yield from timing_warnings.unsteady(samples.job)
+    if not scenario_class(job.scenario.kind).measures_export:
+        yield from timing_warnings.few_samples(report.metrics)

@@ -1,0 +1,93 @@
+"""The third step of a job: its baseline is loaded beside it if that can be done, and a method times them."""
+
+from dataclasses import replace
+
+from runner.errors import JobError
+from runner.jobs import identify
+from runner.jobs.admission import check_backend
+from runner.jobs.build import build
+from runner.jobs.context import Context
+from runner.jobs.job import Variant
+from runner.jobs.model_process import ModelProcess, failures_of
+from runner.jobs.monitor import LoadMonitor
+from runner.jobs.results import Measured, Pairing, Prepared, what_ran
+from runner.methods import choose_method
+from runner.methods.base import Trial
+from runner.results.sections import BaselineSection
+from runner.results.warnings import JobWarning, WarningKind
+from runner.schema.units import MIB
+from runner.status import Stage, Status
+
+_MEMORY_MARGIN = 1.2
+
+
+def measure(context: Context, model: ModelProcess, baseline: ModelProcess | None, monitor: LoadMonitor) -> Measured:
+    def between_rounds() -> None:
+        monitor.between_rounds()
+        context.tick()
+
+    job = context.job
+    context.enter(Stage.RUN)
+    # Each batch is timed at least once.
+    schedule = replace(job.scenario, iterations=max(job.scenario.iterations, model.loaded.batches))
+    trial = Trial(model, baseline, len(model.ranks), schedule, between_rounds)
+    monitor.before_timing(processes=job.launch.ranks_per_node * (2 if baseline else 1))
+    timing = choose_method(trial)(trial)
+    timing.samples.level_bytes, timing.samples.peak_bytes = model.usage.level_bytes, model.usage.peak_bytes
+    return Measured(timing, model.ranks, model.usage.device_bytes, *monitor.after_timing())
+
+
+def start_baseline(context: Context, prepared: Prepared, model: ModelProcess) -> tuple[ModelProcess | None, Pairing]:
+    """Gives no process if the job runs alone."""
+    if (variant := context.job.baseline) is None:
+        return None, Pairing()
+    if context.job.launch.start_method == "inline":
+        return None, _unpaired("An inline job has no second process.", "Use launcher=process.")
+    if shortage := memory_shortage(context, prepared, model):
+        return None, _unpaired(shortage, "Free some memory, or raise launcher.max_memory if it is set.")
+    context.enter(Stage.BASELINE)
+    described: BaselineSection = {}
+    try:
+        with failures_of(variant):
+            described = _describe(context, variant)
+            check_backend(context, variant, prepared.placement)
+            built = build(context, prepared, variant)
+        baseline = ModelProcess(context, prepared, built)
+    except JobError as error:
+        if error.status != Status.UNSUPPORTED:
+            raise
+        return None, replace(_unpaired(str(error), "Or choose another `baseline`."), baseline=described)
+    return baseline, Pairing({**described, "ran": what_ran(built, baseline.loaded)})
+
+
+def memory_shortage(context: Context, prepared: Prepared, model: ModelProcess) -> str | None:
+    """Why a second copy of the model does not fit, if it does not."""
+    facts, limit = prepared.entry.facts, context.job.launch.max_bytes
+    first = model.usage.peak_bytes - model.usage.level_bytes
+    second = _MEMORY_MARGIN * max(facts.footprint_bytes, first)
+    needed, room = first + second, model.free_bytes
+    if limit and needed <= room:
+        # The limit counts each process's libraries too.
+        needed, room = model.usage.peak_bytes + facts.level_bytes + second, limit
+    if needed > room:
+        return f"Two copies of the model need about {needed / MIB:.0f} MiB, and there are {room / MIB:.0f}."
+    return None
+
+
+def _unpaired(cause: str, remedy: str) -> Pairing:
+    return Pairing({}, JobWarning(WarningKind.UNPAIRED, f"Timed alone, so there is no speed-up. {cause}", remedy))
+
+
+def _describe(context: Context, baseline: Variant) -> BaselineSection:
+    theirs = identify.versions(context, baseline.backend.runtime, baseline.python)
+    ours = identify.versions(context, baseline.backend.runtime)
+    return {
+        "name": context.job.baseline_name,
+        "python": baseline.python,
+        "versions": theirs,
+        "version_differences": {
+            name: {"job": ours.get(name), "baseline": theirs.get(name)}
+            for name in sorted({*ours, *theirs})
+            if ours.get(name) != theirs.get(name)
+        },
+    }

@@ -1,0 +1,152 @@
+"""A built model, loaded in a worker or in one worker for each rank."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, replace
+from pathlib import Path
+from typing import TypeVar
+
+from runner.backends import make_backend
+from runner.backends.base import TORCH_IMPORTS
+from runner.errors import JobError, Unsupported
+from runner.jobs.context import Context
+from runner.jobs.job import Variant
+from runner.jobs.results import Built, Prepared, Rank
+from runner.machine.clock import RoundPlan
+from runner.machine.cores import Placement
+from runner.machine.host import available_memory
+from runner.processes.launcher import Worker
+from runner.processes.ranks import Ranks
+from runner.processes.requests import Request
+from runner.stats.samples import Round, together
+from runner.status import Stage
+from runner.worker.setup import Setup
+from runner.worker.timing import Load, Loaded, RunRound, Usage, WarmUp
+
+R = TypeVar("R")
+
+
+class ModelProcess:
+    """It is loaded and warm once it has been made, and stopped when the job ends."""
+
+    def __init__(self, context: Context, prepared: Prepared, built: Built) -> None:
+        self.built, self._context, self._prepared = built, context, prepared
+        self._workers: Worker | Ranks | None = None
+        context.held.callback(self.stop)
+        # What the machine had free before the model was loaded.
+        self.free_bytes = available_memory()
+        # Of the process that has grown the most so far, or the sum over its ranks.
+        self.usage = Usage(0, 0, 0, 0.0)
+        is_baseline = built.variant.is_baseline
+        # A measured export is timed with the compilers' caches empty.
+        self._empty_caches = context.scratch("caches") if context.scenario.measures_export and not is_baseline else None
+        context.enter(
+            Stage.BASELINE if is_baseline else Stage.COMPILE if self._empty_caches and built.files else Stage.LOAD
+        )
+        self.restart()
+        self.loaded = self.ranks[0].loaded
+
+    def restart(self) -> None:
+        with failures_of(self.built.variant):
+            nodes = self.start_unloaded()
+            loaded = self._call_each(self.load_requests(self._empty_caches))
+            for place, own in zip(self.built.places, loaded, strict=True):
+                _check_settings(own, place, self.built.variant)
+            usages = self._call_each([WarmUp(self._context.job.scenario.warmup_runs)] * len(loaded))
+        self.ranks = [Rank(nodes.get(rank), own, usages[rank]) for rank, own in enumerate(loaded)]
+        self._note(usages)
+        self._pause()
+        self.start_s = time.monotonic() - self._started
+
+    def start_unloaded(self) -> dict[int, str]:
+        """Replaces the processes by new ones. Returns each rank's node."""
+        self.stop()
+        launcher, launch, variant = self._context.launcher, self._context.job.launch, self.built.variant
+        backend, module = make_backend(variant.backend), self._prepared.entry.facts.module
+        imports = self._context.scenario.imports(backend)
+        # A backend that builds the PyTorch model also gets that model's module imported once a sweep.
+        if imports == (TORCH_IMPORTS,) and module.startswith("transformers.models."):
+            imports = (*imports, (module,))
+        if len(self.built.places) > 1 or launch.kind == "torchrun":
+            self._started = time.monotonic()
+            self._workers = launcher.start_ranks(imports)
+            return self._workers.nodes
+        launcher.import_ahead(imports, variant.python, forkable=backend.forkable)
+        self._started = time.monotonic()
+        self._workers = launcher.start(imports, variant.python, forkable=backend.forkable)
+        return {}
+
+    def load_requests(self, empty_caches: Path | None) -> list[Load]:
+        built, scenario, inputs = self.built, self._context.job.scenario, self._prepared.entry.folder
+        setups = (
+            Setup(built.spec, built.variant.backend, scenario, place, inputs, empty_caches) for place in built.places
+        )
+        return [Load(setup, built.files.folder if built.files else None) for setup in setups]
+
+    def stop(self) -> None:
+        if self._workers:
+            self._workers.close()
+            self._workers = None
+
+    def call(self, request: Request[R] | Sequence[Request[R]]) -> list[R]:
+        """Takes one request for all ranks, or one for each. Afterwards the processes use no CPU."""
+        with failures_of(self.built.variant):
+            results = self._call_each([request] * len(self.built.places) if isinstance(request, Request) else request)
+        self._pause()
+        return results
+
+    def run_round(self, plan: RoundPlan) -> Round:
+        results = self.call(RunRound(plan, None if plan.exact else self._context.last_core))
+        self._context.last_core = results[0].core
+        self._note([result.usage for result in results])
+        return together([result.round for result in results])
+
+    @property
+    def last_call_s(self) -> float:
+        return max(rank.usage.last_call_s for rank in self.ranks)
+
+    def _call_each(self, requests: Sequence[Request[R]]) -> list[R]:
+        assert self._workers is not None
+        if isinstance(self._workers, Ranks):
+            return self._workers.call_each(requests)
+        self._workers.resume()
+        return [self._workers.call(requests[0])]
+
+    def _pause(self) -> None:
+        assert self._workers is not None
+        self._workers.pause()
+
+    def _note(self, usages: list[Usage]) -> None:
+        self.ranks = [replace(rank, usage=usage) for rank, usage in zip(self.ranks, usages, strict=True)]
+        total = Usage(*map(sum, zip(*map(astuple, usages), strict=True)))
+        largest = max(self.usage, total, key=lambda usage: usage.peak_bytes - usage.level_bytes)
+        self.usage = replace(largest, device_bytes=max(self.usage.device_bytes, total.device_bytes))
+
+
+def _check_settings(loaded: Loaded, place: Placement, variant: Variant) -> None:
+    """Runtimes replace settings in silence. A timing under the wrong label is worse than none."""
+    ran = loaded.runtime
+    for key, asked, chosen in (
+        ("device", place.device, ran.device),
+        ("dtype", variant.backend.dtype, ran.dtype),
+        ("threads", place.threads, ran.threads),
+        ("inter_op_threads", place.inter_op_threads or ran.inter_op_threads, ran.inter_op_threads),
+    ):
+        if chosen != asked:
+            message = f"Asked for {key}={asked}, but {variant.backend.runtime} chose {chosen}. Ask for that instead."
+            raise Unsupported(message, Stage.LOAD)
+    on_first_node = place.rank == place.local_rank
+    if on_first_node and not set(loaded.cores) <= set(place.cores):
+        raise Unsupported(f"Asked for cores {place.cores}, but its threads may run on {loaded.cores}.", Stage.LOAD)
+
+
+@contextlib.contextmanager
+def failures_of(variant: Variant) -> Iterator[None]:
+    """A failure of the baseline says so."""
+    try:
+        yield
+    except JobError as error:
+        if not variant.is_baseline:
+            raise
+        raise JobError(f"In the baseline, {variant.backend.name}: {error}", error.status, Stage.BASELINE) from error

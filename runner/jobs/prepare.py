@@ -1,0 +1,99 @@
+"""The first step of a job: its inputs and the reference's answers, which are cached."""
+
+import functools
+import itertools
+from dataclasses import replace
+from pathlib import Path
+
+from runner.codec import encode
+from runner.data.sampling import sample_examples
+from runner.errors import Unsupported
+from runner.files import digest, file_digest, writing
+from runner.jobs import identify
+from runner.jobs.context import Context
+from runner.jobs.results import Prepared
+from runner.machine.cores import Placement
+from runner.models.source import GRAPHS, ModelSpec
+from runner.status import Stage
+from runner.worker.prepare import CheckLimits, CountParameters, GraphInputs, ModelFacts, Reference
+
+
+def prepare(context: Context, placement: Placement) -> Prepared:
+    job = context.job
+    identify.fetch(context, job.subject.model)
+    spec = identify.fetch(context, job.original)
+    context.enter(Stage.LOAD)
+    key = [
+        model_key(identify.fingerprint(context, job.original), spec),
+        vars(spec.shapes),
+        identify.fingerprints(context).others,
+        {**(spec.examples or {}), "path": None},
+        job.scenario.kind,
+        context.scenario.reference_options(),
+        job.check,
+        identify.versions(context, None),
+    ]
+
+    def write(folder: Path) -> ModelFacts:
+        if spec.source.kind in GRAPHS:
+            return context.launcher.ask(GraphInputs(spec, job.scenario, folder))
+        return context.launcher.ask(
+            Reference(_with_examples(context, spec), job.scenario, folder, placement, job.check)
+        )
+
+    shapes = " ".join(f"{name}={size}" for name, size in vars(spec.shapes).items() if size)
+    return Prepared(
+        placement, context.cached("references", key, f"{job.subject.model.name} {shapes}", ModelFacts, write)
+    )
+
+
+def check_limits(context: Context) -> None:
+    """Raises Unsupported if the model cannot take the job's shapes. Needs the model's config, but no weights."""
+    spec, scenario = identify.fetch(context, context.job.original, weights=False), context.job.scenario
+
+    def ask() -> None:
+        context.launcher.ask(CheckLimits(_with_examples(context, spec, spec.shapes.batch_size), scenario))
+
+    if spec.source.kind not in GRAPHS:
+        context.sweep.once(CheckLimits(spec, scenario), ask)
+
+
+def check_size(context: Context) -> None:
+    """Raises Unsupported beyond `max_parameters`. Needs the models' configs, but no weights."""
+    if (most := context.job.max_parameters) is None:
+        return
+    for model in (context.job.subject.model, context.job.original):
+        spec = identify.fetch(context, model, weights=False)
+        if spec.source.kind in GRAPHS:
+            file = Path(spec.source.location)
+            # A converted model does not tell, so we count its files, at four bytes a parameter.
+            count = sum(path.stat().st_size for path in file.parent.iterdir() if path.name.startswith(file.stem)) // 4
+        else:
+            count = context.ask_once(CountParameters(spec))
+        if count > most:
+            raise Unsupported(f"{model.name} has {count:,} parameters, and the limit is {most:,}. Use a smaller model.")
+
+
+def _with_examples(context: Context, spec: ModelSpec, most: int | None = None) -> ModelSpec:
+    """Only the parent reads users' files. It leaves the examples in a file that a worker reads without a library."""
+    if (options := spec.examples) is None:
+        return spec
+    examples = sample_examples(Path(options["path"]), options["max_examples"], spec.seed)
+    with writing(file := context.scratch("examples") / "examples.jsonl"), file.open("w") as lines:
+        lines.writelines(f"{encode(example)}\n" for example in itertools.islice(examples, most))
+    return replace(spec, examples={**options, "chosen": str(file)})
+
+
+def model_key(fingerprint: str, spec: ModelSpec) -> list[object]:
+    """For the cache. It goes by content and not by path, so a copy of a model shares its entries."""
+    package = Path(__file__).parent.parent
+    code = [code_digest(package / part / "__init__.py") for part in ("checks", "data", "models", "scenarios", "worker")]
+    settings = {key: value for key, value in vars(spec).items() if key not in ("source", "shapes", "examples")}
+    return [fingerprint, settings, code]
+
+
+@functools.cache
+def code_digest(module: Path) -> str:
+    """Our own code is a library too, and it changes between releases for those who work on it."""
+    files = sorted(module.parent.rglob("*.py")) if module.name == "__init__.py" else [module]
+    return digest([file_digest(file) for file in files])

@@ -1,0 +1,63 @@
+"""Starts one job's workers as its launcher says: forked, spawned, as ranks, or in this very process."""
+
+import contextlib
+import sys
+from dataclasses import dataclass
+from typing import TypeVar
+
+from runner.processes.inline import InlineWorker
+from runner.processes.pool import Pool
+from runner.processes.ranks import Ranks
+from runner.processes.requests import EnableNvtx, Imports, Preload, Request
+from runner.processes.workers import Supervision, WorkerProcess
+
+R = TypeVar("R")
+Worker = WorkerProcess | InlineWorker
+
+
+@dataclass(frozen=True)
+class LaunchSettings:
+    kind: str
+    start_method: str  # inline, fork, spawn or auto
+    ranks_per_node: int
+    nodes: int
+    timeout: float
+    max_bytes: int | None
+    nvtx: bool
+    verbose: bool
+
+
+class Launcher:
+    def __init__(self, pool: Pool, settings: LaunchSettings, supervision: Supervision) -> None:
+        self._pool, self._settings, self._supervision = pool, settings, supervision
+
+    def ask(self, request: Request[R], python: str | None = None) -> R:
+        """Runs one request in a worker of its own."""
+        with contextlib.closing(self.start(request.imports, python, forkable=request.forkable)) as worker:
+            return worker.call(request)
+
+    def start(self, imports: Imports, python: str | None = None, *, forkable: bool = True) -> Worker:
+        worker: Worker
+        if self._settings.start_method == "inline":
+            worker = InlineWorker(self._supervision, verbose=self._settings.verbose)
+        else:
+            worker = self._pool.start(imports, self._supervision, python=python, fork=self._forks(forkable))
+        # Another environment may lack the package.
+        if self._settings.nvtx and python is None:
+            worker.call(EnableNvtx())
+        return worker
+
+    def start_ranks(self, imports: Imports) -> Ranks:
+        agent = self._pool.start((), self._supervision, python=None, fork=self._forks(True))
+        setup = [Preload([module for group in imports for module in group]), *[EnableNvtx()] * self._settings.nvtx]
+        return Ranks(agent, self._settings.ranks_per_node, self._settings.nodes, self._supervision, setup)
+
+    def import_ahead(self, imports: Imports, python: str | None, *, forkable: bool) -> None:
+        """Pays for the imports that happen once a sweep, so that they do not count as the cost of one `start`."""
+        if self._forks(forkable):
+            self._pool.server(python or sys.executable, imports, self._supervision)
+
+    def _forks(self, forkable: bool) -> bool:
+        method = self._settings.start_method
+        # On macOS, system libraries that PyTorch loads do not survive a fork.
+        return method == "fork" or (method == "auto" and forkable and sys.platform == "linux")

@@ -1,0 +1,89 @@
+"""Requests that check: whether a backend can run here and, after the last round, what ran and what it answered."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from runner.backends import make_backend
+from runner.backends.base import Inspects, ShowsGraph
+from runner.checks.answers import Comparison
+from runner.codec import JsonObject
+from runner.machine.cores import Placement
+from runner.machine.gpus import cuda_uuids
+from runner.processes.requests import Imports, Request, WorkerState
+from runner.scenarios.base import Check
+from runner.schema.groups import BackendOptions
+from runner.worker.files import INPUTS, REFERENCE, Arrays, Batches
+from runner.worker.timing import LoadedModel
+
+
+@dataclass(frozen=True)
+class CheckBackend(Request[None]):
+    backend: BackendOptions
+    placement: Placement
+
+    @property
+    def imports(self) -> Imports:
+        return (make_backend(self.backend).imports,)
+
+    @property
+    def forkable(self) -> bool:
+        return make_backend(self.backend).forkable
+
+    def run(self, worker: WorkerState) -> None:
+        # Until the checkpoint is known, `auto` stands for what it falls back to.
+        options = replace(self.backend, dtype="float32") if self.backend.dtype == "auto" else self.backend
+        make_backend(options).check(self.placement)
+
+
+@dataclass(frozen=True)
+class ListGpus(Request[list[str]]):
+    def run(self, worker: WorkerState) -> list[str]:
+        return cuda_uuids()
+
+
+@dataclass(frozen=True)
+class Inspection:
+    # More of what really ran, and the metrics that the scenario found in its calls.
+    details: JsonObject
+    scores: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Inspect(Request[Inspection]):
+    # Whether there is memory for a second copy of the model.
+    copy_fits: bool
+
+    def run(self, worker: WorkerState) -> Inspection:
+        model: LoadedModel = worker.kept
+        session, details = model.session, {}
+        if isinstance(session, Inspects) and (self.copy_fits or not getattr(session, "inspects_a_copy", False)):
+            details = session.inspect(model.rotation.calls[0])
+        return Inspection(details, model.scenario.scores())
+
+
+@dataclass(frozen=True)
+class WriteGraph(Request[None]):
+    folder: Path
+
+    def run(self, worker: WorkerState) -> None:
+        if isinstance(session := worker.kept.session, ShowsGraph):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            session.write_graph(self.folder)
+
+
+@dataclass(frozen=True)
+class CheckAnswers(Request[Comparison]):
+    prepared: Path
+    task: str
+    tolerance: float
+
+    def run(self, worker: WorkerState) -> Comparison:
+        model: LoadedModel = worker.kept
+
+        def cases() -> Iterator[tuple[Arrays, Arrays]]:
+            for case in zip(Batches(self.prepared / INPUTS), Batches(self.prepared / REFERENCE), strict=False):
+                yield case
+                worker.progress()
+
+        return model.scenario.check(Check(model.session, model.rotation.calls, cases(), self.task, self.tolerance))

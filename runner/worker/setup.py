@@ -1,0 +1,47 @@
+"""What the requests that convert or load a model are told, and how their process gets ready to be measured."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from runner.backends import make_backend
+from runner.backends.base import Backend, RunContext
+from runner.machine import memory
+from runner.machine.cores import Placement, pin
+from runner.models.source import ModelSpec
+from runner.processes.child import COMPILE_CACHES
+from runner.processes.requests import WorkerState
+from runner.scenarios import make_scenario
+from runner.scenarios.base import Scenario
+from runner.schema.groups import BackendOptions, ScenarioOptions
+
+
+@dataclass(frozen=True)
+class Setup:
+    spec: ModelSpec
+    backend: BackendOptions
+    scenario: ScenarioOptions
+    placement: Placement
+    # The folder that holds the inputs and the reference's answers.
+    prepared: Path
+    # Compilers keep what they have built on disk, which would make a measured export look quick. They then use this.
+    empty_caches: Path | None = None
+
+    def apply(self, worker: WorkerState) -> tuple[Backend, Scenario]:
+        if self.empty_caches:
+            os.environ.update({name: str(self.empty_caches / name.lower()) for name in COMPILE_CACHES})
+        backend, scenario = make_backend(self.backend), make_scenario(self.scenario)
+        backend.run_context = RunContext(self.placement, scenario.dynamic, worker.progress)
+        return backend, scenario
+
+
+def take_cores(worker: WorkerState, placement: Placement, *, for_torch: bool) -> int:
+    """Returns the level of memory from which the peak now counts."""
+    pin(placement.cores)
+    if for_torch:
+        import torch
+
+        torch.set_num_threads(min(placement.threads, len(placement.cores)))
+    worker.touch_libraries()
+    memory.reset_peak()
+    return memory.resident_bytes()
