@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import gc
 import math
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 from runner.api.gather import gather, read_scores
 from runner.api.outcome import exit_code, show_results, warn
 from runner.cli.parser import Parser
+from runner.data.text import read_text
 from runner.decisions import compare as comparing
 from runner.decisions import recommend as recommending
 from runner.errors import StorageError, UsageError
@@ -124,14 +126,10 @@ def front_of(given: argparse.Namespace) -> Front:
 
 
 def _text_or_file(given: str | None) -> str | None:
-    try:
-        if not given or len(given) > 255 or not (path := Path(given)).is_file():
-            return given
-        if path.stat().st_size > _MOST_TEXT_BYTES:
-            raise UsageError(f"{path} is larger than the limit of 1 MiB for a text on the page. Shorten it.")
-        return path.read_text("utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        raise UsageError(f"{given} cannot be read ({error}). Save it as UTF-8 text.") from error
+    # Unlike Path.is_file, this never raises on a text that cannot be a path.
+    if given and os.path.isfile(given):  # noqa: PTH113
+        return read_text(Path(given), _MOST_TEXT_BYTES, "Shorten it.")
+    return given
 
 
 def _gather(paths: Sequence[Path], scores: Path | None = None) -> tuple[Table, Collection]:

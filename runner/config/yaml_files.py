@@ -1,12 +1,12 @@
 """Reads a preset as people save it, and names the file and line of a mistake."""
 
-import io
 import re
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from runner.data.text import read_text as read_user_text
 from runner.errors import UsageError
 
 MAX_BYTES = 2**20
@@ -40,16 +40,7 @@ for _tag, _pattern in {
 
 
 def read_text(path: Path) -> str:
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise UsageError(f"{path} is larger than the limit of 1 MiB for a preset. Use `grid` for many jobs.")
-        data = path.read_bytes()
-        # PyYAML's reader knows the byte-order marks of UTF-8 and UTF-16.
-        return data.decode(yaml.reader.Reader(io.BytesIO(data)).encoding or "utf-8").removeprefix("\ufeff")
-    except OSError as error:
-        raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
-    except (UnicodeDecodeError, yaml.YAMLError) as error:
-        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    return read_user_text(path, MAX_BYTES, "Use `grid` for many jobs.")
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

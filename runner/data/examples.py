@@ -1,14 +1,13 @@
-"""Reads the user's own examples as people save them, one at a time. A bad one is named by its line."""
+"""Reads the user's own examples as people save them. A bad one is named by its line."""
 
-import csv
 import functools
-import itertools
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
+from runner.data.tables import column_name, read_table
+from runner.data.text import read_text
 from runner.errors import UsageError
 from runner.files import digest, file_digest
 from runner.schema.examples import Example
@@ -20,9 +19,6 @@ MAX_CHARACTERS = 1_000_000
 _IMAGES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 # The names that each column may have, best first.
 _COLUMNS = {"text": ("text", "sentence", "prompt"), "pair": ("text_pair",), "label": ("label", "labels")}
-_TITLE_LINES = 30
-# No text holds it, so a line is one cell.
-_NO_DELIMITER = "\x1f"
 
 
 def read_examples(path: Path) -> Iterator[Example]:
@@ -67,38 +63,19 @@ def _images(folder: Path) -> Iterator[Example]:
 
 def _texts(path: Path) -> Iterator[Example]:
     readers = {".txt": _plain, ".jsonl": _json_lines, ".ndjson": _json_lines, ".csv": _table, ".tsv": _table}
-    size = path.stat().st_size
-    if path.suffix.lower() not in readers:
+    if path.exists() and path.suffix.lower() not in readers:
         raise UsageError(f"inputs: {path} is no .txt, .jsonl or .csv file, nor a folder of images. Save it as one.")
-    if size > MAX_BYTES:
-        raise UsageError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MiB. Take a sample of it.")
-    yield from readers[path.suffix.lower()](path, _lines(path))
+    text = read_text(path, MAX_BYTES, "Take a sample of it.")
+    return readers[path.suffix.lower()](path, text)
 
 
-def _lines(path: Path) -> Iterator[str]:
-    with path.open("rb") as raw:
-        start = raw.read(4)
-    if start == b"PK\x03\x04":
-        raise UsageError(f"{path} is a workbook or an archive under another name. Save it as CSV UTF-8.")
-    # Any line ending becomes \n. A byte that is not text becomes a surrogate, so that its line can be named.
-    with path.open(encoding=json.detect_encoding(start), errors="surrogateescape") as file:
-        try:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_CHARACTERS + 1), ""), 1):
-                if len(line) > MAX_CHARACTERS:
-                    raise UsageError(f"{path}, line {number}: longer than the limit of {MAX_CHARACTERS:,} characters.")
-                if re.search("[\0\udc80-\udcff]", line):
-                    raise UsageError(f"{path}, line {number}: this is not UTF-8 text. Save the file as UTF-8.")
-                yield line
-        except UnicodeError as error:
-            raise UsageError(f"{path} is neither UTF-8 nor whole UTF-16 text. Save it as UTF-8.") from error
+def _plain(path: Path, text: str) -> Iterator[Example]:
+    lines = enumerate(text.split("\n"), 1)
+    return (_example(f"{path}, line {number}", {"text": line}) for number, line in lines if line.strip())
 
 
-def _plain(path: Path, lines: Iterable[str]) -> Iterator[Example]:
-    return (Example(f"{path}, line {number}", line.strip()) for number, line in enumerate(lines, 1) if line.strip())
-
-
-def _json_lines(path: Path, lines: Iterable[str]) -> Iterator[Example]:
-    for line in _plain(path, lines):
+def _json_lines(path: Path, text: str) -> Iterator[Example]:
+    for line in _plain(path, text):
         try:
             record = json.loads(str(line.text))
         except (ValueError, RecursionError) as error:
@@ -107,65 +84,36 @@ def _json_lines(path: Path, lines: Iterable[str]) -> Iterator[Example]:
         record = {"text": record} if isinstance(record, str) else record
         if not isinstance(record, dict):
             raise UsageError(f'{line.place}: no JSON object. Write {{"text": "…", "label": "…"}} on each line.')
-        values = list(record.values())
-        yield _example(line.place, {name: values[index] for name, index in _columns(list(record)).items()})
+        # Reversed, so that of two keys with one name the first counts.
+        yield _example(line.place, {column_name(key): value for key, value in reversed(record.items())})
 
 
-def _table(path: Path, lines: Iterator[str]) -> Iterator[Example]:
-    skipped, delimiter, header = _header(path, lines)
-    columns = _columns(header)
-    if repeated := [name for name in columns.values() if _names(header).count(_names(header)[name]) > 1]:
-        raise UsageError(f"{path}, line {skipped}: two columns are called {header[repeated[0]]}. Rename one.")
-    csv.field_size_limit(MAX_CHARACTERS)
-    rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    while True:
-        place = f"{path}, line {skipped + rows.line_num + 1}"
-        try:
-            row = next(rows, None)
-        except csv.Error as error:
-            raise UsageError(f'{place}: its quotes do not pair up ({error}). Write a quote in a text as "".') from error
-        if row is None:
-            return
-        if any(cell.strip() for cell in row[len(header) :]):
-            raise UsageError(f"{place}: more cells than the header has. Put a text that holds {delimiter!r} in quotes.")
-        # Files that were joined end to end repeat their header.
-        if any(cell.strip() for cell in row) and _names(row) != _names(header):
-            yield _example(place, {name: row[index] for name, index in columns.items() if index < len(row)})
+def _table(path: Path, text: str) -> Iterator[Example]:
+    table = read_table(path, text, lambda names: list(_columns(names).values()), "column called text")
+    used = _columns(list(map(column_name, table.header))).values()
+    return (_example(place, {name: cells.get(name) for name in used}) for place, cells in table.rows)
 
 
-def _header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]:
-    """Its line, its delimiter and its cells. Whatever stands above it is a title."""
-    first = ""
-    for number, line in enumerate(itertools.islice(lines, _TITLE_LINES), 1):
-        first = first or line.strip()
-        for delimiter in (_NO_DELIMITER, ",", ";", "\t", "|"):
-            cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
-            if "text" in _columns(cells):
-                return number, delimiter, cells
-    raise UsageError(
-        f"{path} has no column called text; it starts with {first[:60]!r}. Add a header such as text,label."
-    )
+def _columns(names: Collection[str]) -> dict[str, str]:
+    """For each field of an Example, the column that fills it. Empty if there is no column of text."""
+    found = {field: [name for name in wanted if name in names] for field, wanted in _COLUMNS.items()}
+    return {field: present[0] for field, present in found.items() if present} if found["text"] else {}
 
 
-def _names(cells: list[str]) -> list[str]:
-    return [cell.strip().strip("\ufeff").casefold() for cell in cells]
-
-
-def _columns(cells: list[str]) -> dict[str, int]:
-    names = _names(cells)
-    found = {column: [names.index(name) for name in wanted if name in names] for column, wanted in _COLUMNS.items()}
-    return {column: indices[0] for column, indices in found.items() if indices}
-
-
-def _example(place: str, record: dict[str, Any]) -> Example:
-    cells: dict[str, Any] = {}
-    for name, value in record.items():
-        if not isinstance(value, str | int | float | None):
-            raise UsageError(f"{place}: its {name} is a list or an object. Give one text or number.")
-        # Python's JSON writer puts NaN for an empty cell of a data frame.
-        cells[name] = None if value is None or value != value else str(value).strip() or None
-        if re.search("[\ud800-\udfff]", cells[name] or ""):
-            raise UsageError(f"{place}: its {name} holds half of an escaped character. Mend or remove it.")
+def _example(place: str, record: Mapping[str, object]) -> Example:
+    cells = {field: _cell(place, field, record[name]) for field, name in _columns(record).items()}
     if not cells.get("text"):
         raise UsageError(f"{place}: it has no text. Fill that in, or remove the line.")
-    return Example(place, **cells)
+    return Example(place, cells["text"], cells.get("pair"), label=cells.get("label"))
+
+
+def _cell(place: str, field: str, value: object) -> str | None:
+    if not isinstance(value, str | int | float | None):
+        raise UsageError(f"{place}: its {field} is a list or an object. Give one text or number.")
+    # Python's JSON writer puts NaN for an empty cell of a data frame.
+    text = "" if value is None or value != value else str(value).strip()
+    if len(text) > MAX_CHARACTERS:
+        raise UsageError(f"{place}: longer than the limit of {MAX_CHARACTERS:,} characters. Shorten it.")
+    if re.search("[\ud800-\udfff]", text):
+        raise UsageError(f"{place}: its {field} holds half of an escaped character. Mend or remove it.")
+    return text or None

@@ -89,7 +89,7 @@ def test_a_mistake_is_named_with_its_remedy(cli, command, words):
         ("sweeps/a.yaml", "tag: a\nseed:\xa01\n", "sweep=a", ["line 2", "non-breaking space"]),
         ("sweeps/a.yaml", "# Nothing yet.\n", "sweep=a", ["is empty"]),
         ("sweeps/a.yaml", "seed: 1\nseed: 2\n", "sweep=a", ["line 2", "twice"]),
-        ("sweeps/a.yaml", "tag: café".encode("latin-1"), "sweep=a", ["Save it as UTF-8"]),
+        ("sweeps/a.yaml", b"tag: caf\x81", "sweep=a", ["Save it as UTF-8"]),
         ("sweeps/a.yaml", "exclude: [{bakend: pytorch}]", "sweep=a", ["Did you mean backend?"]),
         ("sweeps/a.yaml", "exclude: [{backend: pytorch}]", "sweep=a", ["leaves no job"]),
         ("sweeps/a.yaml", "forward_kwargs: &a {b: *a}", "sweep=a", ["a.yaml"]),

@@ -29,6 +29,10 @@ def read(name, content):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.encode("utf-16"),
+        CLEAN.encode("utf-32"),
+        CLEAN.encode("cp1252"),
+        "".join(f",,{line}\n" for line in CLEAN.splitlines()),
+        CLEAN.replace("1\n", "1,,,,\n"),
         'Text;LABEL\ngood, really;1\n"café; dull";0',
         "sep=\t\nid\t label \tsentence\n7\t1\tgood, really\n8\t0\tcafé; dull\n",
         "Reviews, spring,\n,,\n\n" + CLEAN.replace("\n", ",\n") + ",,\n\n",
@@ -41,6 +45,10 @@ def test_a_table_reads_like_a_clean_one(content):
 
 def test_a_table_of_one_column_keeps_its_commas():
     assert read("val.csv", 'text\ngood, really\n"two\nlines"\n') == [("good, really", None), ("two\nlines", None)]
+
+
+def test_cells_stay_text_and_a_row_may_be_short():
+    assert read("val.csv", "text,label\nNA,007\nnull\n1.0,nan\n") == [("NA", "007"), ("null", None), ("1.0", "nan")]
 
 
 def test_plain_text_and_json_lines():
@@ -56,7 +64,9 @@ def test_plain_text_and_json_lines():
         ("val.csv", 'text,label\nfine,1\n"open,0\nmore,1\n', "line 3: its quotes"),
         ("val.csv", "review,stars\nfine,1\n", "no column called text"),
         ("val.csv", "text,Text\na,b\n", "two columns"),
-        ("val.csv", CLEAN.encode("cp1252"), "line 3: this is not UTF-8"),
+        ("val.csv", 'text,label\n"a "b" c",1\nmore,1\n', "line 2: its quotes"),
+        ("val.csv", "text,label\nfine,1,,,,late\n", "line 2: more cells"),
+        pytest.param("val.csv", "Title\n\ntext,label\n" + '"a\nb",1\n\n' * 6000 + ",1\n", "line 18004: ", id="long"),
         ("val.csv", b"PK\x03\x04", "workbook"),
         ("val.csv", "text,label\n", "holds no examples"),
         ("val.jsonl", '{"text": "a"}\n{"text": \n', "line 2: no valid JSON"),

@@ -98,6 +98,8 @@ def test_our_summary_reads_back_with_the_same_cells(cli):
         OURS.replace("\n", "\r\n").encode("utf-8-sig"),
         OURS.replace(",", "\t").encode("utf-16"),
         OURS.replace(",", ";").replace("1234.5", "1.234,5"),
+        ("Résultats\n" + OURS).encode("cp1252"),
+        "".join(f",{line},\n" for line in OURS.splitlines()) + "Total,,,,2,,1234.5,\n",
         "sep=;\n" + OURS.replace(",", ";").replace("1234.5", "1\u202f234,50"),
         OURS.replace("1234.5", '"1,234.50"').replace(",1,", ",1.0,"),
         "Results, 2022,,\n,,,\n" + OURS.replace("model,backend", " Model , BACKEND").replace("ok", "OK") + ",,,,,\n\n",
@@ -119,7 +121,8 @@ def test_a_csv_as_spreadsheets_save_it_reads_like_a_clean_one(saved):
         (OURS.replace("1234.5", "1234,5"), "line 2: more cells than the header has"),
         (OURS.replace("oom", "broke"), "line 3: status is 'broke'"),
         (OURS.replace("hardware", "model"), "two columns are called model"),
-        (OURS.replace("T4", "Té").encode("cp1252"), "is not UTF-8 text"),
+        (OURS.replace("GPT2,xla", '"GPT2,xla'), "line 3: its quotes"),
+        (OURS.encode() + b"\x81", "is not UTF-8"),
         ("a,b\n1,2\n", "has no header with"),
     ],
 )

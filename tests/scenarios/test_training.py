@@ -177,10 +177,10 @@ def test_peft_config_shapes_the_adapter_and_a_plain_baseline_is_not_blamed(run):
 
 def test_the_users_own_examples_are_trained_on_without_counting_padding(run):
     model, texts = with_tokenizer(tiny("gpt2")), sentences(4)
-    result = run(model, *TRAIN, f"inputs={write('val.txt', chr(10).join(texts))}")
+    result = run(model, *TRAIN, f"inputs={write('val.txt', chr(10).join(texts))}", "scenario.input_shapes.batch_size=4")
     result.assert_ok(1)
     rounds = json.loads(result.file("samples.json").read_text())["job"]
-    assert sum(note["tokens"] for item in rounds for note in item["notes"]) == 2 * len(" ".join(texts).split())
+    assert {note["tokens"] for item in rounds for note in item["notes"]} == {len(" ".join(texts).split())}
 
 
 @needs_gpu

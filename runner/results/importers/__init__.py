@@ -22,7 +22,7 @@ def import_file(path: Path) -> list[Report]:
     if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
         raise Unrecognised(f"{path} is no CSV or JSON file. Name a summary.csv, a benchmark.json or a folder.")
     sheet = read_sheet(path, _is_header, "`model` beside `backend`, `status` or a figure such as `latency_p50_ms`")
-    return flat_csv.read(sheet) if flat_csv.is_header(sheet.columns) else summary_csv.read(sheet)
+    return flat_csv.read(sheet) if flat_csv.is_header(list(sheet.spellings)) else summary_csv.read(sheet)
 
 
 def read_scores(path: Path) -> dict[str, float]:

@@ -21,7 +21,7 @@ def is_header(names: list[str]) -> bool:
 
 
 def read(sheet: Sheet) -> list[Report]:
-    figures = [name for name in sheet.columns if _FIGURE.fullmatch(name)]
+    figures = [name for name in sheet.spellings if _FIGURE.fullmatch(name)]
     sheet.expect_numbers([*figures, *_SHAPES])
     return [_report(line, number, figures) for number, line in enumerate(sheet.lines, 1)]
 

@@ -1,19 +1,18 @@
-"""A CSV file as people and spreadsheets save it."""
+"""A table of results: its rows without remarks and totals, and its numbers in any local spelling."""
 
-import csv
-import io
-import json
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
 
+from runner.data.tables import NoHeader, column_name, read_table
+from runner.data.text import read_text
+from runner.errors import UsageError
 from runner.results.report import UnreadableReport
 
 MAX_BYTES = 128 * 2**20
 MAX_LINES = 200_000
-_TITLE_LINES = 30
 _EMPTY = {"", "nan", "n/a", "#n/a", "na", "null", "none", "-", "–"}
 _EXPONENT = "(?:e[-+]?[0-9]{1,2})?"
 # By decimal mark: a number that may have the other mark between its thousands.
@@ -32,7 +31,7 @@ class Unrecognised(UnreadableReport):
 @dataclass
 class Line:
     sheet: "Sheet"
-    number_in_file: int
+    place: str
     cells: dict[str, str]
 
     def text(self, column: str) -> str | None:
@@ -66,21 +65,17 @@ class Line:
         return text
 
     def fault(self, problem: str) -> UnreadableReport:
-        return UnreadableReport(f"{self.sheet.path}, line {self.number_in_file}: {problem}.")
+        return UnreadableReport(f"{self.place}: {problem}.")
 
 
 @dataclass
 class Sheet:
     path: Path
     delimiter: str
-    # In lower case, each with its spelling in the file.
+    # Each column's name, and its spelling in the file.
     spellings: dict[str, str]
     lines: list[Line] = field(default_factory=list)
     decimal_mark: str | None = "."
-
-    @property
-    def columns(self) -> list[str]:
-        return list(self.spellings)
 
     def expect_numbers(self, columns: Iterable[str]) -> None:
         """Finds the decimal mark from the first of their cells that can be read in one way only."""
@@ -94,44 +89,23 @@ class Sheet:
 
 
 def read_sheet(path: Path, is_header: Callable[[list[str]], bool], header: str) -> Sheet:
-    """Whatever stands above the header is a title. `header` describes one, for the refusal."""
-    text = _read(path)
-    start, delimiter = _find_header(text, is_header)
-    if delimiter is None:
-        first = text.strip().partition("\n")[0].strip()[:60]
-        raise Unrecognised(f"{path} has no header with {header}; it starts with {first!r}. Add one.")
-    if re.search("[\0\udc80-\udcff]", text):
-        raise UnreadableReport(f"{path} is not UTF-8 text. Save it as CSV UTF-8.")
-    file = io.StringIO(text, newline="")
-    for _ in range(start):
-        file.readline()
-    csv.field_size_limit(2**20)
-    rows = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
+    """`header` describes what `is_header` looks for, for the refusal."""
     try:
-        spelt = [_clean(cell) for cell in next(rows)]
-        names = _names(spelt)
-        if repeated := [name for name in names if name and names.count(name) > 1]:
-            raise UnreadableReport(f"{path}, line {start + 1}: two columns are called {repeated[0]}. Rename one.")
-        sheet = Sheet(path, delimiter, {name: own for name, own in zip(names, spelt, strict=True) if name})
-        for row in rows:
-            _add(sheet, start + rows.line_num, names, [cell.strip() for cell in row])
-    except csv.Error as error:
-        raise UnreadableReport(f"{path}, line {start + rows.line_num}: {error}. Check its quotes.") from error
+        text = read_text(path, MAX_BYTES, "Split it.")
+        table = read_table(path, text, lambda names: names if is_header(names) else [], f"header with {header}")
+        spellings = {name: cell.strip().strip('\ufeff"') for cell in table.header if (name := column_name(cell))}
+        sheet = Sheet(path, table.delimiter, spellings)
+        for place, cells in table.rows:
+            # A single cell is a remark.
+            if len(filled := [cell for cell in cells.values() if cell]) > 1 and not _is_total(filled):
+                sheet.lines.append(Line(sheet, place, cells))
+            if len(sheet.lines) > MAX_LINES:
+                raise UnreadableReport(f"{place}: beyond the limit of {MAX_LINES:,} rows. Split the file.")
+    except UsageError as error:
+        raise (Unrecognised if isinstance(error, NoHeader) else UnreadableReport)(str(error)) from error
     if not sheet.lines:
         raise UnreadableReport(f"{path} has a header but no rows. Check that it was saved whole.")
     return sheet
-
-
-def _add(sheet: Sheet, number: int, names: list[str], cells: list[str]) -> None:
-    line = Line(sheet, number, dict(zip(names, cells, strict=False)))
-    if any(cells[len(names) :]):
-        raise line.fault(f"more cells than the header has. Put a value that holds {sheet.delimiter!r} in quotes")
-    if len(sheet.lines) >= MAX_LINES:
-        raise line.fault(f"beyond the limit of {MAX_LINES:,} rows. Split the file")
-    # A single cell is a remark, and files that were joined end to end repeat their header.
-    filled = [cell for cell in cells if cell]
-    if len(filled) > 1 and _names(cells[:2]) != names[:2] and not _is_total(filled):
-        sheet.lines.append(line)
 
 
 def _is_total(cells: list[str]) -> bool:
@@ -139,33 +113,6 @@ def _is_total(cells: list[str]) -> bool:
     return cells[0].casefold().rstrip(":") in ("total", "grand total", "sum", "average", "mean") and all(numbers)
 
 
-def _read(path: Path) -> str:
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise UnreadableReport(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MiB. Split it.")
-        data = path.read_bytes()
-        return data.decode(json.detect_encoding(data), "surrogateescape")
-    except (OSError, UnicodeError) as error:
-        raise UnreadableReport(f"{path} cannot be read ({error}). Check it, and save it as CSV UTF-8.") from error
-
-
-def _find_header(text: str, is_header: Callable[[list[str]], bool]) -> tuple[int, str | None]:
-    for number, line in enumerate(re.split("\r\n|\r|\n", text[: 2**17].replace("\0", ""))[:_TITLE_LINES]):
-        for delimiter in ",;\t|":
-            if is_header(_names(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))):
-                return number, delimiter
-    return 0, None
-
-
-def _clean(cell: str) -> str:
-    return cell.strip().strip('\ufeff"')
-
-
-def _names(cells: list[str]) -> list[str]:
-    return [re.sub(r"\s+", "_", _clean(cell).casefold().replace(" (", "(")) for cell in cells]
-
-
 def _digits(cell: str) -> str | None:
-    return (
-        None if (cell := cell.lower()) in _EMPTY else re.sub("[ \xa0\u202f'\u2019%]", "", cell).replace("\u2212", "-")
-    )
+    digits = re.sub("[ \xa0\u202f'\u2019%]", "", cell.lower()).replace("\u2212", "-")
+    return None if cell.lower() in _EMPTY else digits

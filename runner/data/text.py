@@ -1,0 +1,30 @@
+"""Turns a user's file into text."""
+
+from pathlib import Path
+
+from runner.errors import UsageError
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+
+
+def read_text(path: Path, max_bytes: int, if_too_large: str) -> str:
+    """The text, without a byte-order mark and with `\\n` line endings. `if_too_large` is the remedy to suggest."""
+    from charset_normalizer import from_bytes
+
+    try:
+        if path.stat().st_size > max_bytes:
+            raise UsageError(f"{path} is larger than the limit of {max_bytes // 2**20} MiB. {if_too_large}")
+        data = path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
+    if data.startswith(b"PK\x03\x04"):
+        raise UsageError(f"{path} is a workbook or an archive under another name. Save it as UTF-8 text or CSV.")
+    # chunk_size=0 turns off the guessing by letter statistics, which can take short or unusual UTF-8 for Windows-1252.
+    match = from_bytes(data, cp_isolation=_ENCODINGS, steps=1, chunk_size=0, preemptive_behaviour=False).best()
+    if match is None:
+        raise UsageError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8.")
+    text = str(match).replace("\r\n", "\n").replace("\r", "\n")
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise UsageError(f"{path}, line {line}: a zero byte, so this is not UTF-8 text. Save the file as UTF-8.")
+    return text
