@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import torch
 from transformers.pytorch_utils import Conv1D
 
 from runner.backends._cpu import int8_target
-from runner.backends._profile import make_calls
-from runner.backends.base import Call, Operator, describe_quantization
+from runner.backends.base import describe_quantization
 
 _PRODUCTS = re.compile(
     r"::_?(addmm|mm|bmm|convolution|int_mm|weight_int\w+|q(linear|conv)\w*|int8_\w*(mm|matmul)|gem\w_4bit)$"
@@ -52,25 +50,6 @@ def count_kernels(call: Callable[[], object]) -> dict[str, int]:
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         call()
     return {event.key: event.count for event in profile.key_averages() if _PRODUCTS.search(event.key)}
-
-
-def profile(call: Call, calls: int, trace: Path, *, on_gpu: bool) -> list[Operator]:
-    """Each operator's own time: on a GPU, that of the kernels which it started."""
-    kinds = torch.profiler.ProfilerActivity
-    with torch.profiler.profile(activities=[kinds.CPU, kinds.CUDA] if on_gpu else [kinds.CPU]) as profiler:
-        make_calls(call, calls)
-    profiler.export_chrome_trace(str(trace))
-    events = [event for event in profiler.key_averages() if event.device_type == torch.autograd.DeviceType.CPU]
-    spent = {event.key: event.self_device_time_total if on_gpu else event.self_cpu_time_total for event in events}
-    if on_gpu and not any(spent.values()):  # Compiled code starts its kernels without an operator.
-        events = profiler.key_averages()
-        spent = {event.key: event.self_device_time_total for event in events}
-    return [Operator(event.key, event.count, spent[event.key] / 1e6) for event in events if spent[event.key]]
-
-
-def device_memory(gpus: list[int]) -> dict[str, int]:
-    peaks = {"allocated": torch.cuda.max_memory_allocated, "reserved": torch.cuda.max_memory_reserved}
-    return {f"device_{name}_bytes": sum(map(peak, gpus)) for name, peak in peaks.items() if gpus}
 
 
 def multiplies_integers(kernels: dict[str, int], device: str) -> bool:

@@ -15,7 +15,7 @@ from runner.models.source import ModelSpec, Source
 from runner.status import Status
 
 
-def take_place(placement: Placement) -> None:
+def apply_placement(placement: Placement) -> None:
     torch.set_num_threads(placement.threads)
     if placement.inter_op_threads:
         # Settable once a process, so an inline sweep cannot change it; reading it back tells.

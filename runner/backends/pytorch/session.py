@@ -10,23 +10,68 @@ import numpy as np
 import torch
 
 from runner.backends._cpu import int8_target, overflows
+from runner.backends._profile import make_calls
 from runner.backends.base import Call, Operator, RuntimeInfo, dominant_type
 from runner.backends.pytorch import PyTorchOptions, facts
-from runner.backends.pytorch.loading import attention_of, load_on_device, take_place
+from runner.backends.pytorch.loading import apply_placement, attention_of, load_on_device
 from runner.errors import Unsupported
 from runner.machine.cores import Placement
 from runner.models.model import to_numpy
 from runner.models.source import ModelSpec
 
 
-class PyTorchSession:
-    def __init__(self, options: PyTorchOptions, spec: ModelSpec, export: Path | None, placement: Placement) -> None:
-        take_place(placement)
-        self.options = options
+class TorchSession:
+    """The base of every session that PyTorch runs: a module, an exported graph or a compiled package."""
+
+    def __init__(self, placement: Placement, dtype: str) -> None:
+        apply_placement(placement)
         self.device = torch.device(placement.device)
+        self.dtype = dtype
+        self.gpus = [] if placement.gpu is None else [placement.gpu]
+
+    def place(self, array: np.ndarray) -> torch.Tensor:
+        tensor = torch.tensor(array, device=self.device)
+        return tensor.to(getattr(torch, self.dtype)) if tensor.is_floating_point() else tensor
+
+    def synchronize(self) -> None:
+        for gpu in self.gpus:
+            torch.cuda.synchronize(gpu)
+
+    def read_back(self) -> RuntimeInfo:
+        info = RuntimeInfo(str(self.device), self.dtype, torch.get_num_threads(), torch.get_num_interop_threads())
+        info.cautions += [] if self.gpus else facts.emulation(self.dtype)
+        return info
+
+    def inspect(self, call: Call) -> dict[str, Any]:
+        if not self.gpus:
+            return {}
+        return {
+            "device_allocated_bytes": sum(map(torch.cuda.max_memory_allocated, self.gpus)),
+            "device_reserved_bytes": sum(map(torch.cuda.max_memory_reserved, self.gpus)),
+        }
+
+    def profile(self, bind: Callable[[], Call], calls: int, trace: Path) -> list[Operator]:
+        """Each operator's self time: on a GPU, that of the kernels which it launched."""
+        call, on_gpu, kinds = bind(), bool(self.gpus), torch.profiler.ProfilerActivity
+        with torch.profiler.profile(activities=[kinds.CPU, kinds.CUDA] if on_gpu else [kinds.CPU]) as profiler:
+            make_calls(call, calls)
+        profiler.export_chrome_trace(str(trace))
+        events = [event for event in profiler.key_averages() if event.device_type == torch.autograd.DeviceType.CPU]
+        spent = {event.key: event.self_device_time_total if on_gpu else event.self_cpu_time_total for event in events}
+        if on_gpu and not any(spent.values()):  # Compiled code launches its kernels without an operator.
+            events = profiler.key_averages()
+            spent = {event.key: event.self_device_time_total for event in events}
+        return [Operator(event.key, event.count, spent[event.key] / 1e6) for event in events if spent[event.key]]
+
+
+class PyTorchSession(TorchSession):
+    def __init__(self, options: PyTorchOptions, spec: ModelSpec, export: Path | None, placement: Placement) -> None:
+        super().__init__(placement, options.dtype)
+        self.options = options
         self.model = load_on_device(options, spec, export, placement)
-        self._gpus = sorted({tensor.device.index for tensor in self.model.caller.parameters() if tensor.is_cuda})
-        self._gpus = self._gpus or ([] if placement.gpu is None else [placement.gpu])
+        # A device_map spreads the model over several GPUs.
+        used = {tensor.device.index for tensor in self.model.caller.parameters() if tensor.is_cuda}
+        self.gpus = sorted(used) or self.gpus
         self.autocast: str | None = None
         if options.amp_autocast:
             self.autocast = options.amp_dtype or ("bfloat16" if placement.gpu is None else "float16")
@@ -41,18 +86,10 @@ class PyTorchSession:
     def compile(self, settings: dict[str, Any]) -> None:
         self.model.caller.compile(**settings)
 
-    def synchronize(self) -> None:
-        for gpu in self._gpus:
-            torch.cuda.synchronize(gpu)
-
     def precision(self) -> contextlib.AbstractContextManager[Any]:
         if self.autocast is None:
             return contextlib.nullcontext()
         return torch.autocast(self.device.type, getattr(torch, self.autocast))
-
-    def place(self, array: np.ndarray) -> torch.Tensor:
-        tensor = torch.tensor(array, device=self.device)
-        return tensor.to(getattr(torch, self.options.dtype)) if tensor.is_floating_point() else tensor
 
     def forward(self, inputs: dict[str, np.ndarray]) -> Call:
         tensors = {name: self.place(array) for name, array in inputs.items()}
@@ -71,7 +108,7 @@ class PyTorchSession:
         def answers() -> list[np.ndarray]:
             return [to_numpy(tensor) for tensor in self.model.answers(run()).values()]
 
-        return Call(run_on_gpu if self._gpus else run, answers)
+        return Call(run_on_gpu if self.gpus else run, answers)
 
     def compiled_graphs(self) -> int:
         return _graphs() - self._graphs_before if self.options.torch_compile else 0
@@ -86,17 +123,15 @@ class PyTorchSession:
         size = sum(tensor.nbytes for tensor in facts.stored_tensors(module))
         ran.details = {"weights_dtype": dtype if parameters else None, "weights_bytes": size, "shapes": "dynamic"}
         if self._layers:
-            ran.details |= {
-                "weights_dtype": self._layers["quantization"],
-                **(self._layers if self._came_quantized else {}),
-            }
+            ran.details["weights_dtype"] = self._layers["quantization"]
+            ran.details |= self._layers if self._came_quantized else {}
         if attention := attention_of(self.model):
             ran.details["attention"] = attention
         if self.model.adapted is not None:
             trained = sum(tensor.numel() for tensor in module.parameters() if tensor.requires_grad)
             ran.details |= {"adapter": options.peft_strategy, "trainable_parameters": trained}
         if options.device_map:
-            ran.details["devices"] = [f"cuda:{gpu}" for gpu in self._gpus]
+            ran.details["devices"] = [f"cuda:{gpu}" for gpu in self.gpus]
         if self.autocast:
             ran.details |= {"autocast": self.autocast, "kernel_dtype": self.autocast}
         if options.torch_compile:
@@ -114,20 +149,14 @@ class PyTorchSession:
         return ran
 
     def inspect(self, call: Call) -> dict[str, Any]:
-        return self.device_memory() | (self._kernels(call) if self._layers else {})
-
-    def device_memory(self) -> dict[str, Any]:
-        return facts.device_memory(self._gpus)
-
-    def profile(self, bind: Callable[[], Call], calls: int, trace: Path) -> list[Operator]:
-        return facts.profile(bind(), calls, trace, on_gpu=bool(self._gpus))
-
-    def _kernels(self, call: Call) -> dict[str, Any]:
-        kernels = facts.count_kernels(call.run)
+        found = super().inspect(call)
+        if not self._layers:
+            return found
+        kernels = found["kernels"] = facts.count_kernels(call.run)
         if facts.multiplies_integers(kernels, self.device.type):
             method = "static" if self.options.quantization == "int8-static" else "dynamic"
-            return {"kernels": kernels, "kernel_dtype": "int8", "quantization_method": method}
-        return {"kernels": kernels, "quantization_method": "weights only"}
+            return found | {"kernel_dtype": "int8", "quantization_method": method}
+        return found | {"quantization_method": "weights only"}
 
 
 def _graphs() -> int:

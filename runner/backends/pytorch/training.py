@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 import time
 from typing import Any
 
@@ -80,8 +81,8 @@ class PyTorchTrainer(PyTorchSession):
         self.synchronize()
 
     def last_step(self) -> dict[str, float]:
-        marks, on_gpu = self._marks, self.device.type == "cuda"
-        spans = [a.elapsed_time(b) / 1e3 if on_gpu else b - a for a, b in zip(marks, marks[1:], strict=False)]  # noqa: RUF007
+        on_gpu = self.device.type == "cuda"
+        spans = [a.elapsed_time(b) / 1e3 if on_gpu else b - a for a, b in itertools.pairwise(self._marks)]
         phases = dict(zip(_PHASES, (sum(spans[:-1:2]), sum(spans[1:-1:2]), spans[-1]), strict=True))
         return phases | {"loss": sum(map(float, self._losses)) / len(self._losses)}
 
@@ -95,9 +96,8 @@ class PyTorchTrainer(PyTorchSession):
             with fresh.precision():
                 return fresh.model.caller(**inputs)
 
-        return list(
-            first_step(fresh.model, forward, {name: fresh.place(array) for name, array in batch.items()}).values()
-        )
+        tensors = {name: fresh.place(array) for name, array in batch.items()}
+        return list(first_step(fresh.model, forward, tensors).values())
 
     def read_back(self) -> RuntimeInfo:
         ran = super().read_back()
@@ -114,7 +114,7 @@ class PyTorchTrainer(PyTorchSession):
         for tensor in self._trained.values():
             digest.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
         ended = {"trained_weights": digest.hexdigest()[:16], "learning_rate": self._schedule.get_last_lr()[0]}
-        return self.device_memory() | ended
+        return super().inspect(call) | ended
 
     def _mark(self) -> None:
         """On a GPU an event, since waiting for it between the phases would slow the step."""

@@ -15,7 +15,7 @@ import torch.export._trace
 import torch.fx.experimental._config
 
 from runner.backends.base import Export, RunContext
-from runner.backends.pytorch.loading import take_place
+from runner.backends.pytorch.loading import apply_placement
 from runner.backends.pytorch_export import FILE, SIGNATURE_FILE, PyTorchExportOptions
 from runner.errors import Unsupported
 from runner.models.model import Inputs, Model, Positional
@@ -24,7 +24,7 @@ from runner.models.tracing import free_sizes
 
 def convert(model: Model, example: Inputs, folder: Path, options: PyTorchExportOptions, given: RunContext) -> Export:
     assert given.placement is not None
-    take_place(given.placement)
+    apply_placement(given.placement)
     dtype, device = getattr(torch, options.dtype), given.placement.device
     model.module.to(device, dtype)
     tensors = {
