@@ -15,15 +15,12 @@ def make_calls(call: Call, count: int) -> None:
         call.run()
 
 
-def summed(timed: Iterable[tuple[str, float]]) -> list[Operator]:
-    """From the operator's name and the seconds of each kernel that ran."""
+def write_profile(trace: Path, events: list[dict[str, Any]], names: Iterable[str]) -> list[Operator]:
+    """Writes one Chrome trace event for each kernel, and sums their times by operator. `names` has one per event."""
+    trace.write_text(json.dumps({"traceEvents": events}))
     operators: dict[str, Operator] = {}
-    for name, seconds in timed:
+    for name, event in zip(names, events, strict=True):
         operator = operators.setdefault(name, Operator(name, 0, 0.0))
         operator.count += 1
-        operator.seconds += seconds
+        operator.seconds += event["dur"] / 1e6
     return list(operators.values())
-
-
-def write_trace(trace: Path, events: list[dict[str, Any]]) -> None:
-    trace.write_text(json.dumps({"traceEvents": events}))

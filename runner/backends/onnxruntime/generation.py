@@ -9,7 +9,7 @@ import torch
 
 from runner.backends.base import Call, Operator, RuntimeInfo, describe_generation
 from runner.backends.onnxruntime import ENCODER_FILE, FILE, OnnxRuntimeOptions
-from runner.backends.onnxruntime.session import OnnxRuntimeSession, numpy_type, profile_sessions
+from runner.backends.onnxruntime.session import OnnxRuntimeSession, numpy_type
 from runner.errors import Unsupported
 from runner.machine.cores import Placement
 from runner.models.generating import Tensors
@@ -75,7 +75,7 @@ class OnnxRuntimeGenerator(Stepper):
         return self._decoder.inspect(call)
 
     def profile(self, bind: Callable[[], Call], calls: int, trace: Path) -> list[Operator]:
-        return profile_sessions([self._decoder, *filter(None, [self._encoder])], bind, calls, trace)
+        return self._decoder.profile(bind, calls, trace, self._encoder)
 
     def _held(self, array: np.ndarray) -> Any:
         return torch.from_numpy(array).to(self._device) if self._decoder.binds else array

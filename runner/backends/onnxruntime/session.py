@@ -8,12 +8,12 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import onnxruntime
 
-from runner.backends._profile import make_calls, summed, write_trace
+from runner.backends._profile import make_calls, write_profile
 from runner.backends.base import SIMULATED, Call, Operator, RuntimeInfo
 from runner.backends.onnxruntime.options import CPU, CUDA, SESSION_ATTRIBUTES, TENSORRT, OnnxRuntimeOptions
 from runner.errors import Unsupported
@@ -106,8 +106,17 @@ class OnnxRuntimeSession:
             found["quantization_method"] = SIMULATED
         return found
 
-    def profile(self, bind: Callable[[], Call], calls: int, trace: Path) -> list[Operator]:
-        return profile_sessions([self], bind, calls, trace)
+    def profile(self, bind: Callable[[], Call], calls: int, trace: Path, encoder: Self | None = None) -> list[Operator]:
+        with contextlib.ExitStack() as stack:
+            recorded = [stack.enter_context(session.recording()) for session in (self, encoder) if session]
+            make_calls(bind(), 1 + calls)
+        # The first call is a warm-up. Each session has its own clock, and so its own track in the trace.
+        events: list[dict[str, Any]] = [
+            event | {"pid": number}
+            for number, kernels in enumerate(recorded)
+            for event in kernels[len(kernels) // (1 + calls) :]
+        ]
+        return write_profile(trace, events, (event["args"]["op_name"] for event in events))
 
     def write_graph(self, folder: Path) -> None:
         settings = self._settings()
@@ -171,19 +180,3 @@ class OnnxRuntimeSession:
         if (used := session.get_providers()[0]) != provider:
             raise Unsupported(f"Asked for {provider}, but ONNX Runtime chose {used}. job.log says why.")
         return session
-
-
-def profile_sessions(
-    sessions: list[OnnxRuntimeSession], bind: Callable[[], Call], calls: int, trace: Path
-) -> list[Operator]:
-    with contextlib.ExitStack() as stack:
-        recorded = [stack.enter_context(session.recording()) for session in sessions]
-        make_calls(bind(), 1 + calls)
-    # The copies are cold in their first call. Each has its own clock, and so its own track in the trace.
-    events: list[dict[str, Any]] = [
-        event | {"pid": number}
-        for number, kernels in enumerate(recorded)
-        for event in kernels[len(kernels) // (1 + calls) :]
-    ]
-    write_trace(trace, events)
-    return summed((event["args"]["op_name"], event["dur"] / 1e6) for event in events)

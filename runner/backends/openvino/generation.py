@@ -10,7 +10,7 @@ import torch
 from runner.backends.base import Call, Operator, RuntimeInfo, describe_generation
 from runner.backends.openvino import ENCODER_FILE, OpenVINOOptions
 from runner.backends.openvino.graphs import parts
-from runner.backends.openvino.session import OpenVINOSession, profile_sessions
+from runner.backends.openvino.session import OpenVINOSession
 from runner.errors import Unsupported
 from runner.machine.cores import Placement
 from runner.models.generating import Tensors
@@ -78,7 +78,7 @@ class OpenVINOGenerator(Stepper):
         return self._decoder.inspect(call)
 
     def profile(self, bind: Callable[[], Call], calls: int, trace: Path) -> list[Operator]:
-        return profile_sessions([self._decoder, *filter(None, [self._encoder])], bind, calls, trace)
+        return self._decoder.profile(bind, calls, trace, self._encoder)
 
 
 def _input_names(session: OpenVINOSession) -> set[str]:

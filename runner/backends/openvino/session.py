@@ -4,16 +4,15 @@ import functools
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import openvino
 
 from runner.backends._cpu import int8_target
-from runner.backends._profile import make_calls, summed, write_trace
+from runner.backends._profile import make_calls, write_profile
 from runner.backends.base import SIMULATED, Call, Operator, RuntimeInfo, dominant_type
 from runner.backends.openvino import DTYPES, HINTS, OpenVINOOptions
-from runner.backends.openvino.counters import Kernel, Recorder, end_to_end
 from runner.errors import Unsupported, suggest
 from runner.machine.cores import Placement, physical_cores
 
@@ -47,7 +46,8 @@ class OpenVINOSession:
         if placement.threads > physical_cores(placement.cores):
             self._settings["ENABLE_HYPER_THREADING"] = True  # Or it clamps the threads to whole cores.
         self._settings |= self._own_settings()
-        self._kernels: list[Kernel] | None = None
+        # While profiling: a Chrome trace event for each kernel that ran.
+        self._events: list[dict[str, Any]] | None = None
         self._open()
 
     def forward(self, inputs: dict[str, np.ndarray]) -> Call:
@@ -106,16 +106,19 @@ class OpenVINOSession:
             found |= {"quantization_method": "dynamic", "kernel_dtype": "int8"}
         return found
 
-    def profile(self, bind: Callable[[], Call], calls: int, trace: Path) -> list[Operator]:
-        return profile_sessions([self], bind, calls, trace)
+    def profile(self, bind: Callable[[], Call], calls: int, trace: Path, encoder: Self | None = None) -> list[Operator]:
+        events: list[dict[str, Any]] = []
+        for session in filter(None, (self, encoder)):
+            # Performance counters can be switched on only by compiling again.
+            session._events, session._settings["PERF_COUNT"] = events, True
+            session._open()
+        make_calls(call := bind(), 1)
+        events.clear()  # That call was a warm-up.
+        make_calls(call, calls)
+        return write_profile(trace, events, (event["name"] for event in events))
 
     def write_graph(self, folder: Path) -> None:
         openvino.serialize(self.compiled.get_runtime_model(), folder / self._file.name)
-
-    def record_into(self, kernels: list[Kernel]) -> None:
-        """Compiles the model again, with its counters on."""
-        self._kernels, self._settings["PERF_COUNT"] = kernels, True
-        self._open()
 
     def _open(self) -> None:
         self._requests: dict[str, Any] = {}
@@ -128,7 +131,7 @@ class OpenVINOSession:
 
     def _new_request(self) -> Any:
         request = self.compiled.create_infer_request()
-        return request if self._kernels is None else Recorder(request, self._kernels)
+        return request if self._events is None else _ProfiledRequest(request, self._events)
 
     def _quantizes_activations(self) -> bool:
         """Beside compressed weights it does so inside its float32 kernels, on CPUs with VNNI."""
@@ -137,9 +140,8 @@ class OpenVINOSession:
         return bool(vnni and grouped) and self._options.dtype == "float32"
 
     def _own_settings(self) -> dict[str, Any]:
-        known = [
-            name for name, access in self._core.get_property("CPU", "SUPPORTED_PROPERTIES").items() if access == "RW"
-        ]
+        properties = self._core.get_property("CPU", "SUPPORTED_PROPERTIES")
+        known = [name for name, access in properties.items() if access == "RW"]
         settings = {name.upper(): value for name, value in self._options.ov_config.items()}
         for name in settings.keys() - set(known):
             raise Unsupported(f"backend.ov_config.{name} is no setting of OpenVINO's CPU. {suggest(name, known)}")
@@ -159,14 +161,28 @@ class OpenVINOSession:
         self.request.infer(share_outputs=True)
 
 
-def profile_sessions(
-    sessions: list[OpenVINOSession], bind: Callable[[], Call], calls: int, trace: Path
-) -> list[Operator]:
-    kernels: list[Kernel] = []
-    for session in sessions:
-        session.record_into(kernels)
-    make_calls(call := bind(), 1)
-    kernels.clear()
-    make_calls(call, calls)
-    write_trace(trace, end_to_end(kernels))
-    return summed((kernel.operator, kernel.seconds) for kernel in kernels)
+class _ProfiledRequest:
+    """Wraps an infer request, and appends a Chrome trace event for each kernel of each inference."""
+
+    def __init__(self, request: openvino.InferRequest, events: list[dict[str, Any]]) -> None:
+        self._request, self._events = request, events
+        self._inferences = 0
+        self._totals_us: dict[str, float] = {}
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._request, name)
+
+    def infer(self, *arguments: Any, **options: Any) -> Any:
+        outputs = self._request.infer(*arguments, **options)
+        self._inferences += 1
+        for info in self._request.profiling_info:
+            if info.status == info.Status.EXECUTED:
+                # A counter is the mean over all inferences so far, the cold first one included.
+                total_us = info.real_time.total_seconds() * 1e6 * self._inferences
+                duration = max(total_us - self._totals_us.get(info.node_name, 0.0), 0.0)
+                self._totals_us[info.node_name] = total_us
+                # Counters do not say when a kernel ran, so the events are laid end to end.
+                start = self._events[-1]["ts"] + self._events[-1]["dur"] if self._events else 0.0
+                span = {"ts": start, "dur": duration, "pid": 0, "tid": 0}
+                self._events.append({"name": info.node_type, "ph": "X", "args": {"node": info.node_name}, **span})
+        return outputs
