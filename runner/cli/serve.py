@@ -17,7 +17,7 @@ from runner.privacy import switch_off_telemetry
 from runner.schema.units import MIB, parse_size
 from runner.sharing.client import check_repo_id
 from runner.sweep.output import make_output_dir
-from runner.web.settings import LOGIN, Settings
+from runner.web.settings import LOGIN, Settings, is_loopback
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
@@ -81,7 +81,7 @@ def _settings(given: argparse.Namespace) -> Settings:
         front=front_of(given),
         scores=read_scores(given.scores),
     )
-    if not (settings.is_loopback or settings.logins or settings.read_only):
+    if not (is_loopback(settings.host) or settings.logins or settings.read_only):
         raise UsageError(
             f"--host {given.host} would let anyone run jobs here. Set {LOGIN}=USER:PASSWORD, or add --read-only."
         )

@@ -1,6 +1,7 @@
 """Suites: the lists of models in conf/suite/, and choosing from one with `models=`."""
 
 import fnmatch
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -37,13 +38,10 @@ class Member:
 class Suites:
     def __init__(self, presets: Presets) -> None:
         self._presets = presets
-        self._read: dict[Path, list[Member]] = {}
+        self._read = functools.cache(_read_suite)
 
     def members(self, suite: object) -> list[Member]:
-        path = self._presets.find("suite", suite)
-        if path not in self._read:
-            self._read[path] = _read_suite(path)
-        return self._read[path]
+        return self._read(self._presets.find("suite", suite))
 
     def member(self, model: str) -> Member:
         suite, _, name = model.removeprefix(SUITE_PREFIX).partition("/")

@@ -62,10 +62,6 @@ def _fill(section: Any, values: dict[str, Any], prefix: str, config: Config, tre
             raise UsageError(f"{key}={_shown(value)}: it is a section. Set one of its keys, such as {key}.{inner}.")
 
 
-def checked_value(key: str, value: Any, wanted: Any, rules: Rules) -> Any:
-    return _checked(key, _converted(key, value, wanted), rules)
-
-
 def refuse_key(key: str, config: Config, tree: dict[str, Any]) -> NoReturn:
     if ours := our_name(key):
         raise UsageError(f"{key} is no option here. Use {ours}.")
@@ -124,7 +120,9 @@ def _converted(key: str, value: Any, wanted: Any) -> Any:
     raise UsageError(f"{key}={_shown(value)}: give {forms.get(kind, 'a mapping such as {a:1}')}.")
 
 
-def _checked(key: str, value: Any, rules: Rules) -> Any:
+def checked_value(key: str, value: Any, wanted: Any, rules: Rules) -> Any:
+    """`value` as the type `wanted`. Raises UsageError if it cannot be converted, or breaks a rule."""
+    value = _converted(key, value, wanted)
     if value is None:
         return None
     if isinstance(value, str) and (

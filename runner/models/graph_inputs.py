@@ -26,10 +26,9 @@ _REAL_NUMBERS = {
 def make_graph_inputs(spec: ModelSpec) -> tuple[dict[str, np.ndarray], dict[str, int]]:
     """The arrays, and the sizes that they have by name."""
     random, arrays, shapes = np.random.default_rng(spec.seed), {}, {}
+    read_ports = _onnx_ports if spec.source.kind == "onnx" else _openvino_ports
     try:
-        ports = list(
-            _onnx_ports(spec.source.location) if spec.source.kind == "onnx" else _openvino_ports(spec.source.location)
-        )
+        ports = list(read_ports(spec.source.location))
     except Exception as error:
         reason = " ".join(str(error).split())[-200:]
         raise JobError(f"{spec.source.location} cannot be read ({reason}). Export or copy it again.") from error

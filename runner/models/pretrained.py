@@ -31,14 +31,13 @@ def load_transformers(
         loading.setdefault("device_map", quantized_on)
     task = _find_task(config) if spec.task == "auto" else spec.task
     saved = next(iter(config.architectures or ()), "")
+    trust: dict[str, bool] = {}
     if isinstance(config, recipes.TorchvisionConfig) and task in (None, "image-classification"):
-        builder: Any
-        trust: dict[str, bool]
-        builder, trust = recipes.TorchvisionForImageClassification, {}
+        builder: Any = recipes.TorchvisionForImageClassification
         task, from_config = "image-classification", builder._from_config
     elif task is None and hasattr(transformers, saved):
         # A class that serves no task of ours, such as T5EncoderModel, runs as it was saved.
-        builder, trust = getattr(transformers, saved), {}
+        builder = getattr(transformers, saved)
         task, from_config = CUSTOM if "For" in saved else "feature-extraction", builder._from_config
     else:
         task = task or "feature-extraction"

@@ -1,5 +1,6 @@
 """Lets transformers' `generate` drive a runtime that can only run one step of a decoder."""
 
+import functools
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -23,9 +24,8 @@ class Stepper(ABC):
         # While calibrating: what the encoder and the decoder have been fed.
         self.recording: dict[str, list[Prompt]] | None = None
         driver = _Driver(self, vocabulary, torch.device(device))
-        self._loop = Loop(
-            driver, lambda array: torch.tensor(array, device=device), use_cache=use_cache, begin=self._begin
-        )
+        place = functools.partial(torch.tensor, device=device)
+        self._loop = Loop(driver, place, use_cache=use_cache, begin=self._begin)
 
     @abstractmethod
     def begin(self, source: Tensors, beams: int) -> None:

@@ -50,14 +50,10 @@ def find_task(name: str) -> Task:
 def task_by_name(architecture: str, config: Container[str]) -> str | None:
     """Without transformers, from the class's name and the config's keys. None where those do not tell."""
     if architecture.endswith("ForConditionalGeneration"):
+        if architecture.startswith("Whisper"):
+            return "automatic-speech-recognition"
         other_input = "num_mel_bins" in config or "max_source_positions" in config or "vision_config" in config
-        return (
-            "automatic-speech-recognition"
-            if architecture.startswith("Whisper")
-            else None
-            if other_input
-            else "text2text-generation"
-        )
+        return None if other_input else "text2text-generation"
     if architecture == "GPT2LMHeadModel":
         return "text-generation"
     if "For" not in architecture:

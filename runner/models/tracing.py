@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
+from unittest import mock
 
 import torch
 from transformers import masking_utils
@@ -17,9 +18,8 @@ def free_sizes(names: Iterable[str], dynamic_axes: Mapping[str, Iterable[int]]) 
 
 @contextlib.contextmanager
 def traceable_masks() -> Iterator[None]:
-    """transformers 5.5 takes a traced length, which is a 0-d tensor, for a tensor of positions."""
+    """Works around transformers 5.5, which mistakes a traced length (a 0-d tensor) for a tensor of positions."""
     original = masking_utils.sdpa_mask
-    registered = masking_utils.ALL_MASK_ATTENTION_FUNCTIONS["sdpa"]
 
     def sdpa_mask(*args: Any, **kwargs: Any) -> Any:
         length = kwargs.get("q_length")
@@ -27,10 +27,6 @@ def traceable_masks() -> Iterator[None]:
             kwargs["q_length"] = torch.arange(length) + kwargs.get("q_offset", 0)
         return original(*args, **kwargs)
 
-    masking_utils.sdpa_mask = sdpa_mask
-    masking_utils.ALL_MASK_ATTENTION_FUNCTIONS.register("sdpa", sdpa_mask)
-    try:
+    registered = masking_utils.ALL_MASK_ATTENTION_FUNCTIONS._global_mapping
+    with mock.patch.object(masking_utils, "sdpa_mask", sdpa_mask), mock.patch.dict(registered, sdpa=sdpa_mask):
         yield
-    finally:
-        masking_utils.sdpa_mask = original
-        masking_utils.ALL_MASK_ATTENTION_FUNCTIONS.register("sdpa", registered)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import httpx
 import huggingface_hub as hub
 from huggingface_hub import constants, errors
+from huggingface_hub.utils.sha import git_hash
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from runner.errors import HubError, UsageError
@@ -68,7 +69,7 @@ def holds(entry: Any, content: bytes) -> bool:
     """Whether a file of the Hub's has this content, which its git or LFS hash tells."""
     if entry.lfs:
         return entry.lfs.sha256 == hashlib.sha256(content).hexdigest()
-    return entry.blob_id == hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False).hexdigest()
+    return entry.blob_id == git_hash(content)
 
 
 def _explained(repo: str, code: int | None, error: Exception) -> str:

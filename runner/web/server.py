@@ -3,7 +3,7 @@
 import contextlib
 import hmac
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from typing import Any
 
 import fastapi
@@ -75,6 +75,9 @@ def _whole_app(settings: Settings) -> fastapi.FastAPI:
     state = State(settings)
     app, blocks = _bare_app(state.queue, state.library), build_app(state)
 
+    def check_login(user: str, password: str) -> bool:
+        return user in settings.logins and hmac.compare_digest(settings.logins[user].encode(), password.encode())
+
     def signed_in(request: fastapi.Request) -> None:
         gradio: Any = getattr(app.routes[-1], "app", None)
         cookies = (request.cookies.get(f"access-token-{kind}{gradio.cookie_id}") for kind in ("", "unsecure-"))
@@ -94,11 +97,4 @@ def _whole_app(settings: Settings) -> fastapi.FastAPI:
 
     looks = {"theme": THEME, "css": CSS, "footer_links": [], "root_path": settings.root_path or None}
     off = dict.fromkeys(("run_history", "show_error", "ssr_mode", "enable_monitoring", "pwa", "mcp_server"), False)
-    return gr.mount_gradio_app(app, blocks, "/", auth=_checker(settings.logins), **looks, **off)
-
-
-def _checker(logins: dict[str, str]) -> Callable[[str, str], bool] | None:
-    def check(user: str, password: str) -> bool:
-        return user in logins and hmac.compare_digest(logins[user].encode(), password.encode())
-
-    return check if logins else None
+    return gr.mount_gradio_app(app, blocks, "/", auth=check_login if settings.logins else None, **looks, **off)

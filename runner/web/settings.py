@@ -28,10 +28,6 @@ class Settings:
     front: Front = field(default_factory=Front)
     scores: dict[str, float] = field(default_factory=dict)
 
-    @property
-    def is_loopback(self) -> bool:
-        return is_loopback(self.host)
-
 
 def is_loopback(host: str) -> bool:
     try:

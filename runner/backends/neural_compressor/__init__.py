@@ -1,7 +1,5 @@
 """Intel Neural Compressor's PyTorch package."""
 
-from __future__ import annotations
-
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,12 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, RefineInputs, Session
 from runner.backends.pytorch import PyTorchBackend, PyTorchOptions
 from runner.errors import Unsupported
+from runner.machine.cores import Placement
+from runner.models.source import ModelSpec
 from runner.schema.groups import QuantizingOptions
 from runner.schema.option import option
-
-if TYPE_CHECKING:
-    from runner.machine.cores import Placement
-    from runner.models.source import ModelSpec
 
 FILE = "model.pt2"
 # The names of its inputs, in order.
@@ -36,9 +32,8 @@ class NeuralCompressorOptions(QuantizingOptions):
         return self.compiles
 
     def idle_options(self) -> dict[str, str]:
-        return super().idle_options() | (
-            {} if self.quantization == "int8" else {"weight_only": "backend.quantization=int8"}
-        )
+        idle = super().idle_options()
+        return idle if self.quantization == "int8" else idle | {"weight_only": "backend.quantization=int8"}
 
 
 class NeuralCompressorBackend(Backend):

@@ -42,10 +42,9 @@ def with_activations(options: NeuralCompressorOptions, material: RefineInputs, f
     static = options.quantization == "int8-static"
     kind = INT8StaticQuantConfig if static else DynamicQuantConfig
     usual = {"w_granularity": "per_channel", "act_algo": "minmax"}
+    given = keywords(kind, options.quantization_config, ("white_list", "model_info"))
     with torch.no_grad():
-        graph = prepare(
-            graph, kind(**usual | keywords(kind, options.quantization_config, ("white_list", "model_info")))
-        )
+        graph = prepare(graph, kind(**usual | given))
         if overflows(int8_target()):
             for observer in graph.children():
                 if getattr(observer, "dtype", None) == torch.int8:
@@ -79,9 +78,8 @@ def round_weights(options: NeuralCompressorOptions, material: RefineInputs, fold
     """Its layers unpack their weights to float32 at the first call, and keep those."""
     model = float_model(material, "float32")
     linearize(model.module)
-    given = keywords(
-        RTNConfig, options.quantization_config, ("bits", "dtype", "white_list", "use_layer_wise", "model_path")
-    )
+    reserved = ("bits", "dtype", "white_list", "use_layer_wise", "model_path")
+    given = keywords(RTNConfig, options.quantization_config, reserved)
     config = RTNConfig(bits=4 if options.quantization == "int4" else 8, use_layer_wise=False, **given)
     # T5 reads the `weight` of these layers, which a rounded layer lacks.
     for name in getattr(model.module, "_keep_in_fp32_modules", None) or ():

@@ -1,7 +1,7 @@
 """PyTorch to ONNX. optimum-onnx cannot be installed beside optimum-intel 2, so torch.onnx does it."""
 
 import traceback
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import onnx
@@ -19,23 +19,18 @@ OPSET = 18
 
 
 def convert(model: Model, example: Inputs, file: Path, options: OnnxRuntimeOptions) -> Export:
-    tensors, opset = example.tensors(), options.opset or OPSET
-    module, axes = Positional(model, list(tensors)), example.dynamic_axes
-    exporters: dict[str, Callable[[], Export]] = {
-        "dynamo": lambda: write_graph(module, tensors, axes, file, None, opset, optimize=options.exporter_optimizes),
-        "torchscript": lambda: _trace(module, tensors, axes, file, opset, optimize=options.exporter_optimizes),
-    }
-    if options.exporter != "fallback":
-        return exporters[options.exporter]()
-    try:
-        return exporters["dynamo"]()
-    except Exception as error:
-        if opset > TORCHSCRIPT_OPSET:
-            raise
-        traceback.print_exc()
-        failed = {"dynamo": short_message(error)}
-    written = exporters["torchscript"]()
-    written.details["failed_exporters"] = failed
+    tensors, opset, optimize = example.tensors(), options.opset or OPSET, options.exporter_optimizes
+    module, failures = Positional(model, list(tensors)), {}
+    if options.exporter != "torchscript":
+        try:
+            return write_graph(module, tensors, example.dynamic_axes, file, opset=opset, optimize=optimize)
+        except Exception as error:
+            if options.exporter != "fallback" or opset > TORCHSCRIPT_OPSET:
+                raise
+            traceback.print_exc()
+            failures["failed_exporters"] = {"dynamo": short_message(error)}
+    written = _trace(module, example, file, opset, optimize=optimize)
+    written.details |= failures
     return written
 
 
@@ -68,22 +63,14 @@ def write_graph(
     return graphs.describe(f"torch.onnx (dynamo, opset {opset})", file)
 
 
-def _trace(
-    module: torch.nn.Module,
-    tensors: dict[str, torch.Tensor],
-    dynamic_axes: dict[str, dict[int, str]],
-    file: Path,
-    opset: int,
-    *,
-    optimize: bool,
-) -> Export:
+def _trace(module: Positional, example: Inputs, file: Path, opset: int, *, optimize: bool) -> Export:
     with torch.no_grad(), traceable_masks():
         torch.onnx.export(
             module,
-            tuple(tensors.values()),
+            tuple(example.tensors().values()),
             str(file),
-            input_names=list(tensors),
-            dynamic_axes=dynamic_axes,
+            input_names=list(example.arrays),
+            dynamic_axes=example.dynamic_axes,
             opset_version=opset,
             dynamo=False,
             do_constant_folding=optimize,

@@ -86,10 +86,8 @@ class _Decoder(torch.nn.Module):
 
     def forward(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
         output = self.call(dict(zip(self.names, tensors, strict=True)))
-        cache = (
-            getattr(output.past_key_values, "self_attention_cache", output.past_key_values) if self.use_cache else ()
-        )
-        return (output.logits[:, -1:], *_flat(cache, "present").values())
+        present = _flat(output.past_key_values, "present") if self.use_cache else {}
+        return (output.logits[:, -1:], *present.values())
 
     def call(self, given: Tensors) -> Any:
         cache = _cache(given, "past") if self.use_cache else None
@@ -101,10 +99,9 @@ class _Decoder(torch.nn.Module):
             }
             cache = EncoderDecoderCache(cache, _cache(given, "cross")) if self.use_cache else None
         else:
-            arguments = {name: given[name] for name in ("input_ids", "attention_mask", "position_ids")}
-            arguments = {
-                name: value for name, value in (arguments | {"logits_to_keep": 1}).items() if name in self._takes
-            }
+            offered = {name: given[name] for name in ("input_ids", "attention_mask", "position_ids")}
+            offered["logits_to_keep"] = 1
+            arguments = {name: value for name, value in offered.items() if name in self._takes}
         return self.module(**arguments, past_key_values=cache, use_cache=self.use_cache)
 
     def example_cache(self, encoded: Tensors) -> Tensors:
@@ -116,10 +113,7 @@ class _Decoder(torch.nn.Module):
             )
         with torch.no_grad():
             cache = self.call(_tokens(0, _PAST) | encoded).past_key_values
-        return {
-            name: part.contiguous()
-            for name, part in _flat(getattr(cache, "self_attention_cache", cache), "past").items()
-        }
+        return {name: part.contiguous() for name, part in _flat(cache, "past").items()}
 
 
 class _Encoder(torch.nn.Module):
@@ -147,15 +141,15 @@ def _cache(given: Tensors, prefix: str) -> DynamicCache:
     """Without a config every layer keeps all its tokens, and only the mask applies a sliding window."""
     cache = DynamicCache()
     for layer in itertools.takewhile(lambda layer: f"{prefix}.{layer}.key" in given, itertools.count()):
-        cache.update(given[f"{prefix}.{layer}.key"], given[f"{prefix}.{layer}.value"], layer)
-        # As given, and not as the copy that `update` made, which would be in the graph.
-        cache.layers[layer].keys, cache.layers[layer].values = (
-            given[f"{prefix}.{layer}.{part}"] for part in ("key", "value")
-        )
+        keys, values = given[f"{prefix}.{layer}.key"], given[f"{prefix}.{layer}.value"]
+        cache.update(keys, values, layer)
+        # `update` makes a copy, which would end up in the graph. The inputs themselves replace it.
+        cache.layers[layer].keys, cache.layers[layer].values = keys, values
     return cache
 
 
 def _flat(cache: Any, prefix: str) -> Tensors:
+    cache = getattr(cache, "self_attention_cache", cache)
     return {
         f"{prefix}.{number}.{part}": tensor
         for number, layer in enumerate(getattr(cache, "layers", ()))

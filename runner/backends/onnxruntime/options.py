@@ -1,17 +1,13 @@
 """ONNX Runtime's options."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from runner.errors import UsageError, suggest
+from runner.machine.cores import Placement
 from runner.schema.groups import QuantizingOptions
 from runner.schema.option import leaves, option
-
-if TYPE_CHECKING:
-    from runner.machine.cores import Placement
 
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
@@ -91,6 +87,10 @@ class OnnxRuntimeOptions(QuantizingOptions):
     def exporter_optimizes(self) -> bool:
         return self.optimize is None and not self.disabled_passes
 
+    @property
+    def calibration_method(self) -> str:
+        return str(self.calibration_config.get("method", "minmax")).lower()
+
     def provider_for(self, placement: Placement) -> str:
         if self.provider != "auto":
             return self.provider
@@ -118,25 +118,20 @@ class OnnxRuntimeOptions(QuantizingOptions):
     def validate(self) -> None:
         _known("optimization_config", self.optimization_config, _OPTIMIZATION)
         _known("disabled_passes", map(str, self.disabled_passes), PASSES)
-        method = str(self.calibration_config.get("method", "")).lower()
-        if "percentile" in self.calibration_config and method != "percentile":
+        if "percentile" in self.calibration_config and self.calibration_method != "percentile":
             raise UsageError("backend.calibration_config.percentile needs its method=percentile.")
         _known("calibration_config", self.calibration_config, _CALIBRATION)
-        _known("calibration_config.method", [str(self.calibration_config.get("method", "minmax")).lower()], _METHODS)
-        _known(
-            "optimization_config.optimization_level",
-            [str(self.optimization["optimization_level"])],
-            ("0", "1", "2", "99"),
-        )
+        _known("calibration_config.method", [self.calibration_method], _METHODS)
+        level = str(self.optimization["optimization_level"])
+        _known("optimization_config.optimization_level", [level], ("0", "1", "2", "99"))
         settings = self.session_settings()
         for name in settings:
             if name.endswith("num_threads"):
                 raise UsageError(f"backend.session_options.{name}: use hardware.threads or hardware.inter_op_threads.")
             if name == "graph_optimization_level":
                 raise UsageError(f"backend.session_options.{name}: use backend.optimization_config.optimization_level.")
-        _known(
-            "session_options", (name for name in settings if not name.startswith(_SESSION_ENTRIES)), SESSION_ATTRIBUTES
-        )
+        attributes = [name for name in settings if not name.startswith(_SESSION_ENTRIES)]
+        _known("session_options", attributes, SESSION_ATTRIBUTES)
         usual = {**dict.fromkeys(SESSION_ATTRIBUTES, True), **_OPTIMIZATION}
         for name, value in {**settings, **self.optimization_config}.items():
             if name in usual and type(value) is not type(usual[name]):

@@ -88,9 +88,8 @@ def _int4(model: onnx.ModelProto, options: OnnxRuntimeOptions) -> onnx.ModelProt
         # A head loses too much in four bits.
         "nodes_to_exclude": [node.name for node in products[-1:] if len(products) > 1],
     }
-    quantizer = MatMulNBitsQuantizer(
-        model, **usual | keywords(MatMulNBitsQuantizer, options.quantization_config, _OURS)
-    )
+    given = keywords(MatMulNBitsQuantizer, options.quantization_config, _OURS)
+    quantizer = MatMulNBitsQuantizer(model, **usual | given)
     quantizer.process()
     return quantizer.model.model
 
@@ -103,22 +102,18 @@ def _int8(model: onnx.ModelProto, options: OnnxRuntimeOptions, feeds: Feeds, scr
     usual: dict[str, Any] = {"per_channel": True, "reduce_range": overflows(target)}
     extra: dict[str, Any] = {"DefaultTensorType": onnx.TensorProto.FLOAT, "MatMulConstBOnly": True}
     if options.quantization == "int8":
-        quantize, more = q.quantize_dynamic, {}
+        quantize = q.quantize_dynamic
         usual["op_types_to_quantize"] = sorted({"MatMul", "Gather", *types} - {"Gemm", "ConvTranspose"})
     else:
-        config = options.calibration_config
         methods = {method.name.lower(): method for method in q.CalibrationMethod}
         quantize = q.quantize_static
-        more = {
-            "calibration_data_reader": _Reader(feeds),
-            "calibrate_method": methods[str(config.get("method", "minmax")).lower()],
-        }
+        usual |= {"calibration_data_reader": _Reader(feeds), "calibrate_method": methods[options.calibration_method]}
         names = {
             "percentile": "CalibPercentile",
             "moving_average": "CalibMovingAverage",
             "symmetric": "CalibTensorRangeSymmetric",
         }
-        extra |= {names[key]: value for key, value in config.items() if key in names}
+        extra |= {names[key]: value for key, value in options.calibration_config.items() if key in names}
         usual["activation_type"] = q.QuantType.QInt8 if target in ("arm64", "tensorrt") else q.QuantType.QUInt8
         if 2 * types.count("Conv") <= len(types):
             # In a transformer, only the inputs of products with weights bear quantising.
@@ -128,7 +123,7 @@ def _int8(model: onnx.ModelProto, options: OnnxRuntimeOptions, feeds: Feeds, scr
             extra |= {"ActivationSymmetric": True, "DedicatedQDQPair": True, "QuantizeBias": False}
     given = keywords(quantize, options.quantization_config, _OURS)
     graphs.save(model, scratch / "float.onnx")
-    settings = usual | given | more | {"extra_options": extra | given.get("extra_options", {})}
+    settings = usual | given | {"extra_options": extra | options.quantization_config.get("extra_options", {})}
     with contextlib.chdir(scratch):  # For the same reason as graphs.save.
         quantize(Path("float.onnx").resolve(), Path("int8.onnx").resolve(), use_external_data_format=True, **settings)
     return onnx.load(scratch / "int8.onnx")

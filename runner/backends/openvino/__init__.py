@@ -45,10 +45,7 @@ class OpenVINOBackend(Backend):
     export_imports: ClassVar[tuple[str, ...]] = (f"{__name__}.convert", f"{__name__}.convert_generator")
     refine_imports: ClassVar[tuple[str, ...]] = (f"{__name__}.refine",)
     formats: ClassVar[tuple[str, ...]] = ("openvino", "onnx")
-    generation_imports: ClassVar[tuple[tuple[str, ...], ...]] = (
-        TORCH_IMPORTS,
-        ("runner.backends.openvino.generation",),
-    )
+    generation_imports: ClassVar[tuple[tuple[str, ...], ...]] = (TORCH_IMPORTS, (f"{__name__}.generation",))
     packages = ("openvino", "optimum-intel", "optimum", "nncf")
     profiles = True
 

@@ -1,7 +1,5 @@
 """PyTorch: eager or compiled, in any precision, and quantised by torchao, bitsandbytes or GPTQ."""
 
-from __future__ import annotations
-
 import importlib
 import json
 import os
@@ -12,12 +10,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, RefineInputs, Session, Trainer
 from runner.errors import Unsupported, UsageError, suggest
+from runner.machine.cores import Placement
+from runner.models.source import ModelSpec
 from runner.schema.groups import QuantizingOptions
 from runner.schema.option import option
-
-if TYPE_CHECKING:
-    from runner.machine.cores import Placement
-    from runner.models.source import ModelSpec
 
 # What marks the folder of a model whose quantised layers packed.py has stored.
 PACKED_FILE = "packed.json"

@@ -14,7 +14,7 @@ def _dense(loader: Any, layer: Any, key: str) -> None:
         loader.port_weight(layer.bias, f"{key}.bias", lambda tensor, shape: tensor.reshape(shape))
 
 
-def _require(config: Config, expected: Config) -> None:
+def _require(config: Config, **expected: object) -> None:
     for key, value in expected.items():
         if config[key] != value:
             raise Unsupported(f"keras-hub's model has {key}={value}, and this one {config[key]}. Use another backend.")
@@ -25,15 +25,8 @@ class Opt:
 
     @staticmethod
     def convert_backbone_config(config: Config) -> Config:
-        _require(
-            config,
-            {
-                "do_layer_norm_before": True,
-                "word_embed_proj_dim": config["hidden_size"],
-                "activation_function": "relu",
-                "tie_word_embeddings": True,
-            },
-        )
+        _require(config, do_layer_norm_before=True, word_embed_proj_dim=config["hidden_size"])
+        _require(config, activation_function="relu", tie_word_embeddings=True)
         return {
             "vocabulary_size": config["vocab_size"],
             "num_layers": config["num_hidden_layers"],
@@ -73,14 +66,8 @@ class T5:
 
     @staticmethod
     def convert_backbone_config(config: Config) -> Config:
-        _require(
-            config,
-            {
-                "num_decoder_layers": config["num_layers"],
-                "relative_attention_num_buckets": 32,
-                "relative_attention_max_distance": 128,
-            },
-        )
+        _require(config, num_decoder_layers=config["num_layers"])
+        _require(config, relative_attention_num_buckets=32, relative_attention_max_distance=128)
         return {
             "vocabulary_size": config["vocab_size"],
             "num_layers": config["num_layers"],
