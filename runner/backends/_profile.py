@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from runner.backends.base import Call, Operator
+from runner.codec import JsonObject
 
 
 def make_calls(call: Call, count: int) -> None:
@@ -15,7 +15,7 @@ def make_calls(call: Call, count: int) -> None:
         call.run()
 
 
-def write_profile(trace: Path, events: list[dict[str, Any]], names: Iterable[str]) -> list[Operator]:
+def write_profile(trace: Path, events: list[JsonObject], names: Iterable[str]) -> list[Operator]:
     """Writes one Chrome trace event for each kernel, and sums their times by operator. `names` has one per event."""
     trace.write_text(json.dumps({"traceEvents": events}))
     operators: dict[str, Operator] = {}

@@ -4,24 +4,25 @@ import enum
 import inspect
 import typing
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
 
 from runner.errors import JobError, suggest
 
 _KEY = "backend.quantization_config"
 
 
-def keywords(function: Callable[..., Any], given: Mapping[str, Any], ours: Iterable[str] = ()) -> dict[str, Any]:
-    """`given`, with names turned into the members of enums. `ours` are the arguments that the user may not set."""
+def keywords(
+    function: Callable[..., object], given: Mapping[str, object], reserved: Iterable[str] = ()
+) -> dict[str, object]:
+    """`given`, checked against the signature, with text turned into enum members. Users may not set `reserved`."""
     parameters = inspect.signature(function).parameters
     known = {name for name, item in parameters.items() if item.kind not in (item.VAR_KEYWORD, item.VAR_POSITIONAL)}
-    known -= set(ours)
+    known -= set(reserved)
     for name in given.keys() - known:
         raise JobError(f"{_KEY}.{name} is no setting of {function.__name__} here. {suggest(name, known)}")
     return {name: _member(parameters[name], value, f"{_KEY}.{name}") for name, value in given.items()}
 
 
-def _member(parameter: inspect.Parameter, value: Any, key: str) -> Any:
+def _member(parameter: inspect.Parameter, value: object, key: str) -> object:
     kinds = (type(parameter.default), parameter.annotation, *typing.get_args(parameter.annotation))
     kind = next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, enum.Enum)), None)
     if kind is None or value is None:

@@ -3,7 +3,7 @@
 import copy
 import warnings
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
@@ -16,6 +16,7 @@ from hydra.types import RunMode
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from runner.codec import JsonObject
 from runner.config.presets import Presets
 from runner.config.yaml_files import read_text, read_yaml
 from runner.errors import UsageError
@@ -57,16 +58,16 @@ class Composer:
         for folder in reversed(presets.conf):
             search_path.prepend("runner", f"preset://{folder}")
         self._loader = ConfigLoaderImpl(search_path)
-        self._composed: dict[tuple[tuple[str, str], ...], dict[str, Any]] = {}
+        self._composed: dict[tuple[tuple[str, str], ...], JsonObject] = {}
 
-    def compose(self, choices: dict[str, str]) -> dict[str, Any]:
+    def compose(self, choices: dict[str, str]) -> JsonObject:
         """The unresolved config for one preset of each group, with each preset's name filled in."""
         key = tuple(sorted(choices.items()))
         if key not in self._composed:
             self._composed[key] = self._compose(choices)
         return copy.deepcopy(self._composed[key])
 
-    def _compose(self, choices: dict[str, str]) -> dict[str, Any]:
+    def _compose(self, choices: dict[str, str]) -> JsonObject:
         if choices.get(HYDRA_LAUNCHER, "").startswith("submitit") and (remedy := missing_extra("slurm")):
             raise UsageError(f"{HYDRA_LAUNCHER}={choices[HYDRA_LAUNCHER]} {remedy}")
         tree = self._load(choices)
@@ -93,7 +94,7 @@ class Composer:
             )
         return tree
 
-    def _load(self, choices: dict[str, str], root: str | None = ROOT) -> dict[str, Any]:
+    def _load(self, choices: dict[str, str], root: str | None = ROOT) -> JsonObject:
         overrides = [
             f"{'' if group in (*GROUPS, HYDRA_LAUNCHER) else '+'}{group}='{name}'" for group, name in choices.items()
         ]
@@ -103,4 +104,4 @@ class Composer:
         except (HydraException, OmegaConfBaseException, ValueError, RecursionError) as error:
             reason = str(error.__cause__ or error).split("Config search path")[0]
             raise UsageError(f"The presets do not compose: {' '.join(reason.split())}") from error
-        return cast("dict[str, Any]", OmegaConf.to_container(config, enum_to_str=True))
+        return cast("JsonObject", OmegaConf.to_container(config, enum_to_str=True))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from runner.codec import JsonObject
 from runner.config.presets import Presets
 from runner.config.sweep_file import Settings, dotted
 from runner.config.yaml_files import read_yaml
@@ -24,7 +25,7 @@ class Member:
     # Its value for `model=`.
     model: str
     # How it is built, where `model` is suite:SUITE/NAME.
-    recipe: dict[str, Any] | None = None
+    recipe: JsonObject | None = None
     # Options that it needs, such as `task`. The command line wins over them.
     settings: Settings = field(default_factory=dict)
 

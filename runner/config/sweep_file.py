@@ -4,12 +4,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from runner.codec import JsonObject
 from runner.config.overrides import Axis, parse_override
 from runner.config.presets import Presets
 from runner.config.yaml_files import read_yaml
 from runner.errors import UsageError
 
-Settings = dict[str, Any]
+Settings = JsonObject
 
 # Options whose value is itself a mapping.
 _MAPPINGS = (

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 from runner import backends, registry, scenarios
 from runner.backends import backend_class
+from runner.codec import JsonObject
 from runner.config.aliases import our_name
 from runner.errors import UsageError, suggest
 from runner.scenarios import scenario_class
@@ -22,7 +23,7 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "
 _MAX_TEXT = 4096
 
 
-def blank_config(tree: dict[str, Any]) -> Config:
+def blank_config(tree: JsonObject) -> Config:
     """The defaults of the schemas that this tree's presets name."""
     for group, key in (("backend", "runtime"), ("scenario", "kind"), ("launcher", "kind")):
         if not isinstance(tree.get(group), dict) or not isinstance(tree[group].get(key), str):
@@ -36,13 +37,13 @@ def blank_config(tree: dict[str, Any]) -> Config:
     )
 
 
-def to_config(tree: dict[str, Any]) -> Config:
+def to_config(tree: JsonObject) -> Config:
     config = blank_config(tree)
     _fill(config, tree, "", config, tree)
     return config
 
 
-def _fill(section: Any, values: dict[str, Any], prefix: str, config: Config, tree: dict[str, Any]) -> None:
+def _fill(section: Any, values: JsonObject, prefix: str, config: Config, tree: JsonObject) -> None:
     fields = {field.name: field for field in dataclasses.fields(section)}
     for name, value in values.items():
         key = prefix + name
@@ -62,7 +63,7 @@ def _fill(section: Any, values: dict[str, Any], prefix: str, config: Config, tre
             raise UsageError(f"{key}={_shown(value)}: it is a section. Set one of its keys, such as {key}.{inner}.")
 
 
-def refuse_key(key: str, config: Config, tree: dict[str, Any]) -> NoReturn:
+def refuse_key(key: str, config: Config, tree: JsonObject) -> NoReturn:
     if ours := our_name(key):
         raise UsageError(f"{key} is no option here. Use {ours}.")
     group, _, name = key.partition(".")

@@ -1,11 +1,11 @@
 """PEFT's adapters, drawn from the seed so that the reference carries the same one."""
 
 import dataclasses
-from typing import Any
 
 import peft
 import torch
 
+from runner.codec import JsonObject
 from runner.errors import JobError, Unsupported, suggest
 from runner.models.model import Model
 
@@ -28,7 +28,7 @@ _REFUSED = {"peft_type", "task_type", "base_model_name_or_path", "tokenizer_name
 _REFUSED |= {"megatron_config", "megatron_core", "auto_mapping", "inference_mode"}
 
 
-def adapt(model: Model, strategy: str, settings: dict[str, Any], seed: int) -> None:
+def adapt(model: Model, strategy: str, settings: JsonObject, seed: int) -> None:
     kind, usual = _CONFIGS[strategy]
     known = {field.name for field in dataclasses.fields(kind)} - _REFUSED
     for name in settings.keys() - known:

@@ -1,6 +1,6 @@
 """Models that need no download: `-tiny` for trying things out, `-small` for timings that mean something."""
 
-from typing import Any
+from runner.codec import JsonObject
 
 _TOKENS = {"bos_token_id": 1, "eos_token_id": 2}
 _T5_TOKENS = {"pad_token_id": 0, "eos_token_id": 1, "decoder_start_token_id": 0}
@@ -20,7 +20,7 @@ def _t5(width: int, depth: int, heads: int) -> dict[str, int]:
 
 
 # Name: transformers class, and the settings of its config.
-CATALOGUE: dict[str, tuple[str, dict[str, Any]]] = {
+CATALOGUE: dict[str, tuple[str, JsonObject]] = {
     "bert-tiny": ("BertForSequenceClassification", {**_layers(32, 2, 2), "vocab_size": 1000}),
     "bert-small": ("BertForSequenceClassification", {**_layers(384, 4, 6), "vocab_size": 8000}),
     "gpt2-tiny": ("GPT2LMHeadModel", {"n_embd": 32, "n_layer": 2, "n_head": 2, "vocab_size": 1000, **_TOKENS}),

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from runner.codec import JsonObject
 
 if TYPE_CHECKING:
     import numpy as np
@@ -22,7 +24,7 @@ class Decoding:
     top_p: float = 1.0
     seed: int = 0
     # Further settings of transformers' generate.
-    extra: dict[str, Any] = field(default_factory=dict)
+    extra: JsonObject = field(default_factory=dict)
 
 
 @dataclass

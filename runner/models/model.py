@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from runner.codec import JsonObject
 from runner.errors import JobError
 from runner.models.tasks import find_task
 
@@ -32,7 +33,7 @@ class Model:
     module: torch.nn.Module
     task: str
     # Arguments of forward that are no tensors.
-    constants: dict[str, Any]
+    constants: dict[str, object]
     # Set for a FILE.py:FUNCTION model, which brings its own.
     inputs: Inputs | None = None
     # Parameters that the checkpoint lacks, such as a new head.
@@ -41,7 +42,7 @@ class Model:
     saved_as: str = ""
     # The checkpoint's own precision, and its quantization_config if it is quantised.
     saved_dtype: str = "float32"
-    saved_quantization: dict[str, Any] | None = None
+    saved_quantization: JsonObject | None = None
     # PEFT's wrapper around `module`, if there is an adapter.
     adapted: torch.nn.Module | None = None
 

@@ -9,6 +9,7 @@ import torch
 import transformers
 from transformers.models.auto.configuration_auto import CONFIG_MAPPING_NAMES
 
+from runner.codec import JsonObject
 from runner.errors import JobError, Unsupported, suggest
 from runner.extras import missing_extra
 from runner.models import recipes
@@ -139,7 +140,7 @@ def _auto_class(config: Any, task: str) -> Any:
     return getattr(transformers, max(serving, key=lambda auto: bool(saved.intersection(_classes(config, auto)))))
 
 
-def _constants(module: torch.nn.Module, forward_kwargs: dict[str, Any]) -> dict[str, Any]:
+def _constants(module: torch.nn.Module, forward_kwargs: JsonObject) -> JsonObject:
     parameters = inspect.signature(module.forward).parameters
     # A forward with **kwargs swallows a misspelt name in silence.
     known = {*parameters, "output_hidden_states", "output_attentions"} - {"kwargs", "return_dict"}

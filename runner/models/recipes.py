@@ -6,6 +6,7 @@ import torch
 import transformers
 from transformers.modeling_outputs import ImageClassifierOutput
 
+from runner.codec import JsonObject
 from runner.errors import JobError, Unsupported, suggest
 from runner.extras import missing_extra
 
@@ -37,7 +38,7 @@ class TorchvisionForImageClassification(transformers.PreTrainedModel):
         return ImageClassifierOutput(loss=loss, logits=logits)
 
 
-def config_of(recipe: dict[str, Any]) -> Any:
+def config_of(recipe: JsonObject) -> Any:
     settings = recipe.get("config", {})
     if name := recipe.get("transformers"):
         if not hasattr(getattr(transformers, name, None), "config_class"):
@@ -48,7 +49,7 @@ def config_of(recipe: dict[str, Any]) -> Any:
     return _timm(recipe["timm"], settings) if "timm" in recipe else _torchvision(recipe["torchvision"], settings)
 
 
-def _timm(name: str, settings: dict[str, Any]) -> Any:
+def _timm(name: str, settings: JsonObject) -> Any:
     import timm
 
     # With a prefix such as hf-hub:, timm would download.
@@ -63,7 +64,7 @@ def _timm(name: str, settings: dict[str, Any]) -> Any:
     )
 
 
-def _torchvision(name: str, settings: dict[str, Any]) -> Any:
+def _torchvision(name: str, settings: JsonObject) -> Any:
     from torchvision import models
 
     if name not in (names := models.list_models(models)):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from runner.codec import JsonObject
 from runner.errors import UsageError, suggest
 from runner.schema.groups import MAX_SECONDS, ScenarioOptions
 from runner.schema.option import option
@@ -45,7 +46,7 @@ class GenerationOptions(ScenarioOptions):
     temperature: float = option(1.0, "Divides the logits, for strategy=sample.", low=0.001, high=100)
     top_k: int = option(50, "Sample from this many likeliest tokens; 0 means all.", low=0, high=10_000_000)
     top_p: float = option(1.0, "Sample from the likeliest tokens that add up to this share.", low=0.001, high=1)
-    generate_kwargs: dict[str, Any] = option({}, f"More settings of generate: {', '.join(_GENERATE_KWARGS)}.")
+    generate_kwargs: JsonObject = option({}, f"More settings of generate: {', '.join(_GENERATE_KWARGS)}.")
     min_sequence_length: int | None = option(
         None, "Prompts range from this length to input_shapes.sequence_length; null gives one length.", low=1
     )

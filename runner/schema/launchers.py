@@ -1,8 +1,8 @@
 """How a job's processes are started."""
 
 from dataclasses import dataclass
-from typing import Any
 
+from runner.codec import JsonObject
 from runner.schema.option import option
 
 
@@ -42,7 +42,7 @@ class TorchrunOptions(ProcessOptions):
 @dataclass
 class SlurmOptions(TorchrunOptions):
     wait: bool = option(True, "Wait for the jobs; false returns once they are submitted.", identity=False)
-    submitit: dict[str, Any] = option(
+    submitit: JsonObject = option(
         {}, "Settings of Hydra's submitit plugin; filled in from hydra.launcher.*.", identity=False
     )
 

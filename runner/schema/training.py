@@ -1,30 +1,38 @@
 """The options of scenario=training."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
+from runner.codec import JsonObject
 from runner.errors import UsageError, suggest
 from runner.schema.groups import MAX_SECONDS, ScenarioOptions
 from runner.schema.option import option
 
-# transformers' TrainingArguments that bear on a step, with its defaults. The schedule differs: Trainer's decays to
-# the end of a run, and a benchmark has no set end.
-TRAINING_ARGUMENTS: dict[str, Any] = {
-    "optim": "adamw_torch_fused",
-    "learning_rate": 5e-5,
-    "weight_decay": 0.0,
-    "adam_beta1": 0.9,
-    "adam_beta2": 0.999,
-    "adam_epsilon": 1e-8,
-    "max_grad_norm": 1.0,
-    "lr_scheduler_type": "constant_with_warmup",
-    "warmup_steps": 0,
-    "max_steps": 0,
-    "gradient_accumulation_steps": 1,
-    "gradient_checkpointing": False,
-    "ddp_find_unused_parameters": False,
-    "ddp_bucket_cap_mb": 25,
-}
+
+@dataclass(frozen=True)
+class TrainingArguments:
+    """The arguments of transformers' Trainer that affect a step, with its defaults.
+
+    Only the schedule differs: Trainer's decays until the end of a run, and a benchmark has no set end.
+    """
+
+    optim: str = "adamw_torch_fused"
+    learning_rate: float = 5e-5
+    weight_decay: float = 0.0
+    adam_beta1: float = 0.9
+    adam_beta2: float = 0.999
+    adam_epsilon: float = 1e-8
+    max_grad_norm: float = 1.0
+    lr_scheduler_type: str = "constant_with_warmup"
+    warmup_steps: int = 0
+    max_steps: int = 0
+    gradient_accumulation_steps: int = 1
+    gradient_checkpointing: bool = False
+    ddp_find_unused_parameters: bool = False
+    ddp_bucket_cap_mb: int = 25
+
+
+TRAINING_ARGUMENTS = asdict(TrainingArguments())
 _CHOICES = {
     "optim": ("adamw_torch_fused", "adamw_torch", "adafactor", "sgd", "adagrad", "rmsprop"),
     "lr_scheduler_type": ("constant_with_warmup", "constant", "linear", "cosine"),
@@ -48,12 +56,12 @@ class TrainingOptions(ScenarioOptions):
         60.0, "Stop narrowing the speed-up's interval after this many seconds.", low=0, high=MAX_SECONDS
     )
     dataset_size: int = option(500, "Seeded examples, which the steps go round.", low=1, high=1_000_000)
-    training_arguments: dict[str, Any] = option(
+    training_arguments: JsonObject = option(
         {}, f"As in transformers' TrainingArguments: {', '.join([_BATCH, *TRAINING_ARGUMENTS])}."
     )
 
     @property
-    def arguments(self) -> dict[str, Any]:
+    def arguments(self) -> JsonObject:
         return TRAINING_ARGUMENTS | self.training_arguments
 
     def validate(self) -> None:

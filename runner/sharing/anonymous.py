@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any
 
+from runner.codec import JsonObject
 from runner.errors import trim_paths
 from runner.files import digest
 
@@ -23,7 +24,7 @@ def without_tokens(text: str) -> str:
     return _TOKEN.sub("hf_…", text)
 
 
-def anonymous(report: dict[str, Any]) -> dict[str, Any]:
+def anonymous(report: JsonObject) -> JsonObject:
     """A copy of what report.json holds."""
     config, model = report["config"], report.get("model", {})
     paths = {key: config[key] for key in _PATHS if isinstance(config.get(key), str) and _is_local(key, config, model)}
@@ -56,7 +57,7 @@ def anonymous_name(name: str) -> str:
     return _without(_users(""), name)
 
 
-def _is_local(key: str, config: dict[str, Any], model: dict[str, Any]) -> bool:
+def _is_local(key: str, config: JsonObject, model: JsonObject) -> bool:
     value = config[key]
     if key in ("inputs", "baseline_python") or (
         key == "model" and model.get("source") in ("folder", "onnx", "openvino")

@@ -5,7 +5,7 @@ import logging
 import re
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import httpx
 import huggingface_hub as hub
@@ -23,7 +23,7 @@ _LONGEST_WAIT_S = 30
 _PATIENCE_S = 120
 
 
-def connect(token: str | None = None) -> Any:
+def connect(token: str | None = None) -> hub.HfApi:
     """Without `token`, it uses the one that `hf auth login` or HF_TOKEN gave."""
     switch_off_telemetry()
     disable_progress_bars()
@@ -60,12 +60,12 @@ def patiently(repo: str, action: Callable[[], T]) -> T:
     raise AssertionError
 
 
-def remote_files(api: Any, repo: str, revision: str) -> dict[str, Any]:
+def remote_files(api: hub.HfApi, repo: str, revision: str | None) -> dict[str, hub.RepoFile]:
     tree = api.list_repo_tree(repo, repo_type="dataset", revision=revision, recursive=True)
     return {entry.path: entry for entry in tree if isinstance(entry, hub.RepoFile)}
 
 
-def holds(entry: Any, content: bytes) -> bool:
+def holds(entry: hub.RepoFile, content: bytes) -> bool:
     """Whether a file of the Hub's has this content, which its git or LFS hash tells."""
     if entry.lfs:
         return entry.lfs.sha256 == hashlib.sha256(content).hexdigest()

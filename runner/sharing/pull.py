@@ -1,12 +1,14 @@
 """Brings a dataset's results into a folder. If that fails, the folder stays as it was."""
 
+import functools
 import json
 import re
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+from huggingface_hub import RepoFile
 
 from runner.errors import HubError, StorageError
 from runner.files import file_digest, locked, read_text, write_atomically, writing
@@ -31,7 +33,7 @@ class Pulled:
 def pull(repo: str, folder: Path) -> Pulled:
     api = connect()
 
-    def listing() -> tuple[str, dict[str, Any]]:
+    def listing() -> tuple[str | None, dict[str, RepoFile]]:
         revision = api.dataset_info(repo).sha
         return revision, remote_files(api, repo, revision)
 
@@ -54,8 +56,8 @@ def pull(repo: str, folder: Path) -> Pulled:
                 )
 
         def fetch(path: str) -> str:
-            where = {"repo_type": "dataset", "revision": revision, "cache_dir": scratch}
-            return patiently(repo, lambda: api.hf_hub_download(repo, path, **where))
+            download = functools.partial(api.hf_hub_download, repo_type="dataset", revision=revision, cache_dir=scratch)
+            return patiently(repo, lambda: download(repo, path))
 
         pool = ThreadPoolExecutor(4)
         try:
@@ -84,5 +86,5 @@ def _is_unchanged(folder: Path, path: str, digest: str) -> bool:
     return bool(_WANTED.fullmatch(path)) and (folder / path).is_file() and file_digest(folder / path) == digest
 
 
-def _is_there(file: Path, entry: Any) -> bool:
+def _is_there(file: Path, entry: RepoFile) -> bool:
     return file.is_file() and holds(entry, file.read_bytes())

@@ -5,7 +5,6 @@ import re
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import huggingface_hub as hub
 import yaml
@@ -127,7 +126,7 @@ def _safe(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9._-]+", "-", anonymous_name(name)).strip(".-") or "run"
 
 
-def _refuse_to_replace(api: Any, repo: str, revision: str, changed: dict[str, bytes]) -> None:
+def _refuse_to_replace(api: hub.HfApi, repo: str, revision: str | None, changed: dict[str, bytes]) -> None:
     """A job that failed gives way to its next try. A measurement never gives way to another."""
     with tempfile.TemporaryDirectory() as scratch:
         for path in sorted(path for path in changed if path.endswith(REPORT_FILE)):

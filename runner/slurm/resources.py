@@ -7,6 +7,7 @@ from typing import Any
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from runner.codec import JsonObject
 from runner.errors import UsageError, suggest
 from runner.schema.launchers import SlurmOptions
 from runner.schema.root import Config
@@ -24,7 +25,7 @@ _OURS = {
 }
 
 
-def executor_parameters(config: Config) -> dict[str, Any]:
+def executor_parameters(config: Config) -> JsonObject:
     """The plugin's defaults, then the site file and hardware preset, then any hydra.launcher.* setting."""
     from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf, SlurmQueueConf
 
@@ -56,10 +57,10 @@ def executor_parameters(config: Config) -> dict[str, Any]:
     }
 
 
-def _from_hardware(config: Config) -> dict[str, Any]:
+def _from_hardware(config: Config) -> JsonObject:
     hardware, slurm = config.hardware, config.hardware.slurm
     # A job whose node died or was taken is a row to resume, not one to restart behind the user's back.
-    flags: dict[str, Any] = {"no-requeue": True}
+    flags: JsonObject = {"no-requeue": True}
     if slurm.exclusive:
         flags["exclusive"] = True
     if slurm.memory:

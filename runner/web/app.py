@@ -1,11 +1,10 @@
 """The Gradio app: its tabs, and how they hand over to each other."""
 
 import os
-from typing import Any
 
 import gradio as gr
 
-from runner.web.form_tab import QUIET, FormTab
+from runner.web.form_tab import QUIET, ByComponent, FormTab
 from runner.web.run_view import escape
 from runner.web.runs_tab import RunsTab
 from runner.web.state import State
@@ -27,7 +26,7 @@ THEME = gr.themes.Default(primary_hue="blue", font=["system-ui", "sans-serif"], 
 THEME.set(body_text_color_subdued="*neutral_500", block_label_text_color="*neutral_700")
 
 
-def build_app(state: State) -> Any:
+def build_app(state: State) -> gr.Blocks:
     title = state.settings.front.title or "runner"
     with gr.Blocks(title=title, analytics_enabled=False) as blocks:
         gr.HTML(
@@ -43,7 +42,7 @@ def build_app(state: State) -> Any:
                 frame = '<iframe src="report" title="Leaderboard" allow="clipboard-write"></iframe>'
                 gr.HTML(f'{frame}<p><a href="report" target="_blank">Open it on its own</a></p>', elem_id="results")
 
-        def submit(given: dict[Any, Any]) -> dict[Any, Any]:
+        def submit(given: ByComponent) -> ByComponent:
             updates, name = form.submit(given)
             return updates | runs.show(name, choose=True) | {tabs: gr.Tabs(selected="runs")} if name else updates
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import gradio as gr
 
+from runner.codec import JsonObject
 from runner.errors import StorageError, UsageError
 from runner.models.builtin import CATALOGUE
 from runner.models.tasks import TASKS
@@ -17,8 +18,11 @@ from runner.web.run_view import escape
 from runner.web.state import State
 from runner.web.tasks import guess_task
 
+# How Gradio passes the values of components to a handler, and takes their updates back.
+ByComponent = dict[gr.blocks.Block, object]
+
 # No event takes Gradio's queue, whose open streams would keep the server awake.
-QUIET: dict[str, Any] = {"queue": False, "show_progress": "hidden", "api_visibility": "private"}
+QUIET = {"queue": False, "show_progress": "hidden", "api_visibility": "private"}
 
 _SUGGESTED = (
     "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
@@ -28,7 +32,7 @@ _SUGGESTED = (
     "google/vit-base-patch16-224",
     "openai/whisper-tiny",
 )
-_START: dict[str, Any] = {
+_START: JsonObject = {
     "model": "builtin:bert-small",
     "task": "text-classification",
     "scenario": "inference",
@@ -40,7 +44,7 @@ _START: dict[str, Any] = {
 class FormTab:
     def __init__(self, state: State) -> None:
         self._state, catalogue = state, state.catalogue
-        self._widgets: dict[str, Any] = {}
+        self._widgets: dict[str, gr.components.Component] = {}
         self._help: dict[str, str] = {}
         with gr.Row():
             with gr.Column(scale=3):
@@ -86,7 +90,7 @@ class FormTab:
         timing = [self._widgets[item.name] for item in self._state.catalogue.groups[0].fields]
         scenario.change(self._defaults_of, scenario, timing, **QUIET)
 
-    def submit(self, given: dict[Any, Any]) -> tuple[dict[Any, Any], str | None]:
+    def submit(self, given: ByComponent) -> tuple[ByComponent, str | None]:
         """The form's updates, and the name of the new run, if there is one."""
         request = self._state.read(values := self._values(given))
         name = None
@@ -131,17 +135,17 @@ class FormTab:
             f"and {MAX_WAITING} runs waiting. Each option states its own.</p>"
         )
 
-    def _values(self, given: dict[Any, Any]) -> dict[str, Any]:
+    def _values(self, given: ByComponent) -> JsonObject:
         values = {name: given[widget] for name, widget in self._widgets.items()}
         # Run may be pressed before a new model's task has arrived.
         return values if given[self._task_of] == values["model"] else values | {"task": "auto"}
 
-    def _check(self, given: dict[Any, Any]) -> dict[Any, Any]:
+    def _check(self, given: ByComponent) -> ByComponent:
         return self._updates(given, self._state.read(self._values(given)))
 
-    def _updates(self, given: dict[Any, Any], request: Request) -> dict[Any, Any]:
+    def _updates(self, given: ByComponent, request: Request) -> ByComponent:
         mistakes, chosen = request.mistakes, _chosen(self._values(given))
-        updates: dict[Any, Any] = {self._marked: json.dumps(list(mistakes))}
+        updates: ByComponent = {self._marked: json.dumps(list(mistakes))}
         for name, widget in self._widgets.items():
             if name in mistakes:
                 updates[widget] = gr.update(info=_plain(mistakes[name]), elem_classes=["wrong"])
@@ -172,7 +176,7 @@ class FormTab:
         ]
 
 
-def _chosen(values: dict[str, Any]) -> dict[str, list[str]]:
+def _chosen(values: JsonObject) -> dict[str, list[str]]:
     return {"scenario": [values["scenario"]], "backend": values["backend"] or []}
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import json
 import signal
 import subprocess
@@ -11,12 +12,14 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
+from runner.codec import JsonObject
 from runner.config.arguments import argument, as_data
 from runner.errors import StorageError, UsageError
 from runner.files import read_text, write_atomically
 from runner.jobs.folder import STAGE_FILE
+from runner.status import Stage
 from runner.sweep.output import make_dated_dir
 from runner.web.request import Request, Values
 from runner.web.settings import Settings
@@ -31,7 +34,7 @@ _GRACE_S = 20
 @dataclass
 class Run:
     folder: Path
-    values: dict[str, Any]
+    values: JsonObject
     # waiting, running, done, cancelled or stopped
     state: str = "waiting"
     reason: str = ""
@@ -59,7 +62,7 @@ class Queue:
 
     @property
     def is_timing(self) -> bool:
-        return self.stage is not None and self.stage[1] == "run"
+        return self.stage is not None and self.stage[1] == Stage.RUN
 
     def waiting(self) -> list[Run]:
         return [run for run in list(self.runs.values()) if run.state == "waiting"]
@@ -132,9 +135,9 @@ class Queue:
         return ""
 
     def _follow(self, run: Run, command: list[str], lock: IO[str], output: IO[bytes], deadline: float) -> int:
-        streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        start = functools.partial(subprocess.Popen, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
         # Its own session, so that Ctrl-C reaches only the server.
-        with subprocess.Popen(command, pass_fds=[lock.fileno()], start_new_session=True, **streams) as process:
+        with start(command, pass_fds=[lock.fileno()], start_new_session=True) as process:
             while process.poll() is None and self._is_wanted(run) and time.monotonic() <= deadline:
                 self._nap()
                 stages = ((file.parent.name, read_text(file)) for file in run.folder.glob(f"*/{STAGE_FILE}"))

@@ -12,6 +12,7 @@ from typing import Any
 
 import yaml
 
+from runner.codec import JsonObject
 from runner.config.arguments import argument
 from runner.config.expand import expand
 from runner.config.overrides import parse_override
@@ -43,8 +44,8 @@ class Request:
     # By the field's name. One that belongs to no field is under "".
     mistakes: dict[str, str] = field(default_factory=dict)
     # What every job gets, and what each backend gets beside that.
-    shared: dict[str, Any] = field(default_factory=dict)
-    backends: dict[str, dict[str, Any]] = field(default_factory=dict)
+    shared: JsonObject = field(default_factory=dict)
+    backends: dict[str, JsonObject] = field(default_factory=dict)
 
     def commands(self) -> list[list[str]]:
         """The arguments of one sweep, or of several where an option is for only some of the backends."""

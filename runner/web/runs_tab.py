@@ -12,7 +12,7 @@ import huggingface_hub as hub
 from runner.errors import HubError, UsageError
 from runner.sharing.client import connect, patiently
 from runner.sharing.push import push
-from runner.web.form_tab import QUIET
+from runner.web.form_tab import QUIET, ByComponent
 from runner.web.run_view import escape, queue_line, run_html
 from runner.web.state import State
 
@@ -39,7 +39,7 @@ class RunsTab:
         self._seen = gr.Textbox("", visible=False)
         self.outputs = [self._queue, self.choice, self._cancel, self._push, self._detail, self._seen]
 
-    def connect(self, blocks: Any) -> None:
+    def connect(self, blocks: gr.Blocks) -> None:
         blocks.load(self.show, self.choice, self.outputs, **QUIET)
         self.choice.input(self.show, self.choice, self.outputs, **QUIET)
         self._cancel.click(self._cancel_run, self._seen, self.outputs, **QUIET)
@@ -49,7 +49,7 @@ class RunsTab:
             self._show_if_new, [self.choice, self._seen], self.outputs, **QUIET
         )
 
-    def show(self, name: str | None, *, choose: bool = False) -> dict[Any, Any]:
+    def show(self, name: str | None, *, choose: bool = False) -> ByComponent:
         """Only a visitor's own act may `choose`: an answer that comes late would undo what they have chosen since."""
         mark, runs, queue = self._mark(), self._state.runs(), self._state.queue
         name = name if name in runs else next(iter(runs), None)
@@ -87,7 +87,7 @@ class RunsTab:
         """A button acts on the run that the visitor is looking at."""
         return self._state.runs().get(str(seen).partition("|")[2])
 
-    def _cancel_run(self, seen: str) -> dict[Any, Any]:
+    def _cancel_run(self, seen: str) -> ByComponent:
         if folder := self._shown(seen):
             self._state.queue.cancel(folder)
         return self.show(self._state.name_of(folder) if folder else None, choose=True)

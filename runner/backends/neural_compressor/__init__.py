@@ -3,10 +3,11 @@
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import ClassVar
 
 from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, RefineInputs, Session
 from runner.backends.pytorch import PyTorchBackend, PyTorchOptions
+from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.machine.cores import Placement
 from runner.models.source import ModelSpec
@@ -70,7 +71,7 @@ class NeuralCompressorBackend(Backend):
                 "Neural Compressor's integer kernels are compiled, which needs a C++ compiler. Install g++."
             )
 
-    def refine_options(self) -> dict[str, Any]:
+    def refine_options(self) -> JsonObject:
         names = ("quantization", "weight_only", "quantization_config", "calibration_samples")
         return {name: getattr(self.options, name) for name in names}
 

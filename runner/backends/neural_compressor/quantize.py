@@ -5,7 +5,6 @@ import re
 import zipfile
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 import torch
 from neural_compressor.torch.export import export
@@ -17,6 +16,7 @@ from runner.backends.base import SIMULATED, Export, RefineInputs, describe_quant
 from runner.backends.neural_compressor import FILE, INPUTS_FILE, NeuralCompressorOptions
 from runner.backends.pytorch.packed import linearize, pack
 from runner.backends.pytorch.quantize import float_model, written
+from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.models.model import Positional
 
@@ -90,6 +90,6 @@ def round_weights(options: NeuralCompressorOptions, material: RefineInputs, fold
     return written(_NAME, module, options.quantization, SIMULATED)
 
 
-def _arguments(layer: Any) -> dict[str, Any]:
+def _arguments(layer: torch.nn.Module) -> JsonObject:
     sizes = {name: getattr(layer, name) for name in ("in_features", "out_features", "bits", "group_size")}
     return sizes | {"zp": hasattr(layer, "qzeros"), "bias": layer.bias is not None}

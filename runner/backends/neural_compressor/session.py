@@ -3,7 +3,6 @@
 import functools
 import json
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from runner.backends.base import SIMULATED, Call
 from runner.backends.neural_compressor import FILE, INPUTS_FILE
 from runner.backends.pytorch.generation import PyTorchGenerator
 from runner.backends.pytorch.session import PyTorchSession, TorchSession
+from runner.codec import JsonObject
 from runner.machine.cores import Placement
 from runner.models.model import to_numpy
 
@@ -29,7 +29,7 @@ class CompiledSession(TorchSession):
 
 
 class RoundedSession(PyTorchSession):
-    def inspect(self, call: Call) -> dict[str, Any]:
+    def inspect(self, call: Call) -> JsonObject:
         found = super().inspect(call)
         unpacked = any(hasattr(layer, "qweight") and hasattr(layer, "weight") for layer in self.model.module.modules())
         return found | {"quantization_method": SIMULATED} if unpacked else found

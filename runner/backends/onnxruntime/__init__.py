@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, RefineInputs, Session
 from runner.backends.onnxruntime.options import CPU, DYNAMO_OPSET, TORCHSCRIPT_OPSET, OnnxRuntimeOptions
+from runner.codec import JsonObject
 from runner.errors import Unsupported
 
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ class OnnxRuntimeBackend(Backend):
         if options.auto_quantization == "tensorrt" and options.quantization == "int8":
             raise Unsupported("TensorRT has no dynamic quantisation. Use backend.quantization=int8-static.")
 
-    def export_options(self) -> dict[str, Any]:
+    def export_options(self) -> JsonObject:
         return {name: getattr(self.options, name) for name in ("exporter", "opset", "exporter_optimizes")}
 
     def export(self, model: Model, example: Inputs, folder: Path) -> Export:
@@ -84,9 +85,9 @@ class OnnxRuntimeBackend(Backend):
 
         return adopt(file, folder, generates=generates)
 
-    def refine_options(self) -> dict[str, Any] | None:
+    def refine_options(self) -> JsonObject | None:
         options = self.options
-        fuses = options.optimization["enable_transformers_specific_optimizations"]
+        fuses = options.optimization.enable_transformers_specific_optimizations
         if not fuses and not options.runs_passes and (options.dtype, options.quantization) == ("float32", "none"):
             return None
         names: tuple[str, ...]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +9,7 @@ import torch
 from runner.backends.base import Call, Operator, RuntimeInfo, describe_generation
 from runner.backends.onnxruntime import ENCODER_FILE, FILE, OnnxRuntimeOptions
 from runner.backends.onnxruntime.session import OnnxRuntimeSession, numpy_type
+from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.machine.cores import Placement
 from runner.models.generating import Tensors
@@ -30,7 +30,7 @@ class OnnxRuntimeGenerator(Stepper):
                 f"This graph was exported for backend.use_cache={str(bool(self._past)).lower()}. Use that."
             )
         self._device = placement.device if self._decoder.binds else "cpu"
-        self._state: dict[str, Any] = {}
+        self._state: dict[str, np.ndarray | torch.Tensor] = {}
         logits = self._decoder.session.get_outputs()[0]
         self._vocabulary, self._logits_type = logits.shape[-1], numpy_type(logits)
         super().__init__(self._vocabulary, self._device, use_cache=options.use_cache)
@@ -71,25 +71,26 @@ class OnnxRuntimeGenerator(Stepper):
         cache = np.dtype(numpy_type(self._decoder.inputs[self._past[0]])).name if self._past else None
         return describe_generation(self._decoder.read_back(), cache, all_logits=False)
 
-    def inspect(self, call: Call) -> dict[str, Any]:
+    def inspect(self, call: Call) -> JsonObject:
         return self._decoder.inspect(call)
 
     def profile(self, bind: Callable[[], Call], calls: int, trace: Path) -> list[Operator]:
         return self._decoder.profile(bind, calls, trace, self._encoder)
 
-    def _held(self, array: np.ndarray) -> Any:
+    def _held(self, array: np.ndarray) -> np.ndarray | torch.Tensor:
         return torch.from_numpy(array).to(self._device) if self._decoder.binds else array
 
     def _run_bound(self, rows: int, length: int) -> list[torch.Tensor]:
         """Into PyTorch's buffers, so that the cache stays on the device, also when beams reorder it."""
         decoder = self._decoder
         kind = getattr(torch, np.dtype(self._logits_type).name)
+        inputs: Tensors = self._state
         outputs = [torch.empty((rows, 1, self._vocabulary), dtype=kind, device=self._device)]
-        for past in map(self._state.__getitem__, self._past):
+        for past in (inputs[name] for name in self._past):
             outputs.append(past.new_empty((*past.shape[:2], past.shape[2] + length, past.shape[3])))
         binding = decoder.session.io_binding()
         for bind, tensors in (
-            (binding.bind_input, self._state.items()),
+            (binding.bind_input, inputs.items()),
             (binding.bind_output, zip(decoder.outputs, outputs, strict=True)),
         ):
             for name, tensor in tensors:

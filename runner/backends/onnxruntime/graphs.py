@@ -5,7 +5,6 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import onnx
 
@@ -52,7 +51,7 @@ def describe(exporter: str, *files: Path) -> Export:
     return Export(exporter, kind.removesuffix("-static"), shapes, details, operators=operators)
 
 
-def _nodes(graph: Any) -> Iterator[Any]:
+def _nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
     for node in graph.node:
         yield node
         for attribute in node.attribute:
@@ -66,7 +65,7 @@ def check_opset(file: Path, wanted: int) -> None:
         raise Unsupported(f"Asked for opset {wanted}, but the exporter wrote {written}. Ask for that instead.")
 
 
-def weighted_nodes(graph: Any) -> dict[str, tuple[str, str] | None]:
+def weighted_nodes(graph: onnx.GraphProto) -> dict[str, tuple[str, str] | None]:
     """Each product or convolution with weights, by its output, and how it is quantised."""
     makers = {output: node for node in graph.node for output in node.output}
     constants = {weight.name for weight in graph.initializer}

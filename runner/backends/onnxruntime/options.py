@@ -1,9 +1,9 @@
 """ONNX Runtime's options."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, field
 
+from runner.codec import JsonObject
 from runner.errors import UsageError, suggest
 from runner.machine.cores import Placement
 from runner.schema.groups import QuantizingOptions
@@ -25,15 +25,21 @@ PASSES = (
     "common_subexpressions",
 )
 
-_OPTIMIZATION = {
-    "optimization_level": 99,
-    "enable_transformers_specific_optimizations": False,
-    "enable_gelu_approximation": False,
-    "disabled_optimizers": [],
-}
+
+@dataclass
+class Optimization:
+    """The keys of backend.optimization_config, with their defaults."""
+
+    optimization_level: int = 99
+    enable_transformers_specific_optimizations: bool = False
+    enable_gelu_approximation: bool = False
+    disabled_optimizers: list[str] = field(default_factory=list)
+
+
+_OPTIMIZATION = asdict(Optimization())
 _O2 = {"optimization_level": 2, "enable_transformers_specific_optimizations": True}
 _O3 = {**_O2, "enable_gelu_approximation": True}
-_LEVELS: dict[str | None, dict[str, Any]] = {None: {}, "O1": {"optimization_level": 1}, "O2": _O2, "O3": _O3, "O4": _O3}
+_LEVELS: dict[str | None, JsonObject] = {None: {}, "O1": {"optimization_level": 1}, "O2": _O2, "O3": _O3, "O4": _O3}
 SESSION_ATTRIBUTES = ("enable_cpu_mem_arena", "enable_mem_pattern", "enable_mem_reuse", "use_deterministic_compute")
 _SESSION_ENTRIES = ("session.", "optimization.", "mlas.", "ep.")
 _CALIBRATION = ("method", "percentile", "moving_average", "symmetric")
@@ -50,8 +56,8 @@ class OnnxRuntimeOptions(QuantizingOptions):
     provider: str = option(
         "auto", "The execution provider; auto follows hardware.device.", choices=("auto", CPU, CUDA, TENSORRT)
     )
-    provider_options: dict[str, Any] = option({}, "Settings of the CUDA or TensorRT provider, by its own names.")
-    session_options: dict[str, Any] = option(
+    provider_options: JsonObject = option({}, "Settings of the CUDA or TensorRT provider, by its own names.")
+    session_options: JsonObject = option(
         {}, f"{', '.join(SESSION_ATTRIBUTES)}, and config entries such as session.intra_op.allow_spinning."
     )
     use_io_binding: bool | None = option(
@@ -63,20 +69,20 @@ class OnnxRuntimeOptions(QuantizingOptions):
         "float16, for GPUs. null is all of the runtime's own passes, and no more.",
         choices=("O1", "O2", "O3", "O4"),
     )
-    optimization_config: dict[str, Any] = option({}, f"Changes to that: {', '.join(_OPTIMIZATION)}.")
+    optimization_config: JsonObject = option({}, f"Changes to that: {', '.join(_OPTIMIZATION)}.")
     auto_quantization: str | None = option(
         None,
         "The hardware to quantise for; null means this one. Naming one turns quantisation on.",
         choices=("arm64", "avx2", "avx512", "avx512_vnni", "tensorrt"),
     )
-    calibration_config: dict[str, Any] = option(
+    calibration_config: JsonObject = option(
         {}, f"For int8-static: method ({', '.join(_METHODS)}), {', '.join(_CALIBRATION[1:])}."
     )
 
     @property
-    def optimization(self) -> dict[str, Any]:
-        off = {} if self.runtime_optimization else {"optimization_level": 0}
-        return _OPTIMIZATION | _LEVELS[self.auto_optimization] | off | self.optimization_config
+    def optimization(self) -> Optimization:
+        off: JsonObject = {} if self.runtime_optimization else {"optimization_level": 0}
+        return Optimization(**_LEVELS[self.auto_optimization] | off | self.optimization_config)
 
     @property
     def runs_passes(self) -> bool:
@@ -96,7 +102,7 @@ class OnnxRuntimeOptions(QuantizingOptions):
             return self.provider
         return CPU if placement.gpu is None else CUDA
 
-    def session_settings(self) -> dict[str, Any]:
+    def session_settings(self) -> JsonObject:
         return dict(leaves(self.session_options))
 
     def implied(self) -> dict[str, str]:
@@ -122,7 +128,7 @@ class OnnxRuntimeOptions(QuantizingOptions):
             raise UsageError("backend.calibration_config.percentile needs its method=percentile.")
         _known("calibration_config", self.calibration_config, _CALIBRATION)
         _known("calibration_config.method", [self.calibration_method], _METHODS)
-        level = str(self.optimization["optimization_level"])
+        level = str(self.optimization.optimization_level)
         _known("optimization_config.optimization_level", [level], ("0", "1", "2", "99"))
         settings = self.session_settings()
         for name in settings:

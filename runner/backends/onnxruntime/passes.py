@@ -1,14 +1,13 @@
 """onnxscript's graph optimiser, with single passes left out."""
 
 from collections.abc import Collection
-from typing import Any
 
 import onnx_ir
 from onnx_ir.passes import common
 from onnxscript import optimizer, rewriter
 
 
-def optimize(model: Any, disabled: Collection[str]) -> None:
+def optimize(model: onnx_ir.Model, disabled: Collection[str]) -> None:
     """In place. With none disabled, it is what the dynamo exporter does by itself."""
     if not disabled:
         optimizer.optimize(model)

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -44,7 +43,7 @@ def refine(options: OnnxRuntimeOptions, material: RefineInputs, folder: Path) ->
             if options.runs_passes:
                 passes.optimize(graph := onnx_ir.load(file), options.disabled_passes)
                 onnx_ir.save(graph, file := Path(scratch, "optimized.onnx"), external_data="optimized.onnx.data")
-            if options.optimization["enable_transformers_specific_optimizations"]:
+            if options.optimization.enable_transformers_specific_optimizations:
                 fused, _ = optimize_for_ort(onnx_ir.load(file))
                 onnx_ir.save(fused, file := Path(scratch, "fused.onnx"), external_data="fused.onnx.data")
             model = onnx.load(file) if options.quantization == "none" else _folded(file, Path(scratch))
@@ -99,8 +98,8 @@ def _int8(model: onnx.ModelProto, options: OnnxRuntimeOptions, feeds: Feeds, scr
     types = [node.op_type for node in model.graph.node if node.output[0] in weighted]
     if not types:
         return model
-    usual: dict[str, Any] = {"per_channel": True, "reduce_range": overflows(target)}
-    extra: dict[str, Any] = {"DefaultTensorType": onnx.TensorProto.FLOAT, "MatMulConstBOnly": True}
+    usual: dict[str, object] = {"per_channel": True, "reduce_range": overflows(target)}
+    extra: dict[str, object] = {"DefaultTensorType": onnx.TensorProto.FLOAT, "MatMulConstBOnly": True}
     if options.quantization == "int8":
         quantize = q.quantize_dynamic
         usual["op_types_to_quantize"] = sorted({"MatMul", "Gather", *types} - {"Gemm", "ConvTranspose"})

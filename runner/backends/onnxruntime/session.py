@@ -8,7 +8,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import onnxruntime
@@ -16,6 +16,7 @@ import onnxruntime
 from runner.backends._profile import make_calls, write_profile
 from runner.backends.base import SIMULATED, Call, Operator, RuntimeInfo
 from runner.backends.onnxruntime.options import CPU, CUDA, SESSION_ATTRIBUTES, TENSORRT, OnnxRuntimeOptions
+from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.machine.cores import Placement
 
@@ -25,7 +26,7 @@ _INTEGER = re.compile("Integer|^QLinear(MatMul|Conv)|^QGemm|^QAttention|^Dynamic
 _FUSED = re.compile("Attention|Normalization|Gelu|Fused|Rotary")
 
 
-def numpy_type(port: Any) -> Any:
+def numpy_type(port: onnxruntime.NodeArg) -> type[np.generic]:
     name = port.type.removeprefix("tensor(").removesuffix(")")
     return np.dtype({"float": "float32", "double": "float64"}.get(name, name)).type
 
@@ -81,7 +82,7 @@ class OnnxRuntimeSession:
         dynamic = any(not isinstance(size, int) for port in self.inputs.values() for size in port.shape)
         details = {"provider": provider, "shapes": "dynamic" if dynamic else "static", "io_binding": self.binds}
         details["optimization_level"] = settings.graph_optimization_level.name
-        if self._options.optimization["enable_gelu_approximation"]:
+        if self._options.optimization.enable_gelu_approximation:
             details["approximated"] = "gelu"
         details["provider_options"] = {name: chosen.get(name) for name in self._options.provider_options}
         details["session_options"] = {
@@ -90,13 +91,13 @@ class OnnxRuntimeSession:
         }
         return RuntimeInfo(device, dtype, settings.intra_op_num_threads, settings.inter_op_num_threads, details)
 
-    def inspect(self, call: Call) -> dict[str, Any]:
+    def inspect(self, call: Call) -> JsonObject:
         """The runtime fuses as it loads, and tells what it made of the graph only in a profile."""
         with self.recording() as events:
             self.session.run(None, self.example)
         ran = Counter(event["args"]["op_name"] for event in events)
         kernels = {name: count for name, count in ran.items() if _PRODUCTS.search(name)}
-        found: dict[str, Any] = {"kernels": kernels, "fused": {name: ran[name] for name in ran if _FUSED.search(name)}}
+        found: JsonObject = {"kernels": kernels, "fused": {name: ran[name] for name in ran if _FUSED.search(name)}}
         if any(map(_INTEGER.search, ran)):
             found["kernel_dtype"] = "int8"
         elif "MatMulNBits" in ran and self._options.quantization == "int4" and self._placement.gpu is None:
@@ -111,7 +112,7 @@ class OnnxRuntimeSession:
             recorded = [stack.enter_context(session.recording()) for session in (self, encoder) if session]
             make_calls(bind(), 1 + calls)
         # The first call is a warm-up. Each session has its own clock, and so its own track in the trace.
-        events: list[dict[str, Any]] = [
+        events: list[JsonObject] = [
             event | {"pid": number}
             for number, kernels in enumerate(recorded)
             for event in kernels[len(kernels) // (1 + calls) :]
@@ -126,10 +127,10 @@ class OnnxRuntimeSession:
         self._open(settings)
 
     @contextlib.contextmanager
-    def recording(self) -> Iterator[list[dict[str, Any]]]:
+    def recording(self) -> Iterator[list[JsonObject]]:
         """A copy that profiles stands in for the session. Afterwards the list has an event for each kernel that ran."""
         settings, plain = self._settings(), self.session
-        kernels: list[dict[str, Any]] = []
+        kernels: list[JsonObject] = []
         with tempfile.TemporaryDirectory() as scratch:
             settings.enable_profiling, settings.profile_file_prefix = True, f"{scratch}/profile"
             self.session = self._open(settings)
@@ -140,18 +141,18 @@ class OnnxRuntimeSession:
                 self.session = plain
         kernels += [event for event in events if event["name"].endswith("_kernel_time")]
 
-    def _settings(self) -> Any:
+    def _settings(self) -> onnxruntime.SessionOptions:
         options, placement, settings = self._options, self._placement, onnxruntime.SessionOptions()
         # Always set: by default it pins threads to cores outside the affinity mask.
         settings.intra_op_num_threads = placement.threads
         settings.inter_op_num_threads = placement.inter_op_threads or 1
         if settings.inter_op_num_threads > 1:
             settings.execution_mode = onnxruntime.ExecutionMode.ORT_PARALLEL
-        level = _LEVELS[options.optimization["optimization_level"]]
+        level = _LEVELS[options.optimization.optimization_level]
         settings.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
         entries = {
             "session.force_spinning_stop": not self._spin,
-            "optimization.enable_gelu_approximation": options.optimization["enable_gelu_approximation"],
+            "optimization.enable_gelu_approximation": options.optimization.enable_gelu_approximation,
         }
         for name, value in (entries | options.session_settings()).items():
             if name in SESSION_ATTRIBUTES:
@@ -160,9 +161,9 @@ class OnnxRuntimeSession:
                 settings.add_session_config_entry(name, str(int(value) if isinstance(value, bool) else value))
         return settings
 
-    def _open(self, settings: Any) -> Any:
+    def _open(self, settings: onnxruntime.SessionOptions) -> onnxruntime.InferenceSession:
         options, gpu, provider = self._options, self._placement.gpu, self._options.provider_for(self._placement)
-        usual: dict[str, dict[str, Any]] = {
+        usual: dict[str, JsonObject] = {
             CPU: {},
             CUDA: {"device_id": gpu, "use_tf32": 0},
             TENSORRT: {
@@ -174,7 +175,7 @@ class OnnxRuntimeSession:
         providers = [(provider, usual[provider] | options.provider_options)]
         if provider == TENSORRT:  # It leaves the operators that it lacks to the next provider.
             providers.append((CUDA, usual[CUDA]))
-        disabled = set(options.optimization["disabled_optimizers"])
+        disabled = set(options.optimization.disabled_optimizers)
         session = onnxruntime.InferenceSession(self._file, settings, providers=providers, disabled_optimizers=disabled)
         session.disable_fallback()
         if (used := session.get_providers()[0]) != provider:

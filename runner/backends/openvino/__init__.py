@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, RefineInputs, Session
+from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.schema.groups import QuantizingOptions
 from runner.schema.option import option
@@ -31,7 +32,7 @@ class OpenVINOOptions(QuantizingOptions):
         "latency", "What OpenVINO lays its threads out for.", choices=("latency", "throughput")
     )
     static_shapes: bool = option(False, "Compile for the inputs' exact shapes. Not for generation.")
-    ov_config: dict[str, Any] = option({}, "Properties of OpenVINO's CPU device, such as KV_CACHE_PRECISION.")
+    ov_config: JsonObject = option({}, "Properties of OpenVINO's CPU device, such as KV_CACHE_PRECISION.")
 
     @property
     def calibrates(self) -> bool:
@@ -72,7 +73,7 @@ class OpenVINOBackend(Backend):
             if _CAPABILITIES[dtype] not in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
                 raise Unsupported(f"Asked for {dtype}, but OpenVINO computes in float32 on this CPU. Use float32.")
 
-    def export_options(self) -> dict[str, Any]:
+    def export_options(self) -> JsonObject:
         return {}
 
     def export(self, model: Model, example: Inputs, folder: Path) -> Export:
@@ -85,7 +86,7 @@ class OpenVINOBackend(Backend):
 
         return adopt(file, folder, generates=generates)
 
-    def refine_options(self) -> dict[str, Any] | None:
+    def refine_options(self) -> JsonObject | None:
         names = ("quantization", "quantization_config", "calibration_samples")
         return None if self.options.quantization == "none" else {name: getattr(self.options, name) for name in names}
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +10,7 @@ from runner.backends.base import Call, Operator, RuntimeInfo, describe_generatio
 from runner.backends.openvino import ENCODER_FILE, OpenVINOOptions
 from runner.backends.openvino.graphs import parts
 from runner.backends.openvino.session import OpenVINOSession
+from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.machine.cores import Placement
 from runner.models.generating import Tensors
@@ -74,7 +74,7 @@ class OpenVINOGenerator(Stepper):
         cache = self._decoder.read_type("KV_CACHE_PRECISION") if self._use_cache else None
         return describe_generation(self._decoder.read_back(), cache, all_logits=self._all_logits)
 
-    def inspect(self, call: Call) -> dict[str, Any]:
+    def inspect(self, call: Call) -> JsonObject:
         return self._decoder.inspect(call)
 
     def profile(self, bind: Callable[[], Call], calls: int, trace: Path) -> list[Operator]:

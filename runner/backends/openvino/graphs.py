@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import openvino
 
@@ -23,7 +22,7 @@ def parts(folder: Path) -> list[Path]:
     return [folder / name for name in (FILE, *DECODER_FILES, ENCODER_FILE) if (folder / name).exists()]
 
 
-def save(graph: Any, file: Path) -> None:
+def save(graph: openvino.Model, file: Path) -> None:
     """Also over the files that the graph still reads its weights from."""
     draft = file.with_name("draft.xml")
     openvino.save_model(graph, draft, compress_to_fp16=False)
@@ -54,7 +53,7 @@ def describe(exporter: str, *files: Path) -> Export:
     return Export(exporter, weights, shapes, details, operators=operators)
 
 
-def products(graph: Any) -> Iterator[tuple[Any, Any]]:
+def products(graph: openvino.Model) -> Iterator[tuple[openvino.Node, openvino.Node]]:
     """Each product or convolution with weights, and the constant that holds them."""
     for node in graph.get_ops():
         if node.get_type_name() in _PRODUCTS:

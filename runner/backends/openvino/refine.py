@@ -1,7 +1,7 @@
 """Quantises OpenVINO models with NNCF."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import nncf
 import numpy as np
@@ -14,6 +14,9 @@ from runner.backends.openvino import ENCODER_FILE, OpenVINOOptions, graphs
 from runner.backends.openvino.generation import OpenVINOGenerator
 from runner.backends.openvino.session import feeds_for
 from runner.errors import JobError, Unsupported
+
+# The inputs of each call, by name or by position.
+Feeds = Sequence[dict[str, np.ndarray] | dict[int, np.ndarray]]
 
 _OURS = ("model", "calibration_dataset", "dataset", "subset_size", "advanced_parameters", "ignored_scope")
 
@@ -30,7 +33,7 @@ def refine(options: OpenVINOOptions, material: RefineInputs, folder: Path) -> Ex
         recorded = generator.record(material.calibration, new_tokens=1)
     for file in files:
         graph = openvino.Core().read_model(file)
-        feeds: list[dict[Any, np.ndarray]] = []
+        feeds: Feeds = []
         if recorded:
             feeds = recorded["encoder" if file.name == ENCODER_FILE else "decoder"]
         elif options.calibrates:
@@ -41,8 +44,8 @@ def refine(options: OpenVINOOptions, material: RefineInputs, folder: Path) -> Ex
     return graphs.describe("", *graphs.parts(folder))
 
 
-def _weights(graph: Any, options: OpenVINOOptions, feeds: list[dict[Any, np.ndarray]]) -> Any:
-    settings: dict[str, Any] = {"mode": nncf.CompressWeightsMode[f"{options.quantization.upper()}_ASYM"]}
+def _weights(graph: openvino.Model, options: OpenVINOOptions, feeds: Feeds) -> openvino.Model:
+    settings: dict[str, object] = {}
     if options.quantization == "int4":
         products = [node for node, _ in graphs.products(graph) if node.get_type_name() == "MatMul"]
         widths = [node.input_value(0).get_partial_shape()[-1] for node in products]
@@ -50,12 +53,14 @@ def _weights(graph: Any, options: OpenVINOOptions, feeds: list[dict[Any, np.ndar
     if feeds:
         settings |= {"dataset": nncf.Dataset(feeds), "subset_size": len(feeds)}
     settings |= keywords(nncf.compress_weights, options.quantization_config, _OURS)
-    if not settings["mode"].name.lower().replace("nf4", "int4").startswith(options.quantization):
+    default_mode = nncf.CompressWeightsMode[f"{options.quantization.upper()}_ASYM"]
+    mode: nncf.CompressWeightsMode = settings.setdefault("mode", default_mode)
+    if not mode.name.lower().replace("nf4", "int4").startswith(options.quantization):
         raise JobError(f"quantization_config.mode contradicts backend.quantization={options.quantization}. Drop it.")
     return nncf.compress_weights(graph, **settings)
 
 
-def _static(graph: Any, options: OpenVINOOptions, feeds: list[dict[Any, np.ndarray]]) -> Any:
+def _static(graph: openvino.Model, options: OpenVINOOptions, feeds: Feeds) -> openvino.Model:
     types = [node.get_type_name() for node, _ in graphs.products(graph)]
     settings = {"model_type": nncf.ModelType.TRANSFORMER} if 2 * types.count("MatMul") > len(types) > 1 else {}
     if overflows(int8_target()):

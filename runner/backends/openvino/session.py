@@ -13,6 +13,7 @@ from runner.backends._cpu import int8_target
 from runner.backends._profile import make_calls, write_profile
 from runner.backends.base import SIMULATED, Call, Operator, RuntimeInfo, dominant_type
 from runner.backends.openvino import DTYPES, HINTS, OpenVINOOptions
+from runner.codec import JsonObject
 from runner.errors import Unsupported, suggest
 from runner.machine.cores import Placement, physical_cores
 
@@ -21,7 +22,7 @@ _PRODUCTS = ("FullyConnected", "Convolution", "Deconvolution", "MatMul", "QKVPro
 _FUSED = ("ScaledDotProductAttention", "Subgraph", "MVN", "RMS", "RoPE", "QKVProjection", "LLMMLP")
 
 
-def feeds_for(model: Any, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
+def feeds_for(model: openvino.Model | openvino.CompiledModel, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
     """In the order and the types of the model's ports."""
     feeds = []
     for port in model.inputs:
@@ -37,7 +38,7 @@ def feeds_for(model: Any, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
 class OpenVINOSession:
     def __init__(self, file: Path, options: OpenVINOOptions, placement: Placement) -> None:
         self._file, self._options, self._core = file, options, openvino.Core()
-        self._settings: dict[str, Any] = {
+        self._settings: JsonObject = {
             "PERFORMANCE_HINT": options.performance_hint.upper(),
             "INFERENCE_PRECISION_HINT": HINTS[options.dtype],  # Recent Xeons default to bf16.
             "KV_CACHE_PRECISION": HINTS[options.dtype],  # It would be narrower, in silence.
@@ -47,7 +48,7 @@ class OpenVINOSession:
             self._settings["ENABLE_HYPER_THREADING"] = True  # Or it clamps the threads to whole cores.
         self._settings |= self._own_settings()
         # While profiling: a Chrome trace event for each kernel that ran.
-        self._events: list[dict[str, Any]] | None = None
+        self._events: list[JsonObject] | None = None
         self._open()
 
     def forward(self, inputs: dict[str, np.ndarray]) -> Call:
@@ -76,7 +77,7 @@ class OpenVINOSession:
         read = self.compiled.get_property
         dynamic = any(port.get_partial_shape().is_dynamic for port in self.compiled.inputs)
         streams = int(str(read("NUM_STREAMS")))
-        details: dict[str, Any] = {"shapes": "dynamic" if dynamic else "static", "streams": streams}
+        details: JsonObject = {"shapes": "dynamic" if dynamic else "static", "streams": streams}
         details["performance_hint"] = str(read("PERFORMANCE_HINT")).rpartition(".")[2].lower()
         readable = read("SUPPORTED_PROPERTIES")
         details["ov_config"] = {name: str(read(name)) for name in self._own_settings() if name in readable}
@@ -87,13 +88,13 @@ class OpenVINOSession:
             ran.cautions.append((message, "Read this as the latency in one stream, not as the throughput of all."))
         return ran
 
-    def inspect(self, call: Call) -> dict[str, Any]:
+    def inspect(self, call: Call) -> JsonObject:
         ran = [
             (node.get_rt_info()["layerType"].astype(str), node) for node in self.compiled.get_runtime_model().get_ops()
         ]
         # By the type of their input: with compressed weights, runtimePrecision is that of the weights.
         kernels = [(kind, node.get_input_element_type(0).get_type_name()) for kind, node in ran if kind in _PRODUCTS]
-        found: dict[str, Any] = {
+        found: JsonObject = {
             "kernels": Counter(f"{kind} {precision}" for kind, precision in kernels),
             "fused": Counter(kind for kind, _ in ran if kind in _FUSED),
         }
@@ -107,7 +108,7 @@ class OpenVINOSession:
         return found
 
     def profile(self, bind: Callable[[], Call], calls: int, trace: Path, encoder: Self | None = None) -> list[Operator]:
-        events: list[dict[str, Any]] = []
+        events: list[JsonObject] = []
         for session in filter(None, (self, encoder)):
             # Performance counters can be switched on only by compiling again.
             session._events, session._settings["PERF_COUNT"] = events, True
@@ -121,7 +122,7 @@ class OpenVINOSession:
         openvino.serialize(self.compiled.get_runtime_model(), folder / self._file.name)
 
     def _open(self) -> None:
-        self._requests: dict[str, Any] = {}
+        self._requests: dict[str, openvino.InferRequest] = {}
         # With static shapes there is nothing to compile until the first call shows them.
         if self._options.static_shapes:
             self._graph = self._core.read_model(self._file)
@@ -129,7 +130,7 @@ class OpenVINOSession:
             self._graph = self.compiled = self._core.compile_model(self._file, "CPU", self._settings)
             self.request = self._new_request()
 
-    def _new_request(self) -> Any:
+    def _new_request(self) -> openvino.InferRequest:
         request = self.compiled.create_infer_request()
         return request if self._events is None else _ProfiledRequest(request, self._events)
 
@@ -139,7 +140,7 @@ class OpenVINOSession:
         grouped = int(self.compiled.get_property("DYNAMIC_QUANTIZATION_GROUP_SIZE"))
         return bool(vnni and grouped) and self._options.dtype == "float32"
 
-    def _own_settings(self) -> dict[str, Any]:
+    def _own_settings(self) -> JsonObject:
         properties = self._core.get_property("CPU", "SUPPORTED_PROPERTIES")
         known = [name for name, access in properties.items() if access == "RW"]
         settings = {name.upper(): value for name, value in self._options.ov_config.items()}
@@ -147,7 +148,9 @@ class OpenVINOSession:
             raise Unsupported(f"backend.ov_config.{name} is no setting of OpenVINO's CPU. {suggest(name, known)}")
         return {name: value if isinstance(value, bool) else str(value) for name, value in settings.items()}
 
-    def _run_static(self, key: str, shapes: dict[int, Any], tensors: dict[int, Any]) -> None:
+    def _run_static(
+        self, key: str, shapes: dict[int, openvino.PartialShape], tensors: dict[int, openvino.Tensor]
+    ) -> None:
         if key not in self._requests:
             graph = self._graph.clone()
             graph.reshape(shapes)
@@ -164,7 +167,7 @@ class OpenVINOSession:
 class _ProfiledRequest:
     """Wraps an infer request, and appends a Chrome trace event for each kernel of each inference."""
 
-    def __init__(self, request: openvino.InferRequest, events: list[dict[str, Any]]) -> None:
+    def __init__(self, request: openvino.InferRequest, events: list[JsonObject]) -> None:
         self._request, self._events = request, events
         self._inferences = 0
         self._totals_us: dict[str, float] = {}

@@ -1,14 +1,14 @@
 """PyTorch: eager or compiled, in any precision, and quantised by torchao, bitsandbytes or GPTQ."""
 
-import importlib
 import json
 import os
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import ClassVar
 
 from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, RefineInputs, Session, Trainer
+from runner.codec import JsonObject
 from runner.errors import Unsupported, UsageError, suggest
 from runner.machine.cores import Placement
 from runner.models.source import ModelSpec
@@ -24,7 +24,7 @@ _SCHEMES = {"torchao": ("int8", "int8-static", "int4"), "bnb": ("int8", "int4"),
 @dataclass
 class PyTorchOptions(QuantizingOptions):
     torch_compile: bool = option(False, "Compile the forward pass with torch.compile. Needs a C++ compiler.")
-    torch_compile_config: dict[str, Any] = option({}, f"Its settings: {', '.join(_COMPILE_SETTINGS)}.")
+    torch_compile_config: JsonObject = option({}, f"Its settings: {', '.join(_COMPILE_SETTINGS)}.")
     amp_autocast: bool = option(False, "Keep the weights' dtype, and compute in amp_dtype where that is safe.")
     amp_dtype: str | None = option(
         None,
@@ -42,13 +42,13 @@ class PyTorchOptions(QuantizingOptions):
     peft_strategy: str | None = option(
         None, "An adapter, which alone is trained.", choices=("lora", "ia3", "prefix_tuning", "prompt_tuning")
     )
-    peft_config: dict[str, Any] = option({}, "Its settings, by PEFT's names, such as r or target_modules.")
+    peft_config: JsonObject = option({}, "Its settings, by PEFT's names, such as r or target_modules.")
     device_map: str | None = option(
         None, "Spread the model evenly over the GPUs, or fill one after the other.", choices=("auto", "sequential")
     )
 
     @property
-    def adapter(self) -> dict[str, Any] | None:
+    def adapter(self) -> JsonObject | None:
         return {"strategy": self.peft_strategy, "settings": self.peft_config} if self.peft_strategy else None
 
     @property
@@ -130,13 +130,15 @@ class PyTorchBackend(Backend):
         if placement.gpu is not None and find_spec("gptqmodel") and not os.environ.get("GPTQMODEL_CUTLASS_DIR"):
             raise Unsupported("On a GPU, gptqmodel may download CUTLASS. Point GPTQMODEL_CUTLASS_DIR at a copy of it.")
 
-    def refine_options(self) -> dict[str, Any] | None:
+    def refine_options(self) -> JsonObject | None:
         names = ("quantization", "scheme", "quantization_config", "calibration_samples", "dtype")
         return None if self.options.quantization == "none" else {name: getattr(self.options, name) for name in names}
 
     def refine(self, material: RefineInputs, folder: Path) -> Export:
-        quantize = importlib.import_module("runner.backends.pytorch.quantize")
-        return getattr(quantize, f"with_{self.options.scheme}")(self.options, material, folder)
+        from runner.backends.pytorch.quantize import with_bnb, with_gptq, with_torchao
+
+        quantize = {"torchao": with_torchao, "bnb": with_bnb, "gptq": with_gptq}[self.options.scheme]
+        return quantize(self.options, material, folder)
 
     def load(self, model: ModelSpec, export: Path | None, placement: Placement) -> Session:
         from runner.backends.pytorch.session import PyTorchSession
@@ -151,7 +153,7 @@ class PyTorchBackend(Backend):
 
         return PyTorchGenerator(self.options, model, export, placement)
 
-    def load_trainer(self, model: ModelSpec, placement: Placement, arguments: dict[str, Any]) -> Trainer:
+    def load_trainer(self, model: ModelSpec, placement: Placement, arguments: JsonObject) -> Trainer:
         from runner.backends.pytorch.training import PyTorchTrainer
 
         return PyTorchTrainer(self.options, model, placement, arguments)

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import torch
 from transformers.pytorch_utils import Conv1D
 
 from runner.backends._cpu import int8_target
 from runner.backends.base import describe_quantization
+from runner.codec import JsonObject
 
 _PRODUCTS = re.compile(
     r"::_?(addmm|mm|bmm|convolution|int_mm|weight_int\w+|q(linear|conv)\w*|int8_\w*(mm|matmul)|gem\w_4bit)$"
@@ -20,7 +20,7 @@ def type_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def describe_layers(module: torch.nn.Module) -> dict[str, Any]:
+def describe_layers(module: torch.nn.Module) -> JsonObject:
     """Empty unless some layer is quantised."""
     kinds = (torch.nn.Linear, torch.nn.modules.conv._ConvNd, Conv1D)
     bits = [_bits(layer) for layer in module.modules() if isinstance(layer, kinds) or hasattr(layer, "qweight")]
@@ -28,7 +28,7 @@ def describe_layers(module: torch.nn.Module) -> dict[str, Any]:
     return describe_quantization(f"int{min(quantized, default=8)}", "weights only", len(quantized), len(bits))
 
 
-def _bits(layer: Any) -> int | None:
+def _bits(layer: torch.nn.Module) -> int | None:
     if hasattr(layer, "qweight"):
         return int(getattr(layer, "bits", 4))
     if (kind := type(layer.weight)) in (torch.Tensor, torch.nn.Parameter):

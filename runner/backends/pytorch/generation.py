@@ -10,6 +10,7 @@ from runner.backends.base import RuntimeInfo, describe_generation
 from runner.backends.pytorch import PyTorchOptions
 from runner.backends.pytorch.facts import type_name
 from runner.backends.pytorch.session import PyTorchSession
+from runner.codec import JsonObject
 from runner.machine.cores import Placement
 from runner.models.decoding import Decoding, Generation
 from runner.models.generating import Loop
@@ -25,7 +26,7 @@ class PyTorchGenerator(PyTorchSession):
         self._all_logits = False
         self._hook = self.model.module.register_forward_hook(self._see_first_step)
 
-    def compile(self, settings: dict[str, Any]) -> None:
+    def compile(self, settings: JsonObject) -> None:
         """`generate` calls the module that it belongs to, so compiling a wrapper around that would compile nothing."""
         module = self.model.module
         for part in (module, module.get_encoder()) if module.config.is_encoder_decoder else (module,):

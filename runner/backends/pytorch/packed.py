@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 import torch
 from safetensors.torch import load_file, save_file
@@ -12,6 +11,7 @@ from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from runner.backends.pytorch import PACKED_FILE
+from runner.codec import JsonObject
 
 _WEIGHTS_FILE = "packed.safetensors"
 # torchao's flattening wants a dot in each name.
@@ -31,7 +31,7 @@ def linearize(module: torch.nn.Module) -> None:
             module.set_submodule(name, linear)
 
 
-def pack(module: Any, folder: Path, layers: dict[str, dict[str, Any]] | None = None) -> None:
+def pack(module: torch.nn.Module, folder: Path, layers: dict[str, JsonObject] | None = None) -> None:
     """`layers` holds the arguments of each layer that Neural Compressor has replaced."""
     first_names: dict[int, str] = {}
     state = module.state_dict(keep_vars=True)

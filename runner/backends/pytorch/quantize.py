@@ -2,8 +2,8 @@
 
 import dataclasses
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import torch
 import transformers
@@ -12,10 +12,15 @@ from runner.backends._settings import keywords, largest_group
 from runner.backends.base import Export, RefineInputs
 from runner.backends.pytorch import PyTorchOptions
 from runner.backends.pytorch.facts import describe_layers
+from runner.codec import JsonObject
 from runner.errors import JobError, Unsupported
 from runner.models.load import load_model
 from runner.models.model import Model
 from runner.models.source import Source
+
+Layers = dict[str, torch.nn.Linear]
+# torchao's config for each layer that is to be quantised, by the layer's name.
+LayerConfigs = dict[str, object]
 
 
 def with_torchao(options: PyTorchOptions, material: RefineInputs, folder: Path) -> Export:
@@ -43,11 +48,11 @@ def with_torchao(options: PyTorchOptions, material: RefineInputs, folder: Path) 
 
 def with_bnb(options: PyTorchOptions, material: RefineInputs, folder: Path) -> Export:
     four = options.quantization == "int4"
-    settings = {"load_in_4bit": four, "load_in_8bit": not four}
+    settings: JsonObject = {"load_in_4bit": four, "load_in_8bit": not four}
     given = keywords(transformers.BitsAndBytesConfig, options.quantization_config)
     _must_agree(settings, given, options)
     if four:
-        settings |= {"bnb_4bit_quant_type": "nf4", "bnb_4bit_compute_dtype": options.dtype}  # type: ignore[dict-item]
+        settings |= {"bnb_4bit_quant_type": "nf4", "bnb_4bit_compute_dtype": options.dtype}
     config = transformers.BitsAndBytesConfig(**settings | given)
     spec = material.spec
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
@@ -67,7 +72,7 @@ def with_gptq(options: PyTorchOptions, material: RefineInputs, folder: Path) -> 
     model = _from_transformers(material, options)
     if model.task != "text-generation":
         raise Unsupported("gptq quantises decoder-only language models. Use quantization_scheme=torchao.")
-    settings: dict[str, Any] = {"bits": 4 if options.quantization == "int4" else 8}
+    settings: JsonObject = {"bits": 4 if options.quantization == "int4" else 8}
     given = keywords(GPTQQuantizer, options.quantization_config, ("dataset", "batch_size", "pad_token_id"))
     _must_agree(settings, given, options)
     texts = [
@@ -106,7 +111,7 @@ def _from_transformers(material: RefineInputs, options: PyTorchOptions) -> Model
     return float_model(material, options.dtype)
 
 
-def _must_agree(settings: dict[str, Any], given: dict[str, Any], options: PyTorchOptions) -> None:
+def _must_agree(settings: JsonObject, given: JsonObject, options: PyTorchOptions) -> None:
     for name in settings.keys() & given.keys():
         if settings[name] != given[name]:
             raise JobError(
@@ -114,12 +119,12 @@ def _must_agree(settings: dict[str, Any], given: dict[str, Any], options: PyTorc
             )
 
 
-def _config(kind: Any, settings: dict[str, Any], **ours: Any) -> Any:
+def _config(kind: Callable[..., object], settings: JsonObject, **defaults: object) -> object:
     # Left on, it would allow TF32 and change Inductor's settings for the whole process.
-    return kind(**ours | keywords(kind, settings, ("set_inductor_config", "version")), set_inductor_config=False)
+    return kind(**defaults | keywords(kind, settings, ("set_inductor_config", "version")), set_inductor_config=False)
 
 
-def _int8(layers: dict[str, Any], settings: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+def _int8(layers: Layers, settings: JsonObject) -> tuple[str, LayerConfigs]:
     from torchao.quantization import Int8DynamicActivationInt8WeightConfig, Int8WeightOnlyConfig
 
     if settings.pop("weight_only", False):
@@ -127,7 +132,7 @@ def _int8(layers: dict[str, Any], settings: dict[str, Any]) -> tuple[str, dict[s
     return "dynamic", dict.fromkeys(layers, _config(Int8DynamicActivationInt8WeightConfig, settings))
 
 
-def _int4(model: Model, layers: dict[str, Any], settings: dict[str, Any], gpu: int | None) -> dict[str, Any]:
+def _int4(model: Model, layers: Layers, settings: JsonObject, gpu: int | None) -> LayerConfigs:
     from torchao.prototype.quantization.int4.inference_workflow import PrototypeInt4WeightOnlyConfig
     from torchao.quantization import Int4WeightOnlyConfig
 
@@ -147,7 +152,7 @@ def _int4(model: Model, layers: dict[str, Any], settings: dict[str, Any], gpu: i
     return dict.fromkeys(fitting, config)
 
 
-def _static(model: Model, layers: dict[str, Any], settings: dict[str, Any], material: RefineInputs) -> dict[str, Any]:
+def _static(model: Model, layers: Layers, settings: JsonObject, material: RefineInputs) -> LayerConfigs:
     """Each layer's input gets the one scale that holds all that it saw of the calibration's examples."""
     from torchao.quantization import Int8StaticActivationInt8WeightConfig, MappingType, PerRow, PerTensor
 

@@ -14,6 +14,7 @@ from runner.backends._profile import make_calls
 from runner.backends.base import Call, Operator, RuntimeInfo, dominant_type
 from runner.backends.pytorch import PyTorchOptions, facts
 from runner.backends.pytorch.loading import apply_placement, attention_of, load_on_device
+from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.machine.cores import Placement
 from runner.models.model import to_numpy
@@ -42,7 +43,7 @@ class TorchSession:
         info.cautions += [] if self.gpus else facts.emulation(self.dtype)
         return info
 
-    def inspect(self, call: Call) -> dict[str, Any]:
+    def inspect(self, call: Call) -> JsonObject:
         if not self.gpus:
             return {}
         return {
@@ -83,7 +84,7 @@ class PyTorchSession(TorchSession):
         if options.torch_compile:
             self.compile(options.torch_compile_config)
 
-    def compile(self, settings: dict[str, Any]) -> None:
+    def compile(self, settings: JsonObject) -> None:
         self.model.caller.compile(**settings)
 
     def precision(self) -> contextlib.AbstractContextManager[Any]:
@@ -148,7 +149,7 @@ class PyTorchSession(TorchSession):
             ran.cautions.append((message, "Use another runtime for int8 here."))
         return ran
 
-    def inspect(self, call: Call) -> dict[str, Any]:
+    def inspect(self, call: Call) -> JsonObject:
         found = super().inspect(call)
         if not self._layers:
             return found

@@ -14,24 +14,25 @@ from torch.nn.parallel import DistributedDataParallel
 from runner.backends.base import Call, RuntimeInfo
 from runner.backends.pytorch import PyTorchOptions
 from runner.backends.pytorch.session import PyTorchSession
+from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.machine.cores import Placement
 from runner.models.labels import first_step, loss_of
 from runner.models.source import ModelSpec
+from runner.schema.training import TrainingArguments
 
 _PHASES = ("forward_s", "backward_s", "optimizer_s")
 
 
 class PyTorchTrainer(PyTorchSession):
-    def __init__(
-        self, options: PyTorchOptions, spec: ModelSpec, placement: Placement, arguments: dict[str, Any]
-    ) -> None:
+    def __init__(self, options: PyTorchOptions, spec: ModelSpec, placement: Placement, given: JsonObject) -> None:
         super().__init__(options, spec, None, placement)
-        self._origin, self._arguments = (spec, placement), arguments
+        self._origin = spec, placement
+        self._arguments = arguments = TrainingArguments(**given)
         module = self.model.caller.train()
         if self.model.saved_quantization and not options.peft_strategy:
             raise Unsupported("A quantised checkpoint can train only an adapter. Add backend.peft_strategy=lora.")
-        if arguments["gradient_checkpointing"]:
+        if arguments.gradient_checkpointing:
             if not getattr(self.model.module, "supports_gradient_checkpointing", False):
                 raise Unsupported(f"{type(self.model.module).__name__} has no gradient checkpointing. Drop it.")
             self.model.module.gradient_checkpointing_enable({"use_reentrant": False})
@@ -40,10 +41,10 @@ class PyTorchTrainer(PyTorchSession):
             raise Unsupported("The model has no parameter to train. Use scenario=inference.")
         self._optimizer = _optimizer(self._trained, arguments)
         self._schedule = transformers.get_scheduler(
-            arguments["lr_scheduler_type"], self._optimizer, arguments["warmup_steps"], arguments["max_steps"]
+            arguments.lr_scheduler_type, self._optimizer, arguments.warmup_steps, arguments.max_steps
         )
         self._scaler = torch.amp.GradScaler(self.device.type, enabled=self.autocast == "float16")
-        self._forward: Any = module
+        self._forward: torch.nn.Module = module
         if placement.ranks > 1:
             self._forward = _across_ranks(module, self.device, arguments)
             torch.manual_seed(spec.seed + placement.rank)  # Each rank has its own dropout.
@@ -58,7 +59,7 @@ class PyTorchTrainer(PyTorchSession):
         self.synchronize()
 
     def step(self) -> None:
-        count, most = len(self._batches), self._arguments["max_grad_norm"]
+        count, most = len(self._batches), self._arguments.max_grad_norm
         self._mark()
         for number, batch in enumerate(self._batches, 1):
             # Ranks exchange their gradients once a step.
@@ -108,7 +109,7 @@ class PyTorchTrainer(PyTorchSession):
             ran.details["collectives"] = torch.distributed.get_backend()
         return ran
 
-    def inspect(self, call: Call) -> dict[str, Any]:
+    def inspect(self, call: Call) -> JsonObject:
         """The digest shows whether ranks ended with equal weights."""
         digest = hashlib.sha256()
         for tensor in self._trained.values():
@@ -125,28 +126,30 @@ class PyTorchTrainer(PyTorchSession):
             self._marks.append(time.perf_counter())
 
 
-def _optimizer(trained: dict[str, torch.Tensor], arguments: dict[str, Any]) -> torch.optim.Optimizer:
+def _optimizer(trained: dict[str, torch.Tensor], arguments: TrainingArguments) -> torch.optim.Optimizer:
     # As in Trainer, biases and normalisations do not decay.
     plain = {name for name in trained if "bias" in name or "norm" in name.lower() or ".ln_" in name}
     groups = [
-        {"params": [trained[name] for name in trained if name not in plain], "weight_decay": arguments["weight_decay"]},
+        {"params": [trained[name] for name in trained if name not in plain], "weight_decay": arguments.weight_decay},
         {"params": [trained[name] for name in trained if name in plain], "weight_decay": 0.0},
     ]
-    name, rate = arguments["optim"], arguments["learning_rate"]
+    name, rate = arguments.optim, arguments.learning_rate
     if name.startswith("adamw"):
-        betas = (arguments["adam_beta1"], arguments["adam_beta2"])
-        return torch.optim.AdamW(groups, rate, betas, arguments["adam_epsilon"], fused=name.endswith("fused") or None)
+        betas = (arguments.adam_beta1, arguments.adam_beta2)
+        return torch.optim.AdamW(groups, rate, betas, arguments.adam_epsilon, fused=name.endswith("fused") or None)
     if name == "adafactor":
         return transformers.Adafactor(groups, rate, scale_parameter=False, relative_step=False)
     return {"sgd": torch.optim.SGD, "adagrad": torch.optim.Adagrad, "rmsprop": torch.optim.RMSprop}[name](groups, rate)
 
 
-def _across_ranks(module: torch.nn.Module, device: torch.device, arguments: dict[str, Any]) -> DistributedDataParallel:
+def _across_ranks(
+    module: torch.nn.Module, device: torch.device, arguments: TrainingArguments
+) -> DistributedDataParallel:
     on_gpu = device.type == "cuda"
     torch.distributed.init_process_group("nccl" if on_gpu else "gloo", device_id=device if on_gpu else None)
     return DistributedDataParallel(
         module,
         device_ids=[device] if on_gpu else None,
-        find_unused_parameters=arguments["ddp_find_unused_parameters"],
-        bucket_cap_mb=arguments["ddp_bucket_cap_mb"],
+        find_unused_parameters=arguments.ddp_find_unused_parameters,
+        bucket_cap_mb=arguments.ddp_bucket_cap_mb,
     )

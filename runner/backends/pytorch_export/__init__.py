@@ -5,10 +5,11 @@ from __future__ import annotations
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from runner.backends.base import TORCH_IMPORTS, Backend, Export, Session
 from runner.backends.pytorch import PyTorchBackend, PyTorchOptions
+from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.schema.groups import BackendOptions
 from runner.schema.option import option
@@ -42,7 +43,7 @@ class PyTorchExportBackend(Backend):
         if self.options.aot_inductor and not any(map(shutil.which, ("g++", "clang++"))):
             raise Unsupported("AOTInductor needs a C++ compiler. Install g++.")
 
-    def export_options(self) -> dict[str, Any]:
+    def export_options(self) -> JsonObject:
         return {name: getattr(self.options, name) for name in ("strict", "aot_inductor", "dtype")}
 
     def export(self, model: Model, example: Inputs, folder: Path) -> Export:

@@ -20,12 +20,13 @@ from runner.backends.pytorch_export import FILE, SIGNATURE_FILE, PyTorchExportOp
 from runner.errors import Unsupported
 from runner.models.model import Inputs, Model, Positional
 from runner.models.tracing import free_sizes
+from runner.status import Stage
 
 
-def convert(model: Model, example: Inputs, folder: Path, options: PyTorchExportOptions, given: RunContext) -> Export:
-    assert given.placement is not None
-    apply_placement(given.placement)
-    dtype, device = getattr(torch, options.dtype), given.placement.device
+def convert(model: Model, example: Inputs, folder: Path, options: PyTorchExportOptions, context: RunContext) -> Export:
+    assert context.placement is not None
+    apply_placement(context.placement)
+    dtype, device = getattr(torch, options.dtype), context.placement.device
     model.module.to(device, dtype)
     tensors = {
         name: tensor.to(device, dtype if tensor.is_floating_point() else None)
@@ -41,7 +42,7 @@ def convert(model: Model, example: Inputs, folder: Path, options: PyTorchExportO
         )
         shapes, operators = _shapes(program, list(tensors)), _operators(program)
         if options.aot_inductor:
-            given.progress("compile")
+            context.progress(Stage.COMPILE)
             # Without this, the thread count of the export is compiled in.
             with torch._inductor.config.patch({"cpp.dynamic_threads": True}):
                 torch._inductor.aoti_compile_and_package(program, package_path=str(folder / FILE))
@@ -56,7 +57,7 @@ def _free(example: Inputs) -> list[int]:
     return [example.arrays[name].shape[axis] for name, axes in example.dynamic_axes.items() for axis in axes]
 
 
-def _save(program: Any, file: Path) -> None:
+def _save(program: torch.export.ExportedProgram, file: Path) -> None:
     # They would be stored as a pickle, as are weights that are no plain tensors.
     program.example_inputs = None
     torch.export.save(program, file)
@@ -68,7 +69,7 @@ def _save(program: Any, file: Path) -> None:
         )
 
 
-def _shapes(program: Any, names: list[str]) -> dict[str, list[int | None]]:
+def _shapes(program: torch.export.ExportedProgram, names: list[str]) -> dict[str, list[int | None]]:
     nodes = {node.name: node for node in program.graph.nodes}
     return {
         name: [_fixed(size) for size in nodes[port].meta["val"].shape]
@@ -80,7 +81,7 @@ def _fixed(size: Any) -> int | None:
     return size if isinstance(size, int) else int(size.node.expr) if size.node.expr.is_number else None
 
 
-def _operators(program: Any) -> dict[str, int]:
+def _operators(program: torch.export.ExportedProgram) -> dict[str, int]:
     graphs = (module.graph for module in program.graph_module.modules() if isinstance(module, torch.fx.GraphModule))
     targets = (node.target for graph in graphs for node in graph.nodes if node.op == "call_function")
     return Counter(str(getattr(target, "overloadpacket", None) or target.__name__) for target in targets)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from runner.backends.base import Backend, Export, Generator, Session
+from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.schema.groups import BackendOptions
 from runner.schema.option import option
@@ -50,7 +51,7 @@ class TensorFlowBackend(Backend):
         if placement.gpu is not None and placement.gpu >= (seen := len(tf.config.list_physical_devices("GPU"))):
             raise Unsupported(f"Asked for {placement.device}, but TensorFlow sees {seen} GPUs. Use hardware=cpu.")
 
-    def export_options(self) -> dict[str, Any]:
+    def export_options(self) -> JsonObject:
         return {}
 
     def export(self, model: Model, example: Inputs, folder: Path) -> Export:

@@ -2,13 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 import torch
 from safetensors.torch import save_file
 
 from runner.backends.base import Export
-from runner.backends.tensorflow.families import ENCODERS, GENERATORS, HEAD_WEIGHTS_FILE, HEADS_FILE, Outputs
+from runner.backends.tensorflow.families import ENCODERS, GENERATORS, HEAD_WEIGHTS_FILE, HEADS_FILE, HeadStep, Outputs
 from runner.errors import Unsupported
 from runner.models.model import Inputs, Model
 
@@ -45,7 +44,7 @@ def _outputs(model: Model) -> Outputs:
     )
 
 
-def _step(module: torch.nn.Module, name: str, weights: dict[str, torch.Tensor]) -> dict[str, Any]:
+def _step(module: torch.nn.Module, name: str, weights: dict[str, torch.Tensor]) -> HeadStep:
     layer = dict(module.named_modules()).get(name)
     if not isinstance(layer, torch.nn.Linear | torch.nn.LayerNorm):
         return {"kind": name}

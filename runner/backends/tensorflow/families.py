@@ -1,5 +1,7 @@
 """The architectures that run on keras-hub, by their model_type in transformers. No library is imported here."""
 
+from typing import NotRequired, TypedDict
+
 # What the export holds beside transformers' own files: how each output follows from the backbone's.
 HEADS_FILE = "heads.json"
 HEAD_WEIGHTS_FILE = "heads.safetensors"
@@ -27,6 +29,17 @@ GENERATORS = {
 # keras-hub converts the other families' backbones alone. Each output is a list of steps from the last hidden state:
 # an operation that network.py knows, or the name of a Linear or LayerNorm in the PyTorch model.
 Outputs = list[list[str]]
+
+
+class HeadStep(TypedDict):
+    """One of those steps, as HEADS_FILE stores it."""
+
+    # dense, norm, or the name of an operation.
+    kind: str
+    # The layer whose weights a dense or norm step uses.
+    name: NotRequired[str]
+    epsilon: NotRequired[float]
+
 
 _POOLED: Outputs = [[], ["first", "pooler.dense", "tanh"]]
 _TOKENS: dict[str, Outputs] = {

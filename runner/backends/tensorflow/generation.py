@@ -17,7 +17,7 @@ from runner.backends.tensorflow import TensorFlowOptions
 from runner.backends.tensorflow.choosing import Choose, chooser, follower
 from runner.backends.tensorflow.libraries import tf
 from runner.backends.tensorflow.session import TensorFlowSession
-from runner.backends.tensorflow.steps import EncoderDecoderSteps, Steps
+from runner.backends.tensorflow.steps import EncoderDecoderSteps, Feeds, Steps
 from runner.errors import Unsupported
 from runner.machine.cores import Placement
 from runner.models.decoding import Decoding, Generation
@@ -66,7 +66,7 @@ class TensorFlowGenerator(TensorFlowSession):
         all_logits = self._eager and options.use_cache and decoder_only
         return describe_generation(ran, ran.dtype if options.use_cache else None, all_logits=all_logits)
 
-    def _feeds(self, prompt: Prompt) -> dict[str, Any]:
+    def _feeds(self, prompt: Prompt) -> Feeds:
         ids, mask = prompt["input_ids"], prompt["attention_mask"]
         lengths = mask.sum(1)
         if DECODER_START not in prompt:
@@ -80,18 +80,18 @@ class TensorFlowGenerator(TensorFlowSession):
             feeds |= {"mask": np.pad(mask, ((0, 0), (0, added))), "start": prompt[DECODER_START]}
         return {name: tf.constant(array, tf.int32) for name, array in feeds.items()}
 
-    def _generate(self, decoding: Decoding, feeds: dict[str, Any], count: Any) -> tuple[Any, Any]:
+    def _generate(self, decoding: Decoding, feeds: Feeds, count: Any) -> tuple[Any, Any]:
         if (beams := decoding.num_beams) > 1:
             feeds = {name: tf.repeat(value, beams, 0) if value.shape.rank else value for name, value in feeds.items()}
         count, tokens, _ = self._loop(feeds, decoding.new_tokens, count, *chooser(decoding, feeds["ids"].shape[0]))
         # Beams stand best first.
         return tokens[::beams], count
 
-    def _along(self, feeds: dict[str, Any], tokens: Any, slots: Any, kept: int) -> Any:
+    def _along(self, feeds: Feeds, tokens: Any, slots: Any, kept: int) -> Any:
         way = follower(tokens, slots, kept, self.network.backbone.vocabulary_size)
         return self._loop(feeds, tokens.shape[1], tokens.shape[1], *way)[2]
 
-    def _loop(self, feeds: dict[str, Any], room: int, count: Any, choose: Choose, memory: Any) -> tuple[Any, Any, Any]:
+    def _loop(self, feeds: Feeds, room: int, count: Any, choose: Choose, memory: Any) -> tuple[Any, Any, Any]:
         """Runs `count` steps, of the `room` that there is. Returns their number, the tokens and `choose`'s memory."""
         kind = EncoderDecoderSteps if "start" in feeds else Steps
         steps = kind(self.network.task, feeds, room, use_cache=self.options.use_cache)

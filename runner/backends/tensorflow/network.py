@@ -10,9 +10,10 @@ import numpy as np
 import safetensors
 from safetensors.numpy import load_file
 
-from runner.backends.tensorflow.families import GENERATORS, HEAD_WEIGHTS_FILE, HEADS_FILE
+from runner.backends.tensorflow.families import GENERATORS, HEAD_WEIGHTS_FILE, HEADS_FILE, HeadStep
 from runner.backends.tensorflow.libraries import keras, keras_hub, tf
-from runner.backends.tensorflow.porting import T5, Config, Opt
+from runner.backends.tensorflow.porting import T5, Opt
+from runner.codec import JsonObject
 from runner.errors import Unsupported
 
 Step = Callable[[Any], Any]
@@ -46,7 +47,7 @@ _INPUTS = {
 
 class Network:
     def __init__(self, folder: Path) -> None:
-        self.config: Config = json.loads((folder / "config.json").read_bytes())
+        self.config: JsonObject = json.loads((folder / "config.json").read_bytes())
         self.backbone = _backbone(folder, self.config)
         self.task = None
         if family := GENERATORS.get(self.config["model_type"]):
@@ -82,7 +83,7 @@ class Network:
         hidden = hidden["sequence_output"] if isinstance(hidden, dict) else hidden
         return [functools.reduce(lambda value, step: step(value), steps, hidden) for steps in self._heads]
 
-    def _step(self, step: dict[str, Any], weights: dict[str, np.ndarray]) -> Step:
+    def _step(self, step: HeadStep, weights: dict[str, np.ndarray]) -> Step:
         if step["kind"] == "activation":
             return _activation(self.config)
         if "name" not in step:
@@ -98,7 +99,7 @@ class Network:
         return layer
 
 
-def _backbone(folder: Path, config: Config) -> Any:
+def _backbone(folder: Path, config: JsonObject) -> Any:
     from keras_hub.src.utils.transformers.preset_loader import TransformersPresetLoader
 
     converter: Any = {"opt": Opt, "t5": T5}.get(config["model_type"])
@@ -127,11 +128,11 @@ def _backbone(folder: Path, config: Config) -> Any:
     return backbone
 
 
-def _setting(config: Config, *names: str) -> Any:
+def _setting(config: JsonObject, *names: str) -> Any:
     return next((config[name] for name in names if config.get(name)), None)
 
 
-def _activation(config: Config) -> Step:
+def _activation(config: JsonObject) -> Step:
     name = _setting(config, "hidden_act", "hidden_activation", "activation", "activation_function", "dense_act_fn")
     if (name or "gelu") not in _ACTIVATIONS:
         raise Unsupported(f"keras-hub's {config['model_type']} has no {name} activation. Use another backend.")

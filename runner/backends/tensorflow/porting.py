@@ -3,9 +3,8 @@
 from typing import Any
 
 from runner.backends.tensorflow.libraries import keras_hub
+from runner.codec import JsonObject
 from runner.errors import Unsupported
-
-Config = dict[str, Any]
 
 
 def _dense(loader: Any, layer: Any, key: str) -> None:
@@ -14,7 +13,7 @@ def _dense(loader: Any, layer: Any, key: str) -> None:
         loader.port_weight(layer.bias, f"{key}.bias", lambda tensor, shape: tensor.reshape(shape))
 
 
-def _require(config: Config, **expected: object) -> None:
+def _require(config: JsonObject, **expected: object) -> None:
     for key, value in expected.items():
         if config[key] != value:
             raise Unsupported(f"keras-hub's model has {key}={value}, and this one {config[key]}. Use another backend.")
@@ -24,7 +23,7 @@ class Opt:
     backbone_cls = keras_hub.models.OPTBackbone
 
     @staticmethod
-    def convert_backbone_config(config: Config) -> Config:
+    def convert_backbone_config(config: JsonObject) -> JsonObject:
         _require(config, do_layer_norm_before=True, word_embed_proj_dim=config["hidden_size"])
         _require(config, activation_function="relu", tie_word_embeddings=True)
         return {
@@ -37,7 +36,7 @@ class Opt:
         }
 
     @staticmethod
-    def convert_weights(backbone: Any, loader: Any, config: Config) -> None:
+    def convert_weights(backbone: Any, loader: Any, config: JsonObject) -> None:
         loader.port_weight(backbone.token_embedding.embeddings, "decoder.embed_tokens.weight")
         positions = backbone.embeddings.position_embedding.position_embeddings
         # OPT counts its positions from 2.
@@ -65,7 +64,7 @@ class T5:
     backbone_cls = keras_hub.models.T5Backbone
 
     @staticmethod
-    def convert_backbone_config(config: Config) -> Config:
+    def convert_backbone_config(config: JsonObject) -> JsonObject:
         _require(config, num_decoder_layers=config["num_layers"])
         _require(config, relative_attention_num_buckets=32, relative_attention_max_distance=128)
         return {
@@ -82,7 +81,7 @@ class T5:
         }
 
     @staticmethod
-    def convert_weights(backbone: Any, loader: Any, config: Config) -> None:
+    def convert_weights(backbone: Any, loader: Any, config: JsonObject) -> None:
         embedding = backbone.token_embedding
         loader.port_weight(embedding.embeddings, "shared.weight")
         if not backbone.tie_embedding_weights:

@@ -6,13 +6,13 @@ from typing import Any
 
 from runner.backends.tensorflow.libraries import keras, tf
 
-Prompt = dict[str, Any]
+Feeds = dict[str, tf.Tensor]
 
 
 class Steps:
     """`prompt` holds `ids`, padded on the right, and their `length`; an encoder's also its `mask` and a `start`."""
 
-    def __init__(self, task: Any, prompt: Prompt, new_tokens: int, *, use_cache: bool) -> None:
+    def __init__(self, task: Any, prompt: Feeds, new_tokens: int, *, use_cache: bool) -> None:
         self.task = task
         self.prompt = prompt
         self.use_cache = use_cache
