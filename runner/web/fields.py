@@ -1,5 +1,6 @@
 """The form's fields, from the options' declarations. A new backend or option appears by itself."""
 
+import contextlib
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -7,7 +8,7 @@ from typing import Any
 
 from runner import backends, registry, scenarios
 from runner.config.compose import Composer
-from runner.config.presets import Presets, description
+from runner.config.presets import Presets
 from runner.config.typed import to_config
 from runner.errors import UsageError
 from runner.schema.groups import BackendOptions, ScenarioOptions
@@ -73,7 +74,6 @@ class Group:
 class Catalogue:
     presets: Presets
     # By group and name.
-    descriptions: dict[str, dict[str, str]] = field(default_factory=dict)
     configs: dict[str, dict[str, Config]] = field(default_factory=dict)
     groups: list[Group] = field(default_factory=list)
 
@@ -85,13 +85,11 @@ class Catalogue:
 def read_catalogue(presets: Presets) -> Catalogue:
     found, composer = Catalogue(presets), Composer(presets)
     for group in ("backend", "scenario", "hardware"):
-        found.descriptions[group], found.configs[group] = {}, {}
-        for name, file in presets.files(group).items():
-            try:
+        found.configs[group] = {}
+        for name in presets.files(group):
+            # A preset may hold an interpolation, which only a whole job resolves.
+            with contextlib.suppress(UsageError):
                 found.configs[group][name] = to_config(composer.compose({group: name}))
-            except UsageError:  # It may hold an interpolation, which only a whole job resolves.
-                continue
-            found.descriptions[group][name] = description(file)
     general = [item for item in _fields(Config, "") if "." not in item.key and item.key not in MAIN]
     for item in general:
         if item.key == "baseline":

@@ -102,15 +102,15 @@ class FormTab:
         return self._updates(given, request), name
 
     def _add_main(self) -> None:
-        described = self._state.catalogue.descriptions
+        presets = self._state.catalogue.configs
         models = [*(f"builtin:{name}" for name in CATALOGUE if name.endswith("small")), *_SUGGESTED]
         self._add("model", gr.Dropdown, "Choose one, or type any Hub id.", choices=models, allow_custom_value=True)
         with gr.Row():
             self._add("task", gr.Dropdown, "Filled in from the model.", choices=["auto", *sorted(TASKS)])
-            self._add("scenario", gr.Dropdown, "What is timed.", choices=list(described["scenario"]))
-            self._add("hardware", gr.Dropdown, "Where it runs.", choices=list(described["hardware"]))
+            self._add("scenario", gr.Dropdown, "What is timed.", choices=list(presets["scenario"]))
+            self._add("hardware", gr.Dropdown, "Where it runs.", choices=list(presets["hardware"]))
         about = "Each is checked against PyTorch's answers, and takes turns with it."
-        self._add("backend", gr.CheckboxGroup, about, choices=list(described["backend"]), label="backends")
+        self._add("backend", gr.CheckboxGroup, about, choices=list(presets["backend"]), label="backends")
 
     def _add_option(self, item: Field) -> None:
         rules = item.rules

@@ -43,7 +43,7 @@ class OpenVINOOptions(QuantizingOptions):
 class OpenVINOBackend(Backend):
     Options = OpenVINOOptions
     imports = ("numpy", "openvino")
-    export_imports: ClassVar[tuple[str, ...]] = (f"{__name__}.convert", f"{__name__}.convert_generator")
+    export_imports: ClassVar[tuple[str, ...]] = (f"{__name__}.convert",)
     refine_imports: ClassVar[tuple[str, ...]] = (f"{__name__}.refine",)
     formats: ClassVar[tuple[str, ...]] = ("openvino", "onnx")
     generation_imports: ClassVar[tuple[tuple[str, ...], ...]] = (TORCH_IMPORTS, (f"{__name__}.generation",))
@@ -102,7 +102,7 @@ class OpenVINOBackend(Backend):
         return OpenVINOSession(export / FILE, self.options, placement)
 
     def export_generator(self, model: Model, example: Inputs, folder: Path) -> Export:
-        from runner.backends.openvino.convert_generator import convert_generator
+        from runner.backends.openvino.convert import convert_generator
 
         return convert_generator(model, example, folder, use_cache=self.options.use_cache)
 
