@@ -1,4 +1,4 @@
-"""What this CPU has for int8."""
+"""Which int8 instructions this CPU has."""
 
 import platform
 from pathlib import Path
@@ -7,7 +7,7 @@ from runner.files import read_text
 
 
 def int8_target() -> str:
-    """By ONNX Runtime's names. AVX-VNNI has the same instruction as AVX-512's."""
+    """The instruction set, by ONNX Runtime's name for it. AVX-VNNI counts as AVX-512 VNNI: it has the same product."""
     if platform.machine() in ("aarch64", "arm64"):
         return "arm64"
     flags = set(read_text(Path("/proc/cpuinfo")).split())
@@ -15,5 +15,5 @@ def int8_target() -> str:
 
 
 def overflows(target: str) -> bool:
-    """Without VNNI, two products of whole bytes are added in 16 bits and overflow. Weights of seven bits avoid that."""
+    """Without VNNI, int8 products are summed in 16 bits and can overflow. 7-bit weights avoid that."""
     return target in ("avx2", "avx512")

@@ -1,4 +1,4 @@
-"""What the runtimes' profiles of operators share."""
+"""Helpers that the backends share for profiling operators."""
 
 import json
 from collections.abc import Iterable

@@ -1,18 +1,17 @@
-"""Passes a mapping of the user's on to a library, which might swallow a misspelt name or choke on it."""
+"""Checks the user's settings for a quantiser, which might ignore a misspelt name or fail obscurely on it."""
 
 import enum
 import inspect
 import typing
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 
+from runner.codec import JsonObject
 from runner.errors import JobError, suggest
 
 _KEY = "backend.quantization_config"
 
 
-def keywords(
-    function: Callable[..., object], given: Mapping[str, object], reserved: Iterable[str] = ()
-) -> dict[str, object]:
+def keywords(function: Callable[..., object], given: JsonObject, reserved: Iterable[str] = ()) -> dict[str, object]:
     """`given`, checked against the signature, with text turned into enum members. Users may not set `reserved`."""
     parameters = inspect.signature(function).parameters
     known = {name for name, item in parameters.items() if item.kind not in (item.VAR_KEYWORD, item.VAR_POSITIONAL)}
@@ -34,6 +33,6 @@ def _member(parameter: inspect.Parameter, value: object, key: str) -> object:
 
 
 def largest_group(widths: Iterable[int], sizes: Iterable[int] = (64, 32, 16)) -> int | None:
-    """The size of an int4 group must divide the width of each layer. 128 is common, but costs small models too much."""
+    """The int4 group size, which must divide each layer's width. The usual 128 costs small models too much accuracy."""
     known = set(widths)
     return next((size for size in sizes if all(width % size == 0 for width in known)), None)

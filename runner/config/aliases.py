@@ -33,7 +33,7 @@ _OURS = {
     "experiment_name": "tag",
     **{f"launcher.{key}": f"hardware.slurm.{key}" for key in ("partition", "account", "qos", "time", "exclusive")},
 }
-# Answered wherever in a key they stand.
+# These match any part of a dotted key.
 _PARTS = {
     "torch_dtype": "backend.dtype",
     "intra_op_num_threads": "hardware.threads",

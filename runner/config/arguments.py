@@ -10,7 +10,7 @@ def argument(key: str, value: Any) -> str:
 
 
 def literal(value: Any) -> str:
-    """In Hydra's grammar. Text is quoted wherever that would otherwise read it as something else."""
+    """In Hydra's grammar. Text is quoted if Hydra would read it as a number, a list or a sweep."""
     if isinstance(value, dict):
         return "{" + ",".join(f"{key}:{literal(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
@@ -25,7 +25,7 @@ def literal(value: Any) -> str:
 
 
 def as_data(value: Any) -> Any:
-    """With nothing left that OmegaConf would take for an interpolation."""
+    """Escapes every `${`, which OmegaConf would take for an interpolation."""
     if isinstance(value, dict):
         return {key: as_data(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -29,7 +29,7 @@ HYDRA_LAUNCHER = "hydra/launcher"
 
 
 class _PresetSource(FileConfigSource):
-    """Hydra's files, read by our reader."""
+    """Lets Hydra read presets through our `read_yaml`, in place of its own reader."""
 
     @staticmethod
     def scheme() -> str:

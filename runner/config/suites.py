@@ -15,7 +15,8 @@ from runner.config.yaml_files import read_yaml
 from runner.errors import UsageError, suggest
 from runner.models.source import RECIPE_LIBRARIES, SUITE_PREFIX
 
-_END = 10
+# How many models `head` and `tail` choose.
+_END_SIZE = 10
 _KINDS = (*RECIPE_LIBRARIES, "function", "model")
 
 
@@ -53,7 +54,7 @@ class Suites:
 
 
 def choose(members: Sequence[Member], wanted: Any) -> list[int]:
-    """The numbers of those that `models=` names, in the suite's order."""
+    """The indices of the members that `models=` names, in the suite's order."""
     words = wanted if isinstance(wanted, list) else str("all" if wanted is None else wanted).strip("[]").split(",")
     names = [member.name for member in members]
     return sorted({number for word in words for number in _numbers(names, str(word).strip())})
@@ -63,7 +64,7 @@ def _numbers(names: list[str], word: str) -> Sequence[int]:
     everything = range(len(names))
     if word in names:
         return [names.index(word)]
-    if ends := {"all": everything, "head": everything[:_END], "tail": everything[-_END:]}.get(word.lower()):
+    if ends := {"all": everything, "head": everything[:_END_SIZE], "tail": everything[-_END_SIZE:]}.get(word.lower()):
         return ends
     if span := re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", word):
         first, last = int(span[1]), int(span[2] or span[1])

@@ -1,4 +1,4 @@
-"""PEFT's adapters, drawn from the seed so that the reference carries the same one."""
+"""PEFT's adapters, initialised from the seed so that the reference gets the same weights."""
 
 import dataclasses
 
@@ -29,7 +29,7 @@ _REFUSED |= {"megatron_config", "megatron_core", "auto_mapping", "inference_mode
 
 
 def adapt(model: Model, strategy: str, settings: JsonObject, seed: int) -> None:
-    kind, usual = _CONFIGS[strategy]
+    kind, defaults = _CONFIGS[strategy]
     known = {field.name for field in dataclasses.fields(kind)} - _REFUSED
     for name in settings.keys() - known:
         raise JobError(f"backend.peft_config.{name} is no setting of {strategy} here. {suggest(name, known)}")
@@ -38,7 +38,7 @@ def adapt(model: Model, strategy: str, settings: JsonObject, seed: int) -> None:
         raise Unsupported(f"{strategy} is for {', '.join(_TASKS)}. Use lora.")
     torch.manual_seed(seed)
     try:
-        model.adapted = peft.get_peft_model(model.module, kind(task_type=task, **usual | settings))
+        model.adapted = peft.get_peft_model(model.module, kind(task_type=task, **defaults | settings))
     except ValueError as error:
         reason = " ".join(str(error).split())[:300]
         raise Unsupported(f"PEFT cannot put {strategy} on this model: {reason} Check backend.peft_config.") from error

@@ -1,4 +1,4 @@
-"""What every backend's generation is told, and what it hands back. Nothing here imports an ML library."""
+"""The settings and the result of a generation, on any backend. Nothing here imports an ML library."""
 
 from __future__ import annotations
 
@@ -34,9 +34,9 @@ class Generation:
     run: Callable[[], object]
     # The new tokens of the last run, as batch × step.
     tokens: Callable[[], np.ndarray]
-    # Off the clock, before each run.
+    # Called before each run, and not timed.
     before: Callable[[], object] | None = None
     # The reading of time.perf_counter as each token of the last run was chosen.
     marks: list[float] = field(default_factory=list)
-    # Where a compiled loop hides its tokens: the same generation, stopped after one.
+    # The same generation, stopped after one token. It gives the TTFT where a compiled loop cannot fill `marks`.
     first_token: Callable[[], object] | None = None

@@ -43,15 +43,15 @@ class Loop:
         tensors = {name: self._place(array) for name, array in prompt.items()}
         start = tensors[DECODER_START if DECODER_START in tensors else "input_ids"]
         settings = self._settings(prompt, decoding)
-        marker = _Marker(start.device)
+        timer = _TokenTimer(start.device)
         hooks = {
-            "stopping_criteria": StoppingCriteriaList([marker]),
+            "stopping_criteria": StoppingCriteriaList([timer]),
             "logits_processor": LogitsProcessorList(processors),
         }
         output = start
 
         def before() -> None:
-            marker.marks.clear()
+            timer.marks.clear()
             if decoding.sample:
                 torch.manual_seed(decoding.seed)
 
@@ -63,24 +63,24 @@ class Loop:
                     self._module, **self._begin(tensors, decoding.num_beams), generation_config=settings, **hooks
                 )
 
-        return Generation(run, lambda: to_numpy(output[:, start.shape[1] :]), before, marker.marks)
+        return Generation(run, lambda: to_numpy(output[:, start.shape[1] :]), before, timer.marks)
 
     def greedy(self, prompt: Prompt, count: int, steps: list[int]) -> tuple[np.ndarray, np.ndarray]:
         """The tokens, and the logits at `steps`."""
-        return self._watched(prompt, count, _Watcher(steps, None))
+        return self._recorded(prompt, count, _LogitsRecorder(steps, None))
 
     def logits_of(self, texts: Prompt) -> np.ndarray:
-        """At every position, from one forward pass."""
+        """The logits at every position, from one forward pass."""
         with torch.inference_mode():
             return to_numpy(self._module(**{name: self._place(array) for name, array in texts.items()}).logits)
 
     def logits_along(self, prompt: Prompt, tokens: np.ndarray, steps: list[int]) -> np.ndarray:
-        return self._watched(prompt, tokens.shape[1], _Watcher(steps, self._place(tokens)))[1]
+        return self._recorded(prompt, tokens.shape[1], _LogitsRecorder(steps, self._place(tokens)))[1]
 
-    def _watched(self, prompt: Prompt, count: int, watcher: "_Watcher") -> tuple[np.ndarray, np.ndarray]:
-        generation = self.generation(prompt, Decoding(count), watcher)
+    def _recorded(self, prompt: Prompt, count: int, recorder: "_LogitsRecorder") -> tuple[np.ndarray, np.ndarray]:
+        generation = self.generation(prompt, Decoding(count), recorder)
         generation.run()
-        return generation.tokens(), np.stack(watcher.logits, axis=1)
+        return generation.tokens(), np.stack(recorder.logits, axis=1)
 
     def _settings(self, prompt: Prompt, decoding: Decoding) -> GenerationConfig:
         sampling = {name: getattr(decoding, name) for name in ("temperature", "top_k", "top_p") if decoding.sample}
@@ -97,22 +97,22 @@ class Loop:
         )
 
 
-class _Marker:
-    """A stopping criterion that never stops. Unlike a streamer, it is also called in a beam search."""
+class _TokenTimer:
+    """Notes the time of each token. It is a stopping criterion because streamers do not work with beam search."""
 
     def __init__(self, device: torch.device) -> None:
         self.marks: list[float] = []
         self._gpu = device if device.type == "cuda" else None
-        self._go_on = torch.zeros(1, dtype=torch.bool, device=device)
+        self._never_stop = torch.zeros(1, dtype=torch.bool, device=device)
 
     def __call__(self, *state: Any, **more: Any) -> torch.Tensor:
         if self._gpu:
             torch.cuda.synchronize(self._gpu)  # The loop waits for the token right after this in any case.
         self.marks.append(time.perf_counter())
-        return self._go_on
+        return self._never_stop
 
 
-class _Watcher:
+class _LogitsRecorder:
     """Keeps the logits at some steps and, given `tokens`, makes the loop choose those."""
 
     def __init__(self, steps: list[int], tokens: torch.Tensor | None) -> None:

@@ -12,11 +12,11 @@ Port = tuple[str, Any, list[int | None]]
 
 # The vocabulary's size is not in the graph. Hardly any is smaller than this.
 _VOCABULARY = 100
-_USUAL = {"num_channels": 3, "height": 224, "width": 224, "audio_sequence_length": 16_000, "num_choices": 4}
-_USUAL |= {"feature_size": 80, "nb_max_frames": 100}
+_DEFAULT_SIZES = {"num_channels": 3, "height": 224, "width": 224, "audio_sequence_length": 16_000, "num_choices": 4}
+_DEFAULT_SIZES |= {"feature_size": 80, "nb_max_frames": 100}
 # The axes after the batch, for each rank of input.
-_WHOLE_NUMBERS = {1: (), 2: ("sequence_length",), 3: ("num_choices", "sequence_length")}
-_REAL_NUMBERS = {
+_INTEGER_AXES = {1: (), 2: ("sequence_length",), 3: ("num_choices", "sequence_length")}
+_FLOAT_AXES = {
     2: ("audio_sequence_length",),
     3: ("feature_size", "nb_max_frames"),
     4: ("num_channels", "height", "width"),
@@ -37,8 +37,8 @@ def make_graph_inputs(spec: ModelSpec) -> tuple[dict[str, np.ndarray], dict[str,
     for name, dtype, declared in ports:
         if "past" in name or name == "beam_idx":
             raise Unsupported("This graph is one step of a generation. Use scenario=generation, with reference=MODEL.")
-        real = np.issubdtype(dtype, np.floating)
-        known = (_REAL_NUMBERS if real else _WHOLE_NUMBERS).get(len(declared), [None] * len(declared))
+        is_float = np.issubdtype(dtype, np.floating)
+        known = (_FLOAT_AXES if is_float else _INTEGER_AXES).get(len(declared), [None] * len(declared))
         shape = []
         for axis, size in zip(("batch_size", *known), declared, strict=False):
             asked = getattr(spec.shapes, axis) if axis else None
@@ -46,14 +46,14 @@ def make_graph_inputs(spec: ModelSpec) -> tuple[dict[str, np.ndarray], dict[str,
                 raise Unsupported(f"No size can be made up for {name}, of shape {declared}. Add reference=MODEL.")
             if axis == "batch_size" and size not in (None, asked):
                 raise Unsupported(f"{name} has a fixed batch. Set scenario.input_shapes.batch_size={size}.")
-            shape.append(size or asked or _USUAL[str(axis)])
+            shape.append(size or asked or _DEFAULT_SIZES[str(axis)])
             if axis and (size is None or axis in ("batch_size", "sequence_length")):
                 shapes[axis] = shape[-1]
-        arrays[name] = (random.standard_normal(shape) if real else _whole_numbers(name, shape, random)).astype(dtype)
+        arrays[name] = (random.standard_normal(shape) if is_float else _integers(name, shape, random)).astype(dtype)
     return arrays, shapes
 
 
-def _whole_numbers(name: str, shape: list[int], random: np.random.Generator) -> np.ndarray:
+def _integers(name: str, shape: list[int], random: np.random.Generator) -> np.ndarray:
     if "mask" in name:
         return np.ones(shape)
     if "position" in name:

@@ -21,29 +21,29 @@ def make_inputs(model: Model, asked: InputShapes, seed: int) -> Inputs:
     """Raises Unsupported for a shape beyond the model's limits."""
     if model.inputs is not None:
         return model.inputs
-    maker = _Maker(model, asked, seed)
-    takes = maker.parameters
+    builder = _InputBuilder(model, asked, seed)
+    takes = builder.parameters
     main = model.module.main_input_name
     mains = {main} if isinstance(main, str) else set(main)
     # Some audio and vision models leave main_input_name at its default, and two-tower models name one tower.
     first = next(iter(takes))
-    two_towers = model.task == "feature-extraction" and hasattr(maker.config, "vision_config")
+    two_towers = model.task == "feature-extraction" and hasattr(builder.config, "vision_config")
     wanted = (mains & set(takes) or {first}) | ({"input_ids", "pixel_values"} & set(takes) if two_towers else set())
     if first in ("input_features", "input_values", "pixel_values") and not two_towers:
         wanted = {first}
-    makers = {
-        "input_ids": maker.text,
-        "pixel_values": maker.image,
-        "input_values": maker.spectrogram if hasattr(maker.config, "num_mel_bins") else maker.waveform,
-        "input_features": maker.spectrogram,
+    builders = {
+        "input_ids": builder.text,
+        "pixel_values": builder.image,
+        "input_values": builder.spectrogram if hasattr(builder.config, "num_mel_bins") else builder.waveform,
+        "input_features": builder.spectrogram,
     }
     for name in sorted(wanted):
-        if name not in makers:
+        if name not in builders:
             raise Unsupported(f"No input can be made up for {name}. Give your own with model=FILE.py:FUNCTION.")
-        makers[name](name)
-    if maker.config.is_encoder_decoder and "decoder_input_ids" in takes and not model.task.endswith("classification"):
-        maker.decoder_text()
-    inputs = maker.inputs
+        builders[name](name)
+    if builder.config.is_encoder_decoder and "decoder_input_ids" in takes and not model.task.endswith("classification"):
+        builder.decoder_text()
+    inputs = builder.inputs
     inputs.arrays = {name: inputs.arrays[name] for name in takes if name in inputs.arrays}
     return inputs
 
@@ -69,13 +69,13 @@ def _positions(model: Model, config: Any) -> int | None:
     if not isinstance(limit, int) or limit < 1:
         return None
     for name, module in model.module.named_modules():
-        # RoBERTa and its kin start counting after the padding index.
+        # RoBERTa-like models start counting after the padding index.
         if name.endswith("position_embeddings") and getattr(module, "padding_idx", None) is not None:
             return limit - module.padding_idx - 1
     return limit
 
 
-class _Maker:
+class _InputBuilder:
     def __init__(self, model: Model, asked: InputShapes, seed: int) -> None:
         self.model = model
         self.config = model.module.config

@@ -11,7 +11,7 @@ from runner.models.model import Inputs, Model
 
 Arrays = dict[str, np.ndarray]
 
-# What transformers' losses pass over.
+# The label that transformers' losses ignore.
 IGNORED = -100
 _MASKED_SHARE = 0.15
 
@@ -72,7 +72,7 @@ def loss_of(model: Model, output: Any) -> torch.Tensor:
 
 
 def first_step(model: Model, forward: Any, tensors: dict[str, torch.Tensor]) -> Arrays:
-    """The loss and the size of its gradient without dropout, which unlike a real step's are the same everywhere."""
+    """The loss and the gradient norm. Dropout is off, so that they can be compared between backends."""
     model.caller.eval()
     loss = loss_of(model, forward(**tensors, **model.constants))
     trained = [tensor for tensor in model.caller.parameters() if tensor.requires_grad]

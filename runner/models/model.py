@@ -11,7 +11,7 @@ from runner.codec import JsonObject
 from runner.errors import JobError
 from runner.models.tasks import find_task
 
-_ASKED_FOR = ("hidden_states", "attentions")
+_OPTIONAL_OUTPUTS = ("hidden_states", "attentions")
 
 
 @dataclass
@@ -32,13 +32,13 @@ class Inputs:
 class Model:
     module: torch.nn.Module
     task: str
-    # Arguments of forward that are no tensors.
+    # Arguments of forward that are not tensors.
     constants: dict[str, object]
     # Set for a FILE.py:FUNCTION model, which brings its own.
     inputs: Inputs | None = None
     # Parameters that the checkpoint lacks, such as a new head.
     random_parameters: list[str] = field(default_factory=list)
-    # The class that the checkpoint names, where that was left to decide what runs.
+    # The class that the checkpoint names. Set only with task=auto, where that class decides what runs.
     saved_as: str = ""
     # The checkpoint's own precision, and its quantization_config if it is quantised.
     saved_dtype: str = "float32"
@@ -90,7 +90,7 @@ def _answers(result: Any, wanted: tuple[str, ...]) -> dict[str, torch.Tensor]:
         return _tensors(result, "output")
     given = dict(result.items())
     if any(name in given for name in wanted):
-        given = {name: value for name, value in given.items() if name in wanted or name.endswith(_ASKED_FOR)}
+        given = {name: value for name, value in given.items() if name in wanted or name.endswith(_OPTIONAL_OUTPUTS)}
     return _tensors(given, "")
 
 

@@ -53,7 +53,7 @@ def load_transformers(
             # Drawn in float32, so that every precision starts from the same weights.
             module = from_config(config, dtype=torch.float32, **trust)
             if spec.recipe:
-                recipes.enliven(module)
+                recipes.reinitialize(module)
             module.to(dtype)
         else:
             module, found = builder.from_pretrained(
@@ -142,7 +142,7 @@ def _auto_class(config: Any, task: str) -> Any:
 
 def _constants(module: torch.nn.Module, forward_kwargs: JsonObject) -> JsonObject:
     parameters = inspect.signature(module.forward).parameters
-    # A forward with **kwargs swallows a misspelt name in silence.
+    # A forward with **kwargs silently ignores a misspelt name.
     known = {*parameters, "output_hidden_states", "output_attentions"} - {"kwargs", "return_dict"}
     for name in forward_kwargs:
         if name not in known and not _takes_keyword(parameters, name):

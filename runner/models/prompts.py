@@ -13,7 +13,7 @@ def padded_length(length: int, multiple: int | None) -> int:
 
 
 def pad(prompt: Prompt, multiple: int | None) -> Prompt:
-    """A decoder's prompt is padded on the left and an encoder's on the right. The mask hides the token that is used."""
+    """A decoder's prompt is padded on the left and an encoder's on the right. The mask hides the padding."""
     if not multiple or "input_ids" not in prompt:
         return prompt
     ids = prompt["input_ids"]

@@ -73,10 +73,10 @@ def _torchvision(name: str, settings: JsonObject) -> Any:
     return TorchvisionConfig(network=name, arguments=settings, num_labels=settings.get("num_classes", 1000), **fixed)
 
 
-def enliven(module: torch.nn.Module) -> None:
+def reinitialize(module: torch.nn.Module) -> None:
     """Makes the answers depend on every layer, so that checking them means something.
 
-    As initialised, deep convolutional networks fade to nothing, and many start a head or a residual branch at zero.
+    With default initialisation, activations vanish in deep CNNs, and many heads and residual branches start at zero.
     """
     for layer in module.modules():
         if isinstance(layer, torch.nn.Conv2d):

@@ -24,7 +24,7 @@ _GENERATE_KWARGS: dict[str, type | tuple[type, ...]] = {
     "cache_implementation": str,
 }
 _FOR_SAMPLING = ("min_p", "typical_p", "epsilon_cutoff", "eta_cutoff")
-_OURS = {
+_OWN_OPTIONS = {
     **dict.fromkeys(("max_new_tokens", "min_new_tokens", "max_length", "min_length"), "scenario.new_tokens"),
     **{name: f"scenario.{name}" for name in ("num_beams", "temperature", "top_k", "top_p")},
     "do_sample": "scenario.strategy=sample",
@@ -69,8 +69,8 @@ class GenerationOptions(ScenarioOptions):
 
     def _validate_kwarg(self, name: str, value: Any) -> None:
         key = f"scenario.generate_kwargs.{name}"
-        if name in _OURS:
-            raise UsageError(f"{key} has an option of its own. Use {_OURS[name]}.")
+        if name in _OWN_OPTIONS:
+            raise UsageError(f"{key} has an option of its own. Use {_OWN_OPTIONS[name]}.")
         if name not in _GENERATE_KWARGS:
             raise UsageError(f"{key} is no setting that can be timed token by token. {suggest(name, _GENERATE_KWARGS)}")
         if not isinstance(value, kind := _GENERATE_KWARGS[name]):

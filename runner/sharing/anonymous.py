@@ -16,7 +16,7 @@ _HOME = re.compile(r"/(?:home|Users)/([^/\s'\"]+)")
 # Keys whose values say nothing of a result, wherever they stand.
 _DROPPED = ("output_dir", "cache_dir", "push_to", "host", "node", "uuid", "account", "setup", "submitit")
 _PATHS = ("model", "reference", "inputs", "baseline_python")
-# Where a user's name can stand as a word. Elsewhere, the word may be a backend's or a publisher's.
+# User names are replaced only under these keys. Elsewhere, the same word may name a backend or a publisher.
 _PROSE = ("error", "message", "tag")
 
 
@@ -25,21 +25,21 @@ def without_tokens(text: str) -> str:
 
 
 def anonymous(report: JsonObject) -> JsonObject:
-    """A copy of what report.json holds."""
+    """An anonymised copy of the contents of report.json."""
     config, model = report["config"], report.get("model", {})
     paths = {key: config[key] for key in _PATHS if isinstance(config.get(key), str) and _is_local(key, config, model)}
     users = _users(str(report))
-    stand_ins = {path: _stand_in(path, users) for path in paths.values()}
-    stand_ins |= {config[key]: "…" for key in ("output_dir", "cache_dir") if "/" in (config.get(key) or "")}
+    placeholders = {path: _placeholder(path, users) for path in paths.values()}
+    placeholders |= {config[key]: "…" for key in ("output_dir", "cache_dir") if "/" in (config.get(key) or "")}
     if host := report.get("machine", {}).get("host"):
         users.append(host)
 
     def clean(key: str, text: str) -> str:
-        if text in stand_ins:
-            return stand_ins[text]
-        for path in sorted(stand_ins, key=len, reverse=True):
-            text = text.replace(path, stand_ins[path]) if "/" in path else text
-        text = without_tokens(trim_paths(text) if not text.startswith("/") else _stand_in(text, users))
+        if text in placeholders:
+            return placeholders[text]
+        for path in sorted(placeholders, key=len, reverse=True):
+            text = text.replace(path, placeholders[path]) if "/" in path else text
+        text = without_tokens(trim_paths(text) if not text.startswith("/") else _placeholder(text, users))
         return _without(users, text) if key in _PROSE else text
 
     cleaned = _cleaned(report, "", clean)
@@ -53,7 +53,7 @@ def anonymous(report: JsonObject) -> JsonObject:
 
 
 def anonymous_name(name: str) -> str:
-    """Of a folder."""
+    """A folder's name without the user's."""
     return _without(_users(""), name)
 
 
@@ -66,7 +66,7 @@ def _is_local(key: str, config: JsonObject, model: JsonObject) -> bool:
     return not re.fullmatch(r"(builtin|suite):.*|(\w[\w.-]*/)?\w[\w.-]*", value)
 
 
-def _stand_in(path: str, users: list[str]) -> str:
+def _placeholder(path: str, users: list[str]) -> str:
     """Two folders called `checkpoint` must not become one model."""
     return f"local-{digest(path)[:6]}/{_without(users, PurePath(path).name)}"
 

@@ -20,17 +20,17 @@ T = TypeVar("T")
 
 _ATTEMPTS = 3
 _LONGEST_WAIT_S = 30
-_PATIENCE_S = 120
+_TIMEOUT_S = 120
 
 
 def connect(token: str | None = None) -> hub.HfApi:
     """Without `token`, it uses the one that `hf auth login` or HF_TOKEN gave."""
     switch_off_telemetry()
     disable_progress_bars()
-    # Its warnings about each retry quote whole requests.
+    # The client's warnings about each retry quote whole requests.
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    # It would wait for ever on a connection that went silent.
-    hub.get_session().timeout = httpx.Timeout(_PATIENCE_S)
+    # By default the client waits for ever on a connection that went silent.
+    hub.get_session().timeout = httpx.Timeout(_TIMEOUT_S)
     return hub.HfApi(endpoint=constants.ENDPOINT, token=token)
 
 
@@ -44,7 +44,7 @@ def check_signed_in() -> None:
         raise UsageError("Pushing needs a Hub token that may write. Run `hf auth login`, or set HF_TOKEN.")
 
 
-def patiently(repo: str, action: Callable[[], T]) -> T:
+def with_retries(repo: str, action: Callable[[], T]) -> T:
     """`action` must be safe to repeat."""
     for attempt in range(1, _ATTEMPTS + 1):
         try:
@@ -65,7 +65,7 @@ def remote_files(api: hub.HfApi, repo: str, revision: str | None) -> dict[str, h
     return {entry.path: entry for entry in tree if isinstance(entry, hub.RepoFile)}
 
 
-def holds(entry: hub.RepoFile, content: bytes) -> bool:
+def has_content(entry: hub.RepoFile, content: bytes) -> bool:
     """Whether a file of the Hub's has this content, which its git or LFS hash tells."""
     if entry.lfs:
         return entry.lfs.sha256 == hashlib.sha256(content).hexdigest()

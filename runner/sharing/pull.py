@@ -12,7 +12,7 @@ from huggingface_hub import RepoFile
 
 from runner.errors import HubError, StorageError
 from runner.files import file_digest, locked, read_text, write_atomically, writing
-from runner.sharing.client import connect, holds, patiently, remote_files
+from runner.sharing.client import connect, has_content, remote_files, with_retries
 
 MAX_FILES = 100_000
 MAX_BYTES = 4 * 2**30
@@ -37,7 +37,7 @@ def pull(repo: str, folder: Path) -> Pulled:
         revision = api.dataset_info(repo).sha
         return revision, remote_files(api, repo, revision)
 
-    revision, everything = patiently(repo, listing)
+    revision, everything = with_retries(repo, listing)
     wanted = {path: entry for path, entry in everything.items() if _WANTED.fullmatch(path)}
     if not wanted:
         raise HubError(f"{repo} holds no results. Check its id.")
@@ -57,7 +57,7 @@ def pull(repo: str, folder: Path) -> Pulled:
 
         def fetch(path: str) -> str:
             download = functools.partial(api.hf_hub_download, repo_type="dataset", revision=revision, cache_dir=scratch)
-            return patiently(repo, lambda: download(repo, path))
+            return with_retries(repo, lambda: download(repo, path))
 
         pool = ThreadPoolExecutor(4)
         try:
@@ -87,4 +87,4 @@ def _is_unchanged(folder: Path, path: str, digest: str) -> bool:
 
 
 def _is_there(file: Path, entry: RepoFile) -> bool:
-    return file.is_file() and holds(entry, file.read_bytes())
+    return file.is_file() and has_content(entry, file.read_bytes())

@@ -13,7 +13,7 @@ from runner.errors import HubError, UsageError
 from runner.results.collect import job_folders
 from runner.results.report import CONFIG_FILE, REPORT_FILE, SAMPLES_FILE, UnreadableReport, read_report
 from runner.sharing.anonymous import anonymous, anonymous_name
-from runner.sharing.client import connect, holds, patiently, remote_files
+from runner.sharing.client import connect, has_content, remote_files, with_retries
 from runner.status import MEASURED, Status
 
 MAX_JOBS = 5000
@@ -70,7 +70,11 @@ def push(folder: Path, repo: str, *, name: str | None = None, public: bool = Fal
         api.create_repo(repo, repo_type="dataset", private=not public, exist_ok=True)
         info = api.dataset_info(repo)
         there = remote_files(api, repo, info.sha)
-        new = {path: content for path, content in files.items() if not (path in there and holds(there[path], content))}
+        new = {
+            path: content
+            for path, content in files.items()
+            if not (path in there and has_content(there[path], content))
+        }
         _refuse_to_replace(api, repo, info.sha, {path: new[path] for path in new.keys() & there.keys()})
         if _CARD_FILE not in there:
             new[_CARD_FILE] = _CARD.format(repo=repo).encode()
@@ -78,11 +82,11 @@ def push(folder: Path, repo: str, *, name: str | None = None, public: bool = Fal
         if new:
             operations = [hub.CommitOperationAdd(path, content) for path, content in new.items()]
             message = f"Add {jobs} jobs of {next(iter(files)).partition('/')[0]}"
-            # With its parent named, a commit that somebody else's overtook is refused, and is looked at again.
+            # With parent_commit, the Hub refuses this commit if another came first, and the upload is retried.
             api.create_commit(repo, operations, repo_type="dataset", commit_message=message, parent_commit=info.sha)
         return Pushed(f"{api.endpoint}/datasets/{repo}", bool(info.private), jobs, len(new), left_out)
 
-    return patiently(repo, upload)
+    return with_retries(repo, upload)
 
 
 def _collect(root: Path, name: str | None) -> tuple[dict[str, bytes], list[str]]:
@@ -127,7 +131,7 @@ def _safe(name: str) -> str:
 
 
 def _refuse_to_replace(api: hub.HfApi, repo: str, revision: str | None, changed: dict[str, bytes]) -> None:
-    """A job that failed gives way to its next try. A measurement never gives way to another."""
+    """A failed job may be overwritten by its retry, but a measurement may not be overwritten by another."""
     with tempfile.TemporaryDirectory() as scratch:
         for path in sorted(path for path in changed if path.endswith(REPORT_FILE)):
             file = api.hf_hub_download(repo, path, repo_type="dataset", revision=revision, cache_dir=scratch)

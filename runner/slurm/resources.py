@@ -13,8 +13,8 @@ from runner.schema.launchers import SlurmOptions
 from runner.schema.root import Config
 from runner.schema.units import MIB, parse_minutes, parse_size
 
-# The plugin's settings that we must own, and why.
-_OURS = {
+# The plugin's settings that users may not set, and why.
+_RESERVED = {
     "submitit_folder": "logs go to the output folder",
     "name": "jobs are found by their name",
     "nodes": "hardware.slurm.nodes sets it",
@@ -32,16 +32,16 @@ def executor_parameters(config: Config) -> JsonObject:
     assert isinstance(config.launcher, SlurmOptions)
     schema, given = OmegaConf.structured(SlurmQueueConf), config.launcher.submitit
     for key in given:
-        if key in _OURS:
-            raise UsageError(f"hydra.launcher.{key} cannot be set: {_OURS[key]}.")
+        if key in _RESERVED:
+            raise UsageError(f"hydra.launcher.{key} cannot be set: {_RESERVED[key]}.")
         if key not in schema:
-            raise UsageError(f"hydra.launcher.{key}: no such option. {suggest(key, set(schema) - set(_OURS))}")
+            raise UsageError(f"hydra.launcher.{key}: no such option. {suggest(key, set(schema) - set(_RESERVED))}")
     try:
         merged = OmegaConf.merge(schema, _from_hardware(config), given)
     except OmegaConfBaseException as error:
         raise UsageError(f"hydra.launcher.{error.full_key}: {str(error).splitlines()[0]}.") from error
     settings: Any = OmegaConf.to_container(merged)
-    chosen = {key: value for key, value in settings.items() if key not in _OURS and value is not None}
+    chosen = {key: value for key, value in settings.items() if key not in _RESERVED and value is not None}
     if "mem_gb" in given:
         chosen["additional_parameters"].pop("mem", None)
     if cpus := chosen.get("cpus_per_task"):

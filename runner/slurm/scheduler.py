@@ -4,7 +4,7 @@ import shutil
 import subprocess
 from collections.abc import Iterable
 
-_PATIENCE_S = 60
+_TIMEOUT_S = 60
 # A job in any other state has ended.
 LIVE = (
     "PENDING",
@@ -53,12 +53,12 @@ def cancel(job_ids: Iterable[str]) -> None:
 def _run(*command: str) -> list[str]:
     try:
         done = subprocess.run(
-            command, capture_output=True, text=True, timeout=_PATIENCE_S, check=False, stdin=subprocess.DEVNULL
+            command, capture_output=True, text=True, timeout=_TIMEOUT_S, check=False, stdin=subprocess.DEVNULL
         )
     except FileNotFoundError as error:
         raise SlurmError(f"{command[0]} is not on the PATH. Run this on the cluster's login node.") from error
     except subprocess.TimeoutExpired as error:
-        raise SlurmError(f"{command[0]} did not answer in {_PATIENCE_S} s. Try again later.") from error
+        raise SlurmError(f"{command[0]} did not answer in {_TIMEOUT_S} s. Try again later.") from error
     if done.returncode:
         raise SlurmError(f"{command[0]} failed: {' '.join(done.stderr.split())}")
     return done.stdout.splitlines()

@@ -49,7 +49,7 @@ def build_app(state: State) -> gr.Blocks:
         form.connect()
         runs.connect(blocks)
         form.button.click(submit, form.inputs, [*form.outputs, *runs.outputs, tabs], **QUIET)
-    # Nothing enters its queue, which would otherwise look up to a thousand times a second.
+    # No event uses Gradio's queue, which would otherwise poll up to a thousand times a second.
     blocks._queue.sleep_when_free = blocks._queue.progress_update_sleep_when_free = 5
     # On a Space, the page would otherwise fetch a header from the Hub, and a font from Google.
     blocks.space_id = None

@@ -51,7 +51,7 @@ class Field:
     default: Any
     rules: Rules
     type: Any
-    # The runtime or the kind of scenario whose own option it is.
+    # The runtime or kind of scenario that declares the option; empty for an option that all share.
     owner: str = ""
 
     @property
@@ -63,7 +63,7 @@ class Field:
 class Group:
     title: str
     fields: list[Field]
-    # The presets, of which one must be chosen for it to count; None if it always does.
+    # Such as ("backend", ["openvino"]): the fields apply only if one of these presets is chosen. None means always.
     presets: tuple[str, list[str]] | None = None
 
     def applies(self, chosen: dict[str, list[str]]) -> bool:
@@ -76,10 +76,6 @@ class Catalogue:
     # By group and name.
     configs: dict[str, dict[str, Config]] = field(default_factory=dict)
     groups: list[Group] = field(default_factory=list)
-
-    @property
-    def fields(self) -> list[Field]:
-        return [item for group in self.groups for item in group.fields]
 
 
 def read_catalogue(presets: Presets) -> Catalogue:

@@ -49,14 +49,14 @@ class FormTab:
         with gr.Row():
             with gr.Column(scale=3):
                 self._add_main()
-                self._folds = []
+                self._boxes = []
                 for group in catalogue.groups:
-                    with gr.Accordion(group.title, open=False, visible=group.applies(_chosen(_START))) as fold:
+                    with gr.Accordion(group.title, open=False, visible=group.applies(_chosen(_START))) as box:
                         for start in range(0, len(group.fields), 2):
                             with gr.Row():
                                 for item in group.fields[start : start + 2]:
                                     self._add_option(item)
-                    self._folds.append(fold)
+                    self._boxes.append(box)
             with gr.Column(scale=2):
                 first = state.read(_START)
                 self.button = gr.Button("Run", variant="primary")
@@ -78,7 +78,7 @@ class FormTab:
         # The model that the task was filled in for.
         self._task_of = gr.Textbox(_START["model"], visible=False)
         self.inputs = {*self._widgets.values(), self._marked, self._task_of}
-        self.outputs = [*self._widgets.values(), *self._folds, self._marked, self._verdict, self._command, self._yaml]
+        self.outputs = [*self._widgets.values(), *self._boxes, self._marked, self._verdict, self._command, self._yaml]
 
     def connect(self) -> None:
         changes = [widget.change for widget in (*self._widgets.values(), self._task_of)]
@@ -151,11 +151,11 @@ class FormTab:
                 updates[widget] = gr.update(info=_plain(mistakes[name]), elem_classes=["wrong"])
             elif json.dumps(name) in str(given[self._marked]):
                 updates[widget] = gr.update(info=self._help[name], elem_classes=[])
-        for group, fold in zip(self._state.catalogue.groups, self._folds, strict=True):
+        for group, box in zip(self._state.catalogue.groups, self._boxes, strict=True):
             if any(item.name in mistakes for item in group.fields):
-                updates[fold] = gr.update(open=True, visible=True)
+                updates[box] = gr.update(open=True, visible=True)
             elif group.presets:
-                updates[fold] = gr.update(visible=group.applies(chosen))
+                updates[box] = gr.update(visible=group.applies(chosen))
         updates[self._verdict] = "".join(f'<p class="wrong">{escape(text)}</p>' for text in mistakes.values())
         valid = not mistakes.keys() - {""}
         return updates | {self._command: request.command_line() * valid, self._yaml: request.as_yaml() * valid}

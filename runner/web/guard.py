@@ -1,4 +1,4 @@
-"""Stands before the app, and lets through only what the app needs."""
+"""ASGI middleware that lets through only the requests that the app needs."""
 
 import re
 from urllib.parse import urlsplit

@@ -55,7 +55,7 @@ class Queue:
         self._closing = False
         self._thread = threading.Thread(target=self._work, daemon=True)
         self.runs = {run.folder: run for run in map(_load, sorted(self._root.glob(f"*/{_REQUEST_FILE}"))) if run}
-        # The job that is at work, and its stage.
+        # The running job, and its stage.
         self.stage: tuple[str, str] | None = None
         # Grows with each change that a visitor could see.
         self.version = 0
@@ -86,7 +86,7 @@ class Queue:
         self._thread.start()
 
     def close(self) -> None:
-        """The run at work is interrupted, and the next server resumes it."""
+        """The current run is interrupted, and the next server resumes it."""
         with self._changed:
             self._closing = True
             self._changed.notify_all()
@@ -95,7 +95,7 @@ class Queue:
     def _work(self) -> None:
         while run := self._next():
             try:
-                reason = self._carry_out(run)
+                reason = self._execute(run)
             except (OSError, StorageError) as error:
                 reason = f"It could not be started: {error}"
             with self._changed:
@@ -112,8 +112,8 @@ class Queue:
             self._set(run := self.waiting()[0], "running")
             return run
 
-    def _carry_out(self, run: Run) -> str:
-        """Why it had to stop, if it did."""
+    def _execute(self, run: Run) -> str:
+        """Returns why the run had to stop, or nothing if it ran to its end."""
         # Checked again: the file may be older than the operator's present rules.
         request = self._read(run.values)
         if request.mistakes:
@@ -124,7 +124,7 @@ class Queue:
         # The command inherits the lock, so one that outlived a killed server still keeps the machine to itself.
         with (self._root / ".timing.lock").open("a") as lock, (run.folder / OUTPUT_FILE).open("ab") as output:
             while not _try_lock(lock) and self._is_wanted(run):
-                self._nap()
+                self._pause()
             deadline = time.monotonic() + settings.max_seconds
             for words in request.commands():
                 command = [sys.executable, "-m", "runner", *words, *(argument(*pair) for pair in imposed.items())]
@@ -139,7 +139,7 @@ class Queue:
         # Its own session, so that Ctrl-C reaches only the server.
         with start(command, pass_fds=[lock.fileno()], start_new_session=True) as process:
             while process.poll() is None and self._is_wanted(run) and time.monotonic() <= deadline:
-                self._nap()
+                self._pause()
                 stages = ((file.parent.name, read_text(file)) for file in run.folder.glob(f"*/{STAGE_FILE}"))
                 if (stage := next(stages, None)) != self.stage:
                     self.stage, self.version = stage, self.version + 1
@@ -152,7 +152,7 @@ class Queue:
     def _is_wanted(self, run: Run) -> bool:
         return run.state == "running" and not self._closing
 
-    def _nap(self) -> None:
+    def _pause(self) -> None:
         with self._changed:
             self._changed.wait(_POLL_S)
 

@@ -26,7 +26,7 @@ from runner.web.settings import Settings
 
 Values = Mapping[str, Any]
 
-_MOST_CHARACTERS = 500
+_MAX_CHARACTERS = 500
 _PATHS = ("model", "reference", "inputs")
 # Mappings go on to libraries, some of whose settings name a file to write or a program to run.
 _UNSAFE_KEY = re.compile(
@@ -112,8 +112,8 @@ def checked_path(key: str, text: str, settings: Settings) -> str:
 
 def as_text(key: str, given: Any) -> str:
     text = "" if given is None else str(given).strip()
-    if len(text) > _MOST_CHARACTERS or not text.isprintable():
-        raise UsageError(f"{key}: give one line of at most {_MOST_CHARACTERS} characters.")
+    if len(text) > _MAX_CHARACTERS or not text.isprintable():
+        raise UsageError(f"{key}: give one line of at most {_MAX_CHARACTERS} characters.")
     if "${" in text:
         raise UsageError(f"{key}: interpolations are not resolved here. Give the value itself, without ${{.")
     return text
@@ -175,7 +175,7 @@ def _check_together(request: Request, catalogue: Catalogue) -> None:
         configs = [
             config for words in request.commands() for config in expand(words[:-1], catalogue.presets, sweeping=True)
         ]
-    # training_arguments has another name for it.
+    # training_arguments.per_device_train_batch_size also sets the batch size, past the field's own limit.
     most = LIMITS["scenario.input_shapes.batch_size"]
     if any(config.scenario.input_shapes.batch_size > most for config in configs):
         raise UsageError(f"scenario.training_arguments: the batch size is beyond the limit of {most:g}. Use less.")

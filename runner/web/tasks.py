@@ -14,7 +14,7 @@ from runner.models.builtin import CATALOGUE
 from runner.models.source import SUITE_PREFIX, parse_source
 from runner.models.tasks import task_by_name
 
-_MOST_BYTES = 2**20
+_MAX_CONFIG_BYTES = 2**20
 
 
 def guess_task(model: str, presets: Presets) -> str:
@@ -35,6 +35,6 @@ def _config(model: str, presets: Presets) -> Any:
         return {"architectures": [CATALOGUE[source.location][0]]}
     if source.kind != "hub":
         return json.loads(Path(source.location, "config.json").read_bytes())
-    if (hub.get_hf_file_metadata(hub.hf_hub_url(model, "config.json"), timeout=5).size or 0) > _MOST_BYTES:
+    if (hub.get_hf_file_metadata(hub.hf_hub_url(model, "config.json"), timeout=5).size or 0) > _MAX_CONFIG_BYTES:
         return None
     return json.loads(Path(hub.hf_hub_download(model, "config.json")).read_bytes())

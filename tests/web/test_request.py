@@ -83,7 +83,7 @@ def test_a_value_that_is_no_plain_data_or_beyond_a_limit_is_refused_at_its_field
 def test_what_only_the_operator_may_set_has_no_field_and_is_passed_over(read, catalogue):
     keys = ["baseline_python", "trust_remote_code", "output_dir", "cache_dir", "sweep", "push_to", "max_parameters"]
     keys += ["launcher.max_memory", "hardware.slurm.setup", "hydra.run.dir"]
-    assert not {item.key for item in catalogue.fields} & set(keys)
+    assert not {item.key for group in catalogue.groups for item in group.fields} & set(keys)
     assert read(dict.fromkeys(keys, "true")).commands() == read({}).commands()
 
 

@@ -15,7 +15,7 @@ from runner.schema.groups import QuantizingOptions
 from runner.schema.option import option
 
 FILE = "model.pt2"
-# The names of its inputs, in order.
+# The names of the compiled model's inputs, in order.
 INPUTS_FILE = "inputs.json"
 
 
@@ -25,7 +25,7 @@ class NeuralCompressorOptions(QuantizingOptions):
 
     @property
     def compiles(self) -> bool:
-        """Whether activations are quantised too, which runs integer kernels only once Inductor has compiled it."""
+        """Whether activations are quantised too, in which case Inductor must compile the model."""
         return self.quantization == "int8-static" or (self.quantization == "int8" and not self.weight_only)
 
     @property

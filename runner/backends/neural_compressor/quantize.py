@@ -15,7 +15,7 @@ from runner.backends._settings import keywords
 from runner.backends.base import SIMULATED, Export, RefineInputs, describe_quantization
 from runner.backends.neural_compressor import FILE, INPUTS_FILE, NeuralCompressorOptions
 from runner.backends.pytorch.packed import linearize, pack
-from runner.backends.pytorch.quantize import float_model, written
+from runner.backends.pytorch.quantize import describe_export, float_model
 from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.models.model import Positional
@@ -24,14 +24,14 @@ _NAME = "Neural Compressor"
 _WEIGHTED = (torch.ops.aten.linear.default, torch.ops.aten.conv1d.default, torch.ops.aten.conv2d.default)
 
 
-def with_activations(options: NeuralCompressorOptions, material: RefineInputs, folder: Path) -> Export:
-    """Its graph only simulates int8. Inductor puts integer kernels in, when it compiles it with frozen weights."""
-    model = float_model(material, "float32")
+def with_activations(options: NeuralCompressorOptions, inputs: RefineInputs, folder: Path) -> Export:
+    """Quantises weights and activations. The graph only simulates int8 until Inductor compiles it, weights frozen."""
+    model = float_model(inputs, "float32")
     linearize(model.module)
-    names = list(material.calibration[0])
-    batches = [tuple(map(torch.from_numpy, batch.values())) for batch in material.calibration]
+    names = list(inputs.calibration[0])
+    batches = [tuple(map(torch.from_numpy, batch.values())) for batch in inputs.calibration]
     example = max(batches, key=lambda batch: batch[0].numel())
-    own_lengths = material.spec.examples and material.spec.examples["own_lengths"] and "input_ids" in names
+    own_lengths = inputs.spec.examples and inputs.spec.examples["own_lengths"] and "input_ids" in names
     free = {1: torch.export.Dim.AUTO} if own_lengths else {}
     dynamic = (tuple({} if name.startswith("decoder") else free for name in names),) if free else None
     try:
@@ -41,10 +41,10 @@ def with_activations(options: NeuralCompressorOptions, material: RefineInputs, f
     weighted = sum(node.target in _WEIGHTED for node in graph.graph.nodes)
     static = options.quantization == "int8-static"
     kind = INT8StaticQuantConfig if static else DynamicQuantConfig
-    usual = {"w_granularity": "per_channel", "act_algo": "minmax"}
+    defaults = {"w_granularity": "per_channel", "act_algo": "minmax"}
     given = keywords(kind, options.quantization_config, ("white_list", "model_info"))
     with torch.no_grad():
-        graph = prepare(graph, kind(**usual | given))
+        graph = prepare(graph, kind(**defaults | given))
         if overflows(int8_target()):
             for observer in graph.children():
                 if getattr(observer, "dtype", None) == torch.int8:
@@ -68,15 +68,15 @@ def with_activations(options: NeuralCompressorOptions, material: RefineInputs, f
 
 
 def _integer_kernels(package: Path) -> dict[str, int]:
-    """The calls of each in the code that was compiled."""
+    """How often the compiled code calls each integer kernel."""
     with zipfile.ZipFile(package) as archive:
         code = "".join(archive.read(name).decode() for name in archive.namelist() if name.endswith("wrapper.cpp"))
     return dict(Counter(re.findall(r"aoti_torch_cpu__(qlinear|qconv)\w*\(", code)))
 
 
-def round_weights(options: NeuralCompressorOptions, material: RefineInputs, folder: Path) -> Export:
-    """Its layers unpack their weights to float32 at the first call, and keep those."""
-    model = float_model(material, "float32")
+def round_weights(options: NeuralCompressorOptions, inputs: RefineInputs, folder: Path) -> Export:
+    """Quantises weights alone. The rounded layers unpack to float32 at the first call, so this is only simulated."""
+    model = float_model(inputs, "float32")
     linearize(model.module)
     reserved = ("bits", "dtype", "white_list", "use_layer_wise", "model_path")
     given = keywords(RTNConfig, options.quantization_config, reserved)
@@ -87,7 +87,7 @@ def round_weights(options: NeuralCompressorOptions, material: RefineInputs, fold
     module = convert(prepare(model.module, config))
     layers = {name: _arguments(layer) for name, layer in module.named_modules() if hasattr(layer, "qweight")}
     pack(module, folder, layers)
-    return written(_NAME, module, options.quantization, SIMULATED)
+    return describe_export(_NAME, module, options.quantization, SIMULATED)
 
 
 def _arguments(layer: torch.nn.Module) -> JsonObject:

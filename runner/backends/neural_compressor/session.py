@@ -1,4 +1,4 @@
-"""Runs what Neural Compressor has left: a compiled graph, or a PyTorch model with rounded weights."""
+"""Runs Neural Compressor's result: a compiled graph, or a PyTorch model with rounded weights."""
 
 import functools
 import json

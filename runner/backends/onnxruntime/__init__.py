@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 __all__ = ["ENCODER_FILE", "FILE", "PLUGIN", "OnnxRuntimeBackend", "OnnxRuntimeOptions"]
 
 FILE = "model.onnx"
-# Beside the decoder, for generation.
+# For an encoder-decoder that generates. FILE is then its decoder.
 ENCODER_FILE = "encoder.onnx"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import onnx
-import onnxscript  # noqa: F401  torch.onnx imports it late; here it is imported once a sweep.
+import onnxscript  # noqa: F401  torch.onnx imports it lazily, which would count as export time.
 import torch
 
 from runner.backends.base import Export
@@ -58,7 +58,7 @@ def write_graph(
             external_data=True,
             optimize=optimize,
         )
-    # Where it cannot convert to the opset that was asked for, it only warns.
+    # The exporter only warns if it cannot convert to the requested opset.
     graphs.check_opset(file, opset)
     return graphs.describe(f"torch.onnx (dynamo, opset {opset})", file)
 
@@ -75,7 +75,7 @@ def _trace(module: Positional, example: Inputs, file: Path, opset: int, *, optim
             dynamo=False,
             do_constant_folding=optimize,
         )
-    # Beyond 2 GB it writes a file for each weight.
+    # Beyond 2 GB the exporter writes a file for each weight. They are joined into one.
     if others := [path for path in file.parent.iterdir() if path != file]:
         model = onnx.load(file)
         for path in others:

@@ -22,10 +22,10 @@ from runner.errors import Unsupported
 from runner.models.generating import Tensors
 from runner.models.model import Inputs, Model
 
-# Rows, cached tokens and new tokens. They differ from each other and from the encoder's, or they would be tied.
+# Example sizes: rows, cached tokens, new tokens. The exporter ties equal sizes together, so all differ.
 _ROWS, _PAST, _NEW = 3, 5, 2
 _HIDDEN = "encoder_hidden_states"
-# The first with an Attention operator. Without it, each step copies the whole cache in order to transpose it.
+# The first opset with an Attention operator. Without it, each step copies the whole cache in order to transpose it.
 OPSET = 23
 
 

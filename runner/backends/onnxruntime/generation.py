@@ -44,14 +44,14 @@ class OnnxRuntimeGenerator(Stepper):
             if "attention_mask" in source:
                 results["encoder_attention_mask"] = source["attention_mask"].cpu().numpy()
             for name in results.keys() & self._decoder.inputs.keys():
-                self._state[name] = self._held(results[name].repeat(beams, 0) if beams > 1 else results[name])
+                self._state[name] = self._to_device(results[name].repeat(beams, 0) if beams > 1 else results[name])
 
     def step(self, ids: torch.Tensor, mask: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
         state, decoder = self._state, self._decoder
         if self._past and self._past[0] not in state:
             for name in self._past:
                 _, heads, _, width = (port := decoder.inputs[name]).shape
-                state[name] = self._held(np.empty((len(ids), heads, 0, width), numpy_type(port)))
+                state[name] = self._to_device(np.empty((len(ids), heads, 0, width), numpy_type(port)))
         for name, tensor in (("input_ids", ids), ("attention_mask", mask), ("position_ids", positions)):
             if name in decoder.inputs:
                 state[name] = tensor if decoder.binds else tensor.numpy()
@@ -77,11 +77,11 @@ class OnnxRuntimeGenerator(Stepper):
     def profile(self, bind: Callable[[], Call], calls: int, trace: Path) -> list[Operator]:
         return self._decoder.profile(bind, calls, trace, self._encoder)
 
-    def _held(self, array: np.ndarray) -> np.ndarray | torch.Tensor:
+    def _to_device(self, array: np.ndarray) -> np.ndarray | torch.Tensor:
         return torch.from_numpy(array).to(self._device) if self._decoder.binds else array
 
     def _run_bound(self, rows: int, length: int) -> list[torch.Tensor]:
-        """Into PyTorch's buffers, so that the cache stays on the device, also when beams reorder it."""
+        """Runs into PyTorch's buffers, so that the cache stays on the device even when beam search reorders it."""
         decoder = self._decoder
         kind = getattr(torch, np.dtype(self._logits_type).name)
         inputs: Tensors = self._state

@@ -25,7 +25,7 @@ _QUANTIZED = {
 def save(model: onnx.ModelProto, file: Path) -> None:
     data = file.with_name(f"{file.name}.data")
     data.unlink(missing_ok=True)  # onnx would append to it.
-    # It also refuses a name that exists in the current folder, wherever it writes.
+    # onnx refuses a data file whose name exists in the current folder, even when it writes elsewhere.
     with contextlib.chdir(file.parent):
         onnx.save(model, file.name, save_as_external_data=True, location=data.name)
 
@@ -67,14 +67,14 @@ def check_opset(file: Path, wanted: int) -> None:
 
 def weighted_nodes(graph: onnx.GraphProto) -> dict[str, tuple[str, str] | None]:
     """Each product or convolution with weights, by its output, and how it is quantised."""
-    makers = {output: node for node in graph.node for output in node.output}
+    producers = {output: node for node in graph.node for output in node.output}
     constants = {weight.name for weight in graph.initializer}
     for node in graph.node:
         if all(name in constants or not name for name in node.input) and node.op_type != "If":
             constants.update(node.output)
 
     def dequantized(name: str) -> bool:
-        return name in makers and makers[name].op_type == "DequantizeLinear"
+        return name in producers and producers[name].op_type == "DequantizeLinear"
 
     found: dict[str, tuple[str, str] | None] = {}
     for node in graph.node:

@@ -12,7 +12,7 @@ from runner.schema.option import leaves, option
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
 TENSORRT = "TensorrtExecutionProvider"
-# The highest that each of torch.onnx's exporters writes.
+# The highest opset that each of torch.onnx's exporters writes.
 TORCHSCRIPT_OPSET = 20
 DYNAMO_OPSET = 25
 PASSES = (
@@ -122,14 +122,14 @@ class OnnxRuntimeOptions(QuantizingOptions):
         return idle if self.calibrates else idle | {"calibration_config": "backend.quantization=int8-static"}
 
     def validate(self) -> None:
-        _known("optimization_config", self.optimization_config, _OPTIMIZATION)
-        _known("disabled_passes", map(str, self.disabled_passes), PASSES)
+        _check_names("optimization_config", self.optimization_config, _OPTIMIZATION)
+        _check_names("disabled_passes", map(str, self.disabled_passes), PASSES)
         if "percentile" in self.calibration_config and self.calibration_method != "percentile":
             raise UsageError("backend.calibration_config.percentile needs its method=percentile.")
-        _known("calibration_config", self.calibration_config, _CALIBRATION)
-        _known("calibration_config.method", [self.calibration_method], _METHODS)
+        _check_names("calibration_config", self.calibration_config, _CALIBRATION)
+        _check_names("calibration_config.method", [self.calibration_method], _METHODS)
         level = str(self.optimization.optimization_level)
-        _known("optimization_config.optimization_level", [level], ("0", "1", "2", "99"))
+        _check_names("optimization_config.optimization_level", [level], ("0", "1", "2", "99"))
         settings = self.session_settings()
         for name in settings:
             if name.endswith("num_threads"):
@@ -137,14 +137,14 @@ class OnnxRuntimeOptions(QuantizingOptions):
             if name == "graph_optimization_level":
                 raise UsageError(f"backend.session_options.{name}: use backend.optimization_config.optimization_level.")
         attributes = [name for name in settings if not name.startswith(_SESSION_ENTRIES)]
-        _known("session_options", attributes, SESSION_ATTRIBUTES)
-        usual = {**dict.fromkeys(SESSION_ATTRIBUTES, True), **_OPTIMIZATION}
+        _check_names("session_options", attributes, SESSION_ATTRIBUTES)
+        defaults = {**dict.fromkeys(SESSION_ATTRIBUTES, True), **_OPTIMIZATION}
         for name, value in {**settings, **self.optimization_config}.items():
-            if name in usual and type(value) is not type(usual[name]):
-                raise UsageError(f"backend: {name}={value} needs a value like {str(usual[name]).lower()}.")
+            if name in defaults and type(value) is not type(defaults[name]):
+                raise UsageError(f"backend: {name}={value} needs a value like {str(defaults[name]).lower()}.")
 
 
-def _known(key: str, names: Iterable[str], choices: Iterable[str]) -> None:
+def _check_names(key: str, names: Iterable[str], choices: Iterable[str]) -> None:
     for name in names:
         if name not in choices:
             raise UsageError(f"backend.{key} has no {name}. {suggest(name, choices)}")

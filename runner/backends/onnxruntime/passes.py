@@ -8,7 +8,7 @@ from onnxscript import optimizer, rewriter
 
 
 def optimize(model: onnx_ir.Model, disabled: Collection[str]) -> None:
-    """In place. With none disabled, it is what the dynamo exporter does by itself."""
+    """Optimises in place. With no pass disabled, the result is the dynamo exporter's own."""
     if not disabled:
         optimizer.optimize(model)
         return

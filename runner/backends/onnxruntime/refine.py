@@ -1,4 +1,4 @@
-"""Optimises, halves or quantises exported graphs, with ONNX Runtime's and onnxscript's own tools."""
+"""Optimises or quantises exported graphs, or converts them to float16, with ONNX Runtime and onnxscript."""
 
 import contextlib
 import dataclasses
@@ -26,17 +26,17 @@ from runner.machine.cores import Placement
 
 Feeds = list[dict[str, np.ndarray]]
 
-_OURS = ["model", "model_input", "model_output", "calibration_data_reader", "use_external_data_format", "bits"]
-_OURS += ["calibrate_method", "calibration_providers", "calibration_cache_path", "algo_config"]
+_RESERVED = ["model", "model_input", "model_output", "calibration_data_reader", "use_external_data_format", "bits"]
+_RESERVED += ["calibrate_method", "calibration_providers", "calibration_cache_path", "algo_config"]
 
 
-def refine(options: OnnxRuntimeOptions, material: RefineInputs, folder: Path) -> Export:
-    source = material.source
+def refine(options: OnnxRuntimeOptions, inputs: RefineInputs, folder: Path) -> Export:
+    source = inputs.source
     assert source is not None
     names = [name for name in (FILE, ENCODER_FILE) if (source / name).exists()]
     if options.quantization != "none" and graphs.describe("", source / FILE).details:
         raise Unsupported("The graph is quantised already. Use backend.quantization=none, or name its original.")
-    feeds = _calibration(material, source, options.use_cache) if options.calibrates else {}
+    feeds = _calibration(inputs, source, options.use_cache) if options.calibrates else {}
     for name in names:
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             file = source / name
@@ -61,7 +61,7 @@ def refine(options: OnnxRuntimeOptions, material: RefineInputs, folder: Path) ->
 
 
 def _folded(file: Path, scratch: Path) -> onnx.ModelProto:
-    """With each weight as a constant: a tied head is a transposed embedding, which no quantiser would see."""
+    """Folds constants. A tied output layer is a Transpose of the embedding, which quantisers would otherwise skip."""
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = 1
     settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
@@ -80,15 +80,15 @@ def _int4(model: onnx.ModelProto, options: OnnxRuntimeOptions) -> onnx.ModelProt
     ONNXModel(model).replace_gemm_with_matmul()
     rows = {weight.name: weight.dims[0] for weight in model.graph.initializer if len(weight.dims) == 2}
     products = [node for node in model.graph.node if node.op_type == "MatMul" and node.input[1] in rows]
-    usual = {
+    defaults = {
         "block_size": largest_group(rows[node.input[1]] for node in products) or 32,
         # Computes in int8, which is the kernel that is fast on CPUs.
         "accuracy_level": 4,
-        # A head loses too much in four bits.
+        # The output layer loses too much accuracy in four bits.
         "nodes_to_exclude": [node.name for node in products[-1:] if len(products) > 1],
     }
-    given = keywords(MatMulNBitsQuantizer, options.quantization_config, _OURS)
-    quantizer = MatMulNBitsQuantizer(model, **usual | given)
+    given = keywords(MatMulNBitsQuantizer, options.quantization_config, _RESERVED)
+    quantizer = MatMulNBitsQuantizer(model, **defaults | given)
     quantizer.process()
     return quantizer.model.model
 
@@ -98,44 +98,44 @@ def _int8(model: onnx.ModelProto, options: OnnxRuntimeOptions, feeds: Feeds, scr
     types = [node.op_type for node in model.graph.node if node.output[0] in weighted]
     if not types:
         return model
-    usual: dict[str, object] = {"per_channel": True, "reduce_range": overflows(target)}
+    defaults: dict[str, object] = {"per_channel": True, "reduce_range": overflows(target)}
     extra: dict[str, object] = {"DefaultTensorType": onnx.TensorProto.FLOAT, "MatMulConstBOnly": True}
     if options.quantization == "int8":
         quantize = q.quantize_dynamic
-        usual["op_types_to_quantize"] = sorted({"MatMul", "Gather", *types} - {"Gemm", "ConvTranspose"})
+        defaults["op_types_to_quantize"] = sorted({"MatMul", "Gather", *types} - {"Gemm", "ConvTranspose"})
     else:
         methods = {method.name.lower(): method for method in q.CalibrationMethod}
         quantize = q.quantize_static
-        usual |= {"calibration_data_reader": _Reader(feeds), "calibrate_method": methods[options.calibration_method]}
+        defaults |= {"calibration_data_reader": _Reader(feeds), "calibrate_method": methods[options.calibration_method]}
         names = {
             "percentile": "CalibPercentile",
             "moving_average": "CalibMovingAverage",
             "symmetric": "CalibTensorRangeSymmetric",
         }
         extra |= {names[key]: value for key, value in options.calibration_config.items() if key in names}
-        usual["activation_type"] = q.QuantType.QInt8 if target in ("arm64", "tensorrt") else q.QuantType.QUInt8
+        defaults["activation_type"] = q.QuantType.QInt8 if target in ("arm64", "tensorrt") else q.QuantType.QUInt8
         if 2 * types.count("Conv") <= len(types):
-            # In a transformer, only the inputs of products with weights bear quantising.
-            usual["nodes_to_quantize"] = [node.name for node in model.graph.node if node.output[0] in weighted]
-            usual["op_types_to_quantize"] = extra["OpTypesToExcludeOutputQuantization"] = ["MatMul", "Gemm"]
+            # In a transformer, only the inputs of products with weights can be quantised without much loss.
+            defaults["nodes_to_quantize"] = [node.name for node in model.graph.node if node.output[0] in weighted]
+            defaults["op_types_to_quantize"] = extra["OpTypesToExcludeOutputQuantization"] = ["MatMul", "Gemm"]
         if target == "tensorrt":
             extra |= {"ActivationSymmetric": True, "DedicatedQDQPair": True, "QuantizeBias": False}
-    given = keywords(quantize, options.quantization_config, _OURS)
+    given = keywords(quantize, options.quantization_config, _RESERVED)
     graphs.save(model, scratch / "float.onnx")
-    settings = usual | given | {"extra_options": extra | options.quantization_config.get("extra_options", {})}
+    settings = defaults | given | {"extra_options": extra | options.quantization_config.get("extra_options", {})}
     with contextlib.chdir(scratch):  # For the same reason as graphs.save.
         quantize(Path("float.onnx").resolve(), Path("int8.onnx").resolve(), use_external_data_format=True, **settings)
     return onnx.load(scratch / "int8.onnx")
 
 
-def _calibration(material: RefineInputs, source: Path, use_cache: bool) -> dict[str, Feeds]:
-    """What each graph is fed when the float model meets the calibration's examples."""
-    plain, place = OnnxRuntimeOptions(use_cache=use_cache), dataclasses.replace(material.placement, gpu=None)
-    if material.generates:
-        recorded = OnnxRuntimeGenerator(source, plain, place).record(material.calibration)
+def _calibration(inputs: RefineInputs, source: Path, use_cache: bool) -> dict[str, Feeds]:
+    """Runs the float model on the calibration examples, and returns the inputs that each graph file got."""
+    plain, place = OnnxRuntimeOptions(use_cache=use_cache), dataclasses.replace(inputs.placement, gpu=None)
+    if inputs.generates:
+        recorded = OnnxRuntimeGenerator(source, plain, place).record(inputs.calibration)
         return {FILE: recorded["decoder"], ENCODER_FILE: recorded["encoder"]}
     session = OnnxRuntimeSession(source / FILE, plain, Placement(place.cores, 1))
-    return {FILE: [session.feeds(batch) for batch in material.calibration]}
+    return {FILE: [session.feeds(batch) for batch in inputs.calibration]}
 
 
 class _Reader(q.CalibrationDataReader):

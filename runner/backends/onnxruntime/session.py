@@ -35,7 +35,7 @@ class OnnxRuntimeSession:
     inspects_a_copy = True
 
     def __init__(self, file: Path, options: OnnxRuntimeOptions, placement: Placement, *, spin: bool = True) -> None:
-        """A session that does not `spin` lets its threads sleep once a run ends, so that another has the cores."""
+        """Without `spin`, threads sleep as soon as a run ends, which frees the cores for another session."""
         self._file, self._options, self._placement, self._spin = file, options, placement, spin
         self.device = ("cpu", 0) if placement.gpu is None else ("cuda", placement.gpu)
         self.binds = placement.gpu is not None if options.use_io_binding is None else options.use_io_binding
@@ -43,7 +43,7 @@ class OnnxRuntimeSession:
         # The exporter drops inputs that the graph does not use.
         self.inputs = {port.name: port for port in self.session.get_inputs()}
         self.outputs = [port.name for port in self.session.get_outputs()]
-        # Any inputs that it has run on.
+        # Inputs of some earlier run, for `inspect` to run again.
         self.example: dict[str, np.ndarray] = {}
 
     def feeds(self, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -92,7 +92,7 @@ class OnnxRuntimeSession:
         return RuntimeInfo(device, dtype, settings.intra_op_num_threads, settings.inter_op_num_threads, details)
 
     def inspect(self, call: Call) -> JsonObject:
-        """The runtime fuses as it loads, and tells what it made of the graph only in a profile."""
+        """The runtime fuses operators as it loads, and only a profile shows which kernels resulted."""
         with self.recording() as events:
             self.session.run(None, self.example)
         ran = Counter(event["args"]["op_name"] for event in events)
@@ -128,7 +128,7 @@ class OnnxRuntimeSession:
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[list[JsonObject]]:
-        """A copy that profiles stands in for the session. Afterwards the list has an event for each kernel that ran."""
+        """Swaps in a copy of the session with profiling on. On exit, the list gets an event for each kernel run."""
         settings, plain = self._settings(), self.session
         kernels: list[JsonObject] = []
         with tempfile.TemporaryDirectory() as scratch:
@@ -143,7 +143,7 @@ class OnnxRuntimeSession:
 
     def _settings(self) -> onnxruntime.SessionOptions:
         options, placement, settings = self._options, self._placement, onnxruntime.SessionOptions()
-        # Always set: by default it pins threads to cores outside the affinity mask.
+        # Always set: by default the runtime pins threads to cores outside the affinity mask.
         settings.intra_op_num_threads = placement.threads
         settings.inter_op_num_threads = placement.inter_op_threads or 1
         if settings.inter_op_num_threads > 1:
@@ -163,7 +163,7 @@ class OnnxRuntimeSession:
 
     def _open(self, settings: onnxruntime.SessionOptions) -> onnxruntime.InferenceSession:
         options, gpu, provider = self._options, self._placement.gpu, self._options.provider_for(self._placement)
-        usual: dict[str, JsonObject] = {
+        defaults: dict[str, JsonObject] = {
             CPU: {},
             CUDA: {"device_id": gpu, "use_tf32": 0},
             TENSORRT: {
@@ -172,9 +172,9 @@ class OnnxRuntimeSession:
                 "trt_int8_enable": options.quantization == "int8-static",
             },
         }
-        providers = [(provider, usual[provider] | options.provider_options)]
-        if provider == TENSORRT:  # It leaves the operators that it lacks to the next provider.
-            providers.append((CUDA, usual[CUDA]))
+        providers = [(provider, defaults[provider] | options.provider_options)]
+        if provider == TENSORRT:  # TensorRT leaves unsupported operators to the next provider.
+            providers.append((CUDA, defaults[CUDA]))
         disabled = set(options.optimization.disabled_optimizers)
         session = onnxruntime.InferenceSession(self._file, settings, providers=providers, disabled_optimizers=disabled)
         session.disable_fallback()

@@ -47,7 +47,7 @@ def _with_optimum(model: Model, example: Inputs, file: Path) -> None:
     with torch.no_grad():
         names = list(model(example.tensors()))
 
-    class Ours(type(known)):  # type: ignore[misc]
+    class SameInputsAndOutputs(type(known)):  # type: ignore[misc]
         inputs = property(lambda _: {name: example.dynamic_axes[name] for name in example.arrays})
         outputs = property(lambda _: {name: {} for name in names})
 
@@ -55,7 +55,7 @@ def _with_optimum(model: Model, example: Inputs, file: Path) -> None:
             return example.tensors()
 
     config = copy.copy(known)
-    config.__class__ = Ours
+    config.__class__ = SameInputsAndOutputs
     # Without an ov_config the weights stay float32, whatever their number.
     export(model.module, config, file, model_kwargs=model.constants, stateful=False, library_name="transformers")
 

@@ -23,7 +23,7 @@ def parts(folder: Path) -> list[Path]:
 
 
 def save(graph: openvino.Model, file: Path) -> None:
-    """Also over the files that the graph still reads its weights from."""
+    """Writes through a draft, since `graph` may still be reading its weights from `file`."""
     draft = file.with_name("draft.xml")
     openvino.save_model(graph, draft, compress_to_fp16=False)
     for suffix in (".xml", ".bin"):

@@ -18,26 +18,26 @@ from runner.errors import JobError, Unsupported
 # The inputs of each call, by name or by position.
 Feeds = Sequence[dict[str, np.ndarray] | dict[int, np.ndarray]]
 
-_OURS = ("model", "calibration_dataset", "dataset", "subset_size", "advanced_parameters", "ignored_scope")
+_RESERVED = ("model", "calibration_dataset", "dataset", "subset_size", "advanced_parameters", "ignored_scope")
 
 
-def refine(options: OpenVINOOptions, material: RefineInputs, folder: Path) -> Export:
-    assert material.source is not None
-    files = graphs.parts(material.source)
+def refine(options: OpenVINOOptions, inputs: RefineInputs, folder: Path) -> Export:
+    assert inputs.source is not None
+    files = graphs.parts(inputs.source)
     if graphs.describe("", *files).details:
         raise Unsupported("The model is quantised already. Use backend.quantization=none, or name its original.")
     recorded = None
-    if options.calibrates and material.generates:
-        generator = OpenVINOGenerator(material.source, OpenVINOOptions(use_cache=options.use_cache), material.placement)
+    if options.calibrates and inputs.generates:
+        generator = OpenVINOGenerator(inputs.source, OpenVINOOptions(use_cache=options.use_cache), inputs.placement)
         # NNCF starts each example with an empty cache, so it gets the first step of each generation.
-        recorded = generator.record(material.calibration, new_tokens=1)
+        recorded = generator.record(inputs.calibration, new_tokens=1)
     for file in files:
         graph = openvino.Core().read_model(file)
         feeds: Feeds = []
         if recorded:
             feeds = recorded["encoder" if file.name == ENCODER_FILE else "decoder"]
         elif options.calibrates:
-            feeds = [dict(enumerate(feeds_for(graph, batch))) for batch in material.calibration]
+            feeds = [dict(enumerate(feeds_for(graph, batch))) for batch in inputs.calibration]
         if any(graphs.products(graph)):
             graph = (_static if options.quantization == "int8-static" else _weights)(graph, options, feeds)
         graphs.save(graph, folder / file.name)
@@ -52,7 +52,7 @@ def _weights(graph: openvino.Model, options: OpenVINOOptions, feeds: Feeds) -> o
         settings["group_size"] = largest_group(width.get_length() for width in widths if width.is_static) or -1
     if feeds:
         settings |= {"dataset": nncf.Dataset(feeds), "subset_size": len(feeds)}
-    settings |= keywords(nncf.compress_weights, options.quantization_config, _OURS)
+    settings |= keywords(nncf.compress_weights, options.quantization_config, _RESERVED)
     default_mode = nncf.CompressWeightsMode[f"{options.quantization.upper()}_ASYM"]
     mode: nncf.CompressWeightsMode = settings.setdefault("mode", default_mode)
     if not mode.name.lower().replace("nf4", "int4").startswith(options.quantization):
@@ -65,5 +65,5 @@ def _static(graph: openvino.Model, options: OpenVINOOptions, feeds: Feeds) -> op
     settings = {"model_type": nncf.ModelType.TRANSFORMER} if 2 * types.count("MatMul") > len(types) > 1 else {}
     if overflows(int8_target()):
         settings["advanced_parameters"] = nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE)
-    settings |= keywords(nncf.quantize, options.quantization_config, (*_OURS, "mode"))
+    settings |= keywords(nncf.quantize, options.quantization_config, (*_RESERVED, "mode"))
     return nncf.quantize(graph, nncf.Dataset(feeds), subset_size=len(feeds), **settings)

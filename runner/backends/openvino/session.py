@@ -17,7 +17,7 @@ from runner.codec import JsonObject
 from runner.errors import Unsupported, suggest
 from runner.machine.cores import Placement, physical_cores
 
-_MOST_SHAPES = 32
+_MAX_COMPILED_SHAPES = 32
 _PRODUCTS = ("FullyConnected", "Convolution", "Deconvolution", "MatMul", "QKVProjection", "LLMMLP")
 _FUSED = ("ScaledDotProductAttention", "Subgraph", "MVN", "RMS", "RoPE", "QKVProjection", "LLMMLP")
 
@@ -41,12 +41,12 @@ class OpenVINOSession:
         self._settings: JsonObject = {
             "PERFORMANCE_HINT": options.performance_hint.upper(),
             "INFERENCE_PRECISION_HINT": HINTS[options.dtype],  # Recent Xeons default to bf16.
-            "KV_CACHE_PRECISION": HINTS[options.dtype],  # It would be narrower, in silence.
+            "KV_CACHE_PRECISION": HINTS[options.dtype],  # The default is a lower precision.
             "INFERENCE_NUM_THREADS": placement.threads,
         }
         if placement.threads > physical_cores(placement.cores):
-            self._settings["ENABLE_HYPER_THREADING"] = True  # Or it clamps the threads to whole cores.
-        self._settings |= self._own_settings()
+            self._settings["ENABLE_HYPER_THREADING"] = True  # Otherwise threads are capped at the physical cores.
+        self._settings |= self._user_settings()
         # While profiling: a Chrome trace event for each kernel that ran.
         self._events: list[JsonObject] | None = None
         self._open()
@@ -80,13 +80,14 @@ class OpenVINOSession:
         details: JsonObject = {"shapes": "dynamic" if dynamic else "static", "streams": streams}
         details["performance_hint"] = str(read("PERFORMANCE_HINT")).rpartition(".")[2].lower()
         readable = read("SUPPORTED_PROPERTIES")
-        details["ov_config"] = {name: str(read(name)) for name in self._own_settings() if name in readable}
+        details["ov_config"] = {name: str(read(name)) for name in self._user_settings() if name in readable}
         device = "".join(read("EXECUTION_DEVICES")).lower()
-        ran = RuntimeInfo(device, self.read_type("INFERENCE_PRECISION_HINT"), read("INFERENCE_NUM_THREADS"), 1, details)
+        dtype = self.read_type("INFERENCE_PRECISION_HINT")
+        info = RuntimeInfo(device, dtype, read("INFERENCE_NUM_THREADS"), 1, details)
         if streams > 1:
             message = f"Its threads are split over {streams} streams, and one call at a time uses only one of them."
-            ran.cautions.append((message, "Read this as the latency in one stream, not as the throughput of all."))
-        return ran
+            info.cautions.append((message, "Read this as the latency in one stream, not as the throughput of all."))
+        return info
 
     def inspect(self, call: Call) -> JsonObject:
         ran = [
@@ -135,12 +136,12 @@ class OpenVINOSession:
         return request if self._events is None else _ProfiledRequest(request, self._events)
 
     def _quantizes_activations(self) -> bool:
-        """Beside compressed weights it does so inside its float32 kernels, on CPUs with VNNI."""
+        """With compressed weights and VNNI, OpenVINO quantises activations inside kernels that it calls float32."""
         vnni = int8_target() == "avx512_vnni"
         grouped = int(self.compiled.get_property("DYNAMIC_QUANTIZATION_GROUP_SIZE"))
         return bool(vnni and grouped) and self._options.dtype == "float32"
 
-    def _own_settings(self) -> JsonObject:
+    def _user_settings(self) -> JsonObject:
         properties = self._core.get_property("CPU", "SUPPORTED_PROPERTIES")
         known = [name for name, access in properties.items() if access == "RW"]
         settings = {name.upper(): value for name, value in self._options.ov_config.items()}
@@ -155,8 +156,8 @@ class OpenVINOSession:
             graph = self._graph.clone()
             graph.reshape(shapes)
             self.compiled = self._core.compile_model(graph, "CPU", self._settings)
-            # The timed shapes come first and stay. Those that are only checked give way to each other.
-            if len(self._requests) > _MOST_SHAPES:
+            # Evicts the newest entry, so the timed shapes, which were compiled first, stay.
+            if len(self._requests) > _MAX_COMPILED_SHAPES:
                 self._requests.popitem()
             self._requests[key] = self._new_request()
         self.request = self._requests[key]

@@ -15,7 +15,7 @@ from runner.models.source import ModelSpec
 from runner.schema.groups import QuantizingOptions
 from runner.schema.option import option
 
-# What marks the folder of a model whose quantised layers packed.py has stored.
+# Marks a folder in which packed.py has stored a quantised model.
 PACKED_FILE = "packed.json"
 _COMPILE_SETTINGS = ("backend", "dynamic", "fullgraph", "mode", "options")
 _SCHEMES = {"torchao": ("int8", "int8-static", "int4"), "bnb": ("int8", "int4"), "gptq": ("int8", "int4")}

@@ -37,7 +37,7 @@ def _bits(layer: torch.nn.Module) -> int | None:
 
 
 def stored_tensors(module: torch.nn.Module) -> Iterator[torch.Tensor]:
-    """The plain tensors of its state, also those inside quantised ones."""
+    """The plain tensors of the module's state, including those inside quantised tensors."""
     for tensor in {id(tensor): tensor for tensor in module.state_dict(keep_vars=True).values()}.values():
         if hasattr(tensor, "__tensor_flatten__"):
             yield from (getattr(tensor, name) for name in tensor.__tensor_flatten__()[0])
@@ -58,7 +58,7 @@ def multiplies_integers(kernels: dict[str, int], device: str) -> bool:
 
 
 def emulation(dtype: str) -> list[tuple[str, str]]:
-    """The caution for a type that this CPU lacks."""
+    """A warning if this CPU has no arithmetic for `dtype`."""
     caution = (f"This CPU has no {dtype} arithmetic, so PyTorch emulates it.", "Use float32 here.")
     return [] if native_on_cpu(dtype) else [caution]
 

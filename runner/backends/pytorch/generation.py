@@ -40,9 +40,9 @@ class PyTorchGenerator(PyTorchSession):
         return self._loop.logits_along(prompt, tokens, steps)
 
     def read_back(self) -> RuntimeInfo:
-        ran = super().read_back()
-        ran.details["shapes"] = "dynamic" if self.options.torch_compile_config.get("dynamic", True) else "static"
-        return describe_generation(ran, self._cache_type, all_logits=self._all_logits)
+        info = super().read_back()
+        info.details["shapes"] = "dynamic" if self.options.torch_compile_config.get("dynamic", True) else "static"
+        return describe_generation(info, self._cache_type, all_logits=self._all_logits)
 
     def _see_first_step(self, module: Any, arguments: Any, output: Any) -> None:
         self._hook.remove()

@@ -18,11 +18,11 @@ from runner.status import Status
 def apply_placement(placement: Placement) -> None:
     torch.set_num_threads(placement.threads)
     if placement.inter_op_threads:
-        # Settable once a process, so an inline sweep cannot change it; reading it back tells.
+        # This can be set only once in a process. If an inline sweep changes it, the read-back shows the old value.
         with contextlib.suppress(RuntimeError):
             torch.set_num_interop_threads(placement.inter_op_threads)
     if placement.gpu is not None:
-        torch.cuda.set_device(placement.gpu)  # Or a context is made on the first GPU too.
+        torch.cuda.set_device(placement.gpu)  # Otherwise a CUDA context is made on the first GPU too.
     # cuDNN would compute float32 convolutions in TF32.
     torch.backends.cudnn.allow_tf32 = False
 
@@ -65,14 +65,14 @@ def _spread(model: Model, how: str, gpus: list[int]) -> None:
     from accelerate import dispatch_model, infer_auto_device_map
     from accelerate.utils import get_balanced_memory
 
-    module, whole = model.caller, list(getattr(model.module, "_no_split_modules", None) or ())
-    room = {gpu: torch.cuda.mem_get_info(gpu)[0] for gpu in gpus}
+    module, unsplittable = model.caller, list(getattr(model.module, "_no_split_modules", None) or ())
+    free_memory = {gpu: torch.cuda.mem_get_info(gpu)[0] for gpu in gpus}
     if how == "auto":
-        room = get_balanced_memory(module, room, whole)
-    places = infer_auto_device_map(module, room, whole)
-    if not set(places.values()) <= set(gpus):
+        free_memory = get_balanced_memory(module, free_memory, unsplittable)
+    device_map = infer_auto_device_map(module, free_memory, unsplittable)
+    if not set(device_map.values()) <= set(gpus):
         raise JobError(f"The model does not fit on the GPUs {gpus}. Use more of them, or a smaller dtype.", Status.OOM)
-    dispatch_model(module, places)
+    dispatch_model(module, device_map)
 
 
 def _set_attention(model: Model, wanted: str) -> None:

@@ -23,30 +23,30 @@ Layers = dict[str, torch.nn.Linear]
 LayerConfigs = dict[str, object]
 
 
-def with_torchao(options: PyTorchOptions, material: RefineInputs, folder: Path) -> Export:
+def with_torchao(options: PyTorchOptions, inputs: RefineInputs, folder: Path) -> Export:
     from torchao.quantization import quantize_
 
     from runner.backends.pytorch.packed import linearize, pack
 
-    model = float_model(material, options.dtype)
+    model = float_model(inputs, options.dtype)
     linearize(model.module)
     layers = {name: layer for name, layer in model.module.named_modules() if type(layer) is torch.nn.Linear}
     settings = dict(options.quantization_config)
     if options.quantization == "int4":
-        method, configs = "weights only", _int4(model, layers, settings, material.placement.gpu)
+        method, configs = "weights only", _int4(model, layers, settings, inputs.placement.gpu)
     elif options.quantization == "int8-static":
-        method, configs = "static", _static(model, layers, settings, material)
+        method, configs = "static", _static(model, layers, settings, inputs)
     else:
         method, configs = _int8(layers, settings)
-    if material.placement.gpu is not None:
-        model.module.to(material.placement.device)
+    if inputs.placement.gpu is not None:
+        model.module.to(inputs.placement.device)
     for name, config in configs.items():
         quantize_(layers[name], config)
     pack(model.module, folder)
-    return written("torchao", model.module, options.quantization, method)
+    return describe_export("torchao", model.module, options.quantization, method)
 
 
-def with_bnb(options: PyTorchOptions, material: RefineInputs, folder: Path) -> Export:
+def with_bnb(options: PyTorchOptions, inputs: RefineInputs, folder: Path) -> Export:
     four = options.quantization == "int4"
     settings: JsonObject = {"load_in_4bit": four, "load_in_8bit": not four}
     given = keywords(transformers.BitsAndBytesConfig, options.quantization_config)
@@ -54,22 +54,22 @@ def with_bnb(options: PyTorchOptions, material: RefineInputs, folder: Path) -> E
     if four:
         settings |= {"bnb_4bit_quant_type": "nf4", "bnb_4bit_compute_dtype": options.dtype}
     config = transformers.BitsAndBytesConfig(**settings | given)
-    spec = material.spec
+    spec = inputs.spec
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        model = _from_transformers(material, options)
+        model = _from_transformers(inputs, options)
         # transformers quantises only what it reads from a checkpoint.
         if spec.source.kind != "folder" or spec.no_weights or model.random_parameters:
             model.module.save_pretrained(scratch)
             spec = dataclasses.replace(spec, source=Source("folder", scratch), no_weights=False)
-        model = load_model(spec, options.dtype, quantization_config=config, device_map=material.placement.device)
+        model = load_model(spec, options.dtype, quantization_config=config, device_map=inputs.placement.device)
         model.module.save_pretrained(folder)
-    return written("bitsandbytes", model.module, options.quantization, "weights only" if four else "dynamic")
+    return describe_export("bitsandbytes", model.module, options.quantization, "weights only" if four else "dynamic")
 
 
-def with_gptq(options: PyTorchOptions, material: RefineInputs, folder: Path) -> Export:
+def with_gptq(options: PyTorchOptions, inputs: RefineInputs, folder: Path) -> Export:
     from optimum.gptq import GPTQQuantizer
 
-    model = _from_transformers(material, options)
+    model = _from_transformers(inputs, options)
     if model.task != "text-generation":
         raise Unsupported("gptq quantises decoder-only language models. Use quantization_scheme=torchao.")
     settings: JsonObject = {"bits": 4 if options.quantization == "int4" else 8}
@@ -77,38 +77,38 @@ def with_gptq(options: PyTorchOptions, material: RefineInputs, folder: Path) -> 
     _must_agree(settings, given, options)
     texts = [
         {"input_ids": torch.from_numpy(ids[mask > 0])[None], "attention_mask": torch.from_numpy(mask[mask > 0])[None]}
-        for batch in material.calibration
+        for batch in inputs.calibration
         for ids, mask in zip(batch["input_ids"], batch["attention_mask"], strict=True)
     ]
     settings["group_size"] = largest_group([model.module.config.hidden_size]) or -1
     quantizer = GPTQQuantizer(dataset=texts, **settings | given)
-    module = quantizer.quantize_model(model.module.to(material.placement.device), None)
+    module = quantizer.quantize_model(model.module.to(inputs.placement.device), None)
     del module.config.quantization_config
     quantizer.dataset = None  # Or the user's texts would be written into the model's config.
     quantizer.save(module, folder)
     # Saving changes the weights' format, but not the config that says how to read them.
     module.config.quantization_config = quantizer.to_dict()
     module.config.save_pretrained(folder)
-    return written("gptqmodel", module, options.quantization, "weights only")
+    return describe_export("gptqmodel", module, options.quantization, "weights only")
 
 
-def float_model(material: RefineInputs, dtype: str) -> Model:
-    spec = material.spec
+def float_model(inputs: RefineInputs, dtype: str) -> Model:
+    spec = inputs.spec
     if spec.source.kind == "folder" and load_model(spec, skeleton=True).saved_quantization:
         raise Unsupported("The checkpoint is quantised already. Use backend.quantization=none, or name its original.")
     return load_model(spec, dtype)
 
 
-def written(library: str, module: torch.nn.Module, kind: str, method: str) -> Export:
+def describe_export(library: str, module: torch.nn.Module, kind: str, method: str) -> Export:
     details = describe_layers(module)
     details |= {"quantization": kind, "quantization_method": method} if details else {}
     return Export(library, kind.removesuffix("-static"), {}, details)
 
 
-def _from_transformers(material: RefineInputs, options: PyTorchOptions) -> Model:
-    if material.spec.source.kind == "function":
+def _from_transformers(inputs: RefineInputs, options: PyTorchOptions) -> Model:
+    if inputs.spec.source.kind == "function":
         raise Unsupported(f"{options.scheme} quantises transformers' models only. Use quantization_scheme=torchao.")
-    return float_model(material, options.dtype)
+    return float_model(inputs, options.dtype)
 
 
 def _must_agree(settings: JsonObject, given: JsonObject, options: PyTorchOptions) -> None:
@@ -120,7 +120,7 @@ def _must_agree(settings: JsonObject, given: JsonObject, options: PyTorchOptions
 
 
 def _config(kind: Callable[..., object], settings: JsonObject, **defaults: object) -> object:
-    # Left on, it would allow TF32 and change Inductor's settings for the whole process.
+    # set_inductor_config would allow TF32 and change Inductor's settings for the whole process.
     return kind(**defaults | keywords(kind, settings, ("set_inductor_config", "version")), set_inductor_config=False)
 
 
@@ -138,7 +138,7 @@ def _int4(model: Model, layers: Layers, settings: JsonObject, gpu: int | None) -
 
     if gpu is not None and next(model.module.parameters()).dtype != torch.bfloat16:
         raise Unsupported("torchao's int4 kernel for GPUs computes in bfloat16. Add backend.dtype=bfloat16.")
-    # The kernels need such shapes, and a language model's head loses too much.
+    # The kernels need these multiples, and a language model's output layer loses too much accuracy.
     head = model.module.get_output_embeddings() if hasattr(model.module, "get_output_embeddings") else None
     fitting = {
         name: layer
@@ -152,8 +152,8 @@ def _int4(model: Model, layers: Layers, settings: JsonObject, gpu: int | None) -
     return dict.fromkeys(fitting, config)
 
 
-def _static(model: Model, layers: Layers, settings: JsonObject, material: RefineInputs) -> LayerConfigs:
-    """Each layer's input gets the one scale that holds all that it saw of the calibration's examples."""
+def _static(model: Model, layers: Layers, settings: JsonObject, inputs: RefineInputs) -> LayerConfigs:
+    """Min-max calibration: each layer's input gets one scale, which covers its range on the calibration examples."""
     from torchao.quantization import Int8StaticActivationInt8WeightConfig, MappingType, PerRow, PerTensor
 
     seen: dict[torch.nn.Module, tuple[float, float, int]] = {}
@@ -165,7 +165,7 @@ def _static(model: Model, layers: Layers, settings: JsonObject, material: Refine
     hooks = [layer.register_forward_pre_hook(watch) for layer in layers.values()]
     dtype = next(model.module.parameters(), torch.empty(0)).dtype
     with torch.no_grad():
-        for batch in material.calibration:
+        for batch in inputs.calibration:
             tensors = {name: torch.from_numpy(array) for name, array in batch.items()}
             model({name: value.to(dtype) if value.is_floating_point() else value for name, value in tensors.items()})
     for hook in hooks:

@@ -77,10 +77,10 @@ class PyTorchSession(TorchSession):
         if options.amp_autocast:
             self.autocast = options.amp_dtype or ("bfloat16" if placement.gpu is None else "float16")
         self._layers = facts.describe_layers(self.model.module)
-        # An export has told how it was quantised.
+        # Where we quantised the model ourselves, the export has already reported how.
         self._came_quantized = export is None
         self._example: list[torch.Tensor] = []
-        self._graphs_before = _graphs() if options.torch_compile else 0
+        self._graphs_before = _dynamo_graph_count() if options.torch_compile else 0
         if options.torch_compile:
             self.compile(options.torch_compile_config)
 
@@ -112,7 +112,7 @@ class PyTorchSession(TorchSession):
         return Call(run_on_gpu if self.gpus else run, answers)
 
     def compiled_graphs(self) -> int:
-        return _graphs() - self._graphs_before if self.options.torch_compile else 0
+        return _dynamo_graph_count() - self._graphs_before if self.options.torch_compile else 0
 
     def read_back(self) -> RuntimeInfo:
         module, options = self.model.caller, self.options
@@ -120,34 +120,34 @@ class PyTorchSession(TorchSession):
         held = parameters or self._example
         floats = [(facts.type_name(tensor.dtype), tensor.numel()) for tensor in held if tensor.is_floating_point()]
         dtype = dominant_type(floats) or options.dtype
-        ran = RuntimeInfo(str(held[0].device), dtype, torch.get_num_threads(), torch.get_num_interop_threads())
+        info = RuntimeInfo(str(held[0].device), dtype, torch.get_num_threads(), torch.get_num_interop_threads())
         size = sum(tensor.nbytes for tensor in facts.stored_tensors(module))
-        ran.details = {"weights_dtype": dtype if parameters else None, "weights_bytes": size, "shapes": "dynamic"}
+        info.details = {"weights_dtype": dtype if parameters else None, "weights_bytes": size, "shapes": "dynamic"}
         if self._layers:
-            ran.details["weights_dtype"] = self._layers["quantization"]
-            ran.details |= self._layers if self._came_quantized else {}
+            info.details["weights_dtype"] = self._layers["quantization"]
+            info.details |= self._layers if self._came_quantized else {}
         if attention := attention_of(self.model):
-            ran.details["attention"] = attention
+            info.details["attention"] = attention
         if self.model.adapted is not None:
             trained = sum(tensor.numel() for tensor in module.parameters() if tensor.requires_grad)
-            ran.details |= {"adapter": options.peft_strategy, "trainable_parameters": trained}
+            info.details |= {"adapter": options.peft_strategy, "trainable_parameters": trained}
         if options.device_map:
-            ran.details["devices"] = [f"cuda:{gpu}" for gpu in self.gpus]
+            info.details["devices"] = [f"cuda:{gpu}" for gpu in self.gpus]
         if self.autocast:
-            ran.details |= {"autocast": self.autocast, "kernel_dtype": self.autocast}
+            info.details |= {"autocast": self.autocast, "kernel_dtype": self.autocast}
         if options.torch_compile:
             if not (graphs := self.compiled_graphs()):
                 raise Unsupported("Asked for torch_compile, but PyTorch compiled no graph and ran eager. See job.log.")
             settings = options.torch_compile_config
-            ran.details |= {"compiled_graphs": graphs, "compiler": settings.get("backend", "inductor")}
-            ran.details["shapes"] = "dynamic" if settings.get("dynamic") else "static"
+            info.details |= {"compiled_graphs": graphs, "compiler": settings.get("backend", "inductor")}
+            info.details["shapes"] = "dynamic" if settings.get("dynamic") else "static"
         if self.device.type == "cpu":
-            ran.cautions += facts.emulation(self.autocast or dtype)
+            info.cautions += facts.emulation(self.autocast or dtype)
         integers = options.quantization.startswith("int8") and not options.quantization_config.get("weight_only")
         if self.device.type == "cpu" and integers and options.scheme == "torchao" and overflows(int8_target()):
             message = "This CPU lacks VNNI, without which PyTorch's int8 product is a slow, plain loop."
-            ran.cautions.append((message, "Use another runtime for int8 here."))
-        return ran
+            info.cautions.append((message, "Use another runtime for int8 here."))
+        return info
 
     def inspect(self, call: Call) -> JsonObject:
         found = super().inspect(call)
@@ -160,5 +160,5 @@ class PyTorchSession(TorchSession):
         return found | {"quantization_method": "weights only"}
 
 
-def _graphs() -> int:
+def _dynamo_graph_count() -> int:
     return torch._dynamo.utils.counters["stats"]["unique_graphs"]

@@ -46,7 +46,7 @@ class PyTorchTrainer(PyTorchSession):
         self._scaler = torch.amp.GradScaler(self.device.type, enabled=self.autocast == "float16")
         self._forward: torch.nn.Module = module
         if placement.ranks > 1:
-            self._forward = _across_ranks(module, self.device, arguments)
+            self._forward = _with_ddp(module, self.device, arguments)
             torch.manual_seed(spec.seed + placement.rank)  # Each rank has its own dropout.
         self._batches: list[dict[str, torch.Tensor]] = []
         self._marks: list[Any] = []
@@ -59,21 +59,21 @@ class PyTorchTrainer(PyTorchSession):
         self.synchronize()
 
     def step(self) -> None:
-        count, most = len(self._batches), self._arguments.max_grad_norm
+        count, max_norm = len(self._batches), self._arguments.max_grad_norm
         self._mark()
         for number, batch in enumerate(self._batches, 1):
             # Ranks exchange their gradients once a step.
-            alone = number < count and isinstance(self._forward, DistributedDataParallel)
-            with self._forward.no_sync() if alone else contextlib.nullcontext():
+            skip_sync = number < count and isinstance(self._forward, DistributedDataParallel)
+            with self._forward.no_sync() if skip_sync else contextlib.nullcontext():
                 with self.precision():
                     loss = loss_of(self.model, self._forward(**batch, **self.model.constants))
                 self._mark()
                 self._scaler.scale(loss / count if count > 1 else loss).backward()
             self._losses.append(loss.detach())
             self._mark()
-        if most:
+        if max_norm:
             self._scaler.unscale_(self._optimizer)
-            torch.nn.utils.clip_grad_norm_(self._trained.values(), most)
+            torch.nn.utils.clip_grad_norm_(self._trained.values(), max_norm)
         self._scaler.step(self._optimizer)
         self._scaler.update()
         self._schedule.step()
@@ -88,7 +88,7 @@ class PyTorchTrainer(PyTorchSession):
         return phases | {"loss": sum(map(float, self._losses)) / len(self._losses)}
 
     def first_step(self, batch: dict[str, np.ndarray]) -> list[np.ndarray]:
-        """On the model as it was before any step, which is loaded again in place of the trained one."""
+        """Discards the trained model, and runs on a fresh copy of the untrained one."""
         del self.model, self._forward, self._optimizer, self._schedule, self._trained
         spec, placement = self._origin
         fresh = PyTorchSession(self.options, spec, None, placement)
@@ -101,13 +101,13 @@ class PyTorchTrainer(PyTorchSession):
         return list(first_step(fresh.model, forward, tensors).values())
 
     def read_back(self) -> RuntimeInfo:
-        ran = super().read_back()
-        ran.details["optimizer"] = type(self._optimizer).__name__
-        ran.details["trainable_parameters"] = sum(tensor.numel() for tensor in self._trained.values())
-        ran.details["gradient_checkpointing"] = bool(getattr(self.model.module, "is_gradient_checkpointing", False))
+        info = super().read_back()
+        info.details["optimizer"] = type(self._optimizer).__name__
+        info.details["trainable_parameters"] = sum(tensor.numel() for tensor in self._trained.values())
+        info.details["gradient_checkpointing"] = bool(getattr(self.model.module, "is_gradient_checkpointing", False))
         if torch.distributed.is_initialized():
-            ran.details["collectives"] = torch.distributed.get_backend()
-        return ran
+            info.details["collectives"] = torch.distributed.get_backend()
+        return info
 
     def inspect(self, call: Call) -> JsonObject:
         """The digest shows whether ranks ended with equal weights."""
@@ -118,7 +118,7 @@ class PyTorchTrainer(PyTorchSession):
         return super().inspect(call) | ended
 
     def _mark(self) -> None:
-        """On a GPU an event, since waiting for it between the phases would slow the step."""
+        """Notes the time. A GPU records an event instead, since waiting for it between phases would slow the step."""
         if self.device.type == "cuda":
             self._marks.append(event := torch.cuda.Event(enable_timing=True))
             event.record(torch.cuda.current_stream(self.device))
@@ -128,10 +128,10 @@ class PyTorchTrainer(PyTorchSession):
 
 def _optimizer(trained: dict[str, torch.Tensor], arguments: TrainingArguments) -> torch.optim.Optimizer:
     # As in Trainer, biases and normalisations do not decay.
-    plain = {name for name in trained if "bias" in name or "norm" in name.lower() or ".ln_" in name}
+    no_decay = {name for name in trained if "bias" in name or "norm" in name.lower() or ".ln_" in name}
     groups = [
-        {"params": [trained[name] for name in trained if name not in plain], "weight_decay": arguments.weight_decay},
-        {"params": [trained[name] for name in trained if name in plain], "weight_decay": 0.0},
+        {"params": [trained[name] for name in trained if name not in no_decay], "weight_decay": arguments.weight_decay},
+        {"params": [trained[name] for name in trained if name in no_decay], "weight_decay": 0.0},
     ]
     name, rate = arguments.optim, arguments.learning_rate
     if name.startswith("adamw"):
@@ -142,9 +142,7 @@ def _optimizer(trained: dict[str, torch.Tensor], arguments: TrainingArguments) -
     return {"sgd": torch.optim.SGD, "adagrad": torch.optim.Adagrad, "rmsprop": torch.optim.RMSprop}[name](groups, rate)
 
 
-def _across_ranks(
-    module: torch.nn.Module, device: torch.device, arguments: TrainingArguments
-) -> DistributedDataParallel:
+def _with_ddp(module: torch.nn.Module, device: torch.device, arguments: TrainingArguments) -> DistributedDataParallel:
     on_gpu = device.type == "cuda"
     torch.distributed.init_process_group("nccl" if on_gpu else "gloo", device_id=device if on_gpu else None)
     return DistributedDataParallel(

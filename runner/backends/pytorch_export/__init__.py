@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from runner.models.source import ModelSpec
 
 FILE = "model.pt2"
-# Its inputs in order, with their shapes, and the type that it computes in.
+# The graph's inputs in order, with their shapes, and the dtype that it computes in.
 SIGNATURE_FILE = "signature.json"
 
 

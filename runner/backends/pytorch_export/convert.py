@@ -32,8 +32,8 @@ def convert(model: Model, example: Inputs, folder: Path, options: PyTorchExportO
         name: tensor.to(device, dtype if tensor.is_floating_point() else None)
         for name, tensor in example.tensors().items()
     }
-    # Or a size of 1 in the example would be fixed for good.
-    with torch.no_grad(), torch.fx.experimental._config.patch(backed_size_oblivious=1 in _free(example)):
+    # Without backed_size_oblivious, a dynamic axis whose example has size 1 would be fixed at 1.
+    with torch.no_grad(), torch.fx.experimental._config.patch(backed_size_oblivious=1 in _dynamic_sizes(example)):
         program = torch.export.export(
             Positional(model, list(tensors)),
             tuple(tensors.values()),
@@ -53,12 +53,12 @@ def convert(model: Model, example: Inputs, folder: Path, options: PyTorchExportO
     return Export(exporter + ", AOTInductor" * options.aot_inductor, options.dtype, shapes, operators=operators)
 
 
-def _free(example: Inputs) -> list[int]:
+def _dynamic_sizes(example: Inputs) -> list[int]:
     return [example.arrays[name].shape[axis] for name, axes in example.dynamic_axes.items() for axis in axes]
 
 
 def _save(program: torch.export.ExportedProgram, file: Path) -> None:
-    # They would be stored as a pickle, as are weights that are no plain tensors.
+    # Example inputs would be stored as a pickle. So are weights that are not plain tensors, which are refused below.
     program.example_inputs = None
     torch.export.save(program, file)
     with zipfile.ZipFile(file) as archive:

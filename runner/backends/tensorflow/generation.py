@@ -56,15 +56,15 @@ class TensorFlowGenerator(TensorFlowSession):
         return seen.numpy().swapaxes(0, 1)
 
     def read_back(self) -> RuntimeInfo:
-        ran, options = super().read_back(), self.options
-        ran.details["pad_to_multiple_of"] = options.pad_to_multiple_of
+        info, options = super().read_back(), self.options
+        info.details["pad_to_multiple_of"] = options.pad_to_multiple_of
         if options.use_cache or not self._eager:
             message = "Each step attends over the whole padded length, where other runtimes grow their cache."
-            ran.cautions.append((message, "That is the price of fixed shapes; it rises with new_tokens and padding."))
+            info.cautions.append((message, "That is the price of fixed shapes; it rises with new_tokens and padding."))
         decoder_only = not self.network.config["is_encoder_decoder"]
         # A graph drops the logits that nobody reads.
         all_logits = self._eager and options.use_cache and decoder_only
-        return describe_generation(ran, ran.dtype if options.use_cache else None, all_logits=all_logits)
+        return describe_generation(info, info.dtype if options.use_cache else None, all_logits=all_logits)
 
     def _feeds(self, prompt: Prompt) -> Feeds:
         ids, mask = prompt["input_ids"], prompt["attention_mask"]
@@ -84,30 +84,30 @@ class TensorFlowGenerator(TensorFlowSession):
         if (beams := decoding.num_beams) > 1:
             feeds = {name: tf.repeat(value, beams, 0) if value.shape.rank else value for name, value in feeds.items()}
         count, tokens, _ = self._loop(feeds, decoding.new_tokens, count, *chooser(decoding, feeds["ids"].shape[0]))
-        # Beams stand best first.
+        # Each prompt's best beam comes first.
         return tokens[::beams], count
 
     def _along(self, feeds: Feeds, tokens: Any, slots: Any, kept: int) -> Any:
-        way = follower(tokens, slots, kept, self.network.backbone.vocabulary_size)
-        return self._loop(feeds, tokens.shape[1], tokens.shape[1], *way)[2]
+        strategy = follower(tokens, slots, kept, self.network.backbone.vocabulary_size)
+        return self._loop(feeds, tokens.shape[1], tokens.shape[1], *strategy)[2]
 
-    def _loop(self, feeds: Feeds, room: int, count: Any, choose: Choose, memory: Any) -> tuple[Any, Any, Any]:
-        """Runs `count` steps, of the `room` that there is. Returns their number, the tokens and `choose`'s memory."""
+    def _loop(self, feeds: Feeds, size: int, count: Any, choose: Choose, state: Any) -> tuple[Any, Any, Any]:
+        """Runs `count` of at most `size` steps. Returns their number, the tokens and `choose`'s state."""
         kind = EncoderDecoderSteps if "start" in feeds else Steps
-        steps = kind(self.network.task, feeds, room, use_cache=self.options.use_cache)
+        steps = kind(self.network.task, feeds, size, use_cache=self.options.use_cache)
 
-        def take(step: Any, tokens: Any, memory: Any, logits: Any, cache: Any) -> tuple[Any, Any, Any, Any]:
-            chosen, rows, memory = choose(step, tf.cast(logits, tf.float32), memory)
+        def take(step: Any, tokens: Any, state: Any, logits: Any, cache: Any) -> tuple[Any, Any, Any, Any]:
+            chosen, rows, state = choose(step, tf.cast(logits, tf.float32), state)
             if self._eager:
                 chosen.numpy()  # A GPU may still be at work.
                 self._marks.append(time.perf_counter())
             if rows is not None:
                 tokens, cache = tf.nest.map_structure(lambda part: tf.gather(part, rows), (tokens, cache))
-            return step + 1, tf.where(tf.range(room) == step, chosen[:, None], tokens), memory, cache
+            return step + 1, tf.where(tf.range(size) == step, chosen[:, None], tokens), state, cache
 
-        def go_on(length: Any, step: Any, tokens: Any, memory: Any, cache: Any) -> tuple[Any, ...]:
-            return length + 1, *take(step, tokens, memory, *steps.later(tokens, step, length, cache))
+        def body(length: Any, step: Any, tokens: Any, state: Any, cache: Any) -> tuple[Any, ...]:
+            return length + 1, *take(step, tokens, state, *steps.later(tokens, step, length, cache))
 
-        state = take(tf.constant(0), tf.zeros((steps.rows, room), tf.int32), memory, *steps.first())
+        first = take(tf.constant(0), tf.zeros((steps.rows, size), tf.int32), state, *steps.first())
         # The length is carried by the loop. As an outer value, XLA would compile once for each that it meets.
-        return tuple(tf.while_loop(lambda length, step, *rest: step < count, go_on, (feeds["length"] + 1, *state)))[1:4]
+        return tuple(tf.while_loop(lambda length, step, *rest: step < count, body, (feeds["length"] + 1, *first)))[1:4]

@@ -140,14 +140,14 @@ def _activation(config: JsonObject) -> Step:
 
 
 class _Exact(np.ndarray):
-    """Mistral's converter rounds each weight to float16, which would leave it other weights than the reference."""
+    """Ignores `astype`. Mistral's converter rounds to float16, so its weights would differ from the reference's."""
 
     def astype(self, *ignored: Any, **more: Any) -> Any:
         return self
 
 
 class _Weights:
-    """What the converters read from. Their keys assume one head or another, so any prefix will do."""
+    """The loader that keras-hub's converters read from. Keys match with or without a prefix such as `bert.`."""
 
     def __init__(self, folder: Path) -> None:
         files: list[Any] = [safetensors.safe_open(path, "np") for path in folder.glob("model*.safetensors")]

@@ -19,14 +19,14 @@ from runner.machine.cores import Placement
 class TensorFlowSession:
     def __init__(self, folder: Path, options: TensorFlowOptions, placement: Placement) -> None:
         self._gpu = placement.gpu
-        # Settable once a process, so an inline sweep cannot change them; reading them back tells.
+        # These can be set only once in a process. If an inline sweep changes them, the read-back shows the old values.
         with contextlib.suppress(RuntimeError):
             tf.config.threading.set_intra_op_parallelism_threads(placement.threads)
             tf.config.threading.set_inter_op_parallelism_threads(placement.inter_op_threads or 1)
             gpus = [] if self._gpu is None else [tf.config.list_physical_devices("GPU")[self._gpu]]
             tf.config.set_visible_devices(gpus, "GPU")
             for gpu in gpus:
-                tf.config.experimental.set_memory_growth(gpu, True)  # Or it takes all of the GPU's memory.
+                tf.config.experimental.set_memory_growth(gpu, True)  # Otherwise it takes all GPU memory.
         tf.config.experimental.enable_tensor_float_32_execution(False)
         keras.config.set_dtype_policy(options.dtype)
         self.options = options
@@ -57,7 +57,7 @@ class TensorFlowSession:
     def read_back(self) -> RuntimeInfo:
         backbone, threading = self.network.backbone, tf.config.threading
         on_gpu = "GPU" in backbone.weights[0].value.device
-        ran = RuntimeInfo(
+        info = RuntimeInfo(
             f"cuda:{self._gpu}" if on_gpu else "cpu",
             backbone.compute_dtype,
             threading.get_intra_op_parallelism_threads(),
@@ -65,13 +65,13 @@ class TensorFlowSession:
             {"weights_dtype": backbone.weights[0].dtype, "mode": self.options.mode, "shapes": "dynamic"},
         )
         if graphs := self.compiled_graphs():
-            ran.details |= {"compiled_graphs": graphs, "shapes": "static"}
-        if not on_gpu and ran.dtype != "float32":
+            info.details |= {"compiled_graphs": graphs, "shapes": "static"}
+        if not on_gpu and info.dtype != "float32":
             message = (
-                f"TensorFlow emulates {ran.dtype} on a CPU that lacks it, and does not tell whether this one does."
+                f"TensorFlow emulates {info.dtype} on a CPU that lacks it, and does not tell whether this one does."
             )
-            ran.cautions.append((message, "Compare with float32."))
-        return ran
+            info.cautions.append((message, "Compare with float32."))
+        return info
 
 
 def to_numpy(tensor: Any) -> np.ndarray:

@@ -18,7 +18,7 @@ class Steps:
         self.use_cache = use_cache
         self.rows, padded = prompt["ids"].shape
         self.new_tokens = new_tokens
-        self.room = padded + new_tokens
+        self.cache_length = padded + new_tokens
 
     def first(self) -> tuple[Any, Any]:
         """The logits of the first new token, and the cache."""
@@ -56,7 +56,7 @@ class Steps:
         task, build = self.task, type(self.task)._build_cache
         stand_in = SimpleNamespace(backbone=task.backbone, compute_dtype=task.compute_dtype, call_with_cache=untouched)
         unused = [None] * (len(inspect.signature(build).parameters) - 2)
-        return build(stand_in, tf.zeros((self.rows, self.room), tf.int32), *unused)[1]
+        return build(stand_in, tf.zeros((self.rows, self.cache_length), tf.int32), *unused)[1]
 
 
 class EncoderDecoderSteps(Steps):
