@@ -79,6 +79,8 @@ class Report:
     finished_at: str | None = None
     # The least latency in ms, its 5th, 25th, 50th, 75th and 95th percentiles, and the greatest.
     distribution: list[float] = field(default_factory=list)
+    # Other processes kept its threads from their cores, so its timings show nothing about the model.
+    disturbed: bool = False
     # The rest is not stored: the job's folder, a short name of its sweep's folder, and the source of an imported row.
     path: str = ""
     folder: str | None = None
@@ -186,6 +188,10 @@ def from_stored(stored: JsonObject, **unstored: Any) -> Report:
             raise ValueError(f"its {key} is no mapping")
     if not isinstance(report.ranks, list) or not isinstance(report.model.get("examples", {}), dict):
         raise ValueError("its ranks or examples have the wrong form")
+    if type(report.disturbed) is not bool or type(report.baseline.get("pairs", 0)) is not int:
+        raise ValueError("its disturbed or its baseline's pairs have the wrong form")
+    if not isinstance(report.model.get("other_fingerprints", {}), dict):
+        raise ValueError("its fingerprints have the wrong form")
     for name, value in report.metrics.items():
         if type(value) is float:
             report.metrics[name] = value if math.isfinite(value) else None

@@ -11,7 +11,7 @@ Weights = Literal["pretrained", "random", "partly random", "own"]
 class ModelSection(TypedDict, total=False):
     source: str
     fingerprint: str
-    # Of the reference, the examples and the preprocessor, where the job has them.
+    # Of the reference, the baseline's model, the examples and the preprocessor, where the job has them.
     other_fingerprints: dict[str, str]
     task: str
     architecture: str
@@ -52,6 +52,8 @@ class ProfileSection(TypedDict, total=False):
 class BaselineSection(TypedDict, total=False):
     name: str
     python: str | None
+    # The model that it ran, where that is not the job's.
+    model: str | None
     versions: dict[str, str]
     version_differences: dict[str, dict[str, str | None]]
     ran: JsonObject
@@ -63,5 +65,7 @@ class ImportedSection(TypedDict, total=False):
     """For a row from a file that is no job's report: the file's name, and the cells that have no other place."""
 
     source: str
+    # Its whole path, where its rows can replace one another.
+    file: str
     cells: JsonObject
     figures: JsonObject

@@ -29,6 +29,8 @@ SETTINGS = {
     "new_tokens": "scenario.new_tokens",
 }
 OUTCOME = ("status", "stage", "error", "warnings")
+# Whether a row counts, and its place. runner.decisions.ranking fills in the last two.
+STANDING = ("disturbed", "outdated", "rank")
 LABELS = (
     "quantization_method",
     "compute_dtype",
@@ -41,10 +43,13 @@ LABELS = (
     "baseline",
 )
 # These are columns only where a row has them.
-_OCCASIONAL = ("strategy", "new_tokens", "score")
-_FIXED = {"job", "score", *SETTINGS, *OUTCOME, *METRICS, *LABELS}
+_OCCASIONAL = ("strategy", "new_tokens", "score", "baseline_model")
+# No column: the pairs of processes behind an older report's interval, if it leaves out the spread between them.
+FEW_PAIRS = "few_pairs"
+_ENOUGH_PAIRS = 4
+_FIXED = {"job", FEW_PAIRS, *_OCCASIONAL, *SETTINGS, *OUTCOME, *METRICS, *STANDING, *LABELS}
 _BLANK = dict.fromkeys(_FIXED)
-_FREE_FORM = re.compile(r"_(kwargs|config|options|arguments)\.|^(tag|experiment)$")
+FREE_FORM = re.compile(r"_(kwargs|config|options|arguments)\.|^(tag|experiment)$")
 # Like work together, by what was asked for, whatever order the jobs ran in and however they ended.
 _ORDER = (
     "model",
@@ -67,14 +72,15 @@ class Table:
     other_keys: list[str]
     # Figures of imported files, by their own names.
     imported_figures: list[str] = field(default_factory=list)
-    # What views have derived from it, so that the next view need not.
-    derived: dict[str, list[str]] = field(default_factory=dict, repr=False)
+    # What views and decisions have derived from it, so that the next one need not.
+    derived: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @functools.cached_property
     def columns(self) -> list[str]:
         always = [key for key in SETTINGS if key not in _OCCASIONAL]
         occasional = [key for key in _OCCASIONAL if self.has(key)]
-        return ["job", *always, *OUTCOME, *METRICS, *occasional, *LABELS, *self.other_keys, *self.imported_figures]
+        fixed = ["job", *always, *OUTCOME, *METRICS, *STANDING, *occasional, *LABELS]
+        return [*fixed, *self.other_keys, *self.imported_figures]
 
     def has(self, column: str) -> bool:
         return any(row.get(column) is not None for row in self.rows)
@@ -109,10 +115,14 @@ def make_row(report: Report) -> Row:
     row["quantization_method"] = ran.get("quantization_method")
     row["compute_dtype"] = ran.get("kernel_dtype") or ran.get("dtype")
     row["examples"] = report.model.get("examples", {}).get("count")
+    row["disturbed"] = report.disturbed
+    if "core_wait_share" not in report.metrics and 0 < report.baseline.get("pairs", 0) < _ENOUGH_PAIRS:
+        row[FEW_PAIRS] = report.baseline["pairs"]
     row["ranks"] = len(report.ranks) or None
     row["exporter"] = report.export.get("exporter")
     row["checked"] = not report.imported and (row["relative_error"] is not None or report.status == Status.MISMATCH)
     row |= {key: config[key] for key in _shown(tuple(config), tuple(report.config.get("idle_options") or ()))}
+    row["baseline_model"] = config.get("baseline_model") or report.baseline.get("model")
     row |= {f"versions.{name}": version for name, version in report.versions.items()}
     if report.machine:
         row["machine.cpu"] = report.machine.get("cpu")
@@ -144,7 +154,7 @@ def _differing(rows: list[Row], fixed: set[str]) -> list[str]:
             if key not in fixed:
                 values.setdefault(key, set()).update(column)
     for key, seen in values.items():
-        if _FREE_FORM.search(key) and any(key not in keys for keys in layouts):
+        if FREE_FORM.search(key) and any(key not in keys for keys in layouts):
             seen.add(None)
     for key in ("tag", "folder"):
         if None in values.get(key, ()):
@@ -155,6 +165,7 @@ def _differing(rows: list[Row], fixed: set[str]) -> list[str]:
 def _sort_key(reports: list[Report], others: list[str]) -> Any:
     asked = [key for key in others if not key.startswith(("versions.", "machine.")) and key not in ("run", "folder")]
     keys = [*map(SETTINGS.__getitem__, _ORDER), "backend.quantization", *asked, "backend.dtype", "baseline"]
+    keys.append("baseline_model")
     places = []
     for key in keys:
         column = [report.settings.get(key) for report in reports]

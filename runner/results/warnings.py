@@ -23,6 +23,7 @@ class WarningKind(OpenEnum):
     UNPAIRED = auto()
     BASELINE_MISMATCH = auto()
     # The machine
+    DISTURBED = auto()
     OTHER_LOAD = auto()
     OTHER_GPU_LOAD = auto()
     STEAL = auto()
@@ -30,7 +31,7 @@ class WarningKind(OpenEnum):
     NO_DEVICE_MEMORY = auto()
     # The figures
     FEW_SAMPLES = auto()
-    FEW_PAIRS = auto()
+    FEW_PAIRS = auto()  # Only in older reports.
     WIDE_INTERVAL = auto()
     WARM_UP = auto()
     DRIFT = auto()

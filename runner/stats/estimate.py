@@ -1,9 +1,17 @@
-"""A ratio with its 95% interval, and the arithmetic of such ratios."""
+"""A ratio with its 95% interval, the arithmetic of such ratios, and what an interval lets us say."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from enum import StrEnum, auto
 from typing import Self
+
+# Standard deviations on each side of a 95% interval.
+Z_95 = 1.96
+# The standard deviation of the logarithm of a speed-up between two processes of one model.
+PAIR_SPREAD = 0.023
+# What floating-point arithmetic may add to a figure that is exactly at its limit.
+ROUNDING = 1e-7
 
 
 @dataclass(frozen=True)
@@ -16,6 +24,11 @@ class Estimate:
     def around(cls, value: float, margin: float) -> Self:
         return cls(value, value / math.exp(margin), value * math.exp(margin))
 
+    @classmethod
+    def allowing(cls, value: float, allowance: float) -> Self:
+        """With a fixed share on each side in place of a measured interval."""
+        return cls.around(value, math.log1p(allowance))
+
     @property
     def margin(self) -> float:
         """Half of the interval's width, in natural logarithms."""
@@ -25,6 +38,14 @@ class Estimate:
     def error(self) -> float:
         """How far the interval reaches, as a share of the value."""
         return self.high / self.value - 1
+
+    def inverse(self) -> Self:
+        """A speed-up as a ratio of times, or the other way round."""
+        return type(self)(1 / self.value, 1 / self.high, 1 / self.low)
+
+    def widened(self, margin: float) -> Self:
+        """By an error that the interval does not cover yet."""
+        return self.around(self.value, math.hypot(self.margin, margin))
 
     def __truediv__(self, other: Self) -> Self:
         """The two were measured apart, so their errors add in squares."""
@@ -41,3 +62,40 @@ def verdict(low: float | None, high: float | None) -> str | None:
     if low is None or high is None or low <= 1 <= high:
         return None
     return "faster" if low > 1 else "slower"
+
+
+class Verdict(StrEnum):
+    PASSED = auto()
+    FAILED = auto()
+    INCONCLUSIVE = auto()
+
+
+def gate(time_ratio: Estimate, threshold: float) -> Verdict:
+    """Judges new time over old against a slowdown that is still acceptable, such as 0.05.
+
+    To fail, the slowdown must be real and its estimate over the threshold. Asking the whole interval to be over the
+    threshold would miss many slowdowns of 15% at 5%.
+    """
+    if exceeds(time_ratio.value, 1 + threshold) and time_ratio.low > 1:
+        return Verdict.FAILED
+    return Verdict.PASSED if time_ratio.high <= 1 + threshold + ROUNDING else Verdict.INCONCLUSIVE
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    """Inconclusive if there are none, since nothing was shown."""
+    seen = set(verdicts)
+    if Verdict.FAILED in seen:
+        return Verdict.FAILED
+    return Verdict.PASSED if seen == {Verdict.PASSED} else Verdict.INCONCLUSIVE
+
+
+def exceeds(value: float, limit: float) -> bool:
+    return value > limit + ROUNDING
+
+
+def wilson(share: float, count: int) -> Estimate:
+    """Wilson's 95% interval for a share of `count` trials. It stays honest at 0 and 1: 40 of 40 gives 0.91 to 1."""
+    bounded, weight = min(max(share, 0), 1), Z_95**2 / count
+    centre = (bounded + weight / 2) / (1 + weight)
+    reach = math.sqrt(weight * bounded * (1 - bounded) + weight**2 / 4) / (1 + weight)
+    return Estimate(share, max(centre - reach, 0), min(centre + reach, 1))

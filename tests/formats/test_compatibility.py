@@ -96,7 +96,7 @@ def test_a_released_sweep_gives_the_same_cells(cli):
     for before, after in zip(read_rows(SWEEP), result.rows, strict=True):
         assert before.items() <= after.items()
     for file in SWEEP.glob("*/report.json"):
-        assert json.loads(read_report(file).to_json()) == json.loads(file.read_text())
+        assert json.loads(read_report(file).to_json()) == json.loads(file.read_text()) | {"disturbed": False}
 
 
 def test_a_released_sweep_resumes(run):

@@ -6,14 +6,14 @@ from runner.results.importers.rows import UNCHECKED, imported
 from runner.results.importers.sheet import Line, Sheet
 from runner.results.metrics import METRICS
 from runner.results.report import Report
-from runner.results.table import LABELS, OUTCOME, SETTINGS
+from runner.results.table import LABELS, OUTCOME, SETTINGS, STANDING
 from runner.results.warnings import JobWarning, WarningKind
 from runner.status import Stage, Status
 
 _WHOLE = ("threads", "batch_size", "sequence_length", "new_tokens", "examples", "ranks")
 _COUNTS = ("samples", "nodes", "trainable_parameters")
 _FIGURES = [name for name in METRICS if not name.endswith("_source")]
-_KNOWN = {"job", "score", *SETTINGS, *OUTCOME, *METRICS, *LABELS}
+_KNOWN = {"job", "score", *SETTINGS, *OUTCOME, *METRICS, *STANDING, *LABELS}
 # These mean the same in any letter case.
 _WORDS = ("scenario", "strategy", "dtype", "quantization")
 
@@ -41,6 +41,7 @@ def _report(line: Line, number: int) -> Report:
     }
     metrics = {name: _figure(line, name) for name in METRICS if name in sheet.spellings}
     labels = {name: _cell(line, name) for name in LABELS if name not in ("checked", "source")}
+    labels["outdated"] = line.text("outdated")
     score = line.number("score", percent=1)
     warned = (line.text("warnings") or "").replace(str(UNCHECKED), "").strip(" |")
     if (status := (line.text("status") or Status.OK).lower()) not in list(Status):
@@ -50,7 +51,8 @@ def _report(line: Line, number: int) -> Report:
         line.text("job") or f"{sheet.path.stem}-{number}",
         settings,
         metrics,
-        imported={"cells": labels | {"score": score and float(score)}, "figures": figures},
+        imported={"cells": labels | {"score": score and float(score)}, "figures": figures, "file": str(sheet.path)},
+        disturbed=(line.text("disturbed") or "false").lower() not in ("false", "0", "no"),
         warnings=[UNCHECKED, *([JobWarning(WarningKind.IMPORTED_WARNINGS, warned, "")] if warned else [])],
         status=Status(status),
         stage=None if status == Status.OK else Stage(line.text("stage") or Stage.IMPORT),
