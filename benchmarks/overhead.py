@@ -14,7 +14,7 @@ from runner.jobs.context import SweepResources
 from runner.jobs.model_process import ModelProcess
 from runner.methods.turns import TURN
 from runner.stats.samples import Round, Samples
-from runner.stats.speedup import estimate_speedup
+from runner.stats.speedup import noise_interval
 from runner.worker.files import INPUTS, Batches
 
 
@@ -39,7 +39,7 @@ def against_benchmark_app(shared, turns=40):
             assert f"INFERENCE_NUM_THREADS: {prepared.placement.threads}\n" in printed
             samples.job.append(Round([float(re.search(r"Median:\s+([0-9.]+) ms", printed)[1]) / 1e3]))
             samples.baseline.append(Round([time for _ in range(4) for time in ours.run_round(TURN).seconds]))
-    return estimate_speedup(samples)
+    return noise_interval(samples)
 
 
 targets = Targets()

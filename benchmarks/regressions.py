@@ -1,22 +1,30 @@
-"""Does `compare --fail-over 5%` pass unchanged jobs, and catch a slowdown of 15% in the job's backend?"""
+"""Do the gates pass unchanged models, and catch planted slowdowns? Name `gate` or `compare` to run one of them."""
 
+import json
 import os
 import subprocess
+import sys
+from collections import Counter
 from pathlib import Path
 
 from common import MINILM, RUNNER, Targets, run, scratch
+from huggingface_hub import snapshot_download
+from runner.decisions.gate import judge_jobs
 
-COMPARISONS = 20
-PLANTED = 3
-# OpenVINO, which spins after each call for a share of that call's time.
+from runner.results.collect import Collector
+
+JOBS = 20
+# A backend that spins after each call. The variable SLOWDOWN holds the share of the call's time, by runtime and folder.
 PLUGIN = """
-import os, time
-from runner.backends.openvino import OpenVINOBackend
+import json, os, time
+from pathlib import Path
+from runner.backends.{runtime} import PLUGIN as Plain
 
-class Planted(OpenVINOBackend):
-    def load(self, *arguments):
-        session = super().load(*arguments)
-        forward, share = session.forward, float(os.environ["SLOWDOWN"])
+class Planted(Plain):
+    def load(self, model, *arguments):
+        session = super().load(model, *arguments)
+        forward = session.forward
+        share = json.loads(os.environ["SLOWDOWN"]).get("{runtime} " + Path(model.source.location).name, 0)
 
         def slowed(inputs):
             call = forward(inputs)
@@ -39,36 +47,59 @@ PLUGIN = Planted
 """
 
 
-def measure(name, slowdown):
-    os.environ["SLOWDOWN"] = str(slowdown)
-    run(f"model={MINILM}", "backend=planted", output=name)
-    return name
-
-
-def fails(old, new):
-    done = subprocess.run([*RUNNER, "compare", old, new, "--fail-over", "5%"], capture_output=True, text=True)
-    [line] = [line for line in done.stdout.splitlines() if line.startswith("planted")]
-    print("        " + line, flush=True)
-    return done.returncode
-
-
-targets = Targets()
-with scratch() as folder:
-    files = {
-        "planted.py": PLUGIN,
-        "planted-1.dist-info/METADATA": "Name: planted\nVersion: 1\n",
-        "planted-1.dist-info/entry_points.txt": "[runner.backends]\nplanted = planted\n",
-        "conf/backend/planted.yaml": "runtime: planted\n",
-    }
+def plant(folder):
+    """The presets `pytorch` and `openvino` become the planted backends, and `old` and `new` are the same model."""
+    files = {"planted-1.dist-info/METADATA": "Name: planted\nVersion: 1\n"}
+    files["planted-1.dist-info/entry_points.txt"] = "[runner.backends]\n"
+    for runtime in ("pytorch", "openvino"):
+        files[f"planted_{runtime}.py"] = PLUGIN.format(runtime=runtime)
+        files[f"conf/backend/{runtime}.yaml"] = f"runtime: planted_{runtime}\n"
+        files["planted-1.dist-info/entry_points.txt"] += f"planted_{runtime} = planted_{runtime}\n"
     for name, text in files.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text)
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
-    # Each run is compared with the one before it, as in CI.
-    last, alarms = measure("run-0", 0), 0
-    for number in range(1, COMPARISONS + 1):
-        alarms += fails(last, last := measure(f"run-{number}", 0))
-    targets.judge(alarms <= 1, f"{alarms} of {COMPARISONS} comparisons of unchanged jobs fail; at most 1")
-    caught = sum(fails(f"run-{number}", measure(f"slow-{number}", 0.15)) for number in range(PLANTED))
-    targets.judge(caught == PLANTED, f"{caught} of {PLANTED} slowdowns of 15% are caught")
+    model = Path(snapshot_download(MINILM, allow_patterns=["config.json", "model.safetensors"]))
+    for name in ("old", "new"):
+        Path(name).mkdir()
+        for file in ("config.json", "model.safetensors"):
+            Path(name, file).symlink_to(model / file)
+
+
+def gate_verdicts(name, share):
+    """One command gives all the jobs, and each is judged on its own."""
+    os.environ["SLOWDOWN"] = json.dumps({"openvino new": share})
+    command = ["model=./new", "baseline=self", "baseline_model=./old", "backend=openvino", "--fail-over", "5%"]
+    command += [f"tag=range({JOBS})", "-m", f"output_dir={name}", "cache_dir=cache"]
+    subprocess.run([*RUNNER, *command], stdout=subprocess.DEVNULL, check=False)
+    reports = Collector().collect([Path(name)]).reports
+    return Counter(str(judge_jobs([report], 0.05).verdict) for report in reports)
+
+
+def measured(name, slowdowns):
+    os.environ["SLOWDOWN"] = json.dumps(slowdowns)
+    run("model=./new", "backend=openvino,pytorch", "-m", output=name)
+    return name
+
+
+def compare_verdicts(old, new):
+    done = subprocess.run([*RUNNER, "compare", old, new, "--fail-over", "5%", "--json"], capture_output=True, text=True)
+    return [job["verdict"] for job in json.loads(done.stdout)["jobs"]]
+
+
+targets = Targets()
+with scratch() as folder:
+    plant(folder)
+    if "compare" not in sys.argv:
+        unchanged, planted = gate_verdicts("unchanged", 0), gate_verdicts("planted", 0.15)
+        targets.judge(unchanged["failed"] <= 1, f"the gate on unchanged models: {dict(unchanged)}; at most 1 may fail")
+        targets.judge(planted["failed"] >= JOBS - 1, f"the gate on slowdowns of 15%: {dict(planted)}; 19 must fail")
+    if "gate" not in sys.argv:
+        # The default job is timed alone, and OpenVINO's speed-up over it stays the same.
+        runs = [measured(f"run-{number}", {}) for number in range(4)]
+        slow = [measured(f"slow-{share}", {"pytorch new": share, "openvino new": share}) for share in (1, 2)]
+        alarms = Counter(word for old in runs for new in runs if old != new for word in compare_verdicts(old, new))
+        caught = Counter(word for old in runs for new in slow for word in compare_verdicts(old, new))
+        targets.judge(alarms["failed"] <= 1, f"compare on unchanged jobs: {dict(alarms)}; at most 1 may fail")
+        targets.judge(set(caught) == {"failed"}, f"compare on slowdowns of 2× and 3×: {dict(caught)}; all must fail")
 targets.exit()

@@ -18,7 +18,7 @@ from runner.jobs.prepare import prepare
 from runner.machine.cores import place
 from runner.methods.turns import TURN
 from runner.stats.samples import Round, Samples
-from runner.stats.speedup import estimate_speedup
+from runner.stats.speedup import noise_interval
 from runner.worker.files import INPUTS
 
 
@@ -28,7 +28,7 @@ def our_side(arguments, shared):
     [config] = expand([*arguments, "cache_dir=cache"], Presets(), sweeping=False)
     context = Context(resolve(config), shared, JobFolder(Path()))
     with context.held:
-        prepared = prepare(context, place(config.hardware))
+        prepared = prepare(context, place(config.hardware), context.job.original)
         yield context, prepared, build(context, prepared, context.job.subject)
 
 
@@ -60,7 +60,7 @@ def against_bare_loop(name, arguments, shared, pairs=12, turns=24):
                             samples.baseline.append(ours.run_round(TURN))
                         else:
                             samples.job.append(Round(bare_round(bare, core), pair))
-    return estimate_speedup(samples)
+    return noise_interval(samples)
 
 
 @contextlib.contextmanager

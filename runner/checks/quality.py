@@ -28,7 +28,7 @@ class Grader:
         self._sums: Counter[str] = Counter()
 
     def reference(self, outputs: Arrays, inputs: Arrays, truth: Arrays, *, whole: bool = True) -> Arrays:
-        real = _real_part(outputs, inputs, truth["counted"])
+        real = real_part(outputs, inputs, truth["counted"])
         stored = {f"@{name}": array for name, array in truth.items()} | {"@names": np.array(list(outputs))}
         stored |= {_TOP + name: top for name, top in self.tally.decide(real).items()}
         if self._predicts:
@@ -39,7 +39,7 @@ class Grader:
         return stored
 
     def grade(self, reference: Arrays, answers: Mapping[str, np.ndarray], inputs: Arrays) -> None:
-        real = _real_part(answers, inputs, reference["@counted"])
+        real = real_part(answers, inputs, reference["@counted"])
         expected = {name.removeprefix(_TOP): top for name, top in reference.items() if name.startswith(_TOP)}
         if real.keys() <= reference.keys():
             self.tally.add({name: reference[name] for name in real}, list(real.values()))
@@ -74,7 +74,7 @@ def named(expected: Sequence[str], answers: Sequence[np.ndarray], names: Sequenc
     return dict(zip(expected, answers, strict=True)) if len(expected) == len(answers) else None
 
 
-def _real_part(outputs: Mapping[str, np.ndarray], inputs: Arrays, counted: np.ndarray) -> Arrays:
+def real_part(outputs: Mapping[str, np.ndarray], inputs: Arrays, counted: np.ndarray) -> Arrays:
     """Without the rows that fill the batch up, and without padding, where no runtime owes any value."""
     mask = inputs.get("attention_mask") if "decoder_input_ids" not in inputs else None
 

@@ -47,10 +47,31 @@ def check_job(config: Config) -> None:
         raise UsageError(f"nvtx=true {remedy}")
     if isinstance(config.launcher, ProcessOptions):
         _parsed("launcher.max_memory", config.launcher.max_memory, parse_size)
+    _check_baseline(config)
+
+
+def _check_baseline(config: Config) -> None:
+    needing = {
+        "baseline_python": config.baseline_python,
+        "baseline_model": config.baseline_model,
+        "--fail-over": config.fail_over,
+    }
+    for key, value in needing.items():
+        if value is not None and (config.baseline == "none" or not isinstance(config.launcher, ProcessOptions)):
+            raise UsageError(f"{key} needs a baseline, and a launcher other than inline.")
+    if config.fail_over is not None and not getattr(config.launcher, "wait", True):
+        raise UsageError("--fail-over needs the jobs to end, and launcher.wait=false leaves sooner. Drop one.")
     if config.baseline_python is not None:
-        if config.baseline == "none" or not isinstance(config.launcher, ProcessOptions):
-            raise UsageError("baseline_python needs a baseline, and a launcher other than inline.")
         config.baseline_python = _interpreter(config.baseline_python)
+    if (model := config.baseline_model) is None:
+        return
+    kind = parse_source(model, "baseline_model").kind
+    if model.startswith(SUITE_PREFIX):
+        raise UsageError(f"baseline_model={model} is a suite's model. Name a Hub model, a folder or a function.")
+    if config.inputs is not None and kind in ("builtin", "function"):
+        raise UsageError(f"`inputs` go through each model's own preprocessor, and {model} has none. Drop `inputs`.")
+    if config.no_weights and kind in ("function", *GRAPHS):
+        raise UsageError(f"no_weights cannot apply to baseline_model={model}, which brings its own weights. Drop it.")
 
 
 def _check_model(config: Config) -> None:

@@ -27,10 +27,21 @@ from runner.schema.option import field_types, walk
 from runner.schema.root import GROUPS, NOT_SETTINGS, Config
 
 # One value for the whole sweep.
-_SWEEP_WIDE = ("output_dir", "push_to", "dry_run", "fail_fast", "verbose", "launcher.kind", "launcher.wait")
+_SWEEP_WIDE = (
+    "output_dir",
+    "push_to",
+    "dry_run",
+    "fail_fast",
+    "fail_over",
+    "verbose",
+    "launcher.kind",
+    "launcher.wait",
+)
 # Filled in from the presets: setting them would put a false label on a result.
 _DERIVED = ("backend.name", "backend.runtime", "scenario.name", "scenario.kind", "launcher.name", "launcher.kind")
 _LENGTH = "scenario.input_shapes.sequence_length"
+# A gate stops as soon as its verdict is clear, so it can be given more time than other jobs.
+_GATE_SECONDS = 120.0
 _HYDRA_KEYS = {"hydra.run.dir": "output_dir", "hydra.sweep.dir": "output_dir"}
 
 
@@ -136,6 +147,11 @@ class _Builder:
         self.idle.clear(config)
         overridden = config.reference is not None or any(key.startswith("backend.") for key in values)
         config.baseline_backend = self._baseline(config, tree, overridden)
+        if config.fail_over is not None and config.baseline_backend is None:
+            raise UsageError(
+                f"--fail-over: backend={config.backend.name} is its own baseline, so there is nothing to judge it "
+                "against. Add baseline_model=OLD_MODEL or baseline_python=OLD_ENVIRONMENT."
+            )
         config.arguments = _arguments(choices, values, config)
         config.idle_options += ignored_options(config)
         self.built.append(config)
@@ -162,7 +178,7 @@ class _Builder:
         _imply(theirs, {})
         options = theirs.backend
         options.validate()
-        if options == config.backend and not overridden and config.baseline_python is None:
+        if options == config.backend and not overridden and not (config.baseline_python or config.baseline_model):
             return None
         return dataclasses.asdict(options)
 
@@ -184,6 +200,8 @@ def _imply(config: Config, given: Settings) -> None:
     for name, value in config.backend.implied().items():
         if f"backend.{name}" not in given:
             setattr(config.backend, name, value)
+    if config.fail_over is not None and "scenario.max_duration" not in given:
+        config.scenario.max_duration = max(config.scenario.max_duration, _GATE_SECONDS)
     if config.inputs is not None and config.own_lengths is None:
         length = config.scenario.input_shapes.sequence_length
         config.own_lengths = _LENGTH not in given and length == InputShapes.sequence_length

@@ -38,6 +38,9 @@ def ignored_options(config: Config) -> dict[str, str]:
     ignored = {}
     if not config.backend.use_cache and not scenario_class(config.scenario.kind).generates:
         ignored["backend.use_cache"] = "scenario=generation"
-    if config.baseline_backend is None and config.scenario.target_error != type(config.scenario).target_error:
-        ignored["scenario.target_error"] = "a baseline to take turns with"
+    if config.scenario.target_error != type(config.scenario).target_error:
+        if config.baseline_backend is None:
+            ignored["scenario.target_error"] = "a baseline to take turns with"
+        elif config.fail_over is not None:
+            ignored["scenario.target_error"] = "an ordinary run in place of --fail-over"
     return ignored

@@ -135,7 +135,7 @@ class _Builder:
                 # At once, since a graph that then fails to run is the one that the user wants to see.
                 context.folder.keep(entry, f"{GRAPHS_FOLDER}/{graph_name}")
             return entry
-        label = f"{context.job.subject.model.name} for {variant.backend.runtime}{precision}"
+        label = f"{variant.model.name} for {variant.backend.runtime}{precision}"
         return context.cached(
             "exports",
             self._key(key),

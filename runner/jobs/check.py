@@ -4,36 +4,62 @@ It comes after the last round, so that the reference's answers are not in the wo
 """
 
 from runner.checks.answers import Comparison, default_tolerance
+from runner.checks.difference import difference
 from runner.codec import JsonObject
 from runner.jobs.context import Context
+from runner.jobs.job import Job
 from runner.jobs.measure import memory_shortage
 from runner.jobs.model_process import ModelProcess
-from runner.jobs.results import Checked, Prepared, weights_kind, what_ran
+from runner.jobs.results import Checked, weights_kind, what_ran
+from runner.models.tasks import find_task
 from runner.status import Stage
-from runner.worker.checking import CheckAnswers, Inspect
+from runner.worker.checking import CheckAnswers, Inspect, WriteAnswers
+from runner.worker.files import Batches
 
 
-def check(context: Context, prepared: Prepared, model: ModelProcess, baseline: ModelProcess | None) -> Checked:
+def check(context: Context, model: ModelProcess, baseline: ModelProcess | None) -> Checked:
     context.enter(Stage.CHECK)
-    job, facts, theirs = context.job, prepared.entry.facts, None
+    job, theirs, their_answers = context.job, None, None
     if baseline:
-        variant = baseline.built.variant
-        # Another version of a library may draw other random weights from the same seed.
-        same_weights = not variant.python or weights_kind(job.subject.model.spec, facts) == "pretrained"
-        # The reference carries the job's adapter.
-        if facts.has_reference and same_weights and variant.backend.adapter == job.subject.backend.adapter:
-            theirs = _compare(prepared, baseline, None)
+        theirs = _compare(baseline, None) if _has_a_reference(job, model, baseline) else None
+        # A training step changes the weights, so its outputs say nothing of the two models.
+        if job.baseline_model and job.check and job.scenario.kind != "training":
+            their_answers = _answers(context, baseline)
         baseline.stop()
-    inspections = model.call(Inspect(copy_fits=memory_shortage(context, prepared, model) is None))
-    ours = _compare(prepared, model, job.tolerance, inspections[0].details) if facts.has_reference else None
-    return Checked(inspections, ours, theirs)
+    inspections = model.call(Inspect(copy_fits=memory_shortage(context, model.prepared, model) is None))
+    facts = model.prepared.entry.facts
+    ours = _compare(model, job.tolerance, inspections[0].details) if facts.has_reference else None
+    if their_answers is None:
+        return Checked(inspections, ours, theirs)
+    return Checked(
+        inspections, ours, theirs, difference(_answers(context, model), their_answers, find_task(facts.task).decisions)
+    )
 
 
-def _compare(
-    prepared: Prepared, model: ModelProcess, tolerance: float | None, inspected: JsonObject | None = None
-) -> Comparison:
+def _has_a_reference(job: Job, model: ModelProcess, baseline: ModelProcess) -> bool:
+    variant, facts = baseline.built.variant, baseline.prepared.entry.facts
+    # A converted `baseline_model` has borrowed the job's inputs, whose answers are another model's.
+    borrowed = job.baseline_model is not None and baseline.prepared is model.prepared
+    # Another version of a library may draw other random weights from the same seed.
+    same_weights = not variant.python or weights_kind(variant.model.spec, facts) == "pretrained"
+    # The reference carries the job's adapter.
+    return (
+        facts.has_reference and not borrowed and same_weights and variant.backend.adapter == job.subject.backend.adapter
+    )
+
+
+def _answers(context: Context, model: ModelProcess) -> Batches:
+    entry, folder = model.prepared.entry, context.scratch("answers")
+    # Every rank answers, since they may wait for each other.
+    model.call(
+        [WriteAnswers(entry.folder, entry.facts.task, folder / f"{rank}.npz") for rank in range(len(model.ranks))]
+    )
+    return Batches(folder / "0.npz")
+
+
+def _compare(model: ModelProcess, tolerance: float | None, inspected: JsonObject | None = None) -> Comparison:
     """The worst rank counts."""
     if tolerance is None:
         tolerance = default_tolerance(what_ran(model.built, model.loaded, inspected))
-    comparisons = model.call(CheckAnswers(prepared.entry.folder, prepared.entry.facts.task, tolerance))
+    comparisons = model.call(CheckAnswers(model.prepared.entry.folder, model.prepared.entry.facts.task, tolerance))
     return max(comparisons, key=lambda found: (found.mismatch is not None, found.relative_error or 0))

@@ -1,4 +1,4 @@
-"""One job's folder. A measurement in it is never touched again; an attempt that failed moves to attempts/."""
+"""One job's folder. A result in it is never touched again. A try that failed or was disturbed moves to attempts/."""
 
 import contextlib
 import dataclasses
@@ -49,7 +49,7 @@ class JobFolder:
 
     def holds_a_result(self) -> bool:
         try:
-            return read_report(self.path / REPORT_FILE).status in MEASURED
+            return (report := read_report(self.path / REPORT_FILE)).status in MEASURED and not report.disturbed
         except UnreadableReport as error:
             return isinstance(error, NewerReport)
 

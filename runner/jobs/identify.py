@@ -29,16 +29,22 @@ def versions(context: Context, runtime: str | None, python: str | None = None) -
 
 
 def fingerprints(context: Context) -> Fingerprints:
-    job, spec = context.job, context.job.original.spec
-    own = fingerprint(context, job.subject.model)
-    others = {"reference": fingerprint(context, job.reference)} if job.reference else {}
-    if spec.examples:
-        path = Path(spec.examples["path"])
-        others["inputs"] = context.sweep.once(["inputs", path], lambda: examples_fingerprint(path))
-        if spec.source.kind == "folder":
-            wanted = WantedFiles(weights=False, code=spec.trust_remote_code, preprocessor=True)
-            others["preprocessor"] = context.ask_once(FingerprintFiles(Path(spec.source.location), wanted))
-    return Fingerprints(own, others)
+    job, own = context.job, fingerprint(context, context.job.subject.model)
+    named = {"reference": job.reference, "baseline_model": job.baseline_model}
+    others = {key: fingerprint(context, model) for key, model in named.items() if model}
+    return Fingerprints(own, others | input_fingerprints(context, job.original.spec))
+
+
+def input_fingerprints(context: Context, spec: ModelSpec) -> dict[str, str]:
+    """Of the user's examples, and of the preprocessor that they go through."""
+    if spec.examples is None:
+        return {}
+    path = Path(spec.examples["path"])
+    found = {"inputs": context.sweep.once(["inputs", path], lambda: examples_fingerprint(path))}
+    if spec.source.kind == "folder":
+        wanted = WantedFiles(weights=False, code=spec.trust_remote_code, preprocessor=True)
+        found["preprocessor"] = context.ask_once(FingerprintFiles(Path(spec.source.location), wanted))
+    return found
 
 
 def fingerprint(context: Context, model: NamedModel) -> str:

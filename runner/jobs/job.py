@@ -41,6 +41,9 @@ class Job:
     # None for a job that has no baseline, or is its own. `baseline_name` tells those apart.
     baseline: Variant | None
     baseline_name: str
+    # Set if the baseline runs another model than the job's original.
+    baseline_model: NamedModel | None
+    fail_over: float | None
     # The original of a model that is converted or quantised already.
     reference: NamedModel | None
     scenario: ScenarioOptions
@@ -61,19 +64,26 @@ class Job:
         """The model that gives the inputs and the right answers."""
         return self.reference or self.subject.model
 
+    @property
+    def models(self) -> list[NamedModel]:
+        return [model for model in (self.subject.model, self.reference, self.baseline_model) if model]
+
 
 def resolve(config: Config) -> Job:
     """Raises UsageError if a model's files have gone since the config was checked."""
     model, reference, baseline = _model(config), None, None
     if config.reference is not None:
-        reference = _model(dataclasses.replace(config, model=config.reference, revision=None, recipe=None))
+        reference = _other_model(config, config.reference)
     if config.baseline_backend is not None:
         options = decode(BackendOptions, config.baseline_backend)
-        baseline = Variant(reference or model, options, config.baseline_python, is_baseline=True)
+        theirs = _other_model(config, config.baseline_model) if config.baseline_model else reference or model
+        baseline = Variant(theirs, options, config.baseline_python, is_baseline=True)
     return Job(
         subject=Variant(model, config.backend),
         baseline=baseline,
         baseline_name=config.baseline,
+        baseline_model=baseline.model if baseline and config.baseline_model else None,
+        fail_over=config.fail_over,
         reference=reference,
         scenario=config.scenario,
         hardware=config.hardware,
@@ -99,6 +109,10 @@ def _model(config: Config) -> NamedModel:
         path = str(Path(config.inputs).expanduser().resolve())
         spec.examples = {"path": path, "max_examples": config.max_examples, "own_lengths": config.own_lengths}
     return NamedModel(config.model, config.revision, spec)
+
+
+def _other_model(config: Config, name: str) -> NamedModel:
+    return _model(dataclasses.replace(config, model=name, revision=None, recipe=None))
 
 
 def _launch(config: Config) -> LaunchSettings:

@@ -70,6 +70,9 @@ def _of_the_answers(built: Built, checked: Checked, report: Report) -> Iterator[
     if checked.baseline_answers and (mismatch := checked.baseline_answers.mismatch):
         message = f"The baseline's own answers are wrong. {mismatch.partition('. ')[0].rstrip('.')}."
         yield JobWarning(WarningKind.BASELINE_MISMATCH, message, "Choose another `baseline`.")
+    if checked.difference and (problem := checked.difference.mismatch):
+        message = f"The two models' answers cannot be compared. {problem.replace('the reference', 'the baseline')}"
+        yield JobWarning(WarningKind.INCOMPARABLE, message, "Check that they have the same task, labels and tokenizer.")
     if report.ran.get("quantization_method") == SIMULATED:
         kind = report.ran["quantization"]
         message = f"{kind} is only simulated: the values are rounded, and then held and computed as floats."
@@ -80,11 +83,17 @@ def _of_the_answers(built: Built, checked: Checked, report: Report) -> Iterator[
 
 
 def _of_the_figures(job: Job, measured: Measured, report: Report) -> Iterator[JobWarning]:
-    samples = measured.timing.samples
-    if samples.baseline:
-        speedup = estimate_speedup(samples)
-        yield from timing_warnings.wide_interval(speedup, job.scenario.target_error)
-        yield from timing_warnings.few_pairs(speedup, report.baseline["pairs"], measured.timing.advised_duration_s)
+    samples = measured.samples
+    if measured.disturbed:
+        message = (
+            f"Other processes kept its threads from their cores for {report.metrics['core_wait_share']:.0%} of the "
+            "time, so its speed says nothing."
+        )
+        yield JobWarning(
+            WarningKind.DISTURBED, message, "Stop them, and run the same command into the same output_dir."
+        )
+    elif samples.baseline and job.fail_over is None:
+        yield from timing_warnings.wide_interval(estimate_speedup(samples), job.scenario.target_error)
     if job.scenario.memory and report.ran["device"] != "cpu" and not measured.device_bytes:
         message = "NVML does not tell this process's share of the GPU, as in a container with its own process ids."
         yield JobWarning(WarningKind.NO_DEVICE_MEMORY, message, "Run it with --pid=host, or read the reserved peak.")

@@ -10,45 +10,59 @@ from runner.jobs.context import Context
 from runner.jobs.job import Variant
 from runner.jobs.model_process import ModelProcess, failures_of
 from runner.jobs.monitor import LoadMonitor
+from runner.jobs.prepare import prepare
 from runner.jobs.results import Measured, Pairing, Prepared, what_ran
+from runner.machine.yardstick import time_yardstick
 from runner.methods import choose_method
 from runner.methods.base import Trial
+from runner.models.source import GRAPHS
 from runner.results.sections import BaselineSection
 from runner.results.warnings import JobWarning, WarningKind
 from runner.schema.units import MIB
+from runner.stats.disturbance import has_disturbed_rounds
 from runner.status import Stage, Status
 
 _MEMORY_MARGIN = 1.2
 
 
 def measure(context: Context, model: ModelProcess, baseline: ModelProcess | None, monitor: LoadMonitor) -> Measured:
+    job, yardstick_s = context.job, []
+
     def between_rounds() -> None:
+        yardstick_s.append(time_yardstick(context.last_core))
         monitor.between_rounds()
         context.tick()
 
-    job = context.job
     context.enter(Stage.RUN)
     # Each batch is timed at least once.
     schedule = replace(job.scenario, iterations=max(job.scenario.iterations, model.loaded.batches))
-    trial = Trial(model, baseline, len(model.ranks), schedule, between_rounds)
+    # Ranks that share cores keep each other waiting, which no repeat can change.
+    repeats = job.hardware.isolation != "off" and job.launch.ranks_per_node <= len(model.prepared.placement.cores)
+    trial = Trial(model, baseline, len(model.ranks), schedule, between_rounds, repeats, job.fail_over)
     monitor.before_timing(processes=job.launch.ranks_per_node * (2 if baseline else 1))
-    timing = choose_method(trial)(trial)
-    timing.samples.level_bytes, timing.samples.peak_bytes = model.usage.level_bytes, model.usage.peak_bytes
-    return Measured(timing, model.ranks, model.usage.device_bytes, *monitor.after_timing())
+    samples, usage = choose_method(trial)(trial), model.usage
+    samples = replace(samples, level_bytes=usage.level_bytes, peak_bytes=usage.peak_bytes, yardstick_s=yardstick_s)
+    machine, warnings = monitor.after_timing()
+    disturbed = monitor.saw_other_load and has_disturbed_rounds(samples)
+    return Measured(samples, model.ranks, usage.device_bytes, machine, warnings, disturbed)
 
 
-def start_baseline(context: Context, prepared: Prepared, model: ModelProcess) -> tuple[ModelProcess | None, Pairing]:
+def start_baseline(context: Context, model: ModelProcess) -> tuple[ModelProcess | None, Pairing]:
     """Gives no process if the job runs alone."""
     if (variant := context.job.baseline) is None:
         return None, Pairing()
     if context.job.launch.start_method == "inline":
         return None, _unpaired("An inline job has no second process.", "Use launcher=process.")
-    if shortage := memory_shortage(context, prepared, model):
-        return None, _unpaired(shortage, "Free some memory, or raise launcher.max_memory if it is set.")
-    context.enter(Stage.BASELINE)
-    described: BaselineSection = {}
+    prepared, described = model.prepared, BaselineSection()
     try:
         with failures_of(variant):
+            # Another model may have another tokenizer, or take other inputs. A converted one gets the job's.
+            if context.job.baseline_model and variant.model.spec.source.kind not in GRAPHS:
+                context.enter(Stage.BASELINE)
+                prepared = prepare(context, prepared.placement, variant.model)
+            if shortage := memory_shortage(context, prepared, model):
+                return None, _unpaired(shortage, "Free some memory, or raise launcher.max_memory if it is set.")
+            context.enter(Stage.BASELINE)
             described = _describe(context, variant)
             check_backend(context, variant, prepared.placement)
             built = build(context, prepared, variant)
@@ -61,7 +75,7 @@ def start_baseline(context: Context, prepared: Prepared, model: ModelProcess) ->
 
 
 def memory_shortage(context: Context, prepared: Prepared, model: ModelProcess) -> str | None:
-    """Why a second copy of the model does not fit, if it does not."""
+    """Why the `prepared` model does not fit beside the loaded one, if it does not."""
     facts, limit = prepared.entry.facts, context.job.launch.max_bytes
     first = model.usage.peak_bytes - model.usage.level_bytes
     second = _MEMORY_MARGIN * max(facts.footprint_bytes, first)
@@ -81,7 +95,7 @@ def _unpaired(cause: str, remedy: str) -> Pairing:
 def _describe(context: Context, baseline: Variant) -> BaselineSection:
     theirs = identify.versions(context, baseline.backend.runtime, baseline.python)
     ours = identify.versions(context, baseline.backend.runtime)
-    return {
+    described: BaselineSection = {
         "name": context.job.baseline_name,
         "python": baseline.python,
         "versions": theirs,
@@ -91,3 +105,4 @@ def _describe(context: Context, baseline: Variant) -> BaselineSection:
             if ours.get(name) != theirs.get(name)
         },
     }
+    return {**described, "model": baseline.model.name} if context.job.baseline_model else described

@@ -31,7 +31,7 @@ class ModelProcess:
     """It is loaded and warm once it has been made, and stopped when the job ends."""
 
     def __init__(self, context: Context, prepared: Prepared, built: Built) -> None:
-        self.built, self._context, self._prepared = built, context, prepared
+        self.built, self._context, self.prepared = built, context, prepared
         self._workers: Worker | Ranks | None = None
         context.held.callback(self.stop)
         # What the machine had free before the model was loaded.
@@ -63,7 +63,7 @@ class ModelProcess:
         """Replaces the processes by new ones. Returns each rank's node."""
         self.stop()
         launcher, launch, variant = self._context.launcher, self._context.job.launch, self.built.variant
-        backend, module = make_backend(variant.backend), self._prepared.entry.facts.module
+        backend, module = make_backend(variant.backend), self.prepared.entry.facts.module
         imports = self._context.scenario.imports(backend)
         # A backend that builds the PyTorch model also gets that model's module imported once a sweep.
         if imports == (TORCH_IMPORTS,) and module.startswith("transformers.models."):
@@ -78,7 +78,7 @@ class ModelProcess:
         return {}
 
     def load_requests(self, empty_caches: Path | None) -> list[Load]:
-        built, scenario, inputs = self.built, self._context.job.scenario, self._prepared.entry.folder
+        built, scenario, inputs = self.built, self._context.job.scenario, self.prepared.entry.folder
         setups = (
             Setup(built.spec, built.variant.backend, scenario, place, inputs, empty_caches) for place in built.places
         )

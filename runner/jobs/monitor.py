@@ -28,6 +28,10 @@ class LoadMonitor:
         self._seen: dict[str, list[Intrusion]] = {}
         self._slowdowns = Slowdowns(cores)
 
+    @property
+    def saw_other_load(self) -> bool:
+        return bool(self._seen)
+
     def before_job(self) -> None:
         """With isolation=error we watch for a moment first. Otherwise we watch while the model loads."""
         self._look_at_gpus("Before timing")

@@ -11,22 +11,21 @@ from runner.errors import Unsupported
 from runner.files import digest, file_digest, writing
 from runner.jobs import identify
 from runner.jobs.context import Context
+from runner.jobs.job import NamedModel
 from runner.jobs.results import Prepared
 from runner.machine.cores import Placement
 from runner.models.source import GRAPHS, ModelSpec
-from runner.status import Stage
 from runner.worker.prepare import CheckLimits, CountParameters, GraphInputs, ModelFacts, Reference
 
 
-def prepare(context: Context, placement: Placement) -> Prepared:
-    job = context.job
-    identify.fetch(context, job.subject.model)
-    spec = identify.fetch(context, job.original)
-    context.enter(Stage.LOAD)
+def prepare(context: Context, placement: Placement, model: NamedModel) -> Prepared:
+    job, stage = context.job, context.stage
+    spec = identify.fetch(context, model)
+    context.enter(stage)  # A download has a stage of its own.
     key = [
-        model_key(identify.fingerprint(context, job.original), spec),
+        model_key(identify.fingerprint(context, model), spec),
         vars(spec.shapes),
-        identify.fingerprints(context).others,
+        identify.input_fingerprints(context, model.spec),
         {**(spec.examples or {}), "path": None},
         job.scenario.kind,
         context.scenario.reference_options(),
@@ -42,9 +41,7 @@ def prepare(context: Context, placement: Placement) -> Prepared:
         )
 
     shapes = " ".join(f"{name}={size}" for name, size in vars(spec.shapes).items() if size)
-    return Prepared(
-        placement, context.cached("references", key, f"{job.subject.model.name} {shapes}", ModelFacts, write)
-    )
+    return Prepared(placement, context.cached("references", key, f"{model.name} {shapes}", ModelFacts, write))
 
 
 def check_limits(context: Context) -> None:
@@ -62,7 +59,7 @@ def check_size(context: Context) -> None:
     """Raises Unsupported beyond `max_parameters`. Needs the models' configs, but no weights."""
     if (most := context.job.max_parameters) is None:
         return
-    for model in (context.job.subject.model, context.job.original):
+    for model in context.job.models:
         spec = identify.fetch(context, model, weights=False)
         if spec.source.kind in GRAPHS:
             file = Path(spec.source.location)

@@ -13,6 +13,7 @@ from runner.machine.energy import energy_metrics
 from runner.results.report import Metrics, Report
 from runner.results.sections import ExportSection, ModelSection
 from runner.schema.units import MIB
+from runner.stats.disturbance import mean_wait_share
 from runner.stats.latency import distribution, drift_within, first_call_metrics, memory_metrics
 from runner.stats.samples import all_seconds
 from runner.stats.speedup import estimate_speedup
@@ -85,10 +86,15 @@ def _export_metrics(job: Job, built: Built) -> Metrics:
 
 def _with_figures(report: Report, job: Job, results: Results, measured: Measured, checked: Checked) -> Report:
     assert results.built is not None and results.loaded is not None
-    samples, ran = measured.timing.samples, report.ran
+    samples, ran = measured.samples, report.ran
     metrics = report.metrics | timing_metrics(samples, job.scenario.input_shapes.batch_size) | _scores(checked)
     metrics |= first_call_metrics(results.loaded.first_calls, samples.job, compiled="compiled_graphs" in ran)
     metrics |= {"drift": drift_within(samples.job), "load_s": results.loaded.load_s}
+    metrics["core_wait_share"] = mean_wait_share(samples)
+    if samples.yardstick_s:
+        metrics["yardstick_ms"] = statistics.median(samples.yardstick_s) * 1e3
+    if found := checked.difference:
+        metrics |= {"baseline_agreement": found.agreement, "baseline_relative_error": found.relative_error}
     if "trainable_parameters" in ran:
         metrics["trainable_parameters"] = ran["trainable_parameters"]
     if size := results.built.size_bytes if results.built.stages else ran.get("weights_bytes"):
@@ -113,6 +119,7 @@ def _with_figures(report: Report, job: Job, results: Results, measured: Measured
         ran=ran | {"cpu_per_wall": round(cpu_s / sum(seconds), 2)},
         ranks=_ranks(job, measured, checked),
         machine={**report.machine, **measured.machine},
+        disturbed=measured.disturbed,
     )
 
 
@@ -123,7 +130,7 @@ def _scores(checked: Checked) -> dict[str, float]:
 
 
 def _resources(job: Job, measured: Measured, ran: JsonObject, cpu_s: float) -> Metrics:
-    samples, hardware, metrics = measured.timing.samples, job.hardware, Metrics()
+    samples, hardware, metrics = measured.samples, job.hardware, Metrics()
     if job.scenario.memory:
         metrics |= memory_metrics(samples, own_process=job.launch.start_method != "inline")
         peaks = {name: ran.get(f"device_{name}_bytes") for name in ("allocated", "reserved")}
@@ -138,7 +145,7 @@ def _resources(job: Job, measured: Measured, ran: JsonObject, cpu_s: float) -> M
 
 def _ranks(job: Job, measured: Measured, checked: Checked) -> list[JsonObject]:
     """Empty for a job of one process."""
-    figures = rank_metrics(measured.timing.samples, job.scenario.input_shapes.batch_size)
+    figures = rank_metrics(measured.samples, job.scenario.input_shapes.batch_size)
     return [
         {"node": rank.node, "device": rank.loaded.runtime.device, "threads": rank.loaded.runtime.threads}
         | {"cores": rank.loaded.cores, "peak_memory_mib": (rank.usage.peak_bytes - rank.usage.level_bytes) / MIB}

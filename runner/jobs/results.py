@@ -7,11 +7,11 @@ from runner.codec import JsonObject
 from runner.jobs.cache import Entry
 from runner.jobs.job import Variant
 from runner.machine.cores import Placement
-from runner.methods.base import Timing
 from runner.models.source import GRAPHS, ModelSpec
 from runner.results.sections import BaselineSection, ProfileSection, SavedSection, Weights
 from runner.results.warnings import JobWarning
 from runner.schema.machine import MachineInfo
+from runner.stats.samples import Samples
 from runner.worker.checking import Inspection
 from runner.worker.convert import Conversion, Converted
 from runner.worker.prepare import ModelFacts
@@ -21,7 +21,7 @@ from runner.worker.timing import Loaded, Usage
 @dataclass(frozen=True)
 class Fingerprints:
     model: str
-    # Of whatever else the result rests on: the reference, the examples and the preprocessor.
+    # Of whatever else the result rests on: the reference, the baseline's model, the examples and the preprocessor.
     others: dict[str, str]
 
 
@@ -68,13 +68,14 @@ class Pairing:
 
 @dataclass(frozen=True)
 class Measured:
-    timing: Timing
+    samples: Samples
     # As they were after the last round.
     ranks: list[Rank]
     device_bytes: int
     # What the machine did meanwhile.
     machine: MachineInfo
     warnings: list[JobWarning]
+    disturbed: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,8 @@ class Checked:
     # None where there is no reference to compare with.
     answers: Comparison | None = None
     baseline_answers: Comparison | None = None
+    # Between the job's answers and those of a `baseline_model`.
+    difference: Comparison | None = None
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ def run_job(config: Config, folder: JobFolder, sweep: SweepResources, listener: 
     finally:
         with uninterrupted():
             context.held.close()
-            folder.save(report, results.measured.timing.samples if results.measured else None)
+            folder.save(report, results.measured.samples if results.measured else None)
     return report
 
 
@@ -69,18 +69,18 @@ def _steps(context: Context, folder: JobFolder) -> Iterator[Results]:
     context.enter(Stage.LOAD)
     check_size(context)
     yield (results := replace(results, fingerprints=identify.fingerprints(context)))
-    prepared = prepare(context, placement)
+    prepared = prepare(context, placement, job.original)
     yield (results := replace(results, prepared=prepared))
     built = build(context, prepared, job.subject)
     yield (results := replace(results, built=built))
 
     model = ModelProcess(context, prepared, built)
     yield (results := replace(results, loaded=model.loaded))
-    baseline, pairing = start_baseline(context, prepared, model)
+    baseline, pairing = start_baseline(context, model)
     yield (results := replace(results, pairing=pairing))
     measured = measure(context, model, baseline, monitor)
 
-    checked = check(context, prepared, model, baseline)
+    checked = check(context, model, baseline)
     yield replace(results, measured=measured, checked=checked, artifacts=write_artifacts(context, model, folder))
 
 

@@ -1,6 +1,5 @@
 """Warnings that follow from the samples and from what the machine did meanwhile."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,17 +7,14 @@ import numpy as np
 from runner.results.metrics import METRICS, is_rough
 from runner.results.report import Metrics
 from runner.results.warnings import JobWarning, WarningKind
-from runner.stats.estimate import Estimate, verdict
+from runner.stats.estimate import Estimate
 from runner.stats.samples import Round, all_seconds, usual_seconds
-from runner.stats.speedup import MIN_PAIRS
 from runner.stats.tokens import ONE_TOKEN_CALL
 
 _MIN_CALLS = 15
 _DRIFT = 0.1
 _COLD = 0.2
 _TAKEN = 0.05
-# Twice the standard deviation between pairs of equal processes: see docs/performance.md.
-_LUCK = 0.05
 
 
 def few_samples(metrics: Metrics) -> Iterator[JobWarning]:
@@ -87,18 +83,6 @@ def wide_interval(speedup: Estimate, target: float) -> Iterator[JobWarning]:
             WarningKind.WIDE_INTERVAL,
             f"The speed-up is known to ±{speedup.error:.1%}, short of the ±{target:.1%} asked for.",
             "Raise scenario.max_duration, or measure on a quieter machine.",
-        )
-
-
-def few_pairs(speedup: Estimate, pairs: int, advised_s: float) -> Iterator[JobWarning]:
-    """`advised_s` is a `max_duration` that would leave time for enough pairs."""
-    said, sure = verdict(speedup.low, speedup.high), verdict(speedup.low / (1 + _LUCK), speedup.high * (1 + _LUCK))
-    if said and not sure and pairs < MIN_PAIRS:
-        yield JobWarning(
-            WarningKind.FEW_PAIRS,
-            f"It may be {said} by luck: equal processes differ by up to {_LUCK:.0%}, and there was no time to try "
-            f"{MIN_PAIRS} pairs of them.",
-            f"Raise scenario.max_duration to {10 * math.ceil(advised_s / 10)}.",
         )
 
 

@@ -1,5 +1,6 @@
-"""What a method is: a function from a `Trial` to a `Timing`. It knows nothing of processes, models or reports."""
+"""What a method is: a function from a `Trial` to its `Samples`. It knows nothing of processes, models or reports."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from typing import Protocol
 
 from runner.machine.clock import Clock, RoundPlan
 from runner.schema.groups import ScenarioOptions
+from runner.stats.disturbance import is_disturbed
 from runner.stats.samples import Round, Samples
 
 
@@ -22,8 +24,10 @@ class Side(Protocol):
 
     def run_round(self, plan: RoundPlan) -> Round: ...
 
+    def stop(self) -> None: ...
+
     def restart(self) -> None:
-        """Replaces its processes by new ones."""
+        """Loads it in new processes."""
 
 
 @dataclass(frozen=True)
@@ -34,14 +38,49 @@ class Trial:
     ranks: int
     schedule: ScenarioOptions
     between_rounds: Callable[[], None] = lambda: None
+    repeats_disturbed_rounds: bool = True
+    # For a gate: the slowdown against the baseline that fails it.
+    fail_over: float | None = None
     clock: Clock = time.monotonic
 
 
-@dataclass(frozen=True)
-class Timing:
-    samples: Samples
-    # A `max_duration` that would leave time for enough pairs of processes.
-    advised_duration_s: float = 0.0
+Method = Callable[[Trial], Samples]
 
 
-Method = Callable[[Trial], Timing]
+class Recorder:
+    """Collects a trial's rounds, and knows how many calls and seconds are still to be timed."""
+
+    def __init__(self, trial: Trial) -> None:
+        self._trial, self._started = trial, trial.clock()
+        self.samples = Samples()
+        self.calls = 0
+        self.seconds = 0.0
+
+    @property
+    def elapsed(self) -> float:
+        return self._trial.clock() - self._started
+
+    @property
+    def out_of_time(self) -> bool:
+        return self.elapsed >= self._trial.schedule.max_duration
+
+    @property
+    def progress(self) -> float:
+        """The share of the `iterations` and the `duration` that has been timed, whichever is less."""
+        schedule = self._trial.schedule
+        # To make up for the seconds of repeated rounds, we would now have to keep disturbed ones.
+        waived = not schedule.duration or (self.samples.repeated_rounds and self.out_of_time)
+        return min(self.calls / schedule.iterations, math.inf if waived else self.seconds / schedule.duration)
+
+    def record(self, job: Round, baseline: Round | None = None) -> bool:
+        """Keeps a round or a turn. Returns False if it was disturbed, and there is time to repeat it."""
+        disturbed = is_disturbed(job) or (baseline is not None and is_disturbed(baseline))
+        repeat = disturbed and self._trial.repeats_disturbed_rounds and not self.out_of_time
+        if repeat:
+            self.samples.repeated_rounds += 1
+        else:
+            self.samples.job.append(job)
+            self.samples.baseline += [baseline] if baseline else []
+            self.calls, self.seconds = self.calls + len(job.seconds), self.seconds + sum(job.seconds)
+        self._trial.between_rounds()
+        return not repeat

@@ -4,18 +4,18 @@ import math
 from dataclasses import replace
 
 from runner.machine.clock import LEAD_IN_S, ROUND_S, RoundPlan
-from runner.methods.base import Method, Side, Timing, Trial
-from runner.stats.samples import Round
+from runner.methods.base import Method, Side, Trial
+from runner.stats.samples import Round, Samples
 
 
-def across_ranks(method: Method, trial: Trial) -> Timing:
+def across_ranks(method: Method, trial: Trial) -> Samples:
     """`method` decides the order of the rounds, as it would for one process."""
     return method(replace(trial, job=_InStep(trial.job), baseline=trial.baseline and _InStep(trial.baseline)))
 
 
 class _InStep:
     def __init__(self, side: Side) -> None:
-        self._side, self.restart = side, side.restart
+        self._side, self.stop, self.restart = side, side.stop, side.restart
 
     @property
     def start_s(self) -> float:

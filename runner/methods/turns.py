@@ -1,67 +1,101 @@
-"""Times a job and its baseline in turns, until the speed-up is sure enough."""
+"""Times a job and its baseline in turns, until the speed-up is sure enough.
 
-import itertools
+Two processes of one model differ by a few percent for as long as they live, and the one that loads first can stay
+slower. No number of turns averages that out. So the turns are spread evenly over pairs of processes, and each side
+loads first in half of the pairs.
+"""
+
 import math
+from dataclasses import replace
 
 from runner.machine.clock import RoundPlan
-from runner.methods.base import Timing, Trial
+from runner.methods.base import Recorder, Trial
+from runner.stats.estimate import Verdict, gate
 from runner.stats.samples import Samples
-from runner.stats.speedup import MIN_PAIRS, estimate_speedup
+from runner.stats.speedup import estimate_speedup
 
 # The fewest turns that give an interval.
 MIN_TURNS = 4
-# A narrow interval ends the measuring only after this many turns, and this many pairs or else seconds.
+# Noise has a memory, so an interval from a short stretch looks narrower than it is. A narrow one ends the measuring
+# only after this many turns, or seconds.
 _TURNS_TO_STOP = 24
-_PAIRS_TO_STOP = 5
 _SECONDS_TO_STOP = 12
-_TURNS_IN_PAIR = 4
-# The next run may load more slowly than this one.
-_SLACK = 1.5
 # A turn's ratio is no noisier at 50 ms than at 150 ms, as both sides meet more of the same noise, and there are more.
 TURN = RoundPlan(calls=3, seconds=0.05)
 
 
-def in_turns(trial: Trial) -> Timing:
-    """Two processes of one model differ by a percent or two for as long as they live, which no number of rounds
-    averages out. So where restarting is cheap, the turns are spread over several pairs of processes.
-    """
-    job, baseline, options, clock, samples = trial.job, trial.baseline, trial.schedule, trial.clock, Samples()
-    assert baseline is not None
-    restart_s = job.start_s + baseline.start_s
-    budget = max(options.max_duration, 2 * options.duration)
-    per_turn = max(TURN.calls, math.ceil(options.iterations / _TURNS_TO_STOP))
-    plan = RoundPlan(per_turn, min(TURN.seconds, budget / (4 * _TURNS_TO_STOP)))
-    started = pair_started = clock()
-    calls, seconds, pair, in_pair = options.iterations, options.duration, 0, 0
-    for turn in itertools.count(1):
-        plan = RoundPlan(plan.calls, plan.seconds, options.iterations - calls)
-        for side in (job, baseline) if turn % 2 else (baseline, job):
-            result = side.run_round(plan)
-            result.pair = pair
-            (samples.job if side is job else samples.baseline).append(result)
-        calls -= len(samples.job[-1].seconds)
-        seconds -= sum(samples.job[-1].seconds)
-        in_pair += 1
-        trial.between_rounds()
-        if turn % 2 or turn < MIN_TURNS:
-            continue
-        elapsed, lived = clock() - started, clock() - pair_started
-        owed = calls > 0 or seconds > 0
-        # At least half of the time goes to measuring.
-        needed = MIN_PAIRS * (restart_s + max(restart_s, lived / in_pair * _TURNS_IN_PAIR))
-        if not owed and elapsed >= options.max_duration:
-            break
-        spreading = pair > 0 or needed <= budget
-        if spreading and (in_pair < _TURNS_IN_PAIR or lived < restart_s):
-            continue
-        # Noise has a memory, so an interval from a short stretch of time looks narrower than it is.
-        enough = turn >= _TURNS_TO_STOP and (pair + 1 >= _PAIRS_TO_STOP if spreading else elapsed >= _SECONDS_TO_STOP)
-        if not owed and enough and estimate_speedup(samples).error <= options.target_error:
-            break
-        if spreading and (owed or elapsed + 2 * restart_s < options.max_duration):
-            before = clock()
-            job.restart()
-            baseline.restart()
-            pair, in_pair, pair_started = pair + 1, 0, clock()
-            restart_s = pair_started - before
-    return Timing(samples, _SLACK * max(needed, options.max_duration))
+def in_turns(trial: Trial) -> Samples:
+    turns = _Turns(trial)
+    if turns.restart_s > turns.budget / 2:
+        turns.in_one_pair()
+    else:
+        turns.in_several_pairs()
+    return turns.recorder.samples
+
+
+class _Turns:
+    def __init__(self, trial: Trial) -> None:
+        assert trial.baseline is not None
+        self._trial, self._sides, self._pair = trial, (trial.job, trial.baseline), 0
+        self.recorder = Recorder(trial)
+        self.budget = max(trial.schedule.max_duration, 2 * trial.schedule.duration)
+        self.restart_s = sum(side.start_s for side in self._sides)
+        calls = max(TURN.calls, math.ceil(trial.schedule.iterations / _TURNS_TO_STOP))
+        self._plan = RoundPlan(calls, min(TURN.seconds, self.budget / (4 * _TURNS_TO_STOP)))
+
+    @property
+    def _count(self) -> int:
+        return len(self.recorder.samples.job)
+
+    def in_one_pair(self) -> None:
+        while not (self._has_minimum() and (self.recorder.out_of_time or self._is_sure())):
+            self._take_two_turns()
+
+    def in_several_pairs(self) -> None:
+        """The first pair finds out how many turns fit into a pair's life."""
+        recorder, many = self.recorder, 8 * self.restart_s <= self.budget
+        # A pair lives as long as a restart takes, so that half of the time goes to measuring. Or two share the budget.
+        life, progress = (self.restart_s, 0.0) if many else ((self.budget - self.restart_s) / 2, 0.5)
+        while (not self._count or recorder.elapsed < life or recorder.progress < progress) and not self._gives_up():
+            self._take_two_turns()
+        per_pair = self._count
+        while not self._gives_up():
+            pair_s = (recorder.elapsed + self.restart_s) / (self._pair + 1)
+            no_time_for_two_more = recorder.elapsed + pair_s >= self._trial.schedule.max_duration
+            if self._pair % 2 and self._has_minimum() and (no_time_for_two_more or self._is_sure()):
+                return
+            self._next_pair()
+            while self._count < per_pair * (self._pair + 1) and not self._gives_up():
+                self._take_two_turns()
+
+    def _next_pair(self) -> None:
+        self._pair += 1
+        for side in self._sides:
+            side.stop()
+        for side in reversed(self._sides) if self._pair % 2 else self._sides:
+            side.restart()
+
+    def _take_two_turns(self) -> None:
+        """Each side goes first in one of them."""
+        for order in (1, -1):
+            plan, kept = replace(self._plan, first=self.recorder.calls), False
+            while not kept:
+                rounds = [replace(side.run_round(plan), pair=self._pair) for side in self._sides[::order]]
+                kept = self.recorder.record(*rounds[::order])
+
+    def _has_minimum(self) -> bool:
+        return self._count >= MIN_TURNS and self.recorder.progress >= 1
+
+    def _gives_up(self) -> bool:
+        """Repeating disturbed turns has used up the time."""
+        return self.recorder.samples.repeated_rounds > 0 and self.recorder.out_of_time and self._has_minimum()
+
+    def _is_sure(self) -> bool:
+        if self._count < _TURNS_TO_STOP and self.recorder.elapsed < _SECONDS_TO_STOP:
+            return False
+        speedup = estimate_speedup(self.recorder.samples)
+        if self._trial.fail_over is None:
+            return speedup.error <= self._trial.schedule.target_error
+        # A gate fails on an estimate over its threshold. To stop early, the whole interval must be.
+        times = speedup.inverse()
+        return times.low > 1 + self._trial.fail_over or gate(times, self._trial.fail_over) == Verdict.PASSED

@@ -22,6 +22,7 @@ class WarningKind(OpenEnum):
     OVERSUBSCRIBED = auto()
     UNPAIRED = auto()
     BASELINE_MISMATCH = auto()
+    INCOMPARABLE = auto()
     # The machine
     DISTURBED = auto()
     OTHER_LOAD = auto()

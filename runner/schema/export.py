@@ -11,7 +11,10 @@ class ExportOptions(ScenarioOptions):
     warmup_runs: int = option(3, "Untimed calls after the first one.", low=0, high=1_000_000)
     duration: float = option(0.5, "Time calls for at least this many seconds.", low=0, high=MAX_SECONDS)
     max_duration: float = option(
-        2.0, "Stop narrowing the speed-up's interval after this many seconds.", low=0, high=MAX_SECONDS
+        2.0,
+        "Stop narrowing the speed-up's interval, and repeating disturbed rounds, after this many seconds.",
+        low=0,
+        high=MAX_SECONDS,
     )
     target_error: float = option(
         0.1, "Measure until the speed-up's interval is within this share of it.", low=0.0001, high=0.5

@@ -38,7 +38,10 @@ class GenerationOptions(ScenarioOptions):
     warmup_runs: int = option(1, "Untimed generations after the first one.", low=0, high=1_000_000)
     iterations: int = option(5, "Time at least this many generations.", low=1, high=10_000_000)
     max_duration: float = option(
-        30.0, "Stop narrowing the speed-up's interval after this many seconds.", low=0, high=MAX_SECONDS
+        30.0,
+        "Stop narrowing the speed-up's interval, and repeating disturbed rounds, after this many seconds.",
+        low=0,
+        high=MAX_SECONDS,
     )
     new_tokens: int = option(64, "Tokens to generate for each prompt; nothing ends it sooner.", low=1, high=131_072)
     strategy: str = option("greedy", "How each token is chosen.", choices=("greedy", "sample", "beam"))

@@ -111,7 +111,10 @@ class ScenarioOptions(Section):
     iterations: int = option(10, "Time at least this many calls.", low=1, high=10_000_000)
     duration: float = option(3.0, "Time calls for at least this many seconds.", low=0, high=MAX_SECONDS)
     max_duration: float = option(
-        20.0, "Stop narrowing the speed-up's interval after this many seconds.", low=0, high=MAX_SECONDS
+        20.0,
+        "Stop narrowing the speed-up's interval, and repeating disturbed rounds, after this many seconds.",
+        low=0,
+        high=MAX_SECONDS,
     )
     target_error: float = option(
         0.02, "Measure until the speed-up's interval is within this share of it.", low=0.0001, high=0.5

@@ -53,7 +53,11 @@ class HardwareOptions:
     cores: Any = option(None, "Pin the job to these cores: 3, [0,1] or '0-3,8'.", operator=True)
     max_cores: int | None = option(None, "Pin the job to this many of the cores that it may use.", low=1, high=4096)
     numa_node: int | None = option(None, "Pin the job to this NUMA node's cores.", low=0, high=1023, operator=True)
-    isolation: str = option("warn", "What to do when other processes load our cores.", choices=("off", "warn", "error"))
+    isolation: str = option(
+        "warn",
+        "When other processes load our cores: warn repeats disturbed rounds, error fails the job, off does not look.",
+        choices=("off", "warn", "error"),
+    )
     watts_per_core: float = option(10.0, "Power of one busy core, for energy estimates.", low=0.01, high=1000)
     carbon_intensity: float = option(475.0, "Grams of CO2 per kWh of your electricity.", low=0, high=5000)
     expects: Expectations = field(default_factory=Expectations)

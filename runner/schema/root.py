@@ -49,6 +49,17 @@ class Config:
     baseline_python: str | None = option(
         None, "Run the baseline in this Python interpreter or environment folder.", operator=True
     )
+    baseline_model: str | None = option(
+        None,
+        "The baseline runs this model, such as the last release's. Add baseline=self so that nothing else differs.",
+        operator=True,
+    )
+    fail_over: float | None = option(
+        None,
+        "Set by --fail-over. Measure until it is clear whether the job is this share slower than its baseline.",
+        low=0,
+        operator=True,
+    )
     check: bool = option(True, "Compare the answers with PyTorch eager in float32.")
     tolerance: float | None = option(None, "The largest relative error that passes; null follows the precision.", low=0)
     save_model: bool = option(False, "Keep the converted model in the job's folder.", operator=True)

@@ -138,7 +138,7 @@ def _refuse_to_replace(api: hub.HfApi, repo: str, revision: str | None, changed:
             ours = json.loads(changed[path])
             try:
                 theirs = read_report(file)
-                replaceable = theirs.status not in MEASURED or theirs.metrics == ours["metrics"]
+                replaceable = theirs.status not in MEASURED or theirs.disturbed or theirs.metrics == ours["metrics"]
             except UnreadableReport:
                 replaceable = False
             if not replaceable:

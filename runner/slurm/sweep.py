@@ -27,7 +27,7 @@ _CANCEL_PATIENCE_S = 5.0
 def submit_sweep(jobs: Sequence[PlannedJob], output: Path, resources: SweepResources, progress: ProgressView) -> None:
     for job in jobs:
         context = Context(resolve(job.config), resources, listener=progress)
-        for model in (context.job.subject.model, context.job.original):
+        for model in context.job.models:
             # Nodes often have no internet. If this fails, the job tries for itself and reports why.
             if not job.done and model.spec.source.kind == "hub":
                 progress.begin(model.name)

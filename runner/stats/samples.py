@@ -19,6 +19,8 @@ class Round:
     notes: list[JsonObject] = field(default_factory=list)
     # Each rank's own round, where there are several. The fields above are then those of each call's slowest rank.
     ranks: list["Round"] = field(default_factory=list)
+    # The share of the round for which its most delayed thread waited for a core; None where the kernel does not tell.
+    wait_share: float | None = None
 
 
 def together(rounds: list[Round]) -> Round:
@@ -34,18 +36,26 @@ def together(rounds: list[Round]) -> Round:
         batches=rounds[0].batches,
         notes=[item.notes[call] for call, item in enumerate(slowest) if item.notes],
         ranks=rounds,
+        wait_share=max((item.wait_share for item in rounds if item.wait_share is not None), default=None),
     )
 
 
 @dataclass
 class Samples:
-    """In a paired job, `job[i]` and `baseline[i]` ran back to back: the job first when i is even."""
+    """In a paired job, `job[i]` and `baseline[i]` ran back to back: the job first when i is even.
+
+    The job loaded first in the pairs with an even number.
+    """
 
     job: list[Round] = field(default_factory=list)
     baseline: list[Round] = field(default_factory=list)
     # The job's resident memory before loading and at its peak, for the process that grew most.
     level_bytes: int = 0
     peak_bytes: int = 0
+    # How many rounds or turns were disturbed, and were timed again in place of being kept.
+    repeated_rounds: int = 0
+    # The yardstick's time after each round or turn.
+    yardstick_s: list[float] = field(default_factory=list)
 
 
 def all_seconds(rounds: list[Round]) -> list[float]:

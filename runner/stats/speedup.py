@@ -5,11 +5,15 @@ import statistics
 
 import numpy as np
 
-from runner.stats.estimate import Estimate
+from runner.stats.estimate import Z_95, Estimate
 from runner.stats.samples import Round, Samples
 
-# With fewer pairs of processes than this, their spread says too little, and runs of rounds are compared instead.
+# With fewer pairs of processes than this, their own spread says too little, and runs of rounds are compared instead.
 MIN_PAIRS = 4
+# Between equal processes: the standard deviation of a pair's ratio, and how much slower the one that loads first can
+# be. docs/performance.md has the measurements.
+PAIR_SPREAD = 0.023
+LOAD_ORDER = 0.03
 _RUNS = 5
 _TRIM = 0.2
 
@@ -26,7 +30,17 @@ def _ratio(job: Round, baseline: Round) -> float:
 
 
 def estimate_speedup(samples: Samples) -> Estimate:
-    """Needs at least two rounds a side."""
+    """The interval covers a repeat of the whole job. Needs at least two rounds a side."""
+    seen, pairs = noise_interval(samples), np.array([item.pair for item in samples.job])
+    known = Z_95 * PAIR_SPREAD / math.sqrt(count := len(set(pairs)))
+    # Enough pairs show their own spread, unless they agree by luck.
+    margin = max(seen.margin, known) if count >= MIN_PAIRS else math.hypot(seen.margin, known)
+    # The order of loading cancels out only as far as each side was first in half of the turns.
+    return Estimate.around(seen.value, margin + LOAD_ORDER * abs(float(np.where(pairs % 2, 1, -1).mean())))
+
+
+def noise_interval(samples: Samples) -> Estimate:
+    """From the spread of these samples alone."""
     ratios = log_ratios(samples)
     # A burst of other work ruins single rounds, so the extreme fifth at each end is left out.
     ordered = np.sort(ratios)
@@ -36,11 +50,9 @@ def estimate_speedup(samples: Samples) -> Estimate:
     influence = np.clip(ratios, kept[0], kept[-1]) * len(ratios) / len(kept)
     pairs = np.array([item.pair for item in samples.job])
     runs = np.arange(len(ratios)) * _RUNS // len(ratios)
-    groups = pairs if len(set(pairs)) >= MIN_PAIRS else runs
     # A few groups can agree by luck, and stopping at the first narrow interval would pick out such luck.
-    margin = max(_margin(influence, groups, len(kept)), _margin(influence, np.arange(len(ratios)), len(kept)))
-    centre = float(kept.mean())
-    return Estimate.around(math.exp(centre), margin)
+    groupings = (pairs if len(set(pairs)) >= MIN_PAIRS else runs, np.arange(len(ratios)))
+    return Estimate.around(math.exp(kept.mean()), max(_margin(influence, groups, len(kept)) for groups in groupings))
 
 
 def _margin(influence: np.ndarray, groups: np.ndarray, kept: int) -> float:

@@ -28,4 +28,6 @@ def forecast(job: PlannedJob, resources: SweepResources) -> tuple[str, str]:
     except JobError as error:
         return Status.UNSUPPORTED if error.status == Status.UNSUPPORTED else "would fail", str(error)
     earlier = job.folder.report()
+    if earlier and earlier.disturbed:
+        return "to run", "again, since it was disturbed"
     return "to run", f"again, after {earlier.status}" if earlier and earlier.status != Status.INCOMPLETE else ""

@@ -35,7 +35,10 @@ def run_here(jobs: Sequence[PlannedJob], resources: SweepResources, summary: Sum
         if not job.done:
             summary.update()
         for repo in resources.downloads.repos():
-            if all(repo not in (other.config.model, other.config.reference) for other in waiting):
+            if all(
+                repo not in (other.config.model, other.config.reference, other.config.baseline_model)
+                for other in waiting
+            ):
                 resources.downloads.delete(repo)
         if job.config.fail_fast and not job.done and report.status in (*FAULTS, Status.MISMATCH):
             progress.say("Stopped at the first failure, as fail_fast asks.")

@@ -70,7 +70,7 @@ def announce(jobs: Sequence[PlannedJob], output: Path) -> None:
 
 def _still_holds(report: Report, config: Config, resources: SweepResources) -> bool:
     """Whether the report is about today's weights, examples and libraries."""
-    if report.status not in (*MEASURED, Status.UNSUPPORTED):
+    if report.status not in (*MEASURED, Status.UNSUPPORTED) or report.disturbed:
         return False
     context = Context(resolve(config), resources)
     for _ in range(_TRIES):

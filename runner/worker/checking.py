@@ -7,14 +7,19 @@ from pathlib import Path
 from runner.backends import make_backend
 from runner.backends.base import Inspects, ShowsGraph
 from runner.checks.answers import Comparison
+from runner.checks.difference import TOKENS
+from runner.checks.quality import real_part
 from runner.codec import JsonObject
 from runner.machine.cores import Placement
 from runner.machine.gpus import cuda_uuids
+from runner.models.tasks import find_task
 from runner.processes.requests import Imports, Request, WorkerState
 from runner.scenarios.base import Check
 from runner.schema.groups import BackendOptions
-from runner.worker.files import INPUTS, REFERENCE, Arrays, Batches
+from runner.worker.files import INPUTS, REFERENCE, Arrays, Batches, BatchWriter
 from runner.worker.timing import LoadedModel
+
+_MOST_ANSWER_BYTES = 128 * 2**20
 
 
 @dataclass(frozen=True)
@@ -87,3 +92,31 @@ class CheckAnswers(Request[Comparison]):
                 worker.progress()
 
         return model.scenario.check(Check(model.session, model.rotation.calls, cases(), self.task, self.tolerance))
+
+
+@dataclass(frozen=True)
+class WriteAnswers(Request[None]):
+    """Writes the model's outputs to `file`, to be compared with another model's."""
+
+    prepared: Path
+    task: str
+    file: Path
+
+    def run(self, worker: WorkerState) -> None:
+        model: LoadedModel = worker.kept
+        inputs, stored = Batches(self.prepared / INPUTS), self.prepared / REFERENCE
+        references = Batches(stored) if stored.exists() else ()
+        wanted, calls, size = find_task(self.task).outputs, model.rotation.calls, 0
+        with BatchWriter(self.file) as written:
+            # Generating takes long, so only the timed prompts are answered.
+            for index in range(len(calls) if model.scenario.generates else len(inputs)):
+                call = calls[index] if index < len(calls) else model.scenario.bind(model.session, inputs[index])
+                answers = call.answers()
+                names = wanted if len(wanted) == len(answers) else [f"number {n + 1}" for n in range(len(answers))]
+                outputs = dict(zip([TOKENS] if model.scenario.generates else names, answers, strict=True))
+                if index < len(references) and (counted := references[index].get("@counted")) is not None:
+                    outputs = real_part(outputs, inputs[index], counted)
+                written.add(outputs)
+                worker.progress()
+                if (size := size + sum(array.nbytes for array in outputs.values())) > _MOST_ANSWER_BYTES:
+                    return

@@ -33,16 +33,6 @@ def test_an_interval_wider_than_the_target_is_a_warning():
     assert kinds(timing_warnings.wide_interval(Estimate(2, 1.98, 2.02), 0.02)) == []
 
 
-@pytest.mark.parametrize(
-    ("ratio", "pairs", "said"),
-    [(1.03, 1, "faster"), (0.97, 3, "slower"), (1.03, 4, None), (1.0, 1, None), (1.08, 1, None), (0.92, 1, None)],
-)
-def test_a_narrow_verdict_from_few_pairs_of_processes_is_doubted(ratio, pairs, said):
-    speedup = Estimate(ratio, ratio - 0.002, ratio + 0.002)
-    found = [(caution.message.split()[3], caution.remedy) for caution in timing_warnings.few_pairs(speedup, pairs, 81)]
-    assert found == ([(said, "Raise scenario.max_duration to 90.")] if said else [])
-
-
 def test_steal_and_heat_are_warnings():
     assert kinds(timing_warnings.slowed_machine({"steal": 0.2, "throttled": 0, "thermal_events": 3})) == [
         "steal",

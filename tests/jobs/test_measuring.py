@@ -45,7 +45,7 @@ def test_cheap_workers_are_replaced_by_new_processes(run):
         "scenario.target_error=0.5",
     )
     pairs = result.report()["baseline"]["pairs"]
-    assert pairs >= 4
+    assert pairs >= 2
     assert len(set(Path("pids").read_text().split())) == 2 * pairs
 
 
@@ -246,3 +246,19 @@ def test_load_on_other_cores_and_our_own_work_are_not_named(run, hog):
         TINY, "scenario.duration=1.2", "hardware.isolation=warn", f"hardware.cores={max(os.sched_getaffinity(0))}"
     )
     assert name not in result.warnings().get("other_load", "")
+
+
+@pytest.mark.slow
+@pytest.mark.alone
+def test_a_job_on_a_busy_core_is_disturbed_and_is_measured_again_on_resuming(run, hog, cli):
+    job = (TINY, *PAIRED, "hardware.isolation=warn", "hardware.max_cores=1", "scenario.duration=1")
+    hog()
+    result = run(*job)
+    result.assert_ok(1)
+    assert (result.row()["disturbed"], result.row()["rank"]) == ("True", "")
+    assert float(result.row()["core_wait_share"]) > 0.15
+    assert "faster than" not in result.out
+    assert cli("recommend", "out").code == 1
+    again = run(*job)
+    again.assert_ok(1)
+    assert json.loads(again.file("attempts/1/report.json").read_text())["disturbed"] is True

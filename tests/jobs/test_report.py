@@ -16,7 +16,6 @@ from runner.jobs.job import resolve
 from runner.jobs.report import make_report
 from runner.jobs.results import Built, Checked, Fingerprints, Measured, Prepared, Rank, Results
 from runner.machine.cores import Placement
-from runner.methods.base import Timing
 from runner.results.report import Report, from_stored
 from runner.schema.units import MIB
 from runner.stats.samples import Round, Samples
@@ -43,7 +42,7 @@ def report_of(*arguments, fault=None, **changes):
         Prepared(PLACE, Entry(Path(), FACTS, cached=False)),
         Built(job.subject, job.subject.model.spec, [PLACE], stages, True, 8 * MIB),
         LOADED,
-        measured=Measured(Timing(Samples(*sides, MIB, 3 * MIB)), [Rank(None, LOADED, Usage(0, 0, 0, 0))], 0, {}, []),
+        measured=Measured(Samples(*sides, MIB, 3 * MIB), [Rank(None, LOADED, Usage(0, 0, 0, 0))], 0, {}, []),
         checked=Checked([Inspection({"kernels": "avx"}, {})], Comparison(0.1, 0.01, 1.0)),
     )
     started = Report("job", dataclasses.asdict(config))

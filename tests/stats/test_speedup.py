@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from runner.stats.estimate import verdict
 from runner.stats.samples import Round, Samples
-from runner.stats.speedup import estimate_speedup
+from runner.stats.speedup import estimate_speedup, noise_interval
 
 TURNS = st.lists(st.tuples(st.floats(1e-5, 10), st.floats(1e-5, 10)), min_size=4, max_size=40)
 
@@ -16,12 +16,12 @@ def paired(turns, per_pair=1000):
 
 
 def test_the_speedup_is_the_baselines_latency_over_the_jobs():
-    speedup = estimate_speedup(paired([(0.01 * slow, 0.03 * slow) for slow in range(1, 9)]))
+    speedup = noise_interval(paired([(0.01 * slow, 0.03 * slow) for slow in range(1, 9)]))
     assert (speedup.low, speedup.value, speedup.high) == pytest.approx((3, 3, 3))
 
 
 def test_without_trimming_the_interval_is_students():
-    speedup = estimate_speedup(paired([(1, np.exp(x)) for x in (0.0, 0.1, 0.2, 0.3)]))
+    speedup = noise_interval(paired([(1, np.exp(x)) for x in (0.0, 0.1, 0.2, 0.3)]))
     assert np.log(speedup.high / speedup.value) == pytest.approx(
         3.1824 * np.std([0, 0.1, 0.2, 0.3], ddof=1) / 2, rel=1e-4
     )
@@ -53,3 +53,8 @@ def test_faster_and_slower_need_an_interval_that_excludes_one():
         "slower",
         None,
     ]
+
+
+@pytest.mark.parametrize(("pairs", "margin"), [(1, 0.075), (2, 0.032), (3, 0.036), (4, 0.023), (8, 0.016)])
+def test_turns_that_all_agree_still_allow_for_other_processes_and_the_order_of_loading(pairs, margin):
+    assert estimate_speedup(paired([(1, 2)] * 24, 24 // pairs)).margin == pytest.approx(margin, abs=0.001)

@@ -1,0 +1,33 @@
+"""A fixed piece of work that is timed between a job's rounds. It shows how fast the machine was at that moment.
+
+Stored results are compared by it, so it must never change.
+"""
+
+import functools
+
+import numpy as np
+
+from runner.machine.clock import time_call
+from runner.machine.cores import move_to
+
+_REPEATS = 3
+
+
+def time_yardstick(core: int | None) -> float:
+    """The seconds that it takes on `core`, which are about a thousandth."""
+    move_to(core)
+    return sorted(time_call(_work) for _ in range(_REPEATS))[_REPEATS // 2]
+
+
+def _work() -> None:
+    # Vector arithmetic and calls from Python, as in a model. It uses no BLAS, whose threads would go on spinning.
+    factor, total = _arrays()
+    total[:] = 0
+    for _ in range(100):
+        np.multiply(total, factor, out=total)
+        np.add(total, factor, out=total)
+
+
+@functools.cache
+def _arrays() -> np.ndarray:
+    return np.full((2, 2**15), 0.5, np.float32)

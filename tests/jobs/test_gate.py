@@ -1,0 +1,72 @@
+"""The gate in one command, and the baseline that runs another model, with real workers."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support.running import write
+from tests.support.scripts import script
+from tests.support.tiny import sentences, tiny, with_tokenizer
+
+SLEEP = "time.sleep(0.01)"
+
+
+def gate(run, new, old, *more):
+    return run(f"model={new}", "baseline=self", f"baseline_model={old}", *more)
+
+
+def test_a_slower_model_fails_and_a_faster_one_passes(run):
+    slow, quick = script("slow", SLEEP), script("quick")
+    failed = gate(run, slow, quick, "--fail-over", "5%")
+    assert (failed.code, failed.out.splitlines()[-1].split()[0].rstrip(":.")) == (1, "Failed")
+    assert "Failed" in Path("out/gate.md").read_text()
+    passed = gate(run, quick, slow, "--fail-over", "5%", "--strict", "output_dir=other")
+    assert (passed.code, passed.out.splitlines()[-1].split()[0].rstrip(":.")) == (0, "Passed")
+    assert (failed.row()["baseline_relative_error"], failed.report()["baseline"]["model"]) == ("0.0", quick)
+
+
+def test_the_report_says_how_far_the_two_models_answers_differ(run):
+    result = gate(run, script("new", "y = 1.1 * y"), script("old"))
+    result.assert_ok(1)
+    assert float(result.row()["baseline_relative_error"]) == pytest.approx(0.1 / 1.1, rel=1e-3)
+    assert "baseline_mismatch" not in result.warnings()
+
+
+def test_answers_of_another_shape_are_not_compared(run):
+    result = gate(run, script("new", "y = y[:, :2]"), script("old"))
+    assert (result.row()["baseline_relative_error"], "shape" in result.warnings()["incomparable"]) == ("", True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("kind", "scenario"), [("bert", "inference"), ("gpt2", "generation")])
+def test_a_copy_of_a_model_agrees_on_every_example_even_when_quantised(run, kind, scenario):
+    model = with_tokenizer(tiny(kind)).removeprefix("model=")
+    shutil.copytree(model, "old")
+    more = [f"scenario={scenario}", "backend=openvino", "backend.quantization=int8", "tolerance=9"]
+    result = gate(run, model, "./old", *more, f"inputs={write('val.txt', chr(10).join(sentences(5)))}")
+    result.assert_ok(1)
+    assert result.row()["baseline_agreement"] == "1.0"
+
+
+def test_a_changed_baseline_model_is_measured_again(run):
+    new = script("new")
+    gate(run, new, script("old"))
+    assert "(done before)" in gate(run, new, script("old")).out
+    gate(run, new, script("old", "y = -y")).assert_ok(2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        (["--fail-over", "5%"], "baseline_model=OLD_MODEL"),
+        (["backend=openvino", "baseline=none", "--fail-over", "5%"], "needs a baseline"),
+        (["backend=openvino", "--fail-over", "5"], "such as 5%"),
+        (["backend=openvino", "--strict"], "needs --fail-over"),
+        (["baseline_model=./gone/old/model"], "baseline_model: the folder"),
+        (["baseline_model=builtin:bert-tiny", "launcher=inline"], "other than inline"),
+    ],
+)
+def test_a_gate_that_could_not_judge_is_refused_before_any_job(cli, arguments, named):
+    result = cli(*arguments)
+    assert (result.code, named in result.err) == (2, True), result.err
