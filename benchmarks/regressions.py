@@ -9,8 +9,8 @@ from pathlib import Path
 
 from common import MINILM, RUNNER, Targets, run, scratch
 from huggingface_hub import snapshot_download
-from runner.decisions.gate import judge_jobs
 
+from runner.decisions.gate import judge_jobs
 from runner.results.collect import Collector
 
 JOBS = 20

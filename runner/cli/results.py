@@ -2,8 +2,8 @@
 
 import argparse
 import contextlib
+import dataclasses
 import gc
-import math
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,20 +11,30 @@ from pathlib import Path
 
 from runner.api.gather import gather, read_scores
 from runner.api.outcome import exit_code, show_results, warn
+from runner.cli.gate import STRICT_HELP, gate_exit_code, say_verdict
 from runner.cli.parser import Parser
+from runner.cli.values import percentage, positive, share
+from runner.codec import encode
 from runner.data.text import read_text
 from runner.decisions import compare as comparing
 from runner.decisions import recommend as recommending
+from runner.decisions.figures import Figure
+from runner.decisions.matching import without
+from runner.decisions.recommend import Limits
+from runner.decisions.work import throughput
 from runner.errors import StorageError, UsageError
 from runner.results.collect import Collection
 from runner.results.table import Table
+from runner.stats.estimate import Verdict
 from runner.sweep.output import make_output_dir
 from runner.sweep.summary import CSV_FILE, Summary
-from runner.views.decisions import comparison_sections, recommendation_section
-from runner.views.markdown import sections_markdown
+from runner.views.advice import recommendation_section, recommendations_json
+from runner.views.comparison import comparison_json, comparison_sections, comparison_sentence
+from runner.views.markdown import sections_markdown, verdict_markdown
 from runner.views.page import Front
 from runner.views.sections import Section
 from runner.views.terminal import make_console, show_section
+from runner.views.text import counted
 
 _MOST_TEXT_BYTES = 2**20
 
@@ -68,46 +78,77 @@ def aggregate(arguments: Sequence[str]) -> int:
 
 
 def recommend(arguments: Sequence[str]) -> int:
-    parser = Parser("recommend", "For each model, the row with the highest throughput within the limits.")
+    parser = Parser("recommend", "For each model and workload, the fastest row within the limits.")
     add_sources(parser)
-    parser.add_argument("--max-p95-ms", type=_positive, metavar="X", help="of a whole call")
-    parser.add_argument("--max-ttft-ms", type=_positive, metavar="X", help="the median time to the first token")
-    parser.add_argument("--max-memory-mib", type=_positive, metavar="X", help="of the whole process, or on the GPU")
-    parser.add_argument("--min-agreement", type=_share, metavar="X", help="with the reference, such as 0.99 or 99%%")
-    parser.add_argument("--markdown", action="store_true")
+    parser.add_argument("--max-p95-ms", type=positive, metavar="X", help="of a whole call")
+    parser.add_argument("--max-ttft-ms", type=positive, metavar="X", help="the median time to the first token")
+    parser.add_argument("--max-tpot-ms", type=positive, metavar="X", help="the median time for each later token")
+    parser.add_argument("--max-memory-mib", type=positive, metavar="X", help="of the whole process, or on the GPU")
+    parser.add_argument("--min-agreement", type=share, metavar="X", help="with the reference, such as 0.99 or 99%%")
+    parser.add_argument("--max-accuracy-drop", type=share, metavar="X", help="below the reference's, such as 0.01")
+    _add_formats(parser)
     given = parser.parse_intermixed_args(arguments)
-    if (given.min_agreement or 0) > 1:
-        raise UsageError(f"--min-agreement {given.min_agreement:g} is above 1. Give a share such as 0.99, or 99%.")
-    table, _ = _gather(given.paths)
-    if given.max_ttft_ms and not table.has("ttft_p50_ms"):
-        raise UsageError("--max-ttft-ms: no row has a time to the first token. Measure with scenario=generation.")
-    limits = recommending.Limits(given.max_p95_ms, given.max_ttft_ms, given.max_memory_mib, given.min_agreement)
+    table, read = _gather(given.paths)
+    for flag, limit in (("--max-ttft-ms", given.max_ttft_ms), ("--max-tpot-ms", given.max_tpot_ms)):
+        if limit and not (table.has("ttft_p50_ms") or any(throughput(row)[1] == "tokens/s" for row in table.rows)):
+            raise UsageError(f"{flag}: no row has a time to the first token. Measure with scenario=generation.")
+    limits = Limits(**{limit.name: getattr(given, limit.name) for limit in dataclasses.fields(Limits)})
     found = recommending.recommend(table, limits)
-    _show([recommendation_section(item, limits) for item in found], markdown=given.markdown)
-    return int(any(item.best is None or item.misses for item in found))
+    sections = [recommendation_section(item, limits) for item in found]
+    if read.problems:
+        lost = f"{counted(len(read.problems), 'file')} could not be read, and may hold a better row."
+        sections.insert(0, Section("Missing results", [], [], notes=[lost]))
+    _show(given, sections)
+    if given.json:
+        print(encode(recommendations_json(found, limits, read.problems)))
+    return int(any(item.choice is None for item in found))
 
 
 def compare(arguments: Sequence[str]) -> int:
-    parser = Parser("compare", "What changed between two runs of the same jobs.")
+    parser = Parser("compare", "What changed between two runs of the same jobs. With any limit, it is a gate.")
     parser.add_argument("old", type=Path, metavar="OLD")
     parser.add_argument("new", type=Path, metavar="NEW")
     parser.add_argument(
-        "--fail-over", type=_percentage, metavar="5%", help="exit with 1 if a job is this much slower, or newly fails"
+        "--fail-over", type=percentage, metavar="5%", help="exit with 1 if a job is this much slower, or newly fails"
     )
-    parser.add_argument("--markdown", action="store_true")
+    for figure in Figure:
+        kind, example, verb = (share, "0.01", "drop") if figure.is_share else (percentage, "20%", "rise")
+        words = f"exit with 1 if a job's {figure} {verb}s by more"
+        parser.add_argument(f"--max-{figure}-{verb}", dest=figure, type=kind, metavar=example, help=words)
+    parser.add_argument("--strict", action="store_true", help=STRICT_HELP)
+    _add_formats(parser)
     given = parser.parse_args(arguments)
-    (old, _), (new, unread) = _gather([given.old]), _gather([given.new])
-    found = comparing.compare(old, new)
-    if not found.changes:
+    figures = {figure: limit for figure in Figure if (limit := getattr(given, figure)) is not None}
+    thresholds = comparing.Thresholds(given.fail_over, figures)
+    if given.strict and not thresholds:
+        raise UsageError("--strict needs a limit to judge by. Add one, such as --fail-over 5%.")
+    found = comparing.compare(*_sides(given.old, given.new), thresholds)
+    if not found.changes and not thresholds:
         raise UsageError(
             f"{given.old} and {given.new} have no job in common. Jobs match by model, backend, scenario, hardware and "
             "their options; run the same command for both."
         )
-    _show(comparison_sections(found, new, given.fail_over), markdown=given.markdown)
-    if given.fail_over is None:
-        return 0
-    # A report that cannot be read may be the one that regressed.
-    return int(bool(unread.problems) or any(change.is_regression(given.fail_over) for change in found.changes))
+    _show(given, comparison_sections(found), found.verdict, comparison_sentence(found))
+    if given.json:
+        print(encode(comparison_json(found)))
+    return gate_exit_code(found.verdict, strict=given.strict)
+
+
+def _sides(old: Path, new: Path) -> tuple[comparing.Side, comparing.Side]:
+    """Where one folder lies inside the other, its results are not the other's too."""
+    (before, unread_before), (after, unread_after) = (
+        (table.reports, read.problems) for table, read in (_gather([old]), _gather([new]))
+    )
+    if new.resolve() in old.resolve().parents:
+        after, unread_after = without(after, before), [own for own in unread_after if own not in unread_before]
+    elif old.resolve() in new.resolve().parents:
+        before, unread_before = without(before, after), [own for own in unread_before if own not in unread_after]
+    return comparing.Side(before, unread_before), comparing.Side(after, unread_after)
+
+
+def _add_formats(parser: Parser) -> None:
+    parser.add_argument("--markdown", action="store_true", help="print Markdown")
+    parser.add_argument("--json", action="store_true", help="print one JSON object, and all else on standard error")
 
 
 def add_sources(parser: Parser) -> None:
@@ -146,31 +187,16 @@ def _ask_slurm(jobs: list[Path]) -> None:
     track_if_possible(list(map(JobFolder, jobs)))
 
 
-def _show(sections: Iterable[Section], *, markdown: bool) -> None:
-    if markdown:
-        sys.stdout.write(sections_markdown(sections))
+def _show(
+    given: argparse.Namespace, sections: Iterable[Section], verdict: Verdict | None = None, sentence: str | None = None
+) -> None:
+    """A verdict comes first in Markdown, which is read from the top, and last in a terminal."""
+    stream = sys.stderr if given.json else sys.stdout
+    if given.markdown:
+        stream.write(verdict_markdown(sentence, sections) if sentence else sections_markdown(sections))
         return
-    console = make_console()
+    console = make_console(stream)
     for section in sections:
         show_section(console, section)
-
-
-def _positive(text: str) -> float:
-    try:
-        if 0 < (value := float(text)) < math.inf:
-            return value
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{text} is no number above 0")
-
-
-def _share(text: str) -> float:
-    if text.rstrip("% ") in ("0", "0.0"):
-        return 0.0
-    return _positive(text.rstrip("% ")) / (100 if text.endswith("%") else 1)
-
-
-def _percentage(text: str) -> float:
-    if not text.endswith("%"):
-        raise argparse.ArgumentTypeError(f"{text} lacks its sign; write a percentage such as 5%")
-    return _share(text)
+    if verdict and sentence:
+        say_verdict(console, verdict, sentence)

@@ -1,43 +1,50 @@
 """How far the machine's speed wandered, which bounds what unpaired rows can show."""
 
 import statistics
-from collections.abc import Iterable
+from collections.abc import Hashable, Mapping
 
 from runner.decisions.work import machine_of, workload
-from runner.files import digest
 from runner.results.report import Report
 
-# Identical workers that ran one after the other on a shared machine differed by 14% on average and by 25% at worst.
+# Allowances. Identical workers that ran one after the other on a shared machine differed by 14% on average and by 25%
+# at worst. On a steady one, two processes of one model still differ by up to 5%.
+BETWEEN_PROCESSES = 0.05
 WITHIN_A_SWEEP = 0.14
 BETWEEN_SWEEPS = 0.25
+# What is left between two sweeps once each latency is divided by its job's yardstick.
+OVER_THE_YARDSTICK = 0.15
+
+_PLACEMENT = tuple(f"hardware.{key}" for key in ("device", "cores", "max_cores", "numa_node", "inter_op_threads"))
 
 
-def baseline_of(report: Report) -> str | None:
+def baseline_of(report: Report) -> Hashable | None:
     """Equal for jobs whose baselines did the same work in the same way, so that their speed-ups share a scale."""
     row = report.row
-    if (row["speedup"] or 0) <= 0:
+    # A CSV does not say what each row's `self` was.
+    if (row["speedup"] or 0) <= 0 or (report.imported and row["baseline"] == "self"):
         return None
     # A job without a baseline of its own is the baseline.
     versions = report.baseline.get("versions") or report.versions
     preset = report.config.get("baseline_backend") or report.config.get("backend") or {}
-    model = report.model.get("other_fingerprints", {}).get("reference") or report.model.get("fingerprint")
-    return digest(
-        [
-            [model or row["model"], row["task"], repr(workload(row)), row["batch_size"]],
-            [report.model.get("other_fingerprints", {}).get("inputs"), row.get("no_weights")],
-            [row["hardware"], machine_of(report), row["threads"], row["ranks"]],
-            [row["baseline"], {key: value for key, value in preset.items() if value}],
-            {name: version for name, version in versions.items() if name != "runner"},
-        ]
+    others = report.model.get("other_fingerprints", {})
+    if row["baseline_model"]:
+        model = others.get("baseline_model") or row["baseline_model"]
+    else:
+        model = others.get("reference") or report.model.get("fingerprint") or row["model"]
+    return (
+        (model, row["task"], workload(row), row["batch_size"], others.get("inputs"), row.get("no_weights")),
+        (row["hardware"], machine_of(report), row["threads"], row["ranks"], *map(report.settings.get, _PLACEMENT)),
+        (row["baseline"], repr(sorted([item for item in preset.items() if item[1]]))),
+        repr(sorted([item for item in versions.items() if item[0] != "runner"])),
     )
 
 
-def seen_drift(reports: Iterable[Report]) -> float | None:
+def seen_drift(baselines: Mapping[Report, Hashable | None]) -> float | None:
     """The widest gap between timings of one baseline, or the usual wandering within a job if that is wider."""
-    timings: dict[str, list[float]] = {}
+    timings: dict[Hashable, list[float]] = {}
     within = []
-    for report in reports:
-        if (latency := report.row["baseline_latency_p50_ms"]) and (baseline := baseline_of(report)):
+    for report, baseline in baselines.items():
+        if baseline is not None and (latency := report.row["baseline_latency_p50_ms"] or 0) > 0:
             timings.setdefault(baseline, []).append(latency)
         if report.row["drift"] is not None:
             within.append(report.row["drift"])

@@ -2,12 +2,12 @@
 
 import bisect
 import re
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from runner.decisions.work import speedup_of
 from runner.results.report import Row
-from runner.stats.estimate import verdict
+from runner.stats.estimate import Estimate, geometric_mean
 from runner.status import MEASURED, Status
 
 STEPS = ("models", "run in eager", "exported", "ran", "same answers", "not slower")
@@ -23,19 +23,24 @@ _CAUSE_LENGTH = 90
 class Funnel:
     rows: list[Row]
     # Over the `common` models, which every variant passed.
-    geometric_mean: float | None
+    geometric_mean: Estimate | None
     common: int
 
     @property
     def counts(self) -> list[int | None]:
-        """The last is None where models got that far but none had a baseline."""
+        """The last is None where models got that far but none has a speed-up that counts."""
         passed = [steps_passed(row) for row in self.rows]
         *earlier, not_slower = (sum(count > step for count in passed) for step in range(len(STEPS)))
         return [*earlier, None if earlier[-1] and not _speedups(self.rows) else not_slower]
 
     @property
+    def disturbed(self) -> int:
+        """These are in no bucket and no mean, and are not counted as "not slower"."""
+        return sum(row["status"] == Status.OK and row["disturbed"] for row in self.rows)
+
+    @property
     def buckets(self) -> list[int]:
-        places = [bisect.bisect_right(EDGES, speedup) for speedup in _speedups(self.rows).values()]
+        places = [bisect.bisect_right(EDGES, speedup.value) for speedup in _speedups(self.rows).values()]
         return [places.count(place) for place in range(len(BUCKETS))]
 
     @property
@@ -57,7 +62,7 @@ class Funnel:
 def funnels(rows: Sequence[Row], keys: Sequence[str]) -> list[Funnel]:
     """One for each combination of `keys`. Of a job that was measured again, the last row counts."""
     variants: dict[tuple[object, ...], dict[str, Row]] = {}
-    for row in rows:
+    for row in sorted(rows, key=lambda row: row["outdated"] is None):
         variants.setdefault(tuple(row.get(key) for key in keys), {})[row["model"]] = row
     speedups = {variant: _speedups(list(members.values())) for variant, members in variants.items()}
     # Otherwise failing a hard model would raise a score.
@@ -65,7 +70,7 @@ def funnels(rows: Sequence[Row], keys: Sequence[str]) -> list[Funnel]:
     return [
         Funnel(
             list(members.values()),
-            statistics.geometric_mean(speedups[variant][model] for model in sorted(common)) if common else None,
+            geometric_mean([speedups[variant][model] for model in sorted(common)]) if common else None,
             len(common),
         )
         for variant, members in variants.items()
@@ -79,7 +84,7 @@ def steps_passed(row: Row) -> int:
         return 2 if unexported else _PASSED.get(row["stage"], 1)
     if row["status"] != Status.OK or row["relative_error"] is None:
         return 4
-    return 5 if row["speedup"] is None or verdict(row["speedup_low"], row["speedup_high"]) == "slower" else 6
+    return 6 if (speedup := _speedup(row)) and speedup.high >= 1 else 5
 
 
 def cause(message: str) -> str:
@@ -87,5 +92,11 @@ def cause(message: str) -> str:
     return re.sub(r"'[^' ]*'|\"[^\" ]*\"|0x[0-9a-f]+|[0-9]+(?:[.,×] ?[0-9]+)*", "_", message)[:_CAUSE_LENGTH]
 
 
-def _speedups(rows: list[Row]) -> dict[str, float]:
-    return {row["model"]: row["speedup"] for row in rows if row["status"] == Status.OK and (row["speedup"] or 0) > 0}
+def _speedup(row: Row) -> Estimate | None:
+    if row["status"] != Status.OK or row["disturbed"] or (row["speedup"] or 0) <= 0:
+        return None
+    return speedup_of(row) or Estimate.around(row["speedup"], 0)
+
+
+def _speedups(rows: list[Row]) -> dict[str, Estimate]:
+    return {row["model"]: speedup for row in rows if (speedup := _speedup(row))}

@@ -1,9 +1,12 @@
 """Which rows did like work, so that their figures may be compared, and which figures that takes."""
 
 import functools
+import math
 from dataclasses import dataclass
 
 from runner.results.report import Report, Row
+from runner.results.table import FEW_PAIRS
+from runner.stats.estimate import PAIR_SPREAD, Z_95, Estimate, verdict
 from runner.status import Status
 
 # The tolerance of float32. Answers that pass only a looser one are not called the same.
@@ -61,16 +64,20 @@ def _work_keys(keys: tuple[str, ...]) -> list[str]:
     return sorted(filter(is_work, keys))
 
 
+def is_on_gpu(report: Report) -> bool:
+    return str(report.settings.get("hardware.device")).startswith("cuda")
+
+
 def machine_of(report: Report) -> str | None:
     """The processor that did the work."""
     machine = report.machine
-    if str(report.settings.get("hardware.device")).startswith("cuda"):
+    if is_on_gpu(report):
         return next((str(name) for name in machine.get("gpus") or ()), None)
     return machine.get("cpu") or report.settings.get("machine.cpu")
 
 
 def throughput(row: Row) -> tuple[float | None, str]:
-    """The rate that ranks it, and its unit."""
+    """Its rate, and its unit."""
     if row["output_tokens_s"] is not None or row["scenario"] == "generation":
         return row["output_tokens_s"], "tokens/s"
     return row["throughput_samples_s"], "samples/s"
@@ -87,6 +94,29 @@ def memory_mib(row: Row) -> float | None:
     return on_gpu or row["process_memory_mib"] or (row["peak_memory_mib"] if row["source"] else None)
 
 
+def raw_speed(row: Row) -> float | None:
+    """Its throughput, or for an imported row without one, what its latency implies."""
+    if (rate := throughput(row)[0]) and rate > 0:
+        return rate
+    latency = latency_ms(row) or 0
+    return (row["batch_size"] or 1) * (row["new_tokens"] or 1) * 1e3 / latency if latency > 0 else None
+
+
+def speedup_of(row: Row) -> Estimate | None:
+    """What its turns with a baseline gave. None if it was timed alone, as the baseline's own row is."""
+    value, low, high = row["speedup"], row["speedup_low"], row["speedup_high"]
+    if not (value and low and high and value > 0 and 0 < low <= high):
+        return None
+    measured = Estimate(value, low, high)
+    return measured.widened(Z_95 * PAIR_SPREAD / math.sqrt(pairs)) if (pairs := row[FEW_PAIRS]) else measured
+
+
+def direction(row: Row) -> str | None:
+    """Faster or slower than its baseline, where the row shows that."""
+    speedup = speedup_of(row) if is_rankable(row) else None
+    return verdict(speedup.low, speedup.high) if speedup else None
+
+
 def is_rankable(row: Row) -> bool:
-    """A simulated quantisation has right answers, but not the speed of a real one."""
-    return row["status"] == Status.OK and row["quantization_method"] != "simulated"
+    """A simulated quantisation has right answers, but not the speed of a real one. Nor has a disturbed row."""
+    return row["status"] == Status.OK and row["quantization_method"] != "simulated" and not row["disturbed"]

@@ -30,9 +30,15 @@ def sections_markdown(parts: Iterable[Section]) -> str:
     return _join(*(block for part in blocks for block in part))
 
 
+def verdict_markdown(sentence: str, parts: Iterable[Section]) -> str:
+    word, _, reasons = sentence.partition(" ")
+    return _join(f"**{word}** {_escape(reasons)}", sections_markdown(parts).strip())
+
+
 def job_markdown(report: Report) -> str:
     row = report.row
     outcome = f"**{report.status}**" + (_escape(f" at {report.stage}: {report.error}") if report.error else "")
+    outcome += ", but disturbed by other processes: its timings are not the model's." * report.disturbed
     figures = [
         [metric.label, f"{text.metric(row, name)} {metric.unit}".strip()]
         for name, metric in METRICS.items()

@@ -1,14 +1,13 @@
 """The short form of a table, which the terminal and summary.md share: what differs, the main figures, and notes."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
-from runner.results.report import Report, Row
+from runner.decisions.ranking import rank_table
+from runner.decisions.work import workload
+from runner.results.report import Row
 from runner.results.table import SETTINGS, Table
-from runner.results.warnings import JobWarning
 from runner.status import Status
-from runner.views import text
-from runner.views.remarks import remarks
+from runner.views import notes, text
 
 # How each is written in the title, where all rows share it.
 _SHOWN_WHEN_COMMON = {
@@ -36,7 +35,6 @@ _EXPORT_FIGURES = {
     "p50 ms": "latency_p50_ms",
     "speed-up (95%)": "speedup",
 }
-_MAX_NOTES_OF_A_KIND = 3
 
 
 @dataclass
@@ -54,6 +52,7 @@ class Overview:
 
 
 def overview(table: Table) -> Overview:
+    rank_table(table)
     rows = table.rows
     keys = differing_keys(table)
     exports = all(report.kind == "export" for report in table.reports)
@@ -68,10 +67,10 @@ def overview(table: Table) -> Overview:
         figures=list(figures),
         cells=cells,
         statuses=[row["status"] for row in rows],
-        findings=list(_findings(table)),
-        failures=list(_failures(rows, in_full=not exports or "model" not in keys)),
-        warnings=list(_warnings(table.reports)),
-        legend=[*_legend(rows, cells, list(figures)), *_pointers(table.reports)],
+        findings=list(notes.findings(table)),
+        failures=list(notes.failures(rows, in_full=not exports or "model" not in keys)),
+        warnings=list(notes.warnings(table.reports)),
+        legend=[*notes.legend(rows, cells, list(figures)), *notes.pointers(table.reports)],
     )
 
 
@@ -99,6 +98,8 @@ def _differing_keys(table: Table) -> list[str]:
             keys.append(key)
     if len({row["baseline"] for row in rows} - {None}) > 1:
         keys.append("baseline")
+    if len({row["baseline_model"] for row in rows}) > 1:
+        keys.append("baseline_model")
     # A preset's own options follow from its name.
     presets = ("backend", "scenario", "hardware")
     implied = [key for key in table.other_keys if any(_follows(rows, key, group) for group in presets)]
@@ -161,7 +162,17 @@ def _figures(rows: list[Row], *, exports: bool) -> dict[str, str]:
     if exports:
         figures = _EXPORT_FIGURES
     present = {label: name for label, name in figures.items() if any(row[name] is not None for row in rows)}
+    # A rank says something only where a row has others to be ranked against.
+    if _has_rivals(rows):
+        present["rank"] = "rank"
     return {**present, "answers" if present else "status": "status"}
+
+
+def _has_rivals(rows: list[Row]) -> bool:
+    timed = [
+        (row["model"], row["hardware"], row["batch_size"], workload(row)) for row in rows if row["status"] == Status.OK
+    ]
+    return len(set(timed)) < len(timed)
 
 
 def _column(rows: list[Row], name: str) -> list[str]:
@@ -175,11 +186,7 @@ def _setting(row: Row, key: str) -> str:
         return text.quantization(row)
     if key == "dtype" and row[key] == "auto" and row["compute_dtype"]:
         return f"auto: {row['compute_dtype']}"
-    return text.plain(row.get(key)) + ("*" if key == "model" and _is_random(row) else "")
-
-
-def _is_random(row: Row) -> bool:
-    return "random" in (row["weights"] or "")
+    return text.plain(row.get(key)) + ("*" if key == "model" and text.is_random(row) else "")
 
 
 def _title(rows: list[Row], keys: list[str]) -> str:
@@ -190,89 +197,9 @@ def _title(rows: list[Row], keys: list[str]) -> str:
             value = values.pop()
             if (
                 key == "model"
-                and (weights := {row["weights"] for row in rows if _is_random(row)})
+                and (weights := {row["weights"] for row in rows if text.is_random(row)})
                 and "no_weights" not in keys
             ):
                 value += f" ({weights.pop()} weights)"
             parts.append(form.format(value))
     return ", ".join(parts)
-
-
-def _findings(table: Table) -> Iterator[str]:
-    verdicts: dict[str, list[int]] = {}
-    others: dict[str, list[int]] = {}
-    for number, (row, report) in enumerate(zip(table.rows, table.reports, strict=True), 1):
-        if words := text.against_baseline(row):
-            elsewhere = f" in {report.baseline['python']}" if report.baseline.get("python") else ""
-            name = "itself" if row["baseline"] == "self" else row["baseline"]
-            verdicts.setdefault(f"{words} {name}{elsewhere}.", []).append(number)
-        for remark in remarks(row, report):
-            others.setdefault(remark, []).append(number)
-    for note, numbers in (verdicts | others).items():
-        yield _note(numbers, note)
-
-
-def _failures(rows: list[Row], *, in_full: bool) -> Iterator[str]:
-    """A suite's funnel groups them by cause instead."""
-    causes: dict[str, list[int]] = {}
-    for number, row in enumerate(rows, 1):
-        if in_full and row["status"] != Status.OK:
-            causes.setdefault(f"{row['status']} at {row['stage']}: {row['error']}", []).append(number)
-    for cause, numbers in causes.items():
-        first = rows[numbers[0] - 1]
-        log = (
-            ""
-            if first["source"] or cause.startswith((Status.UNSUPPORTED, Status.INCOMPLETE))
-            else f" [{first['job']}/job.log]"
-        )
-        yield _note(numbers, cause + log)
-
-
-def _warnings(reports: list[Report]) -> Iterator[str]:
-    """One note for each kind, so that a large sweep's footer stays short. summary.csv has them all in full."""
-    kinds: dict[str, dict[JobWarning, list[int]]] = {}
-    for number, report in enumerate(reports, 1):
-        for caution in report.warnings:
-            kinds.setdefault(caution.kind, {}).setdefault(caution, []).append(number)
-    for cautions in kinds.values():
-        if len(cautions) <= _MAX_NOTES_OF_A_KIND:
-            yield from (_note(numbers, str(caution)) for caution, numbers in cautions.items())
-        else:
-            first, (example, *_) = next(iter(cautions.items()))
-            numbers = sorted({number for numbers in cautions.values() for number in numbers})
-            yield _note(numbers, f"as in row {example}: {first}")
-
-
-def _legend(rows: list[Row], cells: list[list[str]], figures: list[str]) -> Iterator[str]:
-    shown = [cell for line in cells for cell in line]
-    if any(row["speedup_low"] is not None for row in rows):
-        yield "Speed-up: from taking turns with the baseline, so surer than a ratio of two rows."
-    if any(row["ttft_p50_ms"] is not None for row in rows):
-        yield "TTFT: time to the first token. TPOT: time for each later one. Tokens/s counts the whole batch."
-    if "export MiB" in figures:
-        yield "Export MiB: the peak memory of loading and exporting the model."
-    if "peak MiB" in figures:
-        yield "Memory: peak is what the model adds; total includes the runtime's libraries."
-    if any(cell.startswith(("same (", "near (")) for cell in shown):
-        yield "Answers: the relative error against PyTorch eager in float32."
-    if any(cell.endswith("*") for cell in shown) and any(map(_is_random, rows)):
-        yield "* Random weights."
-    if any(row["energy_source"] == "estimate" for row in rows):
-        yield "~ J/call is an estimate from CPU time, since RAPL cannot be read here."
-
-
-def _pointers(reports: list[Report]) -> Iterator[str]:
-    generating = [report for report in reports if report.model.get("generates")]
-    if {report.kind for report in generating} == {"inference"}:
-        yield "These are single forward passes of a model that generates. For tokens a second, use scenario=generation."
-
-
-def _note(numbers: list[int], message: str) -> str:
-    spans: list[list[int]] = []
-    for number in numbers:
-        if spans and spans[-1][1] == number - 1:
-            spans[-1][1] = number
-        else:
-            spans.append([number, number])
-    listed = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in spans)
-    return text.plain(f"{'Row' if len(numbers) == 1 else 'Rows'} {listed}: {message}")

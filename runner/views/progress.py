@@ -10,6 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Column
 from rich.text import Text
 
+from runner.decisions.work import speedup_of
 from runner.results.report import Report
 from runner.views import text
 from runner.views.terminal import STYLES, say
@@ -93,8 +94,10 @@ class ProgressView:
             if self._begun is not None:
                 self._job_seconds.append(time.monotonic() - self._begun)
             outcome = f"{text.number(report.metrics['latency_p50_ms'])} ms"
-            if "speedup_low" in report.metrics:
-                outcome += f", {text.speedup(report.metrics)}"
+            if report.disturbed:
+                outcome += ", disturbed"
+            elif speedup_of(report.row):
+                outcome += f", {text.speedup(report.row)}"
         else:
             outcome = f"at {report.stage}"
         self._begun = None

@@ -22,9 +22,25 @@ def remarks(row: Row, report: Report) -> Iterator[str]:
         yield f"a step is {shares}; {text.number(row['trainable_parameters'])} parameters train; first loss {first}."
     for exporter, reason in report.ran.get("failed_exporters", {}).items():
         yield f"{row['exporter']} wrote it, after {exporter} failed: {reason[:120]}"
+    if words := answers_apart(row):
+        yield words
     if report.baseline.get("python"):
-        listed = ", ".join(
-            f"{name} {pair['baseline'] or 'absent'} → {pair['job'] or 'absent'}"
-            for name, pair in report.baseline.get("version_differences", {}).items()
-        )
-        yield f"versions from baseline to job: {listed or 'no difference'}."
+        yield f"versions from baseline to job: {version_differences(report) or 'no difference'}."
+
+
+def answers_apart(row: Row) -> str | None:
+    """How far the job's model is from the baseline's, where that is another."""
+    agreement, error = row["baseline_agreement"], row["baseline_relative_error"]
+    parts = [] if agreement is None else [f"{text.share(agreement)} of the decisions are equal"]
+    parts += [] if error is None else [f"the outputs differ by a relative error of {text.number(error)}"]
+    if not parts:
+        return None
+    inputs = text.counted(row["examples"], "example") if row["examples"] else "made-up inputs"
+    return f"against {row['baseline_model'] or 'the baseline'} on {inputs}, {' and '.join(parts)}."
+
+
+def version_differences(report: Report) -> str:
+    return ", ".join(
+        f"{name} {pair['baseline'] or 'absent'} → {pair['job'] or 'absent'}"
+        for name, pair in report.baseline.get("version_differences", {}).items()
+    )

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from runner.decisions.funnel import BUCKETS, STEPS, Funnel, funnels
+from runner.decisions.ranking import rank_table
 from runner.results.report import Report, Row
 from runner.results.table import Table
+from runner.stats.estimate import Estimate
 from runner.views import text
 from runner.views.labels import settings_label
 from runner.views.overview import differing_keys
@@ -35,6 +37,7 @@ def named_funnels(table: Table) -> dict[str, Funnel]:
     models = {row["model"] for row in rows}
     if len(models) < 2:
         return {}
+    rank_table(table)
     keys = [key for key in differing_keys(table) if key != "run" and _varies_within_a_model(rows, key)]
     keys = ["backend", *(key for key in keys if key != "backend")]
     return {settings_label(funnel.rows[0], keys): funnel for funnel in funnels(rows, keys)}
@@ -52,7 +55,7 @@ def _suite_sections(table: Table) -> Iterator[Section]:
     common = next(iter(found.values())).common
     yield Section(
         "Funnel",
-        ["backend", *STEPS, "ok", "mean speed-up"],
+        ["backend", *STEPS, "ok", "mean speed-up (95%)"],
         [
             [name, *map(text.plain, funnel.counts), _pass_rate(funnel), _times(funnel.geometric_mean)]
             for name, funnel in found.items()
@@ -60,7 +63,12 @@ def _suite_sections(table: Table) -> Iterator[Section]:
         notes=[
             f"The mean is geometric, over the {common} models that every backend passed."
             if common
-            else "No model has a speed-up on every backend, so there is no mean."
+            else "No model has a speed-up on every backend, so there is no mean.",
+            *(
+                f"{name}: {text.counted(funnel.disturbed, 'disturbed row')} left out of the last step and the mean."
+                for name, funnel in found.items()
+                if funnel.disturbed
+            ),
         ],
     )
     yield Section(
@@ -82,8 +90,10 @@ def _pass_rate(funnel: Funnel) -> str:
     return f"{sum(row['status'] == 'ok' for row in funnel.rows) * 100 // len(funnel.rows)}%"
 
 
-def _times(speedup: float | None) -> str:
-    return "" if speedup is None else f"{speedup:.2f}×"
+def _times(speedup: Estimate | None) -> str:
+    if speedup is None:
+        return ""
+    return text.times(speedup) if speedup.margin else f"{speedup.value:.2f}×"
 
 
 def _export_times(funnel: Funnel) -> list[str]:

@@ -3,6 +3,7 @@
 import csv
 import io
 
+from runner.decisions.ranking import rank_table
 from runner.results.metrics import METRICS
 from runner.results.table import Table
 
@@ -11,6 +12,7 @@ _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 
 def summary_csv(table: Table) -> str:
+    rank_table(table)
     columns, file = table.columns, io.StringIO()
     writer = csv.writer(file)
     writer.writerow(map(_guarded, columns))

@@ -38,6 +38,8 @@ class _Column:
     cells: list[str]
     # A setting is text, which may be wrapped. A figure never is.
     is_setting: bool = False
+    # The space before it.
+    gap: str = _GAP
 
     def __post_init__(self) -> None:
         self.width = max(map(cell_len, [*self.cells, *self.heading.split()]))
@@ -104,7 +106,7 @@ def _lines(console: Console, view: Overview) -> Iterator[Text]:
     above = [settings.pop(0).cells] if view.settings[0] == "model" else []
     numbers = _Column("#", [str(number + 1) for number in range(len(view.cells))])
     figures = list(map(_Column, view.figures, cells))
-    kept = [numbers, *(column for column in figures if column.heading not in _SPARE)]
+    kept = [numbers, *(column for column in figures if column.heading not in (*_SPARE, "rank"))]
 
     def crowded() -> bool:
         too_wide = _width([*kept, *settings], _NARROWEST) > console.width
@@ -166,6 +168,18 @@ def _with_precision(settings: list[_Column]) -> list[_Column]:
 
 
 def _fitted(columns: list[_Column], room: int, spares: tuple[str, ...] = _SPARE) -> list[_Column]:
+    """A rank takes its room from the gaps, where it would otherwise push a figure out."""
+    borrowed = sum(len(_GAP) + column.width for column in columns if column.heading == "rank")
+    borrowed = min(borrowed, sum(column.heading not in spares for column in columns) - 1)
+    columns = _within(columns, room + borrowed, spares, headings_room=room)
+    # A column whose heading is wider than its cells has space to spare.
+    for column in sorted(columns[1:], key=lambda column: max(map(cell_len, column.cells)) - column.width):
+        if borrowed and _width(columns) > room:
+            column.gap = " "
+    return columns
+
+
+def _within(columns: list[_Column], room: int, spares: tuple[str, ...], *, headings_room: int) -> list[_Column]:
     for spare in spares:
         needless = spare != "p50 ms" or any(column.heading in ("tokens/s", "p95 ms") for column in columns)
         if needless and _width(columns, _ROOM_FOR_A_SETTING) > room:
@@ -177,14 +191,15 @@ def _fitted(columns: list[_Column], room: int, spares: tuple[str, ...] = _SPARE)
     for column in columns:
         if column.is_setting:
             column.width = min(column.width, cap)
-        if _width(columns, cap) + (extra := cell_len(column.heading) - column.width) <= room and not column.is_setting:
+        extra = cell_len(column.heading) - column.width
+        if _width(columns, cap) + extra <= headings_room and not column.is_setting:
             column.width += max(extra, 0)  # Its heading fits on one line.
     return columns
 
 
 def _width(columns: list[_Column], cap: int = sys.maxsize) -> int:
     widths = (min(column.width, cap) if column.is_setting else column.width for column in columns)
-    return sum(widths) + len(_GAP) * (len(columns) - 1)
+    return sum(widths) + sum(len(column.gap) for column in columns[1:])
 
 
 def _line(console: Console, columns: list[_Column], texts: list[Text], *, heading: bool = False) -> Iterator[Text]:
@@ -201,6 +216,8 @@ def _line(console: Console, columns: list[_Column], texts: list[Text], *, headin
             piece.align(
                 "left" if column.is_setting or column.heading in ("answers", "status") else "right", column.width
             )
-        line = Text(_GAP).join(pieces)
+        line = pieces[0]
+        for column, piece in zip(columns[1:], pieces[1:], strict=True):
+            line = Text.assemble(line, column.gap, piece)
         line.rstrip()
         yield line

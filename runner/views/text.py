@@ -6,10 +6,10 @@ import re
 import shlex
 from typing import Any
 
-from runner.decisions.work import SAME
+from runner.decisions.work import SAME, direction, is_rankable, speedup_of
 from runner.results.metrics import is_rough
 from runner.results.report import Report, Row
-from runner.stats.estimate import verdict
+from runner.stats.estimate import Estimate
 from runner.status import Status
 
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\x7f-\x9f]")
@@ -34,9 +34,22 @@ def number(value: Any) -> str:
     return f"{value:.1e}" if size < 1e-3 else f"{value:.{2 - math.floor(math.log10(size))}f}"
 
 
+def share(value: float) -> str:
+    """As a percentage, never rounded up to 100."""
+    return f"{math.floor(value * 1e4 + 1e-3) / 100:g}%"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def metric(row: Row, name: str) -> str:
     rough = is_rough(name, row) or (name in ("energy_j", "co2_g") and row.get("energy_source") == "estimate")
     return ("~" if rough else "") + number(row.get(name))
+
+
+def is_random(row: Row) -> bool:
+    return "random" in (row["weights"] or "")
 
 
 def quantization(row: Row) -> str:
@@ -45,18 +58,36 @@ def quantization(row: Row) -> str:
 
 
 def speedup(row: Row) -> str:
-    if row.get("speedup") is None:
+    if row["speedup"] is None:
         return ""
-    if row.get("speedup_low") is None or row.get("speedup_high") is None:
-        return "baseline"
-    return f"{row['speedup']:.2f}× ({row['speedup_low']:.2f}–{row['speedup_high']:.2f})"
+    if row["disturbed"]:
+        return "disturbed"
+    return times(found) if (found := speedup_of(row)) else "baseline"
+
+
+def times(speedup: Estimate) -> str:
+    return f"{speedup.value:.2f}× ({speedup.low:.2f}–{speedup.high:.2f})"
 
 
 def against_baseline(row: Row) -> str:
-    if row["status"] != Status.OK or row.get("speedup_low") is None:
+    if not is_rankable(row) or speedup_of(row) is None:
         return ""
-    word = verdict(row["speedup_low"], row["speedup_high"])
-    return f"{word} than" if word else "no clear difference from"
+    return f"{word} than" if (word := direction(row)) else "no clear difference from"
+
+
+def baseline_name(report: Report) -> str:
+    """Such as pytorch, ./old, ./old on pytorch, or itself in ../old-env."""
+    preset, model = report.row["baseline"], report.row["baseline_model"]
+    name = (model or "itself") if preset == "self" else " on ".join(filter(None, (model, preset)))
+    return plain(name) + (f" in {plain(python)}" if (python := report.baseline.get("python")) else "")
+
+
+def why_unranked(row: Row) -> str | None:
+    """For an ok row without a rank."""
+    if row["status"] != Status.OK:
+        return None
+    simulated = "simulated" if row["quantization_method"] == "simulated" else None
+    return row["outdated"] or ("disturbed" if row["disturbed"] else simulated)
 
 
 def answers(row: Row) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 import xlsxwriter
 
+from runner.decisions.ranking import rank_table
 from runner.decisions.work import is_rankable, latency_ms, machine_of, throughput, workload
 from runner.results.metrics import METRICS
 from runner.results.report import Row
@@ -28,20 +29,22 @@ _MAIN = (
     "ttft_p50_ms",
 )
 _MAIN_TOO = ("speedup", "speedup_low", "speedup_high", "process_memory_mib", "peak_device_memory_mib", "export_s")
-_QUALITY = ("relative_error", "agreement", "accuracy", "score")
+_QUALITY = ("relative_error", "agreement", "baseline_agreement", "accuracy", "score")
 _SHARES = ("agreement", "accuracy", "equal_tokens", "drift", "_share")
 _MOST_COLUMNS = 200
 _MOST_CHARACTERS = 32_767
 
 
 def summary_workbook(table: Table) -> bytes:
+    rank_table(table)
     file = io.BytesIO()
     with xlsxwriter.Workbook(file, {"in_memory": True}) as workbook:
         workbook.set_properties({"comments": MARK})
         book = _Book(workbook)
         keys = list(dict.fromkeys(["model", "backend", "hardware", "scenario", *differing_keys(table)]))
         figures = [name for name in (*_MAIN, *_MAIN_TOO, *_QUALITY) if table.has(name)]
-        book.add_rows("Summary", [*keys, "status", "checked", *figures], table.rows, labelled=True)
+        doubts = [name for name in ("disturbed", "outdated") if any(row[name] for row in table.rows)]
+        book.add_rows("Summary", [*keys, "status", "checked", "rank", *doubts, *figures], table.rows, labelled=True)
         book.add_rows("Raw", table.columns, table.rows)
         book.add("Models × backends", *_pivot(table))
         failed = [row for row in table.rows if row["status"] != Status.OK]
@@ -74,7 +77,7 @@ def _pivot(table: Table) -> tuple[list[str], list[list[Any]]]:
         line = lines.setdefault((*place, settings_label(row, down, differing)), {})
         if is_rankable(row):
             line["unit"] = unit
-        unranked = "simulated" if row["status"] == Status.OK else row["status"]
+        unranked = text.why_unranked(row) or row["status"]
         line[settings_label(row, across, differing)] = value if is_rankable(row) else unranked
     backends = list(dict.fromkeys(name for line in lines.values() for name in line if name != "unit"))[:_MOST_COLUMNS]
     headings = ["model", "hardware", "machine", "workload", "settings", "unit", *backends]

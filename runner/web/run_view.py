@@ -73,7 +73,7 @@ def _summary(table: Table) -> str:
 
 def _job(report: Report) -> str:
     row = report.row
-    heading = f"{escape(row['backend'])}: {report.status}"
+    heading = f"{escape(row['backend'])}: {report.status}" + ", disturbed" * report.disturbed
     figures = [
         (metric.label, f"{text.metric(row, name)} {metric.unit}")
         for name, metric in METRICS.items()

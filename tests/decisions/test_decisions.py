@@ -91,37 +91,13 @@ def test_unlike_work_is_never_compared_and_a_first_token_has_its_limit(cli):
     ]
 
 
-@pytest.mark.parametrize(
-    ("new", "verdict", "code"),
-    [
-        ({"ms": 20, "speedup": 2.0}, "no clear change", 0),
-        ({"ms": 8, "speedup": 2 / 1.15}, "slower", 1),
-        ({"ms": 10, "speedup": 2 / 1.04}, "slower", 0),
-        ({"ms": 10, "speedup": 2 / 1.15, "reach": 0.3}, "no clear change", 0),
-        ({"ms": 10, "speedup": 3.0}, "faster", 0),
-        ({"ms": 12, "speedup": 1.0, "baseline": {"versions": {"torch": "3.0"}}}, "inconclusive", 0),
-        ({"ms": 12, "speedup": 1.0, "model": {"fingerprint": "other"}}, "inconclusive", 0),
-        ({"ms": 30}, "slower", 1),
-        ({"status": "crashed", "stage": "run", "error": "It died."}, "new failure", 1),
-    ],
-)
-def test_compare_trusts_paired_speed_ups_over_latencies(cli, new, verdict, code):
-    store([timed("backend=openvino", "tag=a", ms=10, speedup=2.0, reach=0.01)], "old")
-    store([timed("backend=openvino", "tag=b", **{"reach": 0.01} | new)], "new")
-    result = cli("compare", "old", "new", "--fail-over", "5%", "--markdown")
-    assert (f"| {verdict} |" in result.out, result.code) == (True, code), result.out
-    assert ("could hide in the noise" in result.out) == ("reach" in new)
-    assert ("baseline_python" in result.out) == ("| latency |" in result.out)
-    assert cli("compare", "old", "new").code == 0
-
-
 def test_compare_names_what_changed_and_what_has_no_match(cli):
     store([timed("backend=openvino", versions={"openvino": "1"}, machine={"cpu": "A"}), timed("seed=1")], "old")
     store([timed("backend=openvino", versions={"openvino": "2"}, machine={"cpu": "B"})], "new")
     said = cli("compare", "old", "new").out
     assert all(words in said for words in ("openvino: 1 → 2", "cpu: A → B", "Only in OLD, 1"))
     cli("aggregate", "old")
-    assert "1 matched jobs" in cli("compare", "old/summary.csv", "new").out
+    assert "1 matched job" in cli("compare", "old/summary.csv", "new").out
     store([timed("backend=onnxruntime")], "other")
     assert "no job in common" in cli("compare", "old", "other").err
     assert "such as 5%" in cli("compare", "old", "new", "--fail-over", "0.05").err

@@ -30,10 +30,11 @@ def test_each_model_counts_as_far_as_it_got_and_the_mean_covers_only_the_common_
     found = named_funnels(table := build_table(reports))
     assert found["openvino"].counts == [8, 7, 5, 4, 3, 2]
     assert found["openvino"].buckets == [1, 0, 1, 0, 0, 1]
-    assert [(funnel.geometric_mean, funnel.common) for funnel in found.values()] == [
+    assert [(funnel.geometric_mean.value, funnel.common) for funnel in found.values()] == [
         (pytest.approx(2.0), 3),
         (pytest.approx(1.0), 3),
     ]
+    assert "2.00× (1.89–2.12)" in summary_markdown(table)
     assert "openvino, 2 failed at export (attention, recurrent)" in summary_markdown(table)
 
 
@@ -41,6 +42,13 @@ def test_without_a_baseline_no_model_is_called_slower():
     table = build_table(made_up("scenario=export", "suite=explicit", "models=0-1", "backend=openvino", "baseline=none"))
     assert named_funnels(table)["openvino"].counts == [2, 2, 2, 2, 2, None]
     assert "None" not in summary_markdown(table)
+
+
+def test_a_disturbed_row_is_in_no_bucket_and_no_mean():
+    table = build_table([job(0, "openvino", 2.0), job(1, "openvino", 1416.0, disturbed=True)])
+    [funnel] = named_funnels(table).values()
+    assert (funnel.counts[-2:], sum(funnel.buckets), funnel.geometric_mean.value) == ([2, 1], 1, pytest.approx(2))
+    assert "1 disturbed row left out" in summary_markdown(table)
 
 
 def test_two_runs_are_told_apart_by_their_tag():

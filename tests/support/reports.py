@@ -39,9 +39,13 @@ def store(reports, folder="out"):
     return [write(Path(folder, report.job, "report.json"), report.to_json()) for report in reports]
 
 
-def timed(*arguments, ms=10.0, speedup=None, reach=0.02, baseline_ms=None, metrics=None, **fields):
-    """One job that took `ms` a call. With `speedup` it was paired, and is known to within `reach`."""
+def timed(*arguments, ms=10.0, speedup=None, reach=0.02, baseline_ms=None, metrics=None, run=1, also=None, **fields):
+    """One job that took `ms` a call. With `speedup` it was paired, and is known to within `reach`.
+
+    `also` has config keys that are stored as they are.
+    """
     [report] = made_up(*arguments, **fields)
+    report.config |= also or {}
     rows = report.config["scenario"]["input_shapes"]["batch_size"]
     figures = METRICS | {"latency_p50_ms": ms, "latency_mean_ms": ms, "latency_p95_ms": 1.25 * ms}
     figures["throughput_samples_s"] = rows * 1e3 / ms
@@ -52,6 +56,7 @@ def timed(*arguments, ms=10.0, speedup=None, reach=0.02, baseline_ms=None, metri
         figures |= {"speedup_low": speedup / (1 + reach), "speedup_high": speedup * (1 + reach)}
     return dataclasses.replace(
         report,
+        job=report.job if run == 1 else f"{report.job}-{run}",
         metrics=figures | (metrics or {}) if report.status in ("ok", "mismatch") else {},
         distribution=[ms * share for share in (0.8, 0.9, 0.95, 1, 1.1, 1.25, 2)],
         versions=report.versions or {"torch": "2.0"},

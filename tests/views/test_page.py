@@ -128,7 +128,30 @@ def test_each_chart_draws_its_data_and_one_without_data_is_left_out(page, board)
     assert ("openvino" in traces(page, "bars"), page.locator("#chart-speedup").count()) == (False, 0)
 
 
-def test_a_row_that_was_disturbed_is_marked(page, show):
+def test_the_board_shows_the_shared_order_with_ties_and_no_rank_for_a_disturbed_row(page, show):
+    store(
+        [
+            timed("backend=openvino", ms=12, speedup=3),
+            timed("backend=pytorch-aoti", ms=9, speedup=2.98),
+            timed("backend=onnxruntime", ms=10, speedup=2),
+            timed("backend=pytorch-compile", ms=1, speedup=210, disturbed=True),
+        ]
+    )
+    show()
+    lines = [line.split("\t") for line in page.locator(".board tbody tr").all_inner_texts()]
+    assert [(line[0], line[2]) for line in lines] == [
+        ("1", "openvino"),
+        ("1", "pytorch-aoti"),
+        ("3", "onnxruntime"),
+        ("–", "pytorch-compile"),
+    ]
+    assert (lines[-1][-1].strip(), page.locator(".board .good").count()) == ("disturbed", 3)
+    page.get_by_role("tab", name="Charts").click()
+    assert list(traces(page, "speedup")) == ["openvino", "pytorch-aoti", "onnxruntime"]
+    assert page.locator("#chart-bars .annotation").all_text_contents() == ["disturbed"]
+
+
+def test_a_row_that_is_in_doubt_is_marked(page, show):
     store(
         [timed(warnings=[JobWarning(WarningKind.OTHER_LOAD, "Other work ran.", "")]), timed("backend=openvino", ms=1)]
     )

@@ -9,13 +9,16 @@ from typing import Any
 
 from runner import __version__
 from runner.decisions.funnel import STEPS
+from runner.decisions.ranking import like_work, rank_table
 from runner.decisions.work import (
     Workload,
+    direction,
     is_rankable,
     is_work,
     latency_ms,
     machine_of,
     memory_mib,
+    speedup_of,
     throughput,
     workload,
 )
@@ -25,6 +28,7 @@ from runner.results.table import Table
 from runner.views import text
 from runner.views.labels import settings_label
 from runner.views.overview import differing_keys
+from runner.views.remarks import answers_apart
 from runner.views.sections import named_funnels, sections
 
 _AS_THEY_ARE = (
@@ -41,9 +45,7 @@ _AS_THEY_ARE = (
     "score",
     "agreement",
     "speedup",
-    "speedup_low",
-    "speedup_high",
-    "baseline",
+    "disturbed",
     "source",
     "latency_p95_ms",
     "ttft_p50_ms",
@@ -57,6 +59,13 @@ _DERIVED = (
     "hardware",
     "workload",
     "ranked",
+    "order",
+    "rank",
+    "unranked",
+    "speedup_low",
+    "speedup_high",
+    "direction",
+    "baseline",
     "throughput",
     "unit",
     "latency",
@@ -87,9 +96,19 @@ _SHOWN = (
     "new_tokens",
     "machine.cpu",
     "baseline",
+    "baseline_model",
 )
 # Warnings that cast doubt on a rank, and so are marked in the leaderboard.
-_DOUBTS = ("other_load", "other_gpu_load", "steal", "throttled", "few_pairs", "baseline_mismatch", "other_architecture")
+_DOUBTS = (
+    "disturbed",
+    "other_load",
+    "other_gpu_load",
+    "steal",
+    "throttled",
+    "few_pairs",
+    "baseline_mismatch",
+    "other_architecture",
+)
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
@@ -105,7 +124,7 @@ def page_data(table: Table) -> dict[str, Any]:
     differing = [key for key in differing_keys(table) if key not in _SHOWN and not is_work(key)]
     of_a_run = [key for key in differing if key in ("tag", "run", "folder") or key.startswith("versions.")]
     of_a_job = [key for key in differing if key not in of_a_run]
-    hardware = _hardware_labels(table)
+    hardware, standings = _hardware_labels(table), _standings(table)
     workloads, places, warnings = _Numbered(), _Numbered(), _Numbered()
 
     @functools.cache
@@ -113,6 +132,7 @@ def page_data(table: Table) -> dict[str, Any]:
         return settings_label(dict(zip(keys, values, strict=True)), keys, differing)
 
     def line(row: Row, report: Report) -> list[Any]:
+        speedup = speedup_of(row)
         return [
             *map(row.__getitem__, _AS_THEY_ARE),
             _is_on_the_hub(row, report),
@@ -121,15 +141,20 @@ def page_data(table: Table) -> dict[str, Any]:
             hardware[row["hardware"], machine_of(report)],
             workloads[workload(row)],
             is_rankable(row),
+            *standings.get(report, (None, None)),
+            text.why_unranked(row),
+            *((speedup.low, speedup.high) if speedup else (None, None)),
+            direction(row),
+            text.baseline_name(report) or None,
             *throughput(row),
             latency_ms(row),
             row["latency_p50_ms"] is None,
             is_rough("latency_p95_ms", row),
             memory_mib(row),
             text.answers(row),
-            "random" in (row["weights"] or ""),
+            text.is_random(row),
             report.distribution,
-            [warnings[caution.message] for caution in report.warnings],
+            [warnings[note] for note in (*(own.message for own in report.warnings), _apart(row)) if note],
             [warnings[caution.message] for caution in report.warnings if caution.kind in _DOUBTS],
             text.command(report),
             places[_place(report)],
@@ -147,6 +172,20 @@ def page_data(table: Table) -> dict[str, Any]:
         "funnel": {"steps": STEPS, "counts": [[name, funnel.counts] for name, funnel in named_funnels(table).items()]},
         "sections": [dataclasses.asdict(section) for section in sections(table)],
     }
+
+
+def _standings(table: Table) -> dict[Report, tuple[int, int]]:
+    """Each row's position in the order of all rows, and its rank on its board, which holds every model."""
+    ranking, boards = rank_table(table), dict[Hashable, list[Report]]()
+    order = {report: position for position, report in enumerate(ranking.best_first(table.reports))}
+    for report in order:
+        boards.setdefault(like_work(report), []).append(report)
+    places = (place for board in boards.values() for place in ranking.places(board))
+    return {place.report: (order[place.report], place.rank) for place in places}
+
+
+def _apart(row: Row) -> str | None:
+    return (words := answers_apart(row)) and words[0].upper() + words[1:]
 
 
 def _described(work: Any) -> dict[str, str]:

@@ -1,6 +1,7 @@
 // A tab for each hardware, and in it a table for each workload: unlike work is never ranked together.
 
-const RANKED = ROWS.filter((row) => row.ranked && known(row.throughput ?? row.latency));
+// A disturbed or outdated row is listed beneath the others, without a rank.
+const LISTED = ROWS.filter((row) => (row.ranked || (row.status === "ok" && row.disturbed)) && known(row.throughput ?? row.latency));
 const TABLES_AT_ONCE = 12;
 
 function modelCell(row) {
@@ -16,8 +17,9 @@ function modelCell(row) {
 
 function speedupCell(row) {
   if (!known(row.speedup)) return "";
+  if (row.disturbed) return "";
   if (!known(row.speedup_low) || !known(row.speedup_high)) return element("span", { class: "dim" }, "baseline");
-  const verdict = row.speedup_low > 1 ? "good" : row.speedup_high < 1 ? "bad" : null;
+  const verdict = { faster: "good", slower: "bad" }[row.direction];
   const interval = ` ${row.speedup_low.toFixed(2)}–${row.speedup_high.toFixed(2)}`;
   return [
     element("span", { class: verdict, title: `over ${row.baseline}` }, `${row.speedup.toFixed(2)}×`),
@@ -26,12 +28,13 @@ function speedupCell(row) {
 }
 
 function boardColumns(rows) {
-  const fastest = rows.reduce((most, row) => Math.max(most, row.throughput ?? 0), 0);
+  const fastest = rows.reduce((most, row) => Math.max(most, (known(row.rank) && row.throughput) || 0), 0);
   const number = (key, title, more = {}) => ({ key, title, kind: "figure", cell: (row) => figure(row[key]), ...more });
   const words = (key, title, more = {}) => ({ key, title, cell: (row) => row[key], ...more });
   const means = rows.filter((row) => row.is_mean).length;
   const latency = means === rows.length ? "Mean latency" : means ? "Latency" : "Median latency";
   const decorate = (cell, row) => {
+    if (!known(row.rank)) return;
     cell.classList.add("share");
     cell.style.setProperty("--share", `${(100 * (row.throughput ?? 0)) / fastest}%`);
   };
@@ -50,6 +53,7 @@ function boardColumns(rows) {
     number("memory", "Memory (MiB)"),
     number("speedup", "Speed-up (95%)", { falling: true, cell: speedupCell }),
     words("answers", "Answers"),
+    words("unranked", "Not ranked"),
   ].filter((column) => rows.some((row) => known(row[column.key]) && row[column.key] !== ""));
 }
 
@@ -61,16 +65,11 @@ function sorted(rows, key, falling) {
   return [...present, ...rows.filter((row) => !known(row[key]))];
 }
 
-function bestFirst(rows) {
-  const byLatency = sorted(rows, "latency", false);
-  return rows.some((row) => !known(row.throughput) && known(row.latency)) && rows.every((row) => known(row.latency))
-    ? byLatency
-    : sorted(byLatency, "throughput", true);
-}
+/** The order and the ranks come with the data. */
+const bestFirst = (rows) => sorted(rows, "order", false);
 
 function boardTable(work, rows, size, changed) {
   const best = bestFirst(rows);
-  const ranks = new Map(best.map((row, index) => [row, index + 1]));
   const [key, falling] = [state.get("sort"), state.get("order") === "desc"];
   const columns = boardColumns(rows);
   for (const column of columns) {
@@ -83,7 +82,7 @@ function boardTable(work, rows, size, changed) {
     column.head = () =>
       element("th", { class: column.kind, "aria-sort": direction }, element("button", { onclick }, column.title));
   }
-  const rank = { title: "#", kind: "figure", cell: (row) => String(ranks.get(row)) };
+  const rank = { title: "#", kind: "figure", cell: (row) => String(row.rank ?? "–") };
   const shown = columns.some((column) => column.key === key) ? sorted(best, key, falling) : best;
   return element("section", { class: "board" }, element("h2", {}, work), table([rank, ...columns], shown, size));
 }
@@ -107,6 +106,7 @@ function downloadCsv(rows) {
   Object.assign(names, { quantization: "quantization", settings: "settings", run: "run", score: "score" });
   Object.assign(names, { throughput: "throughput", unit: "throughput_unit", latency: "latency_ms", memory: "memory_mib" });
   for (const key of ["latency_p95_ms", "ttft_p50_ms", "speedup", "speedup_low", "speedup_high", "answers"]) names[key] = key;
+  Object.assign(names, { rank: "rank", unranked: "not_ranked" });
   // A spreadsheet would run text that starts like a formula.
   const cell = (value) =>
     typeof value === "string" ? `"${value.replace(/^(?= *[=+\-@\t\r])/, "'").replaceAll('"', '""')}"` : (value ?? "");
@@ -118,29 +118,32 @@ function downloadCsv(rows) {
 
 function boardLegend(rows) {
   return [
-    "Best first, within each workload. Rows that failed, gave other answers or only simulate their quantisation are not ranked.",
+    "Best first, within each workload: by speed-up where rows share a baseline, and otherwise by throughput.",
+    "Rows that cannot be told apart share a rank.",
+    "Rows that failed, gave other answers or only simulate their quantisation are left out.",
+    rows.some((row) => row.disturbed) && "Other processes disturbed some rows. Resume the sweep on a quiet machine to rank them.",
     rows.some((row) => known(row.speedup_low)) &&
-      "A speed-up comes from taking turns with the baseline, so it is surer than a ratio of two rows.",
+      "Speed-ups are measured by alternating with the baseline, which cancels background noise.",
     rows.some((row) => known(row.memory)) && "Memory is the whole process's, or on a GPU the device's.",
     rows.some((row) => row.answers.includes("(")) && "Answers: the relative error against PyTorch eager in float32.",
     rows.some((row) => row.source) && "Imported rows are unchecked.",
     rows.some((row) => row.rough) && "~ From few calls, so rough.",
     rows.some((row) => row.random) && "* Random weights.",
-    rows.some((row) => row.doubts.length) && "† Disturbed or in doubt: see Information.",
+    rows.some((row) => row.doubts.length) && "† In doubt: see Information.",
   ].filter(Boolean);
 }
 
 function leaderboardView() {
-  if (!RANKED.length) return [element("p", {}, "There is nothing to rank yet: no job is ok and timed.")];
-  const hardware = distinct(RANKED, "hardware");
+  if (!LISTED.length) return [element("p", {}, "There is nothing to rank yet: no job is ok and timed.")];
+  const hardware = distinct(LISTED, "hardware");
   const [controls, boards] = [element("div", { class: "controls" }), element("div", { id: "boards" })];
-  const ofTab = () => RANKED.filter((row) => row.hardware === state.among("hardware", hardware));
+  const ofTab = () => LISTED.filter((row) => row.hardware === state.among("hardware", hardware));
   const byWork = () => [...grouped(filtered(ofTab()), (row) => row.work)].sort((a, b) => byWords(a[0], b[0]));
 
   function showControls() {
     const rows = ofTab();
     const works = distinct(rows, "work").sort(byWords);
-    const scored = RANKED.some((row) => known(row.score));
+    const scored = LISTED.some((row) => known(row.score));
     const download = () => downloadCsv(byWork().flatMap(([, own]) => bestFirst(own)));
     controls.replaceChildren(
       ...[

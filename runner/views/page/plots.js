@@ -54,7 +54,7 @@ function barChart(rows, measure, all) {
     const y = cells.map((row) => (row?.ranked ? row[measure] : null));
     cells.forEach((row, place) => {
       if (!row || row.ranked) return;
-      const text = row.status === "ok" ? "simulated" : row.status;
+      const text = row.unranked ?? row.status;
       const upright = text.length > 3 && (narrow() || groups.length * hardware.length > 8);
       annotations.push({ x: x[place], y: 0, yanchor: "bottom", text, textangle: upright ? -90 : 0, showarrow: false, font: { color } });
     });
@@ -98,7 +98,7 @@ function listChart(rows, traceOf) {
 }
 
 function speedupChart(rows) {
-  const paired = sorted(rows.filter((row) => known(row.speedup_low) && known(row.speedup_high)), "speedup", true);
+  const paired = bestFirst(rows.filter((row) => known(row.speedup_low) && known(row.speedup_high)));
   if (!paired.length) return null;
   const { traces, height, yaxis } = listChart(paired, (row, index) => ({
     type: "scatter",
@@ -122,7 +122,7 @@ function speedupChart(rows) {
 }
 
 function distributionChart(rows) {
-  const sampled = sorted(rows.filter((row) => row.distribution.length), "latency", false);
+  const sampled = bestFirst(rows.filter((row) => row.distribution.length));
   if (!sampled.length) return null;
   const { traces, height, yaxis } = listChart(sampled, (row, index) => {
     const [, lowerfence, q1, median, q3, upperfence] = row.distribution.map((value) => [value]);
@@ -174,7 +174,7 @@ function batchChart(all) {
 /** `sign` is 1 where more of `key` is better, and -1 where less is. */
 function tradeOffChart(name, all, key, sign, title, axisTitle) {
   const measure = all.every((row) => known(row.throughput)) ? "throughput" : "latency";
-  const rows = bestFirst(all.filter((row) => known(row[key]) && known(row[measure])));
+  const rows = bestFirst(all.filter((row) => known(row.order) && known(row[key]) && known(row[measure])));
   if (rows.length < 2) return null;
   const front = [];
   for (const row of rows) if (!front.length || sign * row[key] > sign * front.at(-1)[key]) front.push(row);

@@ -3,7 +3,7 @@
 const VIEWS = Object.fromEntries(
   Object.entries({
     leaderboard: ["Leaderboard", leaderboardView, true],
-    charts: ["Charts", chartsView, RANKED.length || DATA.funnel.counts.length],
+    charts: ["Charts", chartsView, ROWS.some((row) => row.ranked) || DATA.funnel.counts.length],
     tables: [DATA.funnel.counts.length ? "Funnel" : "Profiles", sectionsView, DATA.sections.length],
     failures: [`Failures (${UNRANKED.length.toLocaleString("en")})`, failuresView, UNRANKED.length],
     information: ["Information", informationView, true],

@@ -1,0 +1,54 @@
+"""How a gate ends: its verdict in one sentence, and the exit code that agrees with it."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from rich.console import Console
+
+from runner.api.outcome import warn
+from runner.decisions.gate import judge_jobs
+from runner.errors import StorageError
+from runner.files import write_atomically
+from runner.results.report import Report
+from runner.stats.estimate import Verdict
+from runner.views.gate import MARK, gate_markdown, gate_sentence
+from runner.views.terminal import make_console, say
+
+GATE_FILE = "gate.md"
+STRICT_HELP = "exit with 1 also if the verdict is inconclusive"
+_STYLES = {Verdict.PASSED: "bold green", Verdict.FAILED: "bold red", Verdict.INCONCLUSIVE: "bold yellow"}
+
+
+def finish_gate(reports: Iterable[Report], threshold: float, strict: bool, folder: Path) -> int:
+    """Judges each job by its turns with its baseline, writes gate.md, prints the verdict and returns the exit code."""
+    result, console = judge_jobs(reports, threshold), make_console()
+    try:
+        _write(folder / GATE_FILE, gate_markdown(result))
+    except StorageError as error:
+        warn([str(error)])
+    else:
+        console.print(f"Gate:    {folder / GATE_FILE}", soft_wrap=True)
+    say_verdict(console, result.verdict, gate_sentence(result))
+    return gate_exit_code(result.verdict, strict=strict)
+
+
+def say_verdict(console: Console, verdict: Verdict, sentence: str) -> None:
+    console.print()
+    if console.is_terminal:
+        say(console, sentence, _STYLES[verdict])
+    else:  # One line, for `tail -1`.
+        console.print(sentence, soft_wrap=True)
+
+
+def gate_exit_code(verdict: Verdict | None, *, strict: bool) -> int:
+    return int(verdict == Verdict.FAILED or (strict and verdict == Verdict.INCONCLUSIVE))
+
+
+def _write(file: Path, markdown: str) -> None:
+    try:
+        foreign = file.exists() and MARK.encode() not in file.read_bytes()
+    except OSError:
+        foreign = True
+    if foreign:
+        raise StorageError(f"{file} was not written by runner, so it stays as it is. Move it to get the gate's report.")
+    write_atomically(file, markdown)

@@ -1,0 +1,38 @@
+"""The types of flags that take a limit."""
+
+import argparse
+import math
+
+
+def positive(text: str) -> float:
+    if (value := _number(text)) is None or value <= 0:
+        raise argparse.ArgumentTypeError(f"{text} is no number above 0")
+    return value
+
+
+def share(text: str) -> float:
+    """From 0.99 or 99%."""
+    if (value := _share(text)) > 1:
+        raise argparse.ArgumentTypeError(f"{text} is above 1; give a share such as 0.99, or 99%")
+    return value
+
+
+def percentage(text: str) -> float:
+    """From 5%. The sign is required, since 5 and 0.05 could each be meant both ways."""
+    if not text.strip().endswith("%"):
+        raise argparse.ArgumentTypeError(f"{text} lacks its sign; write a percentage such as 5%")
+    return _share(text)
+
+
+def _share(text: str) -> float:
+    if (value := _number(text.strip().removesuffix("%"))) is None or value < 0:
+        raise argparse.ArgumentTypeError(f"{text} is no number of at least 0")
+    # Dividing 99.9 by 100 would not give 0.999.
+    return round(value / 100, 12) if text.strip().endswith("%") else value
+
+
+def _number(text: str) -> float | None:
+    try:
+        return value if math.isfinite(value := float(text)) else None
+    except ValueError:
+        return None

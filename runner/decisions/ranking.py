@@ -1,0 +1,134 @@
+"""The one rule for "better". Every view and `recommend` show its result, and rank by nothing else.
+
+Each row gets one speed, so the order is transitive, and any two rows stand in the same order wherever they meet.
+"""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+
+from runner.decisions import drift
+from runner.decisions.runs import model_of, outdated
+from runner.decisions.work import is_rankable, machine_of, raw_speed, speedup_of, workload
+from runner.results.report import Report
+from runner.results.table import Table
+from runner.stats.estimate import Estimate
+
+
+@dataclass(frozen=True)
+class Place:
+    report: Report
+    # Tied rows share a rank, and the next rank is left out: 1, 1, 3.
+    rank: int
+    # The allowance for drift that tied it with the first of its rank. None if their intervals did, or it is the first.
+    allowance: float | None = None
+
+
+@dataclass
+class _Entry:
+    speed: float
+    speedup: Estimate
+    # Equal for rows that share a baseline.
+    baseline: int | None
+    sweep: Hashable
+
+
+class Ranking:
+    def __init__(self, reports: list[Report]) -> None:
+        self.outdated = outdated(reports)
+        self._entries: dict[Report, _Entry] = {}
+        numbers: dict[Hashable, int] = {}
+        sweeps: dict[Hashable, dict[Report, Hashable | None]] = {}
+        for report in reports:
+            if not is_rankable(row := report.row) or not (speed := raw_speed(row)):
+                continue
+            sweep = (report.folder or row.get("folder"), row["source"], report.imported.get("file"))
+            # A CSV does not say enough of its baseline to share it with another file.
+            shared = drift.baseline_of(report)
+            baseline = None if shared is None else numbers.setdefault((shared, row["source"] and sweep), len(numbers))
+            sweeps.setdefault(sweep, {})[report] = baseline
+            if report not in self.outdated:
+                speedup = speedup_of(row) or Estimate.around(1 if baseline is None else row["speedup"], 0)
+                self._entries[report] = _Entry(speed, speedup, baseline, sweep)
+        self._drifts = {sweep: drift.seen_drift(baselines) for sweep, baselines in sweeps.items()}
+        self._scale_by_speedups()
+
+    def __contains__(self, report: Report) -> bool:
+        return report in self._entries
+
+    def best_first(self, reports: Iterable[Report]) -> list[Report]:
+        """Leaves out the rows that have no rank."""
+        entries = self._entries
+        return sorted(
+            (report for report in reports if report in entries),
+            key=lambda report: (-entries[report].speed, report.job, machine_of(report) or "", report.folder or ""),
+        )
+
+    def places(self, reports: Iterable[Report]) -> list[Place]:
+        """Best first. A row shares the rank above unless a row of that rank is shown to be faster."""
+        places: list[Place] = []
+        # The first row of the current rank, and its first row of each baseline.
+        head: _Entry | None = None
+        firsts: dict[int | None, _Entry] = {}
+        for report in self.best_first(reports):
+            entry = self._entries[report]
+            kin = None if entry.baseline is None else firsts.get(entry.baseline)
+            if head is None or self._beats(head, entry) or (kin is not None and self._beats(kin, entry)):
+                head, firsts = entry, {}
+                places.append(Place(report, len(places) + 1))
+            else:
+                places.append(Place(report, places[-1].rank, self._allowance(head, entry)))
+            firsts.setdefault(entry.baseline, entry)
+        return places
+
+    def _scale_by_speedups(self) -> None:
+        """Of the rows that share a baseline, the best keeps its throughput and the others follow by their speed-ups.
+
+        An average of the group would be steadier, but then adding a slow row could change which row is best.
+        """
+        leaders: dict[int, tuple[float, float]] = {}
+        for entry in self._entries.values():
+            if entry.baseline is not None:
+                own = (entry.speedup.value, entry.speed)
+                leaders[entry.baseline] = max(leaders.get(entry.baseline, own), own)
+        for entry in self._entries.values():
+            if entry.baseline is not None:
+                speedup, speed = leaders[entry.baseline]
+                entry.speed = speed * (entry.speedup.value / speedup)
+
+    def _beats(self, one: _Entry, other: _Entry) -> bool:
+        if (allowance := self._allowance(one, other)) is None:
+            return (one.speedup / other.speedup).low > 1
+        return Estimate.allowing(one.speed / other.speed, allowance).low > 1
+
+    def _allowance(self, one: _Entry, other: _Entry) -> float | None:
+        """None where their speed-ups can be compared, which needs no allowance."""
+        paired = one.speedup.margin or other.speedup.margin
+        if paired and one.baseline is not None and one.baseline == other.baseline:
+            return None
+        seen = [value for entry in (one, other) if (value := self._drifts[entry.sweep]) is not None]
+        if one.sweep != other.sweep:
+            return max([drift.BETWEEN_SWEEPS, *seen])
+        return max(drift.BETWEEN_PROCESSES, *seen) if seen else drift.WITHIN_A_SWEEP
+
+
+def like_work(report: Report) -> Hashable:
+    """Equal for rows whose calls did the same work on the same hardware, whatever their model."""
+    row = report.row
+    return row["hardware"], machine_of(report), workload(row), row["batch_size"]
+
+
+def rank_table(table: Table) -> Ranking:
+    """Fills in the columns `rank`, among one model's rows of like work, and `outdated`. A second call costs nothing."""
+    if "ranking" not in table.derived:
+        ranking = Ranking(table.reports)
+        groups: dict[Hashable, list[Report]] = {}
+        for report in table.reports:
+            why = ranking.outdated.get(report)
+            report.row["rank"], report.row["outdated"] = None, why and str(why)
+            if report in ranking:
+                groups.setdefault((model_of(report), report.row["task"], like_work(report)), []).append(report)
+        for group in groups.values():
+            for place in ranking.places(group):
+                place.report.row["rank"] = place.rank
+        table.derived["ranking"] = ranking
+    return table.derived["ranking"]

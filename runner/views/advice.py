@@ -1,0 +1,193 @@
+"""What `recommend` prints."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from runner.codec import JsonObject
+from runner.decisions.recommend import Limits, Miss, Recommendation
+from runner.decisions.runs import has_no_weights
+from runner.decisions.work import latency_ms, memory_mib, throughput
+from runner.results.report import Report, Row
+from runner.results.table import build_table
+from runner.stats.estimate import exceeds, wilson
+from runner.status import Status
+from runner.views import text
+from runner.views.labels import settings_label
+from runner.views.overview import differing_keys
+from runner.views.sections import Section
+
+_MOST_TIES = 8
+_CLOSE_AGREEMENT = 0.99
+
+
+def recommendation_section(found: Recommendation, limits: Limits) -> Section:
+    """It ends on the answer."""
+    model = text.plain(found.model or "All rows") + (f" at {text.plain(found.revision)}" if found.revision else "")
+    title = f"{model}: {text.plain(found.workload.describe())}"
+    if found.best is None:
+        return Section(title, [], [], notes=[*_missing(found), _why_none(found)])
+    keys = _keys(found)
+    shown = [("nearest" if found.misses else "best", found.best)]
+    shown += [("tied", place.report) for place in found.tied[:_MOST_TIES]]
+    shown += [("next", found.runner_up)] if found.runner_up else []
+    in_words = [key for key in keys if key not in ("batch_size", "threads")]
+    cells = [
+        {"": word, "settings": settings_label(report.row, in_words), **_figures(report.row, limits)}
+        for word, report in shown
+    ]
+    headings = [name for name in cells[0] if any(line[name] for line in cells)]
+    lines = [[line[name] for name in headings] for line in cells]
+    notes = [*_others(found, keys), *_doubts(found.best, limits), *_commands(found), *_missing(found)]
+    return Section(title, headings, lines, (0, 1), [*notes, _answer(found, keys)])
+
+
+def recommendations_json(found: Sequence[Recommendation], limits: Limits, unreadable: Sequence[str]) -> JsonObject:
+    return {"choices": [_choice_json(item, limits) for item in found], "unreadable": list(unreadable)}
+
+
+def _choice_json(found: Recommendation, limits: Limits) -> JsonObject:
+    answer = _answer(found, _keys(found)) if found.best else _why_none(found)
+    return {
+        "job": found.choice and found.choice.job,
+        "tied": [place.report.job for place in found.tied],
+        "reason": " ".join([answer, *_missing(found)]),
+        "model": found.model,
+        "revision": found.revision,
+        "workload": found.workload.describe(),
+        "path": (found.choice and found.choice.path) or None,
+        "nearest": found.best.job if found.best and found.misses else None,
+        "unfinished": len(found.unfinished),
+        "disturbed": len(found.disturbed),
+        "notes": list(_doubts(found.best, limits)) if found.best else [],
+    }
+
+
+def _keys(found: Recommendation) -> list[str]:
+    return [key for key in differing_keys(build_table(found.current)) if key != "run"]
+
+
+def _figures(row: Row, limits: Limits) -> dict[str, str]:
+    rate, unit = throughput(row)
+    return {
+        "batch": text.plain(row["batch_size"]),
+        "threads": text.plain(row["threads"]),
+        unit: text.number(rate),
+        "speed-up": f"{row['speedup']:.2f}×" if row["speedup"] else "",
+        "mean ms": "" if row["latency_p95_ms"] else text.number(latency_ms(row)),
+        "p95 ms": text.metric(row, "latency_p95_ms"),
+        "TTFT ms": text.number(row["ttft_p50_ms"]),
+        "TPOT ms": text.number(row["tpot_p50_ms"]) if limits.max_tpot_ms else "",
+        "MiB": text.number(memory_mib(row)),
+        "agree": text.number(row["agreement"]),
+        "acc.": text.number(row["accuracy"]),
+        "answers": text.answers(row),
+    }
+
+
+def _answer(found: Recommendation, keys: list[str]) -> str:
+    assert found.best is not None
+    label = settings_label(found.best.row, keys) or text.plain(found.best.job)
+    if found.misses:
+        return f"None fits. The nearest, {label}, misses on {_misses(found.misses)}."
+    if found.tied:
+        return f"Choose {label}, or {'the row' if len(found.tied) == 1 else 'a row'} that is tied with it."
+    return f"Choose {label}: it is the {'fastest' if found.runner_up else 'only'} ranked row that fits."
+
+
+def _why_none(found: Recommendation) -> str:
+    if found.disturbed:
+        return (
+            "Cannot tell: other processes disturbed every row that was timed. Stop them or use a quieter machine, "
+            "then run the sweep again with the same output_dir."
+        )
+    if not found.current:
+        return "Cannot tell: no row has the model's current weights and examples. Run this workload again."
+    counts = Counter("simulated or untimed" if own.status == Status.OK else own.status for own in found.current)
+    listed = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
+    return f"No row is ok and timed ({listed}). `aggregate` shows why."
+
+
+def _missing(found: Recommendation) -> Iterator[str]:
+    """The rows that might have won."""
+    if count := len(found.unfinished):
+        jobs = f"{count} of {text.counted(len(found.current), 'job')}"
+        yield f"{jobs} {'is' if count == 1 else 'are'} missing (incomplete). Resume the sweep before you decide."
+    if found.best and found.disturbed:
+        rows = text.counted(len(found.disturbed), "disturbed row")
+        yield f"Left out: {rows}, whose speed is unknown. Resume the sweep on a quiet machine."
+    for why, count in sorted(
+        Counter(report.row["outdated"] for report in found.rows if report.row["outdated"]).items()
+    ):
+        yield f"Left out: {text.counted(count, 'row')} ({why})."
+
+
+def _others(found: Recommendation, keys: list[str]) -> Iterator[str]:
+    if found.faster:
+        report, misses = found.faster
+        yield f"The fastest of all, {settings_label(report.row, keys)}, misses on {_misses(misses)}."
+    if len(found.tied) > _MOST_TIES:
+        yield f"{len(found.tied) - _MOST_TIES} more rows are tied."
+    if any(place.allowance is None for place in found.tied):
+        yield "Tied: their speed-ups over the same baseline do not show the best to be faster."
+    if allowances := [place.allowance for place in found.tied if place.allowance is not None]:
+        yield (
+            "Tied: they share no baseline with the best, and the gap is within the allowance for a drift of "
+            f"{max(allowances):.0%}."
+        )
+
+
+def _doubts(report: Report, limits: Limits) -> Iterator[str]:
+    row = report.row
+    if limits.max_p95_ms is not None and text.metric(row, "latency_p95_ms").startswith("~"):
+        yield f"Its p95 is rough, from {row['samples']} calls. Confirm it with scenario.iterations=130."
+    if has_no_weights(report):
+        yield "It ran with random weights, so its answers say nothing of the real model's."
+    if not row["checked"]:
+        yield "Its answers are unchecked."
+    elif (row["quantization"] != "none" or limits.min_agreement) and not row["examples"]:
+        yield "Its answers were checked on made-up inputs only. Confirm them with inputs=FILE."
+    agreement = row["agreement"]
+    if limits.min_agreement is None and agreement is not None and agreement < _CLOSE_AGREEMENT:
+        yield f"{1 - agreement:.1%} of its decisions differ from the original's. --min-agreement sets a floor."
+    if limits.min_agreement is not None:
+        yield from _interval(row, "agreement", limits.min_agreement)
+    if limits.max_accuracy_drop is None:
+        return
+    if (theirs := row["reference_accuracy"]) is None:
+        yield "An accuracy needs examples with labels. Give them with inputs=FILE."
+    else:
+        yield f"The original's accuracy is {text.share(theirs)}."
+        yield from _interval(row, "accuracy", theirs - limits.max_accuracy_drop)
+
+
+def _interval(row: Row, name: str, floor: float) -> Iterator[str]:
+    """A limit is judged on the figure. This says how far the figure can be trusted."""
+    if row[name] is not None and (row["examples"] or 0) > 0:
+        found = wilson(row[name], row["examples"])
+        unsure = exceeds(floor, found.low) and not exceeds(floor, found.value)
+        yield (
+            f"Its {name} is {text.share(found.value)} on {text.counted(row['examples'], 'example')} "
+            f"(95% interval: {found.low:.1%} to {found.high:.1%})."
+            + (f" That is too few to show that it is at least {text.share(floor)} on others." if unsure else "")
+        )
+
+
+def _commands(found: Recommendation) -> Iterator[str]:
+    if found.choice and (command := text.command(found.choice)):
+        yield f"To measure it again, or with save_model=true to keep its files:\n  {command}"
+        if not found.choice.config.get("baseline_python"):
+            yield "To see whether a library upgrade made it slower, add: baseline=self baseline_python=OLD_ENVIRONMENT"
+
+
+def _misses(misses: list[Miss]) -> str:
+    return "; and on ".join(
+        f"{miss.what}, which was not measured"
+        if miss.value is None
+        else f"{miss.what}: {_told_from(miss.value, miss.limit)} against {miss.limit:g} {miss.unit}".strip()
+        for miss in misses
+    )
+
+
+def _told_from(value: float, limit: float) -> str:
+    """With more digits where the usual three would hide the miss."""
+    return f"{value:.7g}" if text.number(float(value)) == text.number(float(limit)) else text.number(value)

@@ -1,0 +1,94 @@
+"""The notes beneath a table: findings, failures, warnings and the legend."""
+
+from collections.abc import Iterator
+
+from runner.results.report import Report, Row
+from runner.results.table import Table
+from runner.results.warnings import JobWarning
+from runner.status import Status
+from runner.views import text
+from runner.views.remarks import remarks
+
+_MAX_NOTES_OF_A_KIND = 3
+
+
+def findings(table: Table) -> Iterator[str]:
+    verdicts: dict[str, list[int]] = {}
+    others: dict[str, list[int]] = {}
+    for number, (row, report) in enumerate(zip(table.rows, table.reports, strict=True), 1):
+        if words := text.against_baseline(row):
+            verdicts.setdefault(f"{words} {text.baseline_name(report)}.", []).append(number)
+        if why := text.why_unranked(row):
+            others.setdefault(f"not ranked ({why}).", []).append(number)
+        for remark in remarks(row, report):
+            others.setdefault(remark, []).append(number)
+    for note, numbers in (verdicts | others).items():
+        yield _note(numbers, note)
+
+
+def failures(rows: list[Row], *, in_full: bool) -> Iterator[str]:
+    """A suite's funnel groups them by cause instead."""
+    causes: dict[str, list[int]] = {}
+    for number, row in enumerate(rows, 1):
+        if in_full and row["status"] != Status.OK:
+            causes.setdefault(f"{row['status']} at {row['stage']}: {row['error']}", []).append(number)
+    for cause, numbers in causes.items():
+        first = rows[numbers[0] - 1]
+        log = (
+            ""
+            if first["source"] or cause.startswith((Status.UNSUPPORTED, Status.INCOMPLETE))
+            else f" [{first['job']}/job.log]"
+        )
+        yield _note(numbers, cause + log)
+
+
+def warnings(reports: list[Report]) -> Iterator[str]:
+    """One note for each kind, so that a large sweep's footer stays short. summary.csv has them all in full."""
+    kinds: dict[str, dict[JobWarning, list[int]]] = {}
+    for number, report in enumerate(reports, 1):
+        for caution in report.warnings:
+            kinds.setdefault(caution.kind, {}).setdefault(caution, []).append(number)
+    for cautions in kinds.values():
+        if len(cautions) <= _MAX_NOTES_OF_A_KIND:
+            yield from (_note(numbers, str(caution)) for caution, numbers in cautions.items())
+        else:
+            first, (example, *_) = next(iter(cautions.items()))
+            numbers = sorted({number for numbers in cautions.values() for number in numbers})
+            yield _note(numbers, f"as in row {example}: {first}")
+
+
+def legend(rows: list[Row], cells: list[list[str]], figures: list[str]) -> Iterator[str]:
+    shown = [cell for line in cells for cell in line]
+    if any(row["speedup_low"] is not None for row in rows):
+        yield "Speed-ups are measured by alternating with the baseline, which cancels background noise."
+    if "rank" in figures and any(row["rank"] for row in rows):
+        yield "Rank: among a model's rows of the same work and hardware. Rows that cannot be told apart share one."
+    if any(row["ttft_p50_ms"] is not None for row in rows):
+        yield "TTFT: time to the first token. TPOT: time for each later one. Tokens/s counts the whole batch."
+    if "export MiB" in figures:
+        yield "Export MiB: the peak memory of loading and exporting the model."
+    if "peak MiB" in figures:
+        yield "Memory: peak is what the model adds; total includes the runtime's libraries."
+    if any(cell.startswith(("same (", "near (")) for cell in shown):
+        yield "Answers: the relative error against PyTorch eager in float32."
+    if any(cell.endswith("*") for cell in shown) and any(map(text.is_random, rows)):
+        yield "* Random weights."
+    if any(row["energy_source"] == "estimate" for row in rows):
+        yield "~ J/call is an estimate from CPU time, since RAPL cannot be read here."
+
+
+def pointers(reports: list[Report]) -> Iterator[str]:
+    generating = [report for report in reports if report.model.get("generates")]
+    if {report.kind for report in generating} == {"inference"}:
+        yield "These are single forward passes of a model that generates. For tokens a second, use scenario=generation."
+
+
+def _note(numbers: list[int], message: str) -> str:
+    spans: list[list[int]] = []
+    for number in numbers:
+        if spans and spans[-1][1] == number - 1:
+            spans[-1][1] = number
+        else:
+            spans.append([number, number])
+    listed = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in spans)
+    return text.plain(f"{'Row' if len(numbers) == 1 else 'Rows'} {listed}: {message}")
