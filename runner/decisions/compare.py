@@ -125,8 +125,10 @@ def _change(old: Report, new: Report, thresholds: Thresholds) -> Change:
 def _by_status(old: Status, new: Status) -> tuple[Finding, Verdict | None]:
     if old == Status.OK:
         return Finding.NEW_FAILURE, Verdict.FAILED
+    if Status.INCOMPLETE in (old, new):
+        return Finding.NOT_TIMED, Verdict.INCONCLUSIVE
     if new == Status.OK:
-        return (Finding.NOT_TIMED, Verdict.INCONCLUSIVE) if old == Status.INCOMPLETE else (Finding.MENDED, None)
+        return Finding.MENDED, None
     if old == new == Status.UNSUPPORTED:
         return Finding.UNSUPPORTED, None
     return Finding.STILL_FAILING, Verdict.INCONCLUSIVE

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Hashable, Mapping
 
-from runner.decisions.work import machine_of, workload
+from runner.decisions.work import like_work
 from runner.results.report import Report
 
 # Allowances. Identical workers that ran one after the other on a shared machine differed by 14% on average and by 25%
@@ -17,8 +17,11 @@ OVER_THE_YARDSTICK = 0.15
 _PLACEMENT = tuple(f"hardware.{key}" for key in ("device", "cores", "max_cores", "numa_node", "inter_op_threads"))
 
 
-def baseline_of(report: Report) -> Hashable | None:
-    """Equal for jobs whose baselines did the same work in the same way, so that their speed-ups share a scale."""
+def baseline_of(report: Report, work: Hashable | None = None) -> Hashable | None:
+    """Equal for jobs whose baselines did the same work in the same way, so that their speed-ups share a scale.
+
+    `work` may stand for `like_work(report)`, where the caller has that already.
+    """
     row = report.row
     # A CSV does not say what each row's `self` was.
     if (row["speedup"] or 0) <= 0 or (report.imported and row["baseline"] == "self"):
@@ -32,10 +35,10 @@ def baseline_of(report: Report) -> Hashable | None:
     else:
         model = others.get("reference") or report.model.get("fingerprint") or row["model"]
     return (
-        (model, row["task"], workload(row), row["batch_size"], others.get("inputs"), row.get("no_weights")),
-        (row["hardware"], machine_of(report), row["threads"], row["ranks"], *map(report.settings.get, _PLACEMENT)),
+        (model, row["task"], like_work(report) if work is None else work, others.get("inputs"), row.get("no_weights")),
+        (row["threads"], row["ranks"], *map(report.settings.get, _PLACEMENT)),
         (row["baseline"], repr(sorted([item for item in preset.items() if item[1]]))),
-        repr(sorted([item for item in versions.items() if item[0] != "runner"])),
+        frozenset((versions | {"runner": ""}).items()),
     )
 
 

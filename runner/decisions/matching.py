@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from runner.decisions.runs import base_name, csv_job, is_job_key, newest_first, setting_keys
-from runner.decisions.work import latency_ms, machine_of
+from runner.decisions.work import machine_of
 from runner.results.report import Report
 from runner.results.table import FREE_FORM, SETTINGS, is_hidden
 from runner.status import Status
@@ -25,6 +25,18 @@ _LIKENESS = (
     ("label", "folder"),
     ("label",),
     (),
+)
+# Two measurements are never equal in all of these.
+_FIGURES = (
+    "latency_p50_ms",
+    "latency_mean_ms",
+    "latency_p95_ms",
+    "throughput_samples_s",
+    "output_tokens_s",
+    "speedup",
+    "agreement",
+    "accuracy",
+    "process_memory_mib",
 )
 
 
@@ -109,8 +121,8 @@ def without(outer: Sequence[Report], inner: Sequence[Report]) -> list[Report]:
 
 
 def _outline(report: Report) -> tuple[object, ...]:
-    times = (latency_ms(report.row), report.row["latency_mean_ms"], report.row["speedup"])
-    return report.status, *(time and f"{time:.9g}" for time in times)
+    figures = map(report.row.get, _FIGURES)
+    return report.status, *(figure and f"{figure:.9g}" for figure in figures)
 
 
 def _run(report: Report, method: list[str], folders: set[str | None]) -> _Run:

@@ -3,12 +3,12 @@
 Each row gets one speed, so the order is transitive, and any two rows stand in the same order wherever they meet.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 from runner.decisions import drift
 from runner.decisions.runs import model_of, outdated
-from runner.decisions.work import is_rankable, machine_of, raw_speed, speedup_of, workload
+from runner.decisions.work import is_rankable, like_work, machine_of, raw_speed, speedup_of
 from runner.results.report import Report
 from runner.results.table import Table
 from runner.stats.estimate import Estimate
@@ -27,7 +27,8 @@ class Place:
 class _Entry:
     speed: float
     speedup: Estimate
-    # Equal for rows that share a baseline.
+    # Equal for rows of like work, and for rows that share a baseline.
+    work: int
     baseline: int | None
     sweep: Hashable
 
@@ -42,26 +43,29 @@ class Ranking:
             if not is_rankable(row := report.row) or not (speed := raw_speed(row)):
                 continue
             sweep = (report.folder or row.get("folder"), row["source"], report.imported.get("file"))
+            work = numbers.setdefault(like_work(report), len(numbers))
             # A CSV does not say enough of its baseline to share it with another file.
-            shared = drift.baseline_of(report)
+            shared = drift.baseline_of(report, work)
             baseline = None if shared is None else numbers.setdefault((shared, row["source"] and sweep), len(numbers))
             sweeps.setdefault(sweep, {})[report] = baseline
             if report not in self.outdated:
                 speedup = speedup_of(row) or Estimate.around(1 if baseline is None else row["speedup"], 0)
-                self._entries[report] = _Entry(speed, speedup, baseline, sweep)
+                self._entries[report] = _Entry(speed, speedup, work, baseline, sweep)
         self._drifts = {sweep: drift.seen_drift(baselines) for sweep, baselines in sweeps.items()}
         self._scale_by_speedups()
-
-    def __contains__(self, report: Report) -> bool:
-        return report in self._entries
+        # Of each row that has a rank, its position among them all.
+        self.positions = {report: position for position, report in enumerate(sorted(self._entries, key=self._order))}
 
     def best_first(self, reports: Iterable[Report]) -> list[Report]:
         """Leaves out the rows that have no rank."""
-        entries = self._entries
-        return sorted(
-            (report for report in reports if report in entries),
-            key=lambda report: (-entries[report].speed, report.job, machine_of(report) or "", report.folder or ""),
-        )
+        return sorted(filter(self.positions.__contains__, reports), key=self.positions.__getitem__)
+
+    def places_by_work(self, apart: Callable[[Report], Hashable] | None = None) -> Iterator[Place]:
+        """Each row's place among the rows of like work. `apart` splits those further."""
+        groups: dict[Hashable, list[Report]] = {}
+        for report, entry in self._entries.items():
+            groups.setdefault((entry.work, apart and apart(report)), []).append(report)
+        return (place for group in groups.values() for place in self.places(group))
 
     def places(self, reports: Iterable[Report]) -> list[Place]:
         """Best first. A row shares the rank above unless a row of that rank is shown to be faster."""
@@ -79,6 +83,9 @@ class Ranking:
                 places.append(Place(report, places[-1].rank, self._allowance(head, entry)))
             firsts.setdefault(entry.baseline, entry)
         return places
+
+    def _order(self, report: Report) -> tuple[float, str, str, str]:
+        return -self._entries[report].speed, report.job, machine_of(report) or "", report.folder or ""
 
     def _scale_by_speedups(self) -> None:
         """Of the rows that share a baseline, the best keeps its throughput and the others follow by their speed-ups.
@@ -111,24 +118,14 @@ class Ranking:
         return max(drift.BETWEEN_PROCESSES, *seen) if seen else drift.WITHIN_A_SWEEP
 
 
-def like_work(report: Report) -> Hashable:
-    """Equal for rows whose calls did the same work on the same hardware, whatever their model."""
-    row = report.row
-    return row["hardware"], machine_of(report), workload(row), row["batch_size"]
-
-
 def rank_table(table: Table) -> Ranking:
     """Fills in the columns `rank`, among one model's rows of like work, and `outdated`. A second call costs nothing."""
     if "ranking" not in table.derived:
         ranking = Ranking(table.reports)
-        groups: dict[Hashable, list[Report]] = {}
         for report in table.reports:
             why = ranking.outdated.get(report)
             report.row["rank"], report.row["outdated"] = None, why and str(why)
-            if report in ranking:
-                groups.setdefault((model_of(report), report.row["task"], like_work(report)), []).append(report)
-        for group in groups.values():
-            for place in ranking.places(group):
-                place.report.row["rank"] = place.rank
+        for place in ranking.places_by_work(lambda report: (model_of(report), report.row["task"])):
+            place.report.row["rank"] = place.rank
         table.derived["ranking"] = ranking
     return table.derived["ranking"]

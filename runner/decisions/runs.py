@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from enum import StrEnum
 
@@ -17,6 +18,7 @@ _NOT_THE_JOB = re.compile(
     r"|scenario\.(warmup_runs|iterations|duration|max_duration|target_error|memory|energy|keep_graphs)"
 )
 _MAKE_A_FUNCTIONS_MODEL = ("seed", "task", "forward_kwargs.", "scenario.input_shapes.", "inputs", "max_examples")
+_MAIN_KEYS = tuple(SETTINGS.values())
 _AFTER_ANY_TIME = "~"
 
 
@@ -81,6 +83,10 @@ def outdated(reports: Sequence[Report]) -> dict[Report, Outdated]:
 
 
 def _measured_again(ordered: list[Report]) -> Iterator[Report]:
+    # Most rows differ in a main setting, which is much quicker to see than that all their settings are equal.
+    outlines = [tuple(map(report.settings.get, _MAIN_KEYS)) for report in ordered]
+    counts = Counter(outlines)
+    ordered = [own for own, outline in zip(ordered, outlines, strict=True) if own.imported or counts[outline] > 1]
     keys = [*filter(is_job_key, setting_keys(ordered)), "tag", "revision"]
     machines: dict[Hashable, set[str | None]] = {}
     for report in ordered:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from runner.results.report import Report, Row
@@ -74,6 +75,12 @@ def machine_of(report: Report) -> str | None:
     if is_on_gpu(report):
         return next((str(name) for name in machine.get("gpus") or ()), None)
     return machine.get("cpu") or report.settings.get("machine.cpu")
+
+
+def like_work(report: Report) -> Hashable:
+    """Equal for rows whose calls did the same work on the same hardware, whatever their model."""
+    row = report.row
+    return row["hardware"], machine_of(report), workload(row), row["batch_size"]
 
 
 def throughput(row: Row) -> tuple[float | None, str]:

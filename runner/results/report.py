@@ -190,14 +190,16 @@ def from_stored(stored: JsonObject, **unstored: Any) -> Report:
         raise ValueError("its ranks or examples have the wrong form")
     if type(report.disturbed) is not bool or type(report.baseline.get("pairs", 0)) is not int:
         raise ValueError("its disturbed or its baseline's pairs have the wrong form")
-    if not isinstance(report.model.get("other_fingerprints", {}), dict):
-        raise ValueError("its fingerprints have the wrong form")
+    others, theirs = report.model.get("other_fingerprints", {}), report.baseline.get("versions") or {}
+    if {type(others), type(theirs), type(report.config.get("baseline_backend") or {})} != {dict}:
+        raise ValueError("its fingerprints or its baseline are no mappings")
     for name, value in report.metrics.items():
         if type(value) is float:
             report.metrics[name] = value if math.isfinite(value) else None
         elif not (value is None or type(value) is int or (name.endswith("_source") and type(value) is str)):
             raise ValueError(f"its {name} is no number")
     texts = (report.error, report.started_at, report.finished_at, *report.versions.values())
+    texts += (report.model.get("fingerprint"), report.machine.get("host"), *others.values(), *theirs.values())
     if not isinstance(report.job, str) or not {type(text) for text in texts} <= {str, type(None)}:
-        raise ValueError("its name, error, times or versions are no text")
+        raise ValueError("its name, error, times, versions or fingerprints are no text")
     return report

@@ -9,6 +9,7 @@ from runner.decisions.runs import has_no_weights
 from runner.decisions.work import latency_ms, memory_mib, throughput
 from runner.results.report import Report, Row
 from runner.results.table import build_table
+from runner.results.warnings import WarningKind
 from runner.stats.estimate import exceeds, wilson
 from runner.status import Status
 from runner.views import text
@@ -140,6 +141,8 @@ def _doubts(report: Report, limits: Limits) -> Iterator[str]:
     row = report.row
     if limits.max_p95_ms is not None and text.metric(row, "latency_p95_ms").startswith("~"):
         yield f"Its p95 is rough, from {row['samples']} calls. Confirm it with scenario.iterations=130."
+    if "core_wait_share" not in report.metrics and any(own.kind == WarningKind.OTHER_LOAD for own in report.warnings):
+        yield "Other processes ran beside it, and its report does not say whether they disturbed it. Measure it again."
     if has_no_weights(report):
         yield "It ran with random weights, so its answers say nothing of the real model's."
     if not row["checked"]:

@@ -21,7 +21,7 @@ from runner.views.sections import Section
 _MOST_UNMATCHED = 5
 _CANNOT_TELL = {
     Finding.DISTURBED: "was disturbed by other processes, so measure it again",
-    Finding.NOT_TIMED: "lacks a valid time on one side",
+    Finding.NOT_TIMED: "lacks a valid time in OLD or NEW",
     Finding.SAME_MEASUREMENT: "is one and the same measurement in OLD and NEW",
     Finding.STILL_FAILING: "is ok on neither side",
 }
@@ -76,14 +76,15 @@ def comparison_sentence(found: Comparison) -> str | None:
         f"{label(change.new)} {reason}" for change in found.changes for reason in _reasons(change, found, verdict)
     ]
     side, unread = ("NEW", found.new.unreadable) if verdict == Verdict.FAILED else ("OLD", found.old.unreadable)
-    if found.changes and all(change.finding == Finding.SAME_MEASUREMENT for change in found.changes):
+    comparable = {change.finding for change in found.changes if change.old.status == change.new.status == Status.OK}
+    if verdict == Verdict.INCONCLUSIVE and comparable == {Finding.SAME_MEASUREMENT}:
         reasons = ["OLD and NEW hold the same measurements, so measure the change into a folder of its own"]
     elif verdict == Verdict.INCONCLUSIVE:
         if not (found.old.reports and found.new.reports):
             reasons.append("one folder lies inside the other, which holds no other jobs")
         elif not found.changes:
             reasons.append("OLD and NEW have no job in common, so run the same command for both")
-        elif not any(change.old.status == change.new.status == Status.OK for change in found.changes):
+        elif not comparable:
             reasons.insert(0, "no job is ok on both sides")
         else:
             reasons += [f"no job has an {figure} to judge" for figure in found.unmeasured]
@@ -126,16 +127,20 @@ def _labels(found: Comparison) -> Labels:
 
 
 def _line(change: Change, label: Labels) -> list[str]:
-    times = [
-        text.number(latency_ms(side.row)) if side.status == Status.OK else side.status
-        for side in (change.old, change.new)
-    ]
-    size = [_size(change.ratio), change.ratio.basis] if change.ratio else ["", ""]
+    times = [text.number(latency_ms(side.row)) if side.status == Status.OK else "" for side in (change.old, change.new)]
+    size = [_size(change.ratio), change.ratio.basis] if change.ratio else [_statuses(change), ""]
     return [label(change.new), *times, *size, change.finding, verdicts.AGAINST_THE_LIMIT[change.time_verdict]]
 
 
+def _statuses(change: Change) -> str:
+    seen = dict.fromkeys((change.old.status, change.new.status))
+    return "" if list(seen) == [Status.OK] else " → ".join(seen)
+
+
 def _size(ratio: TimeRatio) -> str:
-    return f"{ratio.estimate.value - 1:+.1%}" if ratio.allowance else verdicts.change(ratio.estimate)
+    """An allowance is no interval, so the legend gives it."""
+    value, low, high = (end - 1 for end in dataclasses.astuple(ratio.estimate))
+    return f"{value:+.1%}" if ratio.allowance else f"{value:+.1%} ({low:+.0%} to {high:+.0%})"
 
 
 def _figure_cells(own: FigureChange) -> list[str]:

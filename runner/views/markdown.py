@@ -15,6 +15,7 @@ from runner.views.sections import PROFILE_HEADINGS, Section, profile_lines, sect
 
 SUMMARY_HEADING = "# Benchmark summary"
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
+_MENTION = re.compile(r"(?<!\w)@(?=\w)|#(?=[0-9])")
 
 
 def summary_markdown(table: Table) -> str:
@@ -31,8 +32,10 @@ def sections_markdown(parts: Iterable[Section]) -> str:
 
 
 def verdict_markdown(sentence: str, parts: Iterable[Section]) -> str:
+    """For a pull request, where a zero-width space keeps @name and #12 from notifying anybody."""
     word, _, reasons = sentence.partition(" ")
-    return _join(f"**{word}** {_escape(reasons)}", sections_markdown(parts).strip())
+    markdown = _join(f"**{word}** {_escape(reasons)}", sections_markdown(parts).strip())
+    return _MENTION.sub(r"\g<0>&#8203;", markdown)
 
 
 def job_markdown(report: Report) -> str:

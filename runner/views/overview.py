@@ -169,10 +169,13 @@ def _figures(rows: list[Row], *, exports: bool) -> dict[str, str]:
 
 
 def _has_rivals(rows: list[Row]) -> bool:
-    timed = [
-        (row["model"], row["hardware"], row["batch_size"], workload(row)) for row in rows if row["status"] == Status.OK
-    ]
-    return len(set(timed)) < len(timed)
+    seen = set()
+    for row in rows:
+        if row["status"] == Status.OK:
+            if (work := (row["model"], row["hardware"], row["batch_size"], workload(row))) in seen:
+                return True
+            seen.add(work)
+    return False
 
 
 def _column(rows: list[Row], name: str) -> list[str]:

@@ -25,9 +25,10 @@ _MOST_SETTINGS = 4
 _ROOM_FOR_A_SETTING = 16
 _NARROWEST = 12
 # What gives way, in this order, when the settings need the room. summary.md keeps them all.
-_SPARE = ("peak MiB", "export MiB", "file MiB", "train tokens/s", "samples/s", "p95 ms", "p50 ms", "TTFT ms")
+_LEAST_MISSED = ("peak MiB", "export MiB", "file MiB", "train tokens/s")
+_SPARE = (*_LEAST_MISSED, "samples/s", "p95 ms", "p50 ms", "TTFT ms")
 # Batch sizes are chosen by their throughput and their tail.
-_SPARE_ACROSS_BATCHES = (*_SPARE[:4], "size MiB", "p50 ms", *_SPARE[4:])
+_SPARE_ACROSS_BATCHES = (*_LEAST_MISSED, "size MiB", "p50 ms", *_SPARE[4:])
 # Rows are sorted by these first, so they can stand above their rows.
 _WORK = ("scenario", "hardware", "threads", "length", "batch", "new", "strategy")
 
@@ -169,6 +170,9 @@ def _with_precision(settings: list[_Column]) -> list[_Column]:
 
 def _fitted(columns: list[_Column], room: int, spares: tuple[str, ...] = _SPARE) -> list[_Column]:
     """A rank takes its room from the gaps, where it would otherwise push a figure out."""
+    for spare in _LEAST_MISSED:
+        if _width(columns, _ROOM_FOR_A_SETTING) > room:
+            columns = [column for column in columns if column.heading != spare]
     borrowed = sum(len(_GAP) + column.width for column in columns if column.heading == "rank")
     borrowed = min(borrowed, sum(column.heading not in spares for column in columns) - 1)
     columns = _within(columns, room + borrowed, spares, headings_room=room)

@@ -42,7 +42,7 @@ def test_every_view_has_one_order_from_the_paired_figure(cli):
 
 
 def test_a_tie_does_not_pass_along_a_chain(cli):
-    store([timed(OPENVINO, f"backend.opset={18 + step}", speedup=2 / 1.02**step) for step in range(4)])
+    store([timed(OPENVINO, f"tag={step}", speedup=2 / 1.02**step) for step in range(4)])
     assert [row["rank"] for row in cli("aggregate", "out", "--no-workbook").rows] == ["1", "1", "3", "3"]
 
 

@@ -221,6 +221,22 @@ def test_an_unreadable_report_never_passes(judge, side, verdict):
     assert (found["verdict"], f"1 report in {side.upper()} cannot be read" in found["reason"]) == (verdict, True)
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"disturbed": "no"},
+        {"baseline": {"versions": ["x"]}},
+        {"baseline": {"pairs": "1"}},
+        {"model": {"fingerprint": []}},
+    ],
+)
+def test_a_value_of_the_wrong_type_makes_one_report_unreadable(cli, judge, fields):
+    store([timed(), timed(OPENVINO, **PAIRED)], "old")
+    store([timed(), timed(OPENVINO, **PAIRED, **fields)], "new")
+    assert "1 report in NEW cannot be read" in judge()["reason"]
+    assert cli("recommend", "new").code == 0
+
+
 def test_without_a_limit_there_is_no_verdict_and_without_a_match_no_pass(cli, judge):
     store([timed()], "old")
     store([timed(ms=99)], "new")

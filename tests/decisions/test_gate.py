@@ -45,7 +45,7 @@ def test_the_markdown_has_the_change_the_answers_and_the_versions_and_text_stays
     markdown = Path("gate.md").read_text()
     for words in ("+25.0% (+22.5% to +27.5%)", "97.5% of the decisions", "error of 0.0200", "openvino 1 → 2"):
         assert words in markdown
-    assert ("&lt;b&gt;\\|\\*" in markdown, "<b>" in markdown) == (True, False)
+    assert ("&lt;b&gt;\\|\\*" in markdown, "<b>" in markdown, "@old" in markdown) == (True, False, False)
 
 
 def test_a_foreign_file_stays_and_the_verdict_stands(capfd):

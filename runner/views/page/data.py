@@ -9,7 +9,7 @@ from typing import Any
 
 from runner import __version__
 from runner.decisions.funnel import STEPS
-from runner.decisions.ranking import like_work, rank_table
+from runner.decisions.ranking import rank_table
 from runner.decisions.work import (
     Workload,
     direction,
@@ -176,12 +176,8 @@ def page_data(table: Table) -> dict[str, Any]:
 
 def _standings(table: Table) -> dict[Report, tuple[int, int]]:
     """Each row's position in the order of all rows, and its rank on its board, which holds every model."""
-    ranking, boards = rank_table(table), dict[Hashable, list[Report]]()
-    order = {report: position for position, report in enumerate(ranking.best_first(table.reports))}
-    for report in order:
-        boards.setdefault(like_work(report), []).append(report)
-    places = (place for board in boards.values() for place in ranking.places(board))
-    return {place.report: (order[place.report], place.rank) for place in places}
+    ranking = rank_table(table)
+    return {place.report: (ranking.positions[place.report], place.rank) for place in ranking.places_by_work()}
 
 
 def _apart(row: Row) -> str | None:
