@@ -13,6 +13,7 @@ from runner.api.sweep import run_sweep
 from runner.config.arguments import as_data, literal
 from runner.config.expand import expand
 from runner.config.presets import Presets
+from runner.decisions.ranking import rank_table
 from runner.results.metrics import METRICS
 from runner.schema.option import leaves
 
@@ -42,6 +43,7 @@ def load(*paths: PathLike, scores: PathLike | None = None) -> pd.DataFrame:
     if not paths:
         raise TypeError("load needs a folder or a file of results.")
     table, found = gather([Path(path).expanduser() for path in paths], read_scores(Path(scores) if scores else None))
+    rank_table(table)
     for problem in found.problems:
         warnings.warn(problem, stacklevel=2)
     frame = pd.DataFrame([[row.get(key) for key in table.columns] for row in table.rows], columns=table.columns)

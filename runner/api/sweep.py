@@ -4,7 +4,8 @@ import contextlib
 import shlex
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 from rich.console import Console
@@ -17,6 +18,7 @@ from runner.jobs.cache import cache_root
 from runner.jobs.context import SweepResources
 from runner.machine.host import claim
 from runner.processes.interrupts import interruptible
+from runner.results.report import Report
 from runner.schema.launchers import SlurmOptions
 from runner.schema.root import Config
 from runner.slurm.scheduler import SlurmError
@@ -33,8 +35,12 @@ from runner.views.progress import ProgressView
 from runner.views.terminal import make_console, say
 from runner.views.text import plain
 
+# Gets the sweep's own reports and its folder, and returns the exit code.
+Judge = Callable[[list[Report], Path], int]
 
-def run_sweep(configs: Sequence[Config], arguments: Sequence[str]) -> int:
+
+def run_sweep(configs: Sequence[Config], arguments: Sequence[str], judge: Judge | None = None) -> int:
+    """Returns the exit code. `arguments` are for the command that resumes it."""
     first, console = configs[0], make_console()
     slurm = first.launcher if isinstance(first.launcher, SlurmOptions) else None
     if slurm:
@@ -78,16 +84,17 @@ def run_sweep(configs: Sequence[Config], arguments: Sequence[str]) -> int:
             print(f"Error: {error}\nFinished jobs are kept. To resume:\n  {resume}", file=sys.stderr)
             return 1
     show_results(console, summary, table)
-    statuses = _statuses(jobs)
+    reports = _reports(jobs)
+    statuses = [report.status for report in reports]
     # Speed-ups do not rank such rows, since each batch size and thread count has a baseline of its own.
     if Status.OK in statuses and {"batch_size", "threads"} & set(differing_keys(table)):
         folder = shlex.quote(str(summary.folder))
         console.print(f"Choose:  {PROGRAM} recommend {folder} --max-p95-ms BUDGET", soft_wrap=True)
-    if Status.INCOMPLETE in statuses:
+    if Status.INCOMPLETE in statuses or any(report.disturbed for report in reports):
         console.print(f"To resume:\n  {resume}", soft_wrap=True)
     if first.push_to:
         sharing.push(summary.folder, first.push_to)
-    return exit_code(statuses)
+    return judge(reports, summary.folder) if judge else exit_code(statuses)
 
 
 def _check_push(config: Config) -> None:
@@ -96,8 +103,9 @@ def _check_push(config: Config) -> None:
         raise UsageError("push_to needs the jobs to end, and launcher.wait=false leaves sooner. Use `push` afterwards.")
 
 
-def _statuses(jobs: Sequence[PlannedJob]) -> list[str]:
-    return [report.status if (report := job.folder.report()) else Status.INCOMPLETE for job in jobs]
+def _reports(jobs: Sequence[PlannedJob]) -> list[Report]:
+    """A job without a readable report counts as incomplete."""
+    return [job.folder.report() or Report(job.folder.path.name, asdict(job.config)) for job in jobs]
 
 
 def _check_machine(configs: Sequence[Config]) -> None:
@@ -140,11 +148,11 @@ def _dry_run(configs: Sequence[Config], console: Console) -> int:
 
 
 def _leave(jobs: Sequence[PlannedJob], summary: Summary, console: Console) -> int:
-    if Status.FAILED in _statuses(jobs):
+    if refused := any(report.status == Status.FAILED for report in _reports(jobs)):
         show_results(console, summary, summary.read())
     for command in ("status", "aggregate", "cancel"):
         console.print(f"  {PROGRAM} {command} {shlex.quote(str(summary.folder))}", soft_wrap=True)
-    return int(Status.FAILED in _statuses(jobs))
+    return int(refused)
 
 
 def _resume_command(arguments: Sequence[str], output: Path) -> str:

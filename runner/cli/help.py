@@ -34,11 +34,14 @@ Examples
   python -m runner model=distilbert/distilgpt2 backend=pytorch,onnxruntime,openvino -m
   python -m runner model=./my-model backend=openvino scenario.input_shapes.batch_size=1,8,32 -m
   python -m runner scenario=export suite=huggingface backend=pytorch-export,onnxruntime,openvino -m
+  python -m runner model=./new baseline=self baseline_model=./old backend=openvino --fail-over 5%
   python -m runner sweep=threads output_dir=outputs/threads       (again, to resume)
   python -m runner sweep=runtimes launcher=slurm hardware.slurm.partition=cpu
 
 Flags
   -m, --multirun      sweep over values that are separated by commas
+  --fail-over 5%      exit with 1 if a job is this much slower than its baseline; see baseline_model
+  --strict            and also if that cannot be told
   --cfg job           print each job's config and run nothing
   --config-dir DIR    look for presets here first, before ./conf and the built-in ones
   --version

@@ -8,6 +8,7 @@ import yaml
 
 from runner.cli.help import help_text
 from runner.cli.parser import Parser
+from runner.cli.values import percentage
 from runner.config.expand import expand
 from runner.config.naming import job_name
 from runner.config.presets import Presets
@@ -22,6 +23,8 @@ def run(arguments: Sequence[str]) -> int:
     parser.add_argument("-c", "--cfg", choices=["job"])
     parser.add_argument("--resolve", action="store_true")  # What --cfg prints always is.
     parser.add_argument("-cd", "--config-dir", type=Path, action="append", default=[])
+    parser.add_argument("--fail-over", type=percentage)
+    parser.add_argument("--strict", action="store_true")
     given = parser.parse_intermixed_args(arguments)
     if given.help:
         print(help_text())
@@ -29,7 +32,10 @@ def run(arguments: Sequence[str]) -> int:
     for folder in given.config_dir:
         if not folder.is_dir():
             raise UsageError(f"--config-dir {folder} is no folder. Check the path.")
-    configs = expand(given.overrides, Presets(given.config_dir), sweeping=given.multirun)
+    gate = [] if given.fail_over is None else [f"fail_over={given.fail_over:.6f}"]
+    configs = expand([*given.overrides, *gate], Presets(given.config_dir), sweeping=given.multirun)
+    if (threshold := configs[0].fail_over) is None and given.strict:
+        raise UsageError("--strict needs --fail-over, such as --fail-over 5%. Add that, or drop it.")
     if given.cfg:
         texts = (yaml.safe_dump(dataclasses.asdict(config), sort_keys=False, allow_unicode=True) for config in configs)
         print(
@@ -38,5 +44,8 @@ def run(arguments: Sequence[str]) -> int:
         return 0
 
     from runner.api.sweep import run_sweep
+    from runner.cli.gate import finish_gate
 
-    return run_sweep(configs, arguments)
+    if threshold is None:
+        return run_sweep(configs, arguments)
+    return run_sweep(configs, arguments, lambda reports, folder: finish_gate(reports, threshold, given.strict, folder))

@@ -5,14 +5,12 @@ import statistics
 
 import numpy as np
 
-from runner.stats.estimate import Z_95, Estimate
+from runner.stats.estimate import PAIR_SPREAD, Z_95, Estimate
 from runner.stats.samples import Round, Samples
 
 # With fewer pairs of processes than this, their own spread says too little, and runs of rounds are compared instead.
 MIN_PAIRS = 4
-# Between equal processes: the standard deviation of a pair's ratio, and how much slower the one that loads first can
-# be. docs/performance.md has the measurements.
-PAIR_SPREAD = 0.023
+# How much slower the process that loads first can stay.
 LOAD_ORDER = 0.03
 _RUNS = 5
 _TRIM = 0.2

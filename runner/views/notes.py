@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from runner.decisions.drift import BETWEEN_PROCESSES, baseline_of
 from runner.results.report import Report, Row
 from runner.results.table import Table
 from runner.results.warnings import JobWarning
@@ -24,6 +25,25 @@ def findings(table: Table) -> Iterator[str]:
             others.setdefault(remark, []).append(number)
     for note, numbers in (verdicts | others).items():
         yield _note(numbers, note)
+    yield from _drifted_baselines(table.reports)
+
+
+def _drifted_baselines(reports: list[Report]) -> Iterator[str]:
+    """Says where dividing by a baseline's own row would not give the speed-ups."""
+    own_rows = {baseline_of(report): number for number, report in enumerate(reports, 1) if _is_a_baseline(report.row)}
+    gaps: dict[int, float] = {}
+    for report in reports if own_rows else ():
+        in_turns = None if report.disturbed else report.row["baseline_latency_p50_ms"]
+        if in_turns and (number := own_rows.get(baseline_of(report))):
+            gaps[number] = max(gaps.get(number, 0), reports[number - 1].row["latency_p50_ms"] / in_turns - 1, key=abs)
+    for number, gap in gaps.items():
+        if abs(gap) > BETWEEN_PROCESSES:
+            speed = f"{abs(gap):.0%} {'longer' if gap > 0 else 'less'}"
+            yield _note([number], f"timed at another moment, when a call took {speed} than beside another row.")
+
+
+def _is_a_baseline(row: Row) -> bool:
+    return row["speedup"] == 1 and row["speedup_low"] is None and bool(row["latency_p50_ms"]) and not row["disturbed"]
 
 
 def failures(rows: list[Row], *, in_full: bool) -> Iterator[str]:
@@ -61,6 +81,8 @@ def legend(rows: list[Row], cells: list[list[str]], figures: list[str]) -> Itera
     shown = [cell for line in cells for cell in line]
     if any(row["speedup_low"] is not None for row in rows):
         yield "Speed-ups are measured by alternating with the baseline, which cancels background noise."
+    if "base ms" in figures:
+        yield "Base ms: the baseline's p50 while it alternated with that row."
     if "rank" in figures and any(row["rank"] for row in rows):
         yield "Rank: among a model's rows of the same work and hardware. Rows that cannot be told apart share one."
     if any(row["ttft_p50_ms"] is not None for row in rows):

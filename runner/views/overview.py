@@ -138,6 +138,7 @@ def _figures(rows: list[Row], *, exports: bool) -> dict[str, str]:
         "tokens/s": "output_tokens_s",
         "train tokens/s": "training_tokens_s",
         "last loss": "last_loss",
+        "base ms": "baseline_latency_p50_ms",
         "speed-up (95%)": "speedup",
         "peak MiB": "peak_memory_mib",
         "total MiB": "process_memory_mib",
@@ -159,6 +160,8 @@ def _figures(rows: list[Row], *, exports: bool) -> dict[str, str]:
         del figures["p95 ms"], figures["samples/s"]
     if all(row["accuracy"] is not None for row in rows if row["score"] is not None):
         del figures["score"]
+    if all(row["speedup_low"] is None for row in rows):
+        del figures["base ms"]
     if exports:
         figures = _EXPORT_FIGURES
     present = {label: name for label, name in figures.items() if any(row[name] is not None for row in rows)}

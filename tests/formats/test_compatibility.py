@@ -83,7 +83,17 @@ def test_each_new_public_python_name_is_listed():
 
 @pytest.mark.parametrize(
     "flags",
-    [["-m"], ["--multirun"], ["--resolve"], ["-cd", "."], ["--config-dir", "."], ["-c", "job"], ["-h"], ["--help"]],
+    [
+        ["-m"],
+        ["--multirun"],
+        ["--resolve"],
+        ["-cd", "."],
+        ["--config-dir", "."],
+        ["-c", "job"],
+        ["-h"],
+        ["--help"],
+        ["backend=openvino", "--fail-over", "5%", "--strict"],
+    ],
 )
 def test_the_main_command_keeps_its_flags(cli, flags):
     assert cli("--cfg", "job", *flags).code == 0
