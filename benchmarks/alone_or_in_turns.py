@@ -9,26 +9,27 @@ from turns import our_side, shown
 from runner.jobs.context import SweepResources
 from runner.jobs.measure import start_baseline
 from runner.jobs.model_process import ModelProcess
-from runner.machine.clock import RoundPlan
-from runner.machine.yardstick import time_yardstick
+from runner.methods.alone import alone
+from runner.methods.base import Recorder, Trial
 from runner.methods.turns import TURN
+from runner.schema.groups import ScenarioOptions
 from runner.stats.samples import Round, Samples, all_seconds
 from runner.stats.speedup import noise_interval
 
-STRETCHES = 30
+STRETCHES = 40
 
 
-def stretch(context, job, baseline):
-    """About half a second of rounds, as each method plans them."""
-    rounds = []
-    for turn in range(4 if baseline else 3):
-        if baseline and turn % 2:
-            baseline.run_round(TURN)
-        rounds.append(job.run_round(TURN if baseline else RoundPlan(1, 1)))
-        if baseline and not turn % 2:
-            baseline.run_round(TURN)
-        time_yardstick(context.last_core)
-    return Round(all_seconds(rounds))
+def stretch(job, baseline):
+    """About half a second, timed by the job's own method. Returns its calls."""
+    schedule = ScenarioOptions(iterations=1, duration=0.2 if baseline else 0.45, max_duration=10)
+    trial = Trial(job, baseline, 1, schedule)
+    if baseline is None:
+        return Round(all_seconds(alone(trial).job))
+    recorder, sides = Recorder(trial), (job, baseline)
+    while recorder.progress < 1:
+        order = -1 if len(recorder.samples.job) % 2 else 1
+        recorder.record(*[side.run_round(TURN) for side in sides[::order]][::order])
+    return Round(all_seconds(recorder.samples.job))
 
 
 targets = Targets()
@@ -39,8 +40,8 @@ with scratch(), contextlib.closing(SweepResources()) as shared:
             job, samples = ModelProcess(context, *built), Samples()
             baseline, _ = start_baseline(context, job)
             for _ in range(STRETCHES):
-                samples.job.append(stretch(context, job, None))
-                samples.baseline.append(stretch(context, job, baseline))
+                samples.job.append(stretch(job, None))
+                samples.baseline.append(stretch(job, baseline))
         ratio = noise_interval(samples)
         targets.judge(abs(ratio.value - 1) <= 0.03, f"{name}: in turns / alone = {shown(ratio)}; target within 3%")
 targets.exit()

@@ -33,6 +33,7 @@ def against_benchmark_app(shared, turns=40):
             *("-i", ",".join(f"{name}:{name}.npy" for name in arrays)),
         ]
         for _ in range(turns):
+            context.pause_last()
             # It times at the end of its run, so our round follows it at once.
             printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
             # With a hint it takes no thread count, but it tells the one that it chose.

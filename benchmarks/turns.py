@@ -53,11 +53,13 @@ def against_bare_loop(name, arguments, shared, pairs=12, turns=24):
                 bare_round(bare, prepared.placement.cores[0])
                 if not pair % 2:
                     ours = ModelProcess(context, prepared, built)
+                context.pause_last()
                 for turn in range(turns):
                     core = context.last_core = prepared.placement.cores[turn // 2 % len(prepared.placement.cores)]
                     for side in ("ours", "bare") if turn % 2 else ("bare", "ours"):
                         if side == "ours":
                             samples.baseline.append(ours.run_round(TURN))
+                            context.pause_last()
                         else:
                             samples.job.append(Round(bare_round(bare, core), pair))
     return noise_interval(samples)

@@ -65,6 +65,9 @@ class Context:
         self.launcher = Launcher(sweep.pool, job.launch, supervision)
         # The core on which the last round ended, on either side.
         self.last_core: int | None = None
+        # Stops the model that was called last. That waits until something else needs the cores, because a virtual
+        # machine's core that idles for a few milliseconds may be given away, and then runs slower for a while.
+        self.pause_last: Callable[[], None] = lambda: None
         # Workers, cache entries and scratch folders, which last until the job ends.
         self.held = contextlib.ExitStack()
 

@@ -12,7 +12,7 @@ from runner.jobs.model_process import ModelProcess, failures_of
 from runner.jobs.monitor import LoadMonitor
 from runner.jobs.prepare import prepare
 from runner.jobs.results import Measured, Pairing, Prepared, what_ran
-from runner.machine.yardstick import time_yardstick
+from runner.machine.yardstick import Yardstick
 from runner.methods import choose_method
 from runner.methods.base import Trial
 from runner.models.source import GRAPHS
@@ -26,10 +26,12 @@ _MEMORY_MARGIN = 1.2
 
 
 def measure(context: Context, model: ModelProcess, baseline: ModelProcess | None, monitor: LoadMonitor) -> Measured:
-    job, yardstick_s = context.job, []
+    job, yardstick = context.job, Yardstick()
 
     def between_rounds() -> None:
-        yardstick_s.append(time_yardstick(context.last_core))
+        if yardstick.is_due():
+            context.pause_last()
+            yardstick.time(context.last_core)
         monitor.between_rounds()
         context.tick()
 
@@ -41,7 +43,9 @@ def measure(context: Context, model: ModelProcess, baseline: ModelProcess | None
     trial = Trial(model, baseline, len(model.ranks), schedule, between_rounds, repeats, job.fail_over)
     monitor.before_timing(processes=job.launch.ranks_per_node * (2 if baseline else 1))
     samples, usage = choose_method(trial)(trial), model.usage
-    samples = replace(samples, level_bytes=usage.level_bytes, peak_bytes=usage.peak_bytes, yardstick_s=yardstick_s)
+    samples = replace(
+        samples, level_bytes=usage.level_bytes, peak_bytes=usage.peak_bytes, yardstick_s=yardstick.seconds
+    )
     machine, warnings = monitor.after_timing()
     disturbed = monitor.saw_other_load and has_disturbed_rounds(samples)
     return Measured(samples, model.ranks, usage.device_bytes, machine, warnings, disturbed)

@@ -56,7 +56,6 @@ class ModelProcess:
             usages = self._call_each([WarmUp(self._context.job.scenario.warmup_runs)] * len(loaded))
         self.ranks = [Rank(nodes.get(rank), own, usages[rank]) for rank, own in enumerate(loaded)]
         self._note(usages)
-        self._pause()
         self.start_s = time.monotonic() - self._started
 
     def start_unloaded(self) -> dict[int, str]:
@@ -90,11 +89,9 @@ class ModelProcess:
             self._workers = None
 
     def call(self, request: Request[R] | Sequence[Request[R]]) -> list[R]:
-        """Takes one request for all ranks, or one for each. Afterwards the processes use no CPU."""
+        """Takes one request for all ranks, or one for each."""
         with failures_of(self.built.variant):
-            results = self._call_each([request] * len(self.built.places) if isinstance(request, Request) else request)
-        self._pause()
-        return results
+            return self._call_each([request] * len(self.built.places) if isinstance(request, Request) else request)
 
     def run_round(self, plan: RoundPlan) -> Round:
         results = self.call(RunRound(plan, None if plan.exact else self._context.last_core))
@@ -108,14 +105,17 @@ class ModelProcess:
 
     def _call_each(self, requests: Sequence[Request[R]]) -> list[R]:
         assert self._workers is not None
+        if self._context.pause_last != self._pause:
+            self._context.pause_last()
+            self._context.pause_last = self._pause
         if isinstance(self._workers, Ranks):
             return self._workers.call_each(requests)
         self._workers.resume()
         return [self._workers.call(requests[0])]
 
     def _pause(self) -> None:
-        assert self._workers is not None
-        self._workers.pause()
+        if self._workers:
+            self._workers.pause()
 
     def _note(self, usages: list[Usage]) -> None:
         self.ranks = [replace(rank, usage=usage) for rank, usage in zip(self.ranks, usages, strict=True)]

@@ -4,6 +4,8 @@ Stored results are compared by it, so it must never change.
 """
 
 import functools
+import statistics
+import time
 
 import numpy as np
 
@@ -11,12 +13,22 @@ from runner.machine.clock import time_call
 from runner.machine.cores import move_to
 
 _REPEATS = 3
+_EVERY_S = 0.4
 
 
-def time_yardstick(core: int | None) -> float:
-    """The seconds that it takes on `core`, which are about a thousandth."""
-    move_to(core)
-    return sorted(time_call(_work) for _ in range(_REPEATS))[_REPEATS // 2]
+class Yardstick:
+    def __init__(self) -> None:
+        # Each is about a millisecond.
+        self.seconds: list[float] = []
+        self._due = 0.0
+
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due
+
+    def time(self, core: int | None) -> None:
+        move_to(core)
+        self.seconds.append(statistics.median(time_call(_work) for _ in range(_REPEATS)))
+        self._due = time.monotonic() + _EVERY_S
 
 
 def _work() -> None:

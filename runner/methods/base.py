@@ -8,8 +8,11 @@ from typing import Protocol
 
 from runner.machine.clock import Clock, RoundPlan
 from runner.schema.groups import ScenarioOptions
-from runner.stats.disturbance import is_disturbed
+from runner.stats.disturbance import is_disturbed, is_stolen
 from runner.stats.samples import Round, Samples
+
+# The share of `max_duration` for which one round is repeated because the hypervisor took its cores.
+_PATIENCE = 0.1
 
 
 class Side(Protocol):
@@ -54,7 +57,7 @@ class Recorder:
         self._trial, self._started = trial, trial.clock()
         self.samples = Samples()
         self.calls = 0
-        self.seconds = 0.0
+        self.seconds = self._last_kept = 0.0
 
     @property
     def elapsed(self) -> float:
@@ -74,11 +77,15 @@ class Recorder:
 
     def record(self, job: Round, baseline: Round | None = None) -> bool:
         """Keeps a round or a turn. Returns False if it was disturbed, and there is time to repeat it."""
-        disturbed = is_disturbed(job) or (baseline is not None and is_disturbed(baseline))
-        repeat = disturbed and self._trial.repeats_disturbed_rounds and not self.out_of_time
+        rounds, limit = [job, *([baseline] if baseline else [])], self._trial.schedule.max_duration
+        # A hypervisor may go on taking its share, and the user cannot stop it. So each round waits only a while.
+        stolen = any(map(is_stolen, rounds)) and self.elapsed - self._last_kept < _PATIENCE * limit
+        spoilt = stolen or any(map(is_disturbed, rounds))
+        repeat = spoilt and self._trial.repeats_disturbed_rounds and not self.out_of_time
         if repeat:
             self.samples.repeated_rounds += 1
         else:
+            self._last_kept = self.elapsed
             self.samples.job.append(job)
             self.samples.baseline += [baseline] if baseline else []
             self.calls, self.seconds = self.calls + len(job.seconds), self.seconds + sum(job.seconds)

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from runner.machine.clock import RoundPlan
 from runner.methods.base import Recorder, Trial
+from runner.stats.disturbance import has_disturbed_rounds
 from runner.stats.estimate import Verdict, gate
 from runner.stats.samples import Samples
 from runner.stats.speedup import estimate_speedup
@@ -87,8 +88,8 @@ class _Turns:
         return self._count >= MIN_TURNS and self.recorder.progress >= 1
 
     def _gives_up(self) -> bool:
-        """Repeating disturbed turns has used up the time."""
-        return self.recorder.samples.repeated_rounds > 0 and self.recorder.out_of_time and self._has_minimum()
+        """Repeating disturbed turns has used up the time, and has not helped."""
+        return self.recorder.out_of_time and self._has_minimum() and has_disturbed_rounds(self.recorder.samples)
 
     def _is_sure(self) -> bool:
         if self._count < _TURNS_TO_STOP and self.recorder.elapsed < _SECONDS_TO_STOP:

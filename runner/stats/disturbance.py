@@ -14,6 +14,10 @@ def is_disturbed(item: Round) -> bool:
     return (item.wait_share or 0) > _MOST_WAIT
 
 
+def is_stolen(item: Round) -> bool:
+    return (item.steal_share or 0) > _MOST_WAIT
+
+
 def has_disturbed_rounds(samples: Samples) -> bool:
     """Of the rounds that were kept. A turn counts if either of its rounds was disturbed."""
     turns = zip(samples.job, samples.baseline or samples.job, strict=True)

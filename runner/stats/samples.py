@@ -19,8 +19,9 @@ class Round:
     notes: list[JsonObject] = field(default_factory=list)
     # Each rank's own round, where there are several. The fields above are then those of each call's slowest rank.
     ranks: list["Round"] = field(default_factory=list)
-    # The share of the round for which its most delayed thread waited for a core; None where the kernel does not tell.
+    # The shares of the round that other processes and the hypervisor took: see `CoreUse`.
     wait_share: float | None = None
+    steal_share: float | None = None
 
 
 def together(rounds: list[Round]) -> Round:
@@ -37,6 +38,7 @@ def together(rounds: list[Round]) -> Round:
         notes=[item.notes[call] for call, item in enumerate(slowest) if item.notes],
         ranks=rounds,
         wait_share=max((item.wait_share for item in rounds if item.wait_share is not None), default=None),
+        steal_share=max((item.steal_share for item in rounds if item.steal_share is not None), default=None),
     )
 
 
@@ -54,7 +56,7 @@ class Samples:
     peak_bytes: int = 0
     # How many rounds or turns were disturbed, and were timed again in place of being kept.
     repeated_rounds: int = 0
-    # The yardstick's time after each round or turn.
+    # The yardstick's times between the rounds.
     yardstick_s: list[float] = field(default_factory=list)
 
 

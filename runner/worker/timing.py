@@ -12,7 +12,7 @@ from runner.machine.clock import LEAD_IN_S, ROUND_S, RoundPlan
 from runner.machine.cores import current_core, move_to, on_this_node, pinned_cores
 from runner.machine.energy import Meter, choose_meter
 from runner.machine.gpus import Gpus
-from runner.machine.waiting import WaitTimer
+from runner.machine.waiting import CoreTimer
 from runner.processes.requests import Request, WorkerState
 from runner.scenarios.base import Scenario
 from runner.stats.samples import Round
@@ -42,7 +42,7 @@ class LoadedModel:
     # The inputs of the rotation's calls.
     batches: list[Arrays]
     level_bytes: int = 0
-    cores: int = 1
+    cores: list[int] = field(default_factory=list)
     meter: Meter | None = None
     gpus: Gpus = field(default_factory=lambda: Gpus([]))
     last_call_s: float = 0.0
@@ -97,7 +97,7 @@ class Load(Request[Loaded]):
         load_s = time.perf_counter() - start
         calls, batches = scenario.calls(session, Batches(self.setup.prepared / INPUTS), spec)
         model = worker.kept = LoadedModel(
-            scenario, session, Rotation(calls), batches, level, len(place.cores), gpus=Gpus(place.gpu_uuids)
+            scenario, session, Rotation(calls), batches, level, place.cores, gpus=Gpus(place.gpu_uuids)
         )
         if scenario.options.energy:
             model.meter = choose_meter(model.gpus, on_gpu=place.gpu is not None, first_on_node=place.local_rank == 0)
@@ -145,11 +145,11 @@ class RunRound(Request[RoundResult]):
         elif not plan.exact and model.last_call_s < ROUND_S:
             model.rotation.time(RoundPlan(1, LEAD_IN_S, plan.first))
         before = model.meter.read() if model.meter else []
-        timer = WaitTimer(model.cores)
+        timer = CoreTimer(model.cores)
         model.last_call_s = min(model.rotation.time(plan))
-        cpu_s, wait_share = timer.stop()
+        use = timer.stop()
         joules = model.meter.joules(before, model.meter.read()) if model.meter else None
-        timed = replace(model.rotation.last_round(), cpu_s=cpu_s, joules=joules, wait_share=wait_share)
+        timed = replace(model.rotation.last_round(), joules=joules, **vars(use))
         if model.compiled_more():
             raise JobError(
                 "The runtime keeps compiling, which would be timed. job.log may say why; time it uncompiled."

@@ -1,3 +1,4 @@
+from dataclasses import astuple
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -20,11 +21,13 @@ def test_the_share_of_a_second_on_two_cores(monkeypatch, waits, cpu_s, share):
         monkeypatch.setattr(
             waiting, "time", SimpleNamespace(perf_counter=lambda: scale, process_time=lambda: scale * cpu_s)
         )
+        ticks = {"cpu": 120, "cpu0": 10, "cpu1": 30, "cpu10": 80}
+        write("stat", "".join(f"{name} 1 2 3 4 5 6 7 {9 + scale * stolen} 0 0\n" for name, stolen in ticks.items()))
         for thread, seconds in enumerate(waits):
-            write(f"task/{thread}/schedstat", f"5 {int((7 + scale * seconds) * 1e9)} 3\n")
+            write(f"self/task/{thread}/schedstat", f"5 {int((7 + scale * seconds) * 1e9)} 3\n")
 
-    monkeypatch.setattr(waiting, "TASKS", Path("task"))
+    monkeypatch.setattr(waiting, "PROC", Path())
     count(0)
-    timer = waiting.WaitTimer(2)
+    timer = waiting.CoreTimer([0, 1])
     count(1)
-    assert timer.stop() == pytest.approx((cpu_s, share))
+    assert astuple(timer.stop()) == pytest.approx((cpu_s, share, 0.3))

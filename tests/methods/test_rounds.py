@@ -182,3 +182,17 @@ def test_a_job_alone_does_what_is_asked_and_no_more(iterations, duration, calls)
     schedule = ScenarioOptions(iterations=iterations, duration=duration)
     samples = alone(Trial(Side(Machine(Noise(), 0), 1 / 64, 0), None, 1, schedule))
     assert len(all_seconds(samples.job)) == calls
+
+
+@pytest.mark.parametrize("bursts", [0.3, 1])
+def test_rounds_that_the_hypervisor_spoils_are_repeated_for_a_while_and_never_count_as_disturbed(monkeypatch, bursts):
+    plain = Side.run_round
+
+    def stolen(side, plan):
+        return Round((timed := plain(side, plan)).seconds, steal_share=timed.wait_share)
+
+    monkeypatch.setattr(Side, "run_round", stolen)
+    samples = simulate(Noise(bursts=bursts, visible=True))[2]
+    assert samples.repeated_rounds > 0
+    assert samples.job[-1].pair % 2 == 1
+    assert not has_disturbed_rounds(samples)
