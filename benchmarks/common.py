@@ -29,6 +29,11 @@ def run(*arguments, output="out"):
     return reports(output)
 
 
+def tags(count):
+    """The argument that makes a sweep repeat its job."""
+    return f"tag={','.join(map(str, range(count)))}"
+
+
 def reports(output):
     return [json.loads(path.read_text()) for path in sorted(Path(output).glob("*/report.json"))]
 

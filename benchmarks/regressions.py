@@ -7,7 +7,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from common import MINILM, RUNNER, Targets, run, scratch
+from common import MINILM, RUNNER, Targets, run, scratch, tags
 from huggingface_hub import snapshot_download
 
 from runner.decisions.gate import judge_jobs
@@ -70,7 +70,7 @@ def gate_verdicts(name, share):
     """One command gives all the jobs, and each is judged on its own."""
     os.environ["SLOWDOWN"] = json.dumps({"openvino new": share})
     command = ["model=./new", "baseline=self", "baseline_model=./old", "backend=openvino", "--fail-over", "5%"]
-    command += [f"tag=range({JOBS})", "-m", f"output_dir={name}", "cache_dir=cache"]
+    command += [tags(JOBS), "-m", f"output_dir={name}", "cache_dir=cache"]
     subprocess.run([*RUNNER, *command], stdout=subprocess.DEVNULL, check=False)
     reports = Collector().collect([Path(name)]).reports
     return Counter(str(judge_jobs([report], 0.05).verdict) for report in reports)

@@ -13,15 +13,14 @@ from collections import Counter
 from pathlib import Path
 
 import psutil
-from common import RUNNER, Targets, reports, scratch
+from common import RUNNER, Targets, reports, scratch, tags
 
 JOBS = 300
 MARK = uuid.uuid4().hex
 
 
 def start(jobs, output):
-    tags = ",".join(map(str, range(jobs // 2)))
-    arguments = ["model=builtin:bert-tiny", "backend=openvino,onnxruntime", f"tag={tags}", "baseline=none", "-m"]
+    arguments = ["model=builtin:bert-tiny", "backend=openvino,onnxruntime", tags(jobs // 2), "baseline=none", "-m"]
     arguments += ["scenario.duration=0", f"output_dir={output}", "cache_dir=cache"]
     return subprocess.Popen([*RUNNER, *arguments], stdout=subprocess.PIPE, text=True, env={**os.environ, "SOAK": MARK})
 

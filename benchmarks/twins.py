@@ -3,7 +3,7 @@
 import argparse
 import statistics
 
-from common import MINILM, Targets, run, scratch
+from common import MINILM, Targets, run, scratch, tags
 
 GENERATING = ["scenario=generation", "backend.quantization=int8", "scenario.new_tokens=16"]
 # The number of jobs, and their arguments.
@@ -14,7 +14,7 @@ parser.add_argument("model", choices=WORK)
 name = parser.parse_args().model
 jobs, arguments = WORK[name]
 with scratch():
-    found = run(*arguments, "backend=openvino", "baseline=self", "check=false", f"tag=range({jobs})", "-m")
+    found = run(*arguments, "backend=openvino", "baseline=self", "check=false", tags(jobs), "-m")
 
 metrics = [report["metrics"] for report in found]
 errors = [row["speedup"] - 1 for row in metrics]

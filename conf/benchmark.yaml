@@ -22,7 +22,9 @@ tag: ""
 
 # Each job takes turns with this backend preset, which gives the speed-up its interval. `none` times it alone.
 baseline: pytorch
+# To judge a change, let the baseline run in another environment, or run another model.
 baseline_python: null
+baseline_model: null
 
 # Compare the answers with PyTorch eager in float32. A null tolerance follows the precision.
 check: true

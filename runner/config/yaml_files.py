@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from runner.codec import JsonObject
 from runner.data.text import read_text as read_user_text
 from runner.errors import UsageError
 
@@ -43,7 +44,7 @@ def read_text(path: Path) -> str:
     return read_user_text(path, MAX_BYTES, "Use `grid` for many jobs.")
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
+def read_yaml(path: Path) -> JsonObject:
     text = read_text(path)
     if found := re.search(r"^[ \w.-]*:?\xa0", text, re.MULTILINE):
         line = text.count("\n", 0, found.end()) + 1

@@ -11,8 +11,8 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
+from runner.codec import JsonObject
 from runner.errors import UsageError
 from runner.extras import missing_extra
 from runner.files import digest
@@ -91,8 +91,8 @@ def _outside_any_allocation() -> Iterator[None]:
         yield
 
 
-def _arrays(jobs: Sequence[PlannedJob]) -> Iterator[tuple[dict[str, Any], list[PlannedJob]]]:
-    groups: dict[str, tuple[dict[str, Any], list[PlannedJob]]] = {}
+def _arrays(jobs: Sequence[PlannedJob]) -> Iterator[tuple[JsonObject, list[PlannedJob]]]:
+    groups: dict[str, tuple[JsonObject, list[PlannedJob]]] = {}
     for job in jobs:
         parameters = executor_parameters(job.config)
         groups.setdefault(digest([job.config.hardware.name, parameters]), (parameters, []))[1].append(job)

@@ -66,14 +66,14 @@ def warnings(reports: list[Report]) -> Iterator[str]:
     """One note for each kind, so that a large sweep's footer stays short. summary.csv has them all in full."""
     kinds: dict[str, dict[JobWarning, list[int]]] = {}
     for number, report in enumerate(reports, 1):
-        for caution in report.warnings:
-            kinds.setdefault(caution.kind, {}).setdefault(caution, []).append(number)
-    for cautions in kinds.values():
-        if len(cautions) <= _MAX_NOTES_OF_A_KIND:
-            yield from (_note(numbers, str(caution)) for caution, numbers in cautions.items())
+        for warning in report.warnings:
+            kinds.setdefault(warning.kind, {}).setdefault(warning, []).append(number)
+    for alike in kinds.values():
+        if len(alike) <= _MAX_NOTES_OF_A_KIND:
+            yield from (_note(numbers, str(warning)) for warning, numbers in alike.items())
         else:
-            first, (example, *_) = next(iter(cautions.items()))
-            numbers = sorted({number for numbers in cautions.values() for number in numbers})
+            first, (example, *_) = next(iter(alike.items()))
+            numbers = sorted({number for numbers in alike.values() for number in numbers})
             yield _note(numbers, f"as in row {example}: {first}")
 
 

@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -12,7 +13,7 @@ from runner.views import progress
 from runner.views.markdown import job_markdown, summary_markdown
 from runner.views.spreadsheet import summary_csv
 from runner.views.terminal import make_console, show_table
-from tests.support.reports import made_up
+from tests.support.reports import made_up, timed
 
 PAIRED = {"speedup": 12.0, "speedup_low": 11.5, "speedup_high": 12.5}
 
@@ -144,3 +145,11 @@ def test_the_bar_forecasts_from_the_jobs_that_were_measured(monkeypatch):
             view.end("new", report)
         view.stage("run")
     assert "~12 min left" in screen.getvalue()
+
+
+@pytest.mark.parametrize(("alone_ms", "drifted"), [(20.4, False), (26, True)])
+def test_a_speed_up_stands_beside_the_baselines_time_in_the_same_turns(alone_ms, drifted):
+    said = shown([timed("backend=openvino", ms=8, speedup=2.5), timed("backend=pytorch", ms=alone_ms, speedup=1)])
+    assert re.search(r"openvino +8\.00 .* 20\.0 +2\.50×", said)
+    assert ("Row 2: timed at another moment, when a call took 30% longer" in said) == drifted
+    assert ("another moment" in said) == drifted

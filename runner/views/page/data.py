@@ -8,6 +8,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from runner import __version__
+from runner.codec import JsonObject
 from runner.decisions.funnel import STEPS
 from runner.decisions.ranking import rank_table
 from runner.decisions.work import (
@@ -120,7 +121,7 @@ class _Numbered(dict[Hashable, int]):
         return self[value]
 
 
-def page_data(table: Table) -> dict[str, Any]:
+def page_data(table: Table) -> JsonObject:
     differing = [key for key in differing_keys(table) if key not in _SHOWN and not is_work(key)]
     of_a_run = [key for key in differing if key in ("tag", "run", "folder") or key.startswith("versions.")]
     of_a_job = [key for key in differing if key not in of_a_run]
