@@ -11,8 +11,10 @@ WORK = {"minilm": (40, [f"model={MINILM}"]), "smollm": (20, ["model=HuggingFaceT
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("model", choices=WORK)
-name = parser.parse_args().model
-jobs, arguments = WORK[name]
+parser.add_argument("--jobs", type=int, help="fewer than the target asks for")
+options = parser.parse_args()
+name = options.model
+jobs, arguments = options.jobs or WORK[name][0], WORK[name][1]
 with scratch():
     found = run(*arguments, "backend=openvino", "baseline=self", "check=false", tags(jobs), "-m")
 

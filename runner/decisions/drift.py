@@ -6,13 +6,15 @@ from collections.abc import Hashable, Mapping
 from runner.decisions.work import like_work
 from runner.results.report import Report
 
-# Allowances. Identical workers that ran one after the other on a shared machine differed by 14% on average and by 25%
-# at worst. On a steady one, two processes of one model still differ by up to 5%.
+# Allowances. Identical workers that ran one after the other on a shared machine differed by 14% on average. On a steady
+# one, two processes of one model still differ by up to 5%.
 BETWEEN_PROCESSES = 0.05
 WITHIN_A_SWEEP = 0.14
-BETWEEN_SWEEPS = 0.25
-# What is left between two sweeps once each latency is divided by its job's yardstick.
-OVER_THE_YARDSTICK = 0.15
+# The slowest of 40 equal jobs on a shared machine took 50% longer than the fastest, so about one pair of them in a
+# hundred is further apart than this allowance and a limit of 5%.
+BETWEEN_SWEEPS = 0.30
+# The yardstick cancels a machine that is slower as a whole. It did not narrow the spread of those 40 jobs.
+OVER_THE_YARDSTICK = BETWEEN_SWEEPS
 
 _PLACEMENT = tuple(f"hardware.{key}" for key in ("device", "cores", "max_cores", "numa_node", "inter_op_threads"))
 

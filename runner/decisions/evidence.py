@@ -34,9 +34,8 @@ class TimeRatio:
             return Verdict.PASSED
         return verdict
 
-    def doubled(self) -> "TimeRatio":
-        """With its allowance applied twice."""
-        allowance = (1 + (self.allowance or 0)) ** 2 - 1
+    def widened(self, factor: float) -> "TimeRatio":
+        allowance = factor * (self.allowance or 0)
         return TimeRatio(self.basis, Estimate.allowing(self.estimate.value, allowance), allowance, self.raw)
 
 
@@ -54,7 +53,7 @@ class Evidence:
             return self.latency.judge(threshold, unchanged=self.unchanged)
         verdicts = [self.paired.judge(threshold)]
         if gate(self.latency.estimate, threshold) == Verdict.FAILED:
-            far_beyond = self.latency.doubled().judge(threshold) == Verdict.FAILED
+            far_beyond = self.latency.widened(1.5).judge(threshold) == Verdict.FAILED
             verdicts.append(Verdict.FAILED if far_beyond else Verdict.INCONCLUSIVE)
         return worst(verdicts)
 

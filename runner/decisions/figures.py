@@ -68,6 +68,6 @@ def _p95(old: Report, new: Report, limit: float) -> tuple[bool, Verdict]:
     """It drifts with the machine as the median does, and twice as far when it comes from few calls."""
     ratio = unpaired(old, new, ratio_of(old, new, "latency_p95_ms") or 1)
     if is_rough("latency_p95_ms", old.row) or is_rough("latency_p95_ms", new.row):
-        ratio = ratio.doubled()
+        ratio = ratio.widened(2)
     moved = verdict(ratio.estimate.low, ratio.estimate.high) is not None
     return moved, ratio.judge(limit, unchanged=is_unchanged(old, new))
