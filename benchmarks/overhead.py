@@ -17,10 +17,13 @@ from runner.stats.samples import Round, Samples
 from runner.stats.speedup import noise_interval
 from runner.worker.files import INPUTS, Batches
 
+# The bare loops run the plain encoder.
+ENCODER = [f"model={MINILM}", "task=feature-extraction"]
+
 
 def against_benchmark_app(shared, turns=40):
     samples = Samples()
-    with our_side([f"model={MINILM}", "backend=openvino"], shared) as (context, prepared, built):
+    with our_side([*ENCODER, "backend=openvino"], shared) as (context, prepared, built):
         ours = ModelProcess(context, prepared, built)
         arrays = Batches(prepared.entry.folder / INPUTS)[0]
         for name, array in arrays.items():
@@ -49,7 +52,7 @@ with scratch(), contextlib.closing(SweepResources()) as shared:
         if name == "benchmark_app":
             ratio, label, target = against_benchmark_app(shared), "openvino: ours / benchmark_app", 0.05
         else:
-            ratio = against_bare_loop("bare_loop.py", [f"model={MINILM}", f"backend={name}"], shared)
+            ratio = against_bare_loop("bare_loop.py", [*ENCODER, f"backend={name}"], shared)
             label, target = f"{name}: ours / bare loop", 0.02
         targets.judge(abs(ratio.value - 1) <= target, f"{label} = {shown(ratio)}; target within {target:.0%}")
 targets.exit()

@@ -43,7 +43,7 @@ with scratch() as folder:
         raise SystemExit(Path("theirs.log").read_text()[-3000:])
 
     start = time.monotonic()
-    found = run(f"model={MINILM}", *AXES, "scenario.duration=0", "baseline=none", "-m")
+    found = run(f"model={MINILM}", "task=feature-extraction", *AXES, "scenario.duration=0", "baseline=none", "-m")
     ours = time.monotonic() - start
 
 assert len(found) == 12

@@ -13,6 +13,7 @@ from rich.console import Console
 from runner import PROGRAM
 from runner.api import sharing
 from runner.api.outcome import exit_code, show_results
+from runner.data.survey import survey
 from runner.errors import StorageError, Unsupported, UsageError
 from runner.jobs.cache import cache_root
 from runner.jobs.context import SweepResources
@@ -30,6 +31,7 @@ from runner.sweep.local import run_here
 from runner.sweep.output import make_output_dir
 from runner.sweep.plan import PlannedJob, announce, plan
 from runner.sweep.summary import Summary
+from runner.views.examples import what_was_read
 from runner.views.overview import differing_keys
 from runner.views.progress import ProgressView
 from runner.views.terminal import make_console, say
@@ -49,6 +51,8 @@ def run_sweep(configs: Sequence[Config], arguments: Sequence[str], judge: Judge 
         _check_machine(configs)
     if first.push_to:
         _check_push(first)
+    for path, columns in dict.fromkeys((config.inputs, config.columns) for config in configs if config.inputs):
+        say(console, what_was_read(path, survey(Path(path).expanduser(), columns)))
     if first.dry_run:
         return _dry_run(configs, console)
     summary = _open_folders(configs)

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from runner.schema.examples import ChangedExample
+
 # docs/metrics.md has the measurements that these rest on.
 TOLERANCES = {
     "float32": 1e-3,
@@ -36,6 +38,9 @@ class Comparison:
     mismatch: str | None = None
     # Further metrics, by column name.
     scores: dict[str, float] = field(default_factory=dict)
+    # On the user's examples: those that changed most, and why their labels may not mean what the model's do.
+    changed: list[ChangedExample] = field(default_factory=list)
+    doubt: str | None = None
 
     def metrics(self) -> dict[str, float | None]:
         return {name: getattr(self, name) for name in ("max_abs_error", "relative_error", "agreement")} | self.scores
@@ -71,7 +76,7 @@ class Tally:
 
     def decide(self, outputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         return {
-            name: outputs[name].argmax(axis)
+            name: outputs[name].argmax(1 if outputs[name].ndim == 4 else axis)  # An image's classes come first.
             for name, axis in self._decisions
             if name in outputs and outputs[name].ndim and outputs[name].shape[axis] > 1
         }

@@ -5,13 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from runner.checks.answers import Comparison, Tally
-from runner.checks.quality import Arrays
+from runner.checks.cases import Cases
+from runner.checks.quality import Arrays, make_judge
+from runner.schema.examples import Case, Decision, Grading
 
 # The one output of a generation.
 TOKENS = "tokens"
+# The decisions that can be told from the outputs alone, without the examples.
+_OF_WHOLE_OUTPUTS = (Decision.LABEL_SET, Decision.NEIGHBOURS, Decision.ORDER, Decision.SPAN)
 
 
-def difference(ours: Sequence[Arrays], theirs: Sequence[Arrays], decisions: Sequence[tuple[str, int]]) -> Comparison:
+def difference(
+    ours: Sequence[Arrays],
+    theirs: Sequence[Arrays],
+    decisions: Sequence[tuple[str, int]],
+    grading: Grading | None = None,
+) -> Comparison:
     """Each holds one model's outputs, batch by batch. The `mismatch` says why they cannot be compared."""
     tally, equal_tokens = Tally(decisions), []
     for own, other in zip(ours, theirs, strict=False):
@@ -23,4 +32,12 @@ def difference(ours: Sequence[Arrays], theirs: Sequence[Arrays], decisions: Sequ
             )
     if equal_tokens:
         return Comparison(agreement=float(np.concatenate(equal_tokens).mean()))
-    return tally.result(tolerance=np.inf) if ours and theirs else Comparison()
+    found = tally.result(tolerance=np.inf) if ours and theirs else Comparison()
+    if grading and grading.decision in _OF_WHOLE_OUTPUTS and not found.mismatch:
+        judge = make_judge(grading, Cases())
+        for own, other in zip(ours, theirs, strict=False):
+            expected, made = judge.decide(other, {}), judge.decide(own, {})
+            for pair in zip(expected, made, strict=True) if expected is not None and made is not None else ():
+                judge.add(Case(), *pair)
+        found.agreement = judge.scores().get("agreement")
+    return found

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from runner import backends, registry, scenarios
+from runner.schema.examples import Columns
 from runner.schema.groups import BackendOptions, ScenarioOptions
 from runner.schema.hardware import HardwareOptions
 from runner.schema.launchers import ProcessOptions, SlurmOptions, TorchrunOptions
@@ -85,6 +86,7 @@ def reference_page() -> str:
 
 def _sections() -> Iterator[tuple[str, list[Option]]]:
     yield "General options", [option for option in walk(Config()) if "." not in option[0]]
+    yield "The columns of your examples", _added(Columns, None, "columns")
     yield "Every backend", _added(BackendOptions, None, "backend")
     for name in registry.names(backends.__name__):
         if own := _added(backends.backend_class(name).Options, BackendOptions, "backend"):

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from runner.data.examples import count_examples
+from runner.data.survey import survey
 from runner.errors import UsageError, suggest
 from runner.extras import missing_extra
 from runner.models.source import GRAPHS, SUITE_PREFIX, parse_source, source_of
 from runner.models.tasks import TASKS
 from runner.scenarios import scenario_class
+from runner.schema.examples import Columns
 from runner.schema.groups import MAX_TOKENS
 from runner.schema.hardware import HardwareOptions
 from runner.schema.launchers import ProcessOptions
@@ -24,7 +25,9 @@ _TASK_SPELLINGS = {
     "ner": "token-classification",
     "summarization": "text2text-generation",
     "translation": "text2text-generation",
-    "sentence-similarity": "feature-extraction",
+    "embedding": "sentence-similarity",
+    "reranking": "text-ranking",
+    "image-text-to-text": "image-to-text",
 }
 
 
@@ -102,6 +105,8 @@ def _check_inputs(config: Config) -> None:
     if config.inputs is None:
         if config.max_examples is not None or config.own_lengths is not None:
             raise UsageError("max_examples and own_lengths have no effect without `inputs`. Add that, or drop them.")
+        if config.columns != Columns() or config.chat_template != "auto":
+            raise UsageError("columns and chat_template have no effect without `inputs`. Add that, or drop them.")
         return
     if parse_source(config.reference or config.model).kind not in ("hub", "folder"):
         raise UsageError(
@@ -110,7 +115,7 @@ def _check_inputs(config: Config) -> None:
         )
     if getattr(config.scenario, "min_sequence_length", None):
         raise UsageError("scenario.min_sequence_length makes up prompts, and `inputs` brings its own. Drop one.")
-    count_examples(Path(config.inputs).expanduser())
+    survey(Path(config.inputs).expanduser(), config.columns)
 
 
 def _check_hardware(hardware: HardwareOptions) -> None:

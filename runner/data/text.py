@@ -18,7 +18,9 @@ def read_text(path: Path, max_bytes: int, if_too_large: str) -> str:
     except OSError as error:
         raise UsageError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
     if data.startswith(b"PK\x03\x04"):
-        raise UsageError(f"{path} is a workbook or an archive under another name. Save it as UTF-8 text or CSV.")
+        raise UsageError(
+            f"{path} is a workbook or an archive under another name. Give it its own ending, or save it as CSV."
+        )
     # chunk_size=0 turns off the guessing by letter statistics, which can take short or unusual UTF-8 for Windows-1252.
     match = from_bytes(data, cp_isolation=_ENCODINGS, steps=1, chunk_size=0, preemptive_behaviour=False).best()
     if match is None:

@@ -139,7 +139,7 @@ def _misses(row: Row, limits: Limits) -> Iterator[Miss]:
         if limit is not None and (value is None or exceeds(value, limit)):
             yield Miss(what, unit, value, limit)
     agreement = row["agreement"]
-    # Embeddings make no decision, but equal ones cannot disagree.
+    # One made-up input has no neighbours and no order, but equal answers cannot disagree.
     if agreement is None and row["checked"] and row["relative_error"] <= SAME:
         agreement = 1.0
     if limits.min_agreement is not None and (agreement is None or exceeds(limits.min_agreement, agreement)):

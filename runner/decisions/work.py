@@ -17,6 +17,8 @@ _SHAPES = "scenario.input_shapes."
 _WORK = (
     "inputs",
     "max_examples",
+    "columns.",
+    "chat_template",
     "forward_kwargs.",
     "scenario.generate_kwargs.",
     "scenario.training_arguments.",
@@ -52,7 +54,7 @@ class Workload:
 
 
 def workload(row: Row) -> Workload:
-    others = tuple((key, row[key]) for key in _work_keys(tuple(row)) if row[key] not in (None, "{}"))
+    others = tuple((key, row[key]) for key in _work_keys(tuple(row)) if row[key] not in (None, "{}", "auto"))
     return Workload(row["scenario"], row["sequence_length"], row["new_tokens"], row["strategy"], others)
 
 

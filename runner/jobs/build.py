@@ -74,6 +74,8 @@ class _Builder:
         """One export serves all shapes. Where the model or the exporter fixes a size, the job gets one of its own."""
         kind, scenario = self._setup.spec.source.kind, self._context.scenario
         key: list[object] = [backend.export_options(), scenario.export_options(self.backend)]
+        # A vision-language model is exported with its image, or without one.
+        key.append("pixel_values" in self._prepared.entry.facts.inputs)
         if not self.backend.portable:
             key.append({"cpu": cpu_name(), "gpus": self._setup.placement.gpu is None or gpu_names()})
 
@@ -81,10 +83,15 @@ class _Builder:
             self.first_request = Export(self._setup, backend.export_imports, Path(), exact=shapes is not None)
             return self._run(self.first_request, [key, shapes], "exported", "")
 
-        if kind in GRAPHS or not scenario.exports_exact_shapes:
+        if not scenario.exports_exact_shapes:
             return export(None)
         needed = self._prepared.entry.facts.inputs
-        if scenario.measures_export:
+        if kind in GRAPHS:
+            _must_serve((given := export(None)).facts.export.input_shapes, needed)
+            return given
+        # A vision-language model splits its images in Python, which fixes the batch size without the graph saying so.
+        splits_images = {"pixel_values", "input_ids"} <= needed.keys() and self._prepared.entry.facts.generates
+        if scenario.measures_export or splits_images:
             return export(needed)
         varies = any(None in shape for shape in needed.values())
         refused = self._context.sweep.once("exports that failed for general shapes", set[str])
@@ -148,6 +155,16 @@ class _Builder:
 def in_scratch(context: Context, request: Conversion) -> Conversion:
     setup = replace(request.setup, empty_caches=context.scratch("caches"))
     return replace(request, setup=setup, folder=context.scratch("export"))
+
+
+def _must_serve(taken: Shapes, needed: Shapes) -> None:
+    for name, shape in taken.items():
+        if not _serves({name: shape}, needed):
+            fixed, ours = (" × ".join(str(size or "any") for size in sizes) for sizes in (shape, needed[name]))
+            raise Unsupported(
+                f"The graph's {name} has the fixed shape {fixed}, and the job's is {ours}. "
+                "Set scenario.input_shapes to match, such as its batch_size or sequence_length."
+            )
 
 
 def _serves(taken: Shapes, needed: Shapes) -> bool:

@@ -32,7 +32,10 @@ def check(context: Context, model: ModelProcess, baseline: ModelProcess | None) 
     if their_answers is None:
         return Checked(inspections, ours, theirs)
     return Checked(
-        inspections, ours, theirs, difference(_answers(context, model), their_answers, find_task(facts.task).decisions)
+        inspections,
+        ours,
+        theirs,
+        difference(_answers(context, model), their_answers, find_task(facts.task).decisions, facts.grading),
     )
 
 
@@ -61,5 +64,6 @@ def _compare(model: ModelProcess, tolerance: float | None, inspected: JsonObject
     """The worst rank counts."""
     if tolerance is None:
         tolerance = default_tolerance(what_ran(model.built, model.loaded, inspected))
-    comparisons = model.call(CheckAnswers(model.prepared.entry.folder, model.prepared.entry.facts.task, tolerance))
+    entry, by_example = model.prepared.entry, not model.built.variant.is_baseline
+    comparisons = model.call(CheckAnswers(entry.folder, entry.facts.task, tolerance, entry.facts.grading, by_example))
     return max(comparisons, key=lambda found: (found.mismatch is not None, found.relative_error or 0))

@@ -6,20 +6,22 @@ from pathlib import Path
 
 from runner import __version__
 from runner.backends import backend_class
-from runner.data.examples import examples_fingerprint
+from runner.data.survey import examples_fingerprint
+from runner.errors import JobError, UsageError
 from runner.files import digest
 from runner.jobs.context import Context
 from runner.jobs.job import NamedModel
 from runner.jobs.results import Fingerprints
 from runner.models.builtin import CATALOGUE
-from runner.models.source import ModelSpec, Source
-from runner.models.weights import WantedFiles
+from runner.models.layout import adapter_base
+from runner.models.source import ModelSpec, Source, parse_source
+from runner.models.weights import WantedFiles, is_adapter_alone
 from runner.status import Stage
 from runner.worker.prepare import FingerprintFunction
 from runner.worker.sources import Download, FingerprintFiles, LookUp, Versions
 
 # These make the model and the reference, whatever the backend.
-_PACKAGES = ("torch", "transformers", "numpy", "timm", "torchvision")
+_PACKAGES = ("torch", "transformers", "numpy", "timm", "torchvision", "sentence-transformers", "peft")
 _ROOM_FOR_TOKENIZERS = 64 * 2**20
 
 
@@ -39,8 +41,8 @@ def input_fingerprints(context: Context, spec: ModelSpec) -> dict[str, str]:
     """Of the user's examples, and of the preprocessor that they go through."""
     if spec.examples is None:
         return {}
-    path = Path(spec.examples["path"])
-    found = {"inputs": context.sweep.once(["inputs", path], lambda: examples_fingerprint(path))}
+    path, columns = Path(spec.examples["path"]), context.job.columns
+    found = {"inputs": context.sweep.once(["inputs", path, columns], lambda: examples_fingerprint(path, columns))}
     if spec.source.kind == "folder":
         wanted = WantedFiles(weights=False, code=spec.trust_remote_code, preprocessor=True)
         found["preprocessor"] = context.ask_once(FingerprintFiles(Path(spec.source.location), wanted))
@@ -48,7 +50,14 @@ def input_fingerprints(context: Context, spec: ModelSpec) -> dict[str, str]:
 
 
 def fingerprint(context: Context, model: NamedModel) -> str:
-    """Changes when the weights do. Nothing is downloaded for it."""
+    """Changes when the weights do. No weights are downloaded for it."""
+    own = _own_fingerprint(context, model)
+    if (base := _base_of(context, model)) is None:
+        return own
+    return digest([own, _own_fingerprint(context, base), input_fingerprints(context, base.spec).get("preprocessor")])
+
+
+def _own_fingerprint(context: Context, model: NamedModel) -> str:
     spec, source = model.spec, model.spec.source
     if source.kind == "builtin":
         return digest(spec.recipe or CATALOGUE[source.location])
@@ -62,6 +71,33 @@ def fingerprint(context: Context, model: NamedModel) -> str:
 
 def fetch(context: Context, model: NamedModel, *, weights: bool = True) -> ModelSpec:
     """The model's spec for workers, after any download."""
+    spec, base = _download(context, model, weights=weights), _base_of(context, model)
+    return replace(spec, base=_download(context, base, weights=weights).source.location) if base else spec
+
+
+def _base_of(context: Context, model: NamedModel) -> NamedModel | None:
+    """The model that an adapter was trained on, where the adapter comes without its weights."""
+    source = model.spec.source
+    if source.kind == "hub":
+        names = context.ask_once(LookUp(model.name, model.revision)).files
+    else:
+        names = [file.name for file in Path(source.location).glob("*")] if source.kind == "folder" else []
+    if not is_adapter_alone(names):
+        return None
+    folder = Path(_download(context, model, weights=False).source.location)
+    name, revision = adapter_base(folder)
+    try:
+        # An adapter from the Hub must not name this machine's files. A local one's base may lie beside it.
+        beside = source.kind == "folder" and not Path(name).exists() and (folder.parent / name).exists()
+        found = parse_source(str(folder.parent / name) if beside else name, "base_model_name_or_path")
+    except UsageError as error:
+        raise JobError(f"In the adapter's adapter_config.json, {error}") from error
+    if found.kind not in (("hub",) if source.kind == "hub" else ("hub", "folder")):
+        raise JobError(f"The adapter's base, {name}, is no Hub model. Download the adapter, and name its base there.")
+    return NamedModel(name, revision, replace(model.spec, source=found))
+
+
+def _download(context: Context, model: NamedModel, *, weights: bool) -> ModelSpec:
     spec, most = model.spec, context.job.max_parameters
     if spec.source.kind != "hub":
         return spec

@@ -1,19 +1,24 @@
 """A job as a typed value. `resolve` is the last function that reads the config."""
 
 import dataclasses
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from runner.codec import decode
 from runner.config.idle import ignored_options
+from runner.data.survey import survey
 from runner.jobs.cache import cache_root
 from runner.models.source import ModelSpec, source_of
 from runner.processes.launcher import LaunchSettings
+from runner.schema.examples import Columns
 from runner.schema.groups import BackendOptions, ScenarioOptions
 from runner.schema.hardware import HardwareOptions
 from runner.schema.launchers import ProcessOptions
 from runner.schema.root import Config
 from runner.schema.units import parse_size
+
+_ROW_NUMBERS = re.compile(r"(.*_)?(id|idx|index|uid|uuid)|unnamed.*|__index.*")
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,9 @@ class Job:
     fail_over: float | None
     # The original of a model that is converted or quantised already.
     reference: NamedModel | None
+    columns: Columns
+    # Those of the examples' columns that go unused, although the user chose none and they may matter.
+    unused_columns: list[str]
     scenario: ScenarioOptions
     hardware: HardwareOptions
     launch: LaunchSettings
@@ -85,6 +93,8 @@ def resolve(config: Config) -> Job:
         baseline_model=baseline.model if baseline and config.baseline_model else None,
         fail_over=config.fail_over,
         reference=reference,
+        columns=config.columns,
+        unused_columns=_unused_columns(config),
         scenario=config.scenario,
         hardware=config.hardware,
         launch=_launch(config),
@@ -108,7 +118,15 @@ def _model(config: Config) -> NamedModel:
     if config.inputs is not None:
         path = str(Path(config.inputs).expanduser().resolve())
         spec.examples = {"path": path, "max_examples": config.max_examples, "own_lengths": config.own_lengths}
+        spec.examples["chat_template"] = config.chat_template
     return NamedModel(config.model, config.revision, spec)
+
+
+def _unused_columns(config: Config) -> list[str]:
+    if config.inputs is None or config.columns != Columns():
+        return []
+    names = survey(Path(config.inputs).expanduser(), config.columns).unused_columns
+    return [name for name in names if not _ROW_NUMBERS.fullmatch(name)]
 
 
 def _other_model(config: Config, name: str) -> NamedModel:

@@ -9,6 +9,7 @@ from runner.jobs.results import Built, Checked, Measured, Prepared, Results
 from runner.results.report import Report
 from runner.results.warnings import JobWarning, WarningKind
 from runner.scenarios import scenario_class
+from runner.schema.examples import ExampleCounts
 from runner.schema.groups import InputShapes
 from runner.stats.speedup import estimate_speedup
 from runner.worker.prepare import ModelFacts
@@ -49,12 +50,32 @@ def _of_the_model(job: Job, facts: ModelFacts) -> Iterator[JobWarning]:
     if job.check and not facts.has_reference:
         message = "The model is converted or quantised already, so its answers are unchecked."
         yield JobWarning(WarningKind.NO_REFERENCE, message, "Name its original with reference=MODEL.")
-    if (counts := facts.examples) and counts["truncated"]:
-        message = f"{counts['truncated']:,} of {counts['count']:,} examples were cut to {counts['longest']} tokens."
+    if facts.left_out:
+        message = f"This job leaves out {'; and '.join(facts.left_out)}."
+        yield JobWarning(WarningKind.LEFT_OUT, message, "If that is not meant, check `task` and `inputs`.")
+    if facts.examples:
+        yield from _of_the_examples(job, facts, facts.examples)
+
+
+def _of_the_examples(job: Job, facts: ModelFacts, counts: ExampleCounts) -> Iterator[JobWarning]:
+    options, length = job.subject.model.spec.examples, facts.shapes.get("sequence_length")
+    if options and options["own_lengths"] and length:
+        message = f"The graph takes exactly {length} tokens, so each text was padded to that, for the baseline too."
+        yield JobWarning(WarningKind.FIXED_LENGTH, message, "A graph with a free length is faster on short texts.")
+    if counts["truncated"]:
+        limit = f"{counts['seconds']:g} s" if "seconds" in counts else f"{counts['longest']} tokens"
+        message = f"{counts['truncated']:,} of {counts['count']:,} examples were cut to {limit}."
         yield JobWarning(WarningKind.TRUNCATED, message, "Their ends count in no figure.")
-    if counts and counts["ignored_labels"]:
-        message = "The examples have labels, but this model does not classify them, so there is no accuracy."
-        yield JobWarning(WarningKind.UNUSED_LABELS, message, "Check `task`.")
+    if counts["ignored_labels"] and facts.task == "automatic-speech-recognition":
+        message = "One forward pass makes no transcript, so there is no word error rate."
+        yield JobWarning(WarningKind.UNUSED_LABELS, message, "Use scenario=generation.")
+    elif counts["ignored_labels"]:
+        message = "The examples have labels that this model's answers cannot be compared with, so they are unused."
+        yield JobWarning(WarningKind.UNUSED_LABELS, message, "Check `task`, or add columns.label=none.")
+    if job.unused_columns:
+        message = f"These columns of the examples are unused: {', '.join(job.unused_columns)}."
+        remedy = "If one matters, name it with columns.label=NAME or columns.text_pair=NAME."
+        yield JobWarning(WarningKind.UNUSED_COLUMNS, message, remedy)
 
 
 def _of_the_runtime(job: Job, prepared: Prepared, built: Built, loaded: Loaded) -> Iterator[JobWarning]:
@@ -70,6 +91,8 @@ def _of_the_answers(built: Built, checked: Checked, report: Report) -> Iterator[
     if checked.baseline_answers and (mismatch := checked.baseline_answers.mismatch):
         message = f"The baseline's own answers are wrong. {mismatch.partition('. ')[0].rstrip('.')}."
         yield JobWarning(WarningKind.BASELINE_MISMATCH, message, "Choose another `baseline`.")
+    if checked.answers and (doubt := checked.answers.doubt):
+        yield JobWarning(WarningKind.BELOW_CHANCE, doubt, "Check the labels; names are safer than indices.")
     if checked.difference and (problem := checked.difference.mismatch):
         message = f"The two models' answers cannot be compared. {problem.replace('the reference', 'the baseline')}"
         yield JobWarning(WarningKind.INCOMPARABLE, message, "Check that they have the same task, labels and tokenizer.")

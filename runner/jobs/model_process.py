@@ -21,7 +21,7 @@ from runner.processes.ranks import Ranks
 from runner.processes.requests import Request
 from runner.stats.samples import Round, together
 from runner.status import Stage
-from runner.worker.setup import Setup
+from runner.worker.setup import Setup, model_imports
 from runner.worker.timing import Load, Loaded, RunRound, Usage, WarmUp
 
 R = TypeVar("R")
@@ -65,8 +65,8 @@ class ModelProcess:
         backend, module = make_backend(variant.backend), self.prepared.entry.facts.module
         imports = self._context.scenario.imports(backend)
         # A backend that builds the PyTorch model also gets that model's module imported once a sweep.
-        if imports == (TORCH_IMPORTS,) and module.startswith("transformers.models."):
-            imports = (*imports, (module,))
+        if imports == (TORCH_IMPORTS,):
+            imports = (*model_imports(self.built.spec), *[(module,)] * module.startswith("transformers.models."))
         if len(self.built.places) > 1 or launch.kind == "torchrun":
             self._started = time.monotonic()
             self._workers = launcher.start_ranks(imports)

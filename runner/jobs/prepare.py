@@ -11,11 +11,14 @@ from runner.errors import Unsupported
 from runner.files import digest, file_digest, writing
 from runner.jobs import identify
 from runner.jobs.context import Context
-from runner.jobs.job import NamedModel
+from runner.jobs.job import Job, NamedModel
 from runner.jobs.results import Prepared
 from runner.machine.cores import Placement
+from runner.machine.host import cpu_name
 from runner.models.source import GRAPHS, ModelSpec
-from runner.worker.prepare import CheckLimits, CountParameters, GraphInputs, ModelFacts, Reference
+from runner.models.tasks import EMBEDDING
+from runner.schema.groups import InputShapes
+from runner.worker.prepare import CheckLimits, CountParameters, GraphInputs, ModelFacts, ReadGraph, Reference
 
 
 def prepare(context: Context, placement: Placement, model: NamedModel) -> Prepared:
@@ -26,7 +29,8 @@ def prepare(context: Context, placement: Placement, model: NamedModel) -> Prepar
         model_key(identify.fingerprint(context, model), spec),
         vars(spec.shapes),
         identify.input_fingerprints(context, model.spec),
-        {**(spec.examples or {}), "path": None},
+        # The time of preprocessing is stored too, and belongs to one processor.
+        spec.examples and [{**spec.examples, "path": None}, vars(job.columns), cpu_name()],
         job.scenario.kind,
         context.scenario.reference_options(),
         job.check,
@@ -42,6 +46,27 @@ def prepare(context: Context, placement: Placement, model: NamedModel) -> Prepar
 
     shapes = " ".join(f"{name}={size}" for name, size in vars(spec.shapes).items() if size)
     return Prepared(placement, context.cached("references", key, f"{model.name} {shapes}", ModelFacts, write))
+
+
+def fit_to_graph(context: Context) -> Job:
+    """The job, with the `reference` of a converted model made to take and give what the graph does."""
+    job, source = context.job, context.job.subject.model.spec.source
+    if source.kind not in GRAPHS or job.reference is None or context.scenario.generates:
+        return job
+    ports, spec = context.ask_once(ReadGraph(source)), job.reference.spec
+    if EMBEDDING not in ports.outputs and len(next(iter(ports.outputs.values()), ())) == 3:
+        spec = replace(spec, pools=False)
+    length = ports.inputs.get("input_ids", [None])[-1]
+    is_open = (
+        spec.examples["own_lengths"] if spec.examples else spec.shapes.sequence_length == InputShapes.sequence_length
+    )
+    if length and is_open:
+        examples = spec.examples and {**spec.examples, "own_lengths": False}
+        spec = replace(spec, shapes=replace(spec.shapes, sequence_length=length), examples=examples)
+    reference, baseline = replace(job.reference, spec=spec), job.baseline
+    if baseline and baseline.model is job.reference:
+        baseline = replace(baseline, model=reference)
+    return replace(job, reference=reference, baseline=baseline)
 
 
 def check_limits(context: Context) -> None:
@@ -75,7 +100,7 @@ def _with_examples(context: Context, spec: ModelSpec, most: int | None = None) -
     """Only the parent reads users' files. It leaves the examples in a file that a worker reads without a library."""
     if (options := spec.examples) is None:
         return spec
-    examples = sample_examples(Path(options["path"]), options["max_examples"], spec.seed)
+    examples = sample_examples(Path(options["path"]), context.job.columns, options["max_examples"], spec.seed)
     with writing(file := context.scratch("examples") / "examples.jsonl"), file.open("w") as lines:
         lines.writelines(f"{encode(example)}\n" for example in itertools.islice(examples, most))
     return replace(spec, examples={**options, "chosen": str(file)})
@@ -85,7 +110,7 @@ def model_key(fingerprint: str, spec: ModelSpec) -> list[object]:
     """For the cache. It goes by content and not by path, so a copy of a model shares its entries."""
     package = Path(__file__).parent.parent
     code = [code_digest(package / part / "__init__.py") for part in ("checks", "data", "models", "scenarios", "worker")]
-    settings = {key: value for key, value in vars(spec).items() if key not in ("source", "shapes", "examples")}
+    settings = {key: value for key, value in vars(spec).items() if key not in ("source", "shapes", "examples", "base")}
     return [fingerprint, settings, code]
 
 

@@ -58,6 +58,12 @@ def _model(job: Job, results: Results) -> ModelSection:
         model |= {"inputs": facts.inputs, "generates": facts.generates, "weights": weights_kind(spec, facts)}
         if facts.examples:
             model["examples"] = facts.examples
+        if facts.merged_adapter:
+            model["adapter"] = f"{facts.merged_adapter}, merged"
+        if facts.left_out:
+            model["left_out"] = facts.left_out
+    if results.checked and results.checked.answers and results.checked.answers.changed:
+        model["changed_examples"] = [dict(vars(example)) for example in results.checked.answers.changed]
     return model
 
 
@@ -91,6 +97,8 @@ def _with_figures(report: Report, job: Job, results: Results, measured: Measured
     metrics |= first_call_metrics(results.loaded.first_calls, samples.job, compiled="compiled_graphs" in ran)
     metrics |= {"drift": drift_within(samples.job), "load_s": results.loaded.load_s}
     metrics["core_wait_share"] = mean_wait_share(samples)
+    if results.prepared and (milliseconds := results.prepared.entry.facts.preprocess_ms) is not None:
+        metrics["preprocess_p50_ms"] = milliseconds
     if samples.yardstick_s:
         metrics["yardstick_ms"] = statistics.median(samples.yardstick_s) * 1e3
     if found := checked.difference:

@@ -16,7 +16,7 @@ from runner.jobs.job import resolve
 from runner.jobs.measure import measure, start_baseline
 from runner.jobs.model_process import ModelProcess
 from runner.jobs.monitor import LoadMonitor
-from runner.jobs.prepare import check_size, prepare
+from runner.jobs.prepare import check_size, fit_to_graph, prepare
 from runner.jobs.report import make_report
 from runner.jobs.results import Results
 from runner.machine.host import describe_machine
@@ -69,6 +69,7 @@ def _steps(context: Context, folder: JobFolder) -> Iterator[Results]:
     context.enter(Stage.LOAD)
     check_size(context)
     yield (results := replace(results, fingerprints=identify.fingerprints(context)))
+    job = context.job = fit_to_graph(context)
     prepared = prepare(context, placement, job.original)
     yield (results := replace(results, prepared=prepared))
     built = build(context, prepared, job.subject)

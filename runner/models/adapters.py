@@ -15,10 +15,11 @@ _CONFIGS = {
     "prefix_tuning": (peft.PrefixTuningConfig, {"num_virtual_tokens": 8}),
     "prompt_tuning": (peft.PromptTuningConfig, {"num_virtual_tokens": 8}),
 }
-_TASKS = {
+PEFT_TASKS = {
     "text-generation": "CAUSAL_LM",
     "text2text-generation": "SEQ_2_SEQ_LM",
     "text-classification": "SEQ_CLS",
+    "text-ranking": "SEQ_CLS",
     "token-classification": "TOKEN_CLS",
     "question-answering": "QUESTION_ANS",
     "feature-extraction": "FEATURE_EXTRACTION",
@@ -33,9 +34,9 @@ def adapt(model: Model, strategy: str, settings: JsonObject, seed: int) -> None:
     known = {field.name for field in dataclasses.fields(kind)} - _REFUSED
     for name in settings.keys() - known:
         raise JobError(f"backend.peft_config.{name} is no setting of {strategy} here. {suggest(name, known)}")
-    task = _TASKS.get(model.task) if model.inputs is None else None
+    task = PEFT_TASKS.get(model.task) if model.inputs is None else None
     if strategy.endswith("_tuning") and task is None:
-        raise Unsupported(f"{strategy} is for {', '.join(_TASKS)}. Use lora.")
+        raise Unsupported(f"{strategy} is for {', '.join(PEFT_TASKS)}. Use lora.")
     torch.manual_seed(seed)
     try:
         model.adapted = peft.get_peft_model(model.module, kind(task_type=task, **defaults | settings))

@@ -1,12 +1,11 @@
 """Seeded inputs for an ONNX or OpenVINO model, from the names, types and shapes that its graph declares."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from runner.errors import JobError, Unsupported
-from runner.models.source import ModelSpec
+from runner.models.source import ModelSpec, Source
 
 Port = tuple[str, Any, list[int | None]]
 
@@ -26,14 +25,7 @@ _FLOAT_AXES = {
 def make_graph_inputs(spec: ModelSpec) -> tuple[dict[str, np.ndarray], dict[str, int]]:
     """The arrays, and the sizes that they have by name."""
     random, arrays, shapes = np.random.default_rng(spec.seed), {}, {}
-    read_ports = _onnx_ports if spec.source.kind == "onnx" else _openvino_ports
-    try:
-        ports = list(read_ports(spec.source.location))
-    except Exception as error:
-        reason = " ".join(str(error).split())[-200:]
-        raise JobError(f"{spec.source.location} cannot be read ({reason}). Export or copy it again.") from error
-    if not ports:
-        raise JobError(f"{spec.source.location} has no inputs. Export or copy it again.")
+    ports, _ = read_ports(spec.source)
     for name, dtype, declared in ports:
         if "past" in name or name == "beam_idx":
             raise Unsupported("This graph is one step of a generation. Use scenario=generation, with reference=MODEL.")
@@ -61,21 +53,38 @@ def _integers(name: str, shape: list[int], random: np.random.Generator) -> np.nd
     return random.integers(3, _VOCABULARY, shape) if "input" in name else np.zeros(shape)
 
 
-def _onnx_ports(file: str) -> Iterator[Port]:
+def read_ports(source: Source) -> tuple[list[Port], list[Port]]:
+    """The graph's inputs and outputs."""
+    try:
+        inputs, outputs = (_onnx_ports if source.kind == "onnx" else _openvino_ports)(source.location)
+    except Exception as error:
+        reason = " ".join(str(error).split())[-200:]
+        raise JobError(f"{source.location} cannot be read ({reason}). Export or copy it again.") from error
+    if not inputs:
+        raise JobError(f"{source.location} has no inputs. Export or copy it again.")
+    return inputs, outputs
+
+
+def _onnx_ports(file: str) -> tuple[list[Port], list[Port]]:
     import onnx
+
+    def port(value: Any) -> Port:
+        tensor = value.type.tensor_type
+        shape = [size.dim_value if size.dim_value > 0 else None for size in tensor.shape.dim]
+        return value.name, onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type or onnx.TensorProto.FLOAT), shape
 
     graph = onnx.load(file, load_external_data=False).graph
     weights = {weight.name for weight in graph.initializer}
-    for port in graph.input:
-        if port.name not in weights:
-            tensor = port.type.tensor_type
-            shape = [size.dim_value if size.dim_value > 0 else None for size in tensor.shape.dim]
-            yield port.name, onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type), shape
+    return [port(value) for value in graph.input if value.name not in weights], list(map(port, graph.output))
 
 
-def _openvino_ports(file: str) -> Iterator[Port]:
+def _openvino_ports(file: str) -> tuple[list[Port], list[Port]]:
     import openvino
 
-    for port in openvino.Core().read_model(file).inputs:
-        shape = [size.get_length() if size.is_static else None for size in port.get_partial_shape()]
-        yield port.get_any_name(), port.get_element_type().to_dtype(), shape
+    def port(value: Any) -> Port:
+        sizes = value.get_partial_shape()
+        shape = [size.get_length() if size.is_static else None for size in (sizes if sizes.rank.is_static else ())]
+        return value.get_any_name() if value.get_names() else "", value.get_element_type().to_dtype(), shape
+
+    graph = openvino.Core().read_model(file)
+    return list(map(port, graph.inputs)), list(map(port, graph.outputs))

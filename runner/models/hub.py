@@ -10,6 +10,7 @@ from huggingface_hub import errors
 from huggingface_hub.file_download import repo_folder_name
 
 from runner.errors import JobError, Unsupported
+from runner.models.layout import MAIN_FILES, MODULES_FILE, sentence_layout
 from runner.models.weights import Listing, WantedFiles, needed_files
 
 _PATIENCE_S = 20
@@ -22,20 +23,25 @@ def look_up(repo: str, revision: str | None) -> Listing:
         with _explained(repo, revision):
             info = hub.model_info(repo, revision=revision, timeout=_PATIENCE_S)
     except JobError:
-        config = hub.try_to_load_from_cache(repo, "config.json", revision=revision)
-        if not isinstance(config, str):
+        cached = (hub.try_to_load_from_cache(repo, name, revision=revision) for name in MAIN_FILES)
+        if not (snapshot := next((Path(file).parent for file in cached if isinstance(file, str)), None)):
             raise
-        snapshot = Path(config).parent
-        return Listing(snapshot.name, [path.name for path in snapshot.iterdir()], folder, online=False)
+        files = [path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*") if path.is_file()]
+        return Listing(snapshot.name, files, folder, online=False)
     return Listing(str(info.sha), [file.rfilename for file in info.siblings or []], folder, online=True)
 
 
 def download(repo: str, revision: str | None, listing: Listing, wanted: WantedFiles, max_bytes: int | None) -> Path:
-    if "config.json" not in listing.files:
+    if not set(MAIN_FILES) & set(listing.files):
         raise JobError(f"{repo} has no config.json, so it is no transformers or timm model. Use FILE.py:FUNCTION.")
     snapshot = Path(listing.cache_folder, "snapshots", listing.commit)
     size = 0
-    for name in needed_files(listing.files, wanted):
+
+    def names() -> Iterator[str]:
+        yield from [MODULES_FILE] if MODULES_FILE in listing.files else []  # It names the sub-folders.
+        yield from needed_files(listing.files, wanted, sentence_layout(snapshot).paths)
+
+    for name in names():
         if not (snapshot / name).exists():
             with _explained(repo, revision):
                 if max_bytes and listing.online:

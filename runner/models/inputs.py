@@ -6,9 +6,11 @@ import math
 from typing import Any
 
 import numpy as np
+import torch
 
-from runner.errors import Unsupported
+from runner.errors import Unsupported, short_message
 from runner.models.model import Inputs, Model
+from runner.models.pretrained import NO_PAD_TOKEN
 from runner.schema.groups import InputShapes
 
 MAX_ELEMENTS = 2**30
@@ -17,8 +19,8 @@ MAX_ELEMENTS = 2**30
 EXPORT_SHAPES = InputShapes(batch_size=3, sequence_length=11, decoder_sequence_length=7, num_choices=5)
 
 
-def make_inputs(model: Model, asked: InputShapes, seed: int) -> Inputs:
-    """Raises Unsupported for a shape beyond the model's limits."""
+def make_inputs(model: Model, asked: InputShapes, seed: int, *, with_image: bool = True) -> Inputs:
+    """Raises Unsupported for a shape beyond the model's limits. `with_image` is for a vision-language model."""
     if model.inputs is not None:
         return model.inputs
     builder = _InputBuilder(model, asked, seed)
@@ -41,11 +43,24 @@ def make_inputs(model: Model, asked: InputShapes, seed: int) -> Inputs:
         if name not in builders:
             raise Unsupported(f"No input can be made up for {name}. Give your own with model=FILE.py:FUNCTION.")
         builders[name](name)
+    if with_image and model.task == "image-to-text" and reads_images_in_text(model):
+        builder.image_in_text()
     if builder.config.is_encoder_decoder and "decoder_input_ids" in takes and not model.task.endswith("classification"):
         builder.decoder_text()
     inputs = builder.inputs
     inputs.arrays = {name: inputs.arrays[name] for name in takes if name in inputs.arrays}
     return inputs
+
+
+def reads_images_in_text(model: Model) -> bool:
+    """Whether it is a language model, such as LLaVA, whose prompt has tokens that stand for an image."""
+    config = model.module.config
+    return hasattr(config, "vision_config") and isinstance(getattr(config, "image_token_id", None), int)
+
+
+def pads_on_the_left(model: Model) -> bool:
+    """A decoder classifier without a pad token reads the last position of each row."""
+    return getattr(model.module.config, "pad_token_id", None) == NO_PAD_TOKEN
 
 
 def _text_config(config: Any) -> Any:
@@ -97,6 +112,28 @@ class _InputBuilder:
             self._add("attention_mask", axes, np.ones_like(ids))
         if "token_type_ids" in self.parameters and getattr(config, "type_vocab_size", None):
             self._add("token_type_ids", axes, np.zeros_like(ids))
+        if "position_ids" in self.parameters and pads_on_the_left(self.model):
+            self._add("position_ids", axes, np.indices(ids.shape)[-1])
+        if getattr(self.model.module, "takes_pooling_mask", False):
+            self._add("pooling_mask", axes, np.ones_like(ids))
+
+    def image_in_text(self) -> None:
+        """One image before each text. Its vision tower tells how many tokens stand for it."""
+        self.image("pixel_values")
+        module, arrays, token = self.model.module, self.inputs.arrays, self.config.image_token_id
+        try:
+            with torch.no_grad():
+                pixels = torch.tensor(arrays["pixel_values"][:1], device=module.device, dtype=module.dtype)
+                features = getattr(module, "model", module).get_image_features(pixels, return_dict=True).pooler_output
+            count = len(features[0])
+        except Exception as error:
+            raise Unsupported(
+                f"No image can be made up for {type(module).__name__} ({short_message(error)}). Give some with inputs=."
+            ) from error
+        ids = np.where(arrays["input_ids"] == token, token - 1 if token else 1, arrays["input_ids"])
+        arrays["input_ids"] = np.pad(ids, ((0, 0), (count, 0)), constant_values=token)
+        for name in arrays.keys() & {"attention_mask", "token_type_ids"}:
+            arrays[name] = np.pad(arrays[name], ((0, 0), (count, 0)), constant_values=1)
 
     def decoder_text(self) -> None:
         config = getattr(self.config, "decoder", None) or self.config
@@ -127,7 +164,10 @@ class _InputBuilder:
         self._noise(name, axes, fixed=("num_channels", "height", "width") if stated else ("num_channels",))
 
     def waveform(self, name: str) -> None:
-        self._noise(name, ["batch_size", self._size("audio_sequence_length", 16_000)])
+        self._noise(name, axes := ["batch_size", self._size("audio_sequence_length", 16_000)])
+        # Only these were trained with a mask. The others expect to hear the padding as silence.
+        if getattr(self.config, "feat_extract_norm", None) == "layer" and "attention_mask" in self.parameters:
+            self._add("attention_mask", axes, np.ones(self._shape(axes), np.int64))
 
     def spectrogram(self, name: str) -> None:
         config = self.config

@@ -25,7 +25,7 @@ def with_labels(model: Model, inputs: Inputs, seed: int) -> Arrays:
     rows, ids = len(next(iter(arrays.values()))), arrays.get("input_ids", np.empty(0))
     real = arrays.get("attention_mask", np.ones_like(ids)) > 0
     if inputs.truth and task not in ("text-generation", "fill-mask"):
-        if (inputs.truth.get("labels", np.array(-1)) < 0).any():
+        if "labels" not in inputs.truth:
             raise Unsupported(
                 f"Training {task} on `inputs` needs a label for each example. Add them, or drop `inputs`."
             )
@@ -48,7 +48,7 @@ def with_labels(model: Model, inputs: Inputs, seed: int) -> Arrays:
         return arrays | {"labels": random.integers(0, config.num_labels, ids.shape)}
     if task == "multiple-choice":
         return arrays | {"labels": random.integers(0, ids.shape[1], rows)}
-    if task in ("text-classification", "image-classification", "audio-classification"):
+    if model.classifies:
         return arrays | {"labels": _classes(config, rows, random)}
     raise Unsupported(f"No labels can be made up for {task}. Choose a `task` with a loss, such as text-classification.")
 

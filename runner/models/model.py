@@ -10,6 +10,7 @@ import torch
 from runner.codec import JsonObject
 from runner.errors import JobError
 from runner.models.tasks import find_task
+from runner.schema.examples import Decision, Grading
 
 _OPTIONAL_OUTPUTS = ("hidden_states", "attentions")
 
@@ -45,6 +46,10 @@ class Model:
     saved_quantization: JsonObject | None = None
     # PEFT's wrapper around `module`, if there is an adapter.
     adapted: torch.nn.Module | None = None
+    # The kind of the folder's own adapter, such as lora, which has been merged into `module`.
+    merged_adapter: str | None = None
+    # The parts of its folder that do not run, in words.
+    left_out: list[str] = field(default_factory=list)
 
     @property
     def caller(self) -> torch.nn.Module:
@@ -53,6 +58,31 @@ class Model:
     @property
     def generates(self) -> bool:
         return hasattr(self.module, "can_generate") and bool(self.module.can_generate())
+
+    @property
+    def has_pooling(self) -> bool:
+        """Whether `module` is a `SentenceModel`: an `encoder`, followed by sentence-transformers' layers."""
+        return type(self.module).__module__ == "runner.models.sentences"
+
+    @property
+    def classifies(self) -> bool:
+        """Whether it gives each example one row of logits, which labels can be compared with."""
+        whole = self.task in ("text-classification", "text-ranking", "image-classification", "audio-classification")
+        return whole and self.inputs is None
+
+    def grading(self, *, has_examples: bool) -> Grading:
+        decision, config = find_task(self.task).decision, getattr(self.module, "config", None)
+        if self.inputs is not None or config is None:
+            return Grading(self.task, decision)
+        if self.classifies and (config.num_labels == 1 or self.has_pooling):
+            decision = Decision.ORDER
+        elif self.classifies and config.problem_type == "multi_label_classification":
+            decision = Decision.LABEL_SET
+        elif self.task == "automatic-speech-recognition" and has_examples and not self.generates:
+            return Grading(self.task, Decision.TRANSCRIPT, blank=config.pad_token_id or 0)
+        named = self.classifies or self.task == "token-classification"
+        labels = [str(config.id2label.get(index, index)) for index in range(config.num_labels)] if named else []
+        return Grading(self.task, decision, labels)
 
     def __call__(self, tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
         return self.answers(self.caller(**tensors, **self.constants))

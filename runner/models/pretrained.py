@@ -1,7 +1,10 @@
 """Models that transformers builds: built-in ones, and folders in its own or timm's layout."""
 
+import contextlib
 import inspect
 import json
+import pickle
+import re
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +17,15 @@ from runner.errors import JobError, Unsupported, suggest
 from runner.extras import missing_extra
 from runner.models import recipes
 from runner.models.builtin import CATALOGUE
+from runner.models.layout import SentenceLayout, sentence_layout
 from runner.models.model import Model
 from runner.models.source import ModelSpec
 from runner.models.tasks import CUSTOM, TASKS
+
+# No token has this id, so a decoder classifier that is given it as its pad id reads the last position.
+NO_PAD_TOKEN = -1
+# Tensors that many checkpoints keep from their pre-training, and that no task reads.
+_LEFTOVERS = re.compile(r"pooler|position_ids|seq_relationship|masked_bias|attn\.bias|masked_spec_embed")
 
 
 def load_transformers(
@@ -24,57 +33,135 @@ def load_transformers(
 ) -> Model:
     """A quantised checkpoint cannot be moved once it is loaded. `loading` holds more arguments of from_pretrained."""
     transformers.logging.disable_progress_bar()
-    config = _config(spec)
+    folder = Path(spec.source.location)
+    layout = sentence_layout(folder) if spec.source.kind == "folder" else SentenceLayout(folder)
+    config, task = _config_and_task(spec, layout)
     saved_dtype, quantized = str(config.dtype or "float32"), getattr(config, "quantization_config", None)
     if quantized and spec.no_weights:
         raise Unsupported("A quantised checkpoint has no random weights. Use its original, with backend.quantization.")
     if quantized:
         loading.setdefault("device_map", quantized_on)
-    task = _find_task(config) if spec.task == "auto" else spec.task
     saved = next(iter(config.architectures or ()), "")
-    trust: dict[str, bool] = {}
-    if isinstance(config, recipes.TorchvisionConfig) and task in (None, "image-classification"):
-        builder: Any = recipes.TorchvisionForImageClassification
-        task, from_config = "image-classification", builder._from_config
-    elif task is None and hasattr(transformers, saved):
-        # A class that serves no task of ours, such as T5EncoderModel, runs as it was saved.
-        builder = getattr(transformers, saved)
-        task, from_config = CUSTOM if "For" in saved else "feature-extraction", builder._from_config
-    else:
-        task = task or "feature-extraction"
-        builder, trust = _auto_class(config, task), {"trust_remote_code": spec.trust_remote_code}
-        from_config = builder.from_config
-    missing: list[str] = []
+    pooled = task == "sentence-similarity" or (task == "text-ranking" and _scores_by_layers(layout))
+    builder, task = _builder(config, None if pooled else task, encoder=pooled)
     try:
-        if skeleton:
-            with torch.device("meta"):
-                module = from_config(config, **trust)
-        elif spec.no_weights or spec.source.kind == "builtin":
-            # Drawn in float32, so that every precision starts from the same weights.
-            module = from_config(config, dtype=torch.float32, **trust)
-            if spec.recipe:
-                recipes.reinitialize(module)
-            module.to(dtype)
-        else:
-            module, found = builder.from_pretrained(
-                spec.source.location,
-                config=config,
-                dtype=dtype,
-                use_safetensors=True,
-                output_loading_info=True,
-                **trust,
-                **loading,
-            )
-            missing = sorted(found["missing_keys"])
+        model = _built(spec, layout, builder, config, dtype, skeleton=skeleton, **loading)
     except ImportError as error:
         if "timm" in str(error):
             _need_timm()
         if quantized:
             raise Unsupported(f"The checkpoint's quantiser is not installed: {' '.join(str(error).split())}") from error
         raise
-    constants = _constants(module, spec.forward_kwargs)
-    model = Model(module, task, constants, random_parameters=missing, saved_as=saved if spec.task == "auto" else "")
+    model.task, model.constants = task, _constants(model.module, spec.forward_kwargs)
     model.saved_dtype, model.saved_quantization = saved_dtype.removeprefix("torch."), quantized
+    if pooled and model.module.main_input_name == "input_ids":
+        return _with_layers(model, layout, spec)
+    # A task that was asked for leaves out the checkpoint's own head on purpose.
+    if spec.task == "auto" and not spec.has_adapter:
+        model.saved_as = saved
+    else:
+        model.left_out.clear()
+    if layout.layers:
+        model.left_out.append(f"its {' and '.join(layout.layer_names)} from modules.json")
+    if model.classifies and getattr(config, "pad_token_id", 0) is None and hasattr(model.module, "score"):
+        model.module.config.pad_token_id = NO_PAD_TOKEN
+    return model
+
+
+def _config_and_task(spec: ModelSpec, layout: SentenceLayout) -> tuple[Any, str | None]:
+    """The task is None for a class that serves none of ours."""
+    own = layout.folder / layout.encoder_path
+    task = spec.task if spec.task != "auto" else "text-ranking" if layout.scores else None
+    if task is None and layout.kind == "SentenceTransformer":
+        task = "sentence-similarity" if spec.pools else "feature-extraction"
+    if task == "sentence-similarity" and not re.fullmatch(r"sentence_transformers\..*\.Transformer", layout.encoder):
+        raise Unsupported(
+            f"The model starts with a {layout.encoder}, and only a Transformer runs here. Load it with "
+            "model=FILE.py:FUNCTION, or run a plain encoder with task=feature-extraction."
+        )
+    config = _config(spec, Path(spec.base) if spec.base and not (own / "config.json").exists() else own)
+    if spec.has_adapter:
+        if remedy := missing_extra("peft"):
+            raise Unsupported(f"The model has an adapter, which {remedy}")
+        from runner.models.saved_adapter import describe_adapter
+
+        task = next(filter(None, (task, describe_adapter(config, layout.folder))), None)
+    if spec.task == "auto" and layout.scores and "LogitScore" in layout.layer_names:
+        task = None
+    task = task or _find_task(config)
+    reranks = hasattr(config, "sbert_ce_default_activation_function") or hasattr(config, "sentence_transformers")
+    if spec.task == "auto" and (layout.scores or reranks) and task in ("text-classification", "text-ranking"):
+        task = "text-ranking" if config.num_labels == 1 or _scores_by_layers(layout) else "text-classification"
+    return config, task
+
+
+def _scores_by_layers(layout: SentenceLayout) -> bool:
+    return layout.scores and "Pooling" in layout.layer_names
+
+
+def _builder(config: Any, task: str | None, *, encoder: bool) -> tuple[Any, str]:
+    """The class that builds the model, and the model's task."""
+    saved = next(iter(config.architectures or ()), "")
+    if isinstance(config, recipes.TorchvisionConfig) and task in (None, "image-classification"):
+        return recipes.TorchvisionForImageClassification, "image-classification"
+    if encoder and config.is_encoder_decoder and _classes(config, "AutoModelForTextEncoding"):
+        return transformers.AutoModelForTextEncoding, "feature-extraction"
+    if task is None and hasattr(transformers, saved) and (not encoder or _find_task(config) is None):
+        # A class that serves no task of ours, such as T5EncoderModel, runs as it was saved.
+        return getattr(transformers, saved), CUSTOM if "For" in saved else "feature-extraction"
+    task = task or "feature-extraction"
+    return _auto_class(config, task), task
+
+
+def _built(
+    spec: ModelSpec, layout: SentenceLayout, builder: Any, config: Any, dtype: Any, *, skeleton: bool, **loading: Any
+) -> Model:
+    is_auto = hasattr(builder, "from_config")
+    trust = {"trust_remote_code": spec.trust_remote_code} if is_auto else {}
+    from_config = builder.from_config if is_auto else builder._from_config
+    if skeleton:
+        with torch.device("meta"):
+            return Model(from_config(config, **trust), "", {})
+    if spec.no_weights or spec.source.kind == "builtin":
+        # Drawn in float32, so that every precision starts from the same weights.
+        module = from_config(config, dtype=torch.float32, **trust)
+        if spec.recipe:
+            recipes.reinitialize(module)
+        return Model(module.to(dtype), "", {})
+    with contextlib.ExitStack() as stack:
+        weights = str(spec.base or layout.folder / layout.encoder_path)
+        if spec.has_adapter:
+            from runner.models.saved_adapter import merge_adapter, without_adapter
+
+            weights = stack.enter_context(without_adapter(Path(weights)))
+            loading["ignore_mismatched_sizes"] = True  # The adapter may bring a head of another size.
+        try:
+            module, found = builder.from_pretrained(
+                weights, config=config, dtype=dtype, weights_only=True, output_loading_info=True, **trust, **loading
+            )
+            kind, brought = None, set[str]()
+            if spec.has_adapter:
+                module, kind, brought = merge_adapter(module, layout.folder)
+        except pickle.UnpicklingError as error:
+            raise JobError(
+                "The .bin weights hold more than tensors, and opening such a pickle can run code. If you trust them, "
+                "write them again with save_pretrained; or time random weights with no_weights=true."
+            ) from error
+    missing = {*found["missing_keys"], *(name for name, *_ in found["mismatched_keys"])} - brought
+    model = Model(module, "", {}, random_parameters=sorted(missing), merged_adapter=kind)
+    if unread := sorted(name for name in found["unexpected_keys"] if not _LEFTOVERS.search(name)):
+        model.left_out.append(f"{len(unread)} of its checkpoint's tensors, such as {unread[0]}")
+    return model
+
+
+def _with_layers(model: Model, layout: SentenceLayout, spec: ModelSpec) -> Model:
+    from runner.models.sentences import SentenceModel
+
+    model.module = SentenceModel(model.module, layout, model.constants, spec.trust_remote_code)
+    model.task, model.constants = "text-ranking" if layout.scores else "sentence-similarity", {}
+    # The encoder's own pooler is never read.
+    model.random_parameters = [name for name in model.random_parameters if "pooler" not in name]
+    model.left_out.clear()
     return model
 
 
@@ -83,16 +170,16 @@ def _need_timm() -> None:
         raise JobError(f"This model {remedy}")
 
 
-def _config(spec: ModelSpec) -> Any:
+def _config(spec: ModelSpec, folder: Path) -> Any:
     if spec.recipe:
         return recipes.config_of(spec.recipe)
     if spec.source.kind == "builtin":
         architecture, settings = CATALOGUE[spec.source.location]
         return recipes.config_of({"transformers": architecture, "config": settings})
-    path = Path(spec.source.location, "config.json")
+    path = folder / "config.json"
     try:
         raw = dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError) as error:
+    except (OSError, ValueError, TypeError) as error:
         raise JobError(f"{path} is no valid config ({error}). Save the model again.") from error
     if "pretrained_cfg" in raw:
         _need_timm()
@@ -150,7 +237,8 @@ def _constants(module: torch.nn.Module, forward_kwargs: JsonObject) -> JsonObjec
                 f"forward_kwargs.{name} is no argument of {type(module).__name__}. {suggest(name, known)}"
             )
     # Exported graphs return no KV cache, so PyTorch must not spend time on one either.
-    if "use_cache" in parameters or ("kwargs" in parameters and getattr(module.config, "use_cache", False)):
+    language = getattr(module.config, "text_config", module.config) if module.can_generate() else module.config
+    if "use_cache" in parameters or ("kwargs" in parameters and getattr(language, "use_cache", False)):
         return {"use_cache": False, **forward_kwargs}
     return forward_kwargs
 

@@ -19,7 +19,8 @@ def make_prompt(model: Model, asked: InputShapes, seed: int, new_tokens: int, mu
 
 def as_prompt(model: Model, inputs: Inputs, new_tokens: int, multiple: int | None) -> Inputs:
     _must_generate(model)
-    arrays = {name: array for name, array in inputs.arrays.items() if name != "token_type_ids"}
+    has_image = "pixel_values" in inputs.arrays  # Its token types then mark the image.
+    arrays = {name: array for name, array in inputs.arrays.items() if name != "token_type_ids" or has_image}
     shapes = dict(inputs.shapes)
     if "input_ids" in arrays:
         arrays.setdefault("attention_mask", np.ones_like(arrays["input_ids"]))

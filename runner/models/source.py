@@ -7,6 +7,7 @@ from pathlib import Path
 from runner.codec import JsonObject
 from runner.errors import UsageError, suggest
 from runner.models.builtin import CATALOGUE
+from runner.models.layout import ADAPTER_FILE, MAIN_FILES
 from runner.schema.examples import ExampleOptions
 from runner.schema.groups import InputShapes
 from runner.schema.root import Config
@@ -42,6 +43,15 @@ class ModelSpec:
     adapter: JsonObject | None = None
     # For a suite's model, which counts as built in.
     recipe: JsonObject | None = None
+    # The folder of the model that an adapter was trained on, where the adapter comes without its weights.
+    base: str | None = None
+    # False for the original of a graph that has no pooling, whose sentence-transformers modules then stay out too.
+    pools: bool = True
+
+    @property
+    def has_adapter(self) -> bool:
+        """Whether its folder holds a saved adapter."""
+        return self.source.kind == "folder" and Path(self.source.location, ADAPTER_FILE).exists()
 
 
 def is_hub_id(text: str) -> bool:
@@ -81,7 +91,7 @@ def _path_or_hub_id(model: str) -> Source:
     if graph := _graph(path):
         return graph
     if path.is_dir():
-        if not (path / "config.json").is_file():
+        if not any((path / name).is_file() for name in MAIN_FILES):
             raise UsageError(f"model: {path.resolve()} has no config.json. Name the folder that save_pretrained wrote.")
         return Source("folder", str(path.resolve()))
     file, colon, function = model.rpartition(":")

@@ -4,6 +4,10 @@ import re
 from collections.abc import Container
 from dataclasses import dataclass
 
+from runner.schema.examples import Decision
+
+EMBEDDING = "sentence_embedding"
+
 
 @dataclass(frozen=True)
 class Task:
@@ -12,6 +16,8 @@ class Task:
     outputs: tuple[str, ...] = ("logits",)
     # Outputs whose top entry is a decision, with the axis of the candidates.
     decisions: tuple[tuple[str, int], ...] = (("logits", -1),)
+    # What `agreement` compares. A classifier's config can change it.
+    decision: Decision = Decision.TOP
 
 
 # A class that serves several tasks gets the first: BART is also listed as a masked language model.
@@ -21,10 +27,9 @@ TASKS = {
     "fill-mask": Task(("AutoModelForMaskedLM",)),
     "text-generation": Task(("AutoModelForCausalLM",)),
     "text-classification": Task(("AutoModelForSequenceClassification",)),
+    "text-ranking": Task(("AutoModelForSequenceClassification",)),
     "token-classification": Task(("AutoModelForTokenClassification",)),
-    "question-answering": Task(
-        ("AutoModelForQuestionAnswering",), ("start_logits", "end_logits"), (("start_logits", -1), ("end_logits", -1))
-    ),
+    "question-answering": Task(("AutoModelForQuestionAnswering",), ("start_logits", "end_logits"), (), Decision.SPAN),
     "multiple-choice": Task(("AutoModelForMultipleChoice",)),
     "image-classification": Task(("AutoModelForImageClassification",)),
     "object-detection": Task(("AutoModelForObjectDetection",), ("logits", "pred_boxes")),
@@ -32,11 +37,12 @@ TASKS = {
     "image-segmentation": Task(
         ("AutoModelForImageSegmentation", "AutoModelForUniversalSegmentation", "AutoModelForSemanticSegmentation"),
         ("logits", "pred_boxes", "pred_masks", "class_queries_logits", "masks_queries_logits"),
-        (("class_queries_logits", -1),),
+        (("class_queries_logits", -1), ("logits", -1)),
     ),
     "audio-classification": Task(("AutoModelForAudioClassification",)),
     "image-to-text": Task(("AutoModelForImageTextToText",)),
-    "feature-extraction": Task(("AutoModel",), (), ()),
+    "feature-extraction": Task(("AutoModel",), (), (), Decision.NEIGHBOURS),
+    "sentence-similarity": Task(("AutoModel",), (EMBEDDING,), (), Decision.NEIGHBOURS),
 }
 
 # The task of a model that does none of these, such as most from FILE.py:FUNCTION.

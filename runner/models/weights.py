@@ -1,13 +1,18 @@
 """Which files of a model folder matter, and a fingerprint that changes when they do."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import contextlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from runner.errors import JobError
 from runner.files import digest, file_digest
+from runner.models.layout import ADAPTER_FILE, MODULES_FILE, sentence_layout
 
-_CONFIGS = ("config.json", "generation_config.json", "preprocessor_config.json")
+ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
+SENTENCE_FILES = (MODULES_FILE, "config_sentence_transformers.json", "sentence_bert_config.json")
+_CONFIGS = ("config.json", "generation_config.json", "preprocessor_config.json", ADAPTER_FILE, *SENTENCE_FILES)
 TOKENIZER_FILES = (
     "tokenizer.json",
     "vocab.txt",
@@ -15,15 +20,24 @@ TOKENIZER_FILES = (
     "spiece.model",
     "tokenizer.model",
     "sentencepiece.bpe.model",
+    "sentencepiece.model",
+    "spm.model",
+    "source.spm",
 )
-_PREPROCESSOR = (
+PREPROCESSOR_FILES = (
     *TOKENIZER_FILES,
     "tokenizer_config.json",
     "special_tokens_map.json",
     "added_tokens.json",
     "merges.txt",
+    "target.spm",
+    "bpe.codes",
+    "processor_config.json",
+    "chat_template.jinja",
+    "chat_template.json",
 )
-_PICKLED = (".bin", ".pt", ".pth", ".ckpt")
+# In transformers' order of preference. It opens the second with weights_only=True, which runs no code.
+_WEIGHTS = (("model", ".safetensors"), ("pytorch_model", ".bin"))
 
 
 @dataclass(frozen=True)
@@ -43,32 +57,68 @@ class Listing:
     online: bool
 
 
-def needed_files(names: Iterable[str], wanted: WantedFiles) -> list[str]:
-    """Leaves out the copies of the weights in other formats that many repositories hold."""
+def weight_files(names: Iterable[str]) -> list[str]:
+    """The model's own weights, in one file or in shards with their index. Empty if it has none."""
     top = sorted(name for name in names if "/" not in name)
+    for stem, suffix in _WEIGHTS:
+        if stem + suffix in top:
+            return [stem + suffix]
+        if f"{stem}{suffix}.index.json" in top:
+            return [name for name in top if name.startswith(stem) and suffix in name]
+    return []
+
+
+def needed_files(names: Iterable[str], wanted: WantedFiles, modules: Iterable[str] = ()) -> list[str]:
+    """Leaves out the copies of the weights in other formats. `modules` are sentence-transformers' sub-folders."""
+    names = sorted(names)
+    top = [name for name in names if "/" not in name]
+    # A saved copy of such a model can be loaded only with its tokenizer.
+    wanted = replace(wanted, preprocessor=wanted.preprocessor or (wanted.weights and MODULES_FILE in top))
     needed = [name for name in top if name in _CONFIGS or (wanted.code and name.endswith(".py"))]
-    needed += [name for name in top if wanted.preprocessor and name in _PREPROCESSOR]
+    needed += [name for name in top if wanted.preprocessor and name in PREPROCESSOR_FILES]
+    for path in modules:
+        inner = [name.removeprefix(f"{path}/") for name in names if name.startswith(f"{path}/")]
+        # A layer cannot be built without its weights, which are small. An encoder can.
+        weights = bool(weight_files(inner)) and (wanted.weights or not set(inner) & set(TOKENIZER_FILES))
+        needed += [f"{path}/{name}" for name in needed_files(inner, replace(wanted, weights=weights))]
     if not wanted.weights:
         return needed
-    if "model.safetensors" in top:
-        return [*needed, "model.safetensors"]
-    if "model.safetensors.index.json" in top:
-        return needed + [name for name in top if name.startswith("model") and ".safetensors" in name]
-    if any(name.endswith(_PICKLED) and "model" in name for name in top):
+    adapter = [name for name in ADAPTER_WEIGHTS if name in top and ADAPTER_FILE in top][:1]
+    if ADAPTER_FILE in top and not adapter:
+        raise JobError(f"The model has {ADAPTER_FILE}, but no {ADAPTER_WEIGHTS[0]}. Add that, or remove the former.")
+    if not (weight_files(top) or adapter or (MODULES_FILE in top and "config.json" not in top)):
         raise JobError(
-            "The weights are pickled, and opening a pickle can run code. If you trust them, write them again with "
-            "save_pretrained, which uses safetensors; or time random weights with no_weights=true."
+            "The model has no model.safetensors or pytorch_model.bin. Add its weights, or time random ones with "
+            "no_weights=true."
         )
-    raise JobError("The model has no model.safetensors. Add its weights, or time random ones with no_weights=true.")
+    return needed + weight_files(top) + adapter
+
+
+def is_adapter_alone(names: Iterable[str]) -> bool:
+    return ADAPTER_FILE in (listed := list(names)) and not weight_files(listed)
 
 
 def folder_fingerprint(folder: Path, wanted: WantedFiles) -> str:
-    names = needed_files((path.name for path in folder.iterdir()), wanted)
+    modules = sentence_layout(folder).paths
+    files = (file for path in (".", *modules) if (folder / path).is_dir() for file in (folder / path).iterdir())
+    names = needed_files((file.relative_to(folder).as_posix() for file in files), wanted, modules)
     return digest({name: file_digest(folder / name) for name in names})
 
 
 def graph_fingerprint(file: Path) -> str:
-    """With the files beside it that may hold its weights, or the other half of an encoder-decoder."""
+    """With the files that hold its weights, and the other half of an encoder-decoder."""
     near = (file.stem, "encoder.onnx", "openvino_encoder_model")
-    beside = [path for path in file.parent.iterdir() if path.name.startswith(near) or path.suffix == ".data"]
-    return digest({path.name: file_digest(path) for path in beside if path.is_file()})
+    names = {path.name for path in file.parent.iterdir() if path.name.startswith(near) or path.suffix == ".data"}
+    for graph in (file, file.with_name("encoder.onnx")) if file.suffix.lower() == ".onnx" else ():
+        # A graph that cannot be read is refused when it is loaded.
+        with contextlib.suppress(Exception):
+            names.update(_external_files(graph))
+    return digest({name: file_digest(file.parent / name) for name in names if (file.parent / name).is_file()})
+
+
+def _external_files(graph: Path) -> Iterator[str]:
+    import onnx
+    from onnx.external_data_helper import _get_all_tensors
+
+    tensors: Iterable[Any] = _get_all_tensors(onnx.load(graph, load_external_data=False))
+    return (entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location")

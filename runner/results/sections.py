@@ -20,6 +20,12 @@ class ModelSection(TypedDict, total=False):
     generates: bool
     weights: Weights
     examples: ExampleCounts
+    # The adapter that was saved with the model, such as "lora, merged".
+    adapter: str
+    # The parts of its folder and of the examples that did not run, in words.
+    left_out: list[str]
+    # The user's examples whose answers changed most: each one's place, example, reference and answer.
+    changed_examples: list[dict[str, str]]
 
 
 class ExportSection(TypedDict, total=False):

@@ -40,6 +40,7 @@ LABELS = (
     "checked",
     "source",
     "weights",
+    "adapter",
     "baseline",
 )
 # These are columns only where a row has them.
@@ -110,6 +111,7 @@ def make_row(report: Report) -> Row:
     row["warnings"] = " | ".join(map(str, report.warnings)) or None
     row |= {name: value for name, value in report.metrics.items() if name in METRICS}
     row |= {"weights": report.model.get("weights"), "baseline": config.get("baseline")}
+    row["adapter"] = report.model.get("adapter") or (ran.get("adapter") and f"{ran['adapter']}, not merged")
     if row["quantization"] == "none":  # The model may have come quantised.
         row["quantization"] = ran.get("quantization", "none")
     row["quantization_method"] = ran.get("quantization_method")

@@ -14,6 +14,10 @@ class WarningKind(OpenEnum):
     UNUSED_SHAPE = auto()
     TRUNCATED = auto()
     UNUSED_LABELS = auto()
+    UNUSED_COLUMNS = auto()
+    LEFT_OUT = auto()
+    FIXED_LENGTH = auto()
+    BELOW_CHANCE = auto()
     # What ran
     IDLE_OPTION = auto()
     RUNTIME = auto()

@@ -5,12 +5,14 @@ from __future__ import annotations
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from runner.checks.cases import Cases
 from runner.codec import JsonObject
 from runner.models.tasks import find_task
+from runner.schema.examples import Decision, Grading
 from runner.schema.groups import ScenarioOptions
 from runner.status import Stage
 
@@ -39,6 +41,9 @@ class Check:
     cases: Iterable[tuple[dict[str, np.ndarray], dict[str, np.ndarray]]]
     task: str
     tolerance: float
+    grading: Grading | None = None
+    # The user's examples, in the order of the batches' rows.
+    examples: Cases = field(default_factory=Cases)
 
 
 class Scenario(ABC):
@@ -124,7 +129,7 @@ class Scenario(ABC):
     def check(self, check: Check) -> Comparison:
         from runner.checks.quality import named
 
-        grader = make_grader(check.task)
+        grader = make_grader(check.grading or Grading(check.task, find_task(check.task).decision), check.examples)
         for index, (inputs, reference) in enumerate(check.cases):
             call = check.calls[index] if index < len(check.calls) else self.bind(check.session, inputs)
             answers, expected = call.answers(), list(reference.get("@names", reference))
@@ -133,11 +138,11 @@ class Scenario(ABC):
             elif "@names" in reference:
                 grader.grade(reference, outputs, inputs)
             else:
-                grader.tally.add({name: reference[name] for name in outputs}, list(outputs.values()))
+                grader.grade_made_up(reference, outputs, inputs)
         return grader.result(check.tolerance)
 
 
-def make_grader(task: str) -> Grader:
+def make_grader(grading: Grading, examples: Cases | None = None) -> Grader:
     from runner.checks.quality import Grader
 
-    return Grader(find_task(task).decisions, predicts_next_token=task == "text-generation")
+    return Grader(grading, find_task(grading.task).decisions if grading.decision == Decision.TOP else (), examples)

@@ -13,7 +13,7 @@ from runner.codec import JsonObject
 from runner.errors import JobError, Unsupported
 from runner.machine.clock import time_call
 from runner.models.decoding import Decoding, Generation
-from runner.scenarios.base import Check, Scenario, make_grader
+from runner.scenarios.base import Check, Scenario
 from runner.schema.generation import GenerationOptions
 
 if TYPE_CHECKING:
@@ -106,6 +106,8 @@ class GenerationScenario(Scenario):
         return {"logits": logits, "greedy": tokens, "chosen": chosen, **read}
 
     def export(self, backend: Converts, model: Model, example: Inputs, folder: Path) -> Export:
+        if "pixel_values" in example.arrays and not model.module.config.is_encoder_decoder:
+            raise Unsupported("A vision-language model generates from an image on PyTorch only. Use backend=pytorch.")
         if isinstance(backend, ConvertsGenerator):
             return backend.export_generator(model, example, folder)
         return backend.export(model, example, folder)
@@ -141,10 +143,13 @@ class GenerationScenario(Scenario):
         from runner.scenarios import _reading as reading
 
         session: Generator = check.session
-        grader, equal = make_grader("text-generation"), []
+        transcribes = check.task == "automatic-speech-recognition"
+        grader, equal = reading.make_grader(transcribes=transcribes, cases=check.examples), []
         for index, (inputs, reference) in enumerate(check.cases):
-            if "@names" in reference:
+            if check.examples:
                 reading.grade(grader, session, inputs, reference)
+            elif index >= _CHECKED_BATCHES:
+                break
             if index >= _CHECKED_BATCHES:
                 continue
             prompt = self._padded(inputs)

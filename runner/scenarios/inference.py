@@ -42,7 +42,7 @@ class Inference(Scenario):
             outputs = {name: to_numpy(tensor) for name, tensor in model(inputs.tensors()).items()}
         if not inputs.truth:
             return outputs
-        self._grader = self._grader or make_grader(model.task)
+        self._grader = self._grader or make_grader(model.grading(has_examples=True))
         return self._grader.reference(outputs, inputs.arrays, inputs.truth)
 
     def bind(self, session: Session, inputs: dict[str, np.ndarray]) -> Call:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runner.codec import JsonObject
+from runner.schema.examples import Columns
 from runner.schema.groups import BackendOptions, ScenarioOptions
 from runner.schema.hardware import HardwareOptions
 from runner.schema.launchers import LauncherOptions
@@ -31,7 +32,9 @@ class Config:
     reference: str | None = option(
         None, "The original of a `model` that is converted or quantised already; it is the baseline's model too."
     )
-    inputs: str | None = option(None, "Your own examples: a .txt, .jsonl or .csv file, or a folder of images.")
+    inputs: str | None = option(
+        None, "Your own examples: a text, CSV, JSON, Parquet or Excel file, or a folder of images or audio."
+    )
     max_examples: int | None = option(None, "Use a seeded sample of this many of the examples.", low=1)
     own_lengths: bool | None = option(
         None, "Examples keep their own length; null means unless scenario.input_shapes.sequence_length is given."
@@ -117,6 +120,12 @@ class Config:
     arguments: list[str] = field(default_factory=list, compare=False)
     # The keys of options that do nothing in this job, such as scenario.num_beams in a greedy one.
     idle_options: list[str] = field(default_factory=list, compare=False)
+    chat_template: str = option(
+        "auto",
+        "Put the model's chat template around `messages`; true also around plain prompts; false around nothing.",
+        choices=("auto", "true", "false"),
+    )
+    columns: Columns = field(default_factory=Columns)
 
     def ranks(self) -> tuple[int, int]:
         """How many on each node, and how many nodes."""

@@ -14,7 +14,19 @@ from runner.files import digest
 _TOKEN = re.compile(r"\bhf_[A-Za-z0-9_.-]{20,}")
 _HOME = re.compile(r"/(?:home|Users)/([^/\s'\"]+)")
 # Keys whose values say nothing of a result, wherever they stand.
-_DROPPED = ("output_dir", "cache_dir", "push_to", "host", "node", "uuid", "account", "setup", "submitit")
+_DROPPED: tuple[str, ...] = (
+    "output_dir",
+    "cache_dir",
+    "push_to",
+    "host",
+    "node",
+    "uuid",
+    "account",
+    "setup",
+    "submitit",
+)
+# These quote the user's own examples.
+_DROPPED += ("changed_examples",)
 _PATHS = ("model", "reference", "inputs", "baseline_python", "baseline_model")
 # User names are replaced only under these keys. Elsewhere, the same word may name a backend or a publisher.
 _PROSE = ("error", "message", "tag")

@@ -53,8 +53,9 @@ def job_markdown(report: Report) -> str:
         outcome,
         _list(map(str, report.warnings)),
         _table(["Metric", "Value"], figures),
+        _changed_examples(report),
         f"To run it again:\n\n    {text.command(report)}" if text.command(report) else "",
-        _section("Settings", {key: row[key] for key in (*SETTINGS, "weights")}),
+        _section("Settings", {key: row[key] for key in (*SETTINGS, "weights", "adapter")}),
         _section("What really ran", {**report.ran, "exporter": report.export.get("exporter")}),
         *(_section(f"Rank {number}", rank) for number, rank in enumerate(report.ranks)),
         _section("Examples", report.model.get("examples", {})),
@@ -66,6 +67,17 @@ def job_markdown(report: Report) -> str:
         _section("Machine", report.machine),
         _section("Versions", report.versions),
     )
+
+
+def _changed_examples(report: Report) -> str:
+    lines = [
+        [example.get(key, "") for key in ("place", "example", "reference", "answer")]
+        for example in report.model.get("changed_examples", ())
+    ]
+    if not lines and (not report.row["examples"] or report.row["agreement"] is None):
+        return ""
+    table = _table(["Where", "Example", "The reference's answer", "This job's answer"], lines)
+    return f"## The examples that changed most\n\n{table or 'No answer changed.'}"
 
 
 def _profile(report: Report) -> str:

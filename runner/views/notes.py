@@ -93,6 +93,9 @@ def legend(rows: list[Row], cells: list[list[str]], figures: list[str]) -> Itera
         yield "Memory: peak is what the model adds; total includes the runtime's libraries."
     if any(cell.startswith(("same (", "near (")) for cell in shown):
         yield "Answers: the relative error against PyTorch eager in float32."
+    if counts := sorted({row["examples"] for row in rows if row["examples"] and text.quality(row)}):
+        listed = " or ".join(f"{count:,}" for count in counts)
+        yield f"Agree: the share of decisions that are those of PyTorch eager in float32, on {listed} examples."
     if any(cell.endswith("*") for cell in shown) and any(map(text.is_random, rows)):
         yield "* Random weights."
     if any(row["energy_source"] == "estimate" for row in rows):

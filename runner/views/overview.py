@@ -147,6 +147,10 @@ def _figures(rows: list[Row], *, exports: bool) -> dict[str, str]:
         "J/call": "energy_j",
         "agree": "agreement",
         "acc.": "accuracy",
+        "F1": "f1",
+        "cosine": "cosine_mean",
+        "nDCG@10": "ndcg_at_10",
+        "WER": "wer",
         "perplexity": "perplexity",
         "score": "score",
     }
@@ -154,6 +158,8 @@ def _figures(rows: list[Row], *, exports: bool) -> dict[str, str]:
         del figures["size MiB"]
         if not any(row["examples"] for row in rows):
             del figures["agree"]
+    if not any(row["cosine_mean"] and text.quality(row) for row in rows):
+        del figures["cosine"]
     if all(row["latency_p50_ms"] is not None for row in rows if row["latency_mean_ms"]):
         del figures["mean ms"]
     if all(row["output_tokens_s"] is not None for row in rows if row["throughput_samples_s"]):
@@ -183,7 +189,7 @@ def _has_rivals(rows: list[Row]) -> bool:
 
 def _column(rows: list[Row], name: str) -> list[str]:
     if name in ("speedup", "status"):
-        return list(map(text.speedup if name == "speedup" else text.answers, rows))
+        return [text.speedup(row) if name == "speedup" else text.answers(row, with_figure=False) for row in rows]
     return [text.metric(row, name) for row in rows]
 
 

@@ -6,6 +6,14 @@ from collections.abc import Iterator
 from runner.results.report import Report, Row
 from runner.views import text
 
+_WITH_A_REFERENCE = {
+    "accuracy": "accuracy",
+    "f1": "F1",
+    "ndcg_at_10": "nDCG@10",
+    "wer": "WER",
+    "perplexity": "perplexity",
+}
+
 
 def remarks(row: Row, report: Report) -> Iterator[str]:
     if row["equal_tokens"] is not None:
@@ -13,9 +21,11 @@ def remarks(row: Row, report: Report) -> Iterator[str]:
         yield f"{share} of the {'beam' if row['strategy'] == 'beam' else 'greedy'} tokens are the reference's."
     if (row["quantized_share"] or 1) < 0.8:
         yield f"only {row['quantized_share']:.0%} of the operators with weights are quantised."
-    for name in ("accuracy", "perplexity"):
+    for name, label in _WITH_A_REFERENCE.items():
         if (theirs := row[f"reference_{name}"]) is not None:
-            yield f"the reference's {name} is {text.number(theirs)}."
+            yield f"the reference's {label} is {text.number(theirs)}."
+    if str(row["adapter"]).endswith(", merged"):
+        yield f"the model's {text.plain(row['adapter']).partition(',')[0]} adapter is merged into its weights."
     if row["forward_share"] is not None and not row["source"]:
         shares = ", ".join(f"{row[f'{phase}_share']:.0%} {phase}" for phase in ("forward", "backward", "optimizer"))
         first = text.number(row["first_loss"]) or "not finite"

@@ -13,6 +13,15 @@ from runner.stats.estimate import Estimate
 from runner.status import Status
 
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\x7f-\x9f]")
+# The first of these that a row has is its quality.
+_QUOTED = {
+    "wer": "WER",
+    "cosine_mean": "cosine",
+    "ndcg_at_10": "nDCG@10",
+    "f1": "F1",
+    "accuracy": "accuracy",
+    "agreement": "agreement",
+}
 
 
 def plain(value: Any) -> str:
@@ -90,14 +99,26 @@ def why_unranked(row: Row) -> str | None:
     return row["outdated"] or ("disturbed" if row["disturbed"] else simulated)
 
 
-def answers(row: Row) -> str:
+def answers(row: Row, *, with_figure: bool = True) -> str:
+    """Such as "near (cosine 0.993, 40 examples)". A table that has columns for quality leaves that figure out."""
     if row["status"] != Status.OK:
         return row["status"]
     error = row.get("relative_error") if row["checked"] else None
-    if not (error := error if error is None else max(error, row.get("dynamic_relative_error") or 0)):
-        return "unchecked" if error is None else "same"
+    if (error := error if error is None else max(error, row.get("dynamic_relative_error") or 0)) is None:
+        return "unchecked"
+    word = "same" if error <= SAME else "near"
+    if figure := quality(row):
+        count = f", {counted(row['examples'], 'example')}" if row["examples"] else ""
+        return f"{word} ({figure}{count})" if with_figure else word
     size = f"{error:.2f}" if error >= 0.01 else f"{error:.0e}".replace("e-0", "e-")
-    return f"{'same' if error <= SAME else 'near'} ({size})"
+    return f"{word} ({size})" if error else word
+
+
+def quality(row: Row) -> str | None:
+    """The figure that an engineer would quote. On made-up inputs, only a cosine means anything."""
+    if not row["examples"] and (row["cosine_mean"] is None or (row["relative_error"] or 0) <= SAME):
+        return None
+    return next((f"{word} {number(row[name])}" for name, word in _QUOTED.items() if row[name] is not None), None)
 
 
 def command(report: Report) -> str | None:

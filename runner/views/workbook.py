@@ -29,7 +29,17 @@ _MAIN = (
     "ttft_p50_ms",
 )
 _MAIN_TOO = ("speedup", "speedup_low", "speedup_high", "process_memory_mib", "peak_device_memory_mib", "export_s")
-_QUALITY = ("relative_error", "agreement", "baseline_agreement", "accuracy", "score")
+_QUALITY = (
+    "relative_error",
+    "agreement",
+    "baseline_agreement",
+    "accuracy",
+    "f1",
+    "cosine_mean",
+    "ndcg_at_10",
+    "wer",
+    "score",
+)
 _SHARES = ("agreement", "accuracy", "equal_tokens", "drift", "_share")
 _MOST_COLUMNS = 200
 _MOST_CHARACTERS = 32_767

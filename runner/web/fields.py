@@ -15,7 +15,7 @@ from runner.schema.groups import BackendOptions, ScenarioOptions
 from runner.schema.hardware import HardwareOptions
 from runner.schema.launchers import ProcessOptions
 from runner.schema.option import Rules, field_types, walk
-from runner.schema.root import Config
+from runner.schema.root import GROUPS, Config
 
 # A visitor gets less than the command line allows.
 LIMITS: dict[str, float] = {
@@ -86,7 +86,7 @@ def read_catalogue(presets: Presets) -> Catalogue:
             # A preset may hold an interpolation, which only a whole job resolves.
             with contextlib.suppress(UsageError):
                 found.configs[group][name] = to_config(composer.compose({group: name}))
-    general = [item for item in _fields(Config, "") if "." not in item.key and item.key not in MAIN]
+    general = [item for item in _fields(Config, "") if item.key.partition(".")[0] not in (*GROUPS, *MAIN)]
     for item in general:
         if item.key == "baseline":
             item.rules = dataclasses.replace(item.rules, choices=(*found.configs["backend"], "self", "none"))

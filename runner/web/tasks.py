@@ -11,6 +11,7 @@ from runner.config.presets import Presets
 from runner.config.suites import Suites
 from runner.errors import UsageError
 from runner.models.builtin import CATALOGUE
+from runner.models.layout import MODULES_FILE
 from runner.models.source import SUITE_PREFIX, parse_source
 from runner.models.tasks import task_by_name
 
@@ -20,10 +21,19 @@ _MAX_CONFIG_BYTES = 2**20
 def guess_task(model: str, presets: Presets) -> str:
     """`auto` where it cannot be told."""
     try:
+        if _has_modules(model):
+            return "auto"  # They decide its task, whatever class its config names.
         config = _config(model, presets)
         return task_by_name(config["architectures"][0], config) or "auto"
     except (UsageError, OSError, httpx.HTTPError, ValueError, LookupError, TypeError):
         return "auto"
+
+
+def _has_modules(model: str) -> bool:
+    source = parse_source(model)
+    return (
+        hub.file_exists(model, MODULES_FILE) if source.kind == "hub" else Path(source.location, MODULES_FILE).exists()
+    )
 
 
 def _config(model: str, presets: Presets) -> Any:

@@ -7,14 +7,16 @@ from pathlib import Path
 from runner.backends import make_backend
 from runner.backends.base import Inspects, ShowsGraph
 from runner.checks.answers import Comparison
+from runner.checks.cases import Cases
 from runner.checks.difference import TOKENS
-from runner.checks.quality import real_part
+from runner.checks.quality import named, real_part
 from runner.codec import JsonObject
 from runner.machine.cores import Placement
 from runner.machine.gpus import cuda_uuids
 from runner.models.tasks import find_task
 from runner.processes.requests import Imports, Request, WorkerState
 from runner.scenarios.base import Check
+from runner.schema.examples import Grading
 from runner.schema.groups import BackendOptions
 from runner.worker.files import INPUTS, REFERENCE, Arrays, Batches, BatchWriter
 from runner.worker.timing import LoadedModel
@@ -82,6 +84,9 @@ class CheckAnswers(Request[Comparison]):
     prepared: Path
     task: str
     tolerance: float
+    grading: Grading | None = None
+    # Whether to judge the user's examples one by one. The baseline's answers need only be right.
+    by_example: bool = True
 
     def run(self, worker: WorkerState) -> Comparison:
         model: LoadedModel = worker.kept
@@ -91,7 +96,8 @@ class CheckAnswers(Request[Comparison]):
                 yield case
                 worker.progress()
 
-        return model.scenario.check(Check(model.session, model.rotation.calls, cases(), self.task, self.tolerance))
+        check = Check(model.session, model.rotation.calls, cases(), self.task, self.tolerance, self.grading)
+        return model.scenario.check(replace(check, examples=Cases(self.prepared if self.by_example else None)))
 
 
 @dataclass(frozen=True)
@@ -112,6 +118,8 @@ class WriteAnswers(Request[None]):
             for index in range(len(calls) if model.scenario.generates else len(inputs)):
                 call = calls[index] if index < len(calls) else model.scenario.bind(model.session, inputs[index])
                 answers = call.answers()
+                if wanted and (found := named(wanted, answers, call.names)) and len(found) == len(wanted):
+                    answers = [found[name] for name in wanted]
                 names = wanted if len(wanted) == len(answers) else [f"number {n + 1}" for n in range(len(answers))]
                 outputs = dict(zip([TOKENS] if model.scenario.generates else names, answers, strict=True))
                 if index < len(references) and (counted := references[index].get("@counted")) is not None:

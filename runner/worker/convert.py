@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runner.backends import base, make_backend
-from runner.backends.base import TORCH_IMPORTS, Adopts, Converts, RefineInputs, Refines
+from runner.backends.base import Adopts, Converts, RefineInputs, Refines
 from runner.errors import Unsupported
 from runner.machine import memory
 from runner.models.source import GRAPHS
 from runner.processes.requests import Imports, Request, WorkerState
 from runner.worker.files import INPUTS, Batches
-from runner.worker.setup import Setup, take_cores
+from runner.worker.setup import Setup, model_imports, take_cores
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Conversion(Request[Converted]):
 
     @property
     def imports(self) -> Imports:
-        return TORCH_IMPORTS, self.modules
+        return *model_imports(self.setup.spec), self.modules
 
     @property
     def forkable(self) -> bool:
@@ -61,9 +61,10 @@ class Export(Conversion):
                 "The checkpoint is quantised for PyTorch. Name its original, and set backend.quantization."
             )
         model, batches = load_model(spec), Batches(self.setup.prepared / INPUTS)
-        example = (
-            Inputs(batches[0], _free_axes(batches), {}) if self.exact else make_inputs(model, EXPORT_SHAPES, spec.seed)
-        )
+        if self.exact:
+            example = Inputs(batches[0], _free_axes(batches), {})
+        else:
+            example = make_inputs(model, EXPORT_SHAPES, spec.seed, with_image="pixel_values" in batches[0])
         worker.progress()
         return _measured(level, lambda: scenario.export(backend, model, example, self.folder))
 
@@ -84,16 +85,15 @@ class Refine(Conversion):
 
 
 def _free_axes(batches: Batches) -> dict[str, dict[int, str]]:
-    """The axes on which the last batch differs from the first. Those that change alike share a name."""
-    first, last = batches[0], batches[-1]
-    return {
-        name: {
-            axis: f"size_{ours}_or_{other}"
-            for axis, (ours, other) in enumerate(zip(array.shape, last[name].shape, strict=True))
-            if ours != other
-        }
-        for name, array in first.items()
-    }
+    """The axes on which any batch differs from the first. Those that change alike share a name."""
+    first = batches[0]
+    free: dict[str, dict[int, str]] = {name: {} for name in first}
+    for batch in batches:
+        for name, array in first.items():
+            for axis, (ours, other) in enumerate(zip(array.shape, batch[name].shape, strict=True)):
+                if ours != other:
+                    free[name].setdefault(axis, f"size_{ours}_or_{other}")
+    return free
 
 
 def _measured(level: int, write: Callable[[], base.Export]) -> Converted:

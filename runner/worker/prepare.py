@@ -13,16 +13,16 @@ from runner.backends.base import TORCH_IMPORTS
 from runner.errors import JobError, Unsupported
 from runner.machine import memory
 from runner.machine.cores import Placement
-from runner.models.source import ModelSpec
+from runner.models.source import ModelSpec, Source
 from runner.models.tasks import CUSTOM
-from runner.processes.requests import Request, WorkerState
+from runner.processes.requests import Imports, Request, WorkerState
 from runner.scenarios import make_scenario
 from runner.scenarios.base import Scenario
-from runner.schema.examples import ExampleCounts
+from runner.schema.examples import ExampleCounts, Grading
 from runner.schema.groups import InputShapes, ScenarioOptions
 from runner.status import Stage
 from runner.worker.files import INPUTS, REFERENCE, Arrays, BatchWriter
-from runner.worker.setup import take_cores
+from runner.worker.setup import model_imports, take_cores
 
 if TYPE_CHECKING:
     from runner.models.model import Inputs, Model
@@ -49,6 +49,11 @@ class ModelFacts:
     generates: bool = False
     has_reference: bool = False
     examples: ExampleCounts | None = None
+    preprocess_ms: float | None = None
+    grading: Grading | None = None
+    merged_adapter: str | None = None
+    # The parts of the model's folder and of the examples that do not run, in words.
+    left_out: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,24 @@ class CountParameters(Request[int]):
 
     def run(self, worker: WorkerState) -> int:
         return _parameters(_load(self.spec, skeleton=True))
+
+
+@dataclass(frozen=True)
+class GraphPorts:
+    # The size of each axis of each input and output, with None for any size.
+    inputs: dict[str, list[int | None]]
+    outputs: dict[str, list[int | None]]
+
+
+@dataclass(frozen=True)
+class ReadGraph(Request[GraphPorts]):
+    source: Source
+    imports = (("runner.models.graph_inputs",),)
+
+    def run(self, worker: WorkerState) -> GraphPorts:
+        from runner.models.graph_inputs import read_ports
+
+        return GraphPorts(*({name: shape for name, _, shape in ports} for ports in read_ports(self.source)))
 
 
 @dataclass(frozen=True)
@@ -113,7 +136,10 @@ class Reference(Request[ModelFacts]):
     folder: Path
     placement: Placement
     check: bool
-    imports = (TORCH_IMPORTS,)
+
+    @property
+    def imports(self) -> Imports:
+        return model_imports(self.spec)
 
     def run(self, worker: WorkerState) -> ModelFacts:
         level = take_cores(worker, self.placement, for_torch=True)
@@ -121,7 +147,7 @@ class Reference(Request[ModelFacts]):
         model = _load(spec, skeleton=True)
         inputs = scenario.inputs(model, spec)
         check = self.check and not model.saved_quantization
-        if check and model.inputs is None:
+        if (check or spec.has_adapter) and model.inputs is None:
             model = _load(spec)
         sizes: dict[str, list[int | None]] = {name: list(array.shape) for name, array in inputs.arrays.items()}
         with BatchWriter(self.folder / INPUTS) as batches, BatchWriter(self.folder / REFERENCE) as references:
@@ -134,6 +160,11 @@ class Reference(Request[ModelFacts]):
                 worker.progress(Stage.REFERENCE if check and not index else None)
                 if check and (answers := _answers(scenario, model, batch, spec)):
                     references.add(answers if index else _finite(answers))
+        if examples := scenario.examples:
+            examples.save(self.folder)
+        left_out = model.left_out + (examples.left_out if examples else [])
+        if hasattr(getattr(model.module, "config", None), "vision_config") and "pixel_values" not in sizes:
+            left_out.append("its vision tower, since it gets no image")
         return ModelFacts(
             task=model.task,
             shapes=inputs.shapes,
@@ -141,14 +172,18 @@ class Reference(Request[ModelFacts]):
             level_bytes=level,
             footprint_bytes=max(memory.peak_bytes() - level, 4 * _parameters(model)),
             architecture=type(model.module).__name__,
-            module=type(model.module).__module__,
+            module=type(model.module.encoder if model.has_pooling else model.module).__module__,
             saved_as=model.saved_as,
             saved_dtype=model.saved_dtype,
             parameters=_parameters(model),
             random_parameters=model.random_parameters,
             generates=model.generates,
             has_reference=check,
-            examples=scenario.examples.counts if scenario.examples else None,
+            examples=examples.counts if examples else None,
+            preprocess_ms=examples.median_ms if examples else None,
+            grading=model.grading(has_examples=examples is not None),
+            merged_adapter=model.merged_adapter,
+            left_out=left_out,
         )
 
 

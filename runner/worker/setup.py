@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runner.backends import make_backend
-from runner.backends.base import Backend, RunContext
+from runner.backends.base import TORCH_IMPORTS, Backend, RunContext
+from runner.extras import missing_extra
 from runner.machine import memory
 from runner.machine.cores import Placement, pin
+from runner.models.layout import MODULES_FILE
 from runner.models.source import ModelSpec
 from runner.processes.child import COMPILE_CACHES
-from runner.processes.requests import WorkerState
+from runner.processes.requests import Imports, WorkerState
 from runner.scenarios import make_scenario
 from runner.scenarios.base import Scenario
 from runner.schema.groups import BackendOptions, ScenarioOptions
@@ -33,6 +35,14 @@ class Setup:
         backend, scenario = make_backend(self.backend), make_scenario(self.scenario)
         backend.run_context = RunContext(self.placement, scenario.dynamic, worker.progress)
         return backend, scenario
+
+
+def model_imports(spec: ModelSpec) -> Imports:
+    """What building this model imports. A fork server does so once, and it then counts in no model's time or memory."""
+    is_folder, pools = spec.source.kind == "folder", spec.pools and spec.task in ("auto", "sentence-similarity")
+    modules = ["runner.models.sentences"] * (is_folder and pools and Path(spec.source.location, MODULES_FILE).exists())
+    modules += ["runner.models.saved_adapter"] * (spec.has_adapter and not missing_extra("peft"))
+    return (TORCH_IMPORTS, tuple(modules)) if modules else (TORCH_IMPORTS,)
 
 
 def take_cores(worker: WorkerState, placement: Placement, *, for_torch: bool) -> int:

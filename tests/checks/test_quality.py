@@ -1,23 +1,34 @@
 import math
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from runner.checks import quality
 from runner.checks.answers import default_tolerance
+from runner.checks.cases import Cases, write_cases
 from runner.checks.quality import Grader
+from runner.errors import JobError
+from runner.models.truth import Classes
+from runner.schema.examples import Case, Decision, Example, Grading
 
 
-def graded(batches, *, predicts=False):
-    writer, grader = (Grader([("logits", -1)], predicts_next_token=predicts) for _ in range(2))
-    for expected, given, inputs, truth in batches:
-        truth = {name: np.array(values) for name, values in truth.items()}
-        grader.grade(
-            writer.reference({"logits": np.array(expected, float)}, inputs, truth),
-            {"logits": np.array(given, float)},
-            inputs,
-        )
+def graded(batches, grading, cases=(), name="logits", tokenizer=None):
+    write_cases(Path(), cases, tokenizer)
+    writer, grader = Grader(grading, ()), Grader(grading, (), Cases(Path()))
+    for expected, made, inputs, counted in batches:
+        theirs, ours = ({name: np.array(own, float)} if name else own for own in (expected, made))
+        grader.grade(writer.reference(theirs, inputs, {"counted": np.array(counted)}), ours, inputs)
     return grader.result(10)
+
+
+def in_one_batch(expected, made, decision, cases=None, labels=(), **more):
+    cases = cases or [Case(f"line {row}", f"text {row}") for row in range(len(expected))]
+    grading = Grading("text-classification", decision, list(labels))
+    return graded([(expected, made, {}, [True] * len(expected))], grading, cases, **more)
 
 
 def test_all_examples_count_also_those_whose_outputs_were_not_kept(monkeypatch):
@@ -25,22 +36,130 @@ def test_all_examples_count_also_those_whose_outputs_were_not_kept(monkeypatch):
     first, second = [[1, 0], [0, 1]], [[0, 1], [1, 0]]
     result = graded(
         [
-            (first, first, {}, {"counted": [True, True], "labels": [0, 1]}),
-            (first, second, {}, {"counted": [True, True], "labels": [0, -1]}),
-            (first, first, {}, {"counted": [True, False], "labels": [1, 1]}),
-        ]
+            (first, first, {}, [True, True]),
+            (first, second, {}, [True, True]),
+            (first, first, {}, [True, False]),
+        ],
+        Grading("text-classification", labels=["no", "yes"]),
+        [Case(f"line {row}", classes=label) for row, label in enumerate([[0], [1], [0], None, [1]])],
     )
     assert (result.relative_error, result.agreement) == (0, 3 / 5)
     assert result.scores == {"accuracy": 2 / 4, "reference_accuracy": 3 / 4}
+    assert [(own.place, own.reference, own.answer) for own in result.changed] == [
+        ("line 2", "no (0.731)", "yes (0.731)"),
+        ("line 3", "yes (0.731)", "no (0.731)"),
+    ]
 
 
 def test_perplexity_leaves_out_padding_and_each_first_token():
     inputs = {"input_ids": np.array([[3, 0, 1, 2]]), "attention_mask": np.array([[1, 1, 1, 0]])}
     even = np.zeros((1, 4, 4))
     sure = np.log([[[0.5, 0.2, 0.2, 0.1], [0.25, 0.125, 0.5, 0.125], [0.25] * 4, [math.nan] * 4]])
-    result = graded([(even, sure, inputs, {"counted": [True]})], predicts=True)
+    result = graded([(even, sure, inputs, [True])], Grading("text-generation"))
     assert result.scores == pytest.approx({"perplexity": 4, "reference_perplexity": 4})
     assert result.mismatch is None
+
+
+def test_only_the_ten_that_changed_most_are_kept():
+    result = in_one_batch([[0, 1]] * 30, [[row, 1] for row in range(30)], Decision.TOP, labels="ab")
+    assert [own.place for own in result.changed] == [f"line {row}" for row in range(29, 19, -1)]
+
+
+@pytest.mark.parametrize(
+    ("labels", "words"),
+    [([0, 1, 2], None), ([2, 1, 0], "it answers 2 (c) where the file says 0"), ([1, 0, 0], "only 0%")],
+)
+def test_labels_in_another_order_are_pointed_out(labels, words):
+    cases = [Case(classes=[label]) for label in labels]
+    doubt = in_one_batch(np.eye(3), np.eye(3), Decision.TOP, cases, "abc").doubt
+    assert doubt is None if words is None else words in doubt
+
+
+def test_a_multi_label_decision_is_the_whole_set():
+    expected, made = [[3, 1, -1]] * 4, [[3, 1, -1], [3, -1, -1], [3, 1, 1], [3, -1, 1]]
+    cases = [Case(classes=[0, 1])] * 3 + [Case()]
+    result = in_one_batch(expected, made, Decision.LABEL_SET, cases, "abc")
+    assert (result.agreement, result.scores) == (1 / 4, {"f1": 2 * 5 / (8 + 6), "reference_f1": 2 * 6 / (8 + 6)})
+    assert result.changed[0].answer == "a (0.953), c (0.731)"
+
+
+@pytest.mark.parametrize(
+    "label", ['["Joy", "fear"]', "joy; fear", "joy,2", "['joy' 'fear']", "[1 0 1]", "[1.0, 0.0, 1.0]"]
+)
+def test_a_set_of_labels_is_read_as_people_write_it(label):
+    classes = Classes(["joy", "anger", "fear"])
+    assert classes.several(Example("", label=label)) == [0, 2]
+    with pytest.raises(JobError, match="Did you mean anger"):
+        classes.several(Example("", label="joy|angre"))
+
+
+@given(st.integers(0, 1000), st.integers(21, 150), st.floats(0, 1))
+def test_neighbours_are_those_that_a_plain_search_finds(seed, count, noise):
+    chance = np.random.default_rng(seed)
+    expected = chance.normal(size=(count, 8))
+    made = expected + noise * chance.normal(size=expected.shape)
+    theirs, ours = (own / np.linalg.norm(own, axis=1, keepdims=True) for own in (expected, made))
+    nearest = [np.argsort(-own @ own.T)[:, 1:11] for own in (theirs, ours)]
+    kept = np.mean([len(set(one) & set(other)) / 10 for one, other in zip(*nearest, strict=True)])
+    result = in_one_batch(expected, made, Decision.NEIGHBOURS, name="sentence_embedding")
+    assert result.agreement == pytest.approx(kept, abs=0.005)
+    cosines = (theirs * ours).sum(1)
+    assert result.scores == pytest.approx({"cosine_mean": cosines.mean(), "cosine_min": cosines.min()}, abs=1e-5)
+
+
+def test_equal_texts_and_small_files_hide_no_change_and_invent_none():
+    chance = np.random.default_rng(0)
+    repeated = np.tile(chance.normal(size=(3, 8)), (20, 1))
+    assert in_one_batch(repeated, repeated + chance.normal(size=(60, 8)) / 1e6, Decision.NEIGHBOURS).agreement == 1
+    assert in_one_batch(chance.normal(size=(9, 8)), chance.normal(size=(9, 8)), Decision.NEIGHBOURS).agreement < 0.8
+
+
+def test_each_query_searches_all_passages():
+    angles = np.array([0, *np.arange(1, 13) / 10])
+    expected = np.stack([np.cos(angles), np.sin(angles)], 1)
+    cases = [Case(passages=[(2, 1.0), (12, 1.0), (1, 0.0)])] + [Case(is_passage=True)] * 12
+    scores = in_one_batch(expected, expected[[0, 2, 1, *range(3, 13)]], Decision.NEIGHBOURS, cases).scores
+    best = 1 + 1 / math.log2(3)
+    assert (scores["recall_at_10"], scores["reference_recall_at_10"]) == (0.5, 0.5)
+    assert [scores["ndcg_at_10"], scores["reference_ndcg_at_10"]] == pytest.approx([1 / best, 1 / math.log2(3) / best])
+
+
+def test_scores_are_ordered_within_a_query_or_all_together():
+    expected, made = np.array([[3, 2, 1, 9, 8]]).T, np.array([[2, 3, 1, -8, -9]]).T
+    cases = [Case(query=query, relevance=grade) for query, grade in zip([0, 0, 0, 1, 1], [1, 0, 0, 2, 0], strict=True)]
+    result = in_one_batch(expected, made, Decision.ORDER, cases)
+    assert result.agreement == 3 / 4
+    assert result.scores == pytest.approx({"ndcg_at_10": (1 / math.log2(3) + 1) / 2, "reference_ndcg_at_10": 1})
+    assert in_one_batch(expected, made, Decision.ORDER).agreement == 3 / 10
+    assert "may be ranks" in in_one_batch(-expected, made, Decision.ORDER, cases).doubt
+
+
+def test_a_span_lies_in_the_context_and_ends_after_it_starts():
+    def logits(starts, ends):
+        return {"start_logits": np.array([starts], float), "end_logits": np.array([ends], float)}
+
+    inputs = {"input_ids": np.array([[10, 11, 12, 13]]), "context": np.array([[0, 1, 1, 1]])}
+    expected = logits([9, 1, 2, 0], [9, 3, 0, 2.5])
+    batches = [
+        (expected, made, inputs, [True])
+        for made in (logits([0, 0, 5, 0], [0, 0, 0, 5]), logits([0, 5, 0, 0], [0, 5, 0, 0]))
+    ]
+    result = graded(batches, Grading("question-answering", Decision.SPAN), name=None)
+    assert (result.agreement, result.changed[0].reference, result.changed[0].answer) == (0.5, "12 13", "11")
+
+
+def test_transcripts_are_compared_word_by_word_without_case_and_punctuation():
+    class Letters(SimpleNamespace):
+        def __len__(self):
+            return 5
+
+    tokenizer = Letters(
+        word_delimiter_token="|", all_special_tokens=["_"], convert_ids_to_tokens=lambda _: list("_|ABC")
+    )
+    expected, made = (np.eye(5)[[own]] for own in ([2, 2, 0, 2, 1, 3, 1, 4], [2, 0, 0, 2, 1, 3, 0, 0]))
+    result = in_one_batch(expected, made, Decision.TRANSCRIPT, [Case(transcript="Aa, b-c. b!")], tokenizer=tokenizer)
+    assert (result.agreement, result.scores) == (1 - 1 / 3, {"wer": 2 / 4, "reference_wer": 1 / 4})
+    assert (result.changed[0].reference, result.changed[0].answer) == ("AA B C", "AA B")
 
 
 def test_the_tolerance_is_that_of_the_coarsest_thing_that_ran():

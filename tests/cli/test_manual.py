@@ -25,7 +25,8 @@ def test_a_documented_job_is_valid(cli, monkeypatch, words):
         write(f"{folder}/model.safetensors", "")
     for file in ("model.onnx", "int8/openvino_model.xml", "int8/openvino_model.bin", "net.py"):
         write(file, "")
-    write("val.csv", "text,label\nGood,1\n")
+    write("val.csv", "text,label,review,stars\nGood,1,Good,1\n")
+    write("chats.jsonl", '{"messages": [{"role": "user", "content": "Why?"}]}')
     write("prompts.txt", "Hello\n")
     write("conf/hardware/epyc.yaml", "defaults: [cpu]")
     Path("../old-env/bin").mkdir(parents=True)

@@ -5,14 +5,19 @@ import io
 import json
 from pathlib import Path
 
+import pandas
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from runner.data import examples
+from runner.data import cells, examples, records
 from runner.data.examples import read_examples
+from runner.data.survey import examples_fingerprint, survey
 from runner.errors import UsageError
+from runner.schema.examples import Columns
+from runner.views.examples import what_was_read
 from tests.support.running import write
+from tests.support.sounds import tone
 
 CLEAN = 'text,label\n"good, really",1\ncafé; dull,0\n'
 EXPECTED = [("good, really", "1"), ("café; dull", "0")]
@@ -37,6 +42,9 @@ def read(name, content):
         "sep=\t\nid\t label \tsentence\n7\t1\tgood, really\n8\t0\tcafé; dull\n",
         "Reviews, spring,\n,,\n\n" + CLEAN.replace("\n", ",\n") + ",,\n\n",
         'text, label\n"good, really", 1\ntext,label\ncafé; dull, 0\n',
+        "text\n" + CLEAN,
+        "Exported,text,2026\n\n" + CLEAN,
+        "Text;;\nThe text;of;reviews;\n" + 'text;label\ngood, really;1\n"café; dull";0',
     ],
 )
 def test_a_table_reads_like_a_clean_one(content):
@@ -61,18 +69,23 @@ def test_plain_text_and_json_lines():
     [
         ("val.csv", "text,label\nfine,1\ngood, really,1\n", "line 3: more cells"),
         ("val.csv", 'text,label\n"two\nlines",1\n,0\n', "line 4: it has no text"),
-        ("val.csv", 'text,label\nfine,1\n"open,0\nmore,1\n', "line 3: its quotes"),
-        ("val.csv", "review,stars\nfine,1\n", "no column called text"),
+        ("val.csv", 'text,label\nfine,1\n"open, so,0\nmore,1\n', "line 3: its quotes"),
+        ("val.csv", "review,stars\nfine,1\n", "no column called text.*columns.text=NAME"),
         ("val.csv", "text,Text\na,b\n", "two columns"),
-        ("val.csv", 'text,label\n"a "b" c",1\nmore,1\n', "line 2: its quotes"),
+        ("val.csv", 'text,label\n"a, "b" c",1\nmore,1\n', "line 2: its quotes"),
         ("val.csv", "text,label\nfine,1,,,,late\n", "line 2: more cells"),
         pytest.param("val.csv", "Title\n\ntext,label\n" + '"a\nb",1\n\n' * 6000 + ",1\n", "line 18004: ", id="long"),
         ("val.csv", b"PK\x03\x04", "workbook"),
         ("val.csv", "text,label\n", "holds no examples"),
         ("val.jsonl", '{"text": "a"}\n{"text": \n', "line 2: no valid JSON"),
         ("val.jsonl", '{"text": ["a"]}\n', "line 1: its text is a list"),
-        ("val.jsonl", '{"review": "a"}\n', "line 1: it has no text"),
-        ("val.xlsx", "x", "no .txt, .jsonl or .csv"),
+        ("val.jsonl", '{"review": "a"}\n', "line 1: it has no text.*only review.*columns.text"),
+        ("val.jsonl", '{"messages": [{"content": "a"}]}', "line 1: a message has no role"),
+        ("val.csv", "question,context,passage\na,b,c\n", "question . context or question . passage.*columns.text_pair"),
+        ("val.txt", "review\tstars\nfine\t1\n", "columns.text=NAME"),
+        ("val.xlsx", "x", "cannot be read"),
+        ("val.parquet", "x", "cannot be read"),
+        ("val.xls", "x", "is no .txt, .csv"),
     ],
 )
 def test_a_bad_file_is_named_with_its_line(name, content, named):
@@ -80,9 +93,12 @@ def test_a_bad_file_is_named_with_its_line(name, content, named):
         read(name, content)
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MAX_BYTES", 8), ("MAX_EXAMPLES", 2), ("MAX_CHARACTERS", 4)])
-def test_a_file_beyond_a_limit_is_refused(monkeypatch, limit, value):
-    monkeypatch.setattr(examples, limit, value)
+@pytest.mark.parametrize(
+    ("module", "limit", "value"),
+    [(records, "MAX_BYTES", 8), (examples, "MAX_EXAMPLES", 2), (cells, "MAX_CHARACTERS", 4)],
+)
+def test_a_file_beyond_a_limit_is_refused(monkeypatch, module, limit, value):
+    monkeypatch.setattr(module, limit, value)
     with pytest.raises(UsageError, match="the limit of"):
         read("val.txt", "one\ntwo\nthree\n")
 
@@ -92,6 +108,105 @@ def test_images_take_their_label_from_their_folder_and_other_files_are_passed_ov
         write(Path("images", name), "")
     found = [(example.image.name, example.label) for example in read_examples(Path("images"))]
     assert found == [("a.JPG", "cat"), ("b.png", "cat"), ("loose.png", None)]
+
+
+def line(path, **columns):
+    return what_was_read(path.name, survey(path, Columns(**columns)))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [("question", "sentence"), ("Sentence1", "Sentence2"), ("query", "passage"), ("premise", "hypothesis")],
+)
+def test_pairs_are_found_by_their_usual_names_in_any_order(names):
+    path = write("val.csv", f"idx,{names[1]},label,{names[0]}\n7,second,1,first\n")
+    assert [(own.text, own.pair, own.label) for own in read_examples(path)] == [("first", "second", "1")]
+    assert line(path) == (
+        f"Read 1 example from val.csv: {' + '.join(names).lower()}, all labelled by label; 11 to 11 characters "
+        "(median 11). Left out: the column idx."
+    )
+
+
+def test_any_columns_can_be_named_or_turned_off():
+    path = write("val.csv", "Title\nLeft Side,right,category,label,joy,anger\na,b,c,d,1,0\n")
+
+    def found(**columns):
+        [example] = read_examples(path, Columns(text="left side", **columns))
+        return example.pair, example.label
+
+    assert found(text_pair="RIGHT", label="category") == ("b", "c")
+    assert [found(), found(label="none"), found(label="joy+anger")] == [(None, "d"), (None, None), (None, '["joy"]')]
+    assert line(path, text="right").endswith("the columns left_side, category, joy, anger; 1 line above the header.")
+    with pytest.raises(UsageError, match=r"columns\.label=kind: .* Choose from left_side, right"):
+        found(label="kind")
+
+
+@pytest.mark.parametrize(("name", "mark"), [("val.tsv", "\t"), ("val.csv", ";"), ("val.txt", "\t")])
+def test_quotes_that_enclose_no_cell_are_part_of_the_text(name, mark):
+    rows = [('"open' if number % 7 == 0 else f'he said "{number}"', "1") for number in range(40)]
+    assert read(name, "\n".join(map(mark.join, [("sentence", "label"), *rows]))) == rows
+
+
+def test_stray_quotes_that_happen_to_pair_up_lose_no_row():
+    rows = [('"open', "1"), ("plain", "0"), ('shut"', "1")]
+    assert read("val.tsv", "\n".join(map("\t".join, [("text", "label"), *rows]))) == rows
+
+
+def test_excels_unicode_text_is_a_table_and_prose_is_not():
+    assert read("val.txt", 'Text\tLabel\r\n"good, really"\t1\r\ncafé; dull\t0\r\n'.encode("utf-16")) == EXPECTED
+    assert read("val.txt", "one\nquestion, really\ntext\n") == [
+        ("one", None),
+        ("question, really", None),
+        ("text", None),
+    ]
+
+
+def test_parquet_excel_and_a_json_list_read_like_a_table():
+    frame = pandas.DataFrame([(text, int(label)) for text, label in EXPECTED], columns=["Text", "label"])
+    frame.to_parquet("val.parquet")
+    frame.to_json("val.json", orient="records", indent=1)
+    with pandas.ExcelWriter("val.xlsx") as book:
+        pandas.DataFrame({"notes": ["none"]}).to_excel(book, sheet_name="About")
+        frame.to_excel(book, sheet_name="Data", startrow=2, startcol=1, index=False)
+    for name in ("val.parquet", "val.json", "val.xlsx"):
+        assert [(own.text, own.label) for own in read_examples(Path(name))] == EXPECTED
+    assert line(Path("val.xlsx")).endswith("Left out: 2 lines above the header; the sheet About.")
+
+
+def test_chats_are_read_in_their_usual_forms():
+    chat = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Why?"}]
+    shared = [{"from": "system", "value": "Be brief."}, {"from": "human", "value": "Why?"}]
+    parts = [chat[0], {"role": "user", "content": [{"type": "text", "text": "Why?"}]}]
+    lines = [{"messages": chat}, {"conversations": shared}, {"prompt": parts}, chat]
+    write("val.jsonl", "\n".join(map(json.dumps, lines)))
+    pandas.DataFrame({"messages": [chat] * 4}).to_parquet("val.parquet")
+    pandas.DataFrame({"messages": [json.dumps(chat)] * 4}).to_csv("val.csv")
+    for name in ("val.jsonl", "val.parquet", "val.csv"):
+        assert [own.messages for own in read_examples(Path(name))] == [chat] * 4
+
+
+def test_transcripts_lie_beside_the_audio_or_in_a_list_or_a_table():
+    for name in ("a.wav", "deep/b-1.flac", "c.WAV"):
+        tone(f"audio/{name}")
+    write("audio/a.txt", "\ufeffFirst one\r\n")
+    write("audio/deep/b.trans.txt", "b-1 SECOND ONE\n")
+    write("audio/cover.png", "")
+    assert [own.text for own in read_examples(Path("audio"))] == ["First one", None, "SECOND ONE"]
+    assert line(Path("audio")).endswith("0.500 to 0.500 seconds (median 0.500). Left out: cover.png.")
+    before = examples_fingerprint(Path("audio"), Columns())
+    write("audio/a.txt", "Another")
+    assert examples_fingerprint(Path("audio"), Columns()) != before
+    table = write("audio/metadata.csv", "file_name,transcription\nc.WAV,Third\n")
+    for path in (Path("audio"), table):
+        assert [(own.audio, own.text) for own in read_examples(path)] == [(Path("audio/c.WAV"), "Third")]
+    before = examples_fingerprint(table, Columns())
+    tone("audio/c.WAV", hertz=880)
+    assert examples_fingerprint(table, Columns()) != before
+
+
+def test_audio_that_cannot_be_read_is_refused_at_once():
+    with pytest.raises(UsageError, match=r"a\.wav is no audio"):
+        survey(write("audio/a.wav", "not audio").parent, Columns())
 
 
 TEXTS = (
@@ -105,11 +220,13 @@ TEXTS = (
 def test_whatever_a_csv_or_json_writer_writes_reads_back(rows, delimiter):
     table = io.StringIO()
     csv.writer(table, delimiter=delimiter).writerows([("text", "label"), *rows])
+    # A TSV whose every line looks like a row is read line by line, and a text may not repeat the header.
+    assume(not any({"\t", "\n"} <= set(text) or "text" in text.lower() for text, _ in rows))
     assert read("val.csv", table.getvalue()) == rows
     assert read("val.jsonl", "\n".join(json.dumps({"text": text, "label": label}) for text, label in rows)) == rows
 
 
-@given(st.binary(), st.sampled_from(["val.csv", "val.jsonl", "val.txt"]))
+@given(st.binary(), st.sampled_from(["val.csv", "val.jsonl", "val.txt", "val.json", "val.parquet", "val.xlsx"]))
 def test_any_bytes_are_read_or_refused(content, name):
     try:
         assert all(text for text, _ in read(name, b"text,label\n" * (name == "val.csv") + content))

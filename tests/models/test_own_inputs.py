@@ -6,8 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from runner.schema.examples import Example
+from tests.support.prepared import Prepared
 from tests.support.running import BACKENDS, write
-from tests.support.tiny import sentences, tiny, with_tokenizer
+from tests.support.sounds import tone
+from tests.support.tiny import WORDS, sentences, tiny, with_tokenizer
 
 TEXTS = sentences(11)
 
@@ -127,3 +130,108 @@ def test_a_folder_of_images_is_preprocessed_and_labelled_by_its_folders(run):
     assert (result.row()["examples"], result.row()["accuracy"]) in (("4", "0.25"), ("4", "0.75"))
     write("images/Dog/4.png", "not an image")
     assert "4.png is no image" in run(model, "inputs=images").row(status="failed")["error"]
+
+
+def test_a_pair_is_read_whole_and_what_is_unused_is_said_first(run, classifier):
+    import transformers
+
+    path = write("val.csv", "id,question,sentence,category\n1,is it good,very dull,POSITIVE\n")
+    result = run(classifier, f"inputs={path}", "cache_dir=cache")
+    assert result.out.startswith("Read 1 example from val.csv: question + sentence; 19 to 19 characters")
+    assert Prepared().tokens() == [
+        transformers.AutoTokenizer.from_pretrained(classifier[6:])("is it good", "very dull")["input_ids"]
+    ]
+    assert result.warnings()["unused_columns"].endswith("unused: category.")
+    assert run(classifier, f"inputs={path}", "columns.label=category").row(**{"columns.label": "category"})["accuracy"]
+    assert "without `inputs`" in run(classifier, "columns.label=category").err
+
+
+def test_labels_the_other_way_round_are_pointed_out(run, classifier):
+    tops = [
+        int(output.logits.argmax()) for output, _ in one_by_one(classifier, "AutoModelForSequenceClassification", TEXTS)
+    ]
+    result = run(classifier, table(zip(TEXTS, (1 - top for top in tops), strict=True)))
+    assert "another order than the model's" in result.warnings()["below_chance"]
+
+
+@pytest.fixture
+def chat_model():
+    """Its tokenizer starts each text with [END], token 2, as does its template."""
+    import tokenizers
+    import transformers
+
+    folder = with_tokenizer(tiny("llama")).removeprefix("model=")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    tokenizer.add_special_tokens({"bos_token": "[END]"})
+    start = tokenizers.processors.TemplateProcessing("[END] $A", special_tokens=[("[END]", 2)])
+    tokenizer.backend_tokenizer.post_processor = start
+    tokenizer.chat_template = (
+        "[END]{% for turn in messages %} {{ 'the' if turn.role == 'user' else 'a' }} {{ turn.content }}{% endfor %}"
+        "{{ ' a' if add_generation_prompt }}"
+    )
+    tokenizer.save_pretrained(folder)
+    return f"model={folder}"
+
+
+@pytest.mark.parametrize(
+    ("template", "expected"),
+    [
+        ("auto", ["the film a", "plot", "was"]),
+        ("true", ["the film a", "the plot a"]),
+        ("false", ["film", "plot", "was"]),
+    ],
+)
+def test_chats_go_through_the_template_and_get_one_start_token(run, chat_model, template, expected):
+    chat = [{"role": "user", "content": "film"}, {"role": "assistant", "content": "good"}]
+    path = write("val.jsonl", "\n".join(map(json.dumps, [{"messages": chat}, "plot", "[END] was"][: len(expected)])))
+    result = run(
+        chat_model,
+        f"inputs={path}",
+        f"chat_template={template}",
+        "scenario=generation",
+        "scenario.new_tokens=2",
+        "cache_dir=cache",
+    )
+    result.assert_ok(1)
+    assert Prepared().tokens() == [[2, *(3 + WORDS.index(word) for word in text.split())] for text in expected]
+
+
+@pytest.mark.parametrize(
+    ("mode", "grey", "suffix"),
+    [
+        ("I;16", 32896, "png"),
+        ("I", 32896, "tiff"),
+        ("F", 0.502, "tiff"),
+        ("LA", (128, 255), "png"),
+        ("CMYK", (0, 0, 0, 127), "tiff"),
+    ],
+)
+def test_every_image_mode_keeps_its_brightness(mode, grey, suffix):
+    from PIL import Image
+
+    from runner.models.media import open_image
+
+    Image.new(mode, (4, 4), grey).save(file := Path(f"grey.{suffix}"))
+    assert open_image(Example("", image=file)).getpixel((0, 0)) == (128, 128, 128)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("norm", ["group", "layer"])
+def test_audio_is_resampled_and_a_ctc_model_transcribes_it(run, norm):
+    import numpy as np
+    import transformers
+
+    sizes = {"conv_dim": [8, 8], "conv_stride": [8, 8], "conv_kernel": [8, 8], "num_conv_pos_embedding_groups": 2}
+    model = tiny("wav2vec2", "ForCTC", vocab_size=6, feat_extract_norm=norm, num_conv_pos_embeddings=4, **sizes)
+    letters = write("letters.json", json.dumps({letter: number for number, letter in enumerate(["<pad>", *"|abcd"])}))
+    transformers.Wav2Vec2CTCTokenizer(letters).save_pretrained(model[6:])
+    transformers.Wav2Vec2FeatureExtractor().save_pretrained(model[6:])
+    tone("audio/1.wav", 0.1, rate=44_100, channels=2)
+    tone("audio/2.flac", 0.1)
+    tone("audio/3.wav", 0.05, rate=8000)
+    write("audio/1.txt", "a b")
+    result = run(model, "inputs=audio", "backend=pytorch,openvino", "cache_dir=cache")
+    result.assert_ok(2)
+    first, second, _ = Prepared().inputs("input_values")
+    assert np.abs(first - second)[100:-100].max() < 0.02
+    assert all(row["agreement"] == "1.0" and row["wer"] == row["reference_wer"] != "" for row in result.rows)

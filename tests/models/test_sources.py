@@ -138,8 +138,9 @@ def test_only_the_config_and_safetensors_are_wanted():
     names = ["config.json", "model.safetensors", "pytorch_model.bin", "tokenizer.json", "onnx/model.onnx", "mine.py"]
     assert needed_files(names, WantedFiles(weights=True, code=False)) == ["config.json", "model.safetensors"]
     assert needed_files(names, WantedFiles(weights=False, code=True)) == ["config.json", "mine.py"]
-    with pytest.raises(JobError, match="pickled"):
-        needed_files(["config.json", "pytorch_model.bin"], WantedFiles(weights=True, code=False))
+    assert needed_files(names[2:], WantedFiles(weights=True, code=False)) == ["pytorch_model.bin"]
+    with pytest.raises(JobError, match="no_weights=true"):
+        needed_files(["config.json", "model.ckpt"], WantedFiles(weights=True, code=False))
 
 
 def test_only_what_a_download_added_is_deleted():
@@ -163,7 +164,7 @@ def test_a_model_that_is_not_downloaded_says_so_when_offline(start):
 def test_a_real_model_gives_the_same_answers_on_three_backends(run):
     result = run(f"model={MINILM}", BACKENDS)
     result.assert_ok(3)
-    assert {(row["task"], row["weights"]) for row in result.rows} == {("feature-extraction", "pretrained")}
+    assert {(row["task"], row["weights"]) for row in result.rows} == {("sentence-similarity", "pretrained")}
 
 
 @pytest.mark.hub
@@ -173,7 +174,7 @@ def test_no_weights_downloads_none_and_delete_cache_keeps_what_was_there(start):
     first = start(f"model={MINILM}", "no_weights=true", "revision=main", env=env).finish()
     first.assert_ok(1)
     before = set(hub.glob("models--*/**/*"))
-    assert [path.name for path in hub.glob("*/snapshots/*/*")] == ["config.json"]
+    assert {path.suffix for path in hub.glob("*/snapshots/**/*.*")} == {".json"}
     assert next(hub.glob("*/snapshots/*")).name == first.report()["model"]["fingerprint"]
     start(f"model={MINILM}", "delete_cache=true", env=env).finish().assert_ok(2)
     assert set(hub.glob("models--*/**/*")) == before

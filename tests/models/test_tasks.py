@@ -112,7 +112,10 @@ def config_only(architecture, kind, settings):
 
 
 def test_every_task_has_a_model_here():
-    assert {model[0] for model in MODELS} == set(TASKS)
+    assert {model[0] for model in MODELS} == set(TASKS) - {
+        "sentence-similarity",
+        "text-ranking",
+    }  # See test_whole_models.py.
 
 
 @EACH_MODEL
@@ -120,7 +123,7 @@ def test_the_task_and_its_inputs_are_found_from_the_model(run, task, architectur
     result = run(*config_only(architecture, kind, settings))
     result.assert_ok(1)
     assert (result.row()["task"], result.report()["model"]["architecture"]) == (task, architecture)
-    assert result.row()["agreement"] == ("" if task in ("feature-extraction", "image-segmentation") else "1.0")
+    assert result.row()["agreement"] == ("" if task in ("feature-extraction",) else "1.0")
 
 
 @pytest.mark.slow

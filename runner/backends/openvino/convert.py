@@ -39,7 +39,7 @@ def convert(model: Model, example: Inputs, file: Path) -> Export:
 
 def _with_optimum(model: Model, example: Inputs, file: Path) -> None:
     """Uses optimum's patches for the architecture, but the inputs and outputs that the other backends have."""
-    if model.inputs is not None:
+    if model.inputs is not None or model.has_pooling:
         raise LookupError("it takes transformers models only")
     known = TasksManager.get_exporter_config_constructor(
         "openvino", model=model.module, task=model.task, library_name="transformers"

@@ -11,6 +11,7 @@ from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, Refi
 from runner.codec import JsonObject
 from runner.errors import Unsupported, UsageError, suggest
 from runner.machine.cores import Placement
+from runner.models.layout import MODULES_FILE
 from runner.models.source import ModelSpec
 from runner.schema.groups import QuantizingOptions
 from runner.schema.option import option
@@ -161,6 +162,8 @@ class PyTorchBackend(Backend):
     def loading_code(self, folder: Path) -> str:
         name, config = folder.name, folder / "config.json"
         kind = json.loads(config.read_bytes())["architectures"][0] if config.exists() else ""
+        if (folder / MODULES_FILE).exists():
+            return f'import sentence_transformers\n\nmodel = sentence_transformers.SentenceTransformer("{name}")'
         if not (folder / PACKED_FILE).exists():
             return f'import transformers\n\nmodel = transformers.{kind}.from_pretrained("{name}")'
         built = f'transformers.{kind}(transformers.AutoConfig.from_pretrained("{name}"))' if kind else "YOUR_MODULE"

@@ -32,7 +32,9 @@ def load_on_device(options: PyTorchOptions, spec: ModelSpec, export: Path | None
         model = _unpacked(spec, options.dtype, export)
     else:
         if export:
-            spec = dataclasses.replace(spec, source=Source("folder", str(export)), no_weights=False, recipe=None)
+            spec = dataclasses.replace(
+                spec, source=Source("folder", str(export)), no_weights=False, recipe=None, base=None
+            )
         model = load_model(spec, options.dtype, quantized_on=placement.device)
     if options.device_map:
         _spread(model, options.device_map, placement.gpus or list(range(torch.cuda.device_count())))

@@ -58,9 +58,9 @@ def with_bnb(options: PyTorchOptions, inputs: RefineInputs, folder: Path) -> Exp
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         model = _from_transformers(inputs, options)
         # transformers quantises only what it reads from a checkpoint.
-        if spec.source.kind != "folder" or spec.no_weights or model.random_parameters:
+        if spec.source.kind != "folder" or spec.no_weights or model.random_parameters or model.merged_adapter:
             model.module.save_pretrained(scratch)
-            spec = dataclasses.replace(spec, source=Source("folder", scratch), no_weights=False)
+            spec = dataclasses.replace(spec, source=Source("folder", scratch), no_weights=False, base=None)
         model = load_model(spec, options.dtype, quantization_config=config, device_map=inputs.placement.device)
         model.module.save_pretrained(folder)
     return describe_export("bitsandbytes", model.module, options.quantization, "weights only" if four else "dynamic")

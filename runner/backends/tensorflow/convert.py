@@ -1,7 +1,9 @@
 """Writes the reference's own weights for keras-hub to read, so that no process holds PyTorch and TensorFlow at once."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors.torch import save_file
@@ -11,10 +13,18 @@ from runner.backends.tensorflow.families import ENCODERS, GENERATORS, HEAD_WEIGH
 from runner.errors import Unsupported
 from runner.models.model import Inputs, Model
 
+_ACTIVATIONS = {"Identity": "identity", "Tanh": "tanh", "ReLU": "relu", "GELU": "gelu"}
+
 
 def convert(model: Model, example: Inputs, folder: Path) -> Export:
     weights: dict[str, torch.Tensor] = {}
-    heads = [[_step(model.module, name, weights) for name in steps] for steps in _outputs(model)]
+    if model.has_pooling:
+        whole = model.module
+        # Raises Unsupported for an encoder that keras-hub lacks.
+        _outputs(model := Model(whole.encoder, "feature-extraction", whole.encoder_constants))
+        heads = [list(_sentence_steps(whole, weights))]
+    else:
+        heads = [[_step(model.module, name, weights) for name in steps] for steps in _outputs(model)]
     if unknown := sorted(set(model.constants) - {"use_cache"}):
         raise Unsupported(f"keras-hub's models take no forward_kwargs, such as {unknown[0]}. Drop them.")
     model.module.generation_config = None if not model.generates else type(model.module.generation_config)()
@@ -42,6 +52,27 @@ def _outputs(model: Model) -> Outputs:
         f"TensorFlow does not run {name}{f' ({family})' if family else ''}. "
         f"It runs {', '.join(sorted([*GENERATORS, *ENCODERS]))}."
     )
+
+
+def _sentence_steps(whole: Any, weights: dict[str, torch.Tensor]) -> Iterator[HeadStep]:
+    if whole.takes_pooling_mask or whole.layout.scores or whole.config.model_type not in ENCODERS:
+        raise Unsupported(
+            "TensorFlow pools an encoder's tokens, with any prompt, into an embedding. Use another backend."
+        )
+    for number, layer in enumerate(whole.layers):
+        kind = type(layer).__name__
+        activation = _ACTIVATIONS.get(type(getattr(layer, "activation_function", None)).__name__)
+        if kind == "Pooling":
+            modes = layer.pooling_mode
+            yield {"kind": "pool", "modes": [modes] if isinstance(modes, str) else list(modes)}
+        elif kind == "Dense" and activation and not layer.use_residual:
+            yield from (_step(whole, f"layers.{number}.linear", weights), HeadStep(kind=activation))
+        elif kind in ("LayerNorm", "Normalize"):
+            yield _step(whole, f"layers.{number}.norm" if kind == "LayerNorm" else "unit length", weights)
+        elif kind != "Dropout":
+            raise Unsupported(f"TensorFlow does not run this model's {kind} layer. Use another backend.")
+    if width := whole.layout.truncate_dim:
+        yield {"kind": "cut", "width": width}
 
 
 def _step(module: torch.nn.Module, name: str, weights: dict[str, torch.Tensor]) -> HeadStep:

@@ -34,11 +34,14 @@ Outputs = list[list[str]]
 class HeadStep(TypedDict):
     """One of those steps, as HEADS_FILE stores it."""
 
-    # dense, norm, or the name of an operation.
+    # dense, norm, pool, cut, or the name of an operation.
     kind: str
     # The layer whose weights a dense or norm step uses.
     name: NotRequired[str]
     epsilon: NotRequired[float]
+    # Of sentence-transformers' steps: how a pool step pools, and how many values a cut step keeps.
+    modes: NotRequired[list[str]]
+    width: NotRequired[int]
 
 
 _POOLED: Outputs = [[], ["first", "pooler.dense", "tanh"]]

@@ -27,6 +27,8 @@ _ACTIVATIONS: dict[str, Step] = {
 _OPERATIONS: dict[str, Step] = {
     **_ACTIVATIONS,
     "tanh": tf.tanh,
+    "identity": tf.identity,
+    "unit length": lambda x: tf.math.l2_normalize(x, -1),
     "first": lambda x: x[:, 0],
     "mean": lambda x: tf.reduce_mean(x, 1),
     "first and mean": lambda x: tf.concat([x[:, 0], tf.reduce_mean(x[:, 1:], 1)], 1),
@@ -53,9 +55,9 @@ class Network:
         if family := GENERATORS.get(self.config["model_type"]):
             self.task = getattr(keras_hub.models, family)(backbone=self.backbone, preprocessor=None)
         weights = load_file(folder / HEAD_WEIGHTS_FILE)
-        self._heads = [
-            [self._step(step, weights) for step in steps] for steps in json.loads((folder / HEADS_FILE).read_bytes())
-        ]
+        heads = json.loads((folder / HEADS_FILE).read_bytes())
+        self._pooling = [mode for steps in heads for step in steps for mode in step.get("modes", ())]
+        self._heads = [[self._step(step, weights) for step in steps if step["kind"] != "pool"] for steps in heads]
 
     def feeds(self, inputs: dict[str, np.ndarray]) -> Any:
         """transformers' inputs in keras-hub's form."""
@@ -81,11 +83,16 @@ class Network:
             return [self.task(feeds)]
         hidden = self.backbone(feeds)
         hidden = hidden["sequence_output"] if isinstance(hidden, dict) else hidden
+        if self._pooling:
+            mask = feeds.get("padding_mask", tf.ones(tf.shape(hidden)[:2]))
+            hidden = tf.concat([_pooled(hidden, tf.cast(mask, hidden.dtype), mode) for mode in self._pooling], -1)
         return [functools.reduce(lambda value, step: step(value), steps, hidden) for steps in self._heads]
 
     def _step(self, step: HeadStep, weights: dict[str, np.ndarray]) -> Step:
         if step["kind"] == "activation":
             return _activation(self.config)
+        if step["kind"] == "cut":
+            return lambda x: x[:, : step["width"]]
         if "name" not in step:
             return _OPERATIONS[step["kind"]]
         weight, bias = (weights.get(f"{step['name']}.{part}") for part in ("weight", "bias"))
@@ -94,9 +101,23 @@ class Network:
             layer = keras.layers.Dense(len(weight), use_bias=bias is not None)
         else:
             layer = keras.layers.LayerNormalization(epsilon=step["epsilon"])
-        layer.build((None, None, weight.shape[-1]) if step["kind"] == "norm" else (None, weight.shape[-1]))
+        by_token = step["kind"] == "norm" and not self._pooling
+        layer.build((None, None, weight.shape[-1]) if by_token else (None, weight.shape[-1]))
         layer.set_weights([weight.T] if bias is None else [weight.T, bias])
         return layer
+
+
+def _pooled(tokens: Any, mask: Any, mode: str) -> Any:
+    """One vector for each text, by the name of sentence-transformers' mode. Texts are padded on the right."""
+    if mode == "cls":
+        return tokens[:, 0]
+    if mode == "lasttoken":
+        return tf.gather(tokens, tf.reduce_sum(tf.cast(mask, tf.int32), 1) - 1, batch_dims=1)
+    if mode == "max":
+        return tf.reduce_max(tf.where(mask[..., None] > 0, tokens, tokens.dtype.min), 1)
+    weights = (tf.cumsum(mask, 1) * mask if mode == "weightedmean" else mask)[..., None]
+    total = tf.reduce_sum(weights, 1)
+    return tf.reduce_sum(tokens * weights, 1) / (tf.sqrt(total) if mode == "mean_sqrt_len_tokens" else total)
 
 
 def _backbone(folder: Path, config: JsonObject) -> Any:

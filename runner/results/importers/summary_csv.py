@@ -20,7 +20,9 @@ _WORDS = ("scenario", "strategy", "dtype", "quantization")
 
 def is_header(names: list[str]) -> bool:
     known = set(names) & {"job", "status", *SETTINGS, *METRICS}
-    return len(known) > 1 and bool(known & {"backend", "status", *METRICS} - {"accuracy", "samples", "perplexity"})
+    return len(known) > 1 and bool(
+        known & {"backend", "status", *METRICS} - {"accuracy", "samples", "perplexity", "f1", "wer"}
+    )
 
 
 def read(sheet: Sheet) -> list[Report]:

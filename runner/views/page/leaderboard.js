@@ -125,7 +125,7 @@ function boardLegend(rows) {
     rows.some((row) => known(row.speedup_low)) &&
       "Speed-ups are measured by alternating with the baseline, which cancels background noise.",
     rows.some((row) => known(row.memory)) && "Memory is the whole process's, or on a GPU the device's.",
-    rows.some((row) => row.answers.includes("(")) && "Answers: the relative error against PyTorch eager in float32.",
+    rows.some((row) => row.answers.includes("(")) && "Answers are checked against PyTorch eager in float32. A bare number is the relative error.",
     rows.some((row) => row.source) && "Imported rows are unchecked.",
     rows.some((row) => row.rough) && "~ From few calls, so rough.",
     rows.some((row) => row.random) && "* Random weights.",

@@ -1,0 +1,24 @@
+"""The line that says what was read from the user's examples, before the first job."""
+
+from runner.data.survey import Survey
+from runner.views import text
+
+_MOST_NAMES = 8
+
+
+def what_was_read(name: str, found: Survey) -> str:
+    line = f"Read {text.counted(found.count, 'example')} from {name}"
+    inputs = (filter(None, (roles.file, roles.text, roles.pair, roles.messages)) for roles in found.roles)
+    if columns := " or ".join(dict.fromkeys(map(" + ".join, inputs))):
+        line += f": {columns}"
+    labels = " + ".join(dict.fromkeys(label for roles in found.roles for label in roles.labels))
+    if found.labelled:
+        line += f", {'all' if found.labelled == found.count else f'{found.labelled:,}'} labelled by "
+        line += labels or "their sub-folder"
+    if found.lengths:
+        least, median, most = map(text.number, found.lengths)
+        line += f"; {least} to {most} {found.unit} (median {median})"
+    names = found.unused_columns
+    listed = ", ".join(names[:_MOST_NAMES]) + (f" and {len(names) - _MOST_NAMES} more" if names[_MOST_NAMES:] else "")
+    left_out = [f"the column{'s' * (len(names) > 1)} {listed}"] * bool(names) + found.left_out
+    return text.plain(f"{line}. Left out: {'; '.join(left_out) or 'nothing'}.")
