@@ -83,7 +83,8 @@ def _messages(place: str, value: object) -> list[Message]:
         if not (isinstance(role, str) and isinstance(content, str)) or cells.get("tool_calls"):
             raise UsageError(f"{place}: a message has no role, or holds more than text. {form}")
         cell_text(place, "message", content)
-        messages.append(Message(role=_ROLES.get(role.lower(), role.lower()), content=content))
-    if all(message["role"] == "assistant" for message in messages):
+        role = role.strip().lower()
+        messages.append(Message(role=_ROLES.get(role, role), content=content))
+    if all(message["role"] == "assistant" or not message["content"].strip() for message in messages):
         raise UsageError(f"{place}: its chat has no message to answer. {form}")
     return messages

@@ -86,7 +86,8 @@ class RecordReader:
     def _json(self, text: str) -> Records:
         """One list of all examples, or one example a line."""
         items: Iterator[tuple[str, object]] | None = None
-        if self._path.suffix.lower() == ".json" and text.lstrip().startswith("["):
+        # A line that holds a list is a chat, so in a .jsonl file only a list over several lines is the whole file.
+        if text.lstrip().startswith("[" if self._path.suffix.lower() == ".json" else "[\n"):
             whole = enumerate(_parsed(str(self._path), text), 1)
             items = ((f"{self._path}, item {number}", item) for number, item in whole)
         lines = ((f"{self._path}, line {n}", line) for n, line in enumerate(text.split("\n"), 1) if line.strip())

@@ -19,6 +19,7 @@ MAX_AUDIO_SECONDS = 600
 class Survey:
     count: int
     labelled: int
+    transcribed: int
     # The columns that were used. A JSON file's lines may differ in them, and a plain file or a folder has none.
     roles: list[Roles]
     # The least, the median and the greatest length, in `unit`. Empty for images.
@@ -39,11 +40,13 @@ def survey(path: Path, columns: Columns) -> Survey:
 
 @functools.lru_cache(16)
 def _survey(path: Path, columns: Columns, stamp: object) -> Survey:
-    reader, count, labelled, has_files = ExampleReader(path, columns), 0, 0, False
+    reader, has_files = ExampleReader(path, columns), False
+    count = labelled = transcribed = 0
     characters: list[float] = []
     seconds: list[float] = []
     for example in reader.examples():
         count, labelled = count + 1, labelled + (example.label is not None)
+        transcribed += bool(example.audio and example.text)
         has_files |= _file_of(example) is not None
         if example.audio and _file_of(example):
             seconds.append(_seconds(example.audio))
@@ -52,13 +55,18 @@ def _survey(path: Path, columns: Columns, stamp: object) -> Survey:
             characters.append(length)
     sizes, unit = (seconds, "seconds") if seconds else (characters, "characters")
     lengths = [min(sizes), statistics.median_low(sizes), max(sizes)] if sizes else []
-    return Survey(count, labelled, reader.roles, lengths, unit, reader.unused_columns, reader.left_out, has_files)
+    return Survey(
+        count, labelled, transcribed, reader.roles, lengths, unit, reader.unused_columns, reader.left_out, has_files
+    )
 
 
 def examples_fingerprint(path: Path, columns: Columns) -> str:
     """Covers the images and audio that a table names, and the transcripts that lie beside audio."""
-    if not survey(path, columns).has_files:
-        return file_digest(path)
+    found = survey(path, columns)
+    if not found.has_files:
+        # The first release read such a file without its second text or its chat, so those results must not resume.
+        read_anew = any(roles.messages or roles.pair not in (None, "text_pair") for roles in found.roles)
+        return digest([file_digest(path), "whole"]) if read_anew else file_digest(path)
     files = ((example, _file_of(example)) for example in read_examples(path, columns))
     return digest(
         [

@@ -18,6 +18,7 @@ _NOT_THE_JOB = re.compile(
     r"|scenario\.(warmup_runs|iterations|duration|max_duration|target_error|memory|energy|keep_graphs)"
 )
 _MAKE_A_FUNCTIONS_MODEL = ("seed", "task", "forward_kwargs.", "scenario.input_shapes.", "inputs", "max_examples")
+_CHOOSE_THE_EXAMPLES = ("inputs", "columns.text", "columns.text_pair", "columns.label", "columns.file")
 _MAIN_KEYS = tuple(SETTINGS.values())
 _AFTER_ANY_TIME = "~"
 
@@ -118,8 +119,9 @@ def _files(report: Report) -> list[tuple[Hashable, str | None, Outdated]]:
     model: Hashable = (*model_of(report), settings.get("no_weights"), settings.get("trust_remote_code"))
     if report.model.get("source") == "function":
         model = (model, *((key, value) for key, value in settings.items() if key.startswith(_MAKE_A_FUNCTIONS_MODEL)))
+    examples = [settings.get(key) for key in _CHOOSE_THE_EXAMPLES] if "inputs" in others else ()
     return [
-        ((model, "inputs", settings.get("inputs")), others.get("inputs"), Outdated.OLDER_EXAMPLES),
+        ((model, "inputs", *examples), others.get("inputs"), Outdated.OLDER_EXAMPLES),
         ((model, "preprocessor"), others.get("preprocessor"), Outdated.OLDER_WEIGHTS),
         ((model, "reference", settings.get("reference")), others.get("reference"), Outdated.OLDER_WEIGHTS),
         (model, report.model.get("fingerprint"), Outdated.OLDER_WEIGHTS),

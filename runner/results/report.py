@@ -95,7 +95,8 @@ class Report:
     @functools.cached_property
     def settings(self) -> JsonObject:
         """Its config, by dotted keys."""
-        flat = {}
+        # An older report lacks this key. It must still count as a run of the same job.
+        flat: JsonObject = {"chat_template": "auto"} if "own_lengths" in self.config else {}
         for key, value in self.config.items():
             if key not in NOT_SETTINGS:
                 if type(value) in (dict, list):

@@ -15,6 +15,8 @@ def what_was_read(name: str, found: Survey) -> str:
     if found.labelled:
         line += f", {'all' if found.labelled == found.count else f'{found.labelled:,}'} labelled by "
         line += labels or "their sub-folder"
+    if found.transcribed:
+        line += f", {text.counted(found.transcribed, 'transcript')}"
     if found.lengths:
         least, median, most = map(text.number, found.lengths)
         line += f"; {least} to {most} {found.unit} (median {median})"

@@ -20,7 +20,7 @@ OTHERS = [words for words in commands() if words[0] in COMMANDS and any(word.sta
 def test_a_documented_job_is_valid(cli, monkeypatch, words):
     Path("here").mkdir()
     monkeypatch.chdir("here")
-    for folder in ("my-model", "my-classifier", "original"):
+    for folder in ("my-model", "my-classifier", "original", "new", "old"):
         write(f"{folder}/config.json", "{}")
         write(f"{folder}/model.safetensors", "")
     for file in ("model.onnx", "int8/openvino_model.xml", "int8/openvino_model.bin", "net.py"):

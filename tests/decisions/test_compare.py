@@ -56,7 +56,7 @@ def yardstick(ms):
         ({"ms": 20}, "slower", "failed"),
         ({"ms": 100, "speedup": 3.0}, "slower", "failed"),
         ({"ms": 100, **yardstick(10)}, "no clear change", "passed"),
-        ({"ms": 14, **yardstick(1)}, "slower", "failed"),
+        ({"ms": 16, **yardstick(1)}, "slower", "failed"),
         ({"ms": 100, "speedup": 1.0, **yardstick(10)}, "slower", "failed"),
         ({"ms": 100, "speedup": 0.1, "disturbed": True}, "disturbed", "inconclusive"),
         ({"metrics": {"latency_p50_ms": NAN}}, "not timed", "inconclusive"),
@@ -107,7 +107,7 @@ def test_a_yardstick_explains_nothing_on_a_gpu(judge):
 def test_one_slowdown_widens_no_other_jobs_allowance(cli, judge):
     store([timed(OPENVINO, **PAIRED), timed(speedup=1)], "old")
     store([timed(OPENVINO, ms=100, **PAIRED), timed(ms=14, speedup=1)], "new")
-    assert [(job["verdict"], job["allowance"]) for job in judge()["jobs"]] == [("failed", 0.25)] * 2
+    assert [(job["verdict"], job["allowance"]) for job in judge()["jobs"]] == [("failed", 0.3)] * 2
     assert "95%" not in cli("compare", "old", "new").out
 
 

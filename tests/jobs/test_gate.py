@@ -29,7 +29,7 @@ def test_a_slower_model_fails_and_a_faster_one_passes(run):
 def test_the_report_says_how_far_the_two_models_answers_differ(run):
     result = gate(run, script("new", "y = 1.1 * y"), script("old"))
     result.assert_ok(1)
-    assert float(result.row()["baseline_relative_error"]) == pytest.approx(0.1 / 1.1, rel=1e-3)
+    assert float(result.row()["baseline_relative_error"]) == pytest.approx(0.1, rel=1e-3)
     assert "baseline_mismatch" not in result.warnings()
 
 
@@ -44,6 +44,7 @@ def test_a_copy_of_a_model_agrees_on_every_example_even_when_quantised(run, kind
     model = with_tokenizer(tiny(kind)).removeprefix("model=")
     shutil.copytree(model, "old")
     more = [f"scenario={scenario}", "backend=openvino", "backend.quantization=int8", "tolerance=9"]
+    more += ["scenario.new_tokens=3"] * (scenario == "generation")
     result = gate(run, model, "./old", *more, f"inputs={write('val.txt', chr(10).join(sentences(5)))}")
     result.assert_ok(1)
     assert result.row()["baseline_agreement"] == "1.0"

@@ -45,7 +45,7 @@ def timed(*arguments, ms=10.0, speedup=None, reach=0.02, baseline_ms=None, metri
     `also` has config keys that are stored as they are.
     """
     [report] = made_up(*arguments, **fields)
-    report.config |= also or {}
+    report.config.update(also or {})
     rows = report.config["scenario"]["input_shapes"]["batch_size"]
     figures = METRICS | {"latency_p50_ms": ms, "latency_mean_ms": ms, "latency_p95_ms": 1.25 * ms}
     figures["throughput_samples_s"] = rows * 1e3 / ms
