@@ -21,6 +21,8 @@ MIN_TURNS = 4
 # only after this many turns, or seconds.
 _TURNS_TO_STOP = 24
 _SECONDS_TO_STOP = 12
+# Where there is time for many pairs, there is for this many. They must meet the schedule's minimums between them.
+_FEWEST_OF_MANY = 6
 # A turn's ratio is no noisier at 50 ms than at 150 ms, as both sides meet more of the same noise, and there are more.
 TURN = RoundPlan(calls=3, seconds=0.05)
 
@@ -56,7 +58,7 @@ class _Turns:
         """The first pair finds out how many turns fit into a pair's life."""
         recorder, many = self.recorder, 8 * self.restart_s <= self.budget
         # Pairs differ more than turns do, so many short lives narrow the interval most. Or two pairs share the budget.
-        life, progress = (self.restart_s / 2, 0.0) if many else ((self.budget - self.restart_s) / 2, 0.5)
+        life, progress = (self.restart_s / 2, 1 / _FEWEST_OF_MANY) if many else ((self.budget - self.restart_s) / 2, 0.5)
         while (not self._count or recorder.elapsed < life or recorder.progress < progress) and not self._gives_up():
             self._take_two_turns()
         per_pair = self._count
