@@ -121,7 +121,7 @@ def test_a_csv_as_spreadsheets_save_it_reads_like_a_clean_one(saved):
         (OURS.replace("1234.5", "1234,5"), "line 2: more cells than the header has"),
         (OURS.replace("oom", "broke"), "line 3: status is 'broke'"),
         (OURS.replace("hardware", "model"), "two columns are called model"),
-        (OURS.replace("GPT2,xla", '"GPT2,xla'), "line 3: its quotes"),
+        (OURS.replace("GPT2,xla", '"GPT2, small,xla'), "line 3: its quotes"),
         (OURS.encode() + b"\x81", "is not UTF-8"),
         ("a,b\n1,2\n", "has no header with"),
     ],
