@@ -39,8 +39,8 @@ LABELS = (
     "exporter",
     "checked",
     "source",
-    "weights",
     "adapter",
+    "weights",
     "baseline",
 )
 # These are columns only where a row has them.
