@@ -11,7 +11,7 @@ defaults:
 # A Hub id, a local folder, builtin:NAME or FILE.py:FUNCTION.
 model: builtin:bert-small
 task: auto
-# Your own examples in place of synthetic ones: a .txt, .jsonl or .csv file, or a folder of images.
+# Your own examples in place of synthetic ones: a text, CSV, JSON, Parquet or Excel file, or a folder of images or audio.
 inputs: null
 revision: null
 no_weights: false

@@ -81,7 +81,11 @@ def _figures(row: Row, limits: Limits) -> dict[str, str]:
         "MiB": text.number(memory_mib(row)),
         "agree": text.number(row["agreement"]),
         "acc.": text.number(row["accuracy"]),
-        "answers": text.answers(row),
+        "F1": text.number(row["f1"]),
+        "cosine": text.number(row["cosine_mean"]),
+        "nDCG@10": text.number(row["ndcg_at_10"]),
+        "WER": text.number(row["wer"]),
+        "answers": text.answers(row, with_figure=False),
     }
 
 

@@ -149,7 +149,7 @@ def test_the_bar_forecasts_from_the_jobs_that_were_measured(monkeypatch):
 
 @pytest.mark.parametrize(("alone_ms", "drifted"), [(20.4, False), (26, True)])
 def test_a_speed_up_stands_beside_the_baselines_time_in_the_same_turns(alone_ms, drifted):
-    said = shown([timed("backend=openvino", ms=8, speedup=2.5), timed("backend=pytorch", ms=alone_ms, speedup=1)])
+    said = shown([timed("backend=openvino", ms=8.0, speedup=2.5), timed("backend=pytorch", ms=alone_ms, speedup=1)])
     assert re.search(r"openvino +8\.00 .* 20\.0 +2\.50×", said)
     assert ("Row 2: timed at another moment, when a call took 30% longer" in said) == drifted
     assert ("another moment" in said) == drifted

@@ -20,6 +20,8 @@ PASSWORD = "correct-horse"
 @pytest.fixture
 def serve(cache_dir):
     write("conf/local/site.yaml", f"cache_dir: {cache_dir}")
+    # Or the test that runs beside this one would disturb its jobs.
+    write("conf/hardware/cpu.yaml", "isolation: 'off'")
     commands = []
 
     def start(*arguments, **environment):
@@ -77,9 +79,7 @@ def test_a_visitor_runs_two_backends_reads_the_results_and_pushes_them(page, ser
         page.reload()
         page.get_by_role("tab", name="Runs").click()
         expect(page.locator("#run h3")).to_have_text("Done")
-        # The test that runs beside this one may have disturbed a job.
-        outcomes = [text.removesuffix(", disturbed") for text in page.locator("#run summary").all_inner_texts()]
-        assert outcomes == ["openvino: ok", "pytorch: ok"]
+        assert page.locator("#run summary").all_inner_texts() == ["openvino: ok", "pytorch: ok"]
         expect(page.locator("#run table").first).to_contain_text("baseline")
         [folder] = Path("out").glob("2*")
         assert [row["status"] for row in read_rows(folder)] == ["ok", "ok"]
