@@ -89,7 +89,7 @@ MODELS = {
 }
 SWEEP = ["backend=pytorch,onnxruntime,openvino", "backend.quantization=none,int8", "output_dir=out", "cache_dir=cache"]
 UNTIMED = ["baseline=none", "scenario.duration=0", "scenario.max_duration=0", "scenario.iterations=1"]
-UNTIMED += ["scenario.warmup_runs=0", "hardware.isolation=off"]
+UNTIMED += ["scenario.warmup_runs=0", "hardware.isolation=off", "hardware.threads=1"]
 
 targets = Targets()
 for name in sys.argv[1:] or MODELS:
