@@ -11,7 +11,6 @@ import numpy as np
 from runner.checks.cases import Cases
 from runner.schema.examples import Case, ChangedExample, Grading
 
-Arrays = dict[str, np.ndarray]
 Outputs = Mapping[str, np.ndarray]
 
 MOST_CHANGED = 10

@@ -80,8 +80,6 @@ class ExampleReader:
 def _lists_files(table: Path) -> bool:
     try:
         return any(example.image or example.audio for example in read_examples(table))
-    except UsageError as error:
+    except NoHeader:
         # A table that names no files is not about these examples. One that is damaged further down is.
-        if isinstance(error, NoHeader):
-            return False
-        raise
+        return False
