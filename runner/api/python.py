@@ -11,11 +11,13 @@ import pandas as pd
 from runner.api.gather import gather, read_scores
 from runner.api.sweep import run_sweep
 from runner.config.arguments import as_data, literal
-from runner.config.expand import expand
+from runner.config.expand import expand_request
 from runner.config.presets import Presets
+from runner.config.request import read_request
 from runner.decisions.ranking import rank_table
 from runner.results.metrics import METRICS
 from runner.schema.option import leaves
+from runner.sweep.search import Search
 
 PathLike = str | os.PathLike[str]
 
@@ -29,11 +31,13 @@ def run(*overrides: str | Mapping[str, Any], **options: Any) -> pd.DataFrame:
     >>> runner.run({"scenario.input_shapes.batch_size": [1, 8]}, backend=["pytorch", "openvino"])
     """
     arguments = [text for item in (*overrides, options) for text in _arguments(item)]
-    configs = expand(arguments, Presets(), sweeping=True)
-    run_sweep(configs, [*arguments, "-m"])
-    if configs[0].dry_run:
+    request = read_request(arguments, Presets(), sweeping=True)
+    sweep = expand_request(request) if request.sweeper is None else Search(request)
+    run_sweep(sweep, [*arguments, "-m"])
+    first = (sweep.corners if isinstance(sweep, Search) else sweep).configs[0]
+    if first.dry_run:
         return pd.DataFrame()
-    frame = load(folder := str(configs[0].output_dir))
+    frame = load(folder := str(first.output_dir))
     frame.attrs["output_dir"] = folder
     return frame
 

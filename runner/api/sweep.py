@@ -12,7 +12,8 @@ from rich.console import Console
 
 from runner import PROGRAM
 from runner.api import sharing
-from runner.api.outcome import exit_code, show_results
+from runner.api.outcome import exit_code, show_results, warn
+from runner.config.expand import Expansion
 from runner.data.survey import survey
 from runner.errors import StorageError, Unsupported, UsageError
 from runner.jobs.cache import cache_root
@@ -27,9 +28,11 @@ from runner.slurm.submit import check_submittable
 from runner.slurm.sweep import cancel_jobs, follow, submit_sweep
 from runner.status import INTERRUPTED, Status
 from runner.sweep.dry_run import forecast
+from runner.sweep.hooks import Hooks
 from runner.sweep.local import run_here
 from runner.sweep.output import make_output_dir
 from runner.sweep.plan import PlannedJob, announce, plan
+from runner.sweep.search import Search
 from runner.sweep.summary import Summary
 from runner.views.examples import what_was_read
 from runner.views.overview import differing_keys
@@ -41,9 +44,11 @@ from runner.views.text import plain
 Judge = Callable[[list[Report], Path], int]
 
 
-def run_sweep(configs: Sequence[Config], arguments: Sequence[str], judge: Judge | None = None) -> int:
+def run_sweep(sweep: Expansion | Search, arguments: Sequence[str], judge: Judge | None = None) -> int:
     """Returns the exit code. `arguments` are for the command that resumes it."""
-    first, console = configs[0], make_console()
+    known = sweep.corners if isinstance(sweep, Search) else sweep
+    configs, console = known.configs, make_console()
+    first = configs[0]
     slurm = first.launcher if isinstance(first.launcher, SlurmOptions) else None
     if slurm:
         check_submittable(configs)
@@ -51,6 +56,8 @@ def run_sweep(configs: Sequence[Config], arguments: Sequence[str], judge: Judge 
         _check_machine(configs)
     if first.push_to:
         _check_push(first)
+    warn(dict.fromkeys(sentence for job in known.hydra for sentence in job.ignored()))
+    hooks = Hooks(known)
     for path, columns in dict.fromkeys((config.inputs, config.columns) for config in configs if config.inputs):
         say(console, what_was_read(path, survey(Path(path).expanduser(), columns)))
     if first.dry_run:
@@ -58,24 +65,41 @@ def run_sweep(configs: Sequence[Config], arguments: Sequence[str], judge: Judge 
     summary = _open_folders(configs)
     resume = _resume_command(arguments, summary.folder)
     jobs: list[PlannedJob] = []
+
+    def run_jobs(batch: Expansion, labels: Sequence[str] = ()) -> list[Report]:
+        _use_folder(batch.configs, summary.folder)
+        planned = plan(batch.configs, summary.folder, resources)
+        for job, label in zip(planned, labels, strict=False):
+            job.label = label
+        jobs.extend(planned)
+        announce(planned, summary.folder)
+        hooks.add(planned, batch.hydra)
+        summary.update()
+        if not slurm:
+            run_here(planned, resources, summary, progress, hooks)
+            return _reports(planned)
+        held = submit_sweep(planned, summary.folder, resources, progress)
+        summary.write()
+        if slurm.wait:
+            follow(planned, held, summary, progress, hooks)
+        elif held:
+            progress.say(f"To submit them when there is room:\n  {resume}")
+        return _reports(planned)
+
     with interruptible():
         try:
-            bar = first.launcher.kind != "inline"
+            total = sweep.trials if isinstance(sweep, Search) else len(configs)
             with (
                 contextlib.closing(SweepResources()) as resources,
-                ProgressView(console, len(configs), verbose=first.verbose, bar=bar) as progress,
+                ProgressView(console, total, verbose=first.verbose, bar=first.launcher.kind != "inline") as progress,
+                hooks.sweep(),
             ):
-                jobs = plan(configs, summary.folder, resources)
-                announce(jobs, summary.folder)
-                summary.update()
-                if slurm:
-                    submit_sweep(jobs, summary.folder, resources, progress)
-                    summary.write()
-                    if not slurm.wait:
-                        return _leave(jobs, summary, console)
-                    follow(jobs, summary, progress)
+                if isinstance(sweep, Search):
+                    sweep.run(run_jobs, summary.folder)
                 else:
-                    run_here(jobs, resources, summary, progress)
+                    run_jobs(sweep)
+            if slurm and not slurm.wait:
+                return _leave(jobs, summary, console)
             table = summary.write()
         except KeyboardInterrupt:
             if slurm:
@@ -88,6 +112,8 @@ def run_sweep(configs: Sequence[Config], arguments: Sequence[str], judge: Judge 
             print(f"Error: {error}\nFinished jobs are kept. To resume:\n  {resume}", file=sys.stderr)
             return 1
     show_results(console, summary, table)
+    if isinstance(sweep, Search):
+        say(console, sweep.conclusion())
     reports = _reports(jobs)
     statuses = [report.status for report in reports]
     # Speed-ups do not rank such rows, since each batch size and thread count has a baseline of its own.
@@ -130,9 +156,13 @@ def _open_folders(configs: Sequence[Config]) -> Summary:
         summary.refuse_foreign_files()
     except StorageError as error:
         raise UsageError(f"{key}: {error}") from error
-    for config in configs:
-        config.output_dir, config.cache_dir = str(summary.folder), str(cache_root(config.cache_dir))
+    _use_folder(configs, summary.folder)
     return summary
+
+
+def _use_folder(configs: Sequence[Config], folder: Path) -> None:
+    for config in configs:
+        config.output_dir, config.cache_dir = str(folder), str(cache_root(config.cache_dir))
 
 
 def _dry_run(configs: Sequence[Config], console: Console) -> int:

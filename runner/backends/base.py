@@ -36,6 +36,9 @@ TORCH_IMPORTS = (
 
 # The quantization_method of a model whose values are rounded, but which gains nothing by it.
 SIMULATED = "simulated"
+# Details of a job on a GPU: the products that ran on the CPU, and how many int8 ones missed their int8 kernel.
+CPU_KERNELS = "cpu_kernels"
+INT8_FALLBACKS = "int8_fallbacks"
 
 
 @dataclass

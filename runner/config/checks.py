@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from runner.config.hydra_settings import SECRET
 from runner.data.survey import survey
 from runner.errors import UsageError, suggest
 from runner.extras import missing_extra
@@ -17,6 +18,7 @@ from runner.schema.examples import Columns
 from runner.schema.groups import MAX_TOKENS
 from runner.schema.hardware import HardwareOptions
 from runner.schema.launchers import ProcessOptions
+from runner.schema.option import leaves
 from runner.schema.root import Config
 from runner.schema.units import parse_ids, parse_minutes, parse_size
 
@@ -37,6 +39,7 @@ def check_job(config: Config) -> None:
     _check_inputs(config)
     _check_hardware(config.hardware)
     _check_ranks(config)
+    _check_labels(config)
     config.backend.validate()
     config.scenario.validate()
     shapes = config.scenario.input_shapes
@@ -51,6 +54,18 @@ def check_job(config: Config) -> None:
     if isinstance(config.launcher, ProcessOptions):
         _parsed("launcher.max_memory", config.launcher.max_memory, parse_size)
     _check_baseline(config)
+
+
+def _check_labels(config: Config) -> None:
+    for key, value in leaves({"meta": config.meta, "env": config.env}):
+        if isinstance(value, list) or "\0" in str(value):
+            raise UsageError(f"{key}: give one word, number or text.")
+    for name, value in config.env.items():
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or isinstance(value, dict):
+            raise UsageError(f"env.{name} is no name of an environment variable. Use letters, digits and _.")
+        if SECRET.fullmatch(name):
+            raise UsageError(f"env.{name} would be stored with the job's config. Export it in your shell instead.")
+    config.env = {name: str(value) for name, value in config.env.items() if value is not None}
 
 
 def _check_baseline(config: Config) -> None:
@@ -124,7 +139,7 @@ def _check_hardware(hardware: HardwareOptions) -> None:
             f"hardware.device={hardware.device} is unknown. {suggest(hardware.device, ['cpu', 'cuda', 'cuda:N'])}"
         )
     if hardware.threads == 0:
-        raise UsageError("hardware.threads=0: give at least 1, or null or -1 for the cores that this process may use.")
+        raise UsageError("hardware.threads=0: give at least 1, or null or -1 for one on each physical core.")
     if hardware.threads == -1:
         hardware.threads = None
     hardware.cores = _parsed("hardware.cores", hardware.cores, parse_ids)

@@ -2,30 +2,38 @@
 
 import copy
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, NoReturn, cast
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
 from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
+from hydra.core.config_store import ConfigStore
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException
 from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from runner.codec import JsonObject
-from runner.config.presets import Presets
+from runner.config.own_root import as_layer
+from runner.config.presets import ROOT, Presets
 from runner.config.yaml_files import read_text, read_yaml
 from runner.errors import UsageError
 from runner.extras import missing_extra
 from runner.schema.root import GROUPS
 
-# Not config.yaml: a user's own file of that name would replace it.
-ROOT = "benchmark"
 HYDRA_LAUNCHER = "hydra/launcher"
+HYDRA_SWEEPER = "hydra/sweeper"
+HYDRA_GROUPS = (HYDRA_LAUNCHER, HYDRA_SWEEPER, f"{HYDRA_SWEEPER}/sampler")
+# Hydra has no choice in this group until one is added.
+CALLBACKS_GROUP = "hydra/callbacks"
+# With --config-name: the provider of the presets, and the root that joins the user's config to ours.
+_LAYERED = "runner and you"
+_BOTH_ROOTS = "your_config_on_the_built_in_one"
 
 
 class _PresetSource(FileConfigSource):
@@ -40,8 +48,10 @@ class _PresetSource(FileConfigSource):
 
     def load_config(self, config_path: str) -> ConfigResult:
         file = self._file(config_path)
-        header = self._get_header_dict(read_text(file))
-        return ConfigResult(self.provider, str(file), OmegaConf.create(read_yaml(file)), header)
+        header, content = self._get_header_dict(read_text(file)), read_yaml(file)
+        if self.provider == _LAYERED and "/" not in config_path and file.stem != ROOT:
+            content = as_layer(content, Presets([file.parent]))
+        return ConfigResult(self.provider, str(file), OmegaConf.create(content), header)
 
     def _file(self, config_path: str) -> Path:
         file = Path(self.path, self._normalize_file_name(config_path))
@@ -56,21 +66,40 @@ class Composer:
         SourcesRegistry.instance().register(_PresetSource)
         # Prepended, since a folder added the usual way could not replace a built-in preset.
         for folder in reversed(presets.conf):
-            search_path.prepend("runner", f"preset://{folder}")
-        self._loader = ConfigLoaderImpl(search_path)
-        self._composed: dict[tuple[tuple[str, str], ...], JsonObject] = {}
+            search_path.prepend("runner" if presets.root == ROOT else _LAYERED, f"preset://{folder}")
+        self.loader = ConfigLoaderImpl(search_path)
+        self.root = ROOT if presets.root == ROOT else _BOTH_ROOTS
+        if self.root != ROOT:
+            ConfigStore.instance().store(_BOTH_ROOTS, {"defaults": [ROOT, presets.root, "_self_"]}, provider="runner")
+        self._composed: dict[object, tuple[JsonObject, JsonObject]] = {}
 
-    def compose(self, choices: dict[str, str]) -> JsonObject:
+    def compose(self, choices: dict[str, str], root: str | None = None) -> JsonObject:
         """The unresolved config for one preset of each group, with each preset's name filled in."""
-        key = tuple(sorted(choices.items()))
-        if key not in self._composed:
-            self._composed[key] = self._compose(choices)
-        return copy.deepcopy(self._composed[key])
+        return copy.deepcopy(self._once(choices, root or self.root)[0])
 
-    def _compose(self, choices: dict[str, str]) -> JsonObject:
-        if choices.get(HYDRA_LAUNCHER, "").startswith("submitit") and (remedy := missing_extra("slurm")):
-            raise UsageError(f"{HYDRA_LAUNCHER}={choices[HYDRA_LAUNCHER]} {remedy}")
-        tree = self._load(choices)
+    def hydra_node(self, choices: dict[str, str]) -> JsonObject:
+        """Hydra's own part of that config. It is shared, so do not change it."""
+        return self._once(choices, self.root)[1]
+
+    def load(self, overrides: Sequence[str], root: str | None) -> DictConfig:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return self.loader.load_configuration(root, list(overrides), RunMode.RUN)
+        except (HydraException, OmegaConfBaseException, ValueError, RecursionError) as error:
+            reason = " ".join(str(error.__cause__ or error).split("Config search path")[0].split())
+            if missing := reason.partition(f"Could not find '{HYDRA_LAUNCHER}/")[2].partition("'")[0]:
+                _refuse_launcher(missing)
+            if f"Could not find '{HYDRA_SWEEPER}/optuna'" in reason:
+                raise UsageError(f"{HYDRA_SWEEPER}=optuna {missing_extra('optuna')}") from error
+            raise UsageError(f"The presets do not compose: {reason}") from error
+
+    def _once(self, choices: dict[str, str], root: str) -> tuple[JsonObject, JsonObject]:
+        if (key := (root, *sorted(choices.items()))) not in self._composed:
+            self._composed[key] = self._compose(choices, root)
+        return self._composed[key]
+
+    def _compose(self, choices: dict[str, str], root: str) -> tuple[JsonObject, JsonObject]:
+        tree = _plain(self.load(choice_overrides(choices), root))
         hydra = tree.pop("hydra")
         for group in GROUPS:
             section = tree.setdefault(group, {})
@@ -84,24 +113,27 @@ class Composer:
                     raise UsageError(
                         f"launcher={choices['launcher']} runs here, but {HYDRA_LAUNCHER} is Slurm. Drop one."
                     )
-                return self._compose({**choices, "launcher": "slurm"})
-            defaults = self._load({HYDRA_LAUNCHER: "submitit_slurm"}, root=None)["hydra"]["launcher"]
+                return self._compose({**choices, "launcher": "slurm"}, root)
+            defaults = _plain(self.load([f"{HYDRA_LAUNCHER}=submitit_slurm"], None))["hydra"]["launcher"]
             tree["launcher"]["submitit"] = {key: value for key, value in launcher.items() if value != defaults.get(key)}
         elif not launcher["_target_"].endswith(".BasicLauncher"):
-            raise UsageError(
-                f"{HYDRA_LAUNCHER}={hydra['runtime']['choices'][HYDRA_LAUNCHER]} is refused, since jobs that share a "
-                "machine spoil each other's timings. Use launcher=process or launcher=slurm."
-            )
-        return tree
+            _refuse_launcher(hydra["runtime"]["choices"][HYDRA_LAUNCHER])
+        return tree, hydra
 
-    def _load(self, choices: dict[str, str], root: str | None = ROOT) -> JsonObject:
-        overrides = [
-            f"{'' if group in (*GROUPS, HYDRA_LAUNCHER) else '+'}{group}='{name}'" for group, name in choices.items()
-        ]
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                config = self._loader.load_configuration(root, overrides, RunMode.RUN)
-        except (HydraException, OmegaConfBaseException, ValueError, RecursionError) as error:
-            reason = str(error.__cause__ or error).split("Config search path")[0]
-            raise UsageError(f"The presets do not compose: {' '.join(reason.split())}") from error
-        return cast("JsonObject", OmegaConf.to_container(config, enum_to_str=True))
+
+def choice_overrides(choices: dict[str, str]) -> list[str]:
+    known = (*GROUPS, *HYDRA_GROUPS, CALLBACKS_GROUP)
+    return [f"{'' if group in known else '+'}{group}='{name}'" for group, name in choices.items()]
+
+
+def _plain(config: Any) -> JsonObject:
+    return cast("JsonObject", OmegaConf.to_container(config, enum_to_str=True))
+
+
+def _refuse_launcher(name: str) -> NoReturn:
+    if name == "submitit_slurm":
+        raise UsageError(f"{HYDRA_LAUNCHER}={name} {missing_extra('slurm')}")
+    raise UsageError(
+        f"{HYDRA_LAUNCHER}={name} is refused, since jobs that are timed side by side spoil each other's timings: even "
+        "on cores of their own they share caches and memory. Use launcher=process, or launcher=slurm for many nodes."
+    )

@@ -19,7 +19,8 @@ MAX_JOBS = 10_000
 # The value of `~key`: back to the default.
 UNSET = object()
 
-_PATHS = ("output_dir", "cache_dir", "hydra.run.dir", "hydra.sweep.dir")
+_PATHS = ("output_dir", "cache_dir", "hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")
+_LABELS = ("meta.", "env.", "hydra.job.env_set.")
 _FREE_TEXT = (*_PATHS, "tag", "hardware.name", "hardware.cores", "hardware.device_ids", "hardware.slurm.partition")
 _TEXT = (
     *_FREE_TEXT,
@@ -48,10 +49,21 @@ def parse_override(argument: str, presets: Presets, *, sweeping: bool) -> Axis:
         raise UsageError(f"{argument} is not KEY=VALUE. See `python -m runner --help`.")
     if key == "models":  # Its commas make one choice, and not a sweep.
         return Axis(key, [None if text == "null" else text.strip("'\"")])
-    values = _text_values(key, text, sweeping) if key in _TEXT else _values(key, text, presets)
+    values = (
+        _text_values(key, text, sweeping) if key in _TEXT or key.startswith(_LABELS) else _values(key, text, presets)
+    )
     if len(values) > 1 and not sweeping:
         raise UsageError(f"{argument} has several values. Add -m to run a job for each.")
     return Axis(key, values)
+
+
+def as_range(argument: str) -> tuple[str, list[Any]] | None:
+    """The key and the two ends of an interval or a range, which a search may sample. None for any other argument."""
+    key, _, text = argument.lstrip("+").partition("=")
+    if not (parsed := _parse(text)) or not (parsed.is_interval_sweep() or parsed.is_range_sweep()):
+        return None
+    span: Any = parsed.value()
+    return key, [span.start, span.end if parsed.is_interval_sweep() else span.stop]
 
 
 def _text_values(key: str, text: str, sweeping: bool) -> list[Any]:
@@ -64,7 +76,7 @@ def _text_values(key: str, text: str, sweeping: bool) -> list[Any]:
     is_list = key in ("hardware.cores", "hardware.device_ids") and text.startswith("[")
     if (quoted or is_list or "${" in text or text.startswith("choice(")) and (parsed := _parse(text)):
         return _listed(key, parsed)
-    if key in _PATHS or (key in _FREE_TEXT and not sweeping):
+    if key in _PATHS or (not sweeping and (key in _FREE_TEXT or key.startswith(_LABELS))):
         return [text]
     return list(text.split(","))
 

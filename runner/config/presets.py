@@ -11,12 +11,21 @@ _PACKAGE = Path(__file__).parent.parent
 # A wheel carries conf/ and sweeps/ inside the package; a checkout has them beside it.
 BUILT_IN = _PACKAGE / "presets" if (_PACKAGE / "presets").is_dir() else _PACKAGE.parent
 _SUFFIXES = (".yaml", ".yml")
+# Not config.yaml: a user's own file of that name would replace it.
+ROOT = "benchmark"
 
 
 class Presets:
-    def __init__(self, config_dirs: Sequence[Path] = ()) -> None:
+    def __init__(self, config_dirs: Sequence[Path] = (), root: str = ROOT) -> None:
+        """`root` is what --config-name gives: a file in one of the folders, or a path."""
         folders = [*config_dirs, Path("conf"), *_plugged_in(), BUILT_IN / "conf"]
         self.conf = list(dict.fromkeys(folder.resolve() for folder in folders if folder.is_dir()))
+        self.root = root
+        if root != ROOT:
+            places = (folder / f"{root}{suffix}" for folder in (*self.conf, Path()) for suffix in ("", *_SUFFIXES))
+            if not (file := next((place for place in places if place.suffix in _SUFFIXES and place.is_file()), None)):
+                raise UsageError(f"--config-name {root}: no such YAML file in ./conf or in --config-path. Check it.")
+            self.conf, self.root = list(dict.fromkeys([file.parent.resolve(), *self.conf])), file.stem
         self._sweeps = [Path("sweeps").resolve(), BUILT_IN / "sweeps"]
 
     def files(self, group: str) -> dict[str, Path]:

@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.codec import JsonObject
-from runner.config.overrides import Axis, parse_override
-from runner.config.presets import Presets
+from runner.config.overrides import Axis
 from runner.config.yaml_files import read_yaml
 from runner.errors import UsageError
 
@@ -27,9 +26,10 @@ class SweepFile:
     grid: list[Axis] = field(default_factory=list)
     jobs: list[Settings] = field(default_factory=lambda: [{}])
     exclude: list[Settings] = field(default_factory=list)
+    params: list[str] = field(default_factory=list)
 
 
-def read_sweep(path: Path, presets: Presets) -> SweepFile:
+def read_sweep(path: Path) -> SweepFile:
     content = read_yaml(path)
     if not content:
         raise UsageError(f"{path} is empty. Give it settings, a `grid` or `jobs`.")
@@ -44,9 +44,15 @@ def read_sweep(path: Path, presets: Presets) -> SweepFile:
     # Hydra's own ways to write the same.
     sweep.settings = _group_choices(path, content.pop("defaults", None) or []) | dotted(content)
     sweep.settings.pop("hydra.mode", None)
-    for key, text in dotted(sweep.settings.pop("hydra.sweeper.params", None) or {}).items():
-        sweep.grid.append(parse_override(f"{key}={text}", presets, sweeping=True))
+    sweep.params = sweeper_params(sweep.settings.pop("hydra.sweeper.params", None))
     return sweep
+
+
+def sweeper_params(params: Any) -> list[str]:
+    """hydra.sweeper.params, as KEY=VALUES arguments."""
+    if not isinstance(params or {}, dict):
+        raise UsageError("hydra.sweeper.params must map each key to its values, such as `seed: 1,2`.")
+    return [f"{key}={text}" for key, text in dotted(params or {}).items()]
 
 
 def dotted(tree: Settings, prefix: str = "") -> Settings:

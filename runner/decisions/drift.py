@@ -38,7 +38,7 @@ def baseline_of(report: Report, work: Hashable | None = None) -> Hashable | None
         model = others.get("reference") or report.model.get("fingerprint") or row["model"]
     return (
         (model, row["task"], like_work(report) if work is None else work, others.get("inputs"), row.get("no_weights")),
-        (row["threads"], row["ranks"], *map(report.settings.get, _PLACEMENT)),
+        (row["threads"], row["ranks"], *map(report.settings.get, _PLACEMENT), repr(report.config.get("env") or {})),
         (row["baseline"], repr(sorted([item for item in preset.items() if item[1]]))),
         frozenset((versions | {"runner": ""}).items()),
     )

@@ -120,6 +120,10 @@ def without(outer: Sequence[Report], inner: Sequence[Report]) -> list[Report]:
     return [own for own in outer if not any(is_same_measurement(own, other) for other in known.get(own.job, ()))]
 
 
+def _labels(report: Report) -> Hashable:
+    return frozenset((key, str(value)) for key, value in report.settings.items() if key.startswith("meta."))
+
+
 def _outline(report: Report) -> tuple[object, ...]:
     figures = map(report.row.get, _FIGURES)
     return report.status, *(figure and f"{figure:.9g}" for figure in figures)
@@ -132,7 +136,7 @@ def _run(report: Report, method: list[str], folders: set[str | None]) -> _Run:
         processor,
         processor and (processor, report.machine.get("cpus")),
         report.machine.get("host"),
-        (settings.get("tag") or None, settings.get("revision")),
+        (settings.get("tag") or None, settings.get("revision"), _labels(report)),
         report.row["folder"] if report.row["folder"] in folders else None,
         tuple(map(settings.get, method)),
     )

@@ -13,7 +13,7 @@ from runner.status import Status
 
 # These say how long, against what or under which label a job was measured, and not which job it is.
 _NOT_THE_JOB = re.compile(
-    r"tag|revision|baseline\w*|fail_over|check|tolerance|save_model|profile|nvtx|folder|run|(versions|machine)\..+"
+    r"tag|revision|baseline\w*|fail_over|check|tolerance|save_model|profile|nvtx|folder|run|(versions|machine|meta)\..+"
     r"|launcher\.(name|start_method)|hardware\.(isolation|watts_per_core|carbon_intensity|slurm\..+)"
     r"|scenario\.(warmup_runs|iterations|duration|max_duration|target_error|memory|energy|keep_graphs)"
 )
@@ -88,7 +88,7 @@ def _measured_again(ordered: list[Report]) -> Iterator[Report]:
     outlines = [tuple(map(report.settings.get, _MAIN_KEYS)) for report in ordered]
     counts = Counter(outlines)
     ordered = [own for own, outline in zip(ordered, outlines, strict=True) if own.imported or counts[outline] > 1]
-    keys = [*filter(is_job_key, setting_keys(ordered)), "tag", "revision"]
+    keys = [*(key for key in setting_keys(ordered) if is_job_key(key) or key.startswith("meta.")), "tag", "revision"]
     machines: dict[Hashable, set[str | None]] = {}
     for report in ordered:
         job = csv_job(report) if report.imported else tuple(map(report.settings.get, keys))

@@ -75,7 +75,8 @@ def machine_of(report: Report) -> str | None:
     """The processor that did the work."""
     machine = report.machine
     if is_on_gpu(report):
-        return next((str(name) for name in machine.get("gpus") or ()), None)
+        used = [gpu.get("name") for gpu in machine.get("used_gpus") or ()]
+        return next((str(name) for name in (*used, *(machine.get("gpus") or ())) if name), None)
     return machine.get("cpu") or report.settings.get("machine.cpu")
 
 

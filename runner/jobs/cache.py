@@ -1,11 +1,14 @@
 """Exports and reference outputs, shared between jobs, sweeps and nodes.
 
 An entry is built under another name and renamed when whole. Its manifest holds a digest of each file, so one that
-was damaged later is built again.
+was damaged later is built again. Locks only save work: on some clusters they do not reach other nodes, so each node
+builds under a name of its own, and the first to finish wins.
 """
 
 import contextlib
+import errno
 import json
+import platform
 import re
 import shutil
 import time
@@ -21,7 +24,7 @@ from runner.files import digest, file_digest, locked, write_atomically, writing
 
 KINDS = ("exports", "references")
 _MANIFEST = "manifest.json"
-_ENTRY = re.compile(r"([0-9a-f]{24})(\.draft)?")
+_ENTRY = re.compile(r"([0-9a-f]{24})(\.draft\w*)?")
 
 
 T = TypeVar("T")
@@ -95,17 +98,28 @@ class Cache:
         while True:
             with locked(folder.with_suffix(".build"), wait=False) as ours:
                 if ours:
-                    manifest = _manifest(folder)
-                    if manifest and self._intact(folder, manifest["files"]):
-                        return Entry(folder, decode(facts, manifest["facts"]), cached=True)
-                    return Entry(folder, self._build(folder, label, build), cached=False)
+                    if entry := self._find(folder, facts):
+                        return entry
+                    if built := self._build(folder, label, build):
+                        return built
+                    continue
             on_wait()
             time.sleep(0.2)
 
-    def _build(self, folder: Path, label: str, build: Callable[[Path], T]) -> T:
-        draft = folder.with_suffix(".draft")
-        for stale in (draft, folder):
-            shutil.rmtree(stale, ignore_errors=True)
+    def _find(self, folder: Path, facts: type[T]) -> Entry[T] | None:
+        """Removes an entry that is damaged."""
+        if not folder.exists():
+            return None
+        if (manifest := _manifest(folder)) and self._intact(folder, manifest["files"]):
+            return Entry(folder, decode(facts, manifest["facts"]), cached=True)
+        with writing(folder):
+            shutil.rmtree(folder)
+        return None
+
+    def _build(self, folder: Path, label: str, build: Callable[[Path], T]) -> Entry[T] | None:
+        """None if another node was quicker."""
+        draft = folder.with_suffix(f".draft{digest(platform.node())[:8]}")
+        shutil.rmtree(draft, ignore_errors=True)
         try:
             with writing(draft):
                 draft.mkdir()
@@ -113,11 +127,16 @@ class Cache:
             manifest = {"label": label, "facts": facts, "files": _digests(draft)}
             write_atomically(draft / _MANIFEST, encode(manifest, indent=1))
             with writing(folder):
-                draft.rename(folder)
+                try:
+                    draft.rename(folder)
+                except OSError as error:
+                    if error.errno in (errno.ENOTEMPTY, errno.EEXIST):
+                        return None
+                    raise
         finally:
             shutil.rmtree(draft, ignore_errors=True)
         self._verified[folder] = _stamps(folder)
-        return facts
+        return Entry(folder, facts, cached=False)
 
     def _intact(self, folder: Path, expected: dict[str, str]) -> bool:
         """Reads the files once a sweep, and again if they were touched."""

@@ -61,7 +61,7 @@ class Context:
         self.scenario = make_scenario(job.scenario)
         self.stage = Stage.CONFIG
         log = folder.log if folder else Path(os.devnull)
-        supervision = Supervision(log, job.launch.timeout, job.launch.max_bytes, self.enter, self.tick)
+        supervision = Supervision(log, job.launch.timeout, job.launch.max_bytes, self.enter, self.tick, job.launch.env)
         self.launcher = Launcher(sweep.pool, job.launch, supervision)
         # The core on which the last round ended, on either side.
         self.last_core: int | None = None
@@ -92,7 +92,9 @@ class Context:
 
     def ask_once(self, request: Request[T], python: str | None = None) -> T:
         """Asks a new worker, unless an earlier job of the sweep has asked the same."""
-        return self.sweep.once([type(request).__name__, request, python], lambda: self.launcher.ask(request, python))
+        key = [type(request).__name__, request, python, self.job.launch.env]
+        return self.sweep.once(key, lambda: self.launcher.ask(request, python))
 
     def cached(self, kind: str, key: object, label: str, facts: type[T], build: Callable[[Path], T]) -> Entry[T]:
+        key = [key, self.job.launch.env] if self.job.launch.env else key
         return self.held.enter_context(self.sweep.cache(self.job.cache).use(kind, key, label, facts, build, self.tick))

@@ -137,5 +137,12 @@ def _launch(config: Config) -> LaunchSettings:
     options = config.launcher if isinstance(config.launcher, ProcessOptions) else ProcessOptions(start_method="inline")
     max_bytes = parse_size(options.max_memory) if options.max_memory else None
     return LaunchSettings(
-        options.kind, options.start_method, *config.ranks(), options.timeout, max_bytes, config.nvtx, config.verbose
+        options.kind,
+        options.start_method,
+        *config.ranks(),
+        options.timeout,
+        max_bytes,
+        config.nvtx,
+        config.verbose,
+        config.env,
     )

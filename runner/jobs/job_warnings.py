@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from runner.backends.base import SIMULATED
+from runner.backends.base import CPU_KERNELS, INT8_FALLBACKS, SIMULATED
 from runner.jobs import timing_warnings
 from runner.jobs.job import Job
 from runner.jobs.results import Built, Checked, Measured, Prepared, Results
@@ -31,6 +31,7 @@ def job_warnings(job: Job, results: Results, report: Report) -> list[JobWarning]
         found.append(results.pairing.obstacle)
     if results.built and results.measured and results.checked:
         found += [*results.measured.warnings, *_of_the_answers(results.built, results.checked, report)]
+        found += _of_the_kernels(report)
         found += _of_the_figures(job, results.measured, report)
     return found + results.artifacts.warnings
 
@@ -85,6 +86,16 @@ def _of_the_runtime(job: Job, prepared: Prepared, built: Built, loaded: Loaded) 
         yield JobWarning(
             WarningKind.OVERSUBSCRIBED, f"{threads} threads shared {cores} cores.", "Lower hardware.threads."
         )
+
+
+def _of_the_kernels(report: Report) -> Iterator[JobWarning]:
+    if on_cpu := report.ran.get(CPU_KERNELS):
+        message = f"{sum(on_cpu.values())} of its products ran on the CPU, not on the GPU: {', '.join(on_cpu)}."
+        yield JobWarning(WarningKind.RUNTIME, message, "On a GPU, use float16, or int8-static with TensorRT.")
+    if refused := report.ran.get(INT8_FALLBACKS):
+        message = f"{refused} of its int8 products missed the GPU's int8 kernel, and ran in float32 or on the CPU."
+        remedy = "That kernel needs over 16 rows, and widths that divide by 8. Use a larger batch, or weights only."
+        yield JobWarning(WarningKind.RUNTIME, message, remedy)
 
 
 def _of_the_answers(built: Built, checked: Checked, report: Report) -> Iterator[JobWarning]:

@@ -12,6 +12,7 @@ from runner.jobs.model_process import ModelProcess, failures_of
 from runner.jobs.monitor import LoadMonitor
 from runner.jobs.prepare import prepare
 from runner.jobs.results import Measured, Pairing, Prepared, what_ran
+from runner.machine.gpus import Gpus
 from runner.machine.yardstick import Yardstick
 from runner.methods import choose_method
 from runner.methods.base import Trial
@@ -23,6 +24,7 @@ from runner.stats.disturbance import has_disturbed_rounds
 from runner.status import Stage, Status
 
 _MEMORY_MARGIN = 1.2
+_CUDA_CONTEXT_BYTES = 512 * MIB
 
 
 def measure(context: Context, model: ModelProcess, baseline: ModelProcess | None, monitor: LoadMonitor) -> Measured:
@@ -64,6 +66,9 @@ def start_baseline(context: Context, model: ModelProcess) -> tuple[ModelProcess 
             if context.job.baseline_model and variant.model.spec.source.kind not in GRAPHS:
                 context.enter(Stage.BASELINE)
                 prepared = prepare(context, prepared.placement, variant.model)
+            if _gpus(model).take_one_process():
+                cause = "The GPU is in exclusive-process mode, and the baseline needs a second process."
+                return None, _unpaired(cause, "Ask for a GPU in the default compute mode, or set baseline=none.")
             if shortage := memory_shortage(context, prepared, model):
                 return None, _unpaired(shortage, "Free some memory, or raise launcher.max_memory if it is set.")
             context.enter(Stage.BASELINE)
@@ -89,7 +94,17 @@ def memory_shortage(context: Context, prepared: Prepared, model: ModelProcess) -
         needed, room = model.usage.peak_bytes + facts.level_bytes + second, limit
     if needed > room:
         return f"Two copies of the model need about {needed / MIB:.0f} MiB, and there are {room / MIB:.0f}."
+    if (free := _gpus(model).free_bytes()) is None:
+        return None
+    # The copy may be in float32 where the loaded model is not.
+    weights = 4 * (facts.parameters or 0) + _CUDA_CONTEXT_BYTES
+    if (needed := _MEMORY_MARGIN * max(weights, model.usage.device_bytes / len(model.ranks))) > free:
+        return f"A second copy needs about {needed / MIB:.0f} MiB of the GPU's memory, and {free / MIB:.0f} are free."
     return None
+
+
+def _gpus(model: ModelProcess) -> Gpus:
+    return Gpus(model.built.places[0].gpu_uuids)
 
 
 def _unpaired(cause: str, remedy: str) -> Pairing:

@@ -44,8 +44,8 @@ def place(hardware: HardwareOptions) -> Placement:
     cores = _cores(hardware)
     threads = hardware.threads
     if threads is None or threads == -1:
-        # Rounded down: one thread too many gets the whole group throttled.
-        threads = max(1, int(min(len(cores), cgroup.cpu_quota() or len(cores))))
+        # One for each physical core, as the runtimes choose. A quota is rounded down, or we would be throttled.
+        threads = max(1, int(min(physical_cores(cores), cgroup.cpu_quota() or len(cores))))
     gpu = None
     if hardware.device != "cpu":
         gpu = int(hardware.device.partition(":")[2] or parse_ids(hardware.device_ids or 0)[0])
@@ -55,11 +55,11 @@ def place(hardware: HardwareOptions) -> Placement:
 
 def share_out(whole: Placement, per_node: int, nodes: int, threads: int | None) -> list[Placement]:
     """Each rank gets cores and a GPU of its own. `threads` is for each; None divides the job's."""
-    size, places = len(whole.cores) // per_node, []
+    places = []
     gpus = [] if whole.gpu is None else whole.gpus or list(range(whole.gpu, whole.gpu + per_node))
     for rank in range(per_node * nodes):
         local = rank % per_node
-        cores = whole.cores[local * size : (local + 1) * size] or whole.cores
+        cores = _share(whole.cores, local, per_node)
         own = replace(whole, cores=cores, threads=threads or max(1, whole.threads // per_node), gpus=[])
         places.append(
             replace(own, gpu=gpus[local] if gpus else None, rank=rank, ranks=per_node * nodes, local_rank=local)
@@ -72,7 +72,14 @@ def on_this_node(placement: Placement) -> Placement:
     allowed, size = allowed_cores(), len(placement.cores)
     if placement.ranks == 1 or set(placement.cores) <= set(allowed):
         return placement
-    return replace(placement, cores=allowed[placement.local_rank * size :][:size] or allowed)
+    return replace(placement, cores=_share(allowed, placement.local_rank, max(1, len(allowed) // size)))
+
+
+def _share(cores: list[int], index: int, shares: int) -> list[int]:
+    """Whole physical cores, where there are enough of them."""
+    units = _siblings(cores) if physical_cores(cores) >= shares else [[core] for core in cores]
+    size = len(units) // shares
+    return sorted(core for unit in units[index * size : (index + 1) * size] for core in unit) or cores
 
 
 def _cores(hardware: HardwareOptions) -> list[int]:
@@ -97,13 +104,23 @@ def _cores(hardware: HardwareOptions) -> list[int]:
             raise Unsupported(
                 f"hardware.max_cores={hardware.max_cores}, but only {len(cores)} are available. Use fewer."
             )
-        cores = cores[: hardware.max_cores]
+        # A core's second hyper-thread comes after every core's first.
+        turn = {core: number for unit in _siblings(cores) for number, core in enumerate(unit)}
+        cores = sorted(sorted(cores, key=turn.__getitem__)[: hardware.max_cores])
     return cores
 
 
 def physical_cores(cores: list[int]) -> int:
     """Hyper-threads of one core count once."""
-    return len({read_text(SYSTEM / f"cpu/cpu{core}/topology/thread_siblings_list") or core for core in cores})
+    return len(_siblings(cores))
+
+
+def _siblings(cores: list[int]) -> list[list[int]]:
+    """`cores`, grouped by their physical core."""
+    units: dict[object, list[int]] = {}
+    for core in cores:
+        units.setdefault(read_text(SYSTEM / f"cpu/cpu{core}/topology/thread_siblings_list") or core, []).append(core)
+    return list(units.values())
 
 
 def pin(cores: list[int]) -> None:

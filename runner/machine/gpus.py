@@ -16,20 +16,32 @@ from runner.codec import JsonObject
 T = TypeVar("T")
 
 
+def cuda_is_started() -> bool:
+    """Whether this process has initialised CUDA, which a forked child then cannot use. Asking does not start it."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD)
+    except OSError:
+        return False
+    return not driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int()))
+
+
 def cuda_uuids() -> list[str]:
     """By CUDA number; empty without a driver. This starts CUDA, so a process that will fork must not call it."""
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
         return []
-    count, device, raw = ctypes.c_int(), ctypes.c_int(), ctypes.create_string_buffer(16)
+    count, device = ctypes.c_int(), ctypes.c_int()
+    card, own = ctypes.create_string_buffer(16), ctypes.create_string_buffer(16)
     if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
         return []
     found = []
     for number in range(count.value):
-        if driver.cuDeviceGet(ctypes.byref(device), number) or driver.cuDeviceGetUuid(raw, device):
+        if driver.cuDeviceGet(ctypes.byref(device), number) or driver.cuDeviceGetUuid(card, device):
             return []
-        found.append(f"GPU-{uuid.UUID(bytes=raw.raw)}")
+        # For a MIG slice, the older call gives the whole card's UUID and the newer one the slice's.
+        is_slice = not driver.cuDeviceGetUuid_v2(own, device) and own.raw != card.raw
+        found.append(f"MIG-{uuid.UUID(bytes=own.raw)}" if is_slice else f"GPU-{uuid.UUID(bytes=card.raw)}")
     return found
 
 
@@ -61,6 +73,17 @@ class Gpus:
     def own_bytes(self) -> int | None:
         """NVML gives the host's process ids, so inside a container with its own ids this is None."""
         return self.processes().get(os.getpid())
+
+    def free_bytes(self) -> int | None:
+        readings = [self._ask(self._nvml.nvmlDeviceGetMemoryInfo, handle) for handle in self._handles]
+        return sum(memory.free for memory in readings if memory) if readings and None not in readings else None
+
+    def take_one_process(self) -> bool:
+        """Whether any of them is in exclusive-process mode."""
+        return any(
+            self._ask(self._nvml.nvmlDeviceGetComputeMode, handle) == self._nvml.NVML_COMPUTEMODE_EXCLUSIVE_PROCESS
+            for handle in self._handles
+        )
 
     def joules(self) -> float | None:
         """Since the driver was loaded. GPUs before Volta do not count it."""

@@ -3,12 +3,12 @@
 import contextlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from runner.errors import JobError
 from runner.files import digest, file_digest
-from runner.models.layout import ADAPTER_FILE, MODULES_FILE, sentence_layout
+from runner.models.layout import ADAPTER_FILE, MODULES_FILE, read_json, sentence_layout
 
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 SENTENCE_FILES = (MODULES_FILE, "config_sentence_transformers.json", "sentence_bert_config.json")
@@ -23,6 +23,10 @@ TOKENIZER_FILES = (
     "sentencepiece.model",
     "spm.model",
     "source.spm",
+    "bpe.codes",
+    "prophetnet.tokenizer",
+    "spm_char.model",
+    "vocab-src.json",
 )
 PREPROCESSOR_FILES = (
     *TOKENIZER_FILES,
@@ -31,13 +35,16 @@ PREPROCESSOR_FILES = (
     "added_tokens.json",
     "merges.txt",
     "target.spm",
-    "bpe.codes",
     "processor_config.json",
     "chat_template.jinja",
     "chat_template.json",
+    # Each of these belongs to one family of tokenizers.
+    *("byte_maps.json", "dict.txt", "emoji.json", "entity_vocab.json", "normalizer.json"),
+    *("target_vocab.json", "vocab-tgt.json", "word_pronunciation.json", "word_shape.json"),
 )
 # In transformers' order of preference. It opens the second with weights_only=True, which runs no code.
-_WEIGHTS = (("model", ".safetensors"), ("pytorch_model", ".bin"))
+_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
+_INDEX = ".index.json"
 
 
 @dataclass(frozen=True)
@@ -54,18 +61,27 @@ class Listing:
     commit: str
     files: list[str]
     cache_folder: str
-    online: bool
+    # Why the Hub could not be asked. `files` are then those that were downloaded before, which may not be all.
+    failure: str | None = None
 
 
 def weight_files(names: Iterable[str]) -> list[str]:
-    """The model's own weights, in one file or in shards with their index. Empty if it has none."""
-    top = sorted(name for name in names if "/" not in name)
-    for stem, suffix in _WEIGHTS:
-        if stem + suffix in top:
-            return [stem + suffix]
-        if f"{stem}{suffix}.index.json" in top:
-            return [name for name in top if name.startswith(stem) and suffix in name]
-    return []
+    """The file of the model's own weights, or the index of their shards. Empty if it has none."""
+    listed = set(names)
+    return [name for whole in _WEIGHTS for name in (whole, whole + _INDEX) if name in listed][:1]
+
+
+def with_shards(folder: Path, names: Iterable[str]) -> Iterator[str]:
+    """Each name, and after an index the shards that it lists. The index is read only then, so it can be fetched."""
+    for name in names:
+        yield name
+        if name.endswith(_INDEX):
+            index = read_json(folder / name)
+            shards = index.get("weight_map") if isinstance(index, dict) else None
+            paths = sorted(map(PurePosixPath, set(map(str, shards.values())))) if isinstance(shards, dict) else []
+            if not paths or any(path.is_absolute() or ".." in path.parts for path in paths):
+                raise JobError(f"{folder / name} lists no shards inside the model's folder. Save the model again.")
+            yield from (str(PurePosixPath(name).parent / path) for path in paths)
 
 
 def needed_files(names: Iterable[str], wanted: WantedFiles, modules: Iterable[str] = ()) -> list[str]:
@@ -102,6 +118,9 @@ def folder_fingerprint(folder: Path, wanted: WantedFiles) -> str:
     modules = sentence_layout(folder).paths
     files = (file for path in (".", *modules) if (folder / path).is_dir() for file in (folder / path).iterdir())
     names = needed_files((file.relative_to(folder).as_posix() for file in files), wanted, modules)
+    for name in (names := list(with_shards(folder, names))):
+        if not (folder / name).is_file():
+            raise JobError(f"{folder / name} is missing. Copy or save the model again.")
     return digest({name: file_digest(folder / name) for name in names})
 
 

@@ -1,6 +1,7 @@
 """A worker's life: answer the parent's requests, or become a server from which other workers are forked.
 
-A server only ever imports. A child would hang if its parent had run threaded PyTorch or OpenVINO work.
+A server only ever imports. A child would hang if its parent had run threaded PyTorch or OpenVINO work. An import
+can start CUDA, as torchao's does, and a forked child could then use no GPU. Such a server spawns its workers.
 """
 
 import contextlib
@@ -17,6 +18,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
+from runner.machine.gpus import cuda_is_started
 from runner.privacy import switch_off_telemetry
 from runner.processes.channel import Channel
 from runner.processes.keeper import keep
@@ -78,6 +80,7 @@ def _serve(channel: Channel, ready: Reply, touch_libraries: Callable[[], object]
         with contextlib.suppress(ChildProcessError):
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
+        how = SPAWN if cuda_is_started() else how
         if os.fork() == 0:
             channel.socket.close()
             connection, lifeline, log = descriptors

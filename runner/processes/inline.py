@@ -20,9 +20,11 @@ R = TypeVar("R")
 
 class InlineWorker:
     def __init__(self, supervision: Supervision, *, verbose: bool) -> None:
-        switch_off_telemetry()
         self._log = None if verbose else supervision.log
         self._cores, self._environment = allowed_cores(), dict(os.environ)
+        self._added = [*COMPILE_CACHES, *supervision.env]
+        os.environ.update(supervision.env)
+        switch_off_telemetry()
         self._stages: list[str | None] = []
         self._supervision = supervision
         self._state = WorkerState(self._stages.append)
@@ -46,7 +48,7 @@ class InlineWorker:
     def close(self) -> None:
         self._state.kept = None
         pin(self._cores)
-        for name in COMPILE_CACHES:
+        for name in self._added:
             os.environ.pop(name, None)
         os.environ.update(self._environment)
 

@@ -2,11 +2,11 @@
 
 import contextlib
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from runner.processes.inline import InlineWorker
-from runner.processes.pool import Pool
+from runner.processes.pool import Pool, interpreter
 from runner.processes.ranks import Ranks
 from runner.processes.requests import EnableNvtx, Imports, Preload, Request
 from runner.processes.workers import Supervision, WorkerProcess
@@ -25,6 +25,7 @@ class LaunchSettings:
     max_bytes: int | None
     nvtx: bool
     verbose: bool
+    env: dict[str, str] = field(default_factory=dict)
 
 
 class Launcher:
@@ -55,7 +56,7 @@ class Launcher:
     def import_ahead(self, imports: Imports, python: str | None, *, forkable: bool) -> None:
         """Pays for the imports that happen once a sweep, so that they do not count as the cost of one `start`."""
         if self._forks(forkable):
-            self._pool.server(python or sys.executable, imports, self._supervision)
+            self._pool.server(interpreter(python, self._supervision), imports, self._supervision)
 
     def _forks(self, forkable: bool) -> bool:
         method = self._settings.start_method

@@ -5,7 +5,6 @@ import os
 import socket
 import subprocess
 import sys
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from runner.errors import JobError
@@ -17,6 +16,18 @@ from runner.processes.workers import Supervision, WorkerProcess
 from runner.status import Status
 
 _MAX_SERVERS = 12
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    """Libraries read their variables as they are imported, so each environment has servers of its own."""
+
+    path: str
+    env: tuple[tuple[str, str], ...]
+
+
+def interpreter(python: str | None, supervision: Supervision) -> Interpreter:
+    return Interpreter(python or sys.executable, tuple(sorted(supervision.env.items())))
 
 
 @dataclass
@@ -32,16 +43,13 @@ class _Root:
 
 class Pool:
     def __init__(self) -> None:
-        self._roots: dict[str, _Root] = {}
+        self._roots: dict[Interpreter, _Root] = {}
         # Least recently used first.
-        self._servers: dict[tuple[str, Imports], WorkerProcess] = {}
+        self._servers: dict[tuple[Interpreter, Imports], WorkerProcess] = {}
 
     def start(self, imports: Imports, supervision: Supervision, *, python: str | None, fork: bool) -> WorkerProcess:
-        python = python or sys.executable
-        if fork:
-            return _branch(self.server(python, imports, supervision), FORK, supervision)
-        worker = _branch(self._root(python, supervision), SPAWN, supervision)
-        return _preloaded(worker, [module for group in imports for module in group])
+        server = self.server(interpreter(python, supervision), imports if fork else (), supervision)
+        return _preloaded(_branch(server, FORK if fork else SPAWN, supervision), imports)
 
     def root_ids(self) -> list[int]:
         return [root.process.pid for root in self._roots.values()]
@@ -52,7 +60,7 @@ class Pool:
         while self._roots:
             self._roots.popitem()[1].close()
 
-    def server(self, python: str, imports: Imports, supervision: Supervision) -> socket.socket:
+    def server(self, python: Interpreter, imports: Imports, supervision: Supervision) -> socket.socket:
         if not imports:
             return self._root(python, supervision)
         # The parent comes first: if it has died, so has this one.
@@ -63,13 +71,13 @@ class Pool:
             server = None
         if server is None:
             self._evict(python, imports)
-            server = _preloaded(_branch(parent, FORK, supervision), imports[-1])
+            server = _preloaded(_branch(parent, FORK, supervision), imports)
             server.call(Serve())
             server.release()
         self._servers[python, imports] = server
         return server.channel.socket
 
-    def _evict(self, python: str, imports: Imports) -> None:
+    def _evict(self, python: Interpreter, imports: Imports) -> None:
         """A sweep over many architectures would otherwise keep a server for each."""
         needed = {
             (owner, chain[:length])
@@ -80,7 +88,7 @@ class Pool:
         if len(spare) >= _MAX_SERVERS:
             self._servers.pop(spare[0]).close()
 
-    def _root(self, python: str, supervision: Supervision) -> socket.socket:
+    def _root(self, python: Interpreter, supervision: Supervision) -> socket.socket:
         if python in self._roots and self._roots[python].process.poll() is not None:
             self._roots.pop(python).close()
         if python not in self._roots:
@@ -88,14 +96,15 @@ class Pool:
         return self._roots[python].control
 
 
-def _start_root(python: str, supervision: Supervision) -> _Root:
+def _start_root(python: Interpreter, supervision: Supervision) -> _Root:
     ours, theirs = socket.socketpair()
     with writing(supervision.log):
         log = supervision.log.open("ab")
     with theirs, log:
         # Its own session, so that Ctrl-C reaches only the parent.
         process = subprocess.Popen(
-            boot_command(python, theirs.fileno()),
+            boot_command(python.path, theirs.fileno()),
+            env=os.environ | dict(python.env),
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
@@ -109,7 +118,7 @@ def _start_root(python: str, supervision: Supervision) -> _Root:
         if channel.receive(Reply):
             return root
     root.close()
-    raise JobError(f"A worker could not start in {python}. See job.log.", Status.CRASHED)
+    raise JobError(f"A worker could not start in {python.path}. See job.log.", Status.CRASHED)
 
 
 def _branch(server: socket.socket, how: bytes, supervision: Supervision) -> WorkerProcess:
@@ -123,9 +132,10 @@ def _branch(server: socket.socket, how: bytes, supervision: Supervision) -> Work
     return WorkerProcess(connection, lifeline, supervision)
 
 
-def _preloaded(worker: WorkerProcess, modules: Sequence[str]) -> WorkerProcess:
+def _preloaded(worker: WorkerProcess, imports: Imports) -> WorkerProcess:
+    """A forked worker has its server's modules already. But the server may have had to spawn it."""
     try:
-        worker.call(Preload(list(modules)))
+        worker.call(Preload([module for group in imports for module in group]))
     except BaseException:
         worker.close()
         raise

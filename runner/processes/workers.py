@@ -41,6 +41,7 @@ class Supervision:
     max_bytes: int | None = None
     on_stage: Callable[[str], None] = lambda stage: None
     on_tick: Callable[[], None] = lambda: None
+    env: dict[str, str] = field(default_factory=dict)
     live: list["WorkerProcess"] = field(default_factory=list)
 
     def resident_bytes(self) -> int:

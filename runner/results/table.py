@@ -50,7 +50,7 @@ FEW_PAIRS = "few_pairs"
 _ENOUGH_PAIRS = 4
 _FIXED = {"job", FEW_PAIRS, *_OCCASIONAL, *SETTINGS, *OUTCOME, *METRICS, *STANDING, *LABELS}
 _BLANK = dict.fromkeys(_FIXED)
-FREE_FORM = re.compile(r"_(kwargs|config|options|arguments)\.|^(tag|experiment)$")
+FREE_FORM = re.compile(r"_(kwargs|config|options|arguments)\.|^(tag|experiment)$|^(meta|env)\.")
 # Like work together, by what was asked for, whatever order the jobs ran in and however they ended.
 _ORDER = (
     "model",
@@ -69,7 +69,7 @@ _ORDER = (
 class Table:
     reports: list[Report]
     rows: list[Row]
-    # The keys beyond SETTINGS that differ between the rows.
+    # The keys beyond SETTINGS that differ between the rows, and the user's own labels.
     other_keys: list[str]
     # Figures of imported files, by their own names.
     imported_figures: list[str] = field(default_factory=list)
@@ -161,7 +161,7 @@ def _differing(rows: list[Row], fixed: set[str]) -> list[str]:
     for key in ("tag", "folder"):
         if None in values.get(key, ()):
             values[key] = {value or None for value in values[key]} if key == "tag" else values[key] - {None}
-    return [key for key, seen in values.items() if len(seen) > 1]
+    return [key for key, seen in values.items() if len(seen) > 1 or key.startswith("meta.")]
 
 
 def _sort_key(reports: list[Report], others: list[str]) -> Any:

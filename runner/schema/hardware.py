@@ -43,7 +43,7 @@ class HardwareOptions:
     )
     threads: int | None = option(
         None,
-        "Threads within an operator, for each rank; null or -1 means the cores that this process may use.",
+        "Threads within an operator, for each rank; null or -1 means one for each physical core that it may use.",
         low=-1,
         high=4096,
     )

@@ -126,6 +126,13 @@ class Config:
         choices=("auto", "true", "false"),
     )
     columns: Columns = field(default_factory=Columns)
+    meta: JsonObject = option({}, "Your own labels, such as meta.commit=1a2b. Each becomes a column.", operator=True)
+    env: JsonObject = option(
+        {}, "Environment variables of the job and its baseline, such as env.OMP_PROC_BIND=true.", operator=True
+    )
+    objective: str | None = option(
+        None, "The column that hydra/sweeper=optuna improves, such as latency_p95_ms.", identity=False, operator=True
+    )
 
     def ranks(self) -> tuple[int, int]:
         """How many on each node, and how many nodes."""

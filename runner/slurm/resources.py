@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import os
 from typing import Any
 
 from omegaconf import OmegaConf
@@ -22,6 +23,14 @@ _RESERVED = {
     "max_num_timeout": "a job that runs out of time is a row; resume with a longer time",
     "signal_delay_s": "a job that runs out of time is a row; resume with a longer time",
     "_target_": "hydra/launcher chooses it",
+}
+# With these SBATCH_* variables, we could not follow the jobs.
+_OURS_ALONE = ("JOB_NAME", "OUTPUT", "ERROR", "OPEN_MODE", "ARRAY_INX", "WAIT", "REQUEUE", "CLUSTERS", "SIGNAL")
+# A setting, and the variables that would replace or contradict it.
+_OTHER_NAMES = {
+    **dict.fromkeys(("TIMEOUT_MIN", "TIME"), ("TIMELIMIT",)),
+    **dict.fromkeys(("MEM", "MEM_GB", "MEM_PER_CPU", "MEM_PER_GPU"), ("MEM_PER_NODE", "MEM_PER_CPU", "MEM_PER_GPU")),
+    **dict.fromkeys(("GRES", "GPUS_PER_NODE", "GPUS_PER_TASK"), ("GRES", "GPUS", "GPUS_PER_NODE", "GPUS_PER_TASK")),
 }
 
 
@@ -51,9 +60,26 @@ def executor_parameters(config: Config) -> JsonObject:
         # The job runs once, on the first node, and starts its ranks with srun itself.
         chosen.pop("srun_args", None)
         chosen |= {"nodes": nodes, "tasks_per_node": 1, "use_srun": False}
+    # submitit's own wckey is left out, since a cluster that enforces wckeys would refuse it.
     common = {field.name for field in dataclasses.fields(BaseQueueConf)}
-    return {"name": "runner", "slurm_signal_delay_s": 0} | {
+    return {"name": "runner", "slurm_signal_delay_s": 0, "slurm_wckey": None} | {
         key if key in common else f"slurm_{key}": value for key, value in chosen.items()
+    }
+
+
+def sbatch_defaults(config: Config) -> dict[str, str]:
+    """The user's SBATCH_* variables. sbatch lets them win over a script, so those that the config sets are left out."""
+    assert isinstance(config.launcher, SlurmOptions)
+    parameters = executor_parameters(config)
+    if not (config.hardware.slurm.time or "timeout_min" in config.launcher.submitit):
+        del parameters["timeout_min"]
+    keys = [*parameters, *parameters["slurm_additional_parameters"]]
+    names = [key.removeprefix("slurm_").replace("-", "_").upper() for key in keys]
+    taken = (*_OURS_ALONE, *names, *(other for name in names for other in _OTHER_NAMES.get(name, ())))
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith("SBATCH_") and name.removeprefix("SBATCH_") not in taken
     }
 
 

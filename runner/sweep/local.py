@@ -8,6 +8,7 @@ from runner.jobs.context import SweepResources
 from runner.jobs.run import run_job
 from runner.results.report import Report, now
 from runner.status import FAULTS, Status
+from runner.sweep.hooks import Hooks
 from runner.sweep.plan import PlannedJob
 from runner.sweep.summary import Summary
 from runner.views.progress import ProgressView
@@ -15,13 +16,15 @@ from runner.views.progress import ProgressView
 _POLL_S = 0.5
 
 
-def run_here(jobs: Sequence[PlannedJob], resources: SweepResources, summary: Summary, progress: ProgressView) -> None:
+def run_here(
+    jobs: Sequence[PlannedJob], resources: SweepResources, summary: Summary, progress: ProgressView, hooks: Hooks
+) -> None:
     began = now()
     waiting = deque(jobs)
     busy = 0
     while waiting:
         job = waiting.popleft()
-        report = job.done or _run_unless_taken(job, resources, progress, began)
+        report = job.done or _run_unless_taken(job, resources, progress, hooks, began)
         if report is None:
             # Another sweep into this folder is running it. Look again after the others.
             waiting.append(job)
@@ -45,7 +48,9 @@ def run_here(jobs: Sequence[PlannedJob], resources: SweepResources, summary: Sum
             return
 
 
-def _run_unless_taken(job: PlannedJob, resources: SweepResources, progress: ProgressView, began: str) -> Report | None:
+def _run_unless_taken(
+    job: PlannedJob, resources: SweepResources, progress: ProgressView, hooks: Hooks, began: str
+) -> Report | None:
     with job.folder.claim() as ours:
         if not ours:
             return None
@@ -57,4 +62,6 @@ def _run_unless_taken(job: PlannedJob, resources: SweepResources, progress: Prog
             return report
         inline = job.config.launcher.kind == "inline"
         progress.begin(job.label, None if inline else job.folder.log)
-        return run_job(job.config, job.folder, resources, progress)
+        hooks.job_starts(job)
+        hooks.job_ends(job, report := run_job(job.config, job.folder, resources, progress))
+        return report

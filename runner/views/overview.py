@@ -103,6 +103,7 @@ def _differing_keys(table: Table) -> list[str]:
     # A preset's own options follow from its name.
     presets = ("backend", "scenario", "hardware")
     implied = [key for key in table.other_keys if any(_follows(rows, key, group) for group in presets)]
+    implied += [key for key in table.other_keys if key.startswith("meta.") and len({row.get(key) for row in rows}) == 1]
     keys += [key for key in table.other_keys if key not in (*implied, "folder")]
     if table.has("source"):
         # Imported files spell out every option, most of which follow from the others or only some files have.

@@ -1,3 +1,4 @@
+import contextlib
 import multiprocessing
 import os
 import shutil
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from runner.jobs import identify
+from runner.jobs import cache, identify
 from runner.jobs.cache import Cache
 from tests.support.running import write
 
@@ -94,3 +95,21 @@ def test_other_weights_or_versions_get_their_own_export(run, saved, monkeypatch,
     result = run(*TINY, "model=./enc", "tag=again")
     result.assert_ok(2)
     assert result.report(tag="again")["export"]["cached"] == (change == "nothing")
+
+
+def test_two_nodes_whose_locks_do_not_reach_each_other_end_with_one_whole_entry(monkeypatch, tmp_path):
+    monkeypatch.setattr(cache, "locked", lambda *given, **how: contextlib.nullcontext(True))
+
+    def use(node, meanwhile):
+        def build(folder):
+            (folder / "first").write_text(node)
+            meanwhile()
+            (folder / "second").write_text(node)
+            return node
+
+        monkeypatch.setattr(cache.platform, "node", lambda: node)
+        with cache.Cache(tmp_path).use("exports", "key", "label", str, build, lambda: None) as entry:
+            return entry.facts, (entry.folder / "first").read_text(), (entry.folder / "second").read_text()
+
+    assert use("slow", lambda: use("quick", lambda: None)) == ("quick",) * 3
+    assert len(cache.Cache(tmp_path).entries()) == 1

@@ -11,22 +11,33 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
+from runner.config.expand import expand
+from runner.config.presets import Presets
 from runner.errors import JobError
+from runner.jobs.job import resolve
+from runner.jobs.measure import start_baseline
 from runner.jobs.monitor import LoadMonitor
+from runner.machine import host
 from runner.machine.cores import Placement, share_out
 from runner.machine.energy import choose_meter, energy_metrics
 from runner.machine.gpus import Gpus, cuda_uuids
 from runner.processes.failures import describe_failure
+from runner.schema.hardware import Expectations, HardwareOptions
+from runner.worker.prepare import ModelFacts
+from runner.worker.timing import Usage
 from tests.support.running import needs_gpu
 from tests.support.scripts import script
 
-IDS = [uuid.UUID(int=number) for number in (7, 8)]
+IDS = [uuid.UUID(int=number) for number in (7, 8, 9)]
 
 
 @pytest.fixture
 def devices(monkeypatch):
     """In NVML's order. CUDA sees only the second."""
-    devices = [SimpleNamespace(name=name, millijoules=5000, processes={}) for name in ("T4", "H100")]
+    devices = [
+        SimpleNamespace(name=name, millijoules=5000, processes={}, own_id=IDS[1], mode=0) for name in ("T4", "H100")
+    ]
+    devices.append(SimpleNamespace(name="H100 MIG 1g.10gb"))
 
     def energy(device):
         if device.millijoules is None:
@@ -35,10 +46,11 @@ def devices(monkeypatch):
 
     for name, function in {
         "nvmlInit": lambda: None,
-        "nvmlDeviceGetHandleByUUID": lambda name: devices[IDS.index(uuid.UUID(name.removeprefix("GPU-")))],
+        "nvmlDeviceGetHandleByUUID": lambda name: devices[IDS.index(uuid.UUID(name[len("GPU-") :]))],
         "nvmlDeviceGetName": lambda device: device.name,
         "nvmlSystemGetDriverVersion": lambda: "580.1",
-        "nvmlDeviceGetMemoryInfo": lambda device: SimpleNamespace(total=2**30),
+        "nvmlDeviceGetMemoryInfo": lambda device: SimpleNamespace(total=2**32, free=2**31),
+        "nvmlDeviceGetComputeMode": lambda device: device.mode,
         "nvmlDeviceGetClockInfo": lambda device, kind: {pynvml.NVML_CLOCK_SM: 1400, pynvml.NVML_CLOCK_MEM: 2600}[kind],
         "nvmlDeviceGetMaxClockInfo": lambda device, kind: 1980,
         "nvmlDeviceGetTotalEnergyConsumption": energy,
@@ -53,6 +65,7 @@ def devices(monkeypatch):
         cuDeviceGetCount=lambda count: setattr(count._obj, "value", 1),
         cuDeviceGet=lambda device, number: 0,
         cuDeviceGetUuid=lambda raw, device: setattr(raw, "raw", IDS[1].bytes),
+        cuDeviceGetUuid_v2=lambda raw, device: setattr(raw, "raw", devices[1].own_id.bytes),
     )
     monkeypatch.setattr(ctypes, "CDLL", lambda name: driver)
     return devices
@@ -61,6 +74,36 @@ def devices(monkeypatch):
 def test_a_cuda_device_is_found_in_nvml_by_its_uuid(devices):
     [gpu] = Gpus(cuda_uuids()).describe()
     assert (gpu["name"], gpu["driver"], gpu["sm_clock_mhz"], gpu["memory_clock_mhz"]) == ("H100", "580.1", 1400, 2600)
+
+
+def test_a_mig_slice_is_not_labelled_as_its_card(devices, monkeypatch):
+    devices[1].own_id = IDS[2]
+    assert [gpu["name"] for gpu in Gpus(cuda_uuids()).describe()] == ["H100 MIG 1g.10gb"]
+    listed = ["GPU 0: NVIDIA A100-SXM4-40GB (UUID: GPU-1)", "  MIG 1g.5gb      Device  0: (UUID: MIG-2)"]
+    monkeypatch.setattr(host, "_lines", lambda *command: listed)
+    monkeypatch.setattr(host, "gpu_names", host.gpu_names.__wrapped__)
+    with pytest.raises(JobError, match=r"has NVIDIA A100-SXM4-40GB MIG 1g\.5gb"):
+        host.claim(HardwareOptions(expects=Expectations(gpu="A100")))
+    assert host.claim(HardwareOptions(expects=Expectations(gpu="MIG 1g.5gb"))).threads
+
+
+@pytest.mark.parametrize(
+    ("parameters", "mode", "obstacle"),
+    [(10**9, 0, "of the GPU's memory"), (1000, pynvml.NVML_COMPUTEMODE_EXCLUSIVE_PROCESS, "exclusive-process")],
+)
+def test_a_job_is_timed_alone_where_the_gpu_takes_no_second_copy(devices, parameters, mode, obstacle):
+    devices[1].mode = mode
+    [config] = expand(["backend.dtype=float16"], Presets(), sweeping=False)
+    facts = ModelFacts("custom", {}, {}, 0, parameters=parameters)
+    model = SimpleNamespace(
+        prepared=SimpleNamespace(entry=SimpleNamespace(facts=facts)),
+        built=SimpleNamespace(places=[Placement([0], 1, gpu=0, gpu_uuids=cuda_uuids())]),
+        usage=Usage(0, 0, 0, 0),
+        ranks=[None],
+        free_bytes=2**40,
+    )
+    baseline, pairing = start_baseline(SimpleNamespace(job=resolve(config)), model)
+    assert (baseline, obstacle in pairing.obstacle.message) == (None, True)
 
 
 def test_memory_is_that_of_our_process_on_our_device(devices):

@@ -148,3 +148,79 @@ def test_any_text_beneath_a_header_is_read_or_refused(text):
         assert import_file(write("t.csv", "model,batch_size,speedup\n" + text))
     except UnreadableReport as error:
         assert "t.csv" in str(error)
+
+
+def imported_row(backend, launcher=None):
+    config = {"backend": {"name": "pytorch", "model": "a", "device": "cuda", **backend}, "launcher": launcher}
+    config["scenario"] = {"input_shapes": {"batch_size": 8}}
+    text = json.dumps({"config": config, "report": {"forward": {"latency": {"values": [0.5]}}}})
+    return import_file(write("run/benchmark.json", text))[0].row
+
+
+@pytest.mark.parametrize(
+    ("backend", "labels"),
+    [
+        ({"dtype": "torch.bfloat16"}, ("bfloat16", "none", None)),
+        ({"model_kwargs": {"dtype": "float16"}}, ("float16", "none", None)),
+        ({"ov_config": {"INFERENCE_PRECISION_HINT": "bf16"}}, ("bfloat16", "none", None)),
+        ({"autocast_enabled": True}, ("float32", "none", "float16")),
+        ({"autocast_enabled": False, "autocast_dtype": "float16"}, ("float32", "none", None)),
+        ({"allow_tf32": True}, ("float32", "none", "tf32")),
+        ({"allow_tf32": True, "device": "cpu"}, ("float32", "none", None)),
+        ({"quantization_config": {"load_in_4bit": True}}, ("float32", "int4", None)),
+        ({"quantization_config": {"quant_method": "awq", "skip": ["head"]}}, ("float32", "awq", None)),
+        ({"model_kwargs": {"quantization_config": {"bits": 3}}}, ("float32", "int3", None)),
+        ({"quantization_config": {"quant_type": "float8"}}, ("float32", "quantized", None)),
+        ({"quantization": False, "quantization_config": {"is_static": False}}, ("float32", "none", None)),
+    ],
+)
+def test_a_result_is_labelled_with_the_precision_that_it_ran_in(backend, labels):
+    row = imported_row(backend)
+    assert (row["dtype"], row["quantization"], row["compute_dtype"]) == labels
+
+
+def test_the_ranks_of_an_inference_share_one_batch():
+    assert imported_row({}, {"name": "torchrun", "nproc_per_node": 4})["throughput_samples_s"] == 16
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell", "metric", "value"),
+    [
+        ("Latency p50 (ms)", "12", "latency_p50_ms", 12),
+        ("P95 latency [s]", "0.25", "latency_p95_ms", 250),
+        ("Avg. Latency (µs)", "500", "latency_mean_ms", 0.5),
+        ("Median-Latency ms", "7", "latency_p50_ms", 7),
+        ("Throughput (samples/s)", "90", "throughput_samples_s", 90),
+        ("Decode (tokens/s)", "30", "decode_tokens_s", 30),
+        ("Peak memory (GiB)", "2", "peak_memory_mib", 2048),
+        ("Agreement (%)", "99", "agreement", 0.99),
+        ("Agreement (%)", "99%", "agreement", 0.99),
+        ("agreement", "99%", "agreement", 0.99),
+        ("Speed-up", "1.5", "speedup", 1.5),
+    ],
+)
+def test_headings_as_people_write_them(heading, cell, metric, value):
+    [report] = import_file(write("a.csv", f"Model,Backend,{heading}\nbert,pytorch,{cell}\n"))
+    assert report.row[metric] == pytest.approx(value)
+
+
+@pytest.mark.parametrize("rows", ["a,x,1\n,y,2\nb,x,3\n,y,4", "a,,\n,x,1\n,y,2\n\nb,,\n,x,3\n,y,4"])
+def test_a_model_that_is_named_once_holds_for_its_group(rows):
+    reports = import_file(write("a.csv", f"model,backend,latency_p50_ms\n{rows}\n"))
+    assert [report.row["model"] + report.row["backend"] for report in reports] == ["ax", "ay", "bx", "by"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("model,backend,Latency (ms)\na,x,1", "column 'Latency \\(ms\\)' does not say"),
+        ("model,backend,Latency p50\na,x,1", "column 'Latency p50' does not say"),
+        ("model,backend,latency_p50_ms\na,x,1\nb,x,-3", "line 3.*negative"),
+        ("model,forward.latency(s)\na,-1", "line 2.*negative"),
+        ("model,backend,agreement\na,x,99", "line 2.*share"),
+        ("model,backend,latency_p50_ms\n,x,1\na,x,1", "line 2.*no model"),
+    ],
+)
+def test_figures_that_cannot_be_right_are_refused_by_line_or_column(text, message):
+    with pytest.raises(UnreadableReport, match=message):
+        import_file(write("a.csv", text))

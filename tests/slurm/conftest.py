@@ -3,9 +3,12 @@
 import contextlib
 import getpass
 import os
+import pwd
 import shutil
 import socket
 import subprocess
+import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 
@@ -13,7 +16,7 @@ import psutil
 import pytest
 
 from tests.support.left_out import needs_extra
-from tests.support.running import wait_for, write
+from tests.support.running import REPOSITORY, Command, wait_for, write
 
 PATH = os.environ["PATH"] + ":/usr/sbin"
 PROGRAMS = ("munged", "slurmctld", "slurmd", "sbatch")
@@ -46,6 +49,7 @@ SlurmdParameters=config_overrides
 PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
 KillWait=5
+MaxArraySize=3
 ReturnToService=2
 NodeName=node1 NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[1]} CPUs=2 RealMemory=4000
 NodeName=node2 NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[2]} CPUs=2 RealMemory=4000
@@ -113,3 +117,26 @@ def slurm(cluster):
     yield slurm_command
     slurm_command("scancel", "--me")
     wait_for(lambda: not slurm_command("squeue", "-h"), 60)
+
+
+@pytest.fixture
+def ordinary_user(cluster):
+    """Runs the product as `nobody`, from a folder of theirs. It holds links to what root's folders would hide."""
+    user = pwd.getpwnam("nobody")
+    become = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
+    with tempfile.TemporaryDirectory() as folder:
+        home = Path(folder)
+        os.chown(home, user.pw_uid, user.pw_gid)
+
+        def readable(path, name, *left_out):
+            if subprocess.run(["test", "-r", path], **become).returncode == 0:
+                return Path(path)
+            copy = os.link if Path(path).stat().st_dev == home.stat().st_dev else shutil.copy
+            return shutil.copytree(path, home / name, True, shutil.ignore_patterns(*left_out), copy)
+
+        python = readable(sys.base_prefix, "python", "site-packages", "test")
+        paths = [readable(REPOSITORY, "checkout", ".*"), readable(sysconfig.get_path("purelib"), "packages")]
+        env = {name: None for name in os.environ if name.startswith(("HF_HOME", "HF_HUB_CACHE", "XDG_"))}
+        env |= {"HOME": folder, "PYTHONPATH": ":".join(map(str, paths)), "LD_LIBRARY_PATH": str(python / "lib")}
+        program = python / "bin" / f"python{sysconfig.get_python_version()}"
+        yield lambda *arguments: (Command(arguments, env, program, cwd=home, **become).finish(), home)

@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -7,7 +8,7 @@ import pytest
 
 from runner.slurm import scheduler
 from tests.matrix.sample import assert_as_documented, sample
-from tests.support.running import read_rows, wait_for, write
+from tests.support.running import QUICK, read_rows, wait_for, write
 from tests.support.scripts import gated, script
 
 # One cluster serves them all.
@@ -184,3 +185,52 @@ def test_one_training_job_spans_both_nodes(slurm, run):
 
 def test_a_sample_of_the_matrix_ends_as_documented(slurm, run):
     assert_as_documented(sample("slurm", 2), run, SLURM, "hardware.slurm.partition=both")
+
+
+@pytest.mark.hub
+def test_an_ordinary_user_submits_a_hub_model(slurm, ordinary_user):
+    result, home = ordinary_user(*QUICK, "model=distilbert/distilgpt2", "no_weights=true", SLURM, "output_dir=out")
+    [row] = read_rows(home / "out")
+    assert (row["status"], result.code) == ("ok", 0), result.out
+    assert (home / "out" / row["job"] / "report.json").owner() == "nobody"
+
+
+# These jobs end at once, as unsupported.
+BRIEF = (TINY, SLURM, "hardware.expects.cpu=Z80", "hardware.slurm.exclusive=false")
+
+
+def test_a_sweep_beyond_max_array_size_goes_in_parts(slurm, run):
+    result = run(*BRIEF, "seed=range(4)")
+    assert result.statuses == ["unsupported"] * 4
+    assert ("Submitted 3" in result.out, "Submitted 1" in result.out) == (True, True)
+
+
+# The real limit needs an accounting database. This refuses as sbatch then does.
+LIMITED_SBATCH = """#!/bin/bash
+tasks=$(sed -n 's/^#SBATCH --array=0-\\([0-9]*\\).*/\\1/p' "${{@: -1}}")
+if (( $(squeue -h -r | wc -l) + ${{tasks:-0}} + 1 > 2 )); then
+  echo "sbatch: error: QOSMaxSubmitJobPerUserLimit" >&2; exit 1
+fi
+exec {sbatch} "$@"
+"""
+
+
+def test_jobs_beyond_the_submit_limit_wait_for_room(slurm, run, monkeypatch):
+    write("bin/sbatch", LIMITED_SBATCH.format(sbatch=shutil.which("sbatch"))).chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path("bin").resolve()), prepend=":")
+    left = run(*BRIEF, "seed=range(3)", "launcher.wait=false", "hardware.slurm.partition=closed", "output_dir=left")
+    assert (left.code, "no room for the other 1" in left.out, "output_dir=left" in left.out) == (0, True, True)
+    slurm("scancel", "--me")
+    assert run(*BRIEF, "seed=range(4)").statuses == ["unsupported"] * 4
+
+
+def test_the_users_slurm_variables_apply_unless_the_config_sets_the_same(slurm, run, cli, monkeypatch):
+    given = {"SBATCH_ACCOUNT": "mine", "SBATCH_TIMELIMIT": "11", "SBATCH_PARTITION": "first", "SBATCH_JOB_NAME": "x"}
+    with monkeypatch.context() as patch:
+        for name, value in (given | {"SQUEUE_PARTITION": "second"}).items():
+            patch.setenv(name, value)
+        result = run(TINY, *LEAVE, "hardware.slurm.partition=closed")
+        assert "1 queued" in cli("status", "out").out
+    job = facts(slurm, result)
+    assert [job[key] for key in ("Account", "TimeLimit", "Partition")] == ["mine", "00:11:00", "closed"]
+    assert "wckey" not in next(Path("out/.slurm").glob("*.sh")).read_text()

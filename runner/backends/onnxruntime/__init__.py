@@ -50,7 +50,8 @@ class OnnxRuntimeBackend(Backend):
         options, provider = self.options, self.options.provider_for(placement)
         if provider not in onnxruntime.get_available_providers():
             raise Unsupported(
-                f"Asked for {provider}, but this build of ONNX Runtime would use {CPU}. Install onnxruntime-gpu."
+                f"Asked for {provider}, but this build of ONNX Runtime would use {CPU}. "
+                "Put onnxruntime-gpu in its place: EXTRAS=all,onnxruntime-gpu scripts/setup"
             )
         if (provider == CPU) != (placement.gpu is None):
             raise Unsupported(

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import os
 import re
 import tempfile
 from collections import Counter
@@ -14,7 +15,7 @@ import numpy as np
 import onnxruntime
 
 from runner.backends._profile import make_calls, write_profile
-from runner.backends.base import SIMULATED, Call, Operator, RuntimeInfo
+from runner.backends.base import CPU_KERNELS, SIMULATED, Call, Operator, RuntimeInfo
 from runner.backends.onnxruntime.options import CPU, CUDA, SESSION_ATTRIBUTES, TENSORRT, OnnxRuntimeOptions
 from runner.codec import JsonObject
 from runner.errors import Unsupported
@@ -24,6 +25,8 @@ _LEVELS = {0: "ORT_DISABLE_ALL", 1: "ORT_ENABLE_BASIC", 2: "ORT_ENABLE_EXTENDED"
 _PRODUCTS = re.compile("MatMul|Gemm|Conv|TRTKernel")
 _INTEGER = re.compile("Integer|^QLinear(MatMul|Conv)|^QGemm|^QAttention|^DynamicQuantizeMatMul")
 _FUSED = re.compile("Attention|Normalization|Gelu|Fused|Rotary")
+# How the profile's event for one node's run ends.
+_NODE = "_kernel_time"
 
 
 def numpy_type(port: onnxruntime.NodeArg) -> type[np.generic]:
@@ -39,6 +42,12 @@ class OnnxRuntimeSession:
         self._file, self._options, self._placement, self._spin = file, options, placement, spin
         self.device = ("cpu", 0) if placement.gpu is None else ("cuda", placement.gpu)
         self.binds = placement.gpu is not None if options.use_io_binding is None else options.use_io_binding
+        if placement.gpu is not None:
+            # pip puts CUDA and cuDNN where the system's loader does not look.
+            onnxruntime.preload_dlls()
+            # TensorRT has no option for this, and would compute float32 products in TF32.
+            if options.provider == TENSORRT:
+                os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
         self.session = self._open(self._settings())
         # The exporter drops inputs that the graph does not use.
         self.inputs = {port.name: port for port in self.session.get_inputs()}
@@ -84,6 +93,9 @@ class OnnxRuntimeSession:
         details["optimization_level"] = settings.graph_optimization_level.name
         if self._options.optimization.enable_gelu_approximation:
             details["approximated"] = "gelu"
+        allowed = os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
+        if dtype == "float32" and allowed and (provider == TENSORRT or chosen.get("use_tf32") == "1"):
+            details["kernel_dtype"] = "tf32"
         details["provider_options"] = {name: chosen.get(name) for name in self._options.provider_options}
         details["session_options"] = {
             name: getattr(settings, name) if name in SESSION_ATTRIBUTES else settings.get_session_config_entry(name)
@@ -95,9 +107,14 @@ class OnnxRuntimeSession:
         """The runtime fuses operators as it loads, and only a profile shows which kernels resulted."""
         with self.recording() as events:
             self.session.run(None, self.example)
-        ran = Counter(event["args"]["op_name"] for event in events)
+        nodes = [event["args"] for event in events if event["name"].endswith(_NODE)]
+        ran = Counter(node["op_name"] for node in nodes)
         kernels = {name: count for name, count in ran.items() if _PRODUCTS.search(name)}
         found: JsonObject = {"kernels": kernels, "fused": {name: ran[name] for name in ran if _FUSED.search(name)}}
+        # A GPU's provider leaves what it lacks, such as dynamic int8, to the CPU's. Small shape operators go there too.
+        on_cpu = Counter(node["op_name"] for node in nodes if node["provider"] == CPU and node["op_name"] in kernels)
+        if on_cpu and self._placement.gpu is not None:
+            found[CPU_KERNELS] = dict(on_cpu)
         if any(map(_INTEGER.search, ran)):
             found["kernel_dtype"] = "int8"
         elif "MatMulNBits" in ran and self._options.quantization == "int4" and self._placement.gpu is None:
@@ -111,13 +128,18 @@ class OnnxRuntimeSession:
         with contextlib.ExitStack() as stack:
             recorded = [stack.enter_context(session.recording()) for session in (self, encoder) if session]
             make_calls(bind(), 1 + calls)
+        # On a GPU a node's event covers only the launch. The GPU's own events need a build with CUDA profiling.
+        on_gpu = self._placement.gpu is not None
+        recorded = [[event for event in events if (event["cat"] == "Kernel") == on_gpu] for events in recorded]
+        if not recorded[0]:
+            raise Unsupported("This build of ONNX Runtime does not time a GPU's kernels. Use nvtx=true and Nsight.")
         # The first call is a warm-up. Each session has its own clock, and so its own track in the trace.
         events: list[JsonObject] = [
             event | {"pid": number}
             for number, kernels in enumerate(recorded)
             for event in kernels[len(kernels) // (1 + calls) :]
         ]
-        return write_profile(trace, events, (event["args"]["op_name"] for event in events))
+        return write_profile(trace, events, (event["args"].get("op_name") or event["name"] for event in events))
 
     def write_graph(self, folder: Path) -> None:
         settings = self._settings()
@@ -139,7 +161,7 @@ class OnnxRuntimeSession:
                 events = json.loads(Path(self.session.end_profiling()).read_bytes())
             finally:
                 self.session = plain
-        kernels += [event for event in events if event["name"].endswith("_kernel_time")]
+        kernels += [event for event in events if event["name"].endswith(_NODE) or event["cat"] == "Kernel"]
 
     def _settings(self) -> onnxruntime.SessionOptions:
         options, placement, settings = self._options, self._placement, onnxruntime.SessionOptions()

@@ -1,5 +1,6 @@
 """What a PyTorch module holds, and which kernels it runs."""
 
+import contextlib
 import re
 from collections.abc import Callable, Iterator
 
@@ -55,6 +56,25 @@ def count_kernels(call: Callable[[], object]) -> dict[str, int]:
 def multiplies_integers(kernels: dict[str, int], device: str) -> bool:
     # On a CPU, bitsandbytes' own operators may only wrap a float product.
     return any(_INTEGER_ON_CPU.search(name) or (device != "cpu" and "::int8_" in name) for name in kernels)
+
+
+def int8_fallbacks(module: torch.nn.Module, call: Callable[[], object]) -> tuple[int, int]:
+    """Of one call's quantised products: how many CUDA's int8 kernel refuses for their shape, and how many there are.
+
+    torchao then computes in float, or on the CPU. A profile does not show that, since it lists the failed try too.
+    """
+    refused: list[bool] = []
+
+    def watch(layer: torch.nn.Linear, arguments: tuple[torch.Tensor, ...]) -> None:
+        rows = arguments[0].numel() // layer.in_features
+        refused.append(rows <= 16 or bool(layer.in_features % 8 or layer.out_features % 8))
+
+    with contextlib.ExitStack() as hooks:
+        for layer in module.modules():
+            if isinstance(layer, torch.nn.Linear) and _bits(layer):
+                hooks.enter_context(layer.register_forward_pre_hook(watch))
+        call()
+    return sum(refused), len(refused)
 
 
 def emulation(dtype: str) -> list[tuple[str, str]]:

@@ -11,7 +11,7 @@ import torch
 
 from runner.backends._cpu import int8_target, overflows
 from runner.backends._profile import make_calls
-from runner.backends.base import Call, Operator, RuntimeInfo, dominant_type
+from runner.backends.base import INT8_FALLBACKS, Call, Operator, RuntimeInfo, dominant_type
 from runner.backends.pytorch import PyTorchOptions, facts
 from runner.backends.pytorch.loading import apply_placement, attention_of, load_on_device
 from runner.codec import JsonObject
@@ -156,7 +156,14 @@ class PyTorchSession(TorchSession):
         kernels = found["kernels"] = facts.count_kernels(call.run)
         if facts.multiplies_integers(kernels, self.device.type):
             method = "static" if self.options.quantization == "int8-static" else "dynamic"
-            return found | {"kernel_dtype": "int8", "quantization_method": method}
+            found |= {"kernel_dtype": "int8", "quantization_method": method}
+            # Compiled code pads its products, and has no layers to watch.
+            if self.gpus and self.options.scheme == "torchao" and not self.options.torch_compile:
+                refused, products = facts.int8_fallbacks(self.model.module, call.run)
+                if refused:
+                    kind = "int8 in part" if refused < products else "float32"
+                    found |= {INT8_FALLBACKS: refused, "kernel_dtype": kind}
+            return found
         return found | {"quantization_method": "weights only"}
 
 

@@ -49,7 +49,10 @@ class TensorFlowBackend(Backend):
         from runner.backends.tensorflow.libraries import tf
 
         if placement.gpu is not None and placement.gpu >= (seen := len(tf.config.list_physical_devices("GPU"))):
-            raise Unsupported(f"Asked for {placement.device}, but TensorFlow sees {seen} GPUs. Use hardware=cpu.")
+            raise Unsupported(
+                f"Asked for {placement.device}, but TensorFlow sees {seen} GPUs. It needs CUDA libraries of its own: "
+                "install 'tensorflow[and-cuda]', or use hardware=cpu."
+            )
 
     def export_options(self) -> JsonObject:
         return {}

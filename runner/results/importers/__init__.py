@@ -21,7 +21,12 @@ def import_file(path: Path) -> list[Report]:
         return [benchmark_json.read(path)]
     if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
         raise Unrecognised(f"{path} is no CSV or JSON file. Name a summary.csv, a benchmark.json or a folder.")
-    sheet = read_sheet(path, _is_header, "`model` beside `backend`, `status` or a figure such as `latency_p50_ms`")
+    header = "`model` beside `backend`, `status` or a figure such as `latency_p50_ms`"
+    sheet = read_sheet(path, _is_header, header, grouped=("model", "backend", "hardware"))
+    if any(line.text("model") for line in sheet.lines):
+        for line in sheet.lines:
+            if not (line.text("model") or line.text("job")):
+                raise line.fault("this row names no model, and nor does any above it. Fill in that cell")
     return flat_csv.read(sheet) if flat_csv.is_header(list(sheet.spellings)) else summary_csv.read(sheet)
 
 

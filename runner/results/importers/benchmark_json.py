@@ -12,8 +12,10 @@ import numpy as np
 
 from runner.codec import JsonObject
 from runner.results.importers import rows
+from runner.results.importers.precision import read_precision
 from runner.results.importers.sheet import MAX_BYTES, Unrecognised
 from runner.results.report import Metrics, Report, UnreadableReport
+from runner.schema.option import leaves
 from runner.stats.latency import distribution, latency_metrics
 from runner.stats.samples import Round, Samples
 
@@ -46,6 +48,8 @@ def _report(path: Path, config: JsonObject, measured: JsonObject) -> Report:
     batch_size = int(training.get("per_device_train_batch_size") or shapes["batch_size"])
     new_tokens = int(how.get("max_new_tokens") or scenario.get("new_tokens") or 100)
     gpus = [str(name) for name in environment.get("gpu") or ()]
+    options = dict(leaves(backend)) | _trainers_precision(training)
+    precision = read_precision(options, on_gpu=rows.on_gpu(backend.get("device")), unstated="float32")
     settings = {
         "model": str(backend["model"]),
         "task": backend.get("task"),
@@ -55,15 +59,15 @@ def _report(path: Path, config: JsonObject, measured: JsonObject) -> Report:
         "hardware.name": rows.hardware_name(backend.get("device"), environment.get("cpu"), gpus),
         "hardware.threads": backend.get("intra_op_num_threads"),
         "backend.name": str(backend["name"]),
-        "backend.dtype": "float16" if backend.get("half") else str(backend.get("torch_dtype") or "float32"),
-        "backend.quantization": rows.quantization(backend.get),
+        **precision.settings,
         "experiment": config.get("name"),
         **{f"backend.{name}": backend.get(name) for name in _OPTIONS},
     }
     if call == "generate":
         strategy = rows.strategy(how.get("do_sample"), how.get("num_beams"))
         settings |= {"scenario.new_tokens": new_tokens, "scenario.strategy": strategy}
-    ranks = int((config.get("launcher") or {}).get("nproc_per_node") or 1)
+    # Training's batch size is for each rank. In inference the ranks share one batch.
+    ranks = int((config.get("launcher") or {}).get("nproc_per_node") or 1) if call == "train" else 1
     rows_per_call = ranks * batch_size * int(training.get("gradient_accumulation_steps") or 1)
     metrics = _memory(measured[call].get("memory") or {})
     if seconds := _seconds(measured, call):
@@ -79,11 +83,18 @@ def _report(path: Path, config: JsonObject, measured: JsonObject) -> Report:
         path.parent.name,
         settings,
         metrics,
+        ran=precision.ran,
         model={"weights": "random" if backend.get("no_weights") else "pretrained"},
         machine={"cpu": str(environment.get("cpu") or "").strip(), "cpus": environment.get("cpu_count"), "gpus": gpus},
         versions={name: str(version) for name, version in versions.items() if version},
         distribution=distribution(seconds) if seconds else [],
     )
+
+
+def _trainers_precision(training: JsonObject) -> JsonObject:
+    if half := next((name for name in ("bf16", "fp16") if training.get(name)), None):
+        return {"amp_autocast": True, "amp_dtype": half}
+    return {"allow_tf32": True} if training.get("tf32") else {}
 
 
 def _seconds(measured: JsonObject, part: str) -> list[float]:

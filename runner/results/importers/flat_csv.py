@@ -5,6 +5,7 @@ from dataclasses import replace
 from decimal import Decimal
 
 from runner.results.importers import rows
+from runner.results.importers.precision import read_precision
 from runner.results.importers.sheet import Line, Sheet
 from runner.results.report import Report
 from runner.status import Stage, Status
@@ -28,13 +29,16 @@ def read(sheet: Sheet) -> list[Report]:
 
 def _report(line: Line, number: int, columns: list[str]) -> Report:
     path = line.sheet.path
-    figures = {name: value for name in columns if (value := line.number(name)) is not None}
+    figures = {name: value for name in columns if (value := line.amount(name)) is not None}
     generates = any(name.startswith("generate.") for name in figures or columns)
     gpus = re.findall(r"'([^']+)'", line.text("environment.gpus") or "")
     device = line.text("device") or line.text("backend.device")
     cpu, backend = line.text("environment.cpu"), line.text("backend.name")
     in_tree = path.name.lower() == TREE_FILE
     batch_size, length, new_tokens = map(line.whole, _SHAPES)
+    options = {name.removeprefix("backend."): line.value(name) for name in line.cells if name.startswith("backend.")}
+    unstated = "float32" if {"torch_dtype", "dtype"} & options.keys() else None
+    precision = read_precision(options, on_gpu=rows.on_gpu(device), unstated=unstated)
     settings = {
         "model": line.text("model"),
         "task": line.text("task"),
@@ -44,10 +48,9 @@ def _report(line: Line, number: int, columns: list[str]) -> Report:
         "hardware.name": path.parent.name if in_tree else rows.hardware_name(device, cpu, gpus),
         "hardware.threads": line.whole("backend.intra_op_num_threads"),
         "backend.name": backend,
-        "backend.dtype": _dtype(line),
-        "backend.quantization": rows.quantization(lambda name: line.value(f"backend.{name}")),
         "experiment": line.text("experiment_name"),
         **{name: line.value(name) for name in line.cells if name.startswith("backend.") and not _dropped(name)},
+        **precision.settings,
     }
     if generates:
         how = [line.value(f"benchmark.generate_kwargs.{name}") for name in ("do_sample", "num_beams")]
@@ -61,6 +64,7 @@ def _report(line: Line, number: int, columns: list[str]) -> Report:
         f"{path.parent.name if in_tree else path.stem}-{number}",
         settings,
         _metrics(figures, generates, rows.on_gpu(device)),
+        ran=precision.ran,
         imported={"figures": {name.replace("(mb)", "(MB)"): float(value) for name, value in figures.items()}},
         machine={"cpu": cpu, "gpus": gpus, "cpus": line.value("environment.cpu_count")} if cpu or gpus else {},
         versions={name: text for name, text in named.items() if text},
@@ -71,13 +75,6 @@ def _report(line: Line, number: int, columns: list[str]) -> Report:
 
 def _dropped(name: str) -> bool:
     return name.count(".") == 1 and bool(_DROPPED.fullmatch(name))
-
-
-def _dtype(line: Line) -> str | None:
-    if line.text("backend.auto_optimization") == "O4" or line.value("backend.provider_options.trt_fp16_enable"):
-        return "float16"
-    unset = "float32" if "backend.torch_dtype" in line.cells else None
-    return (line.text("backend.torch_dtype") or "").lower().removeprefix("torch.") or unset
 
 
 def _metrics(figures: dict[str, Decimal], generates: bool, on_gpu: bool) -> dict[str, float]:

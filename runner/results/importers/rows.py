@@ -1,7 +1,6 @@
 """The report that stands for an imported row."""
 
 import dataclasses
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +25,6 @@ def hardware_name(device: str | None, cpu: str | None, gpus: list[str]) -> str |
 
 def on_gpu(device: str | None) -> bool:
     return (device or "").lower().startswith(("cuda", "gpu"))
-
-
-def quantization(option: Callable[[str], object]) -> str:
-    """`option` looks up one of the backend's options."""
-    eight_bits = any(map(option, ("quantization", "auto_quantization", "load_in_8bit")))
-    unnamed = "int4" if option("load_in_4bit") else "int8" if eight_bits else "none"
-    return str(option("quantization_scheme") or unnamed).lower()
 
 
 def strategy(do_sample: object, num_beams: object) -> str:

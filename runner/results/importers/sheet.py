@@ -49,8 +49,14 @@ class Line:
         value = Decimal(digits.replace("," if mark != "," else ".", "").replace(",", "."))
         return value / percent if cell.endswith("%") else value
 
+    def amount(self, column: str) -> Decimal | None:
+        """A number that cannot be negative."""
+        if (value := self.number(column)) is not None and value < 0:
+            raise self.fault(f"{column} is {value}, but it cannot be negative. Mend or empty that cell")
+        return value
+
     def whole(self, column: str) -> int | None:
-        if (value := self.number(column)) is not None and value != int(value):
+        if (value := self.amount(column)) is not None and value != int(value):
             raise self.fault(f"{column} is {value}, which is no whole number. Mend that cell")
         return None if value is None else int(value)
 
@@ -88,17 +94,24 @@ class Sheet:
         self.decimal_mark = "." if self.delimiter == "," else None
 
 
-def read_sheet(path: Path, is_header: Callable[[list[str]], bool], header: str) -> Sheet:
-    """`header` describes what `is_header` looks for, for the refusal."""
+def read_sheet(path: Path, is_header: Callable[[list[str]], bool], header: str, grouped: Iterable[str] = ()) -> Sheet:
+    """`header` describes what `is_header` looks for, for the refusal.
+
+    In the `grouped` columns an empty cell repeats the one above it, which is how merged cells are saved.
+    """
     try:
         text = read_text(path, MAX_BYTES, "Split it.")
         table = read_table(path, text, lambda names: names if is_header(names) else [], f"header with {header}")
         spellings = {name: cell.strip().strip('\ufeff"') for cell in table.header if (name := column_name(cell))}
         sheet = Sheet(path, table.delimiter, spellings)
+        above: dict[str, str] = {}
         for place, cells in table.rows:
-            # A single cell is a remark.
-            if len(filled := [cell for cell in cells.values() if cell]) > 1 and not _is_total(filled):
-                sheet.lines.append(Line(sheet, place, cells))
+            if len(filled := [cell for cell in cells.values() if cell]) > 1 and _is_total(filled):
+                continue
+            above |= {name: cells[name] for name in grouped if cells.get(name)}
+            # A single cell is a remark, or the heading of a group. A row with a `job` is ours, and complete.
+            if len(filled) > 1:
+                sheet.lines.append(Line(sheet, place, cells if cells.get("job") else cells | above))
             if len(sheet.lines) > MAX_LINES:
                 raise UnreadableReport(f"{place}: beyond the limit of {MAX_LINES:,} rows. Split the file.")
     except UsageError as error:

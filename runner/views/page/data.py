@@ -123,7 +123,7 @@ class _Numbered(dict[Hashable, int]):
 
 def page_data(table: Table) -> JsonObject:
     differing = [key for key in differing_keys(table) if key not in _SHOWN and not is_work(key)]
-    of_a_run = [key for key in differing if key in ("tag", "run", "folder") or key.startswith("versions.")]
+    of_a_run = [key for key in differing if key in ("tag", "run", "folder") or key.startswith(("versions.", "meta."))]
     of_a_job = [key for key in differing if key not in of_a_run]
     hardware, standings = _hardware_labels(table), _standings(table)
     workloads, places, warnings = _Numbered(), _Numbered(), _Numbered()
