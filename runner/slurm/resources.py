@@ -60,9 +60,8 @@ def executor_parameters(config: Config) -> JsonObject:
         # The job runs once, on the first node, and starts its ranks with srun itself.
         chosen.pop("srun_args", None)
         chosen |= {"nodes": nodes, "tasks_per_node": 1, "use_srun": False}
-    # submitit's own wckey is left out, since a cluster that enforces wckeys would refuse it.
     common = {field.name for field in dataclasses.fields(BaseQueueConf)}
-    return {"name": "runner", "slurm_signal_delay_s": 0, "slurm_wckey": None} | {
+    return {"name": "runner", "slurm_signal_delay_s": 0} | {
         key if key in common else f"slurm_{key}": value for key, value in chosen.items()
     }
 

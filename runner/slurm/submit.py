@@ -87,6 +87,8 @@ def _submit_array(array: list[PlannedJob], siblings: list[str], output: Path) ->
         reports = [job.folder.queue(job.config) for job in array]
         try:
             executor.update_parameters(**executor_parameters(config))
+            # A cluster that enforces wckeys would refuse submitit's own. Only the inner executor takes None.
+            executor._executor.update_parameters(wckey=None)
             with _outside_any_allocation(sbatch_defaults(config)):
                 paths = [str(job.folder.path.resolve()) for job in array]
                 handles = executor.map_array(run_on_node, paths, [siblings] * len(array))
