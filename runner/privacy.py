@@ -8,6 +8,7 @@ _SWITCHES = {
     "GRADIO_ANALYTICS_ENABLED": "False",
     "NNCF_CI": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_UPDATE_CHECK": "1",
 }
 
 

@@ -12,11 +12,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, runtime_checkable
 from runner import aliases
 from runner.codec import JsonObject
 from runner.errors import Unsupported
+from runner.models.prompts import PromptFacts
 from runner.schema.groups import BackendOptions
 
 if TYPE_CHECKING:
     import numpy as np
 
+    from runner.checks.continuations import Continuation
+    from runner.checks.predictions import Prediction
     from runner.machine.cores import Placement
     from runner.models.decoding import Decoding, Generation
     from runner.models.model import Inputs, Model
@@ -39,15 +42,23 @@ SIMULATED = "simulated"
 # Details of a job on a GPU: the products that ran on the CPU, and how many int8 ones missed their int8 kernel.
 CPU_KERNELS = "cpu_kernels"
 INT8_FALLBACKS = "int8_fallbacks"
+# The detail `checked_by` of an engine: what it gives that can be compared with the reference.
+BY_LOGITS = "logits"
+BY_LOG_PROBABILITIES = "log-probabilities"
+BY_OWN_LOG_PROBABILITIES = "log-probabilities of its own tokens"
+BY_NEXT_TOKENS = "next tokens"
 
 
 @dataclass
 class RuntimeInfo:
-    """What really ran, as the runtime tells it. A job that asked for something else is unsupported."""
+    """What really ran, as the runtime tells it. A job that asked for something else is unsupported.
+
+    What a server does not tell is UNKNOWN, or None for a number.
+    """
 
     device: str
     dtype: str
-    threads: int
+    threads: int | None
     inter_op_threads: int | None = None
     details: JsonObject = field(default_factory=dict)
     # Message and remedy of each thing that the user should know.
@@ -94,6 +105,16 @@ class RunContext:
     dynamic: bool = False
     # Names a new stage, such as compile, so that a failure or a timeout is reported in that stage.
     progress: Callable[[str | None], None] = lambda stage: None
+    # The model, and the user's name for it and its task.
+    spec: ModelSpec | None = None
+    model_name: str = ""
+    task: str = ""
+    # For an engine: the folder of the job's inputs, and what it must know of all its prompts before it loads.
+    prepared: Path | None = None
+    prompts: PromptFacts = field(default_factory=PromptFacts)
+    # For a backend that starts a server: a short path that only this user may enter, and a way to have it stopped.
+    private_folder: Path | None = None
+    on_close: Callable[[Callable[[], None]], object] = lambda undo: None
 
 
 @dataclass
@@ -163,13 +184,37 @@ class Generator(Session, Protocol):
 
 
 @runtime_checkable
+class Predicts(Protocol):
+    """A session that generates and, in place of `logits_along`, tells some log-probabilities."""
+
+    def predictions(self, tokens: list[int], positions: list[int]) -> list[Prediction]:
+        """For each position, given the tokens before it. Where it can, it includes the token that stands there."""
+
+
+@runtime_checkable
+class Continues(Protocol):
+    """A session that generates, and cannot be fed tokens. It is checked on its own greedy text."""
+
+    def continuations(self, prompt: dict[str, np.ndarray], new_tokens: int) -> list[Continuation]: ...
+
+
+@runtime_checkable
+class Served(Protocol):
+    """A session whose work a server does. The server's memory and CPU time count, and not the session's own."""
+
+    def server_ids(self) -> list[int]:
+        """Its processes. Empty for a server that we did not start."""
+
+
+@runtime_checkable
 class Generates(Protocol):
     """A backend for scenario=generation."""
 
     # Like `Backend.imports`, in groups that build on each other.
     generation_imports: ClassVar[tuple[tuple[str, ...], ...]]
 
-    def load_generator(self, model: ModelSpec, export: Path | None, placement: Placement) -> Generator: ...
+    def load_generator(self, model: ModelSpec, export: Path | None, placement: Placement) -> Session:
+        """A Generator, or a session that has its `generation` and satisfies Predicts or Continues."""
 
 
 class Trainer(Session, Protocol):
@@ -261,6 +306,12 @@ class Backend(ABC, aliases.OldBackendNames):
     profiles: ClassVar[bool] = False
     # False if what it exports serves only the processor and the kind of device that it was made on.
     portable: ClassVar[bool] = True
+    # Other backends whose code makes its files, so that a change to them is not served from the cache.
+    builds_on: ClassVar[tuple[type[Backend], ...]] = ()
+    # Whether the model's tokenizer is downloaded even without `inputs`.
+    needs_tokenizer: ClassVar[bool] = False
+    # Whether it needs `RunContext.private_folder`.
+    starts_a_server: ClassVar[bool] = False
 
     def __init__(self, options: Any) -> None:
         self.options = options
@@ -269,6 +320,15 @@ class Backend(ABC, aliases.OldBackendNames):
     @property
     def compiles_in_first_call(self) -> bool:
         return False
+
+    @property
+    def runs_elsewhere(self) -> bool:
+        """Whether a server that we did not start does its work. If that is on this machine, it is no other load."""
+        return False
+
+    def program_versions(self) -> dict[str, str]:
+        """Of programs that are no Python packages. Runs in a worker."""
+        return {}
 
     def admit(self, *, generates: bool, dynamic: bool) -> None:
         """Raises Unsupported for options that cannot go together, on any machine. Runs in the parent."""

@@ -18,6 +18,11 @@ TOLERANCES = {
     "int8": 0.4,
     "int8-static": 0.4,
     "int4": 0.6,
+    # llama.cpp's other types.
+    **dict.fromkeys(("int6", "int5"), 0.4),
+    **dict.fromkeys(("int3", "int2", "int1"), 0.6),
+    # A server's: enough for half precision and 8 bits, and too little for another model.
+    "unknown": 0.1,
 }
 
 

@@ -58,6 +58,7 @@ class Builder:
         choices = self.choices(settings)
         values = dotted({key: value for key, value in settings.items() if key not in choices})
         tree, ours = self.composer.compose(choices), {key: _own_key(key) for key in values}
+        values = self.idle.without_other_servers(values, tree["backend"].get("runtime"))
         theirs = {key[len("hydra.") :]: values[key] for key in values if ours[key].startswith("hydra.")}
         hydra = HydraJob(self.composer.hydra_node(choices), theirs, _overrides(choices | values), number, multirun)
         for key, value in hydra.as_our_settings().items():

@@ -15,7 +15,7 @@ from runner.models.source import GRAPHS, SUITE_PREFIX, parse_source, source_of
 from runner.models.tasks import TASKS
 from runner.scenarios import scenario_class
 from runner.schema.examples import Columns
-from runner.schema.groups import MAX_TOKENS
+from runner.schema.groups import MAX_TOKENS, UNKNOWN
 from runner.schema.hardware import HardwareOptions
 from runner.schema.launchers import ProcessOptions
 from runner.schema.option import leaves
@@ -47,6 +47,8 @@ def check_job(config: Config) -> None:
         raise UsageError(f"scenario.input_shapes: batch_size × sequence_length is beyond the limit of {MAX_TOKENS:,}.")
     if config.forward_kwargs and scenario_class(config.scenario.kind).generates:
         raise UsageError("forward_kwargs do not reach a generation. Use scenario.generate_kwargs.")
+    if config.no_weights and config.check and config.backend.dtype == UNKNOWN:
+        raise UsageError("A server's answers cannot be checked against random weights. Add check=false.")
     if config.tolerance is not None and not config.check:
         raise UsageError("tolerance has no effect with check=false. Drop one of them.")
     if config.nvtx and (remedy := missing_extra("nvtx")):
@@ -88,7 +90,7 @@ def _check_baseline(config: Config) -> None:
         raise UsageError(f"baseline_model={model} is a suite's model. Name a Hub model, a folder or a function.")
     if config.inputs is not None and kind in ("builtin", "function"):
         raise UsageError(f"`inputs` go through each model's own preprocessor, and {model} has none. Drop `inputs`.")
-    if config.no_weights and kind in ("function", *GRAPHS):
+    if config.no_weights and kind in ("function", "gguf", *GRAPHS):
         raise UsageError(f"no_weights cannot apply to baseline_model={model}, which brings its own weights. Drop it.")
 
 
@@ -101,7 +103,7 @@ def _check_model(config: Config) -> None:
         raise UsageError(f"revision applies to Hub models, and model={config.model} is none. Drop it.")
     if config.no_weights and kind == "function":
         raise UsageError("no_weights cannot apply to FILE.py:FUNCTION, which makes its own weights. Drop it.")
-    if kind in GRAPHS and (config.no_weights or config.forward_kwargs):
+    if kind in (*GRAPHS, "gguf") and (config.no_weights or config.forward_kwargs):
         raise UsageError(f"model={config.model} is converted already. Drop no_weights and forward_kwargs.")
     if (config.reference or "").startswith(SUITE_PREFIX):
         raise UsageError(f"reference={config.reference} is a suite's model. Name a Hub model, a folder or a function.")
@@ -123,7 +125,7 @@ def _check_inputs(config: Config) -> None:
         if config.columns != Columns() or config.chat_template != "auto":
             raise UsageError("columns and chat_template have no effect without `inputs`. Add that, or drop them.")
         return
-    if parse_source(config.reference or config.model).kind not in ("hub", "folder"):
+    if parse_source(config.reference or config.model).kind not in ("hub", "folder", "gguf"):
         raise UsageError(
             f"`inputs` go through the model's own preprocessor, and {config.reference or config.model} has none. "
             "Name a Hub model or a saved folder as `model`, or as the `reference` of a converted one."

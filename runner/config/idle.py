@@ -2,6 +2,8 @@
 
 import dataclasses
 
+from runner.codec import JsonObject
+from runner.config.typed import server_keys
 from runner.errors import UsageError
 from runner.scenarios import scenario_class
 from runner.schema.root import Config
@@ -26,6 +28,17 @@ class IdleOptions:
                 elif getattr(section, name) != getattr(defaults, name):
                     self._needs[f"{group}.{name}"] = idle[name]
                     setattr(section, name, getattr(defaults, name))
+
+    def without_other_servers(self, values: JsonObject, runtime: str | None) -> JsonObject:
+        """In `backend=pytorch,endpoint backend.url=URL`, the URL is for the endpoint alone."""
+        kept = {}
+        for key, value in values.items():
+            option = ".".join(key.split(".")[:2])
+            if key.startswith("backend.") and runtime not in (owners := server_keys().get(option, {runtime})):
+                self._needs[option] = f"backend={' or '.join(sorted(map(str, owners)))}"
+            else:
+                kept[key] = value
+        return kept
 
     def refuse_unused(self) -> None:
         for key, needed in self._needs.items():

@@ -19,7 +19,7 @@ MAX_JOBS = 10_000
 # The value of `~key`: back to the default.
 UNSET = object()
 
-_PATHS = ("output_dir", "cache_dir", "hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")
+_PATHS = ("backend.command", "output_dir", "cache_dir", "hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")
 _LABELS = ("meta.", "env.", "hydra.job.env_set.")
 _FREE_TEXT = (*_PATHS, "tag", "hardware.name", "hardware.cores", "hardware.device_ids", "hardware.slurm.partition")
 _TEXT = (
@@ -28,6 +28,9 @@ _TEXT = (
     "reference",
     "inputs",
     "revision",
+    "backend.url",
+    "backend.served_model",
+    "backend.server",
     "baseline_python",
     "hardware.slurm.time",
     "hardware.slurm.constraint",

@@ -94,6 +94,17 @@ def _scenarios_with(name: str, config: Config) -> list[str]:
 
 
 @functools.cache
+def server_keys() -> dict[str, set[str]]:
+    """The options that say where a backend's server is, each with the runtimes that have it."""
+    owners: dict[str, set[str]] = {}
+    for name in registry.names(backends.__name__):
+        for key, _, rules in walk(backend_class(name).Options(), "backend."):
+            if rules.operator:
+                owners.setdefault(key, set()).add(name)
+    return owners
+
+
+@functools.cache
 def _backend_keys() -> dict[str, list[str]]:
     return {
         name: [key for key, _, _ in walk(backend_class(name).Options())] for name in registry.names(backends.__name__)

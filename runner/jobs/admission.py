@@ -11,6 +11,7 @@ from runner.jobs.job import Variant
 from runner.machine.cores import Placement, share_out
 from runner.machine.host import claim
 from runner.models.source import GRAPHS
+from runner.schema.groups import UNKNOWN
 from runner.worker.checking import CheckBackend, ListGpus
 
 
@@ -33,7 +34,7 @@ def check_backend(context: Context, variant: Variant, placement: Placement) -> N
         raise Unsupported(f"{options.name} cannot run a model that is converted already. That needs {runs}.")
     context.scenario.admit(backend)
     backend.admit(generates=context.scenario.generates, dynamic=context.scenario.dynamic)
-    if options.quantization != "none" and not isinstance(backend, Refines):
+    if options.quantization not in ("none", UNKNOWN) and not isinstance(backend, Refines):
         raise Unsupported(f"backend={options.name} does not quantise. Use backend.quantization=none.")
     # The last rank has the highest GPU.
     context.ask_once(CheckBackend(options, _shared_out(context, placement)[-1]), variant.python)

@@ -122,12 +122,14 @@ class _Builder:
     def _key(self, own: object) -> list[object]:
         context, variant = self._context, self._variant
         model = model_key(identify.fingerprint(context, variant.model), self._setup.spec)
-        code = code_digest(Path(inspect.getfile(type(self.backend))))
+        code = [code_digest(Path(inspect.getfile(kind))) for kind in (type(self.backend), *self.backend.builds_on)]
+        if self.backend.needs_tokenizer:
+            model.append(identify.tokenizer_fingerprint(context, self._setup.spec))
         return [
             model,
             variant.backend.runtime,
             code,
-            identify.versions(context, variant.backend.runtime, variant.python),
+            identify.versions(context, variant.backend, variant.python),
             own,
         ]
 

@@ -3,9 +3,11 @@
 It comes after the last round, so that the reference's answers are not in the worker's peak memory.
 """
 
+from runner.backends.base import BY_NEXT_TOKENS, BY_OWN_LOG_PROBABILITIES
 from runner.checks.answers import Comparison, default_tolerance
 from runner.checks.difference import difference
 from runner.codec import JsonObject
+from runner.jobs import identify
 from runner.jobs.context import Context
 from runner.jobs.job import Job
 from runner.jobs.measure import memory_shortage
@@ -14,6 +16,7 @@ from runner.jobs.results import Checked, weights_kind, what_ran
 from runner.models.tasks import find_task
 from runner.status import Stage
 from runner.worker.checking import CheckAnswers, Inspect, WriteAnswers
+from runner.worker.continuing import Continue, JudgeContinuations
 from runner.worker.files import Batches
 
 
@@ -21,14 +24,14 @@ def check(context: Context, model: ModelProcess, baseline: ModelProcess | None) 
     context.enter(Stage.CHECK)
     job, theirs, their_answers = context.job, None, None
     if baseline:
-        theirs = _compare(baseline, None) if _has_a_reference(job, model, baseline) else None
+        theirs = _compare(context, baseline, None) if _has_a_reference(job, model, baseline) else None
         # A training step changes the weights, so its outputs say nothing of the two models.
         if job.baseline_model and job.check and job.scenario.kind != "training":
             their_answers = _answers(context, baseline)
         baseline.stop()
     inspections = model.call(Inspect(copy_fits=memory_shortage(context, model.prepared, model) is None))
     facts = model.prepared.entry.facts
-    ours = _compare(model, job.tolerance, inspections[0].details) if facts.has_reference else None
+    ours = _compare(context, model, job.tolerance, inspections[0].details) if facts.has_reference else None
     if their_answers is None:
         return Checked(inspections, ours, theirs)
     return Checked(
@@ -60,10 +63,18 @@ def _answers(context: Context, model: ModelProcess) -> Batches:
     return Batches(folder / "0.npz")
 
 
-def _compare(model: ModelProcess, tolerance: float | None, inspected: JsonObject | None = None) -> Comparison:
+def _compare(
+    context: Context, model: ModelProcess, tolerance: float | None, inspected: JsonObject | None = None
+) -> Comparison:
     """The worst rank counts."""
     if tolerance is None:
         tolerance = default_tolerance(what_ran(model.built, model.loaded, inspected))
+    if model.loaded.runtime.details.get("checked_by") in (BY_OWN_LOG_PROBABILITIES, BY_NEXT_TOKENS):
+        job, variant = context.job, model.built.variant
+        spec = identify.fetch(context, variant.model if variant.is_baseline else job.original)
+        said = [own for rank in model.call(Continue()) for own in rank]
+        context.pause_last()
+        return context.launcher.ask(JudgeContinuations(spec, model.prepared.placement, said, tolerance))
     entry, by_example = model.prepared.entry, not model.built.variant.is_baseline
     comparisons = model.call(CheckAnswers(entry.folder, entry.facts.task, tolerance, entry.facts.grading, by_example))
     return max(comparisons, key=lambda found: (found.mismatch is not None, found.relative_error or 0))

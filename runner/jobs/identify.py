@@ -6,6 +6,7 @@ from pathlib import Path
 
 from runner import __version__
 from runner.backends import backend_class
+from runner.backends.base import Backend
 from runner.data.survey import examples_fingerprint
 from runner.errors import JobError, UsageError
 from runner.files import digest
@@ -16,6 +17,7 @@ from runner.models.builtin import CATALOGUE
 from runner.models.layout import adapter_base
 from runner.models.source import ModelSpec, Source, parse_source
 from runner.models.weights import WantedFiles, is_adapter_alone
+from runner.schema.groups import BackendOptions
 from runner.status import Stage
 from runner.worker.prepare import FingerprintFunction
 from runner.worker.sources import Download, FingerprintFiles, LookUp, Versions
@@ -25,9 +27,18 @@ _PACKAGES = ("torch", "transformers", "numpy", "timm", "torchvision", "sentence-
 _ROOM_FOR_TOKENIZERS = 64 * 2**20
 
 
-def versions(context: Context, runtime: str | None, python: str | None = None) -> dict[str, str]:
-    packages = [*_PACKAGES, *(backend_class(runtime).packages if runtime else ())]
-    return {"runner": __version__, **context.ask_once(Versions(packages), python)}
+def versions(context: Context, options: BackendOptions | None, python: str | None = None) -> dict[str, str]:
+    kind = backend_class(options.runtime) if options else Backend
+    has_programs = kind.program_versions is not Backend.program_versions
+    request = Versions([*_PACKAGES, *kind.packages], options if has_programs else None)
+    return {"runner": __version__, **context.ask_once(request, python)}
+
+
+def tokenizer_fingerprint(context: Context, spec: ModelSpec) -> str | None:
+    if spec.source.kind != "folder":
+        return None
+    wanted = WantedFiles(weights=False, code=spec.trust_remote_code, preprocessor=True)
+    return context.ask_once(FingerprintFiles(Path(spec.source.location), wanted))
 
 
 def fingerprints(context: Context) -> Fingerprints:
@@ -43,9 +54,8 @@ def input_fingerprints(context: Context, spec: ModelSpec) -> dict[str, str]:
         return {}
     path, columns = Path(spec.examples["path"]), context.job.columns
     found = {"inputs": context.sweep.once(["inputs", path, columns], lambda: examples_fingerprint(path, columns))}
-    if spec.source.kind == "folder":
-        wanted = WantedFiles(weights=False, code=spec.trust_remote_code, preprocessor=True)
-        found["preprocessor"] = context.ask_once(FingerprintFiles(Path(spec.source.location), wanted))
+    if preprocessor := tokenizer_fingerprint(context, spec):
+        found["preprocessor"] = preprocessor
     return found
 
 
@@ -102,7 +112,9 @@ def _download(context: Context, model: NamedModel, *, weights: bool) -> ModelSpe
     if spec.source.kind != "hub":
         return spec
     listing = context.ask_once(LookUp(model.name, model.revision))
-    wanted = WantedFiles(weights and not spec.no_weights, spec.trust_remote_code, spec.examples is not None)
+    variants = filter(None, (context.job.subject, context.job.baseline))
+    tokenizer = spec.examples is not None or any(backend_class(own.backend.runtime).needs_tokenizer for own in variants)
+    wanted = WantedFiles(weights and not spec.no_weights, spec.trust_remote_code, tokenizer)
     # A small config can come with files of any size.
     request = Download(model.name, model.revision, listing, wanted, most and 8 * most + _ROOM_FOR_TOKENIZERS)
 

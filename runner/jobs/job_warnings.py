@@ -1,5 +1,6 @@
 """Gathers a report's warnings: about the model, what ran, the machine and the figures."""
 
+import statistics
 from collections.abc import Iterator
 
 from runner.backends.base import CPU_KERNELS, INT8_FALLBACKS, SIMULATED
@@ -11,6 +12,7 @@ from runner.results.warnings import JobWarning, WarningKind
 from runner.scenarios import scenario_class
 from runner.schema.examples import ExampleCounts
 from runner.schema.groups import InputShapes
+from runner.stats.samples import Samples, noted_calls
 from runner.stats.speedup import estimate_speedup
 from runner.worker.prepare import ModelFacts
 from runner.worker.timing import Loaded
@@ -36,6 +38,15 @@ def job_warnings(job: Job, results: Results, report: Report) -> list[JobWarning]
     return found + results.artifacts.warnings
 
 
+def stopped_early(job: Job, samples: Samples) -> list[float]:
+    """The new tokens of each call of a side that made fewer than were asked for. Otherwise empty."""
+    for side in (samples.job, samples.baseline):
+        counts = [note["new_tokens"] for _, note in noted_calls(side) if "new_tokens" in note]
+        if counts and min(counts) < getattr(job.scenario, "new_tokens", 0):
+            return counts
+    return []
+
+
 def _of_the_model(job: Job, facts: ModelFacts) -> Iterator[JobWarning]:
     if facts.saved_as not in ("", facts.architecture):
         message = f"transformers has no {facts.saved_as}, so {facts.architecture} was timed in its place."
@@ -50,6 +61,9 @@ def _of_the_model(job: Job, facts: ModelFacts) -> Iterator[JobWarning]:
             yield JobWarning(WarningKind.UNUSED_SHAPE, message, "Set only the shapes that it takes.")
     if job.check and not facts.has_reference:
         message = "The model is converted or quantised already, so its answers are unchecked."
+        yield JobWarning(WarningKind.NO_REFERENCE, message, "Name its original with reference=MODEL.")
+    if job.check and job.original.spec.source.kind == "gguf" and job.reference is None:
+        message = "Its answers are checked against the file's own weights, so they do not show what quantising cost."
         yield JobWarning(WarningKind.NO_REFERENCE, message, "Name its original with reference=MODEL.")
     if facts.left_out:
         message = f"This job leaves out {'; and '.join(facts.left_out)}."
@@ -118,6 +132,13 @@ def _of_the_answers(built: Built, checked: Checked, report: Report) -> Iterator[
 
 def _of_the_figures(job: Job, measured: Measured, report: Report) -> Iterator[JobWarning]:
     samples = measured.samples
+    if counts := stopped_early(job, samples):
+        message = (
+            f"The server stopped early, after {statistics.fmean(counts):.1f} tokens on average. Its rates count those, "
+            "its latency is that of shorter answers, and there is no speed-up."
+        )
+        remedy = "Lower scenario.new_tokens, or make it go on with backend.extra_body."
+        yield JobWarning(WarningKind.STOPPED_EARLY, message, remedy)
     if measured.disturbed:
         message = (
             f"Other processes kept its threads from their cores for {report.metrics['core_wait_share']:.0%} of the "
@@ -126,9 +147,9 @@ def _of_the_figures(job: Job, measured: Measured, report: Report) -> Iterator[Jo
         yield JobWarning(
             WarningKind.DISTURBED, message, "Stop them, and run the same command into the same output_dir."
         )
-    elif samples.baseline and job.fail_over is None:
+    elif samples.baseline and job.fail_over is None and not counts:
         yield from timing_warnings.wide_interval(estimate_speedup(samples), job.scenario.target_error)
-    if job.scenario.memory and report.ran["device"] != "cpu" and not measured.device_bytes:
+    if job.scenario.memory and report.ran["device"].startswith("cuda") and not measured.device_bytes:
         message = "NVML does not tell this process's share of the GPU, as in a container with its own process ids."
         yield JobWarning(WarningKind.NO_DEVICE_MEMORY, message, "Run it with --pid=host, or read the reserved peak.")
     yield from timing_warnings.derived_first_token(report.metrics)

@@ -112,8 +112,8 @@ def _unpaired(cause: str, remedy: str) -> Pairing:
 
 
 def _describe(context: Context, baseline: Variant) -> BaselineSection:
-    theirs = identify.versions(context, baseline.backend.runtime, baseline.python)
-    ours = identify.versions(context, baseline.backend.runtime)
+    theirs = identify.versions(context, baseline.backend, baseline.python)
+    ours = identify.versions(context, baseline.backend)
     described: BaselineSection = {
         "name": context.job.baseline_name,
         "python": baseline.python,

@@ -1,6 +1,7 @@
 """A built model, loaded in a worker or in one worker for each rank."""
 
 import contextlib
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, replace
@@ -19,6 +20,7 @@ from runner.machine.host import available_memory
 from runner.processes.launcher import Worker
 from runner.processes.ranks import Ranks
 from runner.processes.requests import Request
+from runner.schema.groups import UNKNOWN
 from runner.stats.samples import Round, together
 from runner.status import Stage
 from runner.worker.setup import Setup, model_imports
@@ -33,6 +35,10 @@ class ModelProcess:
     def __init__(self, context: Context, prepared: Prepared, built: Built) -> None:
         self.built, self._context, self.prepared = built, context, prepared
         self._workers: Worker | Ranks | None = None
+        # Not in the job's folder, whose path may be too long for a socket.
+        self._private_folder = None
+        if make_backend(built.variant.backend).starts_a_server:
+            self._private_folder = Path(context.held.enter_context(tempfile.TemporaryDirectory(prefix="runner-")))
         context.held.callback(self.stop)
         # What the machine had free before the model was loaded.
         self.free_bytes = available_memory()
@@ -78,9 +84,8 @@ class ModelProcess:
 
     def load_requests(self, empty_caches: Path | None) -> list[Load]:
         built, scenario, inputs = self.built, self._context.job.scenario, self.prepared.entry.folder
-        setups = (
-            Setup(built.spec, built.variant.backend, scenario, place, inputs, empty_caches) for place in built.places
-        )
+        told = (empty_caches, built.variant.model.name, self.prepared.entry.facts.task, self._private_folder)
+        setups = (Setup(built.spec, built.variant.backend, scenario, place, inputs, *told) for place in built.places)
         return [Load(setup, built.files.folder if built.files else None) for setup in setups]
 
     def stop(self) -> None:
@@ -127,13 +132,19 @@ class ModelProcess:
 def _check_settings(loaded: Loaded, place: Placement, variant: Variant) -> None:
     """Runtimes replace settings in silence. A timing under the wrong label is worse than none."""
     ran = loaded.runtime
+    # A GGUF file runs in its own precision, unless another is asked for.
+    as_it_is = variant.model.spec.source.kind == "gguf" and variant.backend.dtype == "float32"
     for key, asked, chosen in (
         ("device", place.device, ran.device),
-        ("dtype", variant.backend.dtype, ran.dtype),
+        (
+            "dtype",
+            ran.dtype if as_it_is or getattr(variant.backend, "gguf_type", None) else variant.backend.dtype,
+            ran.dtype,
+        ),
         ("threads", place.threads, ran.threads),
         ("inter_op_threads", place.inter_op_threads or ran.inter_op_threads, ran.inter_op_threads),
     ):
-        if chosen != asked:
+        if chosen not in (asked, UNKNOWN, None):
             message = f"Asked for {key}={asked}, but {variant.backend.runtime} chose {chosen}. Ask for that instead."
             raise Unsupported(message, Stage.LOAD)
     on_first_node = place.rank == place.local_rank

@@ -7,7 +7,7 @@ from dataclasses import replace
 from runner.codec import JsonObject
 from runner.errors import JobError
 from runner.jobs.job import Job
-from runner.jobs.job_warnings import job_warnings
+from runner.jobs.job_warnings import job_warnings, stopped_early
 from runner.jobs.results import Built, Checked, Measured, Results, weights_kind, what_ran
 from runner.machine.energy import energy_metrics
 from runner.results.report import Metrics, Report
@@ -109,7 +109,7 @@ def _with_figures(report: Report, job: Job, results: Results, measured: Measured
         metrics["weights_mib"] = size / MIB
     if "quantized_operators" in ran:
         metrics["quantized_share"] = ran["quantized_operators"] / ran["weighted_operators"]
-    if samples.baseline:
+    if samples.baseline and not stopped_early(job, samples):
         speedup = estimate_speedup(samples)
         metrics |= {"speedup": speedup.value, "speedup_low": speedup.low, "speedup_high": speedup.high}
         report = replace(
@@ -124,7 +124,7 @@ def _with_figures(report: Report, job: Job, results: Results, measured: Measured
         | _resources(job, measured, ran, cpu_s)
         | (checked.answers.metrics() if checked.answers else {}),
         distribution=distribution(seconds),
-        ran=ran | {"cpu_per_wall": round(cpu_s / sum(seconds), 2)},
+        ran=ran | ({"cpu_per_wall": round(cpu_s / sum(seconds), 2)} if cpu_s else {}),
         ranks=_ranks(job, measured, checked),
         machine={**report.machine, **measured.machine},
         disturbed=measured.disturbed,
@@ -139,12 +139,12 @@ def _scores(checked: Checked) -> dict[str, float]:
 
 def _resources(job: Job, measured: Measured, ran: JsonObject, cpu_s: float) -> Metrics:
     samples, hardware, metrics = measured.samples, job.hardware, Metrics()
-    if job.scenario.memory:
+    if job.scenario.memory and samples.peak_bytes:
         metrics |= memory_metrics(samples, own_process=job.launch.start_method != "inline")
         peaks = {name: ran.get(f"device_{name}_bytes") for name in ("allocated", "reserved")}
         peaks["memory"] = measured.device_bytes
         metrics |= {f"peak_device_{name}_mib": size / MIB for name, size in peaks.items() if size}
-    if job.scenario.energy:
+    if job.scenario.energy and cpu_s:
         joules, calls = [item.joules for item in samples.job], len(all_seconds(samples.job))
         source = "rapl" if hardware.device == "cpu" else "nvml"
         metrics |= energy_metrics(joules, cpu_s, calls, hardware.watts_per_core, hardware.carbon_intensity, source)

@@ -4,6 +4,7 @@ import traceback
 from collections.abc import Iterator
 from dataclasses import replace
 
+from runner.backends import make_backend
 from runner.errors import JobError, StorageError, UsageError
 from runner.jobs import identify
 from runner.jobs.admission import admit, places_of
@@ -59,10 +60,15 @@ def _steps(context: Context, folder: JobFolder) -> Iterator[Results]:
     """Yields what is known after each step, so that a job which fails reports as far as it got."""
     job = context.job
     context.enter(Stage.CONFIG)
-    yield (results := Results(identify.versions(context, job.subject.backend.runtime)))
+    yield (results := Results(identify.versions(context, job.subject.backend)))
     placement = admit(context)
+    # A server that we did not start cannot be told from other load.
+    elsewhere = any(make_backend(own.backend).runs_elsewhere for own in (job.subject, job.baseline) if own)
     monitor = LoadMonitor(
-        job.hardware.isolation, placement.cores, places_of(context, job.subject, placement), context.sweep.pool
+        "off" if elsewhere else job.hardware.isolation,
+        placement.cores,
+        places_of(context, job.subject, placement),
+        context.sweep.pool,
     )
     monitor.before_job()
 

@@ -150,5 +150,10 @@ def pinned_cores() -> list[int]:
     return sorted(cores) or allowed_cores()
 
 
+def thread_count() -> int:
+    """Of this process; 0 where the system does not tell."""
+    return len(_threads())
+
+
 def _threads() -> list[int]:
     return [int(path.name) for path in Path("/proc/self/task").iterdir()] if CAN_PIN else []

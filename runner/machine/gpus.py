@@ -8,7 +8,7 @@ import contextlib
 import ctypes
 import os
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from runner.codec import JsonObject
@@ -70,9 +70,10 @@ class Gpus:
                 found[process.pid] = None if used is None else used + (found.get(process.pid) or 0)
         return found
 
-    def own_bytes(self) -> int | None:
+    def own_bytes(self, servers: Sequence[int] = ()) -> int | None:
         """NVML gives the host's process ids, so inside a container with its own ids this is None."""
-        return self.processes().get(os.getpid())
+        held = self.processes()
+        return sum(held.get(process) or 0 for process in (os.getpid(), *servers)) or None
 
     def free_bytes(self) -> int | None:
         readings = [self._ask(self._nvml.nvmlDeviceGetMemoryInfo, handle) for handle in self._handles]

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from runner.files import read_text
 PROC = Path("/proc")
 # In a shorter round, one ordinary wake-up would look like a long wait.
 _SHORTEST_S = 0.005
+# The columns of a thread's schedstat.
+_RAN, _WAITED = 0, 1
 _TICK_S = 1 / os.sysconf("SC_CLK_TCK")
 
 
@@ -23,13 +26,16 @@ class CoreUse:
 
 
 class CoreTimer:
-    def __init__(self, cores: list[int]) -> None:
-        self._cores, self._stolen, self._waited = cores, _stolen_ticks(cores), _waited_seconds()
+    def __init__(self, cores: list[int], servers: Sequence[int] = ()) -> None:
+        """`servers` are other processes that do this one's work."""
+        self._servers, self._served = servers, _scheduled(servers, _RAN)
+        self._cores, self._stolen, self._waited = cores, _stolen_ticks(cores), _scheduled(["self", *servers], _WAITED)
         self._started, self._cpu_started = time.perf_counter(), time.process_time()
 
     def stop(self) -> CoreUse:
         cpu_s, wall_s = time.process_time() - self._cpu_started, time.perf_counter() - self._started
-        waits = [seconds - self._waited.get(thread, 0) for thread, seconds in _waited_seconds().items()]
+        cpu_s += sum(_since(self._served, _scheduled(self._servers, _RAN)))
+        waits = _since(self._waited, _scheduled(["self", *self._servers], _WAITED))
         ticks = [now - then for now, then in zip(_stolen_ticks(self._cores), self._stolen, strict=False)]
         # While our own threads fill all the cores, they only wait for each other.
         unused_s, span_s = max(wall_s * len(self._cores) - cpu_s, 0), max(wall_s, _SHORTEST_S)
@@ -40,9 +46,15 @@ class CoreTimer:
         )
 
 
-def _waited_seconds() -> dict[str, float]:
-    counters = {task.name: read_text(task / "schedstat").split() for task in (PROC / "self/task").glob("*")}
-    return {thread: int(words[1]) / 1e9 for thread, words in counters.items() if words}
+def _scheduled(processes: Sequence[int | str], column: int) -> dict[str, float]:
+    """Seconds, by thread."""
+    tasks = (task for process in processes for task in (PROC / f"{process}/task").glob("*"))
+    counters = {task.name: read_text(task / "schedstat").split() for task in tasks}
+    return {thread: int(words[column]) / 1e9 for thread, words in counters.items() if words}
+
+
+def _since(before: dict[str, float], now: dict[str, float]) -> list[float]:
+    return [seconds - before.get(thread, 0) for thread, seconds in now.items()]
 
 
 def _stolen_ticks(cores: list[int]) -> list[int]:

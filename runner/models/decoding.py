@@ -40,3 +40,5 @@ class Generation:
     marks: list[float] = field(default_factory=list)
     # The same generation, stopped after one token. It gives the TTFT where a compiled loop cannot fill `marks`.
     first_token: Callable[[], object] | None = None
+    # For an engine whose `marks` need not be one a token: the new tokens of each row. A server may stop a row early.
+    lengths: Callable[[], list[int]] | None = None

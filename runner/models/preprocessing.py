@@ -18,7 +18,7 @@ from runner.models import media
 from runner.models.inputs import decoder_positions, make_inputs, reads_images_in_text
 from runner.models.media import Arrays
 from runner.models.model import Inputs, Model
-from runner.models.prompts import DECODER_START
+from runner.models.prompts import DECODER_START, write_chats
 from runner.models.source import ModelSpec
 from runner.models.texts import Sentences, Texts, TextsWithImages, load_tokenizer
 from runner.models.truth import Classes, relevance
@@ -85,6 +85,7 @@ class Preprocessing:
         if self._transcribes:
             tokenizer = load_tokenizer(self._spec)
         needs_words = not (self._model.classifies or self._grading.decision == Decision.NEIGHBOURS)
+        write_chats(folder, getattr(self._encoder, "chats", {}))
         write_cases(folder, self._cases, tokenizer if needs_words else None)
 
     def _choose_encoder(self, examples: list[Example], new_tokens: int) -> Any:

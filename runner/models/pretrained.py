@@ -15,7 +15,7 @@ from transformers.models.auto.configuration_auto import CONFIG_MAPPING_NAMES
 from runner.codec import JsonObject
 from runner.errors import JobError, Unsupported, suggest
 from runner.extras import missing_extra
-from runner.models import recipes
+from runner.models import gguf_file, recipes
 from runner.models.builtin import CATALOGUE
 from runner.models.layout import SentenceLayout, sentence_layout
 from runner.models.model import Model
@@ -128,6 +128,8 @@ def _built(
         if spec.recipe:
             recipes.reinitialize(module)
         return Model(module.to(dtype), "", {})
+    if spec.source.kind == "gguf":
+        return Model(gguf_file.read(builder, spec, dtype=dtype, **loading), "", {})
     with contextlib.ExitStack() as stack:
         weights = str(spec.base or layout.folder / layout.encoder_path)
         if spec.has_adapter:
@@ -176,6 +178,10 @@ def _config(spec: ModelSpec, folder: Path) -> Any:
     if spec.source.kind == "builtin":
         architecture, settings = CATALOGUE[spec.source.location]
         return recipes.config_of({"transformers": architecture, "config": settings})
+    if spec.source.kind == "gguf":
+        config = gguf_file.read(transformers.AutoConfig, spec)
+        config.architectures = _classes(config, "AutoModelForCausalLM")
+        return config
     path = folder / "config.json"
     try:
         raw = dict(json.loads(path.read_bytes()))

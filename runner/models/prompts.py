@@ -1,11 +1,59 @@
 """Prompts: the inputs that a generation starts from, and their padding. Only numpy is needed."""
 
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
 import numpy as np
+
+from runner.schema.examples import Message
 
 Prompt = dict[str, np.ndarray]
 
 # What an encoder-decoder's decoder starts from. Its presence marks the prompt as an encoder's.
 DECODER_START = "decoder_input_ids"
+# The chat that each prompt's tokens were made from, for a server that applies its own template.
+Chats = dict[tuple[int, ...], list[Message]]
+_CHATS_FILE = "chats.json"
+
+
+@dataclass(frozen=True)
+class PromptFacts:
+    """Of all of a job's prompts."""
+
+    rows: int = 1
+    longest: int = 0
+    new_tokens: int = 0
+    # Whether some batch has rows of different lengths, and every token that occurs.
+    padded: bool = False
+    tokens: frozenset[int] = frozenset()
+
+
+def describe_prompts(prompts: Iterable[Prompt], new_tokens: int) -> PromptFacts:
+    lengths, tokens = [], set[int]()
+    for rows in (unpadded(prompt) for prompt in prompts if "input_ids" in prompt):
+        lengths.append(list(map(len, rows)))
+        tokens.update(*rows)
+    padded = any(len(set(own)) > 1 for own in lengths)
+    return PromptFacts(
+        max(map(len, lengths), default=1), max(map(max, lengths), default=0), new_tokens, padded, frozenset(tokens)
+    )
+
+
+def unpadded(prompt: Prompt) -> list[list[int]]:
+    masks = prompt.get("attention_mask", np.ones_like(prompt["input_ids"]))
+    return [ids[mask > 0].tolist() for ids, mask in zip(prompt["input_ids"], masks, strict=True)]
+
+
+def write_chats(folder: Path, chats: Chats) -> None:
+    if chats:
+        (folder / _CHATS_FILE).write_text(json.dumps(list(chats.items())))
+
+
+def read_chats(folder: Path) -> Chats:
+    stored = json.loads((folder / _CHATS_FILE).read_bytes()) if (folder / _CHATS_FILE).exists() else []
+    return {tuple(tokens): chat for tokens, chat in stored}
 
 
 def padded_length(length: int, multiple: int | None) -> int:

@@ -22,7 +22,7 @@ _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 
 @dataclass(frozen=True)
 class Source:
-    kind: str  # builtin, folder, function, hub, onnx or openvino
+    kind: str  # builtin, folder, function, hub, onnx, openvino or gguf
     location: str
     function: str = ""
 
@@ -90,8 +90,12 @@ def _path_or_hub_id(model: str) -> Source:
     path = Path(model).expanduser()
     if graph := _graph(path):
         return graph
+    if path.suffix.lower() == ".gguf" and not path.is_dir():
+        return _gguf(path.parent.resolve() / path.name)
     if path.is_dir():
         if not any((path / name).is_file() for name in MAIN_FILES):
+            for own in path.glob("*.gguf"):
+                raise UsageError(f"model: {path.resolve()} has no config.json. Name one of its files, such as {own}.")
             raise UsageError(f"model: {path.resolve()} has no config.json. Name the folder that save_pretrained wrote.")
         return Source("folder", str(path.resolve()))
     file, colon, function = model.rpartition(":")
@@ -109,6 +113,17 @@ def _path_or_hub_id(model: str) -> Source:
     if is_hub_id(model) and not _looks_misspelt(path):
         return Source("hub", model)
     raise UsageError(f"model: the folder {path.resolve()} does not exist. Check the path.")
+
+
+def _gguf(file: Path) -> Source:
+    if not file.is_file():
+        raise UsageError(f"model: the file {file} does not exist. Check the path.")
+    with file.open("rb") as content:
+        if content.read(4) != b"GGUF":
+            raise UsageError(f"model: {file} is no GGUF file. It may be a Git LFS pointer; download it again.")
+    if re.search(r"-\d{5}-of-\d{5}$", file.stem):
+        raise UsageError(f"model: {file} is one part of several. Join them with `llama-gguf-split --merge`.")
+    return Source("gguf", str(file))
 
 
 def _graph(path: Path) -> Source | None:

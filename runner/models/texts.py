@@ -1,15 +1,18 @@
 """The user's texts, pairs and chats as tokens, made as the model's own library makes them."""
 
 import inspect
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import transformers
 
 from runner.errors import JobError, short_message
+from runner.models import gguf_file
 from runner.models.inputs import pads_on_the_left, text_positions
 from runner.models.media import Arrays, load_processor, open_image, processor_folder
 from runner.models.model import Model
+from runner.models.prompts import Chats
 from runner.models.source import ModelSpec
 from runner.models.weights import TOKENIZER_FILES
 from runner.schema.examples import Example, ExampleCounts, Message
@@ -18,7 +21,14 @@ from runner.schema.examples import Example, ExampleCounts, Message
 Row = dict[str, list[int]]
 
 
+def has_tokenizer(spec: ModelSpec) -> bool:
+    folders = filter(None, (spec.source.location, spec.base)) if spec.source.kind == "folder" else ()
+    return spec.source.kind == "gguf" or any(Path(own, name).exists() for own in folders for name in TOKENIZER_FILES)
+
+
 def load_tokenizer(spec: ModelSpec) -> Any:
+    if spec.source.kind == "gguf":
+        return gguf_file.read(transformers.AutoTokenizer, spec)
     folder = processor_folder(spec, TOKENIZER_FILES, "tokenizer")
     return transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=spec.trust_remote_code)
 
@@ -31,6 +41,7 @@ class Texts:
         self._model, self._counts, self._generates = model, counts, bool(new_tokens)
         self._template = spec.examples.get("chat_template", "auto")
         self.tokenizer = self._load(spec)
+        self.chats: Chats = {}
         config = model.module.config
         continues = self._generates and not config.is_encoder_decoder
         self._left = continues or pads_on_the_left(model)
@@ -87,6 +98,8 @@ class Texts:
             encoded = self.tokenizer(*texts, truncation=True, max_length=self._limit, **settings)
             self.tokenizer.truncation_side = side
         row = {name: list(values) for name, values in encoded.items()}
+        if chat and self._generates and not was_cut:
+            self.chats[tuple(row["input_ids"])] = chat
         if self._model.task == "question-answering":
             parts = encoded.sequence_ids() if encoded.is_fast else row.get("token_type_ids", row["attention_mask"])
             row["context"] = [int(part == (1 if example.pair else 0)) for part in parts]

@@ -126,6 +126,8 @@ def folder_fingerprint(folder: Path, wanted: WantedFiles) -> str:
 
 def graph_fingerprint(file: Path) -> str:
     """With the files that hold its weights, and the other half of an encoder-decoder."""
+    if file.suffix.lower() == ".gguf":
+        return file_digest(file)
     near = (file.stem, "encoder.onnx", "openvino_encoder_model")
     names = {path.name for path in file.parent.iterdir() if path.name.startswith(near) or path.suffix == ".data"}
     for graph in (file, file.with_name("encoder.onnx")) if file.suffix.lower() == ".onnx" else ():

@@ -46,6 +46,7 @@ class InlineWorker:
         pass
 
     def close(self) -> None:
+        self._state.closing.close()
         self._state.kept = None
         pin(self._cores)
         for name in self._added:

@@ -57,10 +57,14 @@ def keep(lifeline: Channel, connection: int, work: Callable[[], object]) -> NoRe
 def _become_worker() -> None:
     os.setsid()
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    die_with_parent()
     # When memory runs out, the kernel should take a worker and not the process that writes the report.
     with contextlib.suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def die_with_parent() -> None:
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def _kill_when_cut(lifeline: Channel, worker: int) -> None:

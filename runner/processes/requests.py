@@ -1,5 +1,6 @@
 """What the parent asks of a worker, and what comes back. mypy checks both ends against these types."""
 
+import contextlib
 import functools
 import gc
 import importlib
@@ -32,6 +33,8 @@ class WorkerState:
     marks: Marks = field(default_factory=Marks)
     # What one request leaves for the next.
     kept: Any = None
+    # What an inline worker must undo when it is closed. Any other is killed, with all that it started.
+    closing: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
 
     def progress(self, stage: str | None = None) -> None:
         """Tells the parent of a new stage or, without one, that work goes on."""

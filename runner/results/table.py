@@ -8,6 +8,7 @@ from typing import Any
 
 from runner.results.metrics import METRICS
 from runner.results.report import JOB_NAME, Report, Row
+from runner.schema.groups import UNKNOWN
 from runner.schema.launchers import SlurmOptions
 from runner.schema.option import walk
 from runner.schema.root import NOT_SETTINGS, Config
@@ -105,6 +106,12 @@ def make_row(report: Report) -> Row:
     row["job"] = report.job
     row["task"] = report.model.get("task") or (None if row["task"] == "auto" else row["task"])
     row["threads"] = ran.get("threads") or (None if row["threads"] == -1 else row["threads"])
+    if ran.get("device") == UNKNOWN:
+        row["threads"] = None
+    if ran.get("server") == "running already" and row["hardware"] == "cpu":  # It may run anywhere.
+        row["hardware"] = UNKNOWN
+    if row["dtype"] != "auto":  # A GGUF file has its own.
+        row["dtype"] = ran.get("dtype") or row["dtype"]
     if report.shapes or config.get("own_lengths"):
         row["sequence_length"] = report.shapes.get("sequence_length")
     row |= {"status": str(report.status), "stage": report.stage and str(report.stage), "error": report.error}

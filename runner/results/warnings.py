@@ -25,6 +25,7 @@ class WarningKind(OpenEnum):
     SYNTHETIC_CALIBRATION = auto()
     OVERSUBSCRIBED = auto()
     UNPAIRED = auto()
+    STOPPED_EARLY = auto()
     BASELINE_MISMATCH = auto()
     INCOMPARABLE = auto()
     # The machine

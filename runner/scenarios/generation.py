@@ -4,11 +4,23 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import statistics
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from runner.backends.base import Backend, Call, Converts, ConvertsGenerator, Export, Generates, Generator, Session
+from runner.backends._engine import Engine
+from runner.backends.base import (
+    Backend,
+    Call,
+    Converts,
+    ConvertsGenerator,
+    Export,
+    Generates,
+    Generator,
+    Predicts,
+    Session,
+)
 from runner.codec import JsonObject
 from runner.errors import JobError, Unsupported
 from runner.machine.clock import time_call
@@ -47,6 +59,8 @@ class GenerationScenario(Scenario):
             raise Unsupported("Prefix and prompt tuning do not generate here. Use lora or ia3, or another scenario.")
         if not isinstance(backend, Generates):
             raise Unsupported(f"backend={backend.options.name} cannot generate. Use scenario=inference.")
+        if isinstance(backend, Engine):
+            backend.admit_decoding(self._decoding())
 
     def imports(self, backend: Backend) -> tuple[tuple[str, ...], ...]:
         return cast("Generates", backend).generation_imports
@@ -123,9 +137,12 @@ class GenerationScenario(Scenario):
         prompt_tokens, wanted = count_tokens(inputs), self.options.new_tokens
 
         def after(start: float) -> JsonObject:
-            rows, count = generation.tokens().shape
-            if count != wanted or not (generation.first_token or len(generation.marks) == wanted):
-                raise JobError(f"Asked for {wanted} new tokens, but got {count} in {len(generation.marks)} steps.")
+            if generation.lengths:
+                rows, count = len(lengths := generation.lengths()), statistics.mean(lengths)
+            else:
+                rows, count = generation.tokens().shape
+                if count != wanted or not (generation.first_token or len(generation.marks) == wanted):
+                    raise JobError(f"Asked for {wanted} new tokens, but got {count} in {len(generation.marks)} steps.")
             note: JsonObject = {"rows": rows, "prompt_tokens": prompt_tokens, "new_tokens": count}
             if marks := generation.marks:
                 note["first_token_s"] = marks[0] - start
@@ -141,23 +158,30 @@ class GenerationScenario(Scenario):
         import numpy as np
 
         from runner.scenarios import _reading as reading
+        from runner.scenarios._predicting import PredictionCheck
 
         session: Generator = check.session
         transcribes = check.task == "automatic-speech-recognition"
         grader, equal = reading.make_grader(transcribes=transcribes, cases=check.examples), []
+        sparse = PredictionCheck(session, check.examples) if isinstance(session, Predicts) else None
         for index, (inputs, reference) in enumerate(check.cases):
-            if check.examples:
+            if check.examples and sparse:
+                sparse.read(inputs, reference)
+            elif check.examples:
                 reading.grade(grader, session, inputs, reference)
             elif index >= _CHECKED_BATCHES:
                 break
             if index >= _CHECKED_BATCHES:
                 continue
             prompt = self._padded(inputs)
-            logits = session.logits_along(prompt, reference["greedy"], self._checked_steps())
-            grader.tally.add({"logits": reference["logits"]}, [logits])
+            if sparse:
+                sparse.follow(prompt, reference, self._checked_steps())
+            else:
+                logits = session.logits_along(prompt, reference["greedy"], self._checked_steps())
+                grader.tally.add({"logits": reference["logits"]}, [logits])
             tokens = _generate(session.generation(prompt, self._repeatable()))
             equal.append((tokens == reference["chosen"]).ravel())
-        comparison = grader.result(check.tolerance)
+        comparison = (sparse or grader).result(check.tolerance)
         comparison.scores["equal_tokens"] = float(np.concatenate(equal).mean())
         return comparison
 

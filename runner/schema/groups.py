@@ -7,6 +7,9 @@ from runner.codec import JsonObject
 from runner.schema.option import option
 
 DTYPES = ("float32", "float16", "bfloat16")
+QUANTIZATIONS = ("none", "int8", "int8-static", "int4")
+# Stands for what a server does not tell.
+UNKNOWN = "unknown"
 MAX_SECONDS = 86_400
 MAX_TOKENS = 2**24
 
@@ -38,7 +41,7 @@ class BackendOptions(Section):
     quantization: str = option(
         "none",
         "int8 is dynamic where the runtime has that, else weights only; int8-static is calibrated; int4 is weights.",
-        choices=("none", "int8", "int8-static", "int4"),
+        choices=QUANTIZATIONS,
     )
     use_cache: bool = option(True, "Keep keys and values from token to token. Only generation has such a cache.")
     opset: int | None = option(None, "The ONNX opset; null is 18, and 23 for generation.", low=18, high=99)

@@ -18,7 +18,8 @@ NOT_SETTINGS = ("baseline_backend", "idle_options", "recipe", "arguments")
 @dataclass
 class Config:
     model: str = option(
-        "builtin:bert-small", "A Hub id, a local folder, builtin:NAME, FILE.py:FUNCTION, or an ONNX or OpenVINO model."
+        "builtin:bert-small",
+        "A Hub id, a local folder, builtin:NAME, FILE.py:FUNCTION, or an ONNX, OpenVINO or GGUF model.",
     )
     suite: str | None = option(
         None, "Run a job for each model of this preset from conf/suite/.", identity=False, operator=True

@@ -43,6 +43,9 @@ def anonymous(report: JsonObject) -> JsonObject:
     users = _users(str(report))
     placeholders = {path: _placeholder(path, users) for path in paths.values()}
     placeholders |= {config[key]: "…" for key in ("output_dir", "cache_dir") if "/" in (config.get(key) or "")}
+    for backend in (config.get("backend") or {}, config.get("baseline_backend") or {}):
+        # A server's address and command name the user's own hosts and files.
+        placeholders |= {text: f"server-{digest(text)[:6]}" for key in ("url", "command") if (text := backend.get(key))}
     if host := report.get("machine", {}).get("host"):
         users.append(host)
 
@@ -57,6 +60,7 @@ def anonymous(report: JsonObject) -> JsonObject:
     cleaned = _cleaned(report, "", clean)
     if isinstance(arguments := cleaned["config"].get("arguments"), list):
         own = {key: cleaned["config"].get(key) for key in (*paths, "tag")}
+        own |= {f"backend.{key}": cleaned["config"].get("backend", {}).get(key) for key in ("url", "command")}
         words = [(word.partition("=")[0], word) for word in arguments]
         cleaned["config"]["arguments"] = [
             f"{key}={own[key]}" if key in own else word for key, word in words if key.split(".")[-1] not in _DROPPED
@@ -72,7 +76,7 @@ def anonymous_name(name: str) -> str:
 def _is_local(key: str, config: JsonObject, model: JsonObject) -> bool:
     value = config[key]
     if key in ("inputs", "baseline_python") or (
-        key == "model" and model.get("source") in ("folder", "onnx", "openvino")
+        key == "model" and model.get("source") in ("folder", "onnx", "openvino", "gguf")
     ):
         return True
     return not re.fullmatch(r"(builtin|suite):.*|(\w[\w.-]*/)?\w[\w.-]*", value)

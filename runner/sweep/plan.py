@@ -85,7 +85,7 @@ def _still_holds(report: Report, config: Config, resources: SweepResources) -> b
 
 def _is_current(report: Report, context: Context) -> bool:
     job = context.job
-    versions = identify.versions(context, job.subject.backend.runtime)
+    versions = identify.versions(context, job.subject.backend)
     # A library that was installed since cannot have changed a result, but may lift a refusal.
     if report.status == Status.UNSUPPORTED:
         here = describe_machine()
@@ -97,7 +97,7 @@ def _is_current(report: Report, context: Context) -> bool:
     if not report.versions.items() <= versions.items():
         return False
     if job.baseline and (theirs := report.baseline.get("versions")):
-        now = identify.versions(context, job.baseline.backend.runtime, job.baseline.python)
+        now = identify.versions(context, job.baseline.backend, job.baseline.python)
         if not theirs.items() <= now.items():
             return False
     if "fingerprint" not in report.model:

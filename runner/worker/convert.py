@@ -10,7 +10,6 @@ from runner.backends import base, make_backend
 from runner.backends.base import Adopts, Converts, RefineInputs, Refines
 from runner.errors import Unsupported
 from runner.machine import memory
-from runner.models.source import GRAPHS
 from runner.processes.requests import Imports, Request, WorkerState
 from runner.worker.files import INPUTS, Batches
 from runner.worker.setup import Setup, model_imports, take_cores
@@ -51,8 +50,7 @@ class Export(Conversion):
 
         spec, level = self.setup.spec, take_cores(worker, self.setup.placement, for_torch=True)
         backend, scenario = self.setup.apply(worker)
-        if spec.source.kind in GRAPHS:
-            assert isinstance(backend, Adopts)
+        if isinstance(backend, Adopts) and spec.source.kind in backend.formats:
             file = Path(spec.source.location)
             return _measured(level, lambda: backend.adopt(file, self.folder, generates=scenario.generates))
         assert isinstance(backend, Converts)

@@ -5,17 +5,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runner.backends import make_backend
+from runner.backends._engine import Engine
 from runner.backends.base import TORCH_IMPORTS, Backend, RunContext
 from runner.extras import missing_extra
 from runner.machine import memory
 from runner.machine.cores import Placement, pin
 from runner.models.layout import MODULES_FILE
+from runner.models.prompts import describe_prompts
 from runner.models.source import ModelSpec
 from runner.processes.child import COMPILE_CACHES
 from runner.processes.requests import Imports, WorkerState
 from runner.scenarios import make_scenario
 from runner.scenarios.base import Scenario
 from runner.schema.groups import BackendOptions, ScenarioOptions
+from runner.worker.files import INPUTS, Batches
 
 
 @dataclass(frozen=True)
@@ -28,12 +31,21 @@ class Setup:
     prepared: Path
     # Compilers keep what they have built on disk, which would make a measured export look quick. They then use this.
     empty_caches: Path | None = None
+    # See RunContext.
+    model_name: str = ""
+    task: str = ""
+    private_folder: Path | None = None
 
     def apply(self, worker: WorkerState) -> tuple[Backend, Scenario]:
         if self.empty_caches:
             os.environ.update({name: str(self.empty_caches / name.lower()) for name in COMPILE_CACHES})
         backend, scenario = make_backend(self.backend), make_scenario(self.scenario)
-        backend.run_context = RunContext(self.placement, scenario.dynamic, worker.progress)
+        context = RunContext(self.placement, scenario.dynamic, worker.progress, self.spec, self.model_name, self.task)
+        context.prepared, context.private_folder = self.prepared, self.private_folder
+        context.on_close = worker.closing.callback
+        if isinstance(backend, Engine) and scenario.generates:
+            context.prompts = describe_prompts(Batches(self.prepared / INPUTS), scenario.options.new_tokens)
+        backend.run_context = context
         return backend, scenario
 
 

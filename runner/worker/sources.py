@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
+from runner.backends import make_backend
 from runner.models.weights import Listing, WantedFiles, folder_fingerprint, graph_fingerprint
 from runner.processes.requests import Request, WorkerState
+from runner.schema.groups import BackendOptions
 
 _HUB_IMPORTS = (("runner.models.hub",),)
 
@@ -14,13 +16,14 @@ _HUB_IMPORTS = (("runner.models.hub",),)
 @dataclass(frozen=True)
 class Versions(Request[dict[str, str]]):
     packages: list[str]
+    backend: BackendOptions | None = None
 
     def run(self, worker: WorkerState) -> dict[str, str]:
         found = {"python": platform.python_version()}
         for package in self.packages:
             if installed := next(iter(metadata.distributions(name=package)), None):
                 found[package] = installed.version
-        return found
+        return found | (make_backend(self.backend).program_versions() if self.backend else {})
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from runner.backends.base import Compiles, RuntimeInfo, Session
+from runner.backends.base import Compiles, RuntimeInfo, Served, Session
 from runner.errors import JobError
-from runner.machine import memory
+from runner.machine import family, memory
 from runner.machine.clock import LEAD_IN_S, ROUND_S, RoundPlan
 from runner.machine.cores import current_core, move_to, on_this_node, pinned_cores
 from runner.machine.energy import Meter, choose_meter
 from runner.machine.gpus import Gpus
-from runner.machine.waiting import CoreTimer
+from runner.machine.waiting import CoreTimer, CoreUse
 from runner.processes.requests import Request, WorkerState
 from runner.scenarios.base import Scenario
 from runner.stats.samples import Round
@@ -47,12 +47,16 @@ class LoadedModel:
     gpus: Gpus = field(default_factory=lambda: Gpus([]))
     last_call_s: float = 0.0
     graphs: int = 0
+    # The processes of the server that does its work, if one does. Empty for a server that we did not start.
+    servers: list[int] | None = None
 
     def compiled_more(self) -> bool:
         before, self.graphs = self.graphs, self.session.compiled_graphs() if isinstance(self.session, Compiles) else 0
         return self.graphs > before
 
     def usage(self) -> Usage:
+        if self.servers is not None:
+            return Usage(0, family.peak_bytes(self.servers), self.gpus.own_bytes(self.servers) or 0, self.last_call_s)
         return Usage(self.level_bytes, memory.peak_bytes(), self.gpus.own_bytes() or 0, self.last_call_s)
 
     def first_calls(self, worker: WorkerState) -> Iterator[tuple[int, float]]:
@@ -102,7 +106,9 @@ class Load(Request[Loaded]):
         if scenario.options.energy:
             model.meter = choose_meter(model.gpus, on_gpu=place.gpu is not None, first_on_node=place.local_rank == 0)
         worker.progress(Stage.COMPILE if scenario.measures_export and backend.compiles_in_first_call else Stage.RUN)
-        return Loaded(load_s, list(model.first_calls(worker)), len(batches), session.read_back(), pinned_cores())
+        first_calls = list(model.first_calls(worker))
+        model.servers = session.server_ids() if isinstance(session, Served) else None
+        return Loaded(load_s, first_calls, len(batches), session.read_back(), pinned_cores())
 
 
 @dataclass(frozen=True)
@@ -145,9 +151,11 @@ class RunRound(Request[RoundResult]):
         elif not plan.exact and model.last_call_s < ROUND_S:
             model.rotation.time(RoundPlan(1, LEAD_IN_S, plan.first))
         before = model.meter.read() if model.meter else []
-        timer = CoreTimer(model.cores)
+        timer = CoreTimer(model.cores, model.servers or ())
         model.last_call_s = min(model.rotation.time(plan))
         use = timer.stop()
+        if model.servers == []:  # Our own process only waited.
+            use = CoreUse(0.0, None, None)
         joules = model.meter.joules(before, model.meter.read()) if model.meter else None
         timed = replace(model.rotation.last_round(), joules=joules, **vars(use))
         if model.compiled_more():

@@ -8,7 +8,9 @@ import yaml
 
 from tests.support.running import REPOSITORY
 
-PRESETS = sorted(path.stem for path in (REPOSITORY / "conf/backend").glob("*.yaml"))
+# These only generate, from decoders. docs/engines.md has their table, and tests/engines their tests.
+ENGINES = {"endpoint", "llamacpp", "onnxruntime-genai", "openvino-genai"}
+PRESETS = sorted({path.stem for path in (REPOSITORY / "conf/backend").glob("*.yaml")} - ENGINES)
 SCENARIOS = {
     "inference": {},
     "generation": {"scenario.new_tokens": 4},

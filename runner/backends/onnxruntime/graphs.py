@@ -18,7 +18,6 @@ _QUANTIZED = {
     **dict.fromkeys(("MatMulInteger", "ConvInteger", "DynamicQuantizeMatMul", "QAttention"), ("int8", "dynamic")),
     **dict.fromkeys(("QLinearMatMul", "QLinearConv", "QGemm"), ("int8-static", "static")),
     "MatMulIntegerToFloat": ("int8", "dynamic"),
-    "MatMulNBits": ("int4", "weights only"),
 }
 
 
@@ -79,7 +78,10 @@ def weighted_nodes(graph: onnx.GraphProto) -> dict[str, tuple[str, str] | None]:
     found: dict[str, tuple[str, str] | None] = {}
     for node in graph.node:
         fused = node.op_type == "Attention" and node.domain == "com.microsoft"
-        if node.op_type in _QUANTIZED:
+        if node.op_type == "MatMulNBits":
+            bits = next((attribute.i for attribute in node.attribute if attribute.name == "bits"), 4)
+            found[node.output[0]] = (f"int{bits}", "weights only")
+        elif node.op_type in _QUANTIZED:
             found[node.output[0]] = _QUANTIZED[node.op_type]
         elif (node.op_type in _FLOAT or fused) and node.input[1] in constants:
             kind = ("int8-static", "static") if dequantized(node.input[0]) else ("int8", "weights only")

@@ -76,7 +76,9 @@ def _directly(model: Model, example: Inputs, file: Path) -> None:
     openvino.save_model(graph, file, compress_to_fp16=False)
 
 
-def convert_generator(model: Model, example: Inputs, folder: Path, *, use_cache: bool) -> Export:
+def convert_generator(
+    model: Model, example: Inputs, folder: Path, *, use_cache: bool, last_logits: bool = True
+) -> Export:
     """Writes optimum-intel's stateful graphs."""
     config = model.module.config
     task = model.task
@@ -98,7 +100,8 @@ def convert_generator(model: Model, example: Inputs, folder: Path, *, use_cache:
     with mock.patch.object(exporter.func, "MAX_TRANSFORMERS_VERSION", None, create=True):
         # Without an ov_config the weights stay float32, whatever their number.
         export_from_model(model.module, folder, task=task, stateful=use_cache, **sizes)
-    _keep_last_logits(parts(folder)[0])
+    if last_logits:
+        _keep_last_logits(parts(folder)[0])
     return dataclasses.replace(describe("optimum-intel", *parts(folder)), input_shapes={})
 
 

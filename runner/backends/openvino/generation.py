@@ -10,6 +10,7 @@ from runner.backends.base import Call, Operator, RuntimeInfo, describe_generatio
 from runner.backends.openvino import ENCODER_FILE, OpenVINOOptions
 from runner.backends.openvino.graphs import parts
 from runner.backends.openvino.session import OpenVINOSession
+from runner.backends.openvino.settings import read_type
 from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.machine.cores import Placement
@@ -71,7 +72,7 @@ class OpenVINOGenerator(Stepper):
         self._rows = rows.numpy().astype(np.int32)
 
     def read_back(self) -> RuntimeInfo:
-        cache = self._decoder.read_type("KV_CACHE_PRECISION") if self._use_cache else None
+        cache = read_type(self._decoder.compiled, "KV_CACHE_PRECISION") if self._use_cache else None
         return describe_generation(self._decoder.read_back(), cache, all_logits=self._all_logits)
 
     def inspect(self, call: Call) -> JsonObject:

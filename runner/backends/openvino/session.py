@@ -9,13 +9,13 @@ from typing import Any, Self
 import numpy as np
 import openvino
 
-from runner.backends._cpu import int8_target
 from runner.backends._profile import make_calls, write_profile
 from runner.backends.base import SIMULATED, Call, Operator, RuntimeInfo, dominant_type
-from runner.backends.openvino import DTYPES, HINTS, OpenVINOOptions
+from runner.backends.openvino import OpenVINOOptions
+from runner.backends.openvino.settings import device_settings, quantizes_activations, read_type, user_settings
 from runner.codec import JsonObject
-from runner.errors import Unsupported, suggest
-from runner.machine.cores import Placement, physical_cores
+from runner.errors import Unsupported
+from runner.machine.cores import Placement
 
 _MAX_COMPILED_SHAPES = 32
 _PRODUCTS = ("FullyConnected", "Convolution", "Deconvolution", "MatMul", "QKVProjection", "LLMMLP")
@@ -38,15 +38,7 @@ def feeds_for(model: openvino.Model | openvino.CompiledModel, inputs: dict[str, 
 class OpenVINOSession:
     def __init__(self, file: Path, options: OpenVINOOptions, placement: Placement) -> None:
         self._file, self._options, self._core = file, options, openvino.Core()
-        self._settings: JsonObject = {
-            "PERFORMANCE_HINT": options.performance_hint.upper(),
-            "INFERENCE_PRECISION_HINT": HINTS[options.dtype],  # Recent Xeons default to bf16.
-            "KV_CACHE_PRECISION": HINTS[options.dtype],  # The default is a lower precision.
-            "INFERENCE_NUM_THREADS": placement.threads,
-        }
-        if placement.threads > physical_cores(placement.cores):
-            self._settings["ENABLE_HYPER_THREADING"] = True  # Otherwise threads are capped at the physical cores.
-        self._settings |= self._user_settings()
+        self._settings = device_settings(self._core, options, placement)
         # While profiling: a Chrome trace event for each kernel that ran.
         self._events: list[JsonObject] | None = None
         self._open()
@@ -69,10 +61,6 @@ class OpenVINOSession:
         names = [port.get_any_name() if port.get_names() else "" for port in self._graph.outputs]
         return Call(run, answers, feed, names=names)
 
-    def read_type(self, name: str) -> str:
-        precision = self.compiled.get_property(name).get_type_name()
-        return DTYPES.get(precision, precision)
-
     def read_back(self) -> RuntimeInfo:
         read = self.compiled.get_property
         dynamic = any(port.get_partial_shape().is_dynamic for port in self.compiled.inputs)
@@ -80,9 +68,11 @@ class OpenVINOSession:
         details: JsonObject = {"shapes": "dynamic" if dynamic else "static", "streams": streams}
         details["performance_hint"] = str(read("PERFORMANCE_HINT")).rpartition(".")[2].lower()
         readable = read("SUPPORTED_PROPERTIES")
-        details["ov_config"] = {name: str(read(name)) for name in self._user_settings() if name in readable}
+        details["ov_config"] = {
+            name: str(read(name)) for name in user_settings(self._core, self._options) if name in readable
+        }
         device = "".join(read("EXECUTION_DEVICES")).lower()
-        dtype = self.read_type("INFERENCE_PRECISION_HINT")
+        dtype = read_type(self.compiled, "INFERENCE_PRECISION_HINT")
         info = RuntimeInfo(device, dtype, read("INFERENCE_NUM_THREADS"), 1, details)
         if streams > 1:
             message = f"Its threads are split over {streams} streams, and one call at a time uses only one of them."
@@ -104,7 +94,7 @@ class OpenVINOSession:
             found["kernel_dtype"] = "int8" if weighted in ("u8", "i8") else "int8 in part"
         elif self._options.quantization == "int8-static":
             found["quantization_method"] = SIMULATED
-        elif self._options.quantization != "none" and self._quantizes_activations():
+        elif self._options.quantization != "none" and quantizes_activations(self.compiled):
             found |= {"quantization_method": "dynamic", "kernel_dtype": "int8"}
         return found
 
@@ -134,20 +124,6 @@ class OpenVINOSession:
     def _new_request(self) -> openvino.InferRequest:
         request = self.compiled.create_infer_request()
         return request if self._events is None else _ProfiledRequest(request, self._events)
-
-    def _quantizes_activations(self) -> bool:
-        """With compressed weights and VNNI, OpenVINO quantises activations inside kernels that it calls float32."""
-        vnni = int8_target() == "avx512_vnni"
-        grouped = int(self.compiled.get_property("DYNAMIC_QUANTIZATION_GROUP_SIZE"))
-        return bool(vnni and grouped) and self._options.dtype == "float32"
-
-    def _user_settings(self) -> JsonObject:
-        properties = self._core.get_property("CPU", "SUPPORTED_PROPERTIES")
-        known = [name for name, access in properties.items() if access == "RW"]
-        settings = {name.upper(): value for name, value in self._options.ov_config.items()}
-        for name in settings.keys() - set(known):
-            raise Unsupported(f"backend.ov_config.{name} is no setting of OpenVINO's CPU. {suggest(name, known)}")
-        return {name: value if isinstance(value, bool) else str(value) for name, value in settings.items()}
 
     def _run_static(
         self, key: str, shapes: dict[int, openvino.PartialShape], tensors: dict[int, openvino.Tensor]

@@ -1,0 +1,2 @@
+# Any server with OpenAI's API, at backend.url or started by backend.command.
+runtime: endpoint

@@ -1,0 +1,56 @@
+"""A batch of texts as one request to /embeddings."""
+
+import functools
+
+import numpy as np
+
+from runner.backends._http import Refused
+from runner.backends.base import Call, RunContext, RuntimeInfo
+from runner.backends.endpoint import EndpointOptions
+from runner.backends.endpoint.connection import BAD_REQUEST, Connection
+from runner.codec import JsonObject
+from runner.errors import JobError, Unsupported
+from runner.machine.cores import Placement
+from runner.models.prompts import unpadded
+from runner.models.source import ModelSpec
+from runner.models.tasks import EMBEDDING
+
+
+class Embeddings(Connection):
+    def __init__(self, options: EndpointOptions, spec: ModelSpec, placement: Placement, context: RunContext) -> None:
+        if context.task != "sentence-similarity":
+            raise Unsupported(
+                f"An endpoint gives text or embeddings, and this model's task is {context.task}. "
+                "Use scenario=generation, or task=sentence-similarity."
+            )
+        super().__init__(options, spec, placement, context)
+        self._takes_tokens: bool | None = None
+
+    def forward(self, inputs: dict[str, np.ndarray]) -> Call:
+        rows = unpadded(inputs)
+        if self._takes_tokens is None:
+            try:
+                self._takes_tokens = bool(self.client.ask("embeddings", self._body(rows[:1])))
+            except Refused as error:
+                if error.code not in BAD_REQUEST:
+                    raise
+                self._takes_tokens = False
+        body = self._body(rows if self._takes_tokens else list(map(self.text_of, rows)))
+        run = functools.partial(self.client.ask, "embeddings", body)
+
+        def answers() -> list[np.ndarray]:
+            try:
+                items = sorted(run()["data"], key=lambda item: item["index"])
+                return [np.array([item["embedding"] for item in items], np.float32)]
+            except (KeyError, TypeError, ValueError) as error:
+                raise JobError("The server's answer holds no embeddings. Check that it serves an embedder.") from error
+
+        return Call(run, answers, names=[EMBEDDING])
+
+    def read_back(self) -> RuntimeInfo:
+        info = super().read_back()
+        info.details |= {"api": "embeddings", "prompts_sent_as": "tokens" if self._takes_tokens else "text"}
+        return info
+
+    def _body(self, rows: object) -> JsonObject:
+        return {"model": self.served_model, "input": rows} | self.options.extra_body

@@ -1,0 +1,113 @@
+"""llama.cpp, through the user's own llama-server."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from runner.backends._engine import PROMPT_CACHE_HELP, Engine, must_be_a_decoder, own_tokenizer
+from runner.backends.base import Export, RefineInputs, Session
+from runner.backends.llamacpp import programs
+from runner.codec import JsonObject
+from runner.errors import Unsupported, UsageError
+from runner.schema.groups import BackendOptions
+from runner.schema.option import option
+
+if TYPE_CHECKING:
+    from runner.machine.cores import Placement
+    from runner.models.model import Inputs, Model
+    from runner.models.source import ModelSpec
+
+FILE = "model.gguf"
+_TYPES = {"int8": "Q8_0", "int4": "Q4_0", "float16": "F16", "bfloat16": "BF16"}
+
+
+@dataclass
+class LlamaCppOptions(BackendOptions):
+    gguf_type: str | None = option(None, "Any type of llama-quantize, such as Q4_K_M, in place of `quantization`.")
+    prompt_cache: bool = option(False, PROMPT_CACHE_HELP)
+    server: str | None = option(None, "The path of llama-server; null looks on the PATH.", operator=True)
+    server_arguments: list[str] = option([], "More of its arguments, such as [--flash-attn,off].", operator=True)
+    timeout: float = option(300.0, "Give up when the server is silent for this many seconds.", low=0.1, identity=False)
+    start_timeout: float = option(600.0, "Wait this many seconds for it to start.", low=0.1, identity=False)
+
+    def validate(self) -> None:
+        if self.gguf_type is not None:
+            if not re.fullmatch(r"[A-Za-z]\w*", self.gguf_type, re.ASCII):
+                raise UsageError(f"backend.gguf_type={self.gguf_type} is no type's name. Give one such as Q4_K_M.")
+            self.gguf_type = self.gguf_type.upper()
+
+    @property
+    def wanted_type(self) -> str | None:
+        return self.gguf_type or _TYPES.get(self.quantization) or _TYPES.get(self.dtype)
+
+
+class LlamaCppBackend(Engine):
+    Options = LlamaCppOptions
+    generation_imports: ClassVar[tuple[tuple[str, ...], ...]] = ((f"{__name__}.session",),)
+    export_imports: ClassVar[tuple[str, ...]] = (f"{__name__}.convert", f"{__name__}.files")
+    refine_imports: ClassVar[tuple[str, ...]] = (f"{__name__}.files",)
+    formats: ClassVar[tuple[str, ...]] = ("gguf",)
+    packages = ("gguf",)
+    strategies = ("greedy", "sample")
+    starts_a_server = True
+
+    def admit(self, *, generates: bool, dynamic: bool) -> None:
+        super().admit(generates=generates, dynamic=dynamic)
+        options = self.options
+        if (options.gguf_type is not None) + (options.quantization != "none") + (options.dtype in _TYPES) > 1:
+            raise Unsupported("A GGUF file has one type. Give only one of backend.dtype, quantization and gguf_type.")
+
+    def extra(self) -> str:
+        return "llamacpp"
+
+    def program_versions(self) -> dict[str, str]:
+        return programs.versions(self.options.server)
+
+    def check(self, placement: Placement) -> None:
+        programs.find("llama-server", self.options.server)
+        if self.options.wanted_type:
+            programs.find("llama-quantize", self.options.server)
+        if (placement.inter_op_threads or 1) > 1:
+            raise Unsupported("llama.cpp runs one operator at a time. Leave hardware.inter_op_threads out.")
+
+    def export_options(self) -> JsonObject:
+        return {}
+
+    def export(self, model: Model, example: Inputs, folder: Path) -> Export:
+        from runner.backends.llamacpp.convert import convert
+        from runner.backends.llamacpp.files import describe
+
+        must_be_a_decoder(model.module)
+        assert self.run_context.spec is not None
+        cautions = convert(model.module, own_tokenizer(self.run_context.spec), folder / FILE)
+        return describe("runner", folder, cautions)
+
+    def adopt(self, file: Path, folder: Path, *, generates: bool) -> Export:
+        from runner.backends.llamacpp.files import describe
+
+        (folder / FILE).symlink_to(file)
+        return describe("given", folder)
+
+    def refine_options(self) -> JsonObject | None:
+        return {"type": wanted} if (wanted := self.options.wanted_type) else None
+
+    def refine(self, material: RefineInputs, folder: Path) -> Export:
+        from runner.backends.llamacpp.files import quantize
+
+        assert material.source is not None
+        return quantize(self.options, material.source, folder, material.placement.threads)
+
+    def load_generator(self, model: ModelSpec, export: Path | None, placement: Placement) -> Session:
+        from runner.backends.llamacpp.session import LlamaServer
+
+        assert export is not None
+        return LlamaServer(export, self.options, placement, self.run_context)
+
+    def loading_code(self, folder: Path) -> str:
+        return f'import subprocess\n\nsubprocess.run(["llama-server", "--model", "{folder.name}/{FILE}"])'
+
+
+PLUGIN = LlamaCppBackend

@@ -1,0 +1,127 @@
+"""A llama-server of our own, on a private socket."""
+
+import functools
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from runner.backends._http import Client, Refused, Rows, Stream
+from runner.backends.base import BY_LOG_PROBABILITIES, RunContext, RuntimeInfo
+from runner.backends.llamacpp import FILE, LlamaCppOptions, programs
+from runner.backends.llamacpp.log import read_log
+from runner.checks.predictions import Prediction
+from runner.codec import JsonObject
+from runner.errors import JobError
+from runner.machine.cores import Placement
+from runner.models.decoding import Decoding, Generation
+from runner.models.prompts import Prompt, unpadded
+from runner.processes.server import Server
+from runner.schema.groups import DTYPES
+
+# Beside the model: the type of most of its weights, which takes seconds to read from the model itself.
+TYPE_FILE = "weights.txt"
+_GREEDY = {"samplers": ["top_k"], "top_k": 1}
+_LIKELIEST = 10
+
+
+@dataclass
+class _Stream(Stream):
+    tokens: list[int] = field(default_factory=list)
+
+
+class LlamaServer:
+    def __init__(self, folder: Path, options: LlamaCppOptions, placement: Placement, context: RunContext) -> None:
+        assert context.private_folder is not None
+        self._options, self._weights = options, (folder / TYPE_FILE).read_text()
+        self._rows = Rows(context.prompts.rows)
+        socket = str(context.private_folder / f"{os.getpid()}.sock")
+        command = [*self._command(placement, context), "--model", str(folder / FILE), "--host", socket]
+        # As variables, since a build that lacks one of these ignores the variable but refuses the argument.
+        variables = {"LLAMA_ARG_FIT": "off", "LLAMA_OFFLINE": "1", "LLAMA_ARG_OFFLINE": "1"}
+        variables |= {} if options.prompt_cache else {"LLAMA_ARG_CACHE_RAM": "0"}
+        self._client = client = Client("http://llama-server", options.timeout, socket=socket)
+        self._server = client.server = Server(command, variables)
+        context.on_close(self._server.stop)
+        self._log = self._server.wait_until(
+            lambda: client.status("health") == 200, options.start_timeout, lambda: context.progress(None)
+        )
+
+    def server_ids(self) -> list[int]:
+        return self._server.process_ids()
+
+    def generation(self, prompt: Prompt, decoding: Decoding) -> Generation:
+        sampling = {"samplers": ["temperature", "top_k", "top_p"], "seed": decoding.seed}
+        sampling |= {name: getattr(decoding, name) for name in ("temperature", "top_k", "top_p")}
+        settings: JsonObject = {"n_predict": decoding.new_tokens, "cache_prompt": self._options.prompt_cache}
+        settings |= {"stream": True, "ignore_eos": True, **(sampling if decoding.sample else _GREEDY)}
+        bodies = [settings | {"prompt": row} for row in unpadded(prompt)]
+        return self._rows.generation(self._stream, bodies, lambda stream: stream.tokens)
+
+    def predictions(self, tokens: list[int], positions: list[int]) -> list[Prediction]:
+        return [self._predict(tokens[:position], tokens[position]) for position in positions]
+
+    def read_back(self) -> RuntimeInfo:
+        info = read_log(self._log + self._server.new_output(), self._weights if self._weights in DTYPES else "float32")
+        info.details |= {"prompt_cache": self._options.prompt_cache, "checked_by": BY_LOG_PROBABILITIES}
+        return info
+
+    def _command(self, placement: Placement, context: RunContext) -> list[str]:
+        program, prompts = programs.find("llama-server", self._options.server), context.prompts
+        # The context is divided among the slots.
+        sizes = {"--parallel": prompts.rows, "--ctx-size": prompts.rows * (prompts.longest + prompts.new_tokens + 8)}
+        sizes |= {"--threads": placement.threads, "--threads-batch": placement.threads}
+        command = [program, *(str(word) for pair in sizes.items() for word in pair)]
+        if placement.gpu is None:
+            command += ["--device", "none", "--gpu-layers", "0"]
+        else:
+            command += ["--device", f"CUDA{placement.gpu}", "--gpu-layers", "999"]
+        if self._weights == "float32":
+            # Its flash attention and its usual cache would compute in float16.
+            command += ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"]
+        # Newer builds tell what they run with only at the level `trace`. In older ones that level logs every token.
+        if _has_trace_level(program):
+            command += ["--verbosity", "4"]
+        return command + list(map(str, self._options.server_arguments))
+
+    def _stream(self, body: JsonObject) -> _Stream:
+        stream = _Stream()
+        for arrived, event in self._client.events("completion", body):
+            # A token that ends inside a character is counted, but not sent.
+            skipped = event["tokens_predicted"] - len(event["tokens"]) - len(stream.tokens)
+            stream.tokens += [-1] * skipped + event["tokens"]
+            if event["tokens"] or (event["stop"] and not stream.marks):
+                stream.marks.append(arrived)
+            if event["stop"]:
+                stream.new_tokens = event["tokens_predicted"]
+        if not stream.new_tokens:
+            raise self._client.cut_short()
+        if stream.new_tokens != body["n_predict"]:
+            raise JobError(
+                f"llama-server stopped after {stream.new_tokens} of {body['n_predict']} tokens, at the end of its "
+                "context. Lower scenario.new_tokens."
+            )
+        return stream
+
+    def _predict(self, tokens: list[int], following: int) -> Prediction:
+        """The server tells the likeliest tokens, and the one that a bias makes it choose, from before that bias."""
+        body = {"prompt": tokens, "n_predict": 1, "n_probs": _LIKELIEST, "cache_prompt": True, "id_slot": 0, **_GREEDY}
+        body["response_fields"] = ["completion_probabilities"]
+        # It tells nothing with a token that is part of a character. Some earlier token is a whole one.
+        for forced in list(dict.fromkeys([following, *reversed(tokens)]))[:8]:
+            try:
+                told = self._client.ask("completion", body | {"logit_bias": [[forced, 1e4]]})
+            except Refused as error:
+                if "Failed to parse" not in str(error):
+                    raise
+                continue
+            for chosen in told.get("completion_probabilities", ()):
+                known = {item["id"]: item["logprob"] for item in (chosen, *chosen["top_logprobs"])}
+                return Prediction(chosen["top_logprobs"][0]["id"], known)
+        return Prediction(None, {})
+
+
+@functools.cache
+def _has_trace_level(program: str) -> bool:
+    """The first builds that have it still call it `debug`. They came with --no-ui."""
+    return bool(re.search("4: trace|--no-ui", programs.printed_by(program, "--help")))

@@ -1,0 +1,88 @@
+"""OpenVINO GenAI: the files of backend=openvino, in OpenVINO's own generation loop."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from runner.backends._engine import PROMPT_CACHE_HELP, Engine, must_be_a_decoder, own_tokenizer
+from runner.backends.base import Export, RefineInputs, Session
+from runner.backends.openvino import HINTS, OpenVINOBackend, OpenVINOOptions
+from runner.codec import JsonObject
+from runner.schema.groups import QuantizingOptions
+from runner.schema.option import option
+
+if TYPE_CHECKING:
+    from runner.machine.cores import Placement
+    from runner.models.model import Inputs, Model
+    from runner.models.source import ModelSpec
+
+
+@dataclass
+class OpenVINOGenAIOptions(QuantizingOptions):
+    ov_config: JsonObject = option({}, "Properties of OpenVINO's CPU device, such as KV_CACHE_PRECISION.")
+    prompt_cache: bool = option(False, PROMPT_CACHE_HELP)
+
+    @property
+    def plain(self) -> OpenVINOOptions:
+        """The same, for backend=openvino."""
+        return OpenVINOOptions(**{name: value for name, value in vars(self).items() if name != "prompt_cache"})
+
+    @property
+    def calibrates(self) -> bool:
+        return self.plain.calibrates
+
+
+class OpenVINOGenAIBackend(Engine):
+    Options = OpenVINOGenAIOptions
+    imports = OpenVINOBackend.imports
+    generation_imports: ClassVar[tuple[tuple[str, ...], ...]] = (imports, (f"{__name__}.session",))
+    export_imports: ClassVar[tuple[str, ...]] = OpenVINOBackend.export_imports
+    refine_imports: ClassVar[tuple[str, ...]] = OpenVINOBackend.refine_imports
+    packages = (*OpenVINOBackend.packages, "openvino-genai", "openvino-tokenizers")
+    builds_on = (OpenVINOBackend,)
+
+    def extra(self) -> str:
+        return "openvino-genai"
+
+    def check(self, placement: Placement) -> None:
+        OpenVINOBackend(self.options.plain).check(placement)
+
+    def export_options(self) -> JsonObject:
+        return {}
+
+    def export(self, model: Model, example: Inputs, folder: Path) -> Export:
+        from runner.backends.openvino.convert import convert_generator
+        from runner.backends.openvino_genai.files import write_tokenizer
+
+        must_be_a_decoder(model.module)
+        assert self.run_context.spec is not None
+        # The pipeline rewrites the attention as it loads, and then picks the last position's logits itself.
+        written = convert_generator(model, example, folder, use_cache=True, last_logits=False)
+        written.cautions += write_tokenizer(own_tokenizer(self.run_context.spec), folder)
+        return written
+
+    def refine_options(self) -> JsonObject | None:
+        return OpenVINOBackend(self.options.plain).refine_options()
+
+    def refine(self, material: RefineInputs, folder: Path) -> Export:
+        from runner.backends.openvino_genai.files import copy_the_rest
+
+        assert material.source is not None
+        written = OpenVINOBackend(self.options.plain).refine(material, folder)
+        copy_the_rest(material.source, folder)
+        return written
+
+    def load_generator(self, model: ModelSpec, export: Path | None, placement: Placement) -> Session:
+        from runner.backends.openvino_genai.session import Pipeline
+
+        assert export is not None
+        return Pipeline(export, self.options, placement)
+
+    def loading_code(self, folder: Path) -> str:
+        hint = f'INFERENCE_PRECISION_HINT="{HINTS[self.options.dtype]}"'
+        return f'import openvino_genai\n\nmodel = openvino_genai.LLMPipeline("{folder.name}", "CPU", {hint})'
+
+
+PLUGIN = OpenVINOGenAIBackend

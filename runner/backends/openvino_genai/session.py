@@ -1,0 +1,122 @@
+"""OpenVINO GenAI's pipeline, loaded for one job."""
+
+import functools
+import itertools
+import math
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import openvino
+import openvino_genai as genai
+from openvino import opset13
+
+from runner.backends.base import BY_LOG_PROBABILITIES, RuntimeInfo, describe_generation
+from runner.backends.openvino.settings import device_settings, quantizes_activations, read_type
+from runner.backends.openvino_genai import OpenVINOGenAIOptions
+from runner.checks.predictions import Prediction
+from runner.machine.cores import Placement
+from runner.models.decoding import Decoding, Generation
+from runner.models.prompts import Prompt
+
+# How many positions of a text are asked for in one batch.
+_AT_ONCE = 16
+
+
+class Pipeline:
+    def __init__(self, folder: Path, options: OpenVINOGenAIOptions, placement: Placement) -> None:
+        self._folder, self._options, self._core = folder, options, openvino.Core()
+        self._settings = device_settings(self._core, options.plain, placement)
+        self._pipeline = genai.LLMPipeline(
+            folder, "CPU", scheduler_config=_scheduler(options.prompt_cache), **self._settings
+        )
+        # The log-probability of the last token of each start of a text that has been scored, by its hash.
+        self._scored: dict[int, float] = {}
+        self._requests = itertools.count()
+
+    def generation(self, prompt: Prompt, decoding: Decoding) -> Generation:
+        given = genai.TokenizedInputs(*(openvino.Tensor(prompt[name]) for name in ("input_ids", "attention_mask")))
+        config = _config(max_new_tokens=decoding.new_tokens, num_beams=decoding.num_beams)
+        if decoding.sample:
+            config.do_sample, config.rng_seed = True, decoding.seed
+            config.temperature, config.top_p = decoding.temperature, decoding.top_p
+            config.top_k = decoding.top_k or config.top_k
+        start, result, marks = 0.0, None, list[float]()
+
+        def run() -> None:
+            nonlocal start, result
+            start = time.perf_counter()
+            result = self._pipeline.generate(given, config)
+
+        def tokens() -> np.ndarray:
+            """The pipeline has noted the time of each step, so that no Python runs in its loop."""
+            assert result is not None
+            raw = result.perf_metrics.raw_metrics
+            first, steps_ms = start + raw.m_times_to_first_token[0] / 1e6, raw.m_new_token_times
+            marks[:] = [first + (step - steps_ms[0]) / 1e3 for step in steps_ms]
+            return np.array(result.tokens)
+
+        # Its scheduler may read a long prompt in several steps, and start the rows at different ones.
+        return Generation(run, tokens, marks=marks, lengths=lambda: list(map(len, tokens())))
+
+    def predictions(self, tokens: list[int], positions: list[int]) -> list[Prediction]:
+        """It tells the probability of each token of a prompt, and that of a token which it generates."""
+        known = {position: value for position, value in enumerate(self._score(tokens)) if value is not None}
+        # A token with more than half of the probability is the likeliest.
+        open_ones = [position for position in positions if math.exp(known.get(position, -1)) < 0.5]
+        likeliest: dict[int, Any] = {}
+        for first in range(0, len(open_ones), _AT_ONCE):
+            batch = open_ones[first : first + _AT_ONCE]
+            likeliest |= dict(zip(batch, self._run([tokens[:position] for position in batch]), strict=True))
+        found = []
+        for position in positions:
+            told = {tokens[position]: known[position]} if position in known else {}
+            top = likeliest[position].generated_ids[0] if position in likeliest else tokens[position]
+            told |= {top: likeliest[position].generated_log_probs[0]} if position in likeliest else {}
+            found.append(Prediction(top, told))
+        return found
+
+    def read_back(self) -> RuntimeInfo:
+        """The pipeline hides its compiled model. So the same device is asked what it makes of the same settings."""
+        given = opset13.parameter([1, 8], np.float32)
+        probe = self._core.compile_model(openvino.Model([opset13.relu(given)], [given]), "CPU", self._settings)
+        dtype, threads = read_type(probe, "INFERENCE_PRECISION_HINT"), probe.get_property("INFERENCE_NUM_THREADS")
+        info = RuntimeInfo("cpu", dtype, threads, 1)
+        info.details = {"prompt_cache": self._options.prompt_cache, "checked_by": BY_LOG_PROBABILITIES}
+        if self._options.quantization != "none" and quantizes_activations(probe):
+            info.details |= {"quantization_method": "dynamic", "kernel_dtype": "int8"}
+        return describe_generation(info, read_type(probe, "KV_CACHE_PRECISION"), all_logits=False)
+
+    @functools.cached_property
+    def _scorer(self) -> Any:
+        """The same engine through its lower interface, which alone tells probabilities."""
+        return genai.ContinuousBatchingPipeline(self._folder, _scheduler(True), "CPU", self._settings)
+
+    def _score(self, tokens: list[int]) -> list[float | None]:
+        """The pipeline leaves out the tokens that it finds in its cache, which were scored before."""
+        starts = list(itertools.accumulate(tokens, lambda before, token: hash((before, token)), initial=0))[1:]
+        told = self._run([tokens], echo=True)[0].generated_log_probs[:-1]
+        # It writes 1 for the first.
+        self._scored |= {start: value for start, value in zip(starts[::-1], told[::-1], strict=False) if value <= 0}
+        return list(map(self._scored.get, starts))
+
+    def _run(self, prompts: list[list[int]], *, echo: bool = False) -> list[Any]:
+        config = _config(max_new_tokens=1, logprobs=1, echo=echo)
+        handles = [
+            self._scorer.add_request(next(self._requests), openvino.Tensor(np.array([row])), config) for row in prompts
+        ]
+        while self._scorer.has_non_finished_requests():
+            self._scorer.step()
+        return [handle.read_all()[0] for handle in handles]
+
+
+def _scheduler(prompt_cache: bool) -> Any:
+    """As LLMPipeline makes its own, which reads a prompt in one step. That one would cache prompts."""
+    scheduler = genai.SchedulerConfig()
+    scheduler.max_num_batched_tokens, scheduler.enable_prefix_caching = 2**31, prompt_cache
+    return scheduler
+
+
+def _config(**settings: Any) -> Any:
+    return genai.GenerationConfig(ignore_eos=True, apply_chat_template=False, **settings)
