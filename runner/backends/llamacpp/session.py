@@ -23,6 +23,7 @@ from runner.schema.groups import DTYPES
 TYPE_FILE = "weights.txt"
 _GREEDY = {"samplers": ["top_k"], "top_k": 1}
 _LIKELIEST = 10
+_ALL = 2**20
 
 
 @dataclass
@@ -107,8 +108,9 @@ class LlamaServer:
         """The server tells the likeliest tokens, and the one that a bias makes it choose, from before that bias."""
         body = {"prompt": tokens, "n_predict": 1, "n_probs": _LIKELIEST, "cache_prompt": True, "id_slot": 0, **_GREEDY}
         body["response_fields"] = ["completion_probabilities"]
-        # It tells nothing with a token that is part of a character. Some earlier token is a whole one.
+        # It tells nothing when it chooses a part of a character. It is then given a whole token, and lists them all.
         for forced in list(dict.fromkeys([following, *reversed(tokens)]))[:8]:
+            body["n_probs"] = _LIKELIEST if forced == following else _ALL
             try:
                 told = self._client.ask("completion", body | {"logit_bias": [[forced, 1e4]]})
             except Refused as error:
@@ -116,8 +118,9 @@ class LlamaServer:
                     raise
                 continue
             for chosen in told.get("completion_probabilities", ()):
-                known = {item["id"]: item["logprob"] for item in (chosen, *chosen["top_logprobs"])}
-                return Prediction(chosen["top_logprobs"][0]["id"], known)
+                ranked = chosen["top_logprobs"]
+                items = [*ranked[:_LIKELIEST], *(item for item in (chosen, *ranked) if item["id"] == following)]
+                return Prediction(ranked[0]["id"], {item["id"]: item["logprob"] for item in items})
         return Prediction(None, {})
 
 

@@ -27,7 +27,11 @@ def build(options: OnnxRuntimeGenAIOptions, spec: ModelSpec, folder: Path) -> Ex
     settings: dict[str, object] = {"prune_lm_head": "true", "hf_token": "false", "hf_remote": "false"}
     if options.quantization == "int4":
         # As on the other backends: the output layer loses too much accuracy in four bits.
-        settings["matmul_mixed_precision"] = "last_matmul:int8"
+        settings |= {"matmul_mixed_precision": "last_matmul:int8", "algo_config": "rtn"}
+        # With that method, the builder misnames such a layer where the embedding shares it.
+        settings |= (
+            {"shared_embeddings": "false"} if options.quantization_config.get("algo_config") == "default" else {}
+        )
     listed = [f"{name}={value}" for name, value in (settings | options.quantization_config).items()]
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         # Saved again, so that it gets the very weights of the reference, with any adapter merged.

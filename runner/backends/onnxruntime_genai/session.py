@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Set
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +18,9 @@ from runner.models.prompts import Prompt, PromptFacts, unpadded
 
 class GenAIModel:
     def __init__(self, folder: Path, placement: Placement, prompts: PromptFacts) -> None:
-        vocabulary = json.loads((folder / "genai_config.json").read_bytes())["model"]["vocab_size"]
-        # It masks every token that has the padding's id, which is often one that chats are full of.
-        self._padding = next((token for token in reversed(range(vocabulary)) if token not in prompts.tokens), 0)
-        self._padded = prompts.padded
-        decoder: dict[str, object] = {"session_options": {"intra_op_num_threads": placement.threads}}
-        decoder |= {"filename": PADDED_FILE} if prompts.padded else {}
-        config = genai.Config(str(folder))
-        config.overlay(json.dumps({"model": {"pad_token_id": self._padding, "eos_token_id": [], "decoder": decoder}}))
+        self._folder, self._placement, self._prompts = folder, placement, prompts
         before = thread_count()
-        self._model = genai.Model(config)
+        self._open(prompts.tokens)
         # It does not tell its threads, but starts all of them now, except the one that calls it.
         self._threads = thread_count() - before + 1 if before else placement.threads
 
@@ -54,6 +48,8 @@ class GenAIModel:
         return Generation(run, tokens, before, marks)
 
     def logits_along(self, prompt: Prompt, tokens: np.ndarray, steps: list[int]) -> np.ndarray:
+        if self._padding in tokens:
+            self._open(self._prompts.tokens | set(tokens.ravel().tolist()))
         ids, kept, wanted = self._ids(prompt), [], set(steps)
         generator = genai.Generator(self._model, self._settings(ids, Decoding(tokens.shape[1])))
         generator.append_tokens(ids)
@@ -68,7 +64,17 @@ class GenAIModel:
 
     def read_back(self) -> RuntimeInfo:
         info = RuntimeInfo(self._model.device_type.lower(), "float32", self._threads, 1, {"checked_by": BY_LOGITS})
-        return describe_generation(info, "float32", all_logits=self._padded)
+        return describe_generation(info, "float32", all_logits=self._prompts.padded)
+
+    def _open(self, in_use: Set[int]) -> None:
+        """It masks each token with the padding's id, and stops at the end's. Both get an id that is not `in_use`."""
+        vocabulary = json.loads((self._folder / "genai_config.json").read_bytes())["model"]["vocab_size"]
+        self._padding = next((token for token in reversed(range(vocabulary)) if token not in in_use), 0)
+        decoder: dict[str, object] = {"session_options": {"intra_op_num_threads": self._placement.threads}}
+        decoder |= {"filename": PADDED_FILE} if self._prompts.padded else {}
+        config, ids = genai.Config(str(self._folder)), dict.fromkeys(("pad_token_id", "eos_token_id"), self._padding)
+        config.overlay(json.dumps({"model": {**ids, "decoder": decoder}}))
+        self._model = genai.Model(config)
 
     def _ids(self, prompt: Prompt) -> np.ndarray:
         """Its attention wants the padding on the right."""
@@ -78,6 +84,7 @@ class GenAIModel:
 
     def _settings(self, ids: np.ndarray, decoding: Decoding) -> Any:
         search: dict[str, object] = {"batch_size": len(ids), "max_length": ids.shape[1] + decoding.new_tokens}
+        search["min_length"] = search["max_length"]
         search |= {"do_sample": decoding.sample, "num_beams": decoding.num_beams, "repetition_penalty": 1.0}
         if decoding.sample:
             search |= {name: getattr(decoding, name) for name in ("temperature", "top_k", "top_p")}

@@ -20,9 +20,6 @@ from runner.machine.cores import Placement
 from runner.models.decoding import Decoding, Generation
 from runner.models.prompts import Prompt
 
-# How many positions of a text are asked for in one batch.
-_AT_ONCE = 16
-
 
 class Pipeline:
     def __init__(self, folder: Path, options: OpenVINOGenAIOptions, placement: Placement) -> None:
@@ -57,23 +54,19 @@ class Pipeline:
             marks[:] = [first + (step - steps_ms[0]) / 1e3 for step in steps_ms]
             return np.array(result.tokens)
 
-        # Its scheduler may read a long prompt in several steps, and start the rows at different ones.
-        return Generation(run, tokens, marks=marks, lengths=lambda: list(map(len, tokens())))
+        return Generation(run, tokens, marks=marks)
 
     def predictions(self, tokens: list[int], positions: list[int]) -> list[Prediction]:
         """It tells the probability of each token of a prompt, and that of a token which it generates."""
         known = {position: value for position, value in enumerate(self._score(tokens)) if value is not None}
-        # A token with more than half of the probability is the likeliest.
-        open_ones = [position for position in positions if math.exp(known.get(position, -1)) < 0.5]
-        likeliest: dict[int, Any] = {}
-        for first in range(0, len(open_ones), _AT_ONCE):
-            batch = open_ones[first : first + _AT_ONCE]
-            likeliest |= dict(zip(batch, self._run([tokens[:position] for position in batch]), strict=True))
         found = []
         for position in positions:
-            told = {tokens[position]: known[position]} if position in known else {}
-            top = likeliest[position].generated_ids[0] if position in likeliest else tokens[position]
-            told |= {top: likeliest[position].generated_log_probs[0]} if position in likeliest else {}
+            top, told = tokens[position], {tokens[position]: known[position]} if position in known else {}
+            # A token with more than half of the probability is the likeliest.
+            if math.exp(told.get(top, -1)) <= 0.5:
+                generated = self._run(tokens[:position])
+                top = generated.generated_ids[0]
+                told[top] = generated.generated_log_probs[0]
             found.append(Prediction(top, told))
         return found
 
@@ -96,19 +89,18 @@ class Pipeline:
     def _score(self, tokens: list[int]) -> list[float | None]:
         """The pipeline leaves out the tokens that it finds in its cache, which were scored before."""
         starts = list(itertools.accumulate(tokens, lambda before, token: hash((before, token)), initial=0))[1:]
-        told = self._run([tokens], echo=True)[0].generated_log_probs[:-1]
+        told = self._run(tokens, echo=True).generated_log_probs[:-1]
         # It writes 1 for the first.
         self._scored |= {start: value for start, value in zip(starts[::-1], told[::-1], strict=False) if value <= 0}
         return list(map(self._scored.get, starts))
 
-    def _run(self, prompts: list[list[int]], *, echo: bool = False) -> list[Any]:
+    def _run(self, prompt: list[int], *, echo: bool = False) -> Any:
+        """One at a time: requests that share a part of a cached block get wrong answers when they run together."""
         config = _config(max_new_tokens=1, logprobs=1, echo=echo)
-        handles = [
-            self._scorer.add_request(next(self._requests), openvino.Tensor(np.array([row])), config) for row in prompts
-        ]
+        handle = self._scorer.add_request(next(self._requests), openvino.Tensor(np.array([prompt])), config)
         while self._scorer.has_non_finished_requests():
             self._scorer.step()
-        return [handle.read_all()[0] for handle in handles]
+        return handle.read_all()[0]
 
 
 def _scheduler(prompt_cache: bool) -> Any:
