@@ -19,6 +19,7 @@ PROMPT_CACHE_HELP = (
 
 
 class Engine(Backend):
+    imports: ClassVar[tuple[str, ...]] = ("numpy",)
     needs_tokenizer = True
     strategies: ClassVar[tuple[str, ...]] = ("greedy", "sample", "beam")
 

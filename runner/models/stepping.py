@@ -1,7 +1,12 @@
-"""Lets transformers' `generate` drive a runtime that can only run one step of a decoder."""
+"""Generation on a runtime that can only run one step of a decoder.
+
+transformers' `generate` drives it, except for a plain greedy search on a CPU, where that adds 0.6 ms to each token.
+"""
 
 import functools
+import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,6 +28,7 @@ class Stepper(ABC):
         torch.set_num_threads(1)
         # While calibrating: what the encoder and the decoder have been fed.
         self.recording: dict[str, list[Prompt]] | None = None
+        self._on_cpu, self._caches = device == "cpu", use_cache
         driver = _Driver(self, vocabulary, torch.device(device))
         place = functools.partial(torch.tensor, device=device)
         self._loop = Loop(driver, place, use_cache=use_cache, begin=self._begin)
@@ -42,10 +48,34 @@ class Stepper(ABC):
     def generation(self, prompt: Prompt, decoding: Decoding) -> Generation:
         if "cache_implementation" in decoding.extra:
             raise Unsupported("generate_kwargs.cache_implementation is PyTorch's: this runtime has one kind of cache.")
-        return self._loop.generation(prompt, decoding)
+        if not self._on_cpu or decoding != Decoding(decoding.new_tokens):
+            return self._loop.generation(prompt, decoding)
+        marks: list[float] = []
+        tokens = np.empty(0)
+
+        def choose(step: int, logits: np.ndarray) -> np.ndarray:
+            chosen = logits.argmax(-1)
+            marks.append(time.perf_counter())
+            return chosen
+
+        def run() -> None:
+            nonlocal tokens
+            tokens = self._decode(prompt, decoding.new_tokens, choose)
+
+        return Generation(run, lambda: tokens, marks.clear, marks)
 
     def logits_along(self, prompt: Prompt, tokens: np.ndarray, steps: list[int]) -> np.ndarray:
-        return self._loop.logits_along(prompt, tokens, steps)
+        if not self._on_cpu:
+            return self._loop.logits_along(prompt, tokens, steps)
+        kept, wanted = [], set(steps)
+
+        def choose(step: int, logits: np.ndarray) -> np.ndarray:
+            if step in wanted:
+                kept.append(logits.astype(np.float32))
+            return tokens[:, step]
+
+        self._decode(prompt, tokens.shape[1], choose)
+        return np.stack(kept, axis=1)
 
     def record(self, prompts: list[Prompt], new_tokens: int = 2) -> dict[str, list[Prompt]]:
         recorded = self.recording = {"encoder": [], "decoder": []}
@@ -57,6 +87,20 @@ class Stepper(ABC):
     def note(self, part: str, feeds: Prompt) -> None:
         if self.recording is not None:
             self.recording[part].append({name: array.copy() for name, array in feeds.items()})
+
+    def _decode(self, prompt: Prompt, count: int, choose: Callable[[int, np.ndarray], np.ndarray]) -> np.ndarray:
+        """`choose` gets each step's number and logits, and returns its tokens."""
+        given = self._begin({name: torch.from_numpy(array) for name, array in prompt.items()}, 1)
+        length, room = given["input_ids"].shape[1], ((0, 0), (0, count))
+        sequence = np.pad(given["input_ids"].numpy(), room)
+        mask = np.pad(given["attention_mask"].numpy(), room, constant_values=1)
+        positions = np.maximum(mask.cumsum(1) - 1, 0)
+        for step, end in enumerate(range(length, length + count)):
+            new = slice(end - 1 if step and self._caches else 0, end)
+            parts = (sequence[:, new], mask[:, :end], positions[:, new])
+            logits = self.step(*(torch.from_numpy(part.copy()) for part in parts))
+            sequence[:, end] = choose(step, logits.numpy()[:, -1])
+        return sequence[:, length:]
 
     def _begin(self, prompt: Tensors, beams: int) -> Tensors:
         """Once its encoder has run, an encoder-decoder is a decoder like any other."""

@@ -92,7 +92,7 @@ def _differing_keys(table: Table) -> list[str]:
         # A quantisation is always shown, since its method differs between runtimes.
         if (
             key == "backend"
-            or (key == "quantization" and groups - {(None, "none")})
+            or (key == "quantization" and groups - {(None, "none"), (None, "unknown")})
             or len(groups) > len({model for model, _ in groups})
         ):
             keys.append(key)
@@ -105,6 +105,8 @@ def _differing_keys(table: Table) -> list[str]:
     implied = [key for key in table.other_keys if any(_follows(rows, key, group) for group in presets)]
     implied += [key for key in table.other_keys if key.startswith("meta.") and len({row.get(key) for row in rows}) == 1]
     keys += [key for key in table.other_keys if key not in (*implied, "folder")]
+    if "backend.command" in keys and not _tells_apart(rows, "backend.command", [*{*keys} - {"backend.command"}]):
+        keys.remove("backend.command")  # It is long.
     if table.has("source"):
         # Imported files spell out every option, most of which follow from the others or only some files have.
         keys = [key for key in keys if "." not in key or _tells_apart(rows, key, [k for k in keys if "." not in k])]

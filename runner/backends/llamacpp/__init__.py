@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -34,6 +35,8 @@ class LlamaCppOptions(BackendOptions):
     start_timeout: float = option(600.0, "Wait this many seconds for it to start.", low=0.1, identity=False)
 
     def validate(self) -> None:
+        if self.server is not None:
+            self.server = str(Path(shutil.which(self.server) or self.server).expanduser().absolute())
         if self.gguf_type is not None:
             if not re.fullmatch(r"[A-Za-z]\w*", self.gguf_type, re.ASCII):
                 raise UsageError(f"backend.gguf_type={self.gguf_type} is no type's name. Give one such as Q4_K_M.")

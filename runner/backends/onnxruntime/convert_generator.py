@@ -10,9 +10,11 @@ import inspect
 import itertools
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 from transformers import DynamicCache, EncoderDecoderCache
+from transformers.integrations import sdpa_attention
 from transformers.modeling_outputs import BaseModelOutput
 
 from runner.backends.base import Export
@@ -58,7 +60,10 @@ def convert_generator(model: Model, example: Inputs, folder: Path, options: Onnx
     axes = dict.fromkeys(tensors, (0, 1)) | axes | dict.fromkeys(past, (0, 2))
     decoder.names = list(tensors)
     outputs = ["logits", *(name.replace("past", "present") for name in past)]
-    written = write(decoder, tensors, axes, folder / FILE, outputs)
+    # The Attention operator shares keys between heads itself. transformers would first copy the cache for each head.
+    shares = (options.opset or OPSET) >= OPSET
+    with mock.patch.object(sdpa_attention, "use_gqa_in_sdpa", lambda *given: shares):
+        written = write(decoder, tensors, axes, folder / FILE, outputs)
     if None not in written.input_shapes["input_ids"][1:] or written.input_shapes["input_ids"][0]:
         raise Unsupported(f"The exporter fixed the shapes of {type(module).__name__}, so its graph cannot generate.")
     if use_cache and any(getattr(layer, "is_sliding", False) for layer in DynamicCache(config=module.config).layers):

@@ -1,0 +1,102 @@
+"""llama.cpp, with a real llama-server."""
+
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from runner.backends.llamacpp import log
+from tests.engines.conftest import save_chat_model
+from tests.support.running import wait_for, write
+from tests.support.tiny import tiny
+
+LLAMA = "backend=llamacpp"
+LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "rope_theta": 1e4}
+LLAMA3["original_max_position_embeddings"] = 16
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("family", "settings"), [("llama", {"rope_parameters": LLAMA3}), ("qwen2", {}), ("qwen3", {}), ("gpt2", {})]
+)
+def test_each_family_is_converted_and_gives_the_references_answers(generate, llama_server, family, settings):
+    result = generate(tiny(family, **settings), LLAMA)
+    result.assert_ok(1)
+    assert (result.row()["agreement"], result.report()["ran"]["checked_by"]) == ("1.0", "log-probabilities")
+
+
+@pytest.mark.slow
+def test_precisions_map_to_its_types_and_are_read_back(generate, llama_server, chat_model, chats):
+    result = generate(f"model={chat_model}", chats, LLAMA, "backend.quantization=none,int8,int4", "tolerance=0.9")
+    result.assert_ok(3)
+    for name, kind in (("none", "F32"), ("int8", "Q8_0"), ("int4", "Q4_0")):
+        ran = result.report(quantization=name)["ran"]
+        assert (next(iter(ran["tensor_types"])), ran["threads"], ran["prompt_cache"]) == (kind, 1, False)
+    row = result.row(quantization="none")
+    assert float(row["perplexity"]) == pytest.approx(float(row["reference_perplexity"]), rel=1e-3)
+    assert float(row["process_memory_mib"]) > 10
+
+
+@pytest.mark.slow
+def test_another_type_says_what_the_tensors_really_got(generate, llama_server, chat_model):
+    result = generate(f"model={chat_model}", LLAMA, "backend.gguf_type=q4_k_m,Q9_9")
+    row = result.row(status="ok")
+    assert (row["quantization"], "most weight matrices got other types" in row["warnings"]) == ("int5", True)
+    assert "Check backend.gguf_type" in result.row(status="failed")["error"]
+
+
+@pytest.mark.slow
+def test_a_gguf_file_runs_as_it_is_and_another_models_is_a_mismatch(generate, llama_server, chat_model, chats):
+    saved = generate(f"model={chat_model}", LLAMA, "backend.dtype=float16", "save_model=true", "tag=made")
+    shutil.copy(saved.file("model/model.gguf"), "my model.GGUF")
+    alone = generate("model=my model.GGUF", LLAMA, chats, "baseline=pytorch", "tag=alone", "hardware.cores=0")
+    row = alone.row(tag="alone")
+    assert (row["status"], row["dtype"], float(row["speedup"]) > 0) == ("ok", "float16", True)
+    assert "file's own weights" in row["warnings"]
+    other = save_chat_model(Path("other"), initializer_range=0.1)
+    result = generate("model=my model.GGUF", LLAMA, f"reference={chat_model},./{other}", "tag=checked")
+    assert [result.row(tag="checked", reference=name)["status"] for name in (chat_model, "./other")] == [
+        "ok",
+        "mismatch",
+    ]
+
+
+def test_without_the_program_the_row_says_how_to_get_it_and_resumes_once_it_is_there(generate, llama_server):
+    job = ("model=builtin:llama-tiny", LLAMA, "backend.server=./bin/llama-server")
+    row = generate(*job).row()
+    assert (row["status"], "conda install -c conda-forge llama.cpp" in row["error"]) == ("unsupported", True)
+    write("bin/llama-server", f'#!/bin/sh\nexec {llama_server} "$@"').chmod(0o755)
+    generate(*job).assert_ok(1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("launcher", ["process", "inline"])
+def test_no_server_outlives_a_killed_sweep(start, llama_server, launcher):
+    command = start(
+        "model=builtin:llama-tiny", "scenario=generation", LLAMA, "scenario.duration=60", f"launcher={launcher}"
+    )
+    wait_for(
+        lambda: any(list(Path("out").glob("*/.stage"))) and next(Path("out").glob("*/.stage")).read_text() == "run"
+    )
+    assert any(process.name() == "llama-server" for process in command.processes())
+    command.process.send_signal(signal.SIGKILL)
+    command.assert_nothing_left()
+
+
+@pytest.mark.parametrize(("built_for", "warned"), [("SSE3 = 1", True), ("AVX = 1 | AVX2 = 1", False)])
+def test_a_build_that_lacks_the_cpus_instructions_is_called_unfair(monkeypatch, built_for, warned):
+    monkeypatch.setattr(log, "CPU_INFO", write("cpuinfo", "flags : sse3 avx avx2"))
+    info = log.read_log(
+        f"system_info: n_threads = 3 (n_threads_batch = 3) / 8 | CPU : {built_for} |\nK (f32)", "float32"
+    )
+    assert (info.threads, any("AVX, AVX2" in message for message, _ in info.cautions)) == (3, warned)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [("a.gguf", "version https://git-lfs", "no GGUF file"), ("a-00001-of-00002.gguf", "GGUF", "one part of several")],
+)
+def test_a_file_that_is_no_whole_gguf_is_refused(generate, name, content, words):
+    result = generate(f"model={write(name, content)}", LLAMA)
+    assert (result.code, words in result.err) == (2, True)
