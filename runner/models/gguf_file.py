@@ -3,20 +3,62 @@
 from pathlib import Path
 from typing import Any
 
+import tokenizers
+import transformers
+from tokenizers import pre_tokenizers
+
 from runner.errors import Unsupported, short_message
 from runner.extras import missing_extra
 from runner.models.source import ModelSpec
 
+_WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|DIGITS| ?[^\s\p{L}\p{N}]+[\r\n]*"
+_SPACES = r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+# By llama.cpp's name for a way of splitting text: how it takes digits. None stands for GPT-2's own rule.
+_DIGITS = {"gpt-2": None, "smollm": None, "llama-bpe": r"\p{N}{1,3}", "qwen2": r"\p{N}"}
+# The kinds of token that are never split.
+_CONTROL, _USER_DEFINED = 3, 4
+
 
 def read(kind: Any, spec: ModelSpec, **settings: Any) -> Any:
     """`kind` is one of transformers' classes with `from_pretrained`."""
-    if remedy := missing_extra("llamacpp"):
-        raise Unsupported(f"A GGUF model {remedy}")
+    _need_the_extra()
     file = Path(spec.source.location)
     try:
         return kind.from_pretrained(file.parent, gguf_file=file.name, **settings)
-    except (ValueError, LookupError, NotImplementedError) as error:
+    except (AttributeError, ValueError, LookupError, NotImplementedError) as error:
         raise Unsupported(
             f"transformers cannot read {file.name} ({short_message(error)}), so there is nothing to check it against. "
             "Name its original with reference=MODEL."
         ) from error
+
+
+def read_tokenizer(spec: ModelSpec) -> Any:
+    """transformers takes every Llama's byte-level vocabulary for Llama 3's, and adds tokens that it does not have."""
+    _need_the_extra()
+    import gguf
+
+    fields = gguf.GGUFReader(spec.source.location).fields
+    told = {name.rpartition(".")[2]: own.contents() for name, own in fields.items() if name.startswith("tokenizer.")}
+    if told.get("model") != "gpt2" or told.get("pre") not in _DIGITS or "token_type" not in told:
+        return read(transformers.AutoTokenizer, spec)
+    tokens, rule = told["tokens"], told["pre"]
+    merges = [tuple(pair.split(" ")) for pair in told["merges"]]
+    vocabulary = {token: number for number, token in enumerate(tokens)}
+    fast = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, merges, ignore_merges=rule == "llama-bpe"))
+    steps = [pre_tokenizers.Digits(individual_digits=True)] * (rule == "smollm")
+    if digits := _DIGITS[rule]:
+        steps.append(pre_tokenizers.Split(tokenizers.Regex(_WORDS.replace("DIGITS", digits) + _SPACES), "isolated"))
+    steps.append(pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=not digits))
+    fast.pre_tokenizer, fast.decoder = pre_tokenizers.Sequence(steps), tokenizers.decoders.ByteLevel()
+    for kind, add in ((_CONTROL, fast.add_special_tokens), (_USER_DEFINED, fast.add_tokens)):
+        add([token for token, own in zip(tokens, told["token_type"], strict=True) if own == kind])
+    ends = {f"{end}_token": tokens[told[f"{end}_token_id"]] for end in ("bos", "eos") if f"{end}_token_id" in told}
+    if told.get("add_bos_token", rule == "llama-bpe"):
+        start = [("start", told["bos_token_id"])]
+        fast.post_processor = tokenizers.processors.TemplateProcessing("start $A", "start $A $B", start)
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=fast, chat_template=told.get("chat_template"), **ends)
+
+
+def _need_the_extra() -> None:
+    if remedy := missing_extra("llamacpp"):
+        raise Unsupported(f"A GGUF model {remedy}")

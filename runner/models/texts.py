@@ -28,7 +28,7 @@ def has_tokenizer(spec: ModelSpec) -> bool:
 
 def load_tokenizer(spec: ModelSpec) -> Any:
     if spec.source.kind == "gguf":
-        return gguf_file.read(transformers.AutoTokenizer, spec)
+        return gguf_file.read_tokenizer(spec)
     folder = processor_folder(spec, TOKENIZER_FILES, "tokenizer")
     return transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=spec.trust_remote_code)
 

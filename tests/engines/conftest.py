@@ -22,8 +22,11 @@ def save_chat_model(folder, family="llama", **settings):
     fast.decoder = tokenizers.decoders.ByteLevel()
     special = ["<|user|>", "<|assistant|>", "<|end|>"]
     fast.train_from_iterator([" ".join(WORDS * 2)], tokenizers.trainers.BpeTrainer(special_tokens=special))
-    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=fast, eos_token="<|end|>", chat_template=TEMPLATE)
+    ends = dict.fromkeys(("eos_token", "pad_token"), "<|end|>")
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=fast, chat_template=TEMPLATE, **ends)
     model = build(family, **{"vocab_size": len(tokenizer), "hidden_size": 64, "head_dim": 16} | settings)
+    # A random model would otherwise answer with special tokens, which servers hide.
+    model.lm_head.weight.data[: len(special)] = 0
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder

@@ -1,12 +1,15 @@
 """llama.cpp, with a real llama-server."""
 
+import json
 import shutil
 import signal
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from runner.backends.llamacpp import log
+from runner.models.gguf_file import read_tokenizer
 from tests.engines.conftest import save_chat_model
 from tests.support.running import wait_for, write
 from tests.support.tiny import tiny
@@ -100,3 +103,19 @@ def test_a_build_that_lacks_the_cpus_instructions_is_called_unfair(monkeypatch, 
 def test_a_file_that_is_no_whole_gguf_is_refused(generate, name, content, words):
     result = generate(f"model={write(name, content)}", LLAMA)
     assert (result.code, words in result.err) == (2, True)
+
+
+@pytest.mark.hub
+@pytest.mark.slow
+def test_a_real_chat_model_keeps_its_answers_and_its_tokenizer(generate, llama_server):
+    import transformers
+
+    name, text = "HuggingFaceTB/SmolLM2-135M-Instruct", "It's 17 × 2345?  ¿Qué? 🙂\n\n  def f(x):"
+    write("text.jsonl", json.dumps({"text": text}))
+    job = ("inputs=text.jsonl", "backend.quantization=int8", "scenario.input_shapes.batch_size=1", "save_model=true")
+    result = generate(f"model={name}", LLAMA, *job)
+    result.assert_ok(1)
+    assert float(result.row()["perplexity"]) == pytest.approx(float(result.row()["reference_perplexity"]), rel=0.1)
+    ours = read_tokenizer(SimpleNamespace(source=SimpleNamespace(location=result.file("model/model.gguf"))))
+    assert ours(text)["input_ids"] == transformers.AutoTokenizer.from_pretrained(name)(text)["input_ids"]
+    shutil.rmtree(result.file("model"))
