@@ -82,8 +82,11 @@ def test_a_value_that_is_no_plain_data_or_beyond_a_limit_is_refused_at_its_field
 
 def test_what_only_the_operator_may_set_has_no_field_and_is_passed_over(read, catalogue):
     keys = ["baseline_python", "trust_remote_code", "output_dir", "cache_dir", "sweep", "push_to", "max_parameters"]
-    keys += ["launcher.max_memory", "hardware.slurm.setup", "hydra.run.dir"]
+    keys += ["launcher.max_memory", "hardware.slurm.setup", "hydra.run.dir", "env", "backend.server_arguments"]
+    keys += [f"backend.{name}" for name in ("url", "command", "api_key_env", "extra_body", "server")]
     assert not {item.key for group in catalogue.groups for item in group.fields} & set(keys)
+    sent = {"backend": ["endpoint"], "endpoint:backend.url": "http://127.0.0.1:1/v1", "endpoint:backend.command": "id"}
+    assert read(sent).commands() == read({"backend": ["endpoint"]}).commands()
     assert read(dict.fromkeys(keys, "true")).commands() == read({}).commands()
 
 
