@@ -101,7 +101,7 @@ def guidellm(targets, shared):
         command += ["--output", "kind=json,path=result.json"]
 
         def theirs():
-            subprocess.run(command, check=True)
+            subprocess.run(command, check=True, capture_output=True)
             done = json.loads(Path("result.json").read_text())["benchmarks"][0]["requests"]["successful"]
             assert {request["output_tokens"] for request in done} == {NEW_TOKENS}
             # Its own TPOT includes the first token. Its ITL is our TPOT.

@@ -3,16 +3,18 @@
 import json
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
+from runner.backends._http import Client
 from runner.backends.llamacpp import log
 from runner.models.gguf_file import read_tokenizer
 from tests.engines.conftest import save_chat_model
 from tests.support.running import wait_for, write
-from tests.support.tiny import tiny
+from tests.support.tiny import build, tiny
 
 LLAMA = "backend=llamacpp"
 LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "rope_theta": 1e4}
@@ -119,3 +121,29 @@ def test_a_real_chat_model_keeps_its_answers_and_its_tokenizer(generate, llama_s
     ours = read_tokenizer(SimpleNamespace(source=SimpleNamespace(location=result.file("model/model.gguf"))))
     assert ours(text)["input_ids"] == transformers.AutoTokenizer.from_pretrained(name)(text)["input_ids"]
     shutil.rmtree(result.file("model"))
+
+
+@pytest.mark.slow
+def test_a_sentencepiece_vocabulary_splits_text_in_llama_server_as_it_did(generate, llama_server):
+    import transformers
+
+    pieces = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), *"▁theilmf"]
+    merges = [("▁", "t"), ("h", "e"), ("▁t", "he"), ("i", "l"), ("▁", "f"), ("il", "m")]
+    vocabulary = {piece: number for number, piece in enumerate([*pieces, *map("".join, merges)])}
+    tokenizer = transformers.LlamaTokenizer(vocab=vocabulary, merges=merges, add_bos_token=True)
+    model = build("llama", vocab_size=len(tokenizer))
+    model.lm_head.weight.data[:259] = 0  # Stray bytes are no text, and the server refuses to send them.
+    for part in (model, tokenizer):
+        part.save_pretrained("spm")
+    made = generate("model=./spm", LLAMA, "save_model=true", "check=false")
+    file = made.file("model/model.gguf")
+    with subprocess.Popen(
+        [llama_server, "-m", file, "--host", "s.sock", "-t", "1"], stderr=subprocess.DEVNULL
+    ) as server:
+        try:
+            client = Client("http://server", 30, socket="s.sock")
+            wait_for(lambda: client.status("health") == 200)
+            theirs = client.ask("tokenize", {"content": "the film é", "add_special": True})["tokens"]
+        finally:
+            server.kill()
+    assert theirs == tokenizer("the film é")["input_ids"]
