@@ -43,9 +43,10 @@ Flags
   -m, --multirun      sweep over values that are separated by commas
   --fail-over 5%      exit with 1 if a job is this much slower than its baseline; see baseline_model
   --strict            and also if that cannot be told
-  --cfg job           print each job's config and run nothing; also hydra or all, and --package KEY for a part
+  --cfg job           print each job's config and run nothing; also hydra or all
+  --package KEY       print only this part of it
   --config-name FILE  start from your own root config, or from a job's saved config.yaml
-  --config-dir DIR    look for presets here first, before ./conf and the built-in ones; also --config-path
+  --config-dir DIR    look for presets here first, before ./conf; also --config-path
   --info [TOPIC]      Hydra's account of how the config was composed
   -sc install=bash    tab completion: eval "$(python -m runner -sc install=bash)"
   --version

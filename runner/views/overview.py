@@ -216,5 +216,5 @@ def _title(rows: list[Row], keys: list[str]) -> str:
                 and "no_weights" not in keys
             ):
                 value += f" ({weights.pop()} weights)"
-            parts.append(form.format(value))
+            parts.append("precision unknown" if (key, value) == ("dtype", "unknown") else form.format(value))
     return ", ".join(parts)

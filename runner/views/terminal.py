@@ -162,7 +162,7 @@ def _with_precision(settings: list[_Column]) -> list[_Column]:
     if not {"dtype", "quant"} <= named.keys():
         return settings
     cells = [
-        dtype if quant == "none" else quant if dtype == "float32" else f"{dtype} {quant}"
+        dtype if quant in ("none", dtype) else quant if dtype == "float32" else f"{dtype} {quant}"
         for dtype, quant in zip(named["dtype"].cells, named.pop("quant").cells, strict=True)
     ]
     return list((named | {"dtype": _Column("precision", cells, True)}).values())

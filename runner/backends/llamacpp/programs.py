@@ -30,5 +30,5 @@ def printed_by(*command: str) -> str:
 def versions(server: str | None) -> dict[str, str]:
     with contextlib.suppress(Unsupported, OSError):
         if found := re.search(r"^version: (.+)", printed_by(find("llama-server", server), "--version"), re.MULTILINE):
-            return {"llama.cpp": found[1]}
+            return {"llamacpp": found[1]}
     return {}
