@@ -101,7 +101,7 @@ def test_refusals_stand_beside_their_field_and_a_failure_shows_its_reason_and_lo
         fill(page, "model", text)
         expect(field(page, "model")).to_contain_text(message)
     fill(page, "model", "models/broken")
-    field(page, "backend").get_by_label("openvino").uncheck()
+    field(page, "backend").get_by_label("openvino", exact=True).uncheck()
     expect(page.locator("#command textarea")).to_have_value(re.compile("broken backend=pytorch -m"))
     submit(page)
     expect(page.locator("#run .wrong")).to_contain_text("At load: ValueError")
