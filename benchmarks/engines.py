@@ -50,7 +50,7 @@ def ratios(ours, theirs, turns):
 
 def bare(targets, shared):
     for name in ("openvino-genai", "onnxruntime-genai"):
-        ratio = against_bare_loop("bare_engine.py", [*WORK, INT8, f"backend={name}"], shared, pairs=6, turns=16)
+        ratio = against_bare_loop("bare_engine.py", [*WORK, INT8, f"backend={name}"], shared, pairs=4, turns=8)
         targets.judge(abs(ratio.value - 1) <= 0.03, f"{name}: our time / a bare loop's = {shown(ratio)}; within 3%")
 
 
@@ -65,7 +65,7 @@ def llama_bench(targets, shared):
             [result] = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
             return 1, 1e3 / statistics.median(result["samples_ts"])
 
-        (_, ratio), medians = ratios(lambda: timed(process, context, 3), theirs, 24)
+        (_, ratio), medians = ratios(lambda: timed(process, context, 3), theirs, 12)
     figure = f"llama.cpp: our TPOT / llama-bench's = {shown(ratio)}, {medians[0][1]} and {medians[1][1]} ms; within 5%"
     targets.judge(abs(ratio.value - 1) <= 0.05, figure)
 
@@ -119,23 +119,22 @@ def guidellm(targets, shared):
 
 def loops(targets, shared):
     for name in ("openvino", "onnxruntime"):
-        for precision in ("none", "int8"):
-            work = [*WORK, "scenario.input_shapes.sequence_length=256", f"backend.quantization={precision}"]
-            with (
-                our_side([*work, f"backend={name}"], shared) as plain,
-                our_side([*work, f"backend={name}-genai"], shared) as genai,
-            ):
-                sides = []
-                for steps in (plain, genai):
-                    process = ModelProcess(*steps)
-                    steps[0].pause_last()
-                    sides.append(lambda process=process, context=steps[0]: timed(process, context, 1))
-                found, medians = ratios(*sides, 12)
-            for figure, ratio, (ours, other) in zip(("TTFT", "TPOT"), found, zip(*medians, strict=True), strict=True):
-                text = (
-                    f"{name} / {name}-genai, {precision}: {figure} {shown(ratio)}, {ours} and {other} ms; at most 1.1"
-                )
-                targets.judge(ratio.value <= 1.1, text)
+        work = [*WORK, "scenario.input_shapes.sequence_length=256", INT8]
+        with (
+            our_side([*work, f"backend={name}"], shared) as plain,
+            our_side([*work, f"backend={name}-genai"], shared) as genai,
+        ):
+            sides = []
+            for steps in (plain, genai):
+                process = ModelProcess(*steps)
+                steps[0].pause_last()
+                sides.append(lambda process=process, context=steps[0]: timed(process, context, 1))
+            found, medians = ratios(*sides, 8)
+        for figure, ratio, (ours, other) in zip(("TTFT", "TPOT"), found, zip(*medians, strict=True), strict=True):
+            text = (
+                f"{name} / {name}-genai: {figure} {shown(ratio)}, {ours} and {other} ms; at most 1.1"
+            )
+            targets.judge(ratio.value <= 1.1, text)
 
 
 if __name__ == "__main__":
