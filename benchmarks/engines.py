@@ -131,9 +131,7 @@ def loops(targets, shared):
                 sides.append(lambda process=process, context=steps[0]: timed(process, context, 1))
             found, medians = ratios(*sides, 8)
         for figure, ratio, (ours, other) in zip(("TTFT", "TPOT"), found, zip(*medians, strict=True), strict=True):
-            text = (
-                f"{name} / {name}-genai: {figure} {shown(ratio)}, {ours} and {other} ms; at most 1.1"
-            )
+            text = f"{name} / {name}-genai: {figure} {shown(ratio)}, {ours} and {other} ms; at most 1.1"
             targets.judge(ratio.value <= 1.1, text)
 
 
