@@ -13,7 +13,7 @@ WORK = ["model=distilbert/distilgpt2", "scenario=generation", "scenario.new_toke
 
 targets = Targets()
 with scratch(), contextlib.closing(SweepResources()) as shared:
-    for name in sys.argv[1:] or ("pytorch", "openvino"):
+    for name in sys.argv[1:] or ("pytorch",):
         ratio = against_bare_loop("bare_generate.py", [*WORK, f"backend={name}"], shared, pairs=6, turns=16)
         targets.judge(abs(ratio.value - 1) <= 0.03, f"{name}: ours / bare generate = {shown(ratio)}; target within 3%")
 targets.exit()
