@@ -8,14 +8,16 @@ from runner.files import read_text
 PROC = Path("/proc")
 
 
+def parents() -> dict[int, int]:
+    """Each process's parent."""
+    stats = {folder.name: read_text(folder / "stat").rpartition(")")[2].split() for folder in PROC.glob("[0-9]*")}
+    return {int(process): int(fields[1]) for process, fields in stats.items() if fields}
+
+
 def with_descendants(root: int) -> list[int]:
-    parents = {}
-    for folder in PROC.glob("[0-9]*"):
-        if fields := read_text(folder / "stat").rpartition(")")[2].split():
-            parents[int(folder.name)] = int(fields[1])
-    family = [root]
+    family, known = [root], parents()
     for member in family:
-        family += [child for child, parent in parents.items() if parent == member]
+        family += [child for child, parent in known.items() if parent == member]
     return family
 
 

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from runner.files import read_text
+from runner.machine.family import parents
 from runner.processes.channel import Channel
 
 _PR_SET_PDEATHSIG = 1
@@ -86,9 +86,7 @@ def _kill_the_rest(group: int) -> None:
 
 
 def _children() -> list[int]:
-    own = [str(os.getpid())]
-    folders = (folder for folder in Path("/proc").iterdir() if folder.name.isdigit())
-    return [int(folder.name) for folder in folders if read_text(folder / "stat").rpartition(")")[2].split()[1:2] == own]
+    return [child for child, parent in parents().items() if parent == os.getpid()]
 
 
 def _prctl(option: int, value: int) -> None:
