@@ -4,6 +4,7 @@ Callbacks run in the main process between jobs, so they disturb no timing.
 """
 
 import contextlib
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
@@ -34,7 +35,6 @@ class Hooks:
         if self._hydra.has_callbacks:
             if not getattr(self._first.launcher, "wait", True):
                 raise UsageError("hydra.callbacks need the jobs to end, and launcher.wait=false leaves sooner.")
-            simple_stdout_log_config()
             try:
                 settings = resolved(self._hydra.whole_config(self._first), "hydra.callbacks")
                 self._callbacks = Callbacks(OmegaConf.create({"hydra": {"callbacks": settings}}))
@@ -47,9 +47,10 @@ class Hooks:
             yield
             return
         config, kind = self._hydra.whole_config(self._first), "multirun" if self._hydra.multirun else "run"
-        getattr(self._callbacks, f"on_{kind}_start")(config=config, config_name=config.hydra.job.config_name)
-        yield
-        getattr(self._callbacks, f"on_{kind}_end")(config=config, config_name=config.hydra.job.config_name)
+        with _logging_as_hydra_does():
+            getattr(self._callbacks, f"on_{kind}_start")(config=config, config_name=config.hydra.job.config_name)
+            yield
+            getattr(self._callbacks, f"on_{kind}_end")(config=config, config_name=config.hydra.job.config_name)
 
     def add(self, jobs: Sequence[PlannedJob], hydra: Sequence[HydraJob]) -> None:
         """A job's folder keeps its own name, by which a sweep resumes. The user's name is a link to it."""
@@ -92,3 +93,16 @@ def _check_names(names: list[str]) -> None:
             raise UsageError(f"hydra.sweep.subdir={name} is no new name inside the output folder. Choose another.")
     if len(set(names)) < len(names):
         raise UsageError("hydra.sweep.subdir gives two jobs the same name. Add ${hydra.job.num} to it.")
+
+
+@contextlib.contextmanager
+def _logging_as_hydra_does() -> Iterator[None]:
+    """Callbacks log at the level INFO. A program that calls us gets its own settings back."""
+    root = logging.getLogger()
+    level, handlers = root.level, list(root.handlers)
+    simple_stdout_log_config()
+    try:
+        yield
+    finally:
+        root.setLevel(level)
+        root.handlers[:] = handlers

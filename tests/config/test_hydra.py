@@ -1,6 +1,7 @@
 """A Hydra user's habits."""
 
 import json
+import logging
 import subprocess
 import sys
 from pathlib import Path
@@ -138,6 +139,15 @@ def test_callbacks_hear_of_the_sweep_and_of_each_job(start):
     start(TINY, "seed=5,6").finish().assert_ok(2)
     heard = ["start out", "job 0 5", "COMPLETED ok", "job 1 6", "COMPLETED ok", "end"]
     assert Path("heard.txt").read_text().splitlines() == heard
+
+
+def test_callbacks_leave_the_callers_logging_as_it_was(run, monkeypatch):
+    write("notes.py", CALLBACK)
+    write("conf/local/site.yaml", "hydra: {callbacks: {notes: {_target_: notes.Notes, file: heard.txt}}}")
+    monkeypatch.syspath_prepend(Path.cwd())
+    before = logging.root.level, list(logging.root.handlers)
+    run(TINY).assert_ok(1)
+    assert (Path("heard.txt").exists(), logging.root.level, logging.root.handlers) == (True, *before)
 
 
 @pytest.mark.parametrize("launcher", ["process", "inline"])
