@@ -117,8 +117,10 @@ def run_sweep(sweep: Expansion | Search, arguments: Sequence[str], judge: Judge 
     reports = _reports(jobs)
     statuses = [report.status for report in reports]
     # Speed-ups do not rank such rows, since each batch size and thread count has a baseline of its own.
-    if Status.OK in statuses and {"batch_size", "threads"} & set(differing_keys(table)):
-        folder = shlex.quote(str(summary.folder))
+    folder = shlex.quote(str(summary.folder))
+    if any(report.metrics.get("capacity_requests_s") for report in reports):
+        console.print(f"Size it: {PROGRAM} recommend {folder} --rate REQUESTS_A_SECOND", soft_wrap=True)
+    elif Status.OK in statuses and {"batch_size", "threads"} & set(differing_keys(table)):
         console.print(f"Choose:  {PROGRAM} recommend {folder} --max-p95-ms BUDGET", soft_wrap=True)
     if Status.INCOMPLETE in statuses or any(report.disturbed for report in reports):
         console.print(f"To resume:\n  {resume}", soft_wrap=True)

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import httpx
 import numpy as np
 
+from runner.checks.continuations import Piece
 from runner.codec import JsonObject
 from runner.errors import JobError
 from runner.models.decoding import Generation
@@ -40,6 +41,7 @@ class Stream:
     # The reading of time.perf_counter as each piece with content arrived.
     marks: list[float] = field(default_factory=list)
     new_tokens: int = 0
+    pieces: list[Piece] = field(default_factory=list)
 
 
 class Client:
@@ -140,7 +142,12 @@ class Rows:
         return [request(rows[0])] if len(rows) == 1 else list(self._pool.map(request, rows))
 
     def generation(
-        self, request: Callable[[Any], Stream], rows: Sequence[Any], tokens_of: Callable[[Any], list[int]]
+        self,
+        request: Callable[[Any], Stream],
+        rows: Sequence[Any],
+        tokens_of: Callable[[Any], list[int]],
+        *,
+        as_text: bool = False,
     ) -> Generation:
         streams: list[Stream] = []
         marks: list[float] = []
@@ -155,4 +162,5 @@ class Rows:
             width = max(*map(len, own), *(stream.new_tokens for stream in streams))
             return np.array([row + [-1] * (width - len(row)) for row in own])
 
-        return Generation(run, tokens, marks=marks, lengths=lambda: [stream.new_tokens for stream in streams])
+        pieces = (lambda: [stream.pieces for stream in streams]) if as_text else None
+        return Generation(run, tokens, None, marks, None, lambda: [stream.new_tokens for stream in streams], pieces)

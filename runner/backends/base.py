@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from runner.models.decoding import Decoding, Generation
     from runner.models.model import Inputs, Model
     from runner.models.source import ModelSpec
+    from runner.schema.load import LoadOptions
 
 # What a process imports in order to build a model.
 TORCH_IMPORTS = (
@@ -312,6 +313,8 @@ class Backend(ABC, aliases.OldBackendNames):
     needs_tokenizer: ClassVar[bool] = False
     # Whether it needs `RunContext.private_folder`.
     starts_a_server: ClassVar[bool] = False
+    # Whether, under load, its session is called from many threads with one request each.
+    batches_requests: ClassVar[bool] = False
 
     def __init__(self, options: Any) -> None:
         self.options = options
@@ -338,6 +341,11 @@ class Backend(ABC, aliases.OldBackendNames):
                 f"backend={options.name} has no graph optimisation that can be switched. Drop backend.optimize, "
                 "backend.disabled_passes and backend.runtime_optimization, or use backend=onnxruntime."
             )
+
+    def admit_load(self, traffic: LoadOptions) -> None:
+        """Like `admit`, for scenario=load."""
+        if self.batches_requests and traffic.max_wait_ms:
+            raise Unsupported(f"backend={self.options.name} gathers its own batches. Drop scenario.max_wait_ms.")
 
     def extra(self) -> str | None:
         """The optional part of the install that these options need."""

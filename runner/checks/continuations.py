@@ -1,6 +1,6 @@
 """Checks a server that cannot be fed the reference's tokens: the reference reads the server's own text instead."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,13 +33,31 @@ class Continuation:
     new_tokens: int | None
 
 
+@dataclass(slots=True)
+class Generated:
+    """One answer under load. A server may give `pieces` in place of `tokens`."""
+
+    example: int
+    tokens: list[int]
+    pieces: list[Piece] = field(default_factory=list)
+    new_tokens: int = 0
+
+    @property
+    def size_bytes(self) -> int:
+        return 500 + 40 * len(self.tokens) + 200 * len(self.pieces)
+
+
 def judge_continuations(
     continuations: Iterable[Continuation],
     tokenizer: Any,
     logits_of: Callable[[list[int], int], np.ndarray],
     tolerance: float,
+    ends: Collection[int] = (),
 ) -> Comparison:
-    """`logits_of` gives the reference's logits at so many last positions of some tokens."""
+    """`logits_of` gives the reference's logits at so many last positions of some tokens.
+
+    A server that is kept from ending does not choose the tokens in `ends`, so those are not held against it.
+    """
     tally, reader, miscount = PredictionTally(), _Reader(tokenizer), None
     for own in continuations:
         if own.prompt_tokens not in (None, len(own.prompt)):
@@ -51,13 +69,14 @@ def judge_continuations(
             logits = logits_of(own.prompt + [token for token, _ in told[:-1]], len(told))
             # A server leaves special tokens such as <think> out of its text, but counts them.
             tops = logits.argmax(-1).tolist()
-            place = next((place for place, top in enumerate(tops) if top != told[place][0]), None)
+            place = next((place for place, top in enumerate(tops) if top not in (told[place][0], *ends)), None)
             if hidden <= 0 or place is None or not reader.may_be_hidden(tops[place]):
                 break
             told.insert(place, (tops[place], Prediction(None, {})))
             hidden -= 1
         for expected, (_, prediction) in zip(logits, told, strict=True):
-            tally.add(expected, prediction)
+            if expected.argmax() not in ends:
+                tally.add(expected, prediction)
     result = tally.result(tolerance, _REMEDY)
     if miscount:
         result.mismatch = (

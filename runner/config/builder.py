@@ -20,6 +20,7 @@ from runner.config.typed import blank_config, refuse_key, to_config
 from runner.errors import UsageError
 from runner.models.source import SUITE_PREFIX
 from runner.schema.groups import InputShapes
+from runner.schema.load import LoadOptions
 from runner.schema.option import field_types, walk
 from runner.schema.root import GROUPS, NOT_SETTINGS, Config
 
@@ -77,6 +78,7 @@ class Builder:
         check_job(config)
         self.idle.clear(config)
         overridden = config.reference is not None or any(key.startswith("backend.") for key in values)
+        overridden |= isinstance(config.scenario, LoadOptions)  # Its replicas cannot stand in for the baseline.
         config.baseline_backend = self._baseline(config, tree, hydra, overridden)
         if config.fail_over is not None and config.baseline_backend is None:
             raise UsageError(

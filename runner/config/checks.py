@@ -8,16 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from runner.config.hydra_settings import SECRET
+from runner.data.arrivals import read_arrivals
 from runner.data.survey import survey
 from runner.errors import UsageError, suggest
 from runner.extras import missing_extra
 from runner.models.source import GRAPHS, SUITE_PREFIX, parse_source, source_of
 from runner.models.tasks import TASKS
-from runner.scenarios import scenario_class
+from runner.scenarios import make_scenario, scenario_class
 from runner.schema.examples import Columns
 from runner.schema.groups import MAX_TOKENS, UNKNOWN
 from runner.schema.hardware import HardwareOptions
 from runner.schema.launchers import ProcessOptions
+from runner.schema.load import LoadOptions
 from runner.schema.option import leaves
 from runner.schema.root import Config
 from runner.schema.units import parse_ids, parse_minutes, parse_size
@@ -45,7 +47,7 @@ def check_job(config: Config) -> None:
     shapes = config.scenario.input_shapes
     if shapes.batch_size * shapes.sequence_length > MAX_TOKENS:
         raise UsageError(f"scenario.input_shapes: batch_size × sequence_length is beyond the limit of {MAX_TOKENS:,}.")
-    if config.forward_kwargs and scenario_class(config.scenario.kind).generates:
+    if config.forward_kwargs and make_scenario(config.scenario).generates:
         raise UsageError("forward_kwargs do not reach a generation. Use scenario.generate_kwargs.")
     if config.no_weights and config.check and config.backend.dtype == UNKNOWN:
         raise UsageError("A server's answers cannot be checked against random weights. Add check=false.")
@@ -56,6 +58,22 @@ def check_job(config: Config) -> None:
     if isinstance(config.launcher, ProcessOptions):
         _parsed("launcher.max_memory", config.launcher.max_memory, parse_size)
     _check_baseline(config)
+    if isinstance(config.scenario, LoadOptions):
+        _check_load(config, config.scenario)
+
+
+def _check_load(config: Config, options: LoadOptions) -> None:
+    if options.arrivals_file:
+        read_arrivals(Path(options.arrivals_file).expanduser())
+    if config.ranks() != (1, 1) or config.launcher.kind == "torchrun":
+        raise UsageError("scenario=load runs on one node, and has no ranks. Use scenario.replicas instead.")
+    if options.replicas > 1 and not isinstance(config.launcher, ProcessOptions):
+        raise UsageError("scenario.replicas needs a process for each. Use launcher=process.")
+    if config.baseline_python or config.baseline_model or config.fail_over is not None:
+        raise UsageError(
+            "scenario=load has no speed-up, so baseline_model, baseline_python and --fail-over have nothing to judge. "
+            "Run it for each side, and give the two folders to `compare`."
+        )
 
 
 def _check_labels(config: Config) -> None:

@@ -46,10 +46,17 @@ class IdleOptions:
                 raise UsageError(f"{key} has no effect without {needed}. Add that, or drop it.")
 
 
+def _may_generate(config: Config) -> bool:
+    return (
+        scenario_class(config.scenario.kind).generates
+        or getattr(config.scenario, "request", "inference") != "inference"
+    )
+
+
 def ignored_options(config: Config) -> dict[str, str]:
     """Idle options that are set, each with what it needs. Scripts and stored jobs have them, so they only warn."""
     ignored = {}
-    if not config.backend.use_cache and not scenario_class(config.scenario.kind).generates:
+    if not config.backend.use_cache and not _may_generate(config):
         ignored["backend.use_cache"] = "scenario=generation"
     if config.scenario.target_error != type(config.scenario).target_error:
         if config.baseline_backend is None:

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Hashable, Mapping
 
-from runner.decisions.work import like_work
+from runner.decisions.work import is_load, like_work
 from runner.results.report import Report
 
 # Allowances. Identical workers that ran one after the other on a shared machine differed by 14% on average. On a steady
@@ -26,11 +26,16 @@ def baseline_of(report: Report, work: Hashable | None = None) -> Hashable | None
     """
     row = report.row
     # A CSV does not say what each row's `self` was.
-    if (row["speedup"] or 0) <= 0 or (report.imported and row["baseline"] == "self"):
+    under_load = is_load(row)
+    if (row["baseline_latency_p50_ms" if under_load else "speedup"] or 0) <= 0 or (
+        report.imported and row["baseline"] == "self"
+    ):
         return None
     # A job without a baseline of its own is the baseline.
     versions = report.baseline.get("versions") or report.versions
     preset = report.config.get("baseline_backend") or report.config.get("backend") or {}
+    # Replicas share out the threads that their baseline has.
+    threads = report.baseline.get("ran", {}).get("threads") if under_load else row["threads"]
     others = report.model.get("other_fingerprints", {})
     if row["baseline_model"]:
         model = others.get("baseline_model") or row["baseline_model"]
@@ -38,7 +43,7 @@ def baseline_of(report: Report, work: Hashable | None = None) -> Hashable | None
         model = others.get("reference") or report.model.get("fingerprint") or row["model"]
     return (
         (model, row["task"], like_work(report) if work is None else work, others.get("inputs"), row.get("no_weights")),
-        (row["threads"], row["ranks"], *map(report.settings.get, _PLACEMENT), repr(report.config.get("env") or {})),
+        (threads, row["ranks"], *map(report.settings.get, _PLACEMENT), repr(report.config.get("env") or {})),
         (row["baseline"], repr(sorted([item for item in preset.items() if item[1]]))),
         frozenset((versions | {"runner": ""}).items()),
     )

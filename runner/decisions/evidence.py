@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from runner.decisions import drift
-from runner.decisions.work import is_on_gpu, machine_of, raw_speed, speedup_of
+from runner.decisions.work import is_load, is_on_gpu, load_speed, machine_of, raw_speed, speedup_of
 from runner.results.report import Report
 from runner.stats.estimate import Estimate, Verdict, exceeds, gate, worst
 
@@ -67,6 +67,10 @@ class Evidence:
 
 def evidence(old: Report, new: Report) -> Evidence | None:
     """None if they have no time in common. Nothing here depends on any other job."""
+    if is_load(old.row) and is_load(new.row):
+        if not (speed := load_speed(old.row)):
+            return None
+        return Evidence(unpaired(old, new, speed / (load_speed(new.row) or speed / 1000)), None, is_unchanged(old, new))
     ratios = (ratio_of(old, new, name) for name in ("latency_p50_ms", "latency_mean_ms"))
     if (raw := next(filter(None, ratios), None)) is None:
         before, after = raw_speed(old.row), raw_speed(new.row)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 
 from runner.decisions.evidence import is_unchanged, ratio_of, unpaired
-from runner.decisions.work import memory_mib
+from runner.decisions.work import memory_mib, p95_column
 from runner.results.metrics import is_rough
 from runner.results.report import Report
 from runner.stats.estimate import Verdict, exceeds, verdict
@@ -60,14 +60,14 @@ def figure_changes(old: Report, new: Report, limits: Mapping[Figure, float]) -> 
 def _value(report: Report, figure: Figure) -> float | None:
     if figure.is_share:
         return report.row[figure]
-    value = memory_mib(report.row) if figure == Figure.MEMORY else report.row["latency_p95_ms"]
+    value = memory_mib(report.row) if figure == Figure.MEMORY else report.row[p95_column(report.row)]
     return value if value and value > 0 else None
 
 
 def _p95(old: Report, new: Report, limit: float) -> tuple[bool, Verdict]:
     """It drifts with the machine as the median does, and twice as far when it comes from few calls."""
-    ratio = unpaired(old, new, ratio_of(old, new, "latency_p95_ms") or 1)
-    if is_rough("latency_p95_ms", old.row) or is_rough("latency_p95_ms", new.row):
+    ratio = unpaired(old, new, ratio_of(old, new, column := p95_column(new.row)) or 1)
+    if is_rough(column, old.row) or is_rough(column, new.row):
         ratio = ratio.widened(2)
     moved = verdict(ratio.estimate.low, ratio.estimate.high) is not None
     return moved, ratio.judge(limit, unchanged=is_unchanged(old, new))

@@ -3,12 +3,14 @@
 Each row gets one speed, so the order is transitive, and any two rows stand in the same order wherever they meet.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from runner.decisions import drift
+from runner.decisions.capacity import load_speeds
 from runner.decisions.runs import model_of, outdated
-from runner.decisions.work import is_rankable, like_work, machine_of, raw_speed, speedup_of
+from runner.decisions.work import is_load, is_rankable, like_work, machine_of, raw_speed, speedup_of
 from runner.results.report import Report
 from runner.results.table import Table
 from runner.stats.estimate import Estimate
@@ -31,16 +33,24 @@ class _Entry:
     work: int
     baseline: int | None
     sweep: Hashable
+    # Whether `speedup` is the speed itself, with an interval that counts against any other row.
+    is_absolute: bool = False
 
 
 class Ranking:
-    def __init__(self, reports: list[Report]) -> None:
-        self.outdated = outdated(reports)
+    def __init__(
+        self, reports: list[Report], speeds: Mapping[Report, Estimate] | None = None, *, drifts: bool = True
+    ) -> None:
+        """`speeds` replace the rows' own, and leave other rows out. Without `drifts`, their intervals cover drift."""
+        self.outdated, self._allows_for_drift = outdated(reports), drifts
+        given = load_speeds(reports) if speeds is None else speeds
         self._entries: dict[Report, _Entry] = {}
         numbers: dict[Hashable, int] = {}
         sweeps: dict[Hashable, dict[Report, Hashable | None]] = {}
         for report in reports:
-            if not is_rankable(row := report.row) or not (speed := raw_speed(row)):
+            row, own = report.row, given.get(report) if given else None
+            speed = own.value if own else speeds is None and not is_load(row) and raw_speed(row)
+            if not speed or not is_rankable(row):
                 continue
             sweep = (report.folder or row.get("folder"), row["source"], report.imported.get("file"))
             work = numbers.setdefault(like_work(report), len(numbers))
@@ -49,8 +59,8 @@ class Ranking:
             baseline = None if shared is None else numbers.setdefault((shared, row["source"] and sweep), len(numbers))
             sweeps.setdefault(sweep, {})[report] = baseline
             if report not in self.outdated:
-                speedup = speedup_of(row) or Estimate.around(1 if baseline is None else row["speedup"], 0)
-                self._entries[report] = _Entry(speed, speedup, work, baseline, sweep)
+                speedup = own or speedup_of(row) or Estimate.around(1 if baseline is None else row["speedup"], 0)
+                self._entries[report] = _Entry(speed, speedup, work, baseline, sweep, own is not None)
         self._drifts = {sweep: drift.seen_drift(baselines) for sweep, baselines in sweeps.items()}
         self._scale_by_speedups()
         # Of each row that has a rank, its position among them all.
@@ -105,12 +115,13 @@ class Ranking:
     def _beats(self, one: _Entry, other: _Entry) -> bool:
         if (allowance := self._allowance(one, other)) is None:
             return (one.speedup / other.speedup).low > 1
-        return Estimate.allowing(one.speed / other.speed, allowance).low > 1
+        ratio = Estimate.allowing(one.speed / other.speed, allowance)
+        return ratio.widened(math.hypot(*(own.speedup.margin for own in (one, other) if own.is_absolute))).low > 1
 
     def _allowance(self, one: _Entry, other: _Entry) -> float | None:
         """None where their speed-ups can be compared, which needs no allowance."""
         paired = one.speedup.margin or other.speedup.margin
-        if paired and one.baseline is not None and one.baseline == other.baseline:
+        if not self._allows_for_drift or (paired and one.baseline is not None and one.baseline == other.baseline):
             return None
         seen = [value for entry in (one, other) if (value := self._drifts[entry.sweep]) is not None]
         if one.sweep != other.sweep:

@@ -2,14 +2,28 @@
 
 import dataclasses
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 
+from runner.decisions.capacity import capacities, comparable
 from runner.decisions.ranking import Place, Ranking, rank_table
 from runner.decisions.runs import model_of
-from runner.decisions.work import SAME, Workload, memory_mib, throughput, workload
+from runner.decisions.sizing import Sizing, thrift
+from runner.decisions.work import (
+    SAME,
+    TRAFFIC,
+    Workload,
+    agreement_of,
+    generates,
+    is_load,
+    is_rankable,
+    memory_mib,
+    p95_column,
+    workload,
+)
 from runner.results.report import Report, Row
 from runner.results.table import SETTINGS, Table
+from runner.schema.load import CONSTANT, ResponseLimits
 from runner.stats.estimate import exceeds
 from runner.status import MEASURED, Status
 
@@ -22,6 +36,13 @@ class Limits:
     min_agreement: float | None = None
     max_tpot_ms: float | None = None
     max_accuracy_drop: float | None = None
+    # Requests a second to serve, and "cost" to choose the cheapest row in place of the fastest.
+    rate: float | None = None
+    minimise: str | None = None
+
+    @property
+    def sizes_a_service(self) -> bool:
+        return bool(self.rate or self.minimise)
 
 
 @dataclass(frozen=True)
@@ -52,6 +73,8 @@ class Recommendation:
     # The best row that fits and is clearly slower, and the best that is kept out by a limit.
     runner_up: Report | None = None
     faster: tuple[Report, list[Miss]] | None = None
+    # With a rate or a cost to go by: each row that was considered.
+    sizes: dict[Report, Sizing] = field(default_factory=dict)
 
     @property
     def choice(self) -> Report | None:
@@ -75,15 +98,44 @@ def recommend(table: Table, limits: Limits) -> list[Recommendation]:
     models: dict[Hashable, list[Report]] = {}
     for report in table.reports:
         models.setdefault(model_of(report), []).append(report)
-    return [_choose(group, limits, ranking) for reports in models.values() for group in _by_workload(reports)]
+    if limits.sizes_a_service:
+        served = ([report for report in reports if report.kind != "training"] for reports in models.values())
+        return [_size(group, limits) for reports in served for group in _by_workload(reports, _of_one_request)]
+    groups = (group for reports in models.values() for group in _by_workload(reports, workload))
+    return [_choose(group, limits, ranking) for group in groups]
 
 
-def _by_workload(reports: list[Report]) -> list[Recommendation]:
+def _of_one_request(row: Row) -> Workload:
+    """The same for a row under load and for one that was timed one call at a time."""
+    work = workload(row)
+    others = tuple((key, value) for key, value in work.others if key not in TRAFFIC or value == CONSTANT)
+    strategy = work.strategy or ("greedy" if work.new_tokens else None)
+    return dataclasses.replace(
+        work, scenario="generation" if work.new_tokens else "inference", strategy=strategy, others=others
+    )
+
+
+def _size(result: Recommendation, limits: Limits) -> Recommendation:
+    """Predictions from single calls leave out too much to compete with rows that ran under load."""
+    usable = [report for report in result.current if is_rankable(report.row)]
+    usable = [report for report in usable if is_load(report.row)] or usable
+    asked = ResponseLimits(limits.max_p95_ms, limits.max_ttft_ms, limits.max_tpot_ms)
+    result.sizes = {
+        report: Sizing(capacity, limits.rate, report.settings.get("hardware.price_per_hour"))
+        for report, capacity in capacities(usable, asked).items()
+    }
+    if limits.minimise:
+        return _choose(result, limits, Ranking(usable, thrift(result.sizes), drifts=False))
+    speeds = {report: comparable(sizing.capacity.steady) for report, sizing in result.sizes.items()}
+    return _choose(result, limits, Ranking(usable, speeds))
+
+
+def _by_workload(reports: list[Report], work_of: Callable[[Row], Workload]) -> list[Recommendation]:
     """A job that failed early does not know its task or length, so it joins the jobs that were asked for the same."""
     groups: dict[tuple[str | None, Workload], Recommendation] = {}
     by_request: dict[Hashable, Recommendation] = {}
     for report in sorted(reports, key=lambda report: (not _knows_its_work(report), report.job)):
-        task, work, settings = report.row["task"], workload(report.row), report.settings
+        task, work, settings = report.row["task"], work_of(report.row), report.settings
         request = (settings.get("task"), settings.get(SETTINGS["sequence_length"]), _without_length(work))
         group = groups.get((task, work))
         if group is None and not _knows_its_work(report):
@@ -111,7 +163,10 @@ def _may_be(group: Recommendation, task: str | None, work: Workload) -> bool:
 
 
 def _choose(result: Recommendation, limits: Limits, ranking: Ranking) -> Recommendation:
-    judged = [(report, list(_misses(report.row, limits))) for report in ranking.best_first(result.rows)]
+    judged = [
+        (report, list(_misses(report.row, limits, result.sizes.get(report))))
+        for report in ranking.best_first(result.rows)
+    ]
     if not judged:
         return result
     if not (fitting := [report for report, misses in judged if not misses]):
@@ -124,23 +179,40 @@ def _choose(result: Recommendation, limits: Limits, ranking: Ranking) -> Recomme
     return result
 
 
-def _misses(row: Row, limits: Limits) -> Iterator[Miss]:
-    # Only a generation has tokens to time, and one command may cover other models too.
-    generates = throughput(row)[1] == "tokens/s"
+def _misses(row: Row, limits: Limits, sizing: Sizing | None) -> Iterator[Miss]:
     ours, theirs = row["accuracy"], row["reference_accuracy"]
+    if sizing and limits.minimise and sizing.price_per_hour is None:
+        yield Miss("the cost", "", None, 0)
     ceilings = (
-        ("p95", "ms", row["latency_p95_ms"], limits.max_p95_ms),
-        ("time to first token", "ms", row["ttft_p50_ms"], limits.max_ttft_ms if generates else None),
-        ("time per output token", "ms", row["tpot_p50_ms"], limits.max_tpot_ms if generates else None),
+        *_times(row, limits, sizing),
         ("memory", "MiB", memory_mib(row), limits.max_memory_mib),
         ("the drop in accuracy", "", None if None in (ours, theirs) else theirs - ours, limits.max_accuracy_drop),
     )
     for what, unit, value, limit in ceilings:
         if limit is not None and (value is None or exceeds(value, limit)):
             yield Miss(what, unit, value, limit)
-    agreement = row["agreement"]
+    agreement = agreement_of(row)
     # One made-up input has no neighbours and no order, but equal answers cannot disagree.
     if agreement is None and row["checked"] and row["relative_error"] <= SAME:
         agreement = 1.0
     if limits.min_agreement is not None and (agreement is None or exceeds(limits.min_agreement, agreement)):
         yield Miss("agreement", "", agreement, limits.min_agreement)
+
+
+def _times(row: Row, limits: Limits, sizing: Sizing | None) -> Iterator[tuple[str, str, float | None, float | None]]:
+    """Each time's name, unit, figure and limit."""
+    names = ("p95", "time to first token", "time per output token")
+    if sizing is None:
+        share = "p95" if is_load(row) else "p50"
+        yield names[0], "ms", row[p95_column(row)], limits.max_p95_ms
+        # Only a generation has tokens to time, and one command may cover other models too.
+        if generates(row):
+            yield names[1], "ms", row[f"ttft_{share}_ms"], limits.max_ttft_ms
+            yield names[2], "ms", row[f"tpot_{share}_ms"], limits.max_tpot_ms
+    elif not (capacity := sizing.capacity).estimate.value:
+        idle = list(zip(names, capacity.idle_ms, vars(capacity.limits).values(), strict=False))
+        missed: list[tuple[str, float | None, float | None]] = [
+            (name, ms, limit) for name, ms, limit in idle if ms and limit and exceeds(ms, limit)
+        ]
+        for name, ms, limit in missed or [(names[0], None, capacity.limits.response_ms)]:
+            yield f"{name} at the lowest rate", "ms", ms, limit

@@ -13,6 +13,9 @@ from runner.status import Status
 # The tolerance of float32. Answers that pass only a looser one are not called the same.
 SAME = 1e-3
 _SHAPES = "scenario.input_shapes."
+TRAFFIC = tuple(
+    f"scenario.{name}" for name in ("rate", "arrivals", "concurrency", "max_p95_ms", "max_ttft_ms", "max_tpot_ms")
+)
 # Options that change what one call computes, beside the shapes.
 _WORK = (
     "inputs",
@@ -26,6 +29,7 @@ _WORK = (
     "scenario.min_sequence_length",
     "scenario.pad_to_multiple_of",
     "backend.peft_",
+    *TRAFFIC,
     _SHAPES,
 )
 _OWN_COLUMNS = (f"{_SHAPES}batch_size", f"{_SHAPES}sequence_length")
@@ -48,13 +52,17 @@ class Workload:
             self.length and f"length {self.length}",
             self.new_tokens and f"{self.new_tokens} new tokens",
             strategy and self.strategy,
-            *(f"{key.rpartition('.')[2]} {value}" for key, value in self.others if strategy or "beams" not in key),
+            *(
+                f"{key.rpartition('.')[2]} {str(value).removesuffix('.0') if key in TRAFFIC else value}"
+                for key, value in self.others
+                if strategy or "beams" not in key
+            ),
         ]
         return ", ".join(str(part) for part in parts if part) or "workload not stated"
 
 
 def workload(row: Row) -> Workload:
-    others = tuple((key, row[key]) for key in _work_keys(tuple(row)) if row[key] not in (None, "{}", "auto"))
+    others = tuple((key, row[key]) for key in _work_keys(tuple(row)) if row[key] not in (None, "{}", "auto", "poisson"))
     return Workload(row["scenario"], row["sequence_length"], row["new_tokens"], row["strategy"], others)
 
 
@@ -86,15 +94,43 @@ def like_work(report: Report) -> Hashable:
     return row["hardware"], machine_of(report), workload(row), row["batch_size"]
 
 
+def is_load(row: Row) -> bool:
+    return row["requests_s"] is not None or row["scenario"] == "load"
+
+
+def load_speed(row: Row) -> float:
+    """More is better. Rows that were sent a fixed rate all complete as much, so their p95 tells them apart."""
+    if row["capacity_requests_s"] is not None or row.get("scenario.arrivals") == "closed":
+        return throughput(row)[0] or 0.0
+    return 1e3 / p95_ms if (p95_ms := row["response_p95_ms"]) else 0.0
+
+
+def p95_column(row: Row) -> str:
+    return "response_p95_ms" if is_load(row) else "latency_p95_ms"
+
+
+def generates(row: Row) -> bool:
+    return row["output_tokens_s"] is not None or row["scenario"] == "generation"
+
+
+def agreement_of(row: Row) -> float | None:
+    """The lower of those one at a time and under load."""
+    return min((own for own in (row["agreement"], row["load_agreement"]) if own is not None), default=None)
+
+
 def throughput(row: Row) -> tuple[float | None, str]:
     """Its rate, and its unit."""
-    if row["output_tokens_s"] is not None or row["scenario"] == "generation":
+    if is_load(row):
+        return row["requests_s"] if (capacity := row["capacity_requests_s"]) is None else capacity, "requests/s"
+    if generates(row):
         return row["output_tokens_s"], "tokens/s"
     return row["throughput_samples_s"], "samples/s"
 
 
 def latency_ms(row: Row) -> float | None:
     """The median. Some imported files have only a mean."""
+    if is_load(row):
+        return row["response_p50_ms"]
     return row["latency_p50_ms"] or row["latency_mean_ms"]
 
 

@@ -33,28 +33,34 @@ def check_backend(context: Context, variant: Variant, placement: Placement) -> N
         runs = "onnxruntime or openvino" if kind == "onnx" else "openvino"
         raise Unsupported(f"{options.name} cannot run a model that is converted already. That needs {runs}.")
     context.scenario.admit(backend)
+    if (traffic := context.job.traffic) and not variant.is_baseline:
+        backend.admit_load(traffic)
     backend.admit(generates=context.scenario.generates, dynamic=context.scenario.dynamic)
     if options.quantization not in ("none", UNKNOWN) and not isinstance(backend, Refines):
         raise Unsupported(f"backend={options.name} does not quantise. Use backend.quantization=none.")
     # The last rank has the highest GPU.
-    context.ask_once(CheckBackend(options, _shared_out(context, placement)[-1]), variant.python)
+    context.ask_once(CheckBackend(options, _shared_out(context, variant, placement)[-1]), variant.python)
 
 
 def places_of(context: Context, variant: Variant, placement: Placement) -> list[Placement]:
-    """One for each rank."""
-    places = _shared_out(context, placement)
+    """One for each rank or replica."""
+    places = _shared_out(context, variant, placement)
     if placement.gpu is None:
         return places
     uuids = context.ask_once(ListGpus())
     # Another node's GPUs are not known here.
-    for place in places[: context.job.launch.ranks_per_node]:
+    for place in places[: len(places) // context.job.launch.nodes]:
         numbers = (place.gpus or range(len(uuids))) if getattr(variant.backend, "device_map", None) else [place.gpu]
         place.gpu_uuids = [name for number, name in enumerate(uuids) if number in numbers]
     return places
 
 
-def _shared_out(context: Context, placement: Placement) -> list[Placement]:
-    launch = context.job.launch
+def _shared_out(context: Context, variant: Variant, placement: Placement) -> list[Placement]:
+    launch, traffic = context.job.launch, context.job.traffic
+    if traffic and traffic.replicas > 1 and not variant.is_baseline:
+        # Unlike ranks, replicas know nothing of each other, and share one GPU.
+        shares = share_out(replace(placement, gpu=None), traffic.replicas, 1, context.job.hardware.threads)
+        return [replace(placement, cores=share.cores, threads=share.threads) for share in shares]
     if launch.ranks_per_node * launch.nodes == 1:
         return [replace(placement)]
     return share_out(placement, launch.ranks_per_node, launch.nodes, context.job.hardware.threads)

@@ -86,12 +86,14 @@ class _Builder:
         if not scenario.exports_exact_shapes:
             return export(None)
         needed = self._prepared.entry.facts.inputs
+        if scenario.batch_size_varies:
+            needed = {name: [None, *shape[1:]] for name, shape in needed.items()}
         if kind in GRAPHS:
             _must_serve((given := export(None)).facts.export.input_shapes, needed)
             return given
         # A vision-language model splits its images in Python, which fixes the batch size without the graph saying so.
         splits_images = {"pixel_values", "input_ids"} <= needed.keys() and self._prepared.entry.facts.generates
-        if scenario.measures_export or splits_images:
+        if scenario.measures_export or (splits_images and not scenario.batch_size_varies):
             return export(needed)
         varies = any(None in shape for shape in needed.values())
         refused = self._context.sweep.once("exports that failed for general shapes", set[str])
@@ -103,6 +105,8 @@ class _Builder:
                 if varies or error.status not in (Status.FAILED, Status.UNSUPPORTED):
                     raise
                 refused.add(digest(self._key(key)))
+        if scenario.batch_size_varies:
+            raise Unsupported("Its export takes one batch size. Drop scenario.max_batch_size, or use backend=pytorch.")
         if varies:
             raise Unsupported("Its export takes one shape, and the examples have several. Give a sequence_length.")
         return export(needed)

@@ -3,9 +3,12 @@
 It comes after the last round, so that the reference's answers are not in the worker's peak memory.
 """
 
+from dataclasses import replace
+
 from runner.backends.base import BY_NEXT_TOKENS, BY_OWN_LOG_PROBABILITIES
 from runner.checks.answers import Comparison, default_tolerance
 from runner.checks.difference import difference
+from runner.checks.under_load import CHECKED, choose_to_judge
 from runner.codec import JsonObject
 from runner.jobs import identify
 from runner.jobs.context import Context
@@ -14,17 +17,21 @@ from runner.jobs.measure import memory_shortage
 from runner.jobs.model_process import ModelProcess
 from runner.jobs.results import Checked, weights_kind, what_ran
 from runner.models.tasks import find_task
+from runner.schema.examples import Decision
 from runner.status import Stage
 from runner.worker.checking import CheckAnswers, Inspect, WriteAnswers
-from runner.worker.continuing import Continue, JudgeContinuations
+from runner.worker.continuing import Continue, JudgeContinuations, JudgeGenerated
 from runner.worker.files import Batches
+from runner.worker.serving import CheckKeptAnswers, HandOverTexts
 
 
 def check(context: Context, model: ModelProcess, baseline: ModelProcess | None) -> Checked:
     context.enter(Stage.CHECK)
     job, theirs, their_answers = context.job, None, None
     if baseline:
-        theirs = _compare(context, baseline, None) if _has_a_reference(job, model, baseline) else None
+        # Under load, the baseline only shows how fast the machine was.
+        if _has_a_reference(job, model, baseline) and not job.traffic:
+            theirs = _compare(context, baseline, None)
         # A training step changes the weights, so its outputs say nothing of the two models.
         if job.baseline_model and job.check and job.scenario.kind != "training":
             their_answers = _answers(context, baseline)
@@ -32,6 +39,8 @@ def check(context: Context, model: ModelProcess, baseline: ModelProcess | None) 
     inspections = model.call(Inspect(copy_fits=memory_shortage(context, model.prepared, model) is None))
     facts = model.prepared.entry.facts
     ours = _compare(context, model, job.tolerance, inspections[0].details) if facts.has_reference else None
+    if job.traffic and ours:
+        return Checked(inspections, ours, theirs, under_load=_under_load(context, model, inspections[0].details))
     if their_answers is None:
         return Checked(inspections, ours, theirs)
     return Checked(
@@ -40,6 +49,28 @@ def check(context: Context, model: ModelProcess, baseline: ModelProcess | None) 
         theirs,
         difference(_answers(context, model), their_answers, find_task(facts.task).decisions, facts.grading),
     )
+
+
+def _under_load(context: Context, model: ModelProcess, inspected: JsonObject) -> Comparison:
+    """The worst replica counts."""
+    job, entry, tolerance = context.job, model.prepared.entry, context.job.tolerance
+    if tolerance is None:
+        tolerance = default_tolerance(what_ran(model.built, model.loaded, inspected))
+    if not context.scenario.generates:
+        is_top = entry.facts.grading is None or entry.facts.grading.decision == Decision.TOP
+        decisions = list(find_task(entry.facts.task).decisions) if is_top else []
+        each = model.call(CheckKeptAnswers(entry.folder, decisions, tolerance))
+        count = sum(own.scores.get(CHECKED, 0) for own in each)
+        return replace(max(each, key=_badness), scores={CHECKED: count})
+    answers = [answer for replica in model.call(HandOverTexts()) for answer in replica]
+    context.pause_last()
+    spec, chosen = identify.fetch(context, job.original), choose_to_judge(answers)
+    found = context.launcher.ask(JudgeGenerated(spec, model.prepared.placement, entry.folder, list(chosen), tolerance))
+    return replace(found, scores={CHECKED: sum(own in chosen for own in answers)})
+
+
+def _badness(found: Comparison) -> tuple[bool, float]:
+    return found.mismatch is not None, found.relative_error or 0
 
 
 def _has_a_reference(job: Job, model: ModelProcess, baseline: ModelProcess) -> bool:
@@ -77,4 +108,4 @@ def _compare(
         return context.launcher.ask(JudgeContinuations(spec, model.prepared.placement, said, tolerance))
     entry, by_example = model.prepared.entry, not model.built.variant.is_baseline
     comparisons = model.call(CheckAnswers(entry.folder, entry.facts.task, tolerance, entry.facts.grading, by_example))
-    return max(comparisons, key=lambda found: (found.mismatch is not None, found.relative_error or 0))
+    return max(comparisons, key=_badness)

@@ -7,6 +7,7 @@ from pathlib import Path
 from runner import __version__
 from runner.backends import backend_class
 from runner.backends.base import Backend
+from runner.data.arrivals import read_arrivals
 from runner.data.survey import examples_fingerprint
 from runner.errors import JobError, UsageError
 from runner.files import digest
@@ -45,6 +46,8 @@ def fingerprints(context: Context) -> Fingerprints:
     job, own = context.job, fingerprint(context, context.job.subject.model)
     named = {"reference": job.reference, "baseline_model": job.baseline_model}
     others = {key: fingerprint(context, model) for key, model in named.items() if model}
+    if job.traffic and (file := job.traffic.arrivals_file):
+        others["arrivals"] = digest(read_arrivals(Path(file).expanduser()))
     return Fingerprints(own, others | input_fingerprints(context, job.original.spec))
 
 

@@ -15,6 +15,7 @@ from runner.schema.examples import Columns
 from runner.schema.groups import BackendOptions, ScenarioOptions
 from runner.schema.hardware import HardwareOptions
 from runner.schema.launchers import ProcessOptions
+from runner.schema.load import LoadOptions
 from runner.schema.root import Config
 from runner.schema.units import parse_size
 
@@ -73,6 +74,10 @@ class Job:
         return self.reference or self.subject.model
 
     @property
+    def traffic(self) -> LoadOptions | None:
+        return self.scenario if isinstance(self.scenario, LoadOptions) else None
+
+    @property
     def models(self) -> list[NamedModel]:
         return [model for model in (self.subject.model, self.reference, self.baseline_model) if model]
 
@@ -111,6 +116,8 @@ def resolve(config: Config) -> Job:
 
 def _model(config: Config) -> NamedModel:
     source, shapes = source_of(config), config.scenario.input_shapes
+    if source.kind == "function" and isinstance(config.scenario, LoadOptions):  # Each row will be a request.
+        shapes = dataclasses.replace(shapes, batch_size=config.scenario.max_batch_size)
     spec = ModelSpec(
         source, config.task, config.no_weights, config.trust_remote_code, config.seed, config.forward_kwargs, shapes
     )

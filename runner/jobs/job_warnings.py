@@ -7,6 +7,7 @@ from runner.backends.base import CPU_KERNELS, INT8_FALLBACKS, SIMULATED
 from runner.jobs import timing_warnings
 from runner.jobs.job import Job
 from runner.jobs.results import Built, Checked, Measured, Prepared, Results
+from runner.jobs.traffic_report import traffic_warnings
 from runner.results.report import Report
 from runner.results.warnings import JobWarning, WarningKind
 from runner.scenarios import scenario_class
@@ -96,9 +97,13 @@ def _of_the_examples(job: Job, facts: ModelFacts, counts: ExampleCounts) -> Iter
 def _of_the_runtime(job: Job, prepared: Prepared, built: Built, loaded: Loaded) -> Iterator[JobWarning]:
     for cautions in (*(stage.facts.export.cautions for stage in built.stages), loaded.runtime.cautions):
         yield from (JobWarning(WarningKind.RUNTIME, message, remedy) for message, remedy in cautions)
-    if (threads := built.places[0].threads * job.launch.ranks_per_node) > (cores := len(prepared.placement.cores)):
+    if (threads := built.places[0].threads * len(built.places) // job.launch.nodes) > (
+        cores := len(prepared.placement.cores)
+    ):
         yield JobWarning(
-            WarningKind.OVERSUBSCRIBED, f"{threads} threads shared {cores} cores.", "Lower hardware.threads."
+            WarningKind.OVERSUBSCRIBED,
+            f"{threads} threads shared {cores} cores.",
+            f"Lower hardware.threads{' or scenario.replicas' * bool(job.traffic)}.",
         )
 
 
@@ -132,7 +137,7 @@ def _of_the_answers(built: Built, checked: Checked, report: Report) -> Iterator[
 
 def _of_the_figures(job: Job, measured: Measured, report: Report) -> Iterator[JobWarning]:
     samples = measured.samples
-    if counts := stopped_early(job, samples):
+    if (counts := stopped_early(job, samples)) and not measured.load:
         message = (
             f"The server stopped early, after {statistics.fmean(counts):.1f} tokens on average. Its rates count those, "
             "its latency is that of shorter answers, and there is no speed-up."
@@ -152,6 +157,9 @@ def _of_the_figures(job: Job, measured: Measured, report: Report) -> Iterator[Jo
     if job.scenario.memory and report.ran["device"].startswith("cuda") and not measured.device_bytes:
         message = "NVML does not tell this process's share of the GPU, as in a container with its own process ids."
         yield JobWarning(WarningKind.NO_DEVICE_MEMORY, message, "Run it with --pid=host, or read the reserved peak.")
+    if measured.load and job.traffic:
+        yield from traffic_warnings(job.traffic, measured.load, report.metrics)
+        return
     yield from timing_warnings.derived_first_token(report.metrics)
     yield from timing_warnings.unsteady(samples.job)
     if not scenario_class(job.scenario.kind).measures_export:

@@ -12,9 +12,11 @@ from runner.jobs.model_process import ModelProcess, failures_of
 from runner.jobs.monitor import LoadMonitor
 from runner.jobs.prepare import prepare
 from runner.jobs.results import Measured, Pairing, Prepared, what_ran
+from runner.jobs.traffic import send_traffic
 from runner.machine.gpus import Gpus
 from runner.machine.yardstick import Yardstick
 from runner.methods import choose_method
+from runner.methods.alone import alone
 from runner.methods.base import Trial
 from runner.models.source import GRAPHS
 from runner.results.sections import BaselineSection
@@ -23,6 +25,7 @@ from runner.schema.units import MIB
 from runner.stats.disturbance import has_disturbed_rounds
 from runner.status import Stage, Status
 
+_ALONE = "Timed alone, so there is no speed-up."
 _MEMORY_MARGIN = 1.2
 _CUDA_CONTEXT_BYTES = 512 * MIB
 
@@ -43,18 +46,37 @@ def measure(context: Context, model: ModelProcess, baseline: ModelProcess | None
     # Ranks that share cores keep each other waiting, which no repeat can change.
     repeats = job.hardware.isolation != "off" and job.launch.ranks_per_node <= len(model.prepared.placement.cores)
     trial = Trial(model, baseline, len(model.ranks), schedule, between_rounds, repeats, job.fail_over)
-    monitor.before_timing(processes=job.launch.ranks_per_node * (2 if baseline else 1))
-    samples, usage = choose_method(trial)(trial), model.usage
+    monitor.before_timing(
+        processes=len(model.ranks) // job.launch.nodes + (job.launch.ranks_per_node if baseline else 0)
+    )
+    load = None
+    if job.traffic:
+        # One call at a time is timed only briefly, for the columns that every row has.
+        brief = replace(schedule, iterations=model.loaded.batches, duration=min(schedule.duration, 0.5), max_duration=0)
+        samples = alone(replace(trial, baseline=None, schedule=brief))
+        load, baseline_s = send_traffic(context, model, baseline, between_rounds)
+        samples = replace(samples, load=load.runs, load_baseline_s=baseline_s)
+    else:
+        samples = choose_method(trial)(trial)
+    usage = model.usage
     samples = replace(
         samples, level_bytes=usage.level_bytes, peak_bytes=usage.peak_bytes, yardstick_s=yardstick.seconds
     )
     machine, warnings = monitor.after_timing()
     disturbed = monitor.saw_other_load and has_disturbed_rounds(samples)
-    return Measured(samples, model.ranks, usage.device_bytes, machine, warnings, disturbed)
+    return Measured(samples, model.ranks, usage.device_bytes, machine, warnings, disturbed, load)
 
 
 def start_baseline(context: Context, model: ModelProcess) -> tuple[ModelProcess | None, Pairing]:
     """Gives no process if the job runs alone."""
+    baseline, pairing = _start_baseline(context, model)
+    if context.job.traffic and (obstacle := pairing.obstacle):
+        message = obstacle.message.replace(_ALONE, "Timed alone, so the machine's drift cannot be corrected.")
+        pairing = replace(pairing, obstacle=replace(obstacle, message=message))
+    return baseline, pairing
+
+
+def _start_baseline(context: Context, model: ModelProcess) -> tuple[ModelProcess | None, Pairing]:
     if (variant := context.job.baseline) is None:
         return None, Pairing()
     if context.job.launch.start_method == "inline":
@@ -87,7 +109,7 @@ def memory_shortage(context: Context, prepared: Prepared, model: ModelProcess) -
     """Why the `prepared` model does not fit beside the loaded one, if it does not."""
     facts, limit = prepared.entry.facts, context.job.launch.max_bytes
     first = model.usage.peak_bytes - model.usage.level_bytes
-    second = _MEMORY_MARGIN * max(facts.footprint_bytes, first)
+    second = _MEMORY_MARGIN * max(facts.footprint_bytes, first / (len(model.ranks) if context.job.traffic else 1))
     needed, room = first + second, model.free_bytes
     if limit and needed <= room:
         # The limit counts each process's libraries too.
@@ -108,7 +130,7 @@ def _gpus(model: ModelProcess) -> Gpus:
 
 
 def _unpaired(cause: str, remedy: str) -> Pairing:
-    return Pairing({}, JobWarning(WarningKind.UNPAIRED, f"Timed alone, so there is no speed-up. {cause}", remedy))
+    return Pairing({}, JobWarning(WarningKind.UNPAIRED, f"{_ALONE} {cause}", remedy))
 
 
 def _describe(context: Context, baseline: Variant) -> BaselineSection:

@@ -1,6 +1,7 @@
-"""A built model, loaded in a worker or in one worker for each rank."""
+"""A built model, loaded in a worker or in one worker for each rank or replica."""
 
 import contextlib
+import itertools
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -19,10 +20,13 @@ from runner.machine.cores import Placement
 from runner.machine.host import available_memory
 from runner.processes.launcher import Worker
 from runner.processes.ranks import Ranks
+from runner.processes.replicas import Replicas
 from runner.processes.requests import Request
+from runner.processes.workers import WorkerProcess
 from runner.schema.groups import UNKNOWN
+from runner.schema.units import MIB
 from runner.stats.samples import Round, together
-from runner.status import Stage
+from runner.status import Stage, Status
 from runner.worker.setup import Setup, model_imports
 from runner.worker.timing import Load, Loaded, RunRound, Usage, WarmUp
 
@@ -34,17 +38,20 @@ class ModelProcess:
 
     def __init__(self, context: Context, prepared: Prepared, built: Built) -> None:
         self.built, self._context, self.prepared = built, context, prepared
-        self._workers: Worker | Ranks | None = None
-        # Not in the job's folder, whose path may be too long for a socket.
-        self._private_folder = None
-        if make_backend(built.variant.backend).starts_a_server:
-            self._private_folder = Path(context.held.enter_context(tempfile.TemporaryDirectory(prefix="runner-")))
+        self._workers: Worker | Ranks | Replicas | None = None
+        self._is_under_load = context.job.traffic is not None and not built.variant.is_baseline
+        # Not in the job's folder, whose path may be too long for a socket, and whose locks may be slow.
+        self.private_folder = None
+        if make_backend(built.variant.backend).starts_a_server or self._is_under_load:
+            self.private_folder = Path(context.held.enter_context(tempfile.TemporaryDirectory(prefix="runner-")))
         context.held.callback(self.stop)
         # What the machine had free before the model was loaded.
         self.free_bytes = available_memory()
         # Of the process that has grown the most so far, or the sum over its ranks.
         self.usage = Usage(0, 0, 0, 0.0)
         is_baseline = built.variant.is_baseline
+        if self._is_under_load:
+            _check_room(len(built.places), built, prepared, self.free_bytes)
         # A measured export is timed with the compilers' caches empty.
         self._empty_caches = context.scratch("caches") if context.scenario.measures_export and not is_baseline else None
         context.enter(
@@ -61,7 +68,7 @@ class ModelProcess:
                 _check_settings(own, place, self.built.variant)
             usages = self._call_each([WarmUp(self._context.job.scenario.warmup_runs)] * len(loaded))
         self.ranks = [Rank(nodes.get(rank), own, usages[rank]) for rank, own in enumerate(loaded)]
-        self._note(usages)
+        self.note(usages)
         self.start_s = time.monotonic() - self._started
 
     def start_unloaded(self) -> dict[int, str]:
@@ -73,6 +80,15 @@ class ModelProcess:
         # A backend that builds the PyTorch model also gets that model's module imported once a sweep.
         if imports == (TORCH_IMPORTS,):
             imports = (*model_imports(self.built.spec), *[(module,)] * module.startswith("transformers.models."))
+        if self._is_under_load and variant.model.spec.examples:
+            imports = (*imports, (*itertools.chain(*model_imports(self.built.spec)), "runner.models.preprocessing"))
+        if self._is_under_load and len(self.built.places) > 1:
+            self._started, self._workers = time.monotonic(), Replicas()
+            for _ in self.built.places:
+                worker = launcher.start(imports, variant.python, forkable=backend.forkable)
+                assert isinstance(worker, WorkerProcess)
+                self._workers.workers.append(worker)
+            return {}
         if len(self.built.places) > 1 or launch.kind == "torchrun":
             self._started = time.monotonic()
             self._workers = launcher.start_ranks(imports)
@@ -84,7 +100,7 @@ class ModelProcess:
 
     def load_requests(self, empty_caches: Path | None) -> list[Load]:
         built, scenario, inputs = self.built, self._context.job.scenario, self.prepared.entry.folder
-        told = (empty_caches, built.variant.model.name, self.prepared.entry.facts.task, self._private_folder)
+        told = (empty_caches, built.variant.model.name, self.prepared.entry.facts.task, self.private_folder)
         setups = (Setup(built.spec, built.variant.backend, scenario, place, inputs, *told) for place in built.places)
         return [Load(setup, built.files.folder if built.files else None) for setup in setups]
 
@@ -99,9 +115,11 @@ class ModelProcess:
             return self._call_each([request] * len(self.built.places) if isinstance(request, Request) else request)
 
     def run_round(self, plan: RoundPlan) -> Round:
-        results = self.call(RunRound(plan, None if plan.exact else self._context.last_core))
+        """Of several replicas, the first alone runs it."""
+        request = RunRound(plan, None if plan.exact else self._context.last_core)
+        results = self.call([request] if self._is_under_load else request)
         self._context.last_core = results[0].core
-        self._note([result.usage for result in results])
+        self.note([*(result.usage for result in results), *(rank.usage for rank in self.ranks[len(results) :])])
         return together([result.round for result in results])
 
     @property
@@ -113,7 +131,7 @@ class ModelProcess:
         if self._context.pause_last != self._pause:
             self._context.pause_last()
             self._context.pause_last = self._pause
-        if isinstance(self._workers, Ranks):
+        if isinstance(self._workers, Ranks | Replicas):
             return self._workers.call_each(requests)
         self._workers.resume()
         return [self._workers.call(requests[0])]
@@ -122,11 +140,19 @@ class ModelProcess:
         if self._workers:
             self._workers.pause()
 
-    def _note(self, usages: list[Usage]) -> None:
+    def note(self, usages: list[Usage]) -> None:
         self.ranks = [replace(rank, usage=usage) for rank, usage in zip(self.ranks, usages, strict=True)]
         total = Usage(*map(sum, zip(*map(astuple, usages), strict=True)))
         largest = max(self.usage, total, key=lambda usage: usage.peak_bytes - usage.level_bytes)
         self.usage = replace(largest, device_bytes=max(self.usage.device_bytes, total.device_bytes))
+
+
+def _check_room(replicas: int, built: Built, prepared: Prepared, free_bytes: int) -> None:
+    """Each needs its weights at least. The kernel might otherwise kill a process that is not ours."""
+    each = built.size_bytes or 2 * (prepared.entry.facts.parameters or 0)
+    if replicas > 1 and replicas * each > free_bytes:
+        sizes = f"{replicas * each / MIB:,.0f} MiB, and {free_bytes / MIB:,.0f} are free"
+        raise JobError(f"{replicas} replicas need over {sizes}. Lower scenario.replicas.", Status.OOM, Stage.LOAD)
 
 
 def _check_settings(loaded: Loaded, place: Placement, variant: Variant) -> None:

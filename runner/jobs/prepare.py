@@ -17,8 +17,18 @@ from runner.machine.cores import Placement
 from runner.machine.host import cpu_name
 from runner.models.source import GRAPHS, ModelSpec
 from runner.models.tasks import EMBEDDING
+from runner.scenarios import make_scenario
 from runner.schema.groups import InputShapes
-from runner.worker.prepare import CheckLimits, CountParameters, GraphInputs, ModelFacts, ReadGraph, Reference
+from runner.schema.load import AUTO, LoadOptions
+from runner.worker.prepare import (
+    CanGenerate,
+    CheckLimits,
+    CountParameters,
+    GraphInputs,
+    ModelFacts,
+    ReadGraph,
+    Reference,
+)
 
 
 def prepare(context: Context, placement: Placement, model: NamedModel) -> Prepared:
@@ -40,12 +50,30 @@ def prepare(context: Context, placement: Placement, model: NamedModel) -> Prepar
     def write(folder: Path) -> ModelFacts:
         if spec.source.kind in GRAPHS:
             return context.launcher.ask(GraphInputs(spec, job.scenario, folder))
-        return context.launcher.ask(
-            Reference(_with_examples(context, spec), job.scenario, folder, placement, job.check)
-        )
+        return context.launcher.ask(Reference(with_examples(context, spec), job.scenario, folder, placement, job.check))
 
     shapes = " ".join(f"{name}={size}" for name, size in vars(spec.shapes).items() if size)
     return Prepared(placement, context.cached("references", key, f"{model.name} {shapes}", ModelFacts, write))
+
+
+def settle_request(context: Context) -> None:
+    """Under load, finds out whether `request=auto` generates. Needs the model's config, but no weights."""
+    if (options := (job := context.job).traffic) is None or options.request != AUTO:
+        return
+    generates = False
+    if job.original.spec.source.kind not in (*GRAPHS, "function"):
+        stage = context.stage
+        generates = context.ask_once(CanGenerate(identify.fetch(context, job.original, weights=False)))
+        context.enter(stage)
+    idle = {"forward_kwargs": "scenario.request=inference"} if generates and job.original.spec.forward_kwargs else {}
+    for name, needed in {} if generates else options.of_generation().items():
+        if getattr(options, name) != getattr(LoadOptions, name):
+            idle[f"scenario.{name}"] = needed
+    options = replace(options, request="generation" if generates else "inference")
+    context.job, context.scenario = (
+        replace(job, scenario=options, idle_options=job.idle_options | idle),
+        make_scenario(options),
+    )
 
 
 def fit_to_graph(context: Context) -> Job:
@@ -74,7 +102,7 @@ def check_limits(context: Context) -> None:
     spec, scenario = identify.fetch(context, context.job.original, weights=False), context.job.scenario
 
     def ask() -> None:
-        context.launcher.ask(CheckLimits(_with_examples(context, spec, spec.shapes.batch_size), scenario))
+        context.launcher.ask(CheckLimits(with_examples(context, spec, spec.shapes.batch_size), scenario))
 
     if spec.source.kind not in GRAPHS:
         context.sweep.once(CheckLimits(spec, scenario), ask)
@@ -96,7 +124,7 @@ def check_size(context: Context) -> None:
             raise Unsupported(f"{model.name} has {count:,} parameters, and the limit is {most:,}. Use a smaller model.")
 
 
-def _with_examples(context: Context, spec: ModelSpec, most: int | None = None) -> ModelSpec:
+def with_examples(context: Context, spec: ModelSpec, most: int | None = None) -> ModelSpec:
     """Only the parent reads users' files. It leaves the examples in a file that a worker reads without a library."""
     if (options := spec.examples) is None:
         return spec

@@ -9,9 +9,11 @@ from runner.errors import JobError
 from runner.jobs.job import Job
 from runner.jobs.job_warnings import job_warnings, stopped_early
 from runner.jobs.results import Built, Checked, Measured, Results, weights_kind, what_ran
+from runner.jobs.traffic_report import load_section, traffic_metrics
 from runner.machine.energy import energy_metrics
 from runner.results.report import Metrics, Report
 from runner.results.sections import ExportSection, ModelSection
+from runner.schema.load import AUTO
 from runner.schema.units import MIB
 from runner.stats.disturbance import mean_wait_share
 from runner.stats.latency import distribution, drift_within, first_call_metrics, memory_metrics
@@ -48,6 +50,8 @@ def make_report(started: Report, job: Job, results: Results, fault: JobError | N
 def _model(job: Job, results: Results) -> ModelSection:
     spec = job.subject.model.spec
     model = ModelSection(source=spec.source.kind)
+    if job.traffic and job.traffic.request != AUTO:
+        model["request"] = job.traffic.request
     if results.fingerprints:
         model["fingerprint"] = results.fingerprints.model
         if results.fingerprints.others:
@@ -109,7 +113,12 @@ def _with_figures(report: Report, job: Job, results: Results, measured: Measured
         metrics["weights_mib"] = size / MIB
     if "quantized_operators" in ran:
         metrics["quantized_share"] = ran["quantized_operators"] / ran["weighted_operators"]
-    if samples.baseline and not stopped_early(job, samples):
+    if measured.load:
+        metrics |= traffic_metrics(job, measured.load, checked.under_load)
+        if samples.load_baseline_s:
+            metrics["baseline_latency_p50_ms"] = statistics.median(samples.load_baseline_s) * 1e3
+        report = replace(report, load=load_section(measured.load))
+    elif samples.baseline and not stopped_early(job, samples):
         speedup = estimate_speedup(samples)
         metrics |= {"speedup": speedup.value, "speedup_low": speedup.low, "speedup_high": speedup.high}
         report = replace(
@@ -167,6 +176,8 @@ def _ranks(job: Job, measured: Measured, checked: Checked) -> list[JsonObject]:
 def _mismatch(checked: Checked) -> str | None:
     if checked.answers is None or checked.answers.mismatch:
         return checked.answers.mismatch if checked.answers else None
+    if checked.under_load and checked.under_load.mismatch:
+        return f"Its answers are right one at a time, but not under load. {checked.under_load.mismatch}"
     if len({inspection.details.get("trained_weights") for inspection in checked.inspections}) > 1:
         return "The ranks ended with different weights. Check that the model trains the same layers on each."
     return None

@@ -7,6 +7,7 @@ from runner.codec import JsonObject
 from runner.jobs.cache import Entry
 from runner.jobs.job import Variant
 from runner.machine.cores import Placement
+from runner.methods.load import LoadResult
 from runner.models.source import GRAPHS, ModelSpec
 from runner.results.sections import BaselineSection, ProfileSection, SavedSection, Weights
 from runner.results.warnings import JobWarning
@@ -76,6 +77,7 @@ class Measured:
     machine: MachineInfo
     warnings: list[JobWarning]
     disturbed: bool = False
+    load: LoadResult | None = None
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,7 @@ class Checked:
     baseline_answers: Comparison | None = None
     # Between the job's answers and those of a `baseline_model`.
     difference: Comparison | None = None
+    under_load: Comparison | None = None
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from runner.jobs.job import resolve
 from runner.jobs.measure import measure, start_baseline
 from runner.jobs.model_process import ModelProcess
 from runner.jobs.monitor import LoadMonitor
-from runner.jobs.prepare import check_size, fit_to_graph, prepare
+from runner.jobs.prepare import check_size, fit_to_graph, prepare, settle_request
 from runner.jobs.report import make_report
 from runner.jobs.results import Results
 from runner.machine.host import describe_machine
@@ -43,10 +43,10 @@ def run_job(config: Config, folder: JobFolder, sweep: SweepResources, listener: 
     try:
         for known in _steps(context, folder):
             results = known
-        report = make_report(started, job, results, None, now())
+        report = make_report(started, context.job, results, None, now())
     except BaseException as error:
         results = replace(results, measured=None)
-        report = make_report(started, job, results, _as_job_error(error, context, folder), now())
+        report = make_report(started, context.job, results, _as_job_error(error, context, folder), now())
         if not isinstance(error, Exception):
             raise
     finally:
@@ -61,6 +61,7 @@ def _steps(context: Context, folder: JobFolder) -> Iterator[Results]:
     job = context.job
     context.enter(Stage.CONFIG)
     yield (results := Results(identify.versions(context, job.subject.backend)))
+    settle_request(context)
     placement = admit(context)
     # A server that we did not start cannot be told from other load.
     elsewhere = any(make_backend(own.backend).runs_elsewhere for own in (job.subject, job.baseline) if own)

@@ -11,6 +11,8 @@ from runner.codec import JsonObject
 if TYPE_CHECKING:
     import numpy as np
 
+    from runner.checks.continuations import Piece
+
 
 @dataclass
 class Decoding:
@@ -42,3 +44,5 @@ class Generation:
     first_token: Callable[[], object] | None = None
     # For an engine whose `marks` need not be one a token: the new tokens of each row. A server may stop a row early.
     lengths: Callable[[], list[int]] | None = None
+    # For a server that sends text and no tokens: each row's text, as it came.
+    pieces: Callable[[], list[list[Piece]]] | None = None

@@ -79,6 +79,10 @@ class Preprocessing:
                 truth |= self._how_to_transcribe(arrays)
             yield Inputs(arrays, self._like.dynamic_axes, self._shapes(arrays), truth)
 
+    def encode(self, rows: list[int]) -> Arrays:
+        """One batch of these rows, as a service would make it. It may hold more than the model takes."""
+        return self._encoder.encode([self._rows[row] for row in rows], 0)
+
     def save(self, folder: Path) -> None:
         """Leaves what a worker needs in order to judge the answers, and to put them in words."""
         tokenizer = getattr(self._encoder, "tokenizer", None)

@@ -28,6 +28,8 @@ class PromptFacts:
     # Whether some batch has rows of different lengths, and every token that occurs.
     padded: bool = False
     tokens: frozenset[int] = frozenset()
+    # Whether they come one by one from many threads. One of `rows` then leaves the batch size to the engine.
+    concurrent: bool = False
 
 
 def describe_prompts(prompts: Iterable[Prompt], new_tokens: int) -> PromptFacts:

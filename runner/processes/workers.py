@@ -14,8 +14,7 @@ from typing import TypeVar
 import psutil
 
 from runner.errors import JobError
-from runner.files import read_text
-from runner.machine import cgroup
+from runner.machine import cgroup, family
 from runner.processes.channel import Channel
 from runner.processes.child import DUMP_SIGNAL
 from runner.processes.keeper import WorkerStatus
@@ -65,8 +64,14 @@ class WorkerProcess:
         supervision.live.append(self)
 
     def call(self, request: Request[R]) -> R:
+        self.send(request)
+        return self.result_of(request)
+
+    def send(self, request: Request[R]) -> None:
         with contextlib.suppress(ConnectionError):  # Reading finds out how it died.
             self.channel.send(Envelope.of(request))
+
+    def result_of(self, request: Request[R]) -> R:
         while not (reply := self._next_reply(request.timed, request.patient)).final:
             if reply.stage:
                 self._supervision.on_stage(reply.stage)
@@ -107,8 +112,7 @@ class WorkerProcess:
         total = 0
         with contextlib.suppress(psutil.Error):
             process = psutil.Process(self.pid)
-            peak = read_text(Path(f"/proc/{self.pid}/status")).partition("VmHWM:")[2].split()[:1]
-            total = int(peak[0]) * 1024 if peak else process.memory_info().rss
+            total = family.peak_bytes([self.pid]) or process.memory_info().rss
             for child in process.children(recursive=True):
                 total += child.memory_info().rss
         return total

@@ -13,6 +13,8 @@ class Metric:
     better: str | None = None  # lower or higher
     # From fewer timed calls than this, the figure is rough. The counts are MLPerf's.
     min_samples: int = 0
+    # The column that counts them.
+    counted_by: str = "samples"
 
 
 METRICS = {
@@ -87,10 +89,33 @@ METRICS = {
         Metric("energy_j", "Energy per call", "J", "lower"),
         Metric("co2_g", "CO2 per call", "g", "lower"),
         Metric("energy_source", "Energy source"),
+        Metric("capacity_requests_s", "Capacity", "requests/s", "higher"),
+        Metric("capacity_low", "Capacity, at least", "requests/s", "higher"),
+        Metric("capacity_high", "Capacity, at most", "requests/s", "higher"),
+        Metric("response_limit_ms", "Limit on response time", "ms"),
+        Metric("requests", "Requests"),
+        Metric("offered_requests_s", "Offered", "requests/s"),
+        Metric("requests_s", "Completed", "requests/s", "higher"),
+        Metric("goodput_requests_s", "Completed within the limits", "requests/s", "higher"),
+        Metric("response_mean_ms", "Response time mean", "ms", "lower"),
+        Metric("response_p50_ms", "Response time p50", "ms", "lower"),
+        Metric("response_p95_ms", "Response time p95", "ms", "lower", 130, "requests"),
+        Metric("response_p99_ms", "Response time p99", "ms", "lower", 662, "requests"),
+        Metric("queue_p95_ms", "Time in the queue p95", "ms", "lower", 130, "requests"),
+        Metric("ttft_p95_ms", "Time to first token under load p95", "ms", "lower", 130, "requests"),
+        Metric("tpot_p95_ms", "Time per output token under load p95", "ms", "lower", 130, "requests"),
+        Metric("failed_requests", "Failed or unfinished requests", "", "lower"),
+        Metric("send_lag_p99_ms", "Lateness of the sender p99", "ms", "lower"),
+        Metric("cost_per_million", "Cost of a million requests", "", "lower"),
+        Metric("cost_per_million_tokens", "Cost of a million output tokens", "", "lower"),
+        Metric("checked_requests", "Answers checked under load"),
+        Metric("load_relative_error", "Relative error under load", "", "lower"),
+        Metric("load_agreement", "Agreement under load", "", "higher"),
     )
 }
 
 
 def is_rough(name: str, metrics: Metrics) -> bool:
-    least = METRICS[name].min_samples if name in METRICS else 0
-    return metrics.get(name) is not None and (metrics.get("samples") or 0) < least
+    if (metric := METRICS.get(name)) is None:
+        return False
+    return metrics.get(name) is not None and (metrics.get(metric.counted_by) or 0) < metric.min_samples

@@ -14,11 +14,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from runner.codec import JsonObject, encode
+from runner.codec import JsonObject, decode, encode
 from runner.results.sections import (
     BaselineSection,
     ExportSection,
     ImportedSection,
+    LoadSection,
     ModelSection,
     ProfileSection,
     SavedSection,
@@ -26,7 +27,7 @@ from runner.results.sections import (
 from runner.results.warnings import JobWarning, WarningKind
 from runner.schema.machine import MachineInfo
 from runner.schema.root import NOT_SETTINGS
-from runner.stats.samples import Samples
+from runner.stats.samples import Samples, all_seconds
 from runner.status import Stage, Status
 
 FORMAT_VERSION = 1
@@ -81,10 +82,11 @@ class Report:
     distribution: list[float] = field(default_factory=list)
     # Other processes kept its threads from their cores, so its timings show nothing about the model.
     disturbed: bool = False
-    # The rest is not stored: the job's folder, a short name of its sweep's folder, and the source of an imported row.
+    # These three are not stored: the job's folder, a short name of its sweep's, and the source of an imported row.
     path: str = ""
     folder: str | None = None
     imported: ImportedSection = field(default_factory=ImportedSection)
+    load: LoadSection = field(default_factory=LoadSection)
 
     @functools.cached_property
     def row(self) -> Row:
@@ -125,6 +127,15 @@ _RECENT_SECTIONS: dict[str, list[tuple[Any, JsonObject]]] = {}
 
 def samples_json(samples: Samples) -> str:
     return encode({"format_version": FORMAT_VERSION, **vars(samples)}, separators=(",", ":")) + "\n"
+
+
+def read_samples(report: Report) -> Samples | None:
+    """None where its folder has none that can be read."""
+    try:
+        samples = decode(Samples, json.loads(Path(report.path, SAMPLES_FILE).read_bytes()))
+        return samples if report.path and min(all_seconds(samples.job)) > 0 else None
+    except (OSError, ValueError, TypeError, AttributeError):
+        return None
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> JsonObject:
@@ -191,6 +202,9 @@ def from_stored(stored: JsonObject, **unstored: Any) -> Report:
         raise ValueError("its ranks or examples have the wrong form")
     if type(report.disturbed) is not bool or type(report.baseline.get("pairs", 0)) is not int:
         raise ValueError("its disturbed or its baseline's pairs have the wrong form")
+    for points, width in ((report.load.get("curve", []), 4), (report.load.get("measured", []), 2)):
+        if any(len(point) != width or not {*map(type, point)} <= {int, float, type(None)} for point in points):
+            raise ValueError("its load has the wrong form")
     others, theirs = report.model.get("other_fingerprints", {}), report.baseline.get("versions") or {}
     if {type(others), type(theirs), type(report.config.get("baseline_backend") or {})} != {dict}:
         raise ValueError("its fingerprints or its baseline are no mappings")

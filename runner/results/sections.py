@@ -18,6 +18,8 @@ class ModelSection(TypedDict, total=False):
     parameters: int | None
     inputs: dict[str, list[int | None]]
     generates: bool
+    # Under load: inference or generation.
+    request: str
     weights: Weights
     examples: ExampleCounts
     # The adapter that was saved with the model, such as "lora, merged".
@@ -65,6 +67,18 @@ class BaselineSection(TypedDict, total=False):
     ran: JsonObject
     rounds: int
     pairs: int
+
+
+class LoadSection(TypedDict, total=False):
+    # Simulated at each of several rates: the rate, and the p95 of response time, TTFT and TPOT in milliseconds.
+    curve: list[list[float | None]]
+    # Each rate that was really sent, and its p95.
+    measured: list[list[float | None]]
+    overloaded: bool
+    # Whether real arrivals met the limits near the capacity.
+    confirmed: bool
+    # How long all its runs took.
+    seconds: float
 
 
 class ImportedSection(TypedDict, total=False):

@@ -112,6 +112,11 @@ def make_row(report: Report) -> Row:
         row["hardware"] = UNKNOWN
     if row["dtype"] != "auto":  # A GGUF file has its own.
         row["dtype"] = ran.get("dtype") or row["dtype"]
+    if (
+        config.get("scenario.kind") == "load"
+        and report.model.get("request", config.get("scenario.request")) != "generation"
+    ):
+        row["new_tokens"] = None
     if report.shapes or config.get("own_lengths"):
         row["sequence_length"] = report.shapes.get("sequence_length")
     row |= {"status": str(report.status), "stage": report.stage and str(report.stage), "error": report.error}

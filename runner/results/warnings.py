@@ -42,6 +42,12 @@ class WarningKind(OpenEnum):
     WARM_UP = auto()
     DRIFT = auto()
     DERIVED_TTFT = auto()
+    # Under load
+    NO_CAPACITY = auto()
+    UNCONFIRMED = auto()
+    OVERLOADED = auto()
+    FAILED_REQUESTS = auto()
+    SLOW_SENDER = auto()
     # Files
     NO_GRAPH = auto()
     NO_PROFILE = auto()

@@ -10,4 +10,4 @@ def scenario_class(kind: str) -> type[Scenario]:
 
 
 def make_scenario(options: ScenarioOptions) -> Scenario:
-    return scenario_class(options.kind)(options)
+    return scenario_class(options.kind).of(options)

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from runner.machine.cores import Placement
     from runner.models.model import Inputs, Model
     from runner.models.preprocessing import Preprocessing
+    from runner.models.prompts import PromptFacts
     from runner.models.source import ModelSpec
 
 _TIMED_BYTES = 4 * 2**20
@@ -61,6 +62,20 @@ class Scenario(ABC):
         self.options = options
         # Set by `batches`, for the user's own examples.
         self.examples: Preprocessing | None = None
+
+    @classmethod
+    def of(cls, options: Any) -> Scenario:
+        """A scenario may have a class for each value of an option."""
+        return cls(options)
+
+    @property
+    def batch_size_varies(self) -> bool:
+        """Whether calls may have more rows than the prepared batches."""
+        return False
+
+    def as_sent(self, prompts: PromptFacts) -> PromptFacts:
+        """What an engine must be ready for, given the prepared prompts."""
+        return prompts
 
     @property
     def dynamic(self) -> bool:

@@ -62,3 +62,4 @@ class HardwareOptions:
     carbon_intensity: float = option(475.0, "Grams of CO2 per kWh of your electricity.", low=0, high=5000)
     expects: Expectations = field(default_factory=Expectations)
     slurm: SlurmResources = field(default_factory=SlurmResources)
+    price_per_hour: float | None = option(None, "What this hardware costs, in any one currency.", low=0, high=1e9)

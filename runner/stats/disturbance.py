@@ -2,7 +2,7 @@
 
 import statistics
 
-from runner.stats.samples import Round, Samples
+from runner.stats.samples import LoadRun, Round, Samples
 
 # An idle browser costs a thread a few percent of its time, and one busy process a third or more.
 _MOST_WAIT = 0.15
@@ -10,7 +10,7 @@ _MOST_WAIT = 0.15
 _MOST_ROUNDS = 0.2
 
 
-def is_disturbed(item: Round) -> bool:
+def is_disturbed(item: Round | LoadRun) -> bool:
     return (item.wait_share or 0) > _MOST_WAIT
 
 
@@ -20,10 +20,13 @@ def is_stolen(item: Round) -> bool:
 
 def has_disturbed_rounds(samples: Samples) -> bool:
     """Of the rounds that were kept. A turn counts if either of its rounds was disturbed."""
+    if samples.load:
+        return statistics.fmean(is_disturbed(run) for run in samples.load if run.reported) > _MOST_ROUNDS
     turns = zip(samples.job, samples.baseline or samples.job, strict=True)
     return statistics.fmean(any(map(is_disturbed, turn)) for turn in turns) > _MOST_ROUNDS
 
 
 def mean_wait_share(samples: Samples) -> float | None:
-    shares = [item.wait_share for item in (*samples.job, *samples.baseline) if item.wait_share is not None]
+    timed: list[Round | LoadRun] = [*samples.load] or [*samples.job, *samples.baseline]
+    shares = [item.wait_share for item in timed if item.wait_share is not None]
     return statistics.fmean(shares) if shares else None

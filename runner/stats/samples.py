@@ -43,6 +43,36 @@ def together(rounds: list[Round]) -> Round:
 
 
 @dataclass
+class LoadRun:
+    """Requests under load. Each list has an entry for each request, with times in seconds from the run's start."""
+
+    due_s: list[float]
+    # None for a request that never began, has no tokens, or failed.
+    start_s: list[float | None]
+    first_token_s: list[float | None]
+    end_s: list[float | None]
+    # How long after its batch was ready, and a replica free, the work began.
+    lag_s: list[float | None]
+    new_tokens: list[int | None]
+    batch_size: list[int | None]
+    example: list[int | None]
+    replica: list[int | None]
+    # For how long requests arrived.
+    seconds: float = 0.0
+    # One of these is set, unless the times came from a file.
+    rate: float | None = None
+    concurrency: int | None = None
+    # Whether it was stopped because its queue kept growing.
+    overloaded: bool = False
+    # How many requests ended in an error, and the first such error.
+    errors: int = 0
+    error: str | None = None
+    wait_share: float | None = None
+    # Whether the job's figures come from it. The others calibrate the simulation, or search.
+    reported: bool = False
+
+
+@dataclass
 class Samples:
     """In a paired job, `job[i]` and `baseline[i]` ran back to back: the job first when i is even.
 
@@ -58,6 +88,9 @@ class Samples:
     repeated_rounds: int = 0
     # The yardstick's times between the rounds.
     yardstick_s: list[float] = field(default_factory=list)
+    # For scenario=load: its runs, and the times of the baseline's first example between them.
+    load: list[LoadRun] = field(default_factory=list)
+    load_baseline_s: list[float] = field(default_factory=list)
 
 
 def all_seconds(rounds: list[Round]) -> list[float]:

@@ -4,7 +4,7 @@ from runner.errors import JobError
 from runner.jobs.admission import admit
 from runner.jobs.context import Context, SweepResources
 from runner.jobs.job import resolve
-from runner.jobs.prepare import check_limits, check_size
+from runner.jobs.prepare import check_limits, check_size, settle_request
 from runner.status import Status
 from runner.sweep.plan import PlannedJob
 
@@ -20,6 +20,7 @@ def forecast(job: PlannedJob, resources: SweepResources) -> tuple[str, str]:
     context = Context(resolve(job.config), resources)
     try:
         with context.held:
+            settle_request(context)
             # What a cluster's node can do shows only there.
             if job.config.launcher.kind != "slurm":
                 admit(context)

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from runner.codec import JsonObject
 from runner.decisions.recommend import Limits, Miss, Recommendation
 from runner.decisions.runs import has_no_weights
-from runner.decisions.work import latency_ms, memory_mib, throughput
-from runner.results.report import Report, Row
+from runner.decisions.sizing import Sizing
+from runner.decisions.work import agreement_of, is_load, is_rankable, latency_ms, memory_mib, p95_column, throughput
+from runner.results.report import Row
 from runner.results.table import build_table
 from runner.results.warnings import WarningKind
 from runner.stats.estimate import exceeds, wilson
@@ -16,6 +17,7 @@ from runner.views import text
 from runner.views.labels import settings_label
 from runner.views.overview import differing_keys
 from runner.views.sections import Section
+from runner.views.traffic import sizing_doubts, sizing_figures, sizing_json, sizing_sentence
 
 _MOST_TIES = 8
 _CLOSE_AGREEMENT = 0.99
@@ -33,12 +35,16 @@ def recommendation_section(found: Recommendation, limits: Limits) -> Section:
     shown += [("next", found.runner_up)] if found.runner_up else []
     in_words = [key for key in keys if key not in ("batch_size", "threads")]
     cells = [
-        {"": word, "settings": settings_label(report.row, in_words), **_figures(report.row, limits)}
+        {
+            "": word,
+            "settings": settings_label(report.row, in_words),
+            **_figures(report.row, limits, found.sizes.get(report)),
+        }
         for word, report in shown
     ]
     headings = [name for name in cells[0] if any(line[name] for line in cells)]
     lines = [[line[name] for name in headings] for line in cells]
-    notes = [*_others(found, keys), *_doubts(found.best, limits), *_commands(found), *_missing(found)]
+    notes = [*_others(found, keys), *_doubts(found, limits), *_commands(found), *_missing(found)]
     return Section(title, headings, lines, (0, 1), [*notes, _answer(found, keys)])
 
 
@@ -59,27 +65,35 @@ def _choice_json(found: Recommendation, limits: Limits) -> JsonObject:
         "nearest": found.best.job if found.best and found.misses else None,
         "unfinished": len(found.unfinished),
         "disturbed": len(found.disturbed),
-        "notes": list(_doubts(found.best, limits)) if found.best else [],
-    }
+        "notes": list(_doubts(found, limits)) if found.best else [],
+    } | (sizing_json(found.sizes[found.choice]) if found.choice in found.sizes else {})
 
 
 def _keys(found: Recommendation) -> list[str]:
-    return [key for key in differing_keys(build_table(found.current)) if key != "run"]
+    keys = differing_keys(build_table(list(found.sizes) or found.current))
+    return [key for key in keys if key not in ("run", "hardware.price_per_hour")]
 
 
-def _figures(row: Row, limits: Limits) -> dict[str, str]:
-    rate, unit = throughput(row)
+def _times(row: Row, limits: Limits) -> dict[str, str]:
+    (rate, unit), share = throughput(row), "p95" if is_load(row) else "p50"
     return {
-        "batch": text.plain(row["batch_size"]),
-        "threads": text.plain(row["threads"]),
-        unit: text.number(rate),
+        unit: text.capacity(row) or text.number(rate),
         "speed-up": f"{row['speedup']:.2f}×" if row["speedup"] else "",
         "mean ms": "" if row["latency_p95_ms"] else text.number(latency_ms(row)),
-        "p95 ms": text.metric(row, "latency_p95_ms"),
-        "TTFT ms": text.number(row["ttft_p50_ms"]),
-        "TPOT ms": text.number(row["tpot_p50_ms"]) if limits.max_tpot_ms else "",
+        "p95 ms": text.metric(row, p95_column(row)),
+        "TTFT ms": text.number(row[f"ttft_{share}_ms"]),
+        "TPOT ms": text.number(row[f"tpot_{share}_ms"]) if limits.max_tpot_ms else "",
+        "cost/million": text.number(row["cost_per_million"]),
+    }
+
+
+def _figures(row: Row, limits: Limits, sizing: Sizing | None) -> dict[str, str]:
+    return {
+        "batch": "" if is_load(row) else text.plain(row["batch_size"]),
+        "threads": text.plain(row["threads"]),
+        **(sizing_figures(sizing) if sizing else _times(row, limits)),
         "MiB": text.number(memory_mib(row)),
-        "agree": text.number(row["agreement"]),
+        "agree": text.number(agreement_of(row)),
         "acc.": text.number(row["accuracy"]),
         "F1": text.number(row["f1"]),
         "cosine": text.number(row["cosine_mean"]),
@@ -94,8 +108,11 @@ def _answer(found: Recommendation, keys: list[str]) -> str:
     label = settings_label(found.best.row, keys) or text.plain(found.best.job)
     if found.misses:
         return f"None fits. The nearest, {label}, misses on {_misses(found.misses)}."
+    tie = f", or {'the row' if len(found.tied) == 1 else 'a row'} that is tied with it" if found.tied else ""
+    if sizing := found.sizes.get(found.best):
+        return f"Choose {label}{tie}: {sizing_sentence(sizing)}"
     if found.tied:
-        return f"Choose {label}, or {'the row' if len(found.tied) == 1 else 'a row'} that is tied with it."
+        return f"Choose {label}{tie}."
     return f"Choose {label}: it is the {'fastest' if found.runner_up else 'only'} ranked row that fits."
 
 
@@ -107,6 +124,11 @@ def _why_none(found: Recommendation) -> str:
         )
     if not found.current:
         return "Cannot tell: no row has the model's current weights and examples. Run this workload again."
+    if ok := [own.row for own in found.current if is_rankable(own.row) and is_load(own.row)]:
+        causes = " or ".join(sorted({text.why_unranked(row) or "nothing to predict from" for row in ok}))
+        return f"None fits: no row takes this traffic ({causes}). `aggregate` shows why."
+    if any(own.row["rank"] for own in found.current):
+        return "Cannot tell: no row has its samples.json to predict a capacity from. Measure with scenario=load."
     counts = Counter("simulated or untimed" if own.status == Status.OK else own.status for own in found.current)
     listed = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
     return f"No row is ok and timed ({listed}). `aggregate` shows why."
@@ -120,6 +142,8 @@ def _missing(found: Recommendation) -> Iterator[str]:
     if found.best and found.disturbed:
         rows = text.counted(len(found.disturbed), "disturbed row")
         yield f"Left out: {rows}, whose speed is unknown. Resume the sweep on a quiet machine."
+    if found.sizes and (count := sum(bool(own.row["rank"]) and own not in found.sizes for own in found.current)):
+        yield f"Left out: {text.counted(count, 'row')} that did not run under load."
     for why, count in sorted(
         Counter(report.row["outdated"] for report in found.rows if report.row["outdated"]).items()
     ):
@@ -129,9 +153,13 @@ def _missing(found: Recommendation) -> Iterator[str]:
 def _others(found: Recommendation, keys: list[str]) -> Iterator[str]:
     if found.faster:
         report, misses = found.faster
-        yield f"The fastest of all, {settings_label(report.row, keys)}, misses on {_misses(misses)}."
+        best = "best" if found.sizes else "fastest"
+        yield f"The {best} of all, {settings_label(report.row, keys)}, misses on {_misses(misses)}."
     if len(found.tied) > _MOST_TIES:
         yield f"{len(found.tied) - _MOST_TIES} more rows are tied."
+    if found.tied and found.best and (found.sizes or is_load(found.best.row)):
+        yield "Tied: their intervals, and the machine's drift, leave open which is better."
+        return
     if any(place.allowance is None for place in found.tied):
         yield "Tied: their speed-ups over the same baseline do not show the best to be faster."
     if allowances := [place.allowance for place in found.tied if place.allowance is not None]:
@@ -141,10 +169,20 @@ def _others(found: Recommendation, keys: list[str]) -> Iterator[str]:
         )
 
 
-def _doubts(report: Report, limits: Limits) -> Iterator[str]:
+def _doubts(found: Recommendation, limits: Limits) -> Iterator[str]:
+    report = found.best
+    assert report is not None
     row = report.row
-    if limits.max_p95_ms is not None and text.metric(row, "latency_p95_ms").startswith("~"):
-        yield f"Its p95 is rough, from {row['samples']} calls. Confirm it with scenario.iterations=130."
+    if sizing := found.sizes.get(report):
+        yield from sizing_doubts(report, sizing.capacity)
+    elif not is_load(row) and report.kind != "training" and row["latency_p95_ms"]:
+        yield "Its p95 holds for one request at a time. Requests that arrive at random also queue: add --rate."
+    if limits.max_p95_ms is not None and text.metric(row, p95_column(row)).startswith("~"):
+        count = text.counted(row["requests"], "request") if is_load(row) else f"{row['samples']} calls"
+        yield f"Its p95 is rough, from {count}. Confirm it with scenario.iterations=130."
+    yield from (
+        str(own) for own in report.warnings if own.kind in (WarningKind.SLOW_SENDER, WarningKind.FAILED_REQUESTS)
+    )
     if "core_wait_share" not in report.metrics and any(own.kind == WarningKind.OTHER_LOAD for own in report.warnings):
         yield "Other processes ran beside it, and its report does not say whether they disturbed it. Measure it again."
     if has_no_weights(report):
@@ -153,7 +191,7 @@ def _doubts(report: Report, limits: Limits) -> Iterator[str]:
         yield "Its answers are unchecked."
     elif (row["quantization"] != "none" or limits.min_agreement) and not row["examples"]:
         yield "Its answers were checked on made-up inputs only. Confirm them with inputs=FILE."
-    agreement = row["agreement"]
+    agreement = agreement_of(row)
     if limits.min_agreement is None and agreement is not None and agreement < _CLOSE_AGREEMENT:
         yield f"{1 - agreement:.1%} of its decisions differ from the original's. --min-agreement sets a floor."
     if limits.min_agreement is not None:

@@ -85,7 +85,13 @@ def legend(rows: list[Row], cells: list[list[str]], figures: list[str]) -> Itera
         yield "Base ms: the baseline's p50 while it alternated with that row."
     if "rank" in figures and any(row["rank"] for row in rows):
         yield "Rank: among a model's rows of the same work and hardware. Rows that cannot be told apart share one."
-    if any(row["ttft_p50_ms"] is not None for row in rows):
+    if any(row["capacity_requests_s"] is not None for row in rows):
+        yield "Capacity: the highest rate at which 95% of requests meet the limits. Times are from near that rate."
+    elif any(row["requests_s"] is not None for row in rows):
+        yield "Under load, a request's time runs from when it was due, so it includes the queue."
+    if "TTFT p95" in figures:
+        yield "TTFT: time to the first token. TPOT: time for each later one. Both are in ms."
+    elif any(row["ttft_p50_ms"] is not None for row in rows):
         yield "TTFT: time to the first token. TPOT: time for each later one. Tokens/s counts the whole batch."
     if "export MiB" in figures:
         yield "Export MiB: the peak memory of loading and exporting the model."

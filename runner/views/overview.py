@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from runner.decisions.ranking import rank_table
-from runner.decisions.work import workload
+from runner.decisions.work import is_load, workload
 from runner.results.report import Row
 from runner.results.table import SETTINGS, Table
 from runner.status import Status
@@ -25,7 +25,15 @@ _SHOWN_WHEN_COMMON = {
     "dtype": "{}",
     "tag": "tag {}",
 }
-_SHORT = {"batch_size": "batch", "sequence_length": "length", "quantization": "quant", "new_tokens": "new"}
+_SHORT = {
+    "scenario.max_batch_size": "max_batch",
+    "scenario.max_wait_ms": "wait",
+    "hardware.price_per_hour": "price",
+    "batch_size": "batch",
+    "sequence_length": "length",
+    "quantization": "quant",
+    "new_tokens": "new",
+}
 _EXPORT_FIGURES = {
     "export s": "export_s",
     "compile s": "compile_s",
@@ -104,6 +112,12 @@ def _differing_keys(table: Table) -> list[str]:
     presets = ("backend", "scenario", "hardware")
     implied = [key for key in table.other_keys if any(_follows(rows, key, group) for group in presets)]
     implied += [key for key in table.other_keys if key.startswith("meta.") and len({row.get(key) for row in rows}) == 1]
+    if (
+        "scenario.replicas" in table.other_keys
+        and "threads" in keys
+        and len({own.settings.get("hardware.threads") for own in table.reports}) == 1
+    ):
+        keys.remove("threads")  # They follow from the replicas.
     keys += [key for key in table.other_keys if key not in (*implied, "folder")]
     if "backend.command" in keys and not _tells_apart(rows, "backend.command", [*{*keys} - {"backend.command"}]):
         keys.remove("backend.command")  # It is long.
@@ -173,11 +187,35 @@ def _figures(rows: list[Row], *, exports: bool) -> dict[str, str]:
         del figures["base ms"]
     if exports:
         figures = _EXPORT_FIGURES
+    if any(map(is_load, rows)):
+        figures = _under_load(rows, figures)
     present = {label: name for label, name in figures.items() if any(row[name] is not None for row in rows)}
     # A rank says something only where a row has others to be ranked against.
     if _has_rivals(rows):
         present["rank"] = "rank"
     return {**present, "answers" if present else "status": "status"}
+
+
+def _under_load(rows: list[Row], figures: dict[str, str]) -> dict[str, str]:
+    """Beside other rows, the columns of single calls stay, and those under load get longer names."""
+    own = {"capacity /s (95%)": "capacity_requests_s"}
+    if any(row["requests_s"] and row["capacity_requests_s"] is None for row in rows):
+        own["done /s"] = "requests_s"
+    if not all(map(is_load, rows)):
+        return own | {"load p95 ms": "response_p95_ms"} | figures
+    own |= {"p50 ms": "response_p50_ms", "p95 ms": "response_p95_ms"}
+    if any(row["ttft_p95_ms"] for row in rows):
+        own |= {"TTFT p95": "ttft_p95_ms", "TPOT p95": "tpot_p95_ms"}
+    else:
+        own["p99 ms"] = "response_p99_ms"
+    if any(row["capacity_requests_s"] is not None and not row.get("scenario.max_p95_ms") for row in rows):
+        own["limit ms"] = "response_limit_ms"
+    names = list(figures)
+    return (
+        own
+        | {"cost /million": "cost_per_million"}
+        | {name: figures[name] for name in names[names.index("total MiB") :]}
+    )
 
 
 def _has_rivals(rows: list[Row]) -> bool:
@@ -191,6 +229,8 @@ def _has_rivals(rows: list[Row]) -> bool:
 
 
 def _column(rows: list[Row], name: str) -> list[str]:
+    if name == "capacity_requests_s":
+        return list(map(text.capacity, rows))
     if name in ("speedup", "status"):
         return [text.speedup(row) if name == "speedup" else text.answers(row, with_figure=False) for row in rows]
     return [text.metric(row, name) for row in rows]
@@ -207,6 +247,9 @@ def _setting(row: Row, key: str) -> str:
 def _title(rows: list[Row], keys: list[str]) -> str:
     parts = []
     for key, form in _SHOWN_WHEN_COMMON.items():
+        if key == "batch_size" and all(map(is_load, rows)):
+            parts.append(_traffic(rows))
+            continue
         values = set(map(text.plain, {row.get(key) for row in rows})) - {""}
         if key not in keys and len(values) == 1 and ("scenario" not in keys or all(row.get(key) for row in rows)):
             value = values.pop()
@@ -218,3 +261,15 @@ def _title(rows: list[Row], keys: list[str]) -> str:
                 value += f" ({weights.pop()} weights)"
             parts.append("precision unknown" if (key, value) == ("dtype", "unknown") else form.format(value))
     return ", ".join(parts)
+
+
+def _traffic(rows: list[Row]) -> str:
+    """What all rows under load share."""
+    forms = {"rate": "at {:,g} requests/s", "concurrency": "from {} clients", "max_p95_ms": "within a p95 of {:,g} ms"}
+    shared = {name: {row.get(f"scenario.{name}") for row in rows} for name in forms}
+    words = [
+        forms[name].format(value)
+        for name, (value, *others) in shared.items()
+        if not others and isinstance(value, int | float)
+    ]
+    return " ".join(["under load", *words])

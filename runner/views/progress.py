@@ -94,6 +94,14 @@ class ProgressView:
             if self._begun is not None:
                 self._job_seconds.append(time.monotonic() - self._begun)
             outcome = f"{text.number(report.metrics['latency_p50_ms'])} ms"
+            if text.capacity(report.row):
+                outcome = f"{text.capacity(report.row)} requests/s"
+            elif report.load:
+                outcome = (
+                    "overloaded"
+                    if report.load["overloaded"]
+                    else f"p95 {text.metric(report.row, 'response_p95_ms') or 'unknown'} ms"
+                )
             if report.disturbed:
                 outcome += ", disturbed"
             elif speedup_of(report.row):

@@ -25,7 +25,7 @@ _MOST_SETTINGS = 4
 _ROOM_FOR_A_SETTING = 16
 _NARROWEST = 12
 # What gives way, in this order, when the settings need the room. summary.md keeps them all.
-_LEAST_MISSED = ("base ms", "peak MiB", "export MiB", "file MiB", "train tokens/s")
+_LEAST_MISSED = ("base ms", "peak MiB", "export MiB", "file MiB", "train tokens/s", "p99 ms")
 _SPARE = (*_LEAST_MISSED, "samples/s", "p95 ms", "p50 ms", "TTFT ms")
 # Batch sizes are chosen by their throughput and their tail.
 _SPARE_ACROSS_BATCHES = (*_LEAST_MISSED, "size MiB", "p50 ms", *_SPARE[len(_LEAST_MISSED) :])

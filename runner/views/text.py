@@ -6,13 +6,14 @@ import re
 import shlex
 from typing import Any
 
-from runner.decisions.work import SAME, direction, is_rankable, speedup_of
+from runner.decisions.work import SAME, direction, is_load, is_rankable, speedup_of
 from runner.results.metrics import is_rough
 from runner.results.report import Report, Row
 from runner.stats.estimate import Estimate
 from runner.status import Status
 
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\x7f-\x9f]")
+_OTHER_ERRORS = ("dynamic_relative_error", "load_relative_error")
 # The first of these that a row has is its quality.
 _QUOTED = {
     "wer": "WER",
@@ -78,6 +79,18 @@ def times(speedup: Estimate) -> str:
     return f"{speedup.value:.2f}× ({speedup.low:.2f}–{speedup.high:.2f})"
 
 
+def ranged(found: Estimate) -> str:
+    """Such as 69.1 (63.0–75.2)."""
+    return (
+        f"{number(float(found.value))} ({number(float(found.low))}–{number(float(found.high))})" if found.high else "0"
+    )
+
+
+def capacity(row: Row) -> str:
+    figures = [row[f"capacity_{name}"] for name in ("requests_s", "low", "high")]
+    return number(figures[0]) if None in figures else ranged(Estimate(*figures))
+
+
 def against_baseline(row: Row) -> str:
     if not is_rankable(row) or speedup_of(row) is None:
         return ""
@@ -96,6 +109,8 @@ def why_unranked(row: Row) -> str | None:
     if row["status"] != Status.OK:
         return None
     simulated = "simulated" if row["quantization_method"] == "simulated" else None
+    if is_load(row) and not (row["rank"] or row["disturbed"] or row["outdated"] or simulated):
+        return "no capacity" if row["capacity_requests_s"] == 0 else "overloaded or failing"
     return row["outdated"] or ("disturbed" if row["disturbed"] else simulated)
 
 
@@ -104,7 +119,7 @@ def answers(row: Row, *, with_figure: bool = True) -> str:
     if row["status"] != Status.OK:
         return row["status"]
     error = row.get("relative_error") if row["checked"] else None
-    if (error := error if error is None else max(error, row.get("dynamic_relative_error") or 0)) is None:
+    if (error := error if error is None else max(error, *(row.get(name) or 0 for name in _OTHER_ERRORS))) is None:
         return "unchecked"
     word = "same" if error <= SAME else "near"
     if figure := quality(row):

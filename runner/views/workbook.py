@@ -21,6 +21,10 @@ from runner.views.sections import sections
 # In the file's properties. A workbook without it is never replaced.
 MARK = "Written by runner"
 _MAIN = (
+    "capacity_requests_s",
+    "requests_s",
+    "response_p95_ms",
+    "cost_per_million",
     "throughput_samples_s",
     "output_tokens_s",
     "latency_p50_ms",

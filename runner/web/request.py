@@ -27,6 +27,7 @@ from runner.web.settings import Settings
 Values = Mapping[str, Any]
 
 _MAX_CHARACTERS = 500
+_WORD = r"[\w+-]+|[0-9]+\.[0-9]+"
 _PATHS = ("model", "reference", "inputs")
 # Mappings go on to libraries, some of whose settings name a file to write or a program to run.
 _UNSAFE_KEY = re.compile(
@@ -151,7 +152,7 @@ def _value(item: Field, given: Any, catalogue: Catalogue, settings: Settings) ->
         _check_nested(item.key, value)
     value = checked_value(item.key, value, item.type, item.rules)
     # Nothing tells what another package's backend does with free text.
-    if isinstance(value, str) and item.owner and not item.rules.choices and not re.fullmatch(r"[\w+-]+", value):
+    if isinstance(value, str) and item.owner and not item.rules.choices and not re.fullmatch(_WORD, value):
         raise UsageError(f"{item.key}: give one word of letters and digits.")
     return value
 

@@ -87,6 +87,15 @@ class CountParameters(Request[int]):
 
 
 @dataclass(frozen=True)
+class CanGenerate(Request[bool]):
+    spec: ModelSpec
+    imports = (TORCH_IMPORTS,)
+
+    def run(self, worker: WorkerState) -> bool:
+        return _load(self.spec, skeleton=True).generates
+
+
+@dataclass(frozen=True)
 class GraphPorts:
     # The size of each axis of each input and output, with None for any size.
     inputs: dict[str, list[int | None]]
@@ -116,8 +125,8 @@ class GraphInputs(Request[ModelFacts]):
     def run(self, worker: WorkerState) -> ModelFacts:
         from runner.models.graph_inputs import make_graph_inputs
 
-        if self.scenario.kind != "inference":
-            raise Unsupported(f"For {self.scenario.kind}, a converted model needs its original. Add reference=MODEL.")
+        if (kind := getattr(self.scenario, "request", self.scenario.kind)) != "inference":
+            raise Unsupported(f"For {kind}, a converted model needs its original. Add reference=MODEL.")
         arrays, shapes = make_graph_inputs(self.spec)
         with BatchWriter(self.folder / INPUTS) as batches:
             batches.add(arrays)

@@ -36,15 +36,16 @@ class Setup:
     task: str = ""
     private_folder: Path | None = None
 
-    def apply(self, worker: WorkerState) -> tuple[Backend, Scenario]:
+    def apply(self, worker: WorkerState, *, to_run: bool = False) -> tuple[Backend, Scenario]:
         if self.empty_caches:
             os.environ.update({name: str(self.empty_caches / name.lower()) for name in COMPILE_CACHES})
         backend, scenario = make_backend(self.backend), make_scenario(self.scenario)
         context = RunContext(self.placement, scenario.dynamic, worker.progress, self.spec, self.model_name, self.task)
         context.prepared, context.private_folder = self.prepared, self.private_folder
         context.on_close = worker.closing.callback
-        if isinstance(backend, Engine) and scenario.generates:
-            context.prompts = describe_prompts(Batches(self.prepared / INPUTS), scenario.options.new_tokens)
+        if to_run and isinstance(backend, Engine) and scenario.generates:
+            prompts = describe_prompts(Batches(self.prepared / INPUTS), scenario.options.new_tokens)
+            context.prompts = scenario.as_sent(prompts)
         backend.run_context = context
         return backend, scenario
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from runner.backends.base import Compiles, RuntimeInfo, Served, Session
 from runner.errors import JobError
@@ -49,6 +50,8 @@ class LoadedModel:
     graphs: int = 0
     # The processes of the server that does its work, if one does. Empty for a server that we did not start.
     servers: list[int] | None = None
+    # Under load: what `GetReady` leaves.
+    answerer: Any = None
 
     def compiled_more(self) -> bool:
         before, self.graphs = self.graphs, self.session.compiled_graphs() if isinstance(self.session, Compiles) else 0
@@ -94,7 +97,7 @@ class Load(Request[Loaded]):
 
     def run(self, worker: WorkerState) -> Loaded:
         spec, place = self.setup.spec, on_this_node(self.setup.placement)
-        backend, scenario = replace(self.setup, placement=place).apply(worker)
+        backend, scenario = replace(self.setup, placement=place).apply(worker, to_run=True)
         level = take_cores(worker, place, for_torch=False)
         start = time.perf_counter()
         session = scenario.load(backend, spec, self.export, place)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ipaddress
 import os
 import re
 import shlex
@@ -20,6 +21,7 @@ from runner.schema.option import option
 if TYPE_CHECKING:
     from runner.machine.cores import Placement
     from runner.models.source import ModelSpec
+    from runner.schema.load import LoadOptions
 
 PORT = "{port}"
 _NOT_TOLD = "A server does not tell, and this backend cannot set it."
@@ -103,11 +105,19 @@ def _check_url(url: str) -> None:
         raise UsageError("backend.url is the base URL. Cut it after /v1.")
 
 
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
 class EndpointBackend(Engine):
     Options = EndpointOptions
     imports = (f"{__name__}.embeddings",)
     generation_imports: ClassVar[tuple[tuple[str, ...], ...]] = ((f"{__name__}.generation",),)
     strategies = ("greedy", "sample")
+    batches_requests = True
 
     @property
     def runs_elsewhere(self) -> bool:
@@ -118,6 +128,18 @@ class EndpointBackend(Engine):
         if not (self.options.url or self.options.command):
             raise Unsupported(
                 "backend=endpoint needs a server. Give its backend.url, or a backend.command to start it."
+            )
+
+    def admit_load(self, traffic: LoadOptions) -> None:
+        super().admit_load(traffic)
+        if traffic.max_batch_size > 1:
+            raise Unsupported("A server's batches are set where it is started. Drop scenario.max_batch_size.")
+        if traffic.replicas > 1 and PORT not in (self.options.command or ""):
+            raise Unsupported(f"Each replica is a server of its own. Give a backend.command with {PORT} in it.")
+        if self.options.url and not _is_loopback(urlsplit(self.options.url.replace(PORT, "1")).hostname or ""):
+            raise Unsupported(
+                "scenario=load overloads its server on purpose, so it sends only to this machine. Run it on the "
+                "server's machine, with a backend.url such as http://localhost:8000/v1."
             )
 
     def check(self, placement: Placement) -> None:

@@ -1,7 +1,7 @@
 """Reads the stream of a completion or a chat, in the forms that servers give it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from runner.backends._http import Stream
 from runner.checks.continuations import Piece
@@ -10,7 +10,6 @@ from runner.codec import JsonObject
 
 @dataclass
 class Answer(Stream):
-    pieces: list[Piece] = field(default_factory=list)
     finished: bool = False
     # What the server counted. Without `counted`, `new_tokens` is the number of pieces.
     counted: bool = False

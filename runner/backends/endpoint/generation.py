@@ -47,7 +47,7 @@ class Completions(Connection):
             if decoding.top_k and not self._takes(self._body(rows[0], 1) | settings):
                 raise Unsupported("The server does not take top_k. Add scenario.top_k=0.")
         bodies = [self._body(row, decoding.new_tokens) | settings | self.options.extra_body for row in rows]
-        return self._rows.generation(self._timed, bodies, self._tokens_of)
+        return self._rows.generation(self._timed, bodies, self._tokens_of, as_text=True)
 
     def continuations(self, prompt: Prompt, new_tokens: int) -> list[Continuation]:
         rows = unpadded(prompt)

@@ -56,6 +56,7 @@ class LlamaCppBackend(Engine):
     packages = ("gguf",)
     strategies = ("greedy", "sample")
     starts_a_server = True
+    batches_requests = True
 
     def admit(self, *, generates: bool, dynamic: bool) -> None:
         super().admit(generates=generates, dynamic=dynamic)

@@ -24,6 +24,8 @@ TYPE_FILE = "weights.txt"
 _GREEDY = {"samplers": ["top_k"], "top_k": 1}
 _LIKELIEST = 10
 _ALL = 2**20
+# As llama-server chooses by itself.
+_USUAL_SLOTS = 4
 
 
 @dataclass
@@ -35,7 +37,8 @@ class LlamaServer:
     def __init__(self, folder: Path, options: LlamaCppOptions, placement: Placement, context: RunContext) -> None:
         assert context.private_folder is not None
         self._options, self._weights = options, (folder / TYPE_FILE).read_text()
-        self._rows = Rows(context.prompts.rows)
+        self._rows, rows = Rows(context.prompts.rows), context.prompts.rows
+        self._slots = _USUAL_SLOTS if context.prompts.concurrent and rows == 1 else rows
         socket = str(context.private_folder / f"{os.getpid()}.sock")
         command = [*self._command(placement, context), "--model", str(folder / FILE), "--host", socket]
         # As variables, since a build that lacks one of these ignores the variable but refuses the argument.
@@ -65,12 +68,13 @@ class LlamaServer:
     def read_back(self) -> RuntimeInfo:
         info = read_log(self._log + self._server.new_output(), self._weights if self._weights in DTYPES else "float32")
         info.details |= {"prompt_cache": self._options.prompt_cache, "checked_by": BY_LOG_PROBABILITIES}
+        info.details["slots"] = self._slots
         return info
 
     def _command(self, placement: Placement, context: RunContext) -> list[str]:
         program, prompts = programs.find("llama-server", self._options.server), context.prompts
         # The context is divided among the slots.
-        sizes = {"--parallel": prompts.rows, "--ctx-size": prompts.rows * (prompts.longest + prompts.new_tokens + 8)}
+        sizes = {"--parallel": self._slots, "--ctx-size": self._slots * (prompts.longest + prompts.new_tokens + 8)}
         sizes |= {"--threads": placement.threads, "--threads-batch": placement.threads}
         command = [program, *(str(word) for pair in sizes.items() for word in pair)]
         if placement.gpu is None:

@@ -10,6 +10,7 @@ from runner.backends._engine import PROMPT_CACHE_HELP, Engine, must_be_a_decoder
 from runner.backends.base import Export, RefineInputs, Session
 from runner.backends.openvino import HINTS, OpenVINOBackend, OpenVINOOptions
 from runner.codec import JsonObject
+from runner.errors import Unsupported
 from runner.schema.groups import QuantizingOptions
 from runner.schema.option import option
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from runner.machine.cores import Placement
     from runner.models.model import Inputs, Model
     from runner.models.source import ModelSpec
+    from runner.schema.load import LoadOptions
 
 
 @dataclass
@@ -42,6 +44,12 @@ class OpenVINOGenAIBackend(Engine):
     refine_imports: ClassVar[tuple[str, ...]] = OpenVINOBackend.refine_imports
     packages = (*OpenVINOBackend.packages, "openvino-genai", "openvino-tokenizers")
     builds_on = (OpenVINOBackend,)
+    batches_requests = True
+
+    def admit_load(self, traffic: LoadOptions) -> None:
+        super().admit_load(traffic)
+        if self.options.prompt_cache:
+            raise Unsupported("OpenVINO GenAI's prompt cache spoils concurrent answers. Drop backend.prompt_cache.")
 
     def extra(self) -> str:
         return "openvino-genai"
@@ -78,7 +86,7 @@ class OpenVINOGenAIBackend(Engine):
         from runner.backends.openvino_genai.session import Pipeline
 
         assert export is not None
-        return Pipeline(export, self.options, placement)
+        return Pipeline(export, self.options, placement, self.run_context)
 
     def loading_code(self, folder: Path) -> str:
         hint = f'INFERENCE_PRECISION_HINT="{HINTS[self.options.dtype]}"'

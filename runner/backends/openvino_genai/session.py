@@ -12,22 +12,30 @@ import openvino
 import openvino_genai as genai
 from openvino import opset13
 
-from runner.backends.base import BY_LOG_PROBABILITIES, RuntimeInfo, describe_generation
+from runner.backends.base import BY_LOG_PROBABILITIES, RunContext, RuntimeInfo, describe_generation
 from runner.backends.openvino.settings import device_settings, quantizes_activations, read_type
 from runner.backends.openvino_genai import OpenVINOGenAIOptions
+from runner.backends.openvino_genai.batching import Batcher
 from runner.checks.predictions import Prediction
 from runner.machine.cores import Placement
 from runner.models.decoding import Decoding, Generation
-from runner.models.prompts import Prompt
+from runner.models.prompts import Prompt, unpadded
 
 
 class Pipeline:
-    def __init__(self, folder: Path, options: OpenVINOGenAIOptions, placement: Placement) -> None:
+    def __init__(
+        self, folder: Path, options: OpenVINOGenAIOptions, placement: Placement, context: RunContext | None = None
+    ) -> None:
         self._folder, self._options, self._core = folder, options, openvino.Core()
         self._settings = device_settings(self._core, options.plain, placement)
-        self._pipeline = genai.LLMPipeline(
-            folder, "CPU", scheduler_config=_scheduler(options.prompt_cache), **self._settings
-        )
+        scheduler, self._batcher = _scheduler(options.prompt_cache), None
+        if context and context.prompts.concurrent:
+            if context.prompts.rows > 1:
+                scheduler.max_num_seqs, scheduler.dynamic_split_fuse = context.prompts.rows, False
+            self._batcher = Batcher(genai.ContinuousBatchingPipeline(folder, scheduler, "CPU", self._settings))
+            context.on_close(self._batcher.close)
+        else:
+            self._pipeline = genai.LLMPipeline(folder, "CPU", scheduler_config=scheduler, **self._settings)
         # The log-probability of the last token of each start of a text that has been scored, by its hash.
         self._scored: dict[int, float] = {}
         self._requests = itertools.count()
@@ -39,6 +47,8 @@ class Pipeline:
             config.do_sample, config.rng_seed = True, decoding.seed
             config.temperature, config.top_p = decoding.temperature, decoding.top_p
             config.top_k = decoding.top_k or config.top_k
+        if self._batcher:
+            return self._batcher.generation(unpadded(prompt)[0], config)
         start, result, marks = 0.0, None, list[float]()
 
         def run() -> None:

@@ -61,10 +61,12 @@ function chartsView() {
       backends.length > 0 && switches("hide", "Backends", backends, show),
     ];
     const good = rows.filter((row) => row.ranked);
+    const loaded = ofWork.find((row) => row.load)?.load;
     const charts = [
+      loadChart(ofModel.filter((row) => row.ranked && row.load && row.load.request === loaded?.request && isOn(row))),
       barChart(rows, measure, ofWork),
       speedupChart(good),
-      distributionChart(good),
+      distributionChart(good.filter((row) => !row.load)),
       batchChart(ofWork.filter((row) => row.ranked && isOn(row))),
       qualityChart(peers, state.among("model", models)),
       memoryChart(peers),

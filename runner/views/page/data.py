@@ -12,6 +12,7 @@ from runner.codec import JsonObject
 from runner.decisions.funnel import STEPS
 from runner.decisions.ranking import rank_table
 from runner.decisions.work import (
+    TRAFFIC,
     Workload,
     direction,
     is_rankable,
@@ -19,6 +20,7 @@ from runner.decisions.work import (
     latency_ms,
     machine_of,
     memory_mib,
+    p95_column,
     speedup_of,
     throughput,
     workload,
@@ -48,9 +50,9 @@ _AS_THEY_ARE = (
     "speedup",
     "disturbed",
     "source",
-    "latency_p95_ms",
     "ttft_p50_ms",
     "export_s",
+    "cost_per_million",
 )
 _DERIVED = (
     "hub",
@@ -81,6 +83,8 @@ _DERIVED = (
     "command",
     "place",
     "time",
+    "latency_p95_ms",
+    "load",
 )
 # These have a column or a control of their own.
 _SHOWN = (
@@ -109,6 +113,9 @@ _DOUBTS = (
     "few_pairs",
     "baseline_mismatch",
     "other_architecture",
+    "slow_sender",
+    "unconfirmed",
+    "failed_requests",
 )
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
@@ -150,7 +157,7 @@ def page_data(table: Table) -> JsonObject:
             *throughput(row),
             latency_ms(row),
             row["latency_p50_ms"] is None,
-            is_rough("latency_p95_ms", row),
+            is_rough(p95_column(row), row),
             memory_mib(row),
             text.answers(row),
             text.is_random(row),
@@ -160,6 +167,8 @@ def page_data(table: Table) -> JsonObject:
             text.command(report),
             places[_place(report)],
             report.finished_at,
+            row[p95_column(row)],
+            _load(row, report) if report.load else None,
         ]
 
     return {
@@ -169,7 +178,9 @@ def page_data(table: Table) -> JsonObject:
         "workloads": [_described(work) for work in workloads],
         "places": [{"machine": dict(machine), "versions": dict(versions)} for machine, versions in places],  # type: ignore[misc,has-type]
         "warnings": list(warnings),
-        "labels": {name: [METRICS[name].label, METRICS[name].unit] for name in _AS_THEY_ARE if name in METRICS},
+        "labels": {
+            name: [METRICS[name].label, METRICS[name].unit] for name in (*_AS_THEY_ARE, *_DERIVED) if name in METRICS
+        },
         "funnel": {"steps": STEPS, "counts": [[name, funnel.counts] for name, funnel in named_funnels(table).items()]},
         "sections": [dataclasses.asdict(section) for section in sections(table)],
     }
@@ -179,6 +190,19 @@ def _standings(table: Table) -> dict[Report, tuple[int, int]]:
     """Each row's position in the order of all rows, and its rank on its board, which holds every model."""
     ranking = rank_table(table)
     return {place.report: (ranking.positions[place.report], place.rank) for place in ranking.places_by_work()}
+
+
+def _load(row: Row, report: Report) -> JsonObject:
+    """For the chart of response time against rate, which joins a candidate's rows of different rates."""
+    work = workload(row)
+    others = tuple(pair for pair in work.others if pair[0] not in TRAFFIC or pair[1] == "constant")
+    return {
+        "curve": [point[:2] for point in report.load.get("curve", ())],
+        "measured": report.load.get("measured", []),
+        "limit": row["response_limit_ms"],
+        "capacity": text.capacity(row),
+        "request": dataclasses.replace(work, others=others).describe(),
+    }
 
 
 def _apart(row: Row) -> str | None:

@@ -46,10 +46,11 @@ function boardColumns(rows) {
     words("settings", "Settings", { kind: "long" }),
     words("run", "Run", { kind: "long" }),
     number("score", "Score", { falling: true }),
-    number("throughput", `Throughput (${rows[0].unit})`, { falling: true, decorate }),
+    number("throughput", `${rows[0].load?.capacity ? "Capacity" : "Throughput"} (${rows[0].unit})`, { falling: true, decorate, cell: (row) => row.load?.capacity || figure(row.throughput) }),
     number("latency", `${latency} (ms)`),
     number("latency_p95_ms", "p95 (ms)", { cell: (row) => (row.rough ? "~" : "") + figure(row.latency_p95_ms) }),
     number("ttft_p50_ms", "First token (ms)"),
+    number("cost_per_million", "Cost per million"),
     number("memory", "Memory (MiB)"),
     number("speedup", "Speed-up (95%)", { falling: true, cell: speedupCell }),
     words("answers", "Answers"),
@@ -124,6 +125,8 @@ function boardLegend(rows) {
     rows.some((row) => row.disturbed) && "Other processes disturbed some rows. Resume the sweep on a quiet machine to rank them.",
     rows.some((row) => known(row.speedup_low)) &&
       "Speed-ups are measured by alternating with the baseline, which cancels background noise.",
+    rows.some((row) => row.load) &&
+      "Under load, times include the queue. Rows are ranked by capacity, or at a fixed rate by their p95.",
     rows.some((row) => known(row.memory)) && "Memory is the whole process's, or on a GPU the device's.",
     rows.some((row) => row.answers.includes("(")) && "Answers are checked against PyTorch eager in float32. A bare number is the relative error.",
     rows.some((row) => row.source) && "Imported rows are unchecked.",

@@ -4,6 +4,7 @@
 const COLOURS = ["#3987e5", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#9085e9", "#a3a33a", "#8c8c8c"];
 const PATTERNS = ["", "/", ".", "x", "-", "|", "\\", "+"];
 const DASHES = ["solid", "dash", "dot", "dashdot", "longdash", "longdashdot"];
+const SYMBOLS = ["circle", "diamond", "square", "triangle-up", "cross", "x"];
 const MOST_LINES = 40;
 const themed = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
 // Plotly reads some HTML in its texts.
@@ -167,6 +168,40 @@ function batchChart(all) {
       showlegend: true,
       xaxis: titled("Batch size", { type: "log", tickvals: sizes }),
       yaxis: titled(MEASURES.throughput(rows), { rangemode: "tozero" }),
+    },
+  };
+}
+
+/** A candidate's rows of different rates share one line, which is simulated, and their measured points. */
+function loadChart(rows) {
+  if (!rows.length) return null;
+  const limits = [...new Set(rows.map((row) => row.load.limit))].filter(known).sort((a, b) => a - b);
+  const measured = (own) => own.flatMap((row) => row.load.measured).filter((point) => point.every(known));
+  const top = Math.max(2 * (limits.at(-1) ?? 0), ...measured(rows).map(([, ms]) => Math.min(1.1 * ms, 6 * limits.at(-1))));
+  const along = (points) => ({ type: "scatter", x: points.map(([rate]) => rate), y: points.map(([, ms]) => ms) });
+  const hovertemplate = "%{x:.3r} requests/s: %{y:.3r} ms";
+  const traces = series(newestLast(rows), withHardware(rows)).flatMap(({ name, own, color, style }) => {
+    const curve = (own.findLast((row) => row.load.capacity) ?? own.at(-1)).load.curve;
+    const marker = { color, size: 9, symbol: SYMBOLS[style % SYMBOLS.length] };
+    return [
+      { ...along(curve), name, legendgroup: name, hovertemplate, mode: "lines", line: { color, dash: DASHES[style % DASHES.length] } },
+      { ...along(measured(own)), name, legendgroup: name, hovertemplate, mode: "markers", marker, showlegend: false },
+    ];
+  });
+  const line = { color: themed("dim"), dash: "dot" };
+  const label = (limit) => (limits.length > 3 ? {} : { text: `limit ${figure(limit)} ms`, textposition: "start", yanchor: "bottom" });
+  return {
+    name: "load",
+    wide: true,
+    title: "Response time against rate",
+    caption: "Points are measured, and lines are simulated from the measured calls. A line crosses its limit at the capacity.",
+    traces,
+    height: 420,
+    layout: {
+      showlegend: true,
+      shapes: limits.map((y) => ({ type: "line", xref: "paper", x0: 0, x1: 1, y0: y, y1: y, line, label: label(y) })),
+      xaxis: titled("Requests a second", { rangemode: "tozero" }),
+      yaxis: titled("Response time p95 (ms)", { range: [0, top] }),
     },
   };
 }

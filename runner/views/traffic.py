@@ -1,0 +1,71 @@
+"""Words for capacities, machines and costs."""
+
+from collections.abc import Iterator
+
+from runner.codec import JsonObject
+from runner.decisions.capacity import PREDICTION, Capacity
+from runner.decisions.sizing import Sizing
+from runner.decisions.work import is_load
+from runner.results.report import Report
+from runner.schema.load import ResponseLimits
+from runner.views import text
+
+
+def limits_in_words(limits: ResponseLimits) -> str:
+    names = ("a p95", "a TTFT", "a TPOT")
+    parts = [f"{name} of {limit:,.4g} ms" for name, limit in zip(names, vars(limits).values(), strict=True) if limit]
+    return " and ".join(parts)
+
+
+def sizing_figures(sizing: Sizing) -> dict[str, str]:
+    return {
+        "requests/s": text.ranged(sizing.capacity.estimate),
+        "from": "predicted" if sizing.capacity.predicted else "measured",
+        "machines": text.number(sizing.machines),
+        "cost/hour": text.number(sizing.cost_per_hour),
+        "cost/million": text.number(sizing.cost_per_million),
+    }
+
+
+def sizing_sentence(sizing: Sizing) -> str:
+    """Follows "Choose X:"."""
+    capacity, within = sizing.capacity, f"within {limits_in_words(sizing.capacity.limits)}"
+    each = f"{text.ranged(capacity.estimate)}{', predicted' * capacity.predicted}"
+    if count := sizing.machines:
+        takes = f"{text.counted(count, 'machine')} {'takes' if count == 1 else 'take'}"
+        words = f"{takes} {sizing.rate:,g} requests a second {within}. The capacity of one is {each}."
+        if (most := sizing.machines_at(capacity.estimate.low)) != count:
+            words += f" At the low end you need {most:,}." if most else " At the low end, no number of them is enough."
+    else:
+        words = f"its capacity {within} is {each} requests a second."
+    if sizing.cost_per_hour is not None:
+        hourly, million = text.number(sizing.cost_per_hour), text.number(sizing.cost_per_million)
+        words += f" That costs {hourly} an hour, or {million} per million requests."
+    return words
+
+
+def sizing_doubts(report: Report, capacity: Capacity) -> Iterator[str]:
+    if not capacity.predicted:
+        return
+    source = "its runs under load at other rates or limits" if is_load(report.row) else "calls timed one at a time"
+    if report.row["capacity_requests_s"] is not None and not report.load.get("confirmed"):
+        yield "Its capacity is predicted: time ran out before real arrivals had confirmed it."
+        return
+    yield (
+        f"Its capacity is predicted from {source}, with an allowance of {PREDICTION:.0%} on their time. "
+        f"Measure it with scenario=load scenario.max_p95_ms={capacity.limits.response_ms:.4g}."
+    )
+
+
+def sizing_json(sizing: Sizing) -> JsonObject:
+    estimate = sizing.capacity.estimate
+    return {
+        "capacity_requests_s": estimate.value,
+        "capacity_low": estimate.low,
+        "capacity_high": estimate.high,
+        "predicted": sizing.capacity.predicted,
+        "machines": sizing.machines,
+        "machines_at_capacity_low": sizing.machines_at(estimate.low),
+        "cost_per_hour": sizing.cost_per_hour,
+        "cost_per_million": sizing.cost_per_million,
+    }
