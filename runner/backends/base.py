@@ -208,6 +208,13 @@ class Served(Protocol):
 
 
 @runtime_checkable
+class Steps(Protocol):
+    """A session that batches requests in this process, in steps during which no other Python thread can run."""
+
+    def before_each_step(self, let_requests_in: Callable[[], None]) -> None: ...
+
+
+@runtime_checkable
 class Generates(Protocol):
     """A backend for scenario=generation."""
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from runner.decisions.drift import baseline_of
 from runner.decisions.work import is_load, is_rankable, load_speed
-from runner.results.report import Report, read_samples
+from runner.results.report import Report, Row, read_samples
 from runner.schema.load import DEFAULT_LIMIT, POISSON, ResponseLimits
 from runner.stats.estimate import PAIR_SPREAD, Z_95, Estimate
 from runner.stats.queueing import Curve, Replicas
@@ -20,6 +20,8 @@ from runner.stats.samples import all_seconds, noted_calls
 PREDICTION = 0.1
 # At a fixed rate, two runs of one job may differ by this much in their p95.
 _TAIL = 0.2
+# How far a baseline's timings differed from job to job while the jobs' own did not.
+_BASELINE_ERROR = 0.1
 
 
 @dataclass(frozen=True)
@@ -48,15 +50,21 @@ def load_speeds(reports: Iterable[Report]) -> dict[Report, Estimate]:
     for report in rows:
         slowdown = slowdowns.get(report, 1)
         if report.row["capacity_requests_s"] and (found := _capacity(report, ResponseLimits(), slowdown)):
-            speeds[report] = comparable(found.steady)
+            speeds[report] = found.steady
         elif not report.load.get("overloaded"):
             margin = Z_95 * PAIR_SPREAD if report.row.get("scenario.arrivals") == "closed" else math.log1p(_TAIL)
             speeds[report] = Estimate.around(load_speed(report.row) * slowdown, margin)
     return speeds
 
 
-def comparable(capacity: Estimate) -> Estimate:
-    """Ratios need figures above zero."""
+def own_limits(row: Row) -> ResponseLimits:
+    alone_ms = (row["latency_p50_ms"] or 0) + (row["preprocess_p50_ms"] or 0)
+    of_tokens = (row.get(f"scenario.max_{name}_ms") if row["new_tokens"] else None for name in ("ttft", "tpot"))
+    return ResponseLimits(row["response_limit_ms"] or DEFAULT_LIMIT * alone_ms, *of_tokens)
+
+
+def above_zero(capacity: Estimate) -> Estimate:
+    """So that ratios can be taken."""
     value = max(capacity.value, 1e-9)
     return Estimate(value, max(capacity.low, value / 100), max(capacity.high, value))
 
@@ -73,11 +81,7 @@ def _slowdowns(reports: Sequence[Report]) -> dict[Report, float]:
 
 def _capacity(report: Report, asked: ResponseLimits, slowdown: float) -> Capacity | None:
     row, curve = report.row, report.load.get("curve") or _predicted_curve(report)
-    own = ResponseLimits(
-        row["response_limit_ms"] or DEFAULT_LIMIT * ((row["latency_p50_ms"] or 0) + (row["preprocess_p50_ms"] or 0)),
-        row.get("scenario.max_ttft_ms"),
-        row.get("scenario.max_tpot_ms"),
-    )
+    own = own_limits(row)
     given = {
         name: limit for name, limit in vars(asked).items() if limit and (name == "response_ms" or row["new_tokens"])
     }
@@ -93,8 +97,13 @@ def _capacity(report: Report, asked: ResponseLimits, slowdown: float) -> Capacit
         return None
     # A fixed limit leaves a slower machine less time to queue, so it loses more capacity than speed.
     is_fixed = asked.response_ms or row.get("scenario.max_p95_ms") or limits.ttft_ms or limits.tpot_ms
-    factor = _on_curve(curve, limits, slowdown) / on_curve if curve and on_curve and is_fixed else slowdown
-    steady = Estimate(*(factor * figure for figure in vars(estimate).values()))
+    factor, doubt = (
+        max(_on_curve(curve, limits, own) / on_curve, 0.01) if on_curve and is_fixed else own
+        for own in (slowdown, 1 + _BASELINE_ERROR)
+    )
+    steady = above_zero(Estimate(*(factor * figure for figure in vars(estimate).values())))
+    # The baseline's own timing is noisy, so a small correction may be all error.
+    steady = steady.widened(min(abs(math.log(factor)), math.log(doubt)))
     return Capacity(estimate, limits, predicted, steady, curve[0][1:] if curve else ())
 
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 
-from runner.decisions.capacity import capacities, comparable
+from runner.decisions.capacity import capacities
 from runner.decisions.ranking import Place, Ranking, rank_table
 from runner.decisions.runs import model_of
 from runner.decisions.sizing import Sizing, thrift
@@ -126,7 +126,7 @@ def _size(result: Recommendation, limits: Limits) -> Recommendation:
     }
     if limits.minimise:
         return _choose(result, limits, Ranking(usable, thrift(result.sizes), drifts=False))
-    speeds = {report: comparable(sizing.capacity.steady) for report, sizing in result.sizes.items()}
+    speeds = {report: sizing.capacity.steady for report, sizing in result.sizes.items()}
     return _choose(result, limits, Ranking(usable, speeds))
 
 

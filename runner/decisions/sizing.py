@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from runner.decisions.capacity import Capacity, comparable
+from runner.decisions.capacity import Capacity, above_zero
 from runner.decisions.drift import WITHIN_A_SWEEP
 from runner.results.report import Report
 from runner.stats.estimate import ROUNDING, Estimate
@@ -42,12 +42,12 @@ def thrift(sizes: Mapping[Report, Sizing]) -> dict[Report, Estimate]:
     """Each row's requests for its money, so that more is better. Prices do not drift, so only capacities get that."""
     found = {}
     for report, sizing in sizes.items():
-        steady = comparable(sizing.capacity.steady).widened(math.log1p(WITHIN_A_SWEEP) / 2)
+        steady = sizing.capacity.steady.widened(math.log1p(WITHIN_A_SWEEP) / 2)
         price = math.inf if sizing.price_per_hour is None else sizing.price_per_hour
         value, low, high = (
             (1 / count if (count := sizing.machines_at(capacity)) else capacity) / min(max(price, 1e-9), 1e12)
             for capacity in (
-                comparable(sizing.capacity.estimate).value if sizing.rate else steady.value,
+                above_zero(sizing.capacity.estimate).value if sizing.rate else steady.value,
                 steady.low,
                 steady.high,
             )

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import operator
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -27,6 +28,7 @@ from runner.schema.groups import UNKNOWN
 from runner.schema.units import MIB
 from runner.stats.samples import Round, together
 from runner.status import Stage, Status
+from runner.worker.serving import WeighImports
 from runner.worker.setup import Setup, model_imports
 from runner.worker.timing import Load, Loaded, RunRound, Usage, WarmUp
 
@@ -47,6 +49,7 @@ class ModelProcess:
         context.held.callback(self.stop)
         # What the machine had free before the model was loaded.
         self.free_bytes = available_memory()
+        self._uncounted_bytes = 0
         # Of the process that has grown the most so far, or the sum over its ranks.
         self.usage = Usage(0, 0, 0, 0.0)
         is_baseline = built.variant.is_baseline
@@ -82,6 +85,9 @@ class ModelProcess:
             imports = (*model_imports(self.built.spec), *[(module,)] * module.startswith("transformers.models."))
         if self._is_under_load and variant.model.spec.examples:
             imports = (*imports, (*itertools.chain(*model_imports(self.built.spec)), "runner.models.preprocessing"))
+            # transformers brings PyTorch, which a service on another runtime would not hold for a tokenizer's sake.
+            weigh = (WeighImports(list(map(list, own)), backend.forkable) for own in (imports, imports[:-1]))
+            self._uncounted_bytes = max(operator.sub(*map(self._context.ask_once, weigh)), 0)
         if self._is_under_load and len(self.built.places) > 1:
             self._started, self._workers = time.monotonic(), Replicas()
             for _ in self.built.places:
@@ -143,6 +149,8 @@ class ModelProcess:
     def note(self, usages: list[Usage]) -> None:
         self.ranks = [replace(rank, usage=usage) for rank, usage in zip(self.ranks, usages, strict=True)]
         total = Usage(*map(sum, zip(*map(astuple, usages), strict=True)))
+        if total.level_bytes and (less := self._uncounted_bytes * len(usages)):  # A server's usage has no level.
+            total = replace(total, level_bytes=total.level_bytes - less, peak_bytes=total.peak_bytes - less)
         largest = max(self.usage, total, key=lambda usage: usage.peak_bytes - usage.level_bytes)
         self.usage = replace(largest, device_bytes=max(self.usage.device_bytes, total.device_bytes))
 

@@ -34,14 +34,15 @@ from runner.stats.traffic import WITHIN, arrival_times, completed_per_second, pe
 _PATIENCE_S, _PATIENCE = 3.0, 3
 # The confirming time is spread over this many runs, whose spread gives the interval.
 _RUNS = 5
+_SETTLING = 5
 _MOST_IN_A_SHORT_RUN = 20_000
 # At the capacity itself, half of all runs miss the limit by chance. So it is confirmed a little below.
 _AIM = 0.95
 _STEP_DOWN = 0.93
 # A rate that is further below the capacity than this, or than its interval, does not confirm it.
 _CLOSE = 0.85
-# Allowed on each side where a single run gives no spread.
-_ONE_RUN = 0.25
+# Allowed on each side where there are too few runs to show their spread.
+_FEW_RUNS = 0.25
 
 
 class Rig(Protocol):
@@ -124,16 +125,19 @@ class _LoadTest:
             curve = Replicas.measured(self.runs, self._options.replicas, 1, 0).curve(self._pattern)
             return LoadResult([], self.runs, self._limits, curve, Estimate(0, 0, 0), confirmed=True)
         service = self._calibrate()
+        # A queue that starts empty needs several response times to settle.
+        duration, settling_s = self._options.duration, _SETTLING * (self._limits.response_ms or 0) / 1e3
+        run_s = min(max(duration / _RUNS, settling_s), duration / 2)
         search = _Search(service, self._limits, self._pattern)
         rate, at_rate = max(_AIM * service.capacity(self._limits, self._pattern), service.most_per_second / 10), []
         while True:
-            count = min(round(rate * self._options.duration / _RUNS), _MOST_IN_A_SHORT_RUN)
+            count = min(round(rate * run_s), _MOST_IN_A_SHORT_RUN)
             at_rate.append(run := self._send(rate, max(count, self._options.iterations)))
             found = search.add(run)
             is_close = min(found.low, _CLOSE * found.value) <= rate <= min(found.high, found.value / _AIM)
             met = times_of(at_rate).meet(self._limits) and not any(own.overloaded for own in at_rate)
             seconds = sum(own.seconds for own in at_rate)
-            enough = len(at_rate) >= _RUNS or (len(at_rate) > 1 and seconds >= self._options.duration)
+            enough = len(at_rate) >= _RUNS or (len(at_rate) > 1 and seconds >= 0.95 * duration)
             if (enough and is_close and met) or self.elapsed >= self._options.max_duration:
                 curve = search.service.curve(self._pattern)
                 return LoadResult([], at_rate, self._limits, curve, found, is_close and met)
@@ -199,7 +203,7 @@ class _Search:
         near = [(own, implied) for own, implied in self._runs if 0.7 < (own.rate or 0) / (run.rate or 1) < 1 / 0.7]
         self.service = self._calibrated.fitted([own for own, _ in near], self._limits)
         value, between_processes = self._capacity(self.service), math.exp(Z_95 * PAIR_SPREAD)
-        between_runs = _margin([implied for _, implied in near]) if len(near) > 1 else _ONE_RUN * value
+        between_runs = _margin([implied for _, implied in near], value)
         low, high = (self._capacity(self.service.slower(between_processes**sign)) - value for sign in (1, -1))
         low, high = max(value - math.hypot(low, between_runs), 0), value + math.hypot(high, between_runs)
         return self._below_errors(Estimate(value, low, high))
@@ -218,8 +222,10 @@ class _Search:
         return Estimate(min(found.value, (floor + ceiling) / 2), min(found.low, floor), ceiling)
 
 
-def _margin(values: Sequence[float]) -> float:
-    """Half of Student's 95% interval for their mean."""
+def _margin(values: Sequence[float], capacity: float) -> float:
+    """Half of Student's 95% interval for their mean. For two values, that would be too wide to say anything."""
     from scipy.special import stdtrit
 
+    if len(values) < 3:
+        return max(_FEW_RUNS * capacity, max(values) - min(values))
     return float(stdtrit(len(values) - 1, 0.975)) * statistics.stdev(values) / math.sqrt(len(values))

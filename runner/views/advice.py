@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from runner.codec import JsonObject
+from runner.decisions.capacity import own_limits
 from runner.decisions.recommend import Limits, Miss, Recommendation
 from runner.decisions.runs import has_no_weights
 from runner.decisions.sizing import Sizing
@@ -17,7 +18,7 @@ from runner.views import text
 from runner.views.labels import settings_label
 from runner.views.overview import differing_keys
 from runner.views.sections import Section
-from runner.views.traffic import sizing_doubts, sizing_figures, sizing_json, sizing_sentence
+from runner.views.traffic import limits_in_words, sizing_doubts, sizing_figures, sizing_json, sizing_sentence
 
 _MOST_TIES = 8
 _CLOSE_AGREEMENT = 0.99
@@ -33,7 +34,7 @@ def recommendation_section(found: Recommendation, limits: Limits) -> Section:
     shown = [("nearest" if found.misses else "best", found.best)]
     shown += [("tied", place.report) for place in found.tied[:_MOST_TIES]]
     shown += [("next", found.runner_up)] if found.runner_up else []
-    in_words = [key for key in keys if key not in ("batch_size", "threads")]
+    in_words = [key for key in keys if key not in ("batch_size", "threads") or is_load(found.best.row)]
     cells = [
         {
             "": word,
@@ -83,14 +84,14 @@ def _times(row: Row, limits: Limits) -> dict[str, str]:
         "p95 ms": text.metric(row, p95_column(row)),
         "TTFT ms": text.number(row[f"ttft_{share}_ms"]),
         "TPOT ms": text.number(row[f"tpot_{share}_ms"]) if limits.max_tpot_ms else "",
-        "cost/million": text.number(row["cost_per_million"]),
+        "cost /million": text.number(row["cost_per_million"]),
     }
 
 
 def _figures(row: Row, limits: Limits, sizing: Sizing | None) -> dict[str, str]:
     return {
         "batch": "" if is_load(row) else text.plain(row["batch_size"]),
-        "threads": text.plain(row["threads"]),
+        "threads": "" if is_load(row) else text.plain(row["threads"]),
         **(sizing_figures(sizing) if sizing else _times(row, limits)),
         "MiB": text.number(memory_mib(row)),
         "agree": text.number(agreement_of(row)),
@@ -111,6 +112,9 @@ def _answer(found: Recommendation, keys: list[str]) -> str:
     tie = f", or {'the row' if len(found.tied) == 1 else 'a row'} that is tied with it" if found.tied else ""
     if sizing := found.sizes.get(found.best):
         return f"Choose {label}{tie}: {sizing_sentence(sizing)}"
+    if capacity := text.capacity(row := found.best.row):
+        within = limits_in_words(own_limits(row))
+        return f"Choose {label}{tie}: its capacity within {within} is {capacity} requests a second."
     if found.tied:
         return f"Choose {label}{tie}."
     return f"Choose {label}: it is the {'fastest' if found.runner_up else 'only'} ranked row that fits."
@@ -220,7 +224,7 @@ def _interval(row: Row, name: str, floor: float) -> Iterator[str]:
 def _commands(found: Recommendation) -> Iterator[str]:
     if found.choice and (command := text.command(found.choice)):
         yield f"To measure it again, or with save_model=true to keep its files:\n  {command}"
-        if not found.choice.config.get("baseline_python"):
+        if not (found.choice.config.get("baseline_python") or is_load(found.choice.row)):
             yield "To see whether a library upgrade made it slower, add: baseline=self baseline_python=OLD_ENVIRONMENT"
 
 

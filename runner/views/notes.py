@@ -90,7 +90,7 @@ def legend(rows: list[Row], cells: list[list[str]], figures: list[str]) -> Itera
     elif any(row["requests_s"] is not None for row in rows):
         yield "Under load, a request's time runs from when it was due, so it includes the queue."
     if "TTFT p95" in figures:
-        yield "TTFT: time to the first token. TPOT: time for each later one. Both are in ms."
+        yield "TTFT: time to the first token. TPOT: time for each later one. All times are in ms."
     elif any(row["ttft_p50_ms"] is not None for row in rows):
         yield "TTFT: time to the first token. TPOT: time for each later one. Tokens/s counts the whole batch."
     if "export MiB" in figures:

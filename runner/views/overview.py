@@ -203,11 +203,11 @@ def _under_load(rows: list[Row], figures: dict[str, str]) -> dict[str, str]:
         own["done /s"] = "requests_s"
     if not all(map(is_load, rows)):
         return own | {"load p95 ms": "response_p95_ms"} | figures
-    own |= {"p50 ms": "response_p50_ms", "p95 ms": "response_p95_ms"}
     if any(row["ttft_p95_ms"] for row in rows):
-        own |= {"TTFT p95": "ttft_p95_ms", "TPOT p95": "tpot_p95_ms"}
+        own |= {"whole p95": "response_p95_ms", "TTFT p95": "ttft_p95_ms", "TPOT p95": "tpot_p95_ms"}
+        figures = {label: name for label, name in figures.items() if name != "perplexity"}
     else:
-        own["p99 ms"] = "response_p99_ms"
+        own |= {f"p{share} ms": f"response_p{share}_ms" for share in (50, 95, 99)}
     if any(row["capacity_requests_s"] is not None and not row.get("scenario.max_p95_ms") for row in rows):
         own["limit ms"] = "response_limit_ms"
     names = list(figures)

@@ -18,12 +18,12 @@ def limits_in_words(limits: ResponseLimits) -> str:
 
 
 def sizing_figures(sizing: Sizing) -> dict[str, str]:
+    capacity = text.ranged(sizing.capacity.estimate)
     return {
-        "requests/s": text.ranged(sizing.capacity.estimate),
-        "from": "predicted" if sizing.capacity.predicted else "measured",
+        "measured /s": "" if sizing.capacity.predicted else capacity,
+        "predicted /s": capacity if sizing.capacity.predicted else "",
         "machines": text.number(sizing.machines),
-        "cost/hour": text.number(sizing.cost_per_hour),
-        "cost/million": text.number(sizing.cost_per_million),
+        "cost /million": text.number(sizing.cost_per_million),
     }
 
 

@@ -58,6 +58,8 @@ class Answerer(ABC):
     def __init__(self, session: Any, examples: Examples) -> None:
         self._session, self.examples = session, examples
         self.kept: list[Any] = []
+        # The threads whose request has not reached the session yet.
+        self.preparing: set[int] = set()
         self._calls, self._stride, self._kept_bytes, self._keeping = 0, 1, 0, threading.Lock()
 
     @abstractmethod
@@ -96,7 +98,11 @@ class Generate(Answerer):
         self._decoding = Decoding(new_tokens)
 
     def answer(self, examples: list[int]) -> tuple[list[int], Generation]:
-        generation = self._session.generation(self.examples.batch(examples), self._decoding)
+        self.preparing.add(threading.get_ident())
+        try:
+            generation = self._session.generation(self.examples.batch(examples), self._decoding)
+        finally:
+            self.preparing.remove(threading.get_ident())
         if generation.before:
             generation.before()
         generation.run()

@@ -99,6 +99,10 @@ class Queue(ABC):
     @abstractmethod
     def done(self, batch: Batch, end_s: float) -> None: ...
 
+    @abstractmethod
+    def has_due(self) -> bool:
+        """Whether a request could be taken now."""
+
     def stop(self) -> None:
         self._state[_STOPPED] = min(self._state[_STOPPED], self.now())
 
@@ -151,6 +155,10 @@ class OpenQueue(Queue):
     def done(self, batch: Batch, end_s: float) -> None:
         del self._open[batch.first]
 
+    def has_due(self) -> bool:
+        taken, due = int(self._state[_TAKEN]), self._loop.due_s
+        return taken < len(due) and due[taken] <= self.now() < self._state[_STOPPED]
+
 
 class ClosedQueue(Queue):
     def __init__(self, loop: ClosedLoop, settings: QueueSettings, progress: Callable[[], object]) -> None:
@@ -165,6 +173,7 @@ class ClosedQueue(Queue):
                 taken, now = int(self._state[_TAKEN]), self._wait_until(0)
                 is_over = taken >= loop.most_requests or (taken >= loop.least_requests and now >= loop.seconds)
                 if is_over or self._state[_STOPPED] < math.inf:
+                    self.stop()
                     return None
                 if batch := self._gather(taken):
                     return batch
@@ -174,6 +183,9 @@ class ClosedQueue(Queue):
     def done(self, batch: Batch, end_s: float) -> None:
         for client in batch.clients:
             self._due_s[client] = end_s
+
+    def has_due(self) -> bool:
+        return min(self._due_s) < math.inf and self._state[_STOPPED] == math.inf
 
     def _gather(self, first: int) -> Batch | None:
         most = self._batching.max_size

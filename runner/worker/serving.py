@@ -2,26 +2,50 @@
 
 import math
 import threading
+import time
 from array import array
 from dataclasses import dataclass
 from pathlib import Path
 
+from runner.backends.base import Steps
 from runner.checks.answers import Comparison
 from runner.checks.continuations import Generated
 from runner.checks.under_load import compare_with_reference
 from runner.errors import JobError
+from runner.machine import memory
 from runner.machine.waiting import CoreTimer
 from runner.models.source import ModelSpec
 from runner.processes.failures import describe_failure
-from runner.processes.requests import Request, WorkerState
+from runner.processes.requests import Imports, Request, WorkerState
 from runner.status import Status
 from runner.worker.answering import Answerer, Examples, Forward, Generate
 from runner.worker.files import INPUTS, REFERENCE, Batches
 from runner.worker.queues import Batch, ClosedLoop, ClosedQueue, OpenLoop, OpenQueue, Queue, QueueSettings
 from runner.worker.timing import LoadedModel, Usage
 
+_MOST_YIELD_S = 0.02
 # What is noted of each request, in the order of `Served.records`. Beside `number`, these are fields of LoadRun.
 FIELDS = ("number", "due_s", "start_s", "first_token_s", "end_s", "lag_s", "new_tokens", "batch_size", "example")
+
+
+@dataclass(frozen=True)
+class WeighImports(Request[int]):
+    """The memory that a worker holds before it loads a model."""
+
+    groups: list[list[str]]
+    can_fork: bool
+
+    @property
+    def imports(self) -> Imports:
+        return tuple(map(tuple, self.groups))
+
+    @property
+    def forkable(self) -> bool:
+        return self.can_fork
+
+    def run(self, worker: WorkerState) -> int:
+        worker.touch_libraries()
+        return memory.resident_bytes()
 
 
 @dataclass(frozen=True)
@@ -80,6 +104,8 @@ class Answer(Request[Served]):
             queue = ClosedQueue(self.closed_loop, self.settings, worker.progress)
         run = _Run(queue, model.answerer, self.first_example)
         threads = [threading.Thread(target=run.work, daemon=True) for _ in range(self.settings.threads - 1)]
+        if isinstance(model.session, Steps):
+            model.session.before_each_step(run.let_requests_in)
         timer = CoreTimer(model.cores, model.servers or ())
         for thread in threads:
             thread.start()
@@ -109,6 +135,11 @@ class _Run:
         except BaseException as error:
             self.fault = self.fault or error
             self._queue.stop()
+
+    def let_requests_in(self) -> None:
+        deadline = time.perf_counter() + _MOST_YIELD_S
+        while (self._queue.has_due() or self._answerer.preparing) and time.perf_counter() < deadline:
+            time.sleep(0.0001)
 
     def _answer(self, batch: Batch, could_start_s: float) -> float:
         """Returns when it ended."""

@@ -4,6 +4,7 @@ import itertools
 import queue
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,11 +27,12 @@ class _Request:
 
 
 class Batcher:
-    """One thread steps the pipeline, and lets new requests in between the steps."""
+    """One thread steps the pipeline. A step holds Python's global lock, so requests can come in only between steps."""
 
     def __init__(self, pipeline: Any) -> None:
         self._pipeline, self._numbers = pipeline, itertools.count()
         self._arrived: queue.SimpleQueue[_Request | None] = queue.SimpleQueue()
+        self.let_requests_in: Callable[[], None] = lambda: None
         threading.Thread(target=self._work, daemon=True).start()
 
     def generation(self, prompt: list[int], config: Any) -> Generation:
@@ -56,6 +58,7 @@ class Batcher:
         active: dict[_Request, Any] = {}
         while True:
             new = [] if active else [self._arrived.get()]
+            self.let_requests_in()
             new += [self._arrived.get() for _ in range(self._arrived.qsize())]
             if None in new:
                 return

@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +66,10 @@ class Pipeline:
             return np.array(result.tokens)
 
         return Generation(run, tokens, marks=marks)
+
+    def before_each_step(self, let_requests_in: Callable[[], None]) -> None:
+        assert self._batcher is not None
+        self._batcher.let_requests_in = let_requests_in
 
     def predictions(self, tokens: list[int], positions: list[int]) -> list[Prediction]:
         """It tells the probability of each token of a prompt, and that of a token which it generates."""
