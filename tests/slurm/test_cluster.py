@@ -52,6 +52,14 @@ def test_each_hardware_preset_is_an_array_with_its_own_resources_and_node(slurm,
     assert "Submitted" not in run(TINY, SLURM, "hardware=a,b", "backend=pytorch,openvino", "baseline=pytorch").out
 
 
+def test_replicas_take_traffic_on_a_node(slurm, run):
+    job = (f"model={script('m')}", SLURM, "scenario=load", "scenario.replicas=2", "scenario.max_p95_ms=5000")
+    result = run(*job)
+    result.assert_ok(1)
+    assert (float(result.row()["capacity_requests_s"]) > 0, len(result.report()["ranks"])) == (True, 2)
+    assert "Submitted" not in run(*job).out
+
+
 def test_hydras_own_launcher_settings_work(slurm, run):
     result = run(
         TINY,

@@ -19,6 +19,9 @@ class Endpoint(ThreadingHTTPServer):
     tokens_an_event = 1
     cached_tokens = None
     thinks_s = 0
+    # Further requests get a 429.
+    most_at_once = 1000
+    request_queue_size = 64
 
     def __init__(self, folder):
         import transformers
@@ -27,7 +30,7 @@ class Endpoint(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.model = transformers.AutoModelForCausalLM.from_pretrained(folder)
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-        self.requests = []
+        self.requests, self.open = [], []
 
     def prompt_of(self, body):
         if "messages" in body:
@@ -70,8 +73,12 @@ class _Handler(BaseHTTPRequestHandler):
             return self._start(400, "text/plain", f"{refused} is unknown. Did you mean max_completion_tokens?")
         if isinstance(body.get("prompt"), list) and not server.takes_token_ids:
             return self._start(422, "text/plain", "prompt must be a string")
+        if len(server.open) >= server.most_at_once:
+            return self._start(429, "text/plain", "Busy.")
+        server.open.append(self)
         self._start(200, "text/event-stream")
         self._stream(body, fault)
+        server.open.remove(self)
 
     def _stream(self, body, fault):
         server, limit = self.server, body.get("max_tokens") or body["max_completion_tokens"]

@@ -28,7 +28,7 @@ def make(shapes):
     return Net(), {{"x": torch.randn(shapes["batch_size"], 8)}}
 """
 # Where a line can act: the request that it runs in.
-STEPS = {"reference": "Reference", "export": "Export", "timing": "RunRound"}
+STEPS = {"reference": "Reference", "export": "Export", "timing": "RunRound", "traffic": "Answer"}
 
 
 def script(name, action="pass", during=None):

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from runner.results.warnings import JobWarning, WarningKind
+from tests.support.load import under_load
 from tests.support.reports import store, timed
 from tests.support.running import write
 
@@ -205,3 +206,12 @@ def test_a_real_sweep_leaves_a_page_that_fits_a_phone_in_the_dark(page, run):
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert len(traces(page, "distribution")) == 2
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 24, 31)"
+
+
+def test_response_time_is_drawn_against_rate_with_the_limit(page, show):
+    store([under_load("backend=openvino"), under_load("backend=onnxruntime", ms=20)])
+    show()
+    assert [line.split()[-1] for line in ranked(page)] == ["openvino", "onnxruntime"]
+    page.get_by_role("tab", name="Charts").click()
+    assert len(traces(page, "load")) == 2
+    assert page.evaluate("document.getElementById('chart-load').layout.shapes[0].y0") == 50

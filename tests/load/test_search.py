@@ -1,0 +1,74 @@
+"""The search for the capacity, on a simulated machine."""
+
+import numpy as np
+import pytest
+
+from runner.methods.load import LoadTrial, under_load
+from runner.schema.load import LoadOptions
+from tests.support.load import load_run
+
+
+class Rig:
+    """One replica. Its calls take `slowdown` times as long once requests arrive at random, as after an idle core."""
+
+    def __init__(self, seed=0, noise=0.0, slowdown=1.0, refuses_over=np.inf):
+        self.now, self._chance, self._noise = 0.0, np.random.default_rng(seed), noise
+        self._slowdown, self._refuses_over = slowdown, refuses_over
+
+    def _calls(self, count):
+        return 0.01 * (1 + self._noise * self._chance.standard_normal()) * np.ones(count)
+
+    def open_loop(self, due_s, patience_s):
+        due, calls, end = np.array(due_s), self._calls(len(due_s)) * self._slowdown, [0.0]
+        for moment, seconds in zip(due, calls, strict=True):
+            end.append(max(moment, end[-1]) + seconds)
+        self.now += end[-1]
+        refused = (len(due) / due[-1] > self._refuses_over) & (np.arange(len(due)) % 4 == 0)
+        return load_run(due, np.where(refused, np.nan, end[1:]), calls, seconds=due[-1], errors=int(refused.sum()))
+
+    def closed_loop(self, clients, seconds, requests, batch_size=None):
+        end = np.cumsum(calls := self._calls(round(seconds / 0.01)))
+        self.now += end[-1]
+        return load_run(end - calls, end, calls, seconds=end[-1], concurrency=clients)
+
+
+def search(rig, seed=0, **options):
+    return under_load(LoadTrial(rig, LoadOptions(**{"max_p95_ms": 50} | options), False, seed, clock=lambda: rig.now))
+
+
+def test_a_prediction_that_holds_is_confirmed_at_one_rate():
+    found = search(Rig(), seed=1)
+    assert (found.capacity.value, found.confirmed) == (pytest.approx(69, rel=0.02), True)
+    assert len({run.rate for run in found.runs if run.rate}) == 1
+    assert [run for run in found.runs if run.reported] == found.reported == found.runs[1:]
+
+
+@pytest.mark.parametrize(("slowdown", "truth"), [(1.5, 36), (0.5, 168)])
+def test_the_search_goes_on_where_real_arrivals_disagree(slowdown, truth):
+    found = search(Rig(slowdown=slowdown))
+    assert (found.capacity.value, found.confirmed) == (pytest.approx(truth, rel=0.05), True)
+
+
+def test_the_interval_holds_on_a_machine_whose_speed_varies():
+    found = [search(Rig(seed, noise=0.06), 100 * seed).capacity for seed in range(10)]
+    assert sum(own.low <= 69 <= own.high for own in found) >= 9
+    assert max(own.high / own.low for own in found) < 1.5
+
+
+def test_a_server_that_refuses_requests_has_its_capacity_below_that():
+    found = search(Rig(refuses_over=30), max_duration=200).capacity
+    assert 20 < found.value <= 31
+    assert found.low <= 30 <= found.high
+
+
+def test_a_limit_that_one_request_misses_gives_zero_at_once():
+    found = search(Rig(), max_p95_ms=9)
+    assert (found.capacity.high, len(found.runs)) == (0, 1)
+
+
+def test_without_a_limit_it_is_five_times_a_request_alone():
+    assert search(Rig(), max_p95_ms=None).limits.response_ms == pytest.approx(50)
+
+
+def test_a_capacity_that_time_did_not_allow_to_confirm_says_so():
+    assert not search(Rig(slowdown=3), max_duration=1).confirmed
