@@ -1,7 +1,9 @@
 """What the benchmarks share. Each prints its figures beside their targets, and exits with 1 if one is missed."""
 
 import contextlib
+import csv
 import json
+import random
 import shutil
 import subprocess
 import sys
@@ -13,6 +15,7 @@ from runner.privacy import switch_off_telemetry
 switch_off_telemetry()
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 RUNNER = [sys.executable, "-m", "runner"]
 
 
@@ -27,6 +30,34 @@ def run(*arguments, output="out"):
         [*RUNNER, *arguments, f"output_dir={output}", "cache_dir=cache"], check=True, stdout=subprocess.DEVNULL
     )
     return reports(output)
+
+
+def reviews(count):
+    """Writes made-up film reviews of one to three clauses, labelled by the last, and returns the file's name."""
+    parts = [
+        "plot",
+        "cast",
+        "ending",
+        "music",
+        "script",
+        "film",
+        "camera work",
+        "second half",
+        "lead actor",
+        "dialogue",
+    ]
+    words = (
+        ["dull", "less than it promises", "a mess", "hard to sit through", "thin", "far too long", "hardly funny"],
+        ["a joy", "not bad at all", "slow, but worth it", "sharp", "full of life", "quietly moving", "very clever"],
+    )
+    chance, rows = random.Random(0), {}
+    while len(rows) < count:
+        labels = chance.choices((0, 1), k=chance.randint(1, 3))
+        clauses = [f"the {chance.choice(parts)} is {chance.choice(words[label])}" for label in labels]
+        rows[chance.choice((", and ", ", but ", "; ")).join(clauses) + "."] = labels[-1]
+    with Path("reviews.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("text", "label"), *rows.items()])
+    return "reviews.csv"
 
 
 def tags(count):

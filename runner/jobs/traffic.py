@@ -46,7 +46,7 @@ def send_traffic(
             spent_s += time.monotonic() - start
         between_runs()
 
-    rig, seed = _Rig(context, model, options), context.job.subject.model.spec.seed
+    rig, seed = ReplicaRig(context, model, options), context.job.subject.model.spec.seed
     return under_load(LoadTrial(rig, options, rig.is_engine, seed, _arrivals(options), between)), baseline_s
 
 
@@ -62,7 +62,7 @@ def _arrivals(options: LoadOptions) -> list[float] | None:
     return [moment * seconds / times[-1] for moment in times]
 
 
-class _Rig:
+class ReplicaRig:
     def __init__(self, context: Context, model: ModelProcess, options: LoadOptions) -> None:
         self._model, self._sent = model, 0
         assert model.private_folder is not None

@@ -37,5 +37,7 @@ def test_requests_that_a_server_refuses_are_counted(run, chat_model, chats):
 
 
 def test_load_goes_to_loopback_only(run, chat_model):
-    result = run(*LOAD, f"model={chat_model}", "backend=endpoint", "backend.url=http://server.invalid/v1", "dry_run=true")
+    result = run(
+        *LOAD, f"model={chat_model}", "backend=endpoint", "backend.url=http://server.invalid/v1", "dry_run=true"
+    )
     assert "loopback" in result.out + result.err

@@ -40,7 +40,9 @@ def test_one_slot_is_the_same_queue_in_every_simulator(due, sizes):
     simple = replace(ten_ms(), sizes=sizes)
     start, seconds = simple._in_batches(due.tolist(), np.resize(sizes, len(due)).tolist())
     assert simple.answer(due).response == pytest.approx(start + seconds - due)
-    assert Engine(sizes, math.nan, math.nan, simple.usual_s).answer(due).response == pytest.approx(start + seconds - due)
+    assert Engine(sizes, math.nan, math.nan, simple.usual_s).answer(due).response == pytest.approx(
+        start + seconds - due
+    )
 
 
 @given(DUE, st.integers(1, 4), st.integers(1, 4), st.floats(0, 0.1))
