@@ -1,7 +1,7 @@
 """Prompts: the inputs that a generation starts from, and their padding. Only numpy is needed."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,6 +30,11 @@ class PromptFacts:
     tokens: frozenset[int] = frozenset()
     # Whether they come one by one from many threads. One of `rows` then leaves the batch size to the engine.
     concurrent: bool = False
+
+
+def spare_token(vocabulary: int, in_use: Set[int]) -> int:
+    """For an engine that must have a token to end on, and is kept from ever choosing it."""
+    return next((token for token in reversed(range(vocabulary)) if token not in in_use), 0)
 
 
 def describe_prompts(prompts: Iterable[Prompt], new_tokens: int) -> PromptFacts:

@@ -1,6 +1,7 @@
 """Simulates a queue from measured call times, which shows in a moment what a run at any rate would give."""
 
 import bisect
+import functools
 import heapq
 import math
 from abc import ABC, abstractmethod
@@ -60,7 +61,7 @@ class Service(ABC):
         return replace(self, usual_s=self.usual_s * factor)
 
     def at(self, rate: float, pattern: str) -> Times:
-        return self.answer(arrival_times(pattern, rate, self.simulated_requests, 0))
+        return self.answer(_one_a_second(pattern, self.simulated_requests) / rate)
 
     def capacity(self, limits: ResponseLimits, pattern: str) -> float:
         """From the top down, since a request that waits for its batch may miss a limit at low rates only."""
@@ -189,6 +190,11 @@ class Engine(Service):
             simulated = percentile(joined(list(map(trial.answer, arrivals))).strain(limits)[ended], WITHIN)
             low, high = (middle, high) if simulated < seen else (low, middle)
         return self.slower(math.sqrt(low * high))
+
+
+@functools.cache
+def _one_a_second(pattern: str, count: int) -> np.ndarray:
+    return arrival_times(pattern, 1, count, 0)
 
 
 def _calls(runs: Sequence[LoadRun]) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """Requests under load: when they arrive, how long each took, and the figures that follow. docs/load.md defines them."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,10 +26,10 @@ class Times:
         """Each request's time as a share of its tightest limit. Up to 1, it meets them all."""
         pairs = zip(vars(self).values(), vars(limits).values(), strict=True)
         shares = [seconds * 1e3 / limit for seconds, limit in pairs if limit]
-        return np.fmax.reduce([np.where(np.isinf(self.response), np.inf, 0), *shares])
+        return functools.reduce(np.fmax, shares, np.where(np.isinf(self.response), np.inf, 0))
 
     def meet(self, limits: ResponseLimits) -> bool:
-        return percentile(self.strain(limits), WITHIN) <= 1
+        return bool((self.strain(limits) <= 1).mean() >= WITHIN)
 
 
 def joined(parts: Sequence[Times]) -> Times:

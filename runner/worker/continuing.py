@@ -13,7 +13,7 @@ from runner.checks.answers import Comparison
 from runner.checks.continuations import Continuation, Generated, judge_continuations
 from runner.checks.predictions import Prediction, PredictionTally
 from runner.machine.cores import Placement
-from runner.models.prompts import DECODER_START, unpadded
+from runner.models.prompts import DECODER_START, describe_prompts, spare_token, unpadded
 from runner.models.source import ModelSpec
 from runner.processes.requests import Imports, Request, WorkerState
 from runner.worker.files import INPUTS, Batches
@@ -82,6 +82,8 @@ class JudgeGenerated(Request[Comparison]):
             *np.ravel(module.generation_config.eos_token_id or []).tolist(),
             *getattr(tokenizer, "all_special_ids", ()),
         }
+        if DECODER_START not in prompts[0] and (size := getattr(module.config, "vocab_size", 0)):
+            ends.add(spare_token(size, describe_prompts(prompts, 0).tokens))
         if self.answers[0].pieces:
             said = [
                 Continuation(unpadded(prompts[own.example])[0], own.pieces, None, own.new_tokens)

@@ -40,4 +40,4 @@ def test_load_goes_to_loopback_only(run, chat_model):
     result = run(
         *LOAD, f"model={chat_model}", "backend=endpoint", "backend.url=http://server.invalid/v1", "dry_run=true"
     )
-    assert "loopback" in result.out + result.err
+    assert "sends only to this" in result.out + result.err

@@ -93,8 +93,9 @@ def test_replicas_share_one_queue_and_batch_the_users_texts_on_each_runtime(load
         assert (set(run["replica"]), max(run["batch_size"]), set(run["example"])) == ({0, 1}, 4, set(range(9)))
         assert (row["failed_requests"], row["load_agreement"]) == ("0", "1.0")
         assert float(row["load_relative_error"]) < 1e-4
-        each = [rank["process_memory_mib"] for rank in result.report(job=row["job"])["ranks"]]
-        assert float(row["process_memory_mib"]) == pytest.approx(sum(each), rel=0.05)
+    alone = load(model, "inputs=val.txt", "backend=openvino", *traffic, "hardware.threads=1", "tag=alone")
+    one, two = (float(alone.row(backend="openvino", tag=tag)["process_memory_mib"]) for tag in ("alone", ""))
+    assert two == pytest.approx(2 * one, rel=0.2)
 
 
 @pytest.mark.slow

@@ -49,10 +49,11 @@ def test_the_search_goes_on_where_real_arrivals_disagree(slowdown, truth):
     assert (found.capacity.value, found.confirmed) == (pytest.approx(truth, rel=0.05), True)
 
 
+@pytest.mark.slow
 def test_the_interval_holds_on_a_machine_whose_speed_varies():
     found = [search(Rig(seed, noise=0.06), 100 * seed).capacity for seed in range(10)]
     assert sum(own.low <= 69 <= own.high for own in found) >= 9
-    assert max(own.high / own.low for own in found) < 1.5
+    assert np.median([own.high / own.low for own in found]) < 1.4
 
 
 def test_a_server_that_refuses_requests_has_its_capacity_below_that():

@@ -13,7 +13,7 @@ from runner.backends.base import BY_LOGITS, RuntimeInfo, describe_generation
 from runner.backends.onnxruntime_genai import PADDED_FILE
 from runner.machine.cores import Placement, thread_count
 from runner.models.decoding import Decoding, Generation
-from runner.models.prompts import Prompt, PromptFacts, unpadded
+from runner.models.prompts import Prompt, PromptFacts, spare_token, unpadded
 
 
 class GenAIModel:
@@ -69,7 +69,7 @@ class GenAIModel:
     def _open(self, in_use: Set[int]) -> None:
         """It masks each token with the padding's id, and stops at the end's. Both get an id that is not `in_use`."""
         vocabulary = json.loads((self._folder / "genai_config.json").read_bytes())["model"]["vocab_size"]
-        self._padding = next((token for token in reversed(range(vocabulary)) if token not in in_use), 0)
+        self._padding = spare_token(vocabulary, in_use)
         decoder: dict[str, object] = {"session_options": {"intra_op_num_threads": self._placement.threads}}
         decoder |= {"filename": PADDED_FILE} if self._prompts.padded else {}
         config, ids = genai.Config(str(self._folder)), dict.fromkeys(("pad_token_id", "eos_token_id"), self._padding)
