@@ -178,7 +178,11 @@ def replay(targets, shared):
     limit_ms, at_low, beyond, seconds = 50, [], [], []
     job = [f"model={DISTILBERT}", f"inputs={reviews(300)}", "backend=onnxruntime", "scenario.request=inference"]
 
+    job.append(engines.INT8)
+
     def meets(rig, rate, duration, seed):
+        if not rate:
+            return False
         sent = rig.open_loop(arrival_times("poisson", rate, round(rate * duration), seed).tolist(), 3)
         return p95_ms(sent) <= limit_ms and not sent.overloaded
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 from runner.aliases import MovedModules
 
 if TYPE_CHECKING:
-    from runner.api.python import load, run
+    from runner.api.python import decide, load, run
     from runner.errors import UsageError
 
-__all__ = ["UsageError", "load", "run"]
+__all__ = ["UsageError", "decide", "load", "run"]
 __version__ = "0.1.0"
 PROGRAM = "python -m runner"
 

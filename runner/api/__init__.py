@@ -5,7 +5,7 @@ from typing import Any
 
 
 def __getattr__(name: str) -> Any:
-    # Late, since these two need pandas, which is slow to import.
-    if name in ("run", "load"):
+    # Late, since these need pandas, which is slow to import.
+    if name in ("run", "load", "decide"):
         return getattr(importlib.import_module("runner.api.python"), name)
     raise AttributeError(f"module 'runner.api' has no attribute {name!r}")

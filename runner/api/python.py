@@ -1,4 +1,4 @@
-"""`runner.run` and `runner.load`."""
+"""`runner.decide`, `runner.run` and `runner.load`."""
 
 import os
 import warnings
@@ -8,18 +8,62 @@ from typing import Any
 
 import pandas as pd
 
+from runner.api import deciding
 from runner.api.gather import gather, read_scores
 from runner.api.sweep import run_sweep
+from runner.codec import JsonObject
 from runner.config.arguments import as_data, literal
 from runner.config.expand import expand_request
 from runner.config.presets import Presets
 from runner.config.request import read_request
 from runner.decisions.ranking import rank_table
+from runner.decisions.recommend import Limits
+from runner.errors import UsageError
 from runner.results.metrics import METRICS
 from runner.schema.option import leaves
+from runner.schema.units import parse_duration
 from runner.sweep.search import Search
+from runner.views.terminal import make_console
 
 PathLike = str | os.PathLike[str]
+
+
+def decide(
+    *overrides: str | Mapping[str, Any],
+    max_p95_ms: float | None = None,
+    max_ttft_ms: float | None = None,
+    max_tpot_ms: float | None = None,
+    max_memory_mib: float | None = None,
+    min_agreement: float | None = None,
+    max_accuracy_drop: float | None = None,
+    rate: float | None = None,
+    minimise: str | None = None,
+    budget: str | float | None = None,
+    ship: PathLike | None = None,
+    **options: Any,
+) -> JsonObject:
+    """Does what the command `decide` does, and returns the object that its --json prints.
+
+    Overrides and other keywords are those of `run`. `budget` is seconds, or a time such as "10m".
+
+    >>> runner.decide(model="./my-model", inputs="val.csv", min_agreement=0.99, ship="ship")["choices"][0]["reason"]
+    """
+    arguments = [text for item in (*overrides, options) for text in _arguments(item)]
+    limits = Limits(
+        max_p95_ms, max_ttft_ms, max_memory_mib, min_agreement, max_tpot_ms, max_accuracy_drop, rate, minimise
+    )
+    limits.validate()
+    try:
+        budget_s = None if budget is None else parse_duration(budget if isinstance(budget, str) else f"{budget:f}s")
+    except ValueError as error:
+        raise UsageError(f"budget: {error}.") from error
+    given = vars(limits) | {"budget": budget_s and f"{budget_s:g}s", "ship": ship}
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in given.items() if value is not None]
+    order = deciding.Order(limits, budget_s, None if ship is None else Path(ship).expanduser())
+    request = read_request(arguments, Presets(), sweeping=True)
+    if (result := deciding.decide(request, order, [*arguments, *flags], make_console())).interrupted:
+        raise KeyboardInterrupt
+    return result.as_json()
 
 
 def run(*overrides: str | Mapping[str, Any], **options: Any) -> pd.DataFrame:

@@ -6,7 +6,8 @@ import typing
 from collections.abc import Callable, Iterable
 
 from runner.codec import JsonObject
-from runner.errors import JobError, suggest
+from runner.errors import JobError, Unsupported, suggest
+from runner.schema.groups import GraphOptions
 
 _KEY = "backend.quantization_config"
 
@@ -30,6 +31,11 @@ def _member(parameter: inspect.Parameter, value: object, key: str) -> object:
     if str(value).lower() not in members:
         raise JobError(f"{key}={value} is no choice. {suggest(str(value), members)}")
     return members[str(value).lower()]
+
+
+def refuse_keep_float(options: GraphOptions, *, generates: bool) -> None:
+    if generates and options.keep_float:
+        raise Unsupported("backend.keep_float is for a forward pass, and not for generation. Drop it.")
 
 
 def largest_group(widths: Iterable[int], sizes: Iterable[int] = (64, 32, 16)) -> int | None:

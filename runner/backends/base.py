@@ -97,6 +97,16 @@ class Export:
     operators: dict[str, int] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Shipped:
+    """How a shipped folder's predict.py runs a backend's files."""
+
+    # A class of runner.shipping.runtimes, the distributions that it needs, and the settings that it is given.
+    runtime: str
+    packages: list[str]
+    settings: JsonObject = field(default_factory=dict)
+
+
 @dataclass
 class RunContext:
     """What a worker tells a backend before it exports or loads."""
@@ -365,6 +375,10 @@ class Backend(ABC, aliases.OldBackendNames):
     @abstractmethod
     def load(self, model: ModelSpec, export: Path | None, placement: Placement) -> Session:
         """`export` is the folder that `export()` filled, for a backend that converts."""
+
+    def shipped(self, placement: Placement, *, generates: bool) -> Shipped | None:
+        """None if a script without this project cannot run the model as it was measured."""
+        return None
 
     def loading_code(self, folder: Path) -> str:
         """Python that loads what was converted into `folder`, from beside that folder."""

@@ -17,6 +17,7 @@ _INTRODUCTION = """\
 Benchmark a model on several runtimes, and check that their answers are the same.
 
 Usage
+  python -m runner decide KEY=VALUE... [LIMITS]    race the candidates, and name the one to ship
   python -m runner [KEY=VALUE ...] [-m]            one job, or with -m a sweep
   python -m runner list [TOPIC]                    the presets, built-in models and tasks
   python -m runner list models suite=NAME          a suite's models, numbered for models=
@@ -31,6 +32,7 @@ Usage
   python -m runner cache [list|clear]              the cached exports and reference outputs
 
 Examples
+  python -m runner decide model=./my-model inputs=val.csv --min-agreement 0.99 --ship ship
   python -m runner backend=openvino,pytorch -m
   python -m runner model=distilbert/distilgpt2 backend=pytorch,onnxruntime,openvino -m
   python -m runner model=./my-model backend=openvino scenario.input_shapes.batch_size=1,8,32 -m

@@ -12,6 +12,7 @@ from runner.status import INTERRUPTED
 
 # Command: its module and function. They are imported late, which keeps --help and refusals quick.
 COMMANDS = {
+    "decide": ("decide", "decide"),
     "list": ("listing", "list_choices"),
     "aggregate": ("results", "aggregate"),
     "recommend": ("results", "recommend"),

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import dataclasses
 import gc
 import os
 import sys
@@ -12,15 +11,15 @@ from pathlib import Path
 from runner.api.gather import gather, read_scores
 from runner.api.outcome import exit_code, show_results, warn
 from runner.cli.gate import STRICT_HELP, gate_exit_code, say_verdict
+from runner.cli.limits import add_limits, limits_of
 from runner.cli.parser import Parser
-from runner.cli.values import percentage, positive, share
+from runner.cli.values import percentage, share
 from runner.codec import encode
 from runner.data.text import read_text
 from runner.decisions import compare as comparing
 from runner.decisions import recommend as recommending
 from runner.decisions.figures import Figure
 from runner.decisions.matching import without
-from runner.decisions.recommend import Limits
 from runner.decisions.work import generates
 from runner.errors import StorageError, UsageError
 from runner.results.collect import Collection
@@ -80,25 +79,14 @@ def aggregate(arguments: Sequence[str]) -> int:
 def recommend(arguments: Sequence[str]) -> int:
     parser = Parser("recommend", "For each model and workload, the fastest row within the limits.")
     add_sources(parser)
-    parser.add_argument(
-        "--max-p95-ms", type=positive, metavar="X", help="of a whole call, or with --rate of a response"
-    )
-    parser.add_argument("--max-ttft-ms", type=positive, metavar="X", help="the median time to the first token")
-    parser.add_argument("--max-tpot-ms", type=positive, metavar="X", help="the median time for each later token")
-    parser.add_argument("--max-memory-mib", type=positive, metavar="X", help="of the whole process, or on the GPU")
-    parser.add_argument("--min-agreement", type=share, metavar="X", help="with the reference, such as 0.99 or 99%%")
-    parser.add_argument("--max-accuracy-drop", type=share, metavar="X", help="below the reference's, such as 0.01")
-    parser.add_argument("--rate", type=positive, metavar="X", help="requests a second to serve; says how many machines")
-    parser.add_argument(
-        "--minimise", "--minimize", choices=["cost"], help="choose the cheapest, by hardware.price_per_hour"
-    )
+    add_limits(parser)
     _add_formats(parser)
     given = parser.parse_intermixed_args(arguments)
     table, read = _gather(given.paths)
     for flag, limit in (("--max-ttft-ms", given.max_ttft_ms), ("--max-tpot-ms", given.max_tpot_ms)):
         if limit and not (table.has("ttft_p50_ms") or any(map(generates, table.rows))):
             raise UsageError(f"{flag}: no row has a time to the first token. Measure with scenario=generation.")
-    limits = Limits(**{limit.name: getattr(given, limit.name) for limit in dataclasses.fields(Limits)})
+    limits = limits_of(given)
     if given.minimise and all(report.settings.get("hardware.price_per_hour") is None for report in table.reports):
         raise UsageError("--minimise cost: no row has a price. Measure with hardware.price_per_hour=PRICE.")
     if not (found := recommending.recommend(table, limits)):

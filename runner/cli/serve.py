@@ -11,6 +11,7 @@ import psutil
 from runner.api.gather import read_scores
 from runner.cli.parser import Parser
 from runner.cli.results import add_page_options, front_of
+from runner.cli.values import seconds
 from runner.errors import StorageError, UsageError
 from runner.extras import missing_extra
 from runner.privacy import switch_off_telemetry
@@ -18,8 +19,6 @@ from runner.schema.units import MIB, parse_size
 from runner.sharing.client import check_repo_id
 from runner.sweep.output import make_output_dir
 from runner.web.settings import LOGIN, Settings, is_loopback
-
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 def serve(arguments: Sequence[str]) -> int:
@@ -32,9 +31,9 @@ def serve(arguments: Sequence[str]) -> int:
     parser.add_argument("--root-path", default="", metavar="/PREFIX", help="where a proxy serves it")
     parser.add_argument("--read-only", action="store_true", help="serve only the report page")
     parser.add_argument("--repo", metavar="OWNER/NAME", help="a Hub dataset to pull and show too")
-    parser.add_argument("--refresh", type=_seconds, metavar="1h", help="pull it again this often")
+    parser.add_argument("--refresh", type=seconds, metavar="1h", help="pull it again this often")
     parser.add_argument("--allow", type=Path, action="append", default=[], metavar="DIR", help="for models and inputs")
-    parser.add_argument("--max-time", type=_seconds, default=1800, metavar="30m", help="of one run")
+    parser.add_argument("--max-time", type=seconds, default=1800, metavar="30m", help="of one run")
     parser.add_argument("--max-memory", type=_size, metavar="8GiB", help="of one job; 3/4 of this machine's by default")
     parser.add_argument("--max-parameters", type=_count, default=1_500_000_000, metavar="1.5e9", help="of a model")
     add_page_options(parser)
@@ -101,12 +100,6 @@ def _logins() -> dict[str, str]:
             f"{LOGIN} takes USER:PASSWORD, with spaces between several, and passwords of 8 characters or more."
         )
     return dict(pairs)
-
-
-def _seconds(text: str) -> float:
-    if not (found := re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?) ?([smhd])", text.lower())) or not float(found[1]):
-        raise argparse.ArgumentTypeError(f"{text} is no time such as 90s, 30m, 1h or 1d")
-    return float(found[1]) * _UNITS[found[2]]
 
 
 def _size(text: str) -> int:

@@ -3,6 +3,8 @@
 import argparse
 import math
 
+from runner.schema.units import parse_duration
+
 
 def positive(text: str) -> float:
     if (value := _number(text)) is None or value <= 0:
@@ -22,6 +24,13 @@ def percentage(text: str) -> float:
     if not text.strip().endswith("%"):
         raise argparse.ArgumentTypeError(f"{text} lacks its sign; write a percentage such as 5%")
     return _share(text)
+
+
+def seconds(text: str) -> float:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
 
 
 def _share(text: str) -> float:

@@ -1,5 +1,6 @@
 """From arguments and a sweep preset to one checked Config for each job."""
 
+import copy
 import itertools
 import math
 from collections.abc import Container, Iterable, Iterator, Sequence
@@ -42,15 +43,20 @@ def expand(arguments: Sequence[str], presets: Presets, *, sweeping: bool) -> lis
     return expand_request(read_request(arguments, presets, sweeping=sweeping)).configs
 
 
-def expand_request(request: Request, *, first_number: int = 0, trial: bool = False) -> Expansion:
-    """A `trial` is one job of a search. Its idle options may serve another, so they are not refused."""
+def expand_request(
+    request: Request, *, first_number: int = 0, trial: bool = False, preset: SweepFile | None = None
+) -> Expansion:
+    """A `trial` is one job of a search. Its idle options may serve another, so they are not refused.
+
+    `preset` stands in where the request names no sweep.
+    """
     presets, builder = request.presets, Builder(request.presets, request.composer)
     if request.sweeper is not None and not trial:
         raise UsageError("hydra/sweeper=optuna chooses its jobs as it goes. Run it from the command line.")
     axes = {axis.key: axis for axis in (request.axis(argument) for argument in request.arguments)}
     jobs: dict[str, tuple[Config, HydraJob]] = {}
     for name in axes.pop("sweep", Axis("sweep", [None])).values:
-        sweep = SweepFile() if name is None else read_sweep(presets.find("sweep", name))
+        sweep = copy.deepcopy(preset or SweepFile()) if name is None else read_sweep(presets.find("sweep", name))
         if not trial:
             sweep.grid += [request.axis(argument) for argument in (*request.params, *sweep.params)]
         for settings in _with_models(_combinations(sweep, axes, len(jobs)), builder.suites, axes):

@@ -21,6 +21,7 @@ from runner.decisions.work import (
     p95_column,
     workload,
 )
+from runner.errors import UsageError
 from runner.results.report import Report, Row
 from runner.results.table import SETTINGS, Table
 from runner.schema.load import CONSTANT, ResponseLimits
@@ -43,6 +44,19 @@ class Limits:
     @property
     def sizes_a_service(self) -> bool:
         return bool(self.rate or self.minimise)
+
+    def validate(self) -> None:
+        """Raises UsageError."""
+        for name, value in vars(self).items():
+            is_number = isinstance(value, int | float) and math.isfinite(value)
+            if name == "minimise":
+                is_valid, wanted = value == "cost", '"cost"'
+            elif name in ("min_agreement", "max_accuracy_drop"):
+                is_valid, wanted = is_number and 0 <= value <= 1, "a share from 0 to 1"
+            else:
+                is_valid, wanted = is_number and value > 0, "a number above 0"
+            if value is not None and not is_valid:
+                raise UsageError(f"{name}={value!r}: give {wanted}.")
 
 
 @dataclass(frozen=True)
@@ -164,7 +178,7 @@ def _may_be(group: Recommendation, task: str | None, work: Workload) -> bool:
 
 def _choose(result: Recommendation, limits: Limits, ranking: Ranking) -> Recommendation:
     judged = [
-        (report, list(_misses(report.row, limits, result.sizes.get(report))))
+        (report, list(misses_of(report.row, limits, result.sizes.get(report))))
         for report in ranking.best_first(result.rows)
     ]
     if not judged:
@@ -179,7 +193,7 @@ def _choose(result: Recommendation, limits: Limits, ranking: Ranking) -> Recomme
     return result
 
 
-def _misses(row: Row, limits: Limits, sizing: Sizing | None) -> Iterator[Miss]:
+def misses_of(row: Row, limits: Limits, sizing: Sizing | None = None) -> Iterator[Miss]:
     ours, theirs = row["accuracy"], row["reference_accuracy"]
     if sizing and limits.minimise and sizing.price_per_hour is None:
         yield Miss("the cost", "", None, 0)

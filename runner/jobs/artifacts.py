@@ -9,7 +9,8 @@ from runner.jobs.build import in_scratch
 from runner.jobs.context import Context
 from runner.jobs.folder import GRAPHS_FOLDER, MODEL_FOLDER, JobFolder
 from runner.jobs.model_process import ModelProcess
-from runner.jobs.results import Artifacts, Built
+from runner.jobs.package import write_package
+from runner.jobs.results import Artifacts
 from runner.processes.requests import Envelope
 from runner.results.sections import ProfileRow, ProfileSection, SavedSection
 from runner.results.warnings import JobWarning, WarningKind
@@ -22,7 +23,16 @@ _STANDS = "The job's figures stand."
 
 def write_artifacts(context: Context, model: ModelProcess, folder: JobFolder) -> Artifacts:
     job, profile, warnings = context.job, ProfileSection(), []
-    saved = _save_model(model.built, folder) if job.save_model else {}
+    saved = SavedSection()
+    if job.save_model:
+        saved["folder"] = MODEL_FOLDER if model.built.files else None
+    if saved.get("folder"):
+        try:
+            _save_model(context, model, folder.path.resolve() / MODEL_FOLDER)
+        except JobError as error:
+            message = f"The saved model has no predict.py: {error}"
+            warnings.append(JobWarning(WarningKind.NO_SCRIPT, message, "Load it as report.md shows."))
+        saved["code"] = make_backend(model.built.variant.backend).loading_code(folder.path / MODEL_FOLDER)
     if getattr(job.scenario, "keep_graphs", False):
         try:
             model.call(WriteGraph(folder.path.resolve() / GRAPHS_FOLDER / "runtime"))
@@ -39,11 +49,10 @@ def write_artifacts(context: Context, model: ModelProcess, folder: JobFolder) ->
     return Artifacts(saved, profile, warnings)
 
 
-def _save_model(built: Built, folder: JobFolder) -> SavedSection:
-    if built.files is None:
-        return {"folder": None}
-    kept = folder.keep(built.files, MODEL_FOLDER)
-    return {"folder": kept.name, "code": make_backend(built.variant.backend).loading_code(kept)}
+def _save_model(context: Context, model: ModelProcess, folder: Path) -> None:
+    job = context.job
+    batch_size = job.traffic.max_batch_size if job.traffic else job.scenario.input_shapes.batch_size
+    write_package(context, model, folder, model.built.places[0].threads, batch_size)
 
 
 def _profile(context: Context, model: ModelProcess, file: Path) -> tuple[str, Profile]:

@@ -9,20 +9,21 @@ from runner.backends import make_backend
 from runner.backends.base import Converts, Refines
 from runner.codec import JsonObject
 from runner.errors import JobError, Unsupported
-from runner.files import digest
+from runner.files import digest, file_digest
 from runner.jobs import identify
 from runner.jobs.admission import check_backend, places_of
 from runner.jobs.cache import Entry
 from runner.jobs.context import Context
 from runner.jobs.folder import GRAPHS_FOLDER
 from runner.jobs.job import Variant
-from runner.jobs.prepare import code_digest, model_key
+from runner.jobs.prepare import code_digest, model_key, prepare
 from runner.jobs.results import Built, Prepared
 from runner.machine.host import cpu_name, gpu_names
 from runner.models.source import GRAPHS
 from runner.schema.groups import DTYPES
 from runner.status import Stage, Status
 from runner.worker.convert import Conversion, Converted, Export, Refine
+from runner.worker.files import INPUTS
 from runner.worker.setup import Setup
 
 Shapes = dict[str, list[int | None]]
@@ -41,7 +42,7 @@ def build(context: Context, prepared: Prepared, variant: Variant) -> Built:
     if isinstance(backend, Converts):
         stages.append(builder.export(backend))
     if isinstance(backend, Refines) and (settings := backend.refine_options()) is not None:
-        stages.append(builder.refine(backend, settings, stages[0].folder if stages else None))
+        stages.append(builder.refine(backend, settings, stages[0] if stages else None))
         if (asked := variant.backend.quantization) != "none" and "quantization" not in stages[-1].facts.export.details:
             raise Unsupported(
                 f"Asked for {asked}, but 0 operators were quantised: the model has no layer that "
@@ -111,9 +112,12 @@ class _Builder:
             raise Unsupported("Its export takes one shape, and the examples have several. Give a sequence_length.")
         return export(needed)
 
-    def refine(self, backend: Refines, settings: JsonObject, source: Path | None) -> Entry[Converted]:
-        setup, options = self._setup, self._variant.backend
+    def refine(self, backend: Refines, settings: JsonObject, exported: Entry[Converted] | None) -> Entry[Converted]:
+        setup, options, source = self._setup, self._variant.backend, exported.folder if exported else None
         inputs = getattr(options, "needs_inputs", False) and setup.prepared.name
+        if inputs and (part := self._context.job.held_out):
+            setup = self._calibrating_on(part, exported)
+            inputs = file_digest(setup.prepared / INPUTS)
         # A function may build another module for other shapes.
         shapes = vars(setup.spec.shapes) if setup.spec.source.kind == "function" else None
         # Quantisers choose their ranges and pack their weights for the processor that they run on.
@@ -122,6 +126,15 @@ class _Builder:
         self.first_request = self.first_request or request
         key = [settings, source and source.name, inputs, shapes, machine]
         return self._run(request, key, "optimized", f", {options.dtype}, quantization {options.quantization}")
+
+    def _calibrating_on(self, part: slice, exported: Entry[Converted] | None) -> Setup:
+        """One example at a time where the graph allows, so that one quantised model serves every batch size."""
+        setup, model = self._setup, self._context.job.original
+        shapes = setup.spec.shapes
+        if exported and all(shape[:1] == [None] for shape in exported.facts.export.input_shapes.values()):
+            shapes = replace(shapes, batch_size=1)
+        found = prepare(self._context, setup.placement, replace(model, spec=replace(model.spec, shapes=shapes)), part)
+        return replace(setup, spec=replace(setup.spec, shapes=shapes), prepared=found.entry.folder)
 
     def _key(self, own: object) -> list[object]:
         context, variant = self._context, self._variant

@@ -40,7 +40,9 @@ class Entry(Generic[T]):
         return sum(file.stat().st_size for file in _files(self.folder))
 
     def copy_to(self, folder: Path) -> None:
-        shutil.copytree(self.folder, folder, ignore=shutil.ignore_patterns(_MANIFEST))
+        """Without the files' modes: some converters write weights that only their owner can read."""
+        skipped = shutil.ignore_patterns(_MANIFEST)
+        shutil.copytree(self.folder, folder, ignore=skipped, copy_function=shutil.copyfile, dirs_exist_ok=True)
 
 
 @dataclass

@@ -38,7 +38,9 @@ def check(context: Context, model: ModelProcess, baseline: ModelProcess | None) 
         baseline.stop()
     inspections = model.call(Inspect(copy_fits=memory_shortage(context, model.prepared, model) is None))
     facts = model.prepared.entry.facts
-    ours = _compare(context, model, job.tolerance, inspections[0].details) if facts.has_reference else None
+    ours = context.sweep.checked.get(context.folder.path.name) if context.folder else None
+    if ours is None and facts.has_reference:
+        ours = _compare(context, model, job.tolerance, inspections[0].details)
     if job.traffic and ours:
         return Checked(inspections, ours, theirs, under_load=_under_load(context, model, inspections[0].details))
     if their_answers is None:

@@ -2,13 +2,17 @@
 
 import contextlib
 import functools
+import math
 import os
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+from runner.checks.answers import Comparison
 from runner.codec import encode
+from runner.errors import JobError
 from runner.files import digest, write_atomically, writing
 from runner.jobs.cache import Cache, Entry
 from runner.jobs.downloads import Downloads
@@ -19,9 +23,11 @@ from runner.processes.pool import Pool
 from runner.processes.requests import Request
 from runner.processes.workers import Supervision
 from runner.scenarios import make_scenario
-from runner.status import Stage
+from runner.status import Stage, Status
 
 T = TypeVar("T")
+
+OUT_OF_TIME = "--budget left no time for it. Run the same command into the same output_dir to go on."
 
 
 class Listener(Protocol):
@@ -37,7 +43,15 @@ class SweepResources:
         self.pool = Pool()
         self.downloads = Downloads()
         self.cache = functools.cache(Cache)
+        # By a job's name: how its answers compared, where a race has just checked these very files and examples.
+        self.checked: dict[str, Comparison] = {}
+        # A job that is still running at this reading of time.monotonic is stopped.
+        self.deadline = math.inf
         self._known: dict[str, Any] = {}
+
+    @property
+    def is_out_of_time(self) -> bool:
+        return time.monotonic() > self.deadline
 
     def once(self, key: object, find: Callable[[], T]) -> T:
         """Calls `find` once a sweep for each `key`. A failure is not remembered."""
@@ -79,6 +93,8 @@ class Context:
             self._listener.stage(stage)
 
     def tick(self) -> None:
+        if self.sweep.is_out_of_time:
+            raise JobError(OUT_OF_TIME, Status.INCOMPLETE)
         if self._listener:
             self._listener.tick()
 

@@ -1,6 +1,7 @@
 """Which weights, examples and library versions a job would run with, and getting the model's files."""
 
 import contextlib
+import functools
 from dataclasses import replace
 from pathlib import Path
 
@@ -82,10 +83,11 @@ def _own_fingerprint(context: Context, model: NamedModel) -> str:
     return context.ask_once(FingerprintFiles(Path(source.location), wanted))
 
 
-def fetch(context: Context, model: NamedModel, *, weights: bool = True) -> ModelSpec:
-    """The model's spec for workers, after any download."""
-    spec, base = _download(context, model, weights=weights), _base_of(context, model)
-    return replace(spec, base=_download(context, base, weights=weights).source.location) if base else spec
+def fetch(context: Context, model: NamedModel, *, weights: bool = True, preprocessor: bool = False) -> ModelSpec:
+    """The model's spec for workers, after any download. Its preprocessor is also fetched where the job needs it."""
+    download = functools.partial(_download, context, weights=weights, preprocessor=preprocessor)
+    spec, base = download(model), _base_of(context, model)
+    return replace(spec, base=download(base).source.location) if base else spec
 
 
 def _base_of(context: Context, model: NamedModel) -> NamedModel | None:
@@ -110,14 +112,14 @@ def _base_of(context: Context, model: NamedModel) -> NamedModel | None:
     return NamedModel(name, revision, replace(model.spec, source=found))
 
 
-def _download(context: Context, model: NamedModel, *, weights: bool) -> ModelSpec:
+def _download(context: Context, model: NamedModel, *, weights: bool, preprocessor: bool = False) -> ModelSpec:
     spec, most = model.spec, context.job.max_parameters
     if spec.source.kind != "hub":
         return spec
     listing = context.ask_once(LookUp(model.name, model.revision))
     variants = filter(None, (context.job.subject, context.job.baseline))
     tokenizer = spec.examples is not None or any(backend_class(own.backend.runtime).needs_tokenizer for own in variants)
-    wanted = WantedFiles(weights and not spec.no_weights, spec.trust_remote_code, tokenizer)
+    wanted = WantedFiles(weights and not spec.no_weights, spec.trust_remote_code, tokenizer or preprocessor)
     # A small config can come with files of any size.
     request = Download(model.name, model.revision, listing, wanted, most and 8 * most + _ROOM_FOR_TOKENIZERS)
 

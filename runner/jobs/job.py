@@ -12,7 +12,7 @@ from runner.jobs.cache import cache_root
 from runner.models.source import ModelSpec, source_of
 from runner.processes.launcher import LaunchSettings
 from runner.schema.examples import Columns
-from runner.schema.groups import BackendOptions, ScenarioOptions
+from runner.schema.groups import BackendOptions, QuantizingOptions, ScenarioOptions
 from runner.schema.hardware import HardwareOptions
 from runner.schema.launchers import ProcessOptions
 from runner.schema.load import LoadOptions
@@ -67,6 +67,9 @@ class Job:
     cache: Path
     # Each option that is set but does nothing in this job, with what it needs.
     idle_options: dict[str, str]
+    # How many of the examples are used, from the first on, where not all are; and those that only calibrate.
+    used_examples: int | None = None
+    held_out: slice | None = None
 
     @property
     def original(self) -> NamedModel:
@@ -91,6 +94,7 @@ def resolve(config: Config) -> Job:
         options = decode(BackendOptions, config.baseline_backend)
         theirs = _other_model(config, config.baseline_model) if config.baseline_model else reference or model
         baseline = Variant(theirs, options, config.baseline_python, is_baseline=True)
+    used, held_out = _split(config)
     return Job(
         subject=Variant(model, config.backend),
         baseline=baseline,
@@ -111,7 +115,18 @@ def resolve(config: Config) -> Job:
         delete_downloads=config.delete_cache,
         cache=cache_root(config.cache_dir),
         idle_options=ignored_options(config),
+        used_examples=used,
+        held_out=held_out,
     )
+
+
+def _split(config: Config) -> tuple[int | None, slice | None]:
+    if config.inputs is None or not (isinstance(options := config.backend, QuantizingOptions) and options.hold_out):
+        return None, None
+    count = survey(Path(config.inputs).expanduser(), config.columns).count
+    count = min(count, config.max_examples or count)
+    used = count - min(options.calibration_samples, count // 2)
+    return used, slice(used, count)
 
 
 def _model(config: Config) -> NamedModel:

@@ -115,6 +115,8 @@ class ModelProcess:
             self._workers.close()
             self._workers = None
 
+    close = stop
+
     def call(self, request: Request[R] | Sequence[Request[R]]) -> list[R]:
         """Takes one request for all ranks, or one for each."""
         with failures_of(self.built.variant):

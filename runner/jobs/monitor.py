@@ -40,11 +40,14 @@ class LoadMonitor:
             self._look("Before timing", _SHORTEST_S)
 
     def before_timing(self, processes: int = 1) -> None:
-        """`processes` is how many of ours compute on this node."""
-        if self._gpus:
-            self._gpus.expected = processes
+        self.expect(processes)
         self._look("Before timing", _SHORTEST_S)
         self._slowdowns = Slowdowns(self._cores)
+
+    def expect(self, processes: int) -> None:
+        """How many of ours compute on this node."""
+        if self._gpus:
+            self._gpus.expected = processes
 
     def between_rounds(self) -> None:
         self._look("While timing", WINDOW_S)
@@ -52,6 +55,9 @@ class LoadMonitor:
 
     def after_timing(self) -> tuple[MachineInfo, list[JobWarning]]:
         self._look("While timing", _SHORTEST_S)
+        return self.so_far()
+
+    def so_far(self) -> tuple[MachineInfo, list[JobWarning]]:
         shares = self._slowdowns.shares()
         machine = MachineInfo(while_timing={name: round(share, 3) for name, share in shares.items()})
         if described := self._used_gpus.describe():

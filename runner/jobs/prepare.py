@@ -31,8 +31,12 @@ from runner.worker.prepare import (
 )
 
 
-def prepare(context: Context, placement: Placement, model: NamedModel) -> Prepared:
+def prepare(context: Context, placement: Placement, model: NamedModel, part: slice | None = None) -> Prepared:
+    """With a `part` of the examples in place of the job's own, it makes only their inputs."""
     job, stage = context.job, context.stage
+    check, part = job.check and part is None, part or slice(job.used_examples)
+    # Under load, the user's examples are prepared just as they are for one call at a time.
+    kind = job.traffic.request if job.traffic and model.spec.examples else job.scenario.kind
     spec = identify.fetch(context, model)
     context.enter(stage)  # A download has a stage of its own.
     key = [
@@ -40,17 +44,19 @@ def prepare(context: Context, placement: Placement, model: NamedModel) -> Prepar
         vars(spec.shapes),
         identify.input_fingerprints(context, model.spec),
         # The time of preprocessing is stored too, and belongs to one processor.
-        spec.examples and [{**spec.examples, "path": None}, vars(job.columns), cpu_name()],
-        job.scenario.kind,
+        spec.examples and [{**spec.examples, "path": None}, vars(job.columns), cpu_name(), part.start, part.stop],
+        kind,
         context.scenario.reference_options(),
-        job.check,
+        check,
         identify.versions(context, None),
     ]
 
     def write(folder: Path) -> ModelFacts:
         if spec.source.kind in GRAPHS:
             return context.launcher.ask(GraphInputs(spec, job.scenario, folder))
-        return context.launcher.ask(Reference(with_examples(context, spec), job.scenario, folder, placement, job.check))
+        return context.launcher.ask(
+            Reference(with_examples(context, spec, part), job.scenario, folder, placement, check)
+        )
 
     shapes = " ".join(f"{name}={size}" for name, size in vars(spec.shapes).items() if size)
     return Prepared(placement, context.cached("references", key, f"{model.name} {shapes}", ModelFacts, write))
@@ -102,7 +108,7 @@ def check_limits(context: Context) -> None:
     spec, scenario = identify.fetch(context, context.job.original, weights=False), context.job.scenario
 
     def ask() -> None:
-        context.launcher.ask(CheckLimits(with_examples(context, spec, spec.shapes.batch_size), scenario))
+        context.launcher.ask(CheckLimits(with_examples(context, spec, slice(spec.shapes.batch_size)), scenario))
 
     if spec.source.kind not in GRAPHS:
         context.sweep.once(CheckLimits(spec, scenario), ask)
@@ -124,13 +130,14 @@ def check_size(context: Context) -> None:
             raise Unsupported(f"{model.name} has {count:,} parameters, and the limit is {most:,}. Use a smaller model.")
 
 
-def with_examples(context: Context, spec: ModelSpec, most: int | None = None) -> ModelSpec:
+def with_examples(context: Context, spec: ModelSpec, part: slice | None = None) -> ModelSpec:
     """Only the parent reads users' files. It leaves the examples in a file that a worker reads without a library."""
     if (options := spec.examples) is None:
         return spec
+    part = part or slice(context.job.used_examples)
     examples = sample_examples(Path(options["path"]), context.job.columns, options["max_examples"], spec.seed)
     with writing(file := context.scratch("examples") / "examples.jsonl"), file.open("w") as lines:
-        lines.writelines(f"{encode(example)}\n" for example in itertools.islice(examples, most))
+        lines.writelines(f"{encode(example)}\n" for example in itertools.islice(examples, part.start, part.stop))
     return replace(spec, examples={**options, "chosen": str(file)})
 
 

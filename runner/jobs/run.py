@@ -1,7 +1,6 @@
 """One job from start to report: prepare, build, measure, check, report."""
 
 import traceback
-from collections.abc import Iterator
 from dataclasses import replace
 
 from runner.backends import make_backend
@@ -24,6 +23,7 @@ from runner.machine.host import describe_machine
 from runner.processes.interrupts import uninterrupted
 from runner.results.report import Report, now
 from runner.schema.root import Config
+from runner.shipping.evidence import write_evidence
 from runner.status import Stage, Status
 
 _RUNNING = "Started but not ended: it is still running, or its sweep was killed."
@@ -31,65 +31,91 @@ _RUNNING = "Started but not ended: it is still running, or its sweep was killed.
 
 def run_job(config: Config, folder: JobFolder, sweep: SweepResources, listener: Listener | None = None) -> Report:
     """The caller has claimed the folder. Whatever happens, it holds a report afterwards."""
-    queued = folder.queue(config, submitted=config.launcher.kind == "slurm")
-    started = replace(queued, stage=Stage.RUN, error=_RUNNING, started_at=now(), machine=describe_machine())
-    folder.note(started)
+    started = start_report(config, folder)
     try:
         job = resolve(config)
     except UsageError as error:
         folder.save(report := started.ended(Status.FAILED, Stage.CONFIG, str(error)))
         return report
-    context, results, report = Context(job, sweep, folder, listener), Results(), started
+    run, report = JobRun(Context(job, sweep, folder, listener), started), started
     try:
-        for known in _steps(context, folder):
-            results = known
-        report = make_report(started, context.job, results, None, now())
+        run.finish(run.load())
+        report = run.report()
     except BaseException as error:
-        results = replace(results, measured=None)
-        report = make_report(started, context.job, results, _as_job_error(error, context, folder), now())
+        report = run.report(error)
         if not isinstance(error, Exception):
             raise
     finally:
         with uninterrupted():
-            context.held.close()
-            folder.save(report, results.measured.samples if results.measured else None)
+            run.context.held.close()
+            run.save(report)
     return report
 
 
-def _steps(context: Context, folder: JobFolder) -> Iterator[Results]:
-    """Yields what is known after each step, so that a job which fails reports as far as it got."""
-    job = context.job
-    context.enter(Stage.CONFIG)
-    yield (results := Results(identify.versions(context, job.subject.backend)))
-    settle_request(context)
-    placement = admit(context)
-    # A server that we did not start cannot be told from other load.
-    elsewhere = any(make_backend(own.backend).runs_elsewhere for own in (job.subject, job.baseline) if own)
-    monitor = LoadMonitor(
-        "off" if elsewhere else job.hardware.isolation,
-        placement.cores,
-        places_of(context, job.subject, placement),
-        context.sweep.pool,
+def start_report(config: Config, folder: JobFolder) -> Report:
+    queued = folder.queue(config, submitted=config.launcher.kind == "slurm")
+    folder.note(
+        started := replace(queued, stage=Stage.RUN, error=_RUNNING, started_at=now(), machine=describe_machine())
     )
-    monitor.before_job()
+    return started
 
-    context.enter(Stage.LOAD)
-    check_size(context)
-    yield (results := replace(results, fingerprints=identify.fingerprints(context)))
-    job = context.job = fit_to_graph(context)
-    prepared = prepare(context, placement, job.original)
-    yield (results := replace(results, prepared=prepared))
-    built = build(context, prepared, job.subject)
-    yield (results := replace(results, built=built))
 
-    model = ModelProcess(context, prepared, built)
-    yield (results := replace(results, loaded=model.loaded))
-    baseline, pairing = start_baseline(context, model)
-    yield (results := replace(results, pairing=pairing))
-    measured = measure(context, model, baseline, monitor)
+class JobRun:
+    """`results` holds what is known after each step, so that a job which fails reports as far as it got."""
 
-    checked = check(context, model, baseline)
-    yield replace(results, measured=measured, checked=checked, artifacts=write_artifacts(context, model, folder))
+    monitor: LoadMonitor
+
+    def __init__(self, context: Context, started: Report) -> None:
+        assert context.folder is not None
+        self.context, self._folder, self._started, self.results = context, context.folder, started, Results()
+
+    def load(self) -> ModelProcess:
+        context, job = self.context, self.context.job
+        context.enter(Stage.CONFIG)
+        self.results = Results(identify.versions(context, job.subject.backend))
+        settle_request(context)
+        placement = admit(context)
+        # A server that we did not start cannot be told from other load.
+        elsewhere = any(make_backend(own.backend).runs_elsewhere for own in (job.subject, job.baseline) if own)
+        self.monitor = LoadMonitor(
+            "off" if elsewhere else job.hardware.isolation,
+            placement.cores,
+            places_of(context, job.subject, placement),
+            context.sweep.pool,
+        )
+        self.monitor.before_job()
+
+        context.enter(Stage.LOAD)
+        check_size(context)
+        self.results = replace(self.results, fingerprints=identify.fingerprints(context))
+        job = context.job = fit_to_graph(context)
+        prepared = prepare(context, placement, job.original)
+        self.results = replace(self.results, prepared=prepared)
+        built = build(context, prepared, job.subject)
+        self.results = replace(self.results, built=built)
+
+        model = ModelProcess(context, prepared, built)
+        self.results = replace(self.results, loaded=model.loaded)
+        return model
+
+    def finish(self, model: ModelProcess) -> None:
+        baseline, pairing = start_baseline(self.context, model)
+        self.results = replace(self.results, pairing=pairing)
+        measured = measure(self.context, model, baseline, self.monitor)
+        checked = check(self.context, model, baseline)
+        artifacts = write_artifacts(self.context, model, self._folder)
+        self.results = replace(self.results, measured=measured, checked=checked, artifacts=artifacts)
+
+    def report(self, error: BaseException | None = None) -> Report:
+        if error:
+            self.results = replace(self.results, measured=None)
+        fault = _as_job_error(error, self.context, self._folder) if error else None
+        return make_report(self._started, self.context.job, self.results, fault, now())
+
+    def save(self, report: Report) -> None:
+        if name := report.saved.get("folder"):
+            write_evidence(self._folder.path / name, report)
+        self._folder.save(report, self.results.measured.samples if self.results.measured else None)
 
 
 def _as_job_error(error: BaseException, context: Context, folder: JobFolder) -> JobError:

@@ -43,6 +43,8 @@ _STEP_DOWN = 0.93
 _CLOSE = 0.85
 # Allowed on each side where there are too few runs to show their spread.
 _FEW_RUNS = 0.25
+# A search lasts under a minute, and cannot see how the time of a call wanders over longer ones. A standard deviation.
+_DRIFT = 0.04
 
 
 class Rig(Protocol):
@@ -202,9 +204,9 @@ class _Search:
         # Calls take longer at other rates, as cores go idle or replicas compete.
         near = [(own, implied) for own, implied in self._runs if 0.7 < (own.rate or 0) / (run.rate or 1) < 1 / 0.7]
         self.service = self._calibrated.fitted([own for own, _ in near], self._limits)
-        value, between_processes = self._capacity(self.service), math.exp(Z_95 * PAIR_SPREAD)
+        value, between_jobs = self._capacity(self.service), math.exp(Z_95 * math.hypot(PAIR_SPREAD, _DRIFT))
         between_runs = _margin([implied for _, implied in near], value)
-        low, high = (self._capacity(self.service.slower(between_processes**sign)) - value for sign in (1, -1))
+        low, high = (self._capacity(self.service.slower(between_jobs**sign)) - value for sign in (1, -1))
         low, high = max(value - math.hypot(low, between_runs), 0), value + math.hypot(high, between_runs)
         return self._below_errors(Estimate(value, low, high))
 

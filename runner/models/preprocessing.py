@@ -79,6 +79,11 @@ class Preprocessing:
                 truth |= self._how_to_transcribe(arrays)
             yield Inputs(arrays, self._like.dynamic_axes, self._shapes(arrays), truth)
 
+    @property
+    def rows(self) -> list[Example]:
+        """What each row of the batches was made from."""
+        return self._rows
+
     def encode(self, rows: list[int]) -> Arrays:
         """One batch of these rows, as a service would make it. It may hold more than the model takes."""
         return self._encoder.encode([self._rows[row] for row in rows], 0)

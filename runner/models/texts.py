@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import transformers
 
+from runner.codec import JsonObject
 from runner.errors import JobError, short_message
 from runner.models import gguf_file
 from runner.models.inputs import pads_on_the_left, text_positions
@@ -72,6 +73,11 @@ class Texts:
             for name, values in row.items():
                 arrays[name][index, slice(width - len(values), None) if self._left else slice(len(values))] = values
         return arrays | {"position_ids": np.maximum(arrays["attention_mask"].cumsum(1) - 1, 0)}
+
+    def settings(self) -> JsonObject:
+        """What a shipped script needs in order to make the same tokens."""
+        lengths = {"max_length": self._limit, "fixed_length": self._width}
+        return lengths | {"pad_id": self._pad, "pad_left": self._left, "prompts": {}}
 
     def _load(self, spec: ModelSpec) -> Any:
         return load_tokenizer(spec)
@@ -158,6 +164,14 @@ class Sentences(Texts):
             processor_folder(spec, TOKENIZER_FILES, "tokenizer")
         self._first_module = text_preprocessor(self._model.module, spec.trust_remote_code)
         return self._first_module.tokenizer
+
+    def settings(self) -> JsonObject:
+        prompts = {
+            role or "": (prompt, self._row(Example("", "a", role=role))[0]["pooling_mask"].index(1))
+            for role in (None, "query", "passage")
+            if (prompt := self._layout.prompt_for(role))
+        }
+        return super().settings() | {"prompts": prompts}
 
     def _row(self, example: Example) -> tuple[Row, bool]:
         chat, role = self._chat(example), example.role

@@ -75,6 +75,8 @@ class WorkerProcess:
         while not (reply := self._next_reply(request.timed, request.patient)).final:
             if reply.stage:
                 self._supervision.on_stage(reply.stage)
+            elif not request.timed:
+                self._supervision.on_tick()
         self.check_memory()
         return reply.result_of(request)
 

@@ -22,6 +22,7 @@ from runner.results.sections import (
     LoadSection,
     ModelSection,
     ProfileSection,
+    RaceSection,
     SavedSection,
 )
 from runner.results.warnings import JobWarning, WarningKind
@@ -87,6 +88,7 @@ class Report:
     folder: str | None = None
     imported: ImportedSection = field(default_factory=ImportedSection)
     load: LoadSection = field(default_factory=LoadSection)
+    race: RaceSection = field(default_factory=RaceSection)
 
     @functools.cached_property
     def row(self) -> Row:
@@ -117,6 +119,7 @@ class Report:
 
     def to_json(self) -> str:
         stored = {"format_version": FORMAT_VERSION} | {key: getattr(self, key) for key in _STORED}
+        stored = {key: value for key, value in stored.items() if value or key not in ("load", "race")}
         return encode(stored, indent=1) + "\n"
 
 
@@ -214,6 +217,7 @@ def from_stored(stored: JsonObject, **unstored: Any) -> Report:
         elif not (value is None or type(value) is int or (name.endswith("_source") and type(value) is str)):
             raise ValueError(f"its {name} is no number")
     texts = (report.error, report.started_at, report.finished_at, *report.versions.values())
+    texts += (report.race.get("dropped"), *report.race.get("turns", ()))
     texts += (report.model.get("fingerprint"), report.machine.get("host"), *others.values(), *theirs.values())
     if not isinstance(report.job, str) or not {type(text) for text in texts} <= {str, type(None)}:
         raise ValueError("its name, error, times, versions or fingerprints are no text")

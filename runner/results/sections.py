@@ -81,6 +81,18 @@ class LoadSection(TypedDict, total=False):
     seconds: float
 
 
+class RaceSection(TypedDict, total=False):
+    """Of a candidate of `decide`."""
+
+    # Why it was not chosen.
+    dropped: str | None
+    # For each of its rounds, the turn that it shared with other candidates, as SITTING:NUMBER.
+    turns: list[str]
+    # The job whose answers were checked for it, which ran the same files; and whether that was on every example.
+    checked_with: str
+    checked_all: bool
+
+
 class ImportedSection(TypedDict, total=False):
     """For a row from a file that is no job's report: the file's name, and the cells that have no other place."""
 

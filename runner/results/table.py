@@ -45,7 +45,7 @@ LABELS = (
     "baseline",
 )
 # These are columns only where a row has them.
-_OCCASIONAL = ("strategy", "new_tokens", "score", "baseline_model")
+_OCCASIONAL = ("strategy", "new_tokens", "score", "baseline_model", "dropped")
 # No column: the pairs of processes behind an older report's interval, if it leaves out the spread between them.
 FEW_PAIRS = "few_pairs"
 _ENOUGH_PAIRS = 4
@@ -129,7 +129,7 @@ def make_row(report: Report) -> Row:
     row["quantization_method"] = ran.get("quantization_method")
     row["compute_dtype"] = ran.get("kernel_dtype") or ran.get("dtype")
     row["examples"] = report.model.get("examples", {}).get("count")
-    row["disturbed"] = report.disturbed
+    row["disturbed"], row["dropped"] = report.disturbed, report.race.get("dropped")
     if "core_wait_share" not in report.metrics and 0 < report.baseline.get("pairs", 0) < _ENOUGH_PAIRS:
         row[FEW_PAIRS] = report.baseline["pairs"]
     row["ranks"] = len(report.ranks) or None

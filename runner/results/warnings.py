@@ -51,6 +51,7 @@ class WarningKind(OpenEnum):
     # Files
     NO_GRAPH = auto()
     NO_PROFILE = auto()
+    NO_SCRIPT = auto()
     IMPORTED = auto()
     IMPORTED_WARNINGS = auto()
 

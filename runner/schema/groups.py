@@ -68,6 +68,7 @@ class BackendOptions(Section):
 class QuantizingOptions(BackendOptions):
     quantization_config: JsonObject = option({}, "Settings for the quantiser, by its own names.")
     calibration_samples: int = option(128, "Examples to calibrate on, at most.", low=1, high=100_000)
+    hold_out: bool = option(False, "Neither time nor judge the examples that calibrate. They are half at most.")
 
     @property
     def calibrates(self) -> bool:
@@ -81,8 +82,25 @@ class QuantizingOptions(BackendOptions):
     def idle_options(self) -> dict[str, str]:
         idle = super().idle_options()
         if not self.calibrates:
-            idle["calibration_samples"] = "backend.quantization=int8-static"
+            idle |= dict.fromkeys(("calibration_samples", "hold_out"), "backend.quantization=int8-static")
         return idle | {"quantization_config": "backend.quantization"} if self.quantization == "none" else idle
+
+
+@dataclass
+class GraphOptions(QuantizingOptions):
+    """Of a backend that quantises a converted graph."""
+
+    keep_float: float = option(
+        0.0, "The share of the layers that int8 leaves in float: those that it would harm most.", low=0, high=0.9
+    )
+
+    @property
+    def calibrates(self) -> bool:
+        return super().calibrates or (self.quantization == "int8" and self.keep_float > 0)
+
+    def idle_options(self) -> dict[str, str]:
+        idle = super().idle_options()
+        return idle if self.quantization.startswith("int8") else idle | {"keep_float": "backend.quantization=int8"}
 
 
 @dataclass

@@ -17,6 +17,13 @@ def parse_size(text: str) -> int:
     return size
 
 
+def parse_duration(text: str) -> float:
+    """Seconds."""
+    if not (found := re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?) ?([smhd])", text.lower())) or not float(found[1]):
+        raise ValueError(f"{text} is no time such as 90s, 30m, 1h or 1d")
+    return float(found[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86_400}[found[2]]
+
+
 def parse_ids(value: object) -> list[int]:
     """Core or device numbers from 3, [0, 1] or "0-3,8"."""
     text = ",".join(map(str, value)) if isinstance(value, list) else str(value)

@@ -28,6 +28,7 @@ STAGES = {
     "baseline": "loading the baseline",
     "run": "timing",
     "check": "checking answers",
+    "ship": "writing and trying",
 }
 
 
@@ -113,6 +114,10 @@ class ProgressView:
         line = Text(f"[{self._ended}/{self._total}] {label}: ")
         line.append(report.status, STYLES.get(report.status, "red"))
         self._console.print(line.append(f" {outcome}{note}"), soft_wrap=True)
+
+    def expect(self, more: int) -> None:
+        self._total += more
+        self._bar.update(self._task, total=self._total)
 
     def say(self, message: str) -> None:
         say(self._console, message)

@@ -1,5 +1,6 @@
 """Requests that check: whether a backend can run here and, after the last round, what ran and what it answered."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -85,14 +86,15 @@ class CheckAnswers(Request[Comparison]):
     task: str
     tolerance: float
     grading: Grading | None = None
-    # Whether to judge the user's examples one by one. The baseline's answers need only be right.
+    # Whether to judge the user's examples one by one. The baseline need only be right on the batches that were timed.
     by_example: bool = True
 
     def run(self, worker: WorkerState) -> Comparison:
         model: LoadedModel = worker.kept
 
         def cases() -> Iterator[tuple[Arrays, Arrays]]:
-            for case in zip(Batches(self.prepared / INPUTS), Batches(self.prepared / REFERENCE), strict=False):
+            stored = zip(Batches(self.prepared / INPUTS), Batches(self.prepared / REFERENCE), strict=False)
+            for case in itertools.islice(stored, None if self.by_example else max(len(model.batches), 2)):
                 yield case
                 worker.progress()
 
@@ -101,18 +103,33 @@ class CheckAnswers(Request[Comparison]):
 
 
 @dataclass(frozen=True)
+class NameOutputs(Request[list[str]]):
+    """In the runtime's order. Where the runtime lacks the task's names for them, those are given in that order."""
+
+    task: str
+
+    def run(self, worker: WorkerState) -> list[str]:
+        call, wanted = worker.kept.rotation.calls[0], list(find_task(self.task).outputs)
+        count = len(call.answers())
+        if len(wanted) == count and set(wanted) != set(call.names):
+            return wanted
+        return [name or f"output_{number}" for number, name in enumerate(call.names or [""] * count)]
+
+
+@dataclass(frozen=True)
 class WriteAnswers(Request[None]):
     """Writes the model's outputs to `file`, to be compared with another model's."""
 
     prepared: Path
-    task: str
+    # None keeps every output, in the runtime's order.
+    task: str | None
     file: Path
 
     def run(self, worker: WorkerState) -> None:
         model: LoadedModel = worker.kept
         inputs, stored = Batches(self.prepared / INPUTS), self.prepared / REFERENCE
-        references = Batches(stored) if stored.exists() else ()
-        wanted, calls, size = find_task(self.task).outputs, model.rotation.calls, 0
+        references = Batches(stored) if self.task and stored.exists() else ()
+        wanted, calls, size = find_task(self.task).outputs if self.task else (), model.rotation.calls, 0
         with BatchWriter(self.file) as written:
             # Generating takes long, so only the timed prompts are answered.
             for index in range(len(calls) if model.scenario.generates else len(inputs)):

@@ -96,6 +96,18 @@ class CanGenerate(Request[bool]):
 
 
 @dataclass(frozen=True)
+class IsDecoder(Request[bool]):
+    """Whether it is the kind of language model that the engines run."""
+
+    spec: ModelSpec
+    imports = (TORCH_IMPORTS,)
+
+    def run(self, worker: WorkerState) -> bool:
+        config = getattr(_load(self.spec, skeleton=True).module, "config", None)
+        return config is not None and not config.is_encoder_decoder and not hasattr(config, "vision_config")
+
+
+@dataclass(frozen=True)
 class GraphPorts:
     # The size of each axis of each input and output, with None for any size.
     inputs: dict[str, list[int | None]]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from runner.backends._engine import PROMPT_CACHE_HELP, Engine, must_be_a_decoder, own_tokenizer
-from runner.backends.base import Export, RefineInputs, Session
+from runner.backends.base import Export, RefineInputs, Session, Shipped
 from runner.backends.llamacpp import programs
 from runner.codec import JsonObject
 from runner.errors import Unsupported, UsageError
@@ -45,6 +45,13 @@ class LlamaCppOptions(BackendOptions):
     @property
     def wanted_type(self) -> str | None:
         return self.gguf_type or _TYPES.get(self.quantization) or _TYPES.get(self.dtype)
+
+    def arguments(self, placement: Placement, *, in_float32: bool) -> list[str]:
+        """Of llama-server, for the device and the precision. The user's own come last, and win."""
+        device, layers = ("none", "0") if placement.gpu is None else (f"CUDA{placement.gpu}", "999")
+        # Its flash attention and its usual cache would compute in float16.
+        exact = ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"] if in_float32 else []
+        return ["--device", device, "--gpu-layers", layers, *exact, *map(str, self.server_arguments)]
 
 
 class LlamaCppBackend(Engine):
@@ -109,6 +116,14 @@ class LlamaCppBackend(Engine):
 
         assert export is not None
         return LlamaServer(export, self.options, placement, self.run_context)
+
+    def shipped(self, placement: Placement, *, generates: bool) -> Shipped:
+        in_float32 = self.options.wanted_type == "F32" or not (self.options.wanted_type or self._runs_a_given_file)
+        return Shipped("LlamaCpp", ["httpx"], {"arguments": self.options.arguments(placement, in_float32=in_float32)})
+
+    @property
+    def _runs_a_given_file(self) -> bool:
+        return self.run_context.spec is not None and self.run_context.spec.source.kind == "gguf"
 
     def loading_code(self, folder: Path) -> str:
         return f'import subprocess\n\nsubprocess.run(["llama-server", "--model", "{folder.name}/{FILE}"])'

@@ -77,17 +77,10 @@ class LlamaServer:
         sizes = {"--parallel": self._slots, "--ctx-size": self._slots * (prompts.longest + prompts.new_tokens + 8)}
         sizes |= {"--threads": placement.threads, "--threads-batch": placement.threads}
         command = [program, *(str(word) for pair in sizes.items() for word in pair)]
-        if placement.gpu is None:
-            command += ["--device", "none", "--gpu-layers", "0"]
-        else:
-            command += ["--device", f"CUDA{placement.gpu}", "--gpu-layers", "999"]
-        if self._weights == "float32":
-            # Its flash attention and its usual cache would compute in float16.
-            command += ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"]
         # Newer builds tell what they run with only at the level `trace`. In older ones that level logs every token.
         if _has_trace_level(program):
             command += ["--verbosity", "4"]
-        return command + list(map(str, self._options.server_arguments))
+        return command + self._options.arguments(placement, in_float32=self._weights == "float32")
 
     def _stream(self, body: JsonObject) -> _Stream:
         stream = _Stream()

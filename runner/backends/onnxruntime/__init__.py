@@ -5,8 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, RefineInputs, Session
-from runner.backends.onnxruntime.options import CPU, DYNAMO_OPSET, TORCHSCRIPT_OPSET, OnnxRuntimeOptions
+from runner.backends._settings import refuse_keep_float
+from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, RefineInputs, Session, Shipped
+from runner.backends.onnxruntime.options import CPU, DYNAMO_OPSET, LEVELS, TORCHSCRIPT_OPSET, OnnxRuntimeOptions
 from runner.codec import JsonObject
 from runner.errors import Unsupported
 
@@ -37,6 +38,7 @@ class OnnxRuntimeBackend(Backend):
         traces = options.exporter == "torchscript"
         if (options.opset or 0) > (highest := TORCHSCRIPT_OPSET if traces else DYNAMO_OPSET):
             raise Unsupported(f"Asked for opset {options.opset}, but this exporter stops at {highest}. Use that.")
+        refuse_keep_float(options, generates=generates)
         if generates and traces:
             raise Unsupported("Only the dynamo exporter writes a graph with a KV cache. Use backend=onnxruntime.")
         if not options.runtime_optimization and (options.auto_optimization or options.optimization_config):
@@ -93,7 +95,7 @@ class OnnxRuntimeBackend(Backend):
             return None
         names: tuple[str, ...]
         names = ("dtype", "quantization", "auto_quantization", "quantization_config", "calibration_config")
-        names += ("calibration_samples", "runs_passes", "disabled_passes")
+        names += ("calibration_samples", "keep_float", "runs_passes", "disabled_passes")
         return {"fuses": fuses} | {name: getattr(options, name) for name in names}
 
     def refine(self, material: RefineInputs, folder: Path) -> Export:
@@ -112,6 +114,20 @@ class OnnxRuntimeBackend(Backend):
 
         assert export is not None
         return OnnxRuntimeGenerator(export, self.options, placement)
+
+    def shipped(self, placement: Placement, *, generates: bool) -> Shipped | None:
+        if generates:
+            return None
+        options, tuning = self.options, self.options.optimization
+        entries = {"optimization.enable_gelu_approximation": tuning.enable_gelu_approximation}
+        settings = {
+            "providers": options.providers(placement),
+            "optimization_level": LEVELS[tuning.optimization_level],
+            "disabled_optimizers": tuning.disabled_optimizers,
+            "inter_op_threads": placement.inter_op_threads or 1,
+            "session_options": entries | options.session_settings(),
+        }
+        return Shipped("OnnxRuntime", ["onnxruntime" if placement.gpu is None else "onnxruntime-gpu"], settings)
 
     def loading_code(self, folder: Path) -> str:
         parts = {"model": FILE} | ({"encoder": ENCODER_FILE} if (folder / ENCODER_FILE).exists() else {})

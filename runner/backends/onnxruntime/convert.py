@@ -21,15 +21,18 @@ OPSET = 18
 def convert(model: Model, example: Inputs, file: Path, options: OnnxRuntimeOptions) -> Export:
     tensors, opset, optimize = example.tensors(), options.opset or OPSET, options.exporter_optimizes
     module, failures = Positional(model, list(tensors)), {}
+    with torch.no_grad():
+        # Without names, the outputs are called after their last operators. An input's name cannot be used twice.
+        names = [f"{name}_out" if name in tensors else name for name in model(tensors)]
     if options.exporter != "torchscript":
         try:
-            return write_graph(module, tensors, example.dynamic_axes, file, opset=opset, optimize=optimize)
+            return write_graph(module, tensors, example.dynamic_axes, file, names, opset, optimize=optimize)
         except Exception as error:
             if options.exporter != "fallback" or opset > TORCHSCRIPT_OPSET:
                 raise
             traceback.print_exc()
             failures["failed_exporters"] = {"dynamo": short_message(error)}
-    written = _trace(module, example, file, opset, optimize=optimize)
+    written = _trace(module, example, file, names, opset, optimize=optimize)
     written.details |= failures
     return written
 
@@ -63,13 +66,14 @@ def write_graph(
     return graphs.describe(f"torch.onnx (dynamo, opset {opset})", file)
 
 
-def _trace(module: Positional, example: Inputs, file: Path, opset: int, *, optimize: bool) -> Export:
+def _trace(module: Positional, example: Inputs, file: Path, names: list[str], opset: int, *, optimize: bool) -> Export:
     with torch.no_grad(), traceable_masks():
         torch.onnx.export(
             module,
             tuple(example.tensors().values()),
             str(file),
             input_names=list(example.arrays),
+            output_names=names,
             dynamic_axes=example.dynamic_axes,
             opset_version=opset,
             dynamo=False,

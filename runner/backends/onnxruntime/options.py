@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from runner.codec import JsonObject
 from runner.errors import UsageError, suggest
 from runner.machine.cores import Placement
-from runner.schema.groups import QuantizingOptions
+from runner.schema.groups import GraphOptions
 from runner.schema.option import leaves, option
 
 CPU = "CPUExecutionProvider"
@@ -15,6 +15,7 @@ TENSORRT = "TensorrtExecutionProvider"
 # The highest opset that each of torch.onnx's exporters writes.
 TORCHSCRIPT_OPSET = 20
 DYNAMO_OPSET = 25
+LEVELS = {0: "ORT_DISABLE_ALL", 1: "ORT_ENABLE_BASIC", 2: "ORT_ENABLE_EXTENDED", 99: "ORT_ENABLE_ALL"}
 PASSES = (
     "inline",
     "fold_constants",
@@ -47,7 +48,7 @@ _METHODS = ("minmax", "entropy", "percentile")
 
 
 @dataclass
-class OnnxRuntimeOptions(QuantizingOptions):
+class OnnxRuntimeOptions(GraphOptions):
     exporter: str = option(
         "dynamo",
         "Which of torch.onnx's exporters; fallback tries them in this order.",
@@ -102,6 +103,22 @@ class OnnxRuntimeOptions(QuantizingOptions):
             return self.provider
         return CPU if placement.gpu is None else CUDA
 
+    def providers(self, placement: Placement) -> list[tuple[str, JsonObject]]:
+        """Each with its settings."""
+        gpu, provider = placement.gpu, self.provider_for(placement)
+        defaults: dict[str, JsonObject] = {
+            CPU: {},
+            CUDA: {"device_id": gpu, "use_tf32": 0},
+            TENSORRT: {
+                "device_id": gpu,
+                "trt_fp16_enable": self.dtype == "float16",
+                "trt_int8_enable": self.quantization == "int8-static",
+            },
+        }
+        # TensorRT leaves unsupported operators to the next provider.
+        rest = [(CUDA, defaults[CUDA])] if provider == TENSORRT else []
+        return [(provider, defaults[provider] | self.provider_options), *rest]
+
     def session_settings(self) -> JsonObject:
         return dict(leaves(self.session_options))
 
@@ -119,7 +136,8 @@ class OnnxRuntimeOptions(QuantizingOptions):
             idle["disabled_passes"] = "backend.optimize=true"
         if not self.quantization.startswith("int8"):
             idle["auto_quantization"] = "backend.quantization=int8 or int8-static"
-        return idle if self.calibrates else idle | {"calibration_config": "backend.quantization=int8-static"}
+        static = self.quantization == "int8-static"
+        return idle if static else idle | {"calibration_config": "backend.quantization=int8-static"}
 
     def validate(self) -> None:
         _check_names("optimization_config", self.optimization_config, _OPTIMIZATION)

@@ -1,8 +1,10 @@
 """Optimises or quantises exported graphs, or converts them to float16, with ONNX Runtime and onnxscript."""
 
 import contextlib
+import copy
 import dataclasses
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,7 @@ from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxscript.rewriter.ort_fusions import optimize_for_ort
 
 from runner.backends._cpu import int8_target, overflows
+from runner.backends._sensitive import BATCHES, most_sensitive
 from runner.backends._settings import keywords, largest_group
 from runner.backends.base import Export, RefineInputs
 from runner.backends.onnxruntime import ENCODER_FILE, FILE, OnnxRuntimeOptions, graphs, passes
@@ -121,11 +124,31 @@ def _int8(model: onnx.ModelProto, options: OnnxRuntimeOptions, feeds: Feeds, scr
         if target == "tensorrt":
             extra |= {"ActivationSymmetric": True, "DedicatedQDQPair": True, "QuantizeBias": False}
     given = keywords(quantize, options.quantization_config, _RESERVED)
+    if options.keep_float:
+        nodes = [node for node in model.graph.node if node.output[0] in weighted]
+        kept = most_sensitive(_inputs_of(nodes, model, feeds, scratch), options.keep_float)
+        # The dynamic quantiser turns each Gemm into a MatMul of this name.
+        defaults["nodes_to_exclude"] = [*kept, *(f"{name}_MatMul" for name in kept)]
     graphs.save(model, scratch / "float.onnx")
     settings = defaults | given | {"extra_options": extra | options.quantization_config.get("extra_options", {})}
     with contextlib.chdir(scratch):  # For the same reason as graphs.save.
         quantize(Path("float.onnx").resolve(), Path("int8.onnx").resolve(), use_external_data_format=True, **settings)
     return onnx.load(scratch / "int8.onnx")
+
+
+def _inputs_of(
+    nodes: list[onnx.NodeProto], model: onnx.ModelProto, feeds: Feeds, scratch: Path
+) -> Iterator[dict[str, np.ndarray]]:
+    probe, names = copy.deepcopy(model), list(dict.fromkeys(node.input[0] for node in nodes))
+    del probe.graph.output[:]
+    probe.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, names))
+    graphs.save(probe, scratch / "probe.onnx")
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(scratch / "probe.onnx", settings, ["CPUExecutionProvider"])
+    for batch in feeds[:BATCHES]:
+        values = dict(zip(names, session.run(names, batch), strict=True))
+        yield {node.name: values[node.input[0]] for node in nodes}
 
 
 def _calibration(inputs: RefineInputs, source: Path, use_cache: bool) -> dict[str, Feeds]:

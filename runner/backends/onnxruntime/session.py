@@ -16,12 +16,11 @@ import onnxruntime
 
 from runner.backends._profile import make_calls, write_profile
 from runner.backends.base import CPU_KERNELS, SIMULATED, Call, Operator, RuntimeInfo
-from runner.backends.onnxruntime.options import CPU, CUDA, SESSION_ATTRIBUTES, TENSORRT, OnnxRuntimeOptions
+from runner.backends.onnxruntime.options import CPU, LEVELS, SESSION_ATTRIBUTES, TENSORRT, OnnxRuntimeOptions
 from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.machine.cores import Placement
 
-_LEVELS = {0: "ORT_DISABLE_ALL", 1: "ORT_ENABLE_BASIC", 2: "ORT_ENABLE_EXTENDED", 99: "ORT_ENABLE_ALL"}
 _PRODUCTS = re.compile("MatMul|Gemm|Conv|TRTKernel")
 _INTEGER = re.compile("Integer|^QLinear(MatMul|Conv)|^QGemm|^QAttention|^DynamicQuantizeMatMul")
 _FUSED = re.compile("Attention|Normalization|Gelu|Fused|Rotary")
@@ -170,7 +169,7 @@ class OnnxRuntimeSession:
         settings.inter_op_num_threads = placement.inter_op_threads or 1
         if settings.inter_op_num_threads > 1:
             settings.execution_mode = onnxruntime.ExecutionMode.ORT_PARALLEL
-        level = _LEVELS[options.optimization.optimization_level]
+        level = LEVELS[options.optimization.optimization_level]
         settings.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
         entries = {
             "session.force_spinning_stop": not self._spin,
@@ -184,19 +183,8 @@ class OnnxRuntimeSession:
         return settings
 
     def _open(self, settings: onnxruntime.SessionOptions) -> onnxruntime.InferenceSession:
-        options, gpu, provider = self._options, self._placement.gpu, self._options.provider_for(self._placement)
-        defaults: dict[str, JsonObject] = {
-            CPU: {},
-            CUDA: {"device_id": gpu, "use_tf32": 0},
-            TENSORRT: {
-                "device_id": gpu,
-                "trt_fp16_enable": options.dtype == "float16",
-                "trt_int8_enable": options.quantization == "int8-static",
-            },
-        }
-        providers = [(provider, defaults[provider] | options.provider_options)]
-        if provider == TENSORRT:  # TensorRT leaves unsupported operators to the next provider.
-            providers.append((CUDA, defaults[CUDA]))
+        options, providers = self._options, self._options.providers(self._placement)
+        provider = providers[0][0]
         disabled = set(options.optimization.disabled_optimizers)
         session = onnxruntime.InferenceSession(self._file, settings, providers=providers, disabled_optimizers=disabled)
         session.disable_fallback()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from runner.backends._engine import Engine
-from runner.backends.base import Export, Generator, RefineInputs
+from runner.backends.base import Export, Generator, RefineInputs, Shipped
 from runner.backends.onnxruntime import OnnxRuntimeBackend
 from runner.codec import JsonObject
 from runner.errors import Unsupported, UsageError, suggest
@@ -71,6 +71,9 @@ class OnnxRuntimeGenAIBackend(Engine):
 
         assert export is not None
         return GenAIModel(export, placement, self.run_context.prompts)
+
+    def shipped(self, placement: Placement, *, generates: bool) -> Shipped:
+        return Shipped("OnnxRuntimeGenAI", ["onnxruntime", "onnxruntime-genai"])
 
     def loading_code(self, folder: Path) -> str:
         return f'import onnxruntime_genai\n\nmodel = onnxruntime_genai.Model("{folder.name}")'

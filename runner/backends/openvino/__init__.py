@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, RefineInputs, Session
+from runner.backends._settings import refuse_keep_float
+from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, RefineInputs, Session, Shipped
 from runner.codec import JsonObject
 from runner.errors import Unsupported
-from runner.schema.groups import QuantizingOptions
+from runner.machine.cores import Placement, physical_cores
+from runner.schema.groups import GraphOptions
 from runner.schema.option import option
 
 if TYPE_CHECKING:
-    from runner.machine.cores import Placement
     from runner.models.model import Inputs, Model
     from runner.models.source import ModelSpec
 
@@ -23,11 +24,13 @@ ENCODER_FILE = "openvino_encoder_model.xml"
 DECODER_FILES = ("openvino_decoder_model.xml", "openvino_model.xml")
 DTYPES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
 HINTS = {dtype: hint for hint, dtype in DTYPES.items()}
+# An older openvino-telemetry cannot be switched off.
+PACKAGES = ["openvino", "openvino-telemetry"]
 _CAPABILITIES = {"float32": "FP32", "float16": "FP16", "bfloat16": "BF16"}
 
 
 @dataclass
-class OpenVINOOptions(QuantizingOptions):
+class OpenVINOOptions(GraphOptions):
     performance_hint: str = option(
         "latency", "What OpenVINO lays its threads out for.", choices=("latency", "throughput")
     )
@@ -38,6 +41,19 @@ class OpenVINOOptions(QuantizingOptions):
     def calibrates(self) -> bool:
         with_data = ("awq", "scale_estimation", "gptq", "lora_correction")
         return super().calibrates or any(self.quantization_config.get(name) for name in with_data)
+
+    def properties(self, placement: Placement) -> JsonObject:
+        """What the CPU device is asked for."""
+        settings: JsonObject = {
+            "PERFORMANCE_HINT": self.performance_hint.upper(),
+            "INFERENCE_PRECISION_HINT": HINTS[self.dtype],  # Recent Xeons default to bf16.
+            "KV_CACHE_PRECISION": HINTS[self.dtype],  # The default is a lower precision.
+            "INFERENCE_NUM_THREADS": placement.threads,
+        }
+        if placement.threads > physical_cores(placement.cores):
+            settings["ENABLE_HYPER_THREADING"] = True  # Otherwise threads are capped at the physical cores.
+        given = self.ov_config.items()
+        return settings | {name.upper(): value if isinstance(value, bool) else str(value) for name, value in given}
 
 
 class OpenVINOBackend(Backend):
@@ -56,6 +72,7 @@ class OpenVINOBackend(Backend):
 
     def admit(self, *, generates: bool, dynamic: bool) -> None:
         super().admit(generates=generates, dynamic=dynamic)
+        refuse_keep_float(self.options, generates=generates)
         if generates and self.options.static_shapes:
             raise Unsupported("A generation's cache grows, so its shapes are dynamic. Drop backend.static_shapes.")
         if dynamic and self.options.static_shapes:
@@ -87,7 +104,7 @@ class OpenVINOBackend(Backend):
         return adopt(file, folder, generates=generates)
 
     def refine_options(self) -> JsonObject | None:
-        names = ("quantization", "quantization_config", "calibration_samples")
+        names = ("quantization", "quantization_config", "calibration_samples", "keep_float")
         return None if self.options.quantization == "none" else {name: getattr(self.options, name) for name in names}
 
     def refine(self, material: RefineInputs, folder: Path) -> Export:
@@ -111,6 +128,14 @@ class OpenVINOBackend(Backend):
 
         assert export is not None
         return OpenVINOGenerator(export, self.options, placement)
+
+    def shipped(self, placement: Placement, *, generates: bool) -> Shipped | None:
+        if self.options.static_shapes or not self.options.use_cache:
+            return None
+        settings = {"properties": self.options.properties(placement)}
+        if generates:
+            return Shipped("OptimumIntel", [*PACKAGES, "optimum-intel", "optimum", "torch", "transformers"], settings)
+        return Shipped("OpenVINO", PACKAGES, settings)
 
     def loading_code(self, folder: Path) -> str:
         lines = ["import openvino", "", f'settings = {{"INFERENCE_PRECISION_HINT": "{HINTS[self.options.dtype]}"}}']

@@ -69,9 +69,10 @@ def _directly(model: Model, example: Inputs, file: Path) -> None:
         for name, array in example.arrays.items()
     ]
     with torch.no_grad(), traceable_masks():
+        names = [f"{name}_out" if name in tensors else name for name in model(tensors)]
         traced = torch.jit.trace(Positional(model, list(tensors)), tuple(tensors.values()), check_trace=False)
         graph = openvino.convert_model(traced, example_input=tuple(tensors.values()), input=shapes)
-    for port, name in zip(graph.inputs, tensors, strict=True):
+    for port, name in zip([*graph.outputs, *graph.inputs], [*names, *tensors], strict=True):
         port.get_tensor().set_names({name})
     openvino.save_model(graph, file, compress_to_fp16=False)
 

@@ -6,8 +6,10 @@ from pathlib import Path
 import nncf
 import numpy as np
 import openvino
+from openvino import opset13
 
 from runner.backends._cpu import int8_target, overflows
+from runner.backends._sensitive import BATCHES, most_sensitive
 from runner.backends._settings import keywords, largest_group
 from runner.backends.base import Export, RefineInputs
 from runner.backends.openvino import ENCODER_FILE, OpenVINOOptions, graphs
@@ -45,12 +47,12 @@ def refine(options: OpenVINOOptions, inputs: RefineInputs, folder: Path) -> Expo
 
 
 def _weights(graph: openvino.Model, options: OpenVINOOptions, feeds: Feeds) -> openvino.Model:
-    settings: dict[str, object] = {}
+    settings = _kept_in_float(graph, options, feeds)
     if options.quantization == "int4":
         products = [node for node, _ in graphs.products(graph) if node.get_type_name() == "MatMul"]
         widths = [node.input_value(0).get_partial_shape()[-1] for node in products]
         settings["group_size"] = largest_group(width.get_length() for width in widths if width.is_static) or -1
-    if feeds:
+    if feeds and not options.keep_float:
         settings |= {"dataset": nncf.Dataset(feeds), "subset_size": len(feeds)}
     settings |= keywords(nncf.compress_weights, options.quantization_config, _RESERVED)
     default_mode = nncf.CompressWeightsMode[f"{options.quantization.upper()}_ASYM"]
@@ -63,7 +65,20 @@ def _weights(graph: openvino.Model, options: OpenVINOOptions, feeds: Feeds) -> o
 def _static(graph: openvino.Model, options: OpenVINOOptions, feeds: Feeds) -> openvino.Model:
     types = [node.get_type_name() for node, _ in graphs.products(graph)]
     settings = {"model_type": nncf.ModelType.TRANSFORMER} if 2 * types.count("MatMul") > len(types) > 1 else {}
+    settings |= _kept_in_float(graph, options, feeds)
     if overflows(int8_target()):
         settings["advanced_parameters"] = nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE)
     settings |= keywords(nncf.quantize, options.quantization_config, (*_RESERVED, "mode"))
     return nncf.quantize(graph, nncf.Dataset(feeds), subset_size=len(feeds), **settings)
+
+
+def _kept_in_float(graph: openvino.Model, options: OpenVINOOptions, feeds: Feeds) -> dict[str, object]:
+    if not options.keep_float:
+        return {}
+    copy = graph.clone()
+    nodes = [node for node, _ in graphs.products(copy)]
+    probe = openvino.Model([opset13.result(node.input_value(0)) for node in nodes], copy.get_parameters())
+    compiled = openvino.Core().compile_model(probe, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    names = [node.get_friendly_name() for node in nodes]
+    inputs = (dict(zip(names, compiled(batch).to_tuple(), strict=True)) for batch in feeds[:BATCHES])
+    return {"ignored_scope": nncf.IgnoredScope(names=most_sensitive(inputs, options.keep_float))}

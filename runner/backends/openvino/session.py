@@ -12,7 +12,7 @@ import openvino
 from runner.backends._profile import make_calls, write_profile
 from runner.backends.base import SIMULATED, Call, Operator, RuntimeInfo, dominant_type
 from runner.backends.openvino import OpenVINOOptions
-from runner.backends.openvino.settings import device_settings, quantizes_activations, read_type, user_settings
+from runner.backends.openvino.settings import device_settings, quantizes_activations, read_type
 from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.machine.cores import Placement
@@ -69,7 +69,7 @@ class OpenVINOSession:
         details["performance_hint"] = str(read("PERFORMANCE_HINT")).rpartition(".")[2].lower()
         readable = read("SUPPORTED_PROPERTIES")
         details["ov_config"] = {
-            name: str(read(name)) for name in user_settings(self._core, self._options) if name in readable
+            name: str(read(name)) for name in map(str.upper, self._options.ov_config) if name in readable
         }
         device = "".join(read("EXECUTION_DEVICES")).lower()
         dtype = read_type(self.compiled, "INFERENCE_PRECISION_HINT")

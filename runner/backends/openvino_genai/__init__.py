@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from runner.backends._engine import PROMPT_CACHE_HELP, Engine, must_be_a_decoder, own_tokenizer
-from runner.backends.base import Export, RefineInputs, Session
-from runner.backends.openvino import HINTS, OpenVINOBackend, OpenVINOOptions
+from runner.backends.base import Export, RefineInputs, Session, Shipped
+from runner.backends.openvino import HINTS, PACKAGES, OpenVINOBackend, OpenVINOOptions
 from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.schema.groups import QuantizingOptions
@@ -87,6 +87,10 @@ class OpenVINOGenAIBackend(Engine):
 
         assert export is not None
         return Pipeline(export, self.options, placement, self.run_context)
+
+    def shipped(self, placement: Placement, *, generates: bool) -> Shipped:
+        settings = {"properties": self.options.plain.properties(placement), "prompt_cache": self.options.prompt_cache}
+        return Shipped("OpenVINOGenAI", [*PACKAGES, "openvino-genai", "openvino-tokenizers"], settings)
 
     def loading_code(self, folder: Path) -> str:
         hint = f'INFERENCE_PRECISION_HINT="{HINTS[self.options.dtype]}"'

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import ClassVar
 
-from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, RefineInputs, Session, Trainer
+from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, RefineInputs, Session, Shipped, Trainer
 from runner.codec import JsonObject
 from runner.errors import Unsupported, UsageError, suggest
 from runner.machine.cores import Placement
@@ -158,6 +158,14 @@ class PyTorchBackend(Backend):
         from runner.backends.pytorch.training import PyTorchTrainer
 
         return PyTorchTrainer(self.options, model, placement, arguments)
+
+    def shipped(self, placement: Placement, *, generates: bool) -> Shipped | None:
+        options, spec = self.options, self.run_context.spec
+        plain = PyTorchOptions(options.name, options.runtime, options.dtype)
+        if options != plain or (spec and spec.source.kind == "function"):
+            return None
+        settings = {"device": placement.device, "dtype": options.dtype}
+        return Shipped("TransformersGenerate" if generates else "Transformers", ["torch", "transformers"], settings)
 
     def loading_code(self, folder: Path) -> str:
         name, config = folder.name, folder / "config.json"

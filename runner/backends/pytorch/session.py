@@ -107,9 +107,12 @@ class PyTorchSession(TorchSession):
             return result
 
         def answers() -> list[np.ndarray]:
-            return [to_numpy(tensor) for tensor in self.model.answers(run()).values()]
+            found = self.model.answers(run())
+            names[:] = found
+            return [to_numpy(tensor) for tensor in found.values()]
 
-        return Call(run_on_gpu if self.gpus else run, answers)
+        names: list[str] = []
+        return Call(run_on_gpu if self.gpus else run, answers, names=names)
 
     def compiled_graphs(self) -> int:
         return _dynamo_graph_count() - self._graphs_before if self.options.torch_compile else 0

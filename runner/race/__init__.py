@@ -1,0 +1,1 @@
+"""`decide`: a sweep that chooses what to time next, and ends on one job."""

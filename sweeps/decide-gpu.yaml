@@ -1,0 +1,9 @@
+# What `decide` tries for a forward pass on a GPU.
+jobs:
+  - {backend: pytorch}
+  - {backend: pytorch, backend.dtype: float16}
+  - {backend: pytorch, backend.dtype: bfloat16}
+  - {backend: onnxruntime, backend.dtype: float16}
+  - {backend: onnxruntime}
+grid:
+  scenario.input_shapes.batch_size: [1, 8, 64]
