@@ -31,7 +31,7 @@ from runner.race.ship import ship
 from runner.race.traffic import LoadRace
 from runner.shipping.destination import check_destination
 from runner.shipping.script import SCRIPT_FILE
-from runner.shipping.trial import Tried
+from runner.shipping.trial import EXAMPLE_FILE, Tried
 from runner.status import INTERRUPTED
 from runner.sweep.running import RunningSweep
 from runner.sweep.summary import PAGE_FILE
@@ -159,7 +159,10 @@ def _show(console: Console, result: Decided, fields: list[Field], resume: str) -
             say(console, f"Left out {name}: {reason}", "dim")
     if result.tried and result.shipped:
         say(console, f"Done. {result.tried.sentence}")
-        command = shlex.join(["python", str(result.shipped / SCRIPT_FILE), *result.tried.example])
+        words = (SCRIPT_FILE, *result.tried.example)
+        command = shlex.join(
+            ["python", *(str(result.shipped / own) if own in (SCRIPT_FILE, EXAMPLE_FILE) else own for own in words)]
+        )
         console.print(f"Try it: {plain(command)}", soft_wrap=True)
     console.print(f"Report: {result.folder}/{PAGE_FILE}", soft_wrap=True)
     if result.interrupted or any(own.out_of_time or not own.confirmed for own in result.decisions):

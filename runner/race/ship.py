@@ -35,7 +35,9 @@ def ship(decision: Decision, winner: Entrant, folder: Path, sweep: RunningSweep)
     settings = {"hardware.threads": report.row["threads"], "scenario.input_shapes.batch_size": batch_size}
     job = resolve(brief.changed(settings).config)
     count = min(max(math.ceil(_SECONDS * winner.report.row["throughput_samples_s"]), _FEWEST), _MOST)
-    job = replace(job, check=False, used_examples=min(count, job.used_examples or count))
+    # Only the reference can tell the language that a speech model's prompt names.
+    listens = report.row["task"] == "automatic-speech-recognition"
+    job = replace(job, check=listens, used_examples=min(count, job.used_examples or count))
     context = Context(job, sweep.resources, winner.job.folder, sweep.progress)
     sweep.progress.begin(f"{folder}")
     try:

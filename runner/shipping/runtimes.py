@@ -69,13 +69,13 @@ class Transformers:
     def load(self, folder: Path, threads: int) -> Any:
         import transformers
 
+        transformers.logging.disable_progress_bar()
         kind, trusted = self.settings["architecture"], self.settings["trust_remote_code"]
         if kind == "SentenceModel":
             from sentence_transformers import SentenceTransformer
 
             model = SentenceTransformer(str(folder), device="cpu", trust_remote_code=trusted).to(self.dtype)
         else:
-            transformers.logging.disable_progress_bar()
             model = getattr(transformers, kind).from_pretrained(folder, dtype=self.dtype)
         return model.to(self.settings["device"]).eval()
 
@@ -174,6 +174,7 @@ class LlamaCpp:
         import httpx
 
         self.private, self.new_tokens = tempfile.TemporaryDirectory(), settings["max_new_tokens"]
+        self.sampling = {"samplers": ["top_k"], "top_k": 1, "cache_prompt": settings["prompt_cache"]}
         socket, log = Path(self.private.name, "llama.sock"), Path(self.private.name, "log")
         context = min(settings["max_length"] or 4096, 4096) + self.new_tokens
         command = [os.environ.get("LLAMA_SERVER", "llama-server"), "--model", folder / "model.gguf", "--host", socket]
@@ -195,7 +196,7 @@ class LlamaCpp:
 
     def __call__(self, inputs: dict[str, np.ndarray]) -> dict[str, Any]:
         body = {"prompt": inputs["input_ids"][0].tolist(), "n_predict": self.new_tokens, "return_tokens": True}
-        reply = self.client.post("completion", json=body | {"samplers": ["top_k"], "top_k": 1})
+        reply = self.client.post("completion", json=body | self.sampling)
         if not reply.is_success:
             raise ValueError(f"llama-server refuses it: {reply.text}")
         return {"tokens": [reply.json()["tokens"]]}

@@ -19,6 +19,7 @@ from runner.shipping.script import LABELS_FILE, SCRIPT_FILE, Interface
 from runner.worker.files import INPUTS, Batches
 from runner.worker.setup import model_imports
 
+EXAMPLE_FILE = "example.jsonl"
 # Image processors differ a little between their backends, and int8 can turn that into a few percent.
 _CLOSE = 0.05
 # The share of answers that near-ties may change. A generated text has many chances of one.
@@ -36,9 +37,8 @@ class Tried:
 
     @property
     def sentence(self) -> str:
-        inputs = f"{self.inputs:,} {'of your examples' if self.own_examples else 'made-up inputs'}"
-        count = "all" if self.same == self.inputs else f"{self.same:,} of"
-        return f"In a fresh process, {SCRIPT_FILE} answered {count} {inputs} as the measured model does."
+        inputs = "your own inputs" if self.own_examples else "made-up inputs"
+        return f"Tried on {inputs}, {SCRIPT_FILE} gave {self.same:,} of {self.inputs:,} answers as the measured model does."
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,10 @@ class TryScript(Request[Tried]):
         if self.interface.reader in ("Images", "Recordings"):
             return ["FILE"]
         if self.interface.reader == "Arrays":
-            return [text if len(text := encode(record["arrays"])) < 200 else "JSON"]
+            if self.spec.examples:  # These arrays are the user's own, and must not be shipped.
+                return ["--help"]
+            (self.folder / EXAMPLE_FILE).write_text(encode(record) + "\n")
+            return ["--jsonl", EXAMPLE_FILE]
         if self.new_tokens:
             return ["What is the capital of France?"]
         if "text_pair" in record or self.interface.answer == "answer_span":

@@ -39,7 +39,7 @@ def first_call_metrics(
 ) -> dict[str, float]:
     """`first_calls` holds the batch and time of each call that met a new shape. What they took extra is all counted."""
     usual = usual_seconds(rounds)
-    extra = [max(seconds - usual[batch], 0.0) for batch, seconds in first_calls]
+    extra = [max(seconds - usual.get(batch, seconds), 0.0) for batch, seconds in first_calls]
     metrics = {"first_call_s": first_calls[0][1] + sum(extra[1:])}
     return metrics | {"compile_s": sum(extra)} if compiled else metrics
 

@@ -28,6 +28,7 @@ def test_a_documented_job_is_valid(cli, monkeypatch, words):
     write("val.csv", "text,label,review,stars\nGood,1,Good,1\n")
     write("chats.jsonl", '{"messages": [{"role": "user", "content": "Why?"}]}')
     write("model.gguf", "GGUF")
+    write("times.csv", "0\n1\n")
     write("prompts.txt", "Hello\n")
     write("conf/hardware/epyc.yaml", "defaults: [cpu]")
     Path("../old-env/bin").mkdir(parents=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 LISTED = Path(__file__).with_name("signatures.txt")
 # Module: its public names, or None for all that it defines.
 PUBLIC = {
-    "runner": ["run", "load", "UsageError"],
+    "runner": ["decide", "run", "load", "UsageError"],
     "runner.api": ["run", "load"],
     "runner.backends.base": None,
     "runner.errors": None,

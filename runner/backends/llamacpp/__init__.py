@@ -119,7 +119,8 @@ class LlamaCppBackend(Engine):
 
     def shipped(self, placement: Placement, *, generates: bool) -> Shipped:
         in_float32 = self.options.wanted_type == "F32" or not (self.options.wanted_type or self._runs_a_given_file)
-        return Shipped("LlamaCpp", ["httpx"], {"arguments": self.options.arguments(placement, in_float32=in_float32)})
+        arguments = self.options.arguments(placement, in_float32=in_float32)
+        return Shipped("LlamaCpp", ["httpx"], {"arguments": arguments, "prompt_cache": self.options.prompt_cache})
 
     @property
     def _runs_a_given_file(self) -> bool:

@@ -1,0 +1,213 @@
+"""`decide` with real workers. The models sleep, so that the right answer is known however slow the machine is."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import runner
+from tests.support.running import QUICK, Command, snapshot, wait_for, write
+from tests.support.scripts import script
+from tests.support.tiny import build, sentences, with_tokenizer
+
+BATCH = "scenario.input_shapes.batch_size"
+EAGER = ("backend=pytorch", "hardware.threads=1")
+# 20 ms at batch 1 and 230 ms at batch 64, so a larger batch is always quicker for each example.
+SLEEP = "time.sleep(0.017 + len(x) / 300)"
+
+
+@pytest.fixture
+def common(cache_dir):
+    return (*QUICK, "scenario.iterations=2", "output_dir=out", f"cache_dir={cache_dir}")
+
+
+@pytest.fixture
+def decide(cli, common):
+    return lambda *arguments: cli("decide", *common, *arguments)
+
+
+def choice(result):
+    [found] = json.loads(result.out)["choices"]
+    return found
+
+
+def words(text):
+    return " ".join(text.split())
+
+
+def test_the_fastest_within_the_limits_is_measured_afresh_and_every_candidate_has_a_row(decide, cli):
+    job = (f"model={script('m', SLEEP)}", *EAGER, f"{BATCH}=1,8,64", "--json")
+    result = decide(*job, "--max-p95-ms", "180")
+    chosen = result.row(job=choice(result)["job"])
+    assert (result.code, chosen["batch_size"], chosen["dropped"], chosen["outdated"]) == (0, "8", "", "")
+    assert result.row(batch_size=8, outdated="measured again")["dropped"] == ""
+    assert (result.row(batch_size=1)["dropped"], "has a p95 of" in result.row(batch_size=64)["dropped"]) == (
+        "slower",
+        True,
+    )
+    assert "Quality was judged on synthetic inputs" in words(result.err)
+    assert (
+        json.loads(cli("recommend", "out", "--max-p95-ms", "180", "--json").out)["choices"][0]["job"] == chosen["job"]
+    )
+
+    before = {path: own for path, own in snapshot(Path("out")).items() if path.name in ("report.json", "samples.json")}
+    again = decide(*job, "--max-p95-ms", "180")
+    assert (choice(again)["job"], len(again.rows)) == (chosen["job"], 4)
+    assert before.items() <= snapshot(Path("out")).items()
+
+    impossible = decide(*job, "--max-p95-ms", "5")
+    assert (impossible.code, choice(impossible)["job"]) == (1, None)
+    assert "batch 1, 1 thread, has a p95" in choice(impossible)["reason"]
+    assert "Raise --max-p95-ms from 5 to" in choice(impossible)["reason"]
+
+
+def test_equal_candidates_are_tied_and_python_gets_the_same_answer(cli, common):
+    model = script("m", "time.sleep(0.05)")
+    found = runner.decide(*common, {BATCH: 1, "backend.use_cache": [True, False]}, *EAGER, model=model, min_agreement=1)
+    [chosen] = found["choices"]
+    assert (len(chosen["tied"]), "It is tied with" in chosen["reason"], found["output_dir"]) == (1, True, "out")
+    with pytest.raises(runner.UsageError, match="min_agreement=99"):
+        runner.decide(model=model, min_agreement=99)
+
+
+def test_a_winner_that_fails_afresh_gives_way_and_a_crash_is_a_row(decide):
+    # Each process that is timed leaves a file. At batch 8, the second is the one that measures it afresh.
+    action = f"""{SLEEP}
+if len(x) == 3: os.kill(os.getpid(), signal.SIGKILL)
+(HERE / f'{{len(x)}}-{{os.getpid()}}.timed').touch()
+if len(list(HERE.glob('8-*.timed'))) > 1 and len(x) == 8: time.sleep(0.4)"""
+    result = decide(f"model={script('m', action, 'timing')}", *EAGER, f"{BATCH}=8,1,3", "--max-p95-ms", "300", "--json")
+    assert result.row(job=choice(result)["job"])["batch_size"] == "1"
+    assert "has a p95 of" in result.row(batch_size=8, outdated="")["dropped"]
+    assert (result.row(batch_size=3)["status"], "might have won" in words(result.err)) == ("crashed", True)
+
+
+def test_a_budget_ends_it_with_the_best_so_far_and_it_resumes(decide):
+    model = script("m", "while len(x) == 8 and not (HERE / 'open').exists(): time.sleep(0.05)")
+    job = (f"model={model}", *EAGER, "--json")
+    decide(*job, f"{BATCH}=1")
+    result = decide(*job, f"{BATCH}=1,8", "--budget", "6s")
+    assert (result.code, choice(result)["out_of_time"], "1 candidate untried" in words(result.err)) == (0, True, True)
+    assert (result.row(batch_size=8)["status"], result.row(batch_size=8)["dropped"]) == ("incomplete", "out of time")
+    Path("open").touch()
+    assert set(decide(*job, f"{BATCH}=1,8").statuses) == {"ok"}
+    nothing = decide(*job, "--budget", "0.001s", "output_dir=other")
+    assert (nothing.code, choice(nothing)["reason"].startswith("Cannot tell")) == (1, True)
+
+
+@pytest.mark.slow
+def test_a_killed_race_leaves_no_process_and_keeps_those_that_had_lost(decide, common):
+    action = (
+        f"{SLEEP}\nwhile len(x) == 2 and not (HERE / 'open').exists(): (HERE / 'reached').touch(); time.sleep(0.05)"
+    )
+    job = (f"model={script('m', action, 'timing')}", *EAGER, f"{BATCH}=16,1,2")
+    command = Command(["decide", *common, *job])
+    try:
+        wait_for(Path("reached").exists)
+    finally:
+        command.process.kill()
+        command.process.communicate()
+    command.assert_nothing_left()
+    Path("open").touch()
+    result = decide(*job)
+    assert (result.out.count("(done before)"), result.statuses, "Ship PyTorch float32, batch 16" in result.out) == (
+        1,
+        ["ok"] * 4,
+        True,
+    )
+
+
+def test_with_a_rate_it_chooses_batching_and_counts_machines(decide):
+    job = (f"model={script('m', 'time.sleep(0.01)')}", *EAGER, "scenario.replicas=1", "scenario.iterations=40")
+    result = decide(*job, "--rate", "5000", "--max-p95-ms", "2000", "--json")
+    found = choice(result)
+    assert (result.row(job=found["job"])["scenario.max_batch_size"], found["machines"] > 1) == ("8", True)
+    assert "1 replica of 1 thread, batches of up to 8" in found["reason"]
+
+
+@pytest.mark.slow
+def test_int8_that_changes_answers_is_rescued_on_other_examples_and_shipped(decide):
+    model = build("bert", "ForSequenceClassification", hidden_size=256, intermediate_size=2048, initializer_range=0.05)
+    # One huge value in one layer's input, which that layer ignores, leaves its other values no step of int8.
+    layer = model.bert.encoder.layer[1]
+    layer.intermediate.dense.bias.data[0], layer.output.dense.weight.data[:, 0] = 1e4, 0
+    model.save_pretrained("m")
+    write("val.txt", "\n".join(sentences(80, 30)))
+    job = (with_tokenizer("model=./m"), "inputs=val.txt", "backend=onnxruntime", "backend.quantization=int8")
+    result = decide(
+        *job, "hardware.threads=1", f"{BATCH}=4", "tolerance=0.2", "--min-agreement", "0.9", "--ship", "to ship"
+    )
+    assert "Ship ONNX Runtime int8 with 15% in float, batch 4" in words(result.out), result.out
+    final = result.row(outdated="", status="ok")
+    assert (final["examples"], float(final["quantized_share"]) < 1, "too few to prove" in words(result.out)) == (
+        "40",
+        True,
+        True,
+    )
+
+    folder = Path("to ship")
+    assert {file.stat().st_mode & 0o044 for file in folder.iterdir()} == {0o044}
+    assert [line.partition("==")[0] for line in (folder / "requirements.txt").read_text().split()] == [
+        "numpy",
+        "onnxruntime",
+        "tokenizers",
+    ]
+    assert "THREADS = 1\nBATCH_SIZE = 4" in (folder / "predict.py").read_text()
+    assert str(Path.cwd()) not in (folder / "decision.json").read_text() + (folder / "README.md").read_text()
+    # Neither PyTorch nor this project can be imported.
+    alone = "import sys, runpy; sys.modules.update(torch=None, runner=None, transformers=None); sys.argv.pop(0); "
+    command = [sys.executable, "-c", alone + "runpy.run_path(sys.argv[0], run_name='__main__')", folder / "predict.py"]
+    printed = subprocess.run([*command, "a fine film", "dull"], capture_output=True, check=True).stdout.splitlines()
+    assert [set(json.loads(line)) for line in printed] == [{"label", "score"}] * 2
+
+    write(folder / "predict.py", "# mine")
+    refused = decide(*job, "--ship", folder)
+    assert (refused.code, "predict.py was added or changed" in refused.err) == (2, True)
+
+
+def test_a_dry_run_lists_the_candidates_of_an_edited_preset_and_what_is_left_out(decide):
+    write(
+        "sweeps/decide.yaml",
+        "jobs:\n- {backend: pytorch}\n- {backend: openvino, backend.quantization: int8-static}\n- {backend: llamacpp}",
+    )
+    listed = words(decide("model=builtin:bert-tiny", "hardware.threads=1", "dry_run=true").out)
+    assert "PyTorch float32, batch 2, 1 thread Left out OpenVINO int8-static: it calibrates" in listed
+    assert ("Left out llama.cpp" in listed, listed.endswith("1 candidate. Nothing ran."), Path("out").exists()) == (
+        True,
+        True,
+        False,
+    )
+    narrowed = decide(
+        "model=builtin:bert-tiny", "backend=onnxruntime", "backend.quantization=none,int4", "dry_run=true"
+    ).out
+    assert [line.split(",")[0].strip() for line in narrowed.splitlines()[1:-1]] == [
+        "ONNX Runtime float32",
+        "ONNX Runtime int4",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ("--ship mine", "did not write"),
+        ("--ship mine/notes.txt", "is a file"),
+        ("--ship out", "would hold the results"),
+        ("--ship new seed=1,2", "several models or workloads"),
+        ("--budget soon", "no time such as"),
+        ("--max-accuracy-drop 0.01", "needs examples with labels"),
+        ("--max-ttft-ms 5", "a model that generates"),
+        ("--minimise cost", "needs a price"),
+        (f"--rate 5 {BATCH}=4", "scenario.max_batch_size"),
+        ("scenario.replicas=2", "Add --rate"),
+        ("scenario=training", "takes no scenario=training"),
+        ("launcher=inline", "in turns on one machine"),
+        ("check=false", "checks every candidate"),
+        ("backend=openvno", "Did you mean openvino"),
+    ],
+)
+def test_mistakes_are_refused_before_anything_runs(decide, arguments, said):
+    write("mine/notes.txt", "mine")
+    result = decide("model=builtin:bert-tiny", *arguments.split())
+    assert (result.code, said in result.err, Path("out").exists()) == (2, True, False), result.err
