@@ -26,6 +26,8 @@ from runner.views.candidates import why_dropped
 _OPENING_TURNS, _FEWEST_TURNS = 2, 4
 # Many comparisons are made, so a candidate has lost only if it is this many standard errors behind.
 _SURE = 2.6
+# One burst of noise can spoil half of two rounds. So after that few, it must be behind by this factor too.
+_EARLY = 0.85
 # Of candidates that cannot be told apart, the simpler one is chosen if it seems at most this much slower.
 _SIMPLER = 0.03
 # The close ones are each timed in this many processes, if one starts within these seconds.
@@ -190,7 +192,8 @@ class Race:
 
     def _contenders(self) -> list[Entrant]:
         fitting = self.fitting()
-        return [own for own in fitting if self._standings.ratio(own, fitting[0], _SURE).high >= 1]
+        least = {own: _EARLY if len(own.laps) < _FEWEST_TURNS else 1 for own in fitting}
+        return [own for own in fitting if self._standings.ratio(own, fitting[0], _SURE).high >= least[own]]
 
     def _unsettled(self) -> list[Entrant]:
         """Those that are close, and have not had their time. A lone leader needs enough calls to show its p95."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from runner.codec import JsonObject, encode
 from runner.errors import JobError
-from runner.models.prompts import DECODER_START, spare_token
+from runner.models.prompts import DECODER_START
 from runner.models.source import GRAPHS, ModelSpec
 from runner.processes.requests import Imports, Request, WorkerState
 from runner.schema.examples import Decision
@@ -85,8 +85,7 @@ class WriteInterface(Request[Interface]):
         ):
             shutil.copyfile(file, self.folder / file.name)
         ends = [] if own.eos_token_id is None else np.ravel(own.eos_token_id).tolist()
-        spare = spare_token(config.get_text_config(decoder=True).vocab_size, set(ends))
-        return {"max_new_tokens": self.new_tokens, "ends": ends, "spare_id": spare}
+        return {"max_new_tokens": self.new_tokens, "ends": ends}
 
     def _save_reader(self, model: Model, settings: JsonObject) -> tuple[str, list[str]]:
         import transformers

@@ -142,10 +142,7 @@ class OnnxRuntimeGenAI:
 
         config = genai.Config(str(folder))
         # It hides each token that has the padding's id, and many models pad with the token that ends a chat's turn.
-        model = {
-            "pad_token_id": settings["spare_id"],
-            "decoder": {"session_options": {"intra_op_num_threads": threads}},
-        }
+        model = {"pad_token_id": -1, "decoder": {"session_options": {"intra_op_num_threads": threads}}}
         config.overlay(json.dumps({"model": model}))
         self.model, self.new_tokens = genai.Model(config), settings["max_new_tokens"]
 

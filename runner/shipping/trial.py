@@ -38,7 +38,8 @@ class Tried:
     @property
     def sentence(self) -> str:
         inputs = "your own inputs" if self.own_examples else "made-up inputs"
-        return f"Tried on {inputs}, {SCRIPT_FILE} gave {self.same:,} of {self.inputs:,} answers as the measured model does."
+        count = f"{self.same:,} of {self.inputs:,}"
+        return f"Tried on {inputs}, {SCRIPT_FILE} gave {count} answers as the measured model does."
 
 
 @dataclass(frozen=True)

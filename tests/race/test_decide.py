@@ -137,7 +137,7 @@ def test_int8_that_changes_answers_is_rescued_on_other_examples_and_shipped(deci
     write("val.txt", "\n".join(sentences(80, 30)))
     job = (with_tokenizer("model=./m"), "inputs=val.txt", "backend=onnxruntime", "backend.quantization=int8")
     result = decide(
-        *job, "hardware.threads=1", f"{BATCH}=4", "tolerance=0.2", "--min-agreement", "0.9", "--ship", "to ship"
+        *job, "hardware.threads=1", f"{BATCH}=4", "tolerance=0.2", "--min-agreement", "0.95", "--ship", "to ship"
     )
     assert "Ship ONNX Runtime int8 with 15% in float, batch 4" in words(result.out), result.out
     final = result.row(outdated="", status="ok")

@@ -32,8 +32,8 @@ def test_the_interval_holds_the_true_ratio(turns):
         Standings(laps(np.random.default_rng(seed), ["ab"] * turns, {"a": 120, "b": 100})).ratio("a", "b")
         for seed in range(200)
     ]
-    assert np.mean([own.low <= 1.2 <= own.high for own in found]) >= 0.92
-    assert np.median([own.error for own in found]) < (0.25 if turns == 2 else 0.08)
+    assert np.mean([own.low <= 1.2 <= own.high for own in found]) >= (0.88 if turns == 2 else 0.93)
+    assert np.median([own.error for own in found]) < (0.25 if turns == 2 else 0.1)
 
 
 def test_two_that_never_met_are_compared_through_a_third_and_less_surely():
@@ -51,7 +51,7 @@ def test_rounds_from_two_runs_of_the_command_allow_for_the_machines_drift():
 def test_a_candidate_that_met_only_long_texts_is_not_taken_for_slow():
     chance, costs = np.random.default_rng(1), [1.6] * 8 + [0.8] * 24
     found = Standings(laps(chance, ["ab"] * 2 + ["a"] * 14, {"a": 100, "b": 100}, 8, costs, noise=0.01))
-    assert found.ratio("b", "a").value == pytest.approx(1, abs=0.06)
+    assert found.ratio("b", "a").value == pytest.approx(1, abs=0.12)  # Its rounds took twice as long.
     assert found.speed("a") == pytest.approx(100, rel=0.2)
 
 

@@ -71,4 +71,4 @@ def test_one_slow_call_among_few_rules_nothing_out(seconds, out):
 def test_the_simplest_changes_the_model_least_and_then_takes_least():
     order = [row("openvino", "hardware.threads=1"), row("onnxruntime"), row("openvino", "backend.dtype=bfloat16")]
     order += [row("openvino", f"backend.quantization={name}") for name in ("int8", "int8-static", "int4")]
-    assert sorted(reversed(order), key=complexity) == order
+    assert sorted([*order[3:], *order[:3]], key=complexity) == order
