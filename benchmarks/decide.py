@@ -35,7 +35,8 @@ import importlib.util, json, sys, time
 sys.path.insert(0, sys.argv[1])
 assert not importlib.util.find_spec("torch") and not importlib.util.find_spec("runner")
 import numpy, predict
-runtime, inputs = predict.Predictor().runtime, {key[2:]: own for key, own in numpy.load(sys.argv[2]).items() if key[:2] == "0/"}
+runtime = predict.Predictor().runtime
+inputs = {key[2:]: own for key, own in numpy.load(sys.argv[2]).items() if key[:2] == "0/"}
 for _ in sys.stdin:
     seconds = []
     for _ in range(12):

@@ -25,6 +25,7 @@ from runner.jobs.context import SweepResources
 from runner.jobs.model_process import ModelProcess
 from runner.jobs.traffic import ReplicaRig
 from runner.methods.load import LoadTrial, under_load
+from runner.stats.queueing import Replicas
 from runner.stats.traffic import arrival_times, percentile, times_of
 from runner.worker.files import INPUTS, Batches
 
@@ -57,6 +58,13 @@ def worked(targets, shared):
     [fixed], [search] = run(*job, "scenario.rate=50", "scenario.duration=120"), run(*job, output="search")
     found = fixed["metrics"] | {"capacity_requests_s": search["metrics"]["capacity_requests_s"]}
     wanted = {"response_mean_ms": 15.0, "response_p95_ms": 30.6, "response_p99_ms": 43.4, "capacity_requests_s": 69}
+    [sent] = [
+        own for own in json.loads(Path("out", fixed["job"], "samples.json").read_text())["load"] if own["reported"]
+    ]
+    call_s = float(np.mean(np.subtract(sent["end_s"], sent["start_s"]) + sent["lag_s"]))
+    ideal = Replicas(np.ones(1), np.nan, np.nan, np.array([call_s])).answer(np.array(sent["due_s"])).response * 1e3
+    figures = np.round([ideal.mean(), *np.percentile(ideal, (95, 99))], 1)
+    print(f"with PyTorch's conversions a request takes {call_s * 1e3:.2f} ms, for which an ideal queue gives {figures}")
     for name, theory in wanted.items():
         targets.judge(abs(found[name] / theory - 1) <= 0.1, f"{name}: {found[name]:.1f}; within 10% of {theory}")
 

@@ -271,6 +271,7 @@ class Race:
 
     def _update(self) -> None:
         self._standings = Standings([lap for entrant in self.entrants for lap in entrant.laps])
+        self._sweep.progress.leader = next((own.job.label for own in self.fitting()), "")
 
     def _rest_the_losers(self) -> None:
         """Their rows are saved now, in case the race is killed."""

@@ -4,6 +4,7 @@ The logarithm of a round's speed is the sum of what its candidate, its turn, its
 candidates that never shared a turn are compared through those that they met, with a wider interval.
 """
 
+import functools
 import math
 import statistics
 from collections import defaultdict
@@ -36,7 +37,7 @@ class Lap:
     batch_size: int
     round: Round
 
-    @property
+    @functools.cached_property
     def calls(self) -> list[tuple[tuple[int, int], float]]:
         """Each call's batch, which candidates of one batch size share, and its seconds."""
         batches = self.round.batches or [0] * len(self.round.seconds)

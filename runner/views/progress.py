@@ -39,6 +39,8 @@ class ProgressView:
         self._ended = 0
         self._verbose = verbose
         self._label = ""
+        # Of a race: the candidate that is ahead.
+        self.leader = ""
         self._log: Path | None = None
         self._log_shown = 0
         self._drawn = 0.0
@@ -53,7 +55,7 @@ class ProgressView:
             TextColumn(
                 "{task.description}",
                 markup=False,
-                table_column=Column(no_wrap=True, max_width=max(10, console.width - 56)),
+                table_column=Column(no_wrap=True, max_width=max(10, console.width - 52)),
             ),
             console=console,
             auto_refresh=False,
@@ -77,7 +79,9 @@ class ProgressView:
         self._begun = time.monotonic()
 
     def stage(self, name: str) -> None:
-        self._bar.update(self._task, description=f"{STAGES.get(name, name)}: {self._label}")
+        doing = STAGES.get(name, name)
+        words = f"{self.leader} leads; {doing}" if self.leader else f"{doing}: {self._label}"
+        self._bar.update(self._task, description=words)
         self._drawn = 0.0
         self.tick()
 
@@ -123,7 +127,7 @@ class ProgressView:
         say(self._console, message)
 
     def _time_left(self) -> str:
-        if len(self._job_seconds) < _JOBS_TO_FORECAST:
+        if len(self._job_seconds) < _JOBS_TO_FORECAST or self.leader:
             return ""
         return f"~{math.ceil(statistics.fmean(self._job_seconds) * (self._total - self._ended) / 60)} min left"
 

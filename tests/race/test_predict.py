@@ -72,7 +72,7 @@ def test_a_chat_model_ships_on_each_engine(cli, cache_dir, backend):
     import transformers
 
     model = transformers.AutoModelForCausalLM.from_pretrained(save_chat_model(Path("chat")))
-    # While it is timed, ONNX Runtime GenAI may not choose one of the last tokens. A real vocabulary has rare ones there.
+    # While it is timed, ONNX Runtime GenAI may not choose one of the last tokens. In a real model they are rare.
     model.lm_head.weight.data[-8:] = 0
     model.save_pretrained("chat")
     write("chats.jsonl", "\n".join(json.dumps({"messages": [{"role": "user", "content": text}]}) for text in TEXTS))
