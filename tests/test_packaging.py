@@ -21,7 +21,7 @@ def shell(*command):
 def test_an_install_runs_the_main_command_from_an_empty_folder(way, tmp_path, monkeypatch, cache_dir):
     source = tmp_path / "source"
     shutil.copytree(
-        REPOSITORY, source, ignore=shutil.ignore_patterns(".git", ".venv", "outputs", "*cache*__", ".*_cache")
+        REPOSITORY, source, ignore=shutil.ignore_patterns(".git", ".venv*", "outputs", "*cache*__", ".*_cache")
     )
     venv.create(tmp_path / "env", symlinks=True)
     python = tmp_path / "env/bin/python"

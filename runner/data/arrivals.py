@@ -22,6 +22,8 @@ _COLUMN = re.compile(
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 # Seconds since 1970 will not get this far for thousands of years.
 _LATEST_S = 1e11
+# The years 2000 to 2099, as spreadsheets number their days.
+_SPREADSHEET_DAYS = (36_526, 73_051)
 _FORM = "Give seconds such as 0.25, or a time such as 2026-01-31T12:00:00.250."
 
 
@@ -51,6 +53,9 @@ def _read(path: Path, version: object) -> list[float]:
             f"{path} spans more than a day, or is not in seconds. Use a part of it, or name its unit in a header "
             "such as time_ms."
         )
+    is_bare_number = unit == "s" and ":" not in cell
+    if is_bare_number and _SPREADSHEET_DAYS[0] < times[0] < _SPREADSHEET_DAYS[1] and times[-1] - times[0] < 1:
+        raise UsageError(f"{path} seems to count in days, as a spreadsheet does. {_FORM}")
     return [round(seconds - times[0], 6) for seconds in times]
 
 

@@ -57,11 +57,13 @@ def newest_first(reports: Sequence[Report]) -> list[Report]:
     for report in reports:
         ends[report.folder] = max(ends.get(report.folder, ""), _time(report))
 
-    def place(report: Report) -> tuple[str, int, bool, float, str]:
+    def place(report: Report) -> tuple[str, bool, int, bool, float, str]:
         time = _time(report)
         if not time and report.status == Status.INCOMPLETE:  # It was still waiting when its sweep stopped.
             time = ends[report.folder] or _AFTER_ANY_TIME
-        return time, report.row["run"], report.status != Status.OK, latency_ms(report.row) or 0, report.job
+        # Times are in whole seconds. The winner of a race is measured afresh after its rounds in that race.
+        afresh = "turns" not in report.race
+        return time, afresh, report.row["run"], report.status != Status.OK, latency_ms(report.row) or 0, report.job
 
     return sorted(reports, key=place, reverse=True)
 

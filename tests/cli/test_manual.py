@@ -25,7 +25,7 @@ def test_a_documented_job_is_valid(cli, monkeypatch, words):
         write(f"{folder}/model.safetensors", "")
     for file in ("model.onnx", "int8/openvino_model.xml", "int8/openvino_model.bin", "net.py"):
         write(file, "")
-    write("val.csv", "text,label,review,stars\nGood,1,Good,1\n")
+    write("val.csv", "text,label,review,stars\nGood,1,Good,1\nBad,0,Bad,0\n")
     write("chats.jsonl", '{"messages": [{"role": "user", "content": "Why?"}]}')
     write("model.gguf", "GGUF")
     write("times.csv", "0\n1\n")

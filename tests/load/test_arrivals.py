@@ -31,6 +31,7 @@ def test_times_read_alike_however_they_were_saved(text):
         ("user,path\nann,/a\n", "a column called time"),
         ("time,user\n1,ann\n,bob\n2,eve\n", "line 3"),
         ("1700000000000\n1700000000500\n", "time_ms"),
+        ("time\n46053.5\n46053.50002\n", "count in days"),
     ],
 )
 def test_a_file_that_holds_no_times_names_the_cause(text, words):

@@ -56,7 +56,8 @@ def test_replicas_take_traffic_on_a_node(slurm, run):
     job = (f"model={script('m')}", SLURM, "scenario=load", "scenario.replicas=2", "scenario.max_p95_ms=5000")
     result = run(*job)
     result.assert_ok(1)
-    assert (float(result.row()["capacity_requests_s"]) > 0, len(result.report()["ranks"])) == (True, 2)
+    calibration = json.loads(result.file("samples.json").read_text())["load"][1]
+    assert (float(result.row()["capacity_requests_s"]) > 0, calibration["concurrency"]) == (True, 2)
     assert "Submitted" not in run(*job).out
 
 
