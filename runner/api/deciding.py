@@ -74,8 +74,9 @@ def decide(request: Request, order: Order, arguments: Sequence[str], console: Co
     """`arguments` are for the command that resumes it."""
     began, requests = time.monotonic(), by_work(request)
     _check_ship(order, requests)
+    resources = SweepResources(has_more_jobs=True)
     # The standings are solved between rounds, and idle BLAS threads would spin into the next one.
-    with interruptible(), contextlib.closing(SweepResources()) as resources, threadpool_limits(1):
+    with interruptible(), contextlib.closing(resources), threadpool_limits(1):
         fields = [Field(own, order.limits, resources, ships=order.ship is not None) for own in requests]
         candidates = [candidate for own in fields for candidate in own.candidates]
         known = Expansion([own.config for own in candidates], [own.hydra for own in candidates])

@@ -66,7 +66,7 @@ def run_sweep(sweep: Expansion | Search, arguments: Sequence[str], judge: Judge 
         try:
             total = sweep.trials if isinstance(sweep, Search) else len(configs)
             with (
-                contextlib.closing(SweepResources()) as resources,
+                contextlib.closing(SweepResources(has_more_jobs=isinstance(sweep, Search))) as resources,
                 ProgressView(console, total, verbose=first.verbose, bar=first.launcher.kind != "inline") as progress,
                 hooks.sweep(),
             ):

@@ -39,7 +39,9 @@ class Listener(Protocol):
 
 
 class SweepResources:
-    def __init__(self) -> None:
+    def __init__(self, *, has_more_jobs: bool = False) -> None:
+        """A search or a race `has_more_jobs` than it has planned so far, so it keeps its downloads until it ends."""
+        self.has_more_jobs = has_more_jobs
         self.pool = Pool()
         self.downloads = Downloads()
         self.cache = functools.cache(Cache)

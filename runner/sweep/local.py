@@ -37,7 +37,7 @@ def run_here(
         progress.end(job.label, report, " (done before)" if job.done else "")
         if not job.done:
             summary.update()
-        for repo in resources.downloads.repos():
+        for repo in () if resources.has_more_jobs else resources.downloads.repos():
             if all(
                 repo not in (other.config.model, other.config.reference, other.config.baseline_model)
                 for other in waiting
