@@ -18,7 +18,7 @@ _NAMES = {
 }
 _IN_THE_NAME = tuple(f"backend.{key}=" for key in ("dtype", "quantization", "keep_float", "hold_out"))
 # What `agreement` counts, where that is not one answer for each example.
-_DECISIONS = {
+COUNTED = {
     "sentence-similarity": "nearest neighbours",
     "feature-extraction": "nearest neighbours",
     "text-ranking": "orderings",
@@ -88,7 +88,7 @@ def answers_clause(report: Report) -> str:
     if agreement is None:
         return f"{text.answers(row, with_figure=False)} answers on {text.counted(row['examples'], 'example')}"
     share = text.share(int(agreement * 1000 + 1e-6) / 1000)
-    if counted := _DECISIONS.get(row["task"]):
+    if counted := COUNTED.get(row["task"]):
         return f"{share} of {counted} unchanged on {text.counted(row['examples'], 'example')}"
     return f"{'all' if agreement == 1 else f'{share} of'} {text.counted(row['examples'], 'answer')} unchanged"
 
@@ -98,9 +98,7 @@ def miss_clause(miss: Miss, report: Report) -> str:
     if miss.value is None:
         return f"has no figure for {miss.what}"
     if miss.what == "agreement":
-        return (
-            f"changes {text.number(100 - 100.0 * miss.value)}% of the {_DECISIONS.get(report.row['task'], 'answers')}"
-        )
+        return f"changes {text.number(100 - 100.0 * miss.value)}% of the {COUNTED.get(report.row['task'], 'answers')}"
     if miss.what == "the drop in accuracy":
         return f"loses {100 * miss.value:.2g} points of accuracy"
     if miss.what == "memory":

@@ -12,7 +12,7 @@ from runner.results.warnings import WarningKind
 from runner.stats.estimate import Z_95, exceeds, wilson
 from runner.status import FAULTS, Status
 from runner.views import text
-from runner.views.candidates import candidate_name, evidence_clauses, miss_clause, variant_name, why_dropped
+from runner.views.candidates import COUNTED, candidate_name, evidence_clauses, miss_clause, variant_name, why_dropped
 from runner.views.sections import Section
 from runner.views.traffic import sizing_doubts, sizing_json, sizing_sentence
 
@@ -202,6 +202,8 @@ def _of_the_answers(decision: Decision, best: Report) -> Iterator[str]:
         yield "No limit was set on its answers. --min-agreement 0.99 sets one."
     if (row["relative_error"] or 0) <= SAME:
         return
+    # Where an example holds many decisions, the interval over examples is wider than it need be.
+    one_each = row["task"] not in COUNTED
     floors = {"agreement": (agreement, limits.min_agreement)}
     if limits.max_accuracy_drop is not None and row["accuracy"] is not None:
         ours, theirs = text.share(row["accuracy"]), text.share(row["reference_accuracy"])
@@ -216,5 +218,5 @@ def _of_the_answers(decision: Decision, best: Report) -> Iterator[str]:
             )
             yield (
                 f"{text.counted(row['examples'], 'example')} are too few to prove an {name} of {text.share(floor)}: "
-                f"it may be as low as {low:.1%}." + (f" About {needed:,} would do." if needed else "")
+                f"it may be as low as {low:.1%}." + (f" About {needed:,} would do." if needed and one_each else "")
             )
