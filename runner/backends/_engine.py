@@ -42,9 +42,13 @@ class Engine(Backend):
         raise Unsupported(f"backend={self.options.name} only generates. Use scenario=generation.")
 
 
-def must_be_a_decoder(module: Any) -> None:
+def is_a_decoder(module: Any) -> bool:
     config = getattr(module, "config", None)
-    if config is None or config.is_encoder_decoder or hasattr(config, "vision_config"):
+    return not (config is None or config.is_encoder_decoder or hasattr(config, "vision_config"))
+
+
+def must_be_a_decoder(module: Any) -> None:
+    if not is_a_decoder(module):
         raise Unsupported("This engine runs decoder-only language models here. Use backend=pytorch or openvino.")
 
 

@@ -18,7 +18,7 @@ from runner.schema.launchers import LAUNCHERS
 from runner.schema.option import Rules, field_types, walk
 from runner.schema.root import Config
 
-_SPELLINGS = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
+SPELLINGS = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 _MAX_TEXT = 4096
 
@@ -143,7 +143,7 @@ def checked_value(key: str, value: Any, wanted: Any, rules: Rules) -> Any:
         raise UsageError(f"{key}: give UTF-8 text of at most {_MAX_TEXT:,} characters.")
     if rules.choices:
         spelt = {choice.lower(): choice for choice in rules.choices}
-        if (choice := spelt.get(_SPELLINGS.get(value.lower(), value.lower()))) is None:
+        if (choice := spelt.get(SPELLINGS.get(value.lower(), value.lower()))) is None:
             raise UsageError(f"{key}={value} is no choice. {suggest(value, rules.choices)}")
         return choice
     if rules.low is not None and value < rules.low:

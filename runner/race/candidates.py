@@ -15,6 +15,7 @@ from runner.config.naming import job_name
 from runner.config.overrides import Axis
 from runner.config.request import Request
 from runner.config.sweep_file import Settings, SweepFile, read_sweep
+from runner.config.typed import SPELLINGS
 from runner.data.survey import survey
 from runner.decisions.recommend import Limits
 from runner.errors import JobError, UsageError
@@ -37,7 +38,6 @@ _VARIANT = {"backend": "pytorch", "backend.quantization": "none", "backend.dtype
 _UNDER_LOAD = tuple(f"scenario.{name}" for name in ("replicas", "max_batch_size", "max_wait_ms", "arrivals"))
 # Several values of these keys are candidates. Those of any other key are different work, with a race each.
 _CHOSEN = ("backend", "hardware", BATCH_SIZE, *_UNDER_LOAD[:3])
-_SPELLINGS = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
 # The winner is known by then, so its speed-up need not be as exact as in a sweep.
 _WINNER = {"scenario.max_duration": 10, "scenario.target_error": 0.05}
 
@@ -240,7 +240,7 @@ def _narrowed(lines: list[Settings], given: dict[str, Axis]) -> list[Settings]:
     keys = [key for key in _VARIANT if key in given]
 
     def value(own: object) -> str:
-        return _SPELLINGS.get(str(own).lower(), str(own).lower())
+        return SPELLINGS.get(str(own).lower(), str(own).lower())
 
     def matching(wanted: Settings) -> Iterator[Settings]:
         found = [

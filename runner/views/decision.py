@@ -31,13 +31,14 @@ _WEIGHTY = (
     WarningKind.UNPAIRED,
 )
 _MOST_NAMED = 2
+_DISTURBED = "Cannot tell: other processes kept the candidates from their cores. Stop them, and run it again."
 
 
 def verdict_sentence(decision: Decision) -> str:
     if (best := decision.best) is None:
         return _why_none(decision)
     if best.disturbed:
-        return "Cannot tell: other processes kept the candidates from their cores. Stop them, and run it again."
+        return _DISTURBED
     name = candidate_name(best)
     if decision.misses:
         clauses = " and ".join(miss_clause(miss, best) for miss in decision.misses)
@@ -178,7 +179,7 @@ def _remedy(miss: Miss) -> str:
 def _why_none(decision: Decision) -> str:
     reports = [own.report for own in decision.placings]
     if any(own.disturbed for own in reports):
-        return "Cannot tell: other processes kept the candidates from their cores. Stop them, and run it again."
+        return _DISTURBED
     if decision.out_of_time:
         return "Cannot tell: --budget ended before a candidate had been measured. Give it more time."
     report = next((own for own in reports if own.status != Status.UNSUPPORTED), reports[0])

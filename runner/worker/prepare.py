@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from runner.backends._engine import is_a_decoder
 from runner.backends.base import TORCH_IMPORTS
 from runner.errors import JobError, Unsupported
 from runner.machine import memory
@@ -103,8 +104,7 @@ class IsDecoder(Request[bool]):
     imports = (TORCH_IMPORTS,)
 
     def run(self, worker: WorkerState) -> bool:
-        config = getattr(_load(self.spec, skeleton=True).module, "config", None)
-        return config is not None and not config.is_encoder_decoder and not hasattr(config, "vision_config")
+        return is_a_decoder(_load(self.spec, skeleton=True).module)
 
 
 @dataclass(frozen=True)
