@@ -1,4 +1,4 @@
-# The root config. `python -m runner --help` explains every key, and `--cfg job` shows what a command composes.
+# The root config. `python -m runner --help all` explains every key, and `--cfg job` shows what a command composes.
 defaults:
   - _self_
   - backend: pytorch

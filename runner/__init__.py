@@ -1,6 +1,7 @@
 """Benchmark machine-learning models across runtimes. Start with `python -m runner --help`, or with `runner.run`."""
 
 import importlib
+import os
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,10 @@ if TYPE_CHECKING:
 
 __all__ = ["UsageError", "decide", "load", "run"]
 __version__ = "0.1.0"
-PROGRAM = "python -m runner"
+# How the user starts it, for the commands that it suggests. After `uv tool install`, only `runner` works.
+PROGRAM = os.environ.get("RUNNER_PROGRAM") or (
+    "runner" if "".join(getattr(sys, "argv", ())[:1]).rpartition("/")[2] == "runner" else "python -m runner"
+)
 
 sys.meta_path.append(MovedModules())
 

@@ -27,6 +27,7 @@ from runner.processes.interrupts import interruptible
 from runner.race.candidates import Field, by_work
 from runner.race.listing import list_candidates
 from runner.race.race import Budget, Race
+from runner.race.record import record_answer
 from runner.race.ship import ship
 from runner.race.traffic import LoadRace
 from runner.shipping.destination import check_destination
@@ -138,6 +139,7 @@ def _race(candidates: Field, order: Order, sweep: RunningSweep, budget: Budget, 
             decision, winner = race.decide()
     sweep.resources.deadline = math.inf
     result.decisions.append(decision)
+    record_answer(decision, sweep.summary)
     if order.ship and decision.choice and winner:
         try:
             result.tried, result.shipped = ship(decision, winner, order.ship.resolve(), sweep), order.ship

@@ -30,7 +30,7 @@ from runner.sweep.search import Search
 from runner.sweep.summary import Summary
 from runner.views.overview import differing_keys
 from runner.views.progress import ProgressView
-from runner.views.terminal import make_console, say
+from runner.views.terminal import make_console, say, show_answers
 from runner.views.text import plain
 
 # Gets the sweep's own reports and its folder, and returns the exit code.
@@ -101,9 +101,11 @@ def run_sweep(sweep: Expansion | Search, arguments: Sequence[str], judge: Judge 
     if any(report.metrics.get("capacity_requests_s") for report in reports):
         console.print(f"Size it: {PROGRAM} recommend {folder} --rate REQUESTS_A_SECOND", soft_wrap=True)
     elif Status.OK in statuses and {"batch_size", "threads"} & set(differing_keys(table)):
-        console.print(f"Choose:  {PROGRAM} recommend {folder} --max-p95-ms BUDGET", soft_wrap=True)
+        console.print(f"Limits:  {PROGRAM} recommend {folder} --max-p95-ms BUDGET", soft_wrap=True)
     if Status.INCOMPLETE in statuses or any(report.disturbed for report in reports):
         console.print(f"To resume:\n  {resume}", soft_wrap=True)
+    if not judge:  # A gate ends on its verdict.
+        show_answers(console, table)
     if first.push_to:
         sharing.push(summary.folder, first.push_to)
     return judge(reports, summary.folder) if judge else exit_code(statuses)

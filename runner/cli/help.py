@@ -1,85 +1,99 @@
-"""--help and the reference page, both built from the options' declarations."""
+"""--help for a topic, and the reference page. Both are built from the options' declarations."""
 
+import difflib
+import itertools
 import json
 import textwrap
 from collections.abc import Iterator
 from typing import Any
 
 from runner import backends, registry, scenarios
+from runner.cli.usage import FLAGS, OVERVIEW
+from runner.config.compose import Composer
+from runner.config.presets import Presets, description
+from runner.config.typed import to_config
+from runner.errors import UsageError, suggest
 from runner.schema.examples import Columns
 from runner.schema.groups import BackendOptions, ScenarioOptions
 from runner.schema.hardware import HardwareOptions
 from runner.schema.launchers import ProcessOptions, SlurmOptions, TorchrunOptions
 from runner.schema.option import Rules, walk
-from runner.schema.root import Config
-
-_INTRODUCTION = """\
-Benchmark a model on several runtimes, and check that their answers are the same.
-
-Usage
-  python -m runner decide KEY=VALUE... [LIMITS]    race the candidates, and name the one to ship
-  python -m runner [KEY=VALUE ...] [-m]            one job, or with -m a sweep
-  python -m runner list [TOPIC]                    the presets, built-in models and tasks
-  python -m runner list models suite=NAME          a suite's models, numbered for models=
-  python -m runner aggregate PATH... [--out DIR]   one table, workbook and page from any results
-  python -m runner recommend PATH... [LIMITS]      the fastest row within limits, for each model
-  python -m runner compare OLD NEW [--fail-over 5%]   what changed between two runs
-  python -m runner status DIR                      which jobs are queued, running or ended
-  python -m runner cancel DIR                      stop a sweep's Slurm jobs
-  python -m runner push DIR --repo ID              upload results to a Hub dataset
-  python -m runner pull ID --out DIR               download them again
-  python -m runner serve [PATH...] [--port N]      the web app
-  python -m runner cache [list|clear]              the cached exports and reference outputs
-
-Examples
-  python -m runner decide model=./my-model inputs=val.csv --min-agreement 0.99 --ship ship
-  python -m runner backend=openvino,pytorch -m
-  python -m runner model=distilbert/distilgpt2 backend=pytorch,onnxruntime,openvino -m
-  python -m runner model=./my-model backend=openvino scenario.input_shapes.batch_size=1,8,32 -m
-  python -m runner scenario=export suite=huggingface backend=pytorch-export,onnxruntime,openvino -m
-  python -m runner model=./new baseline=self baseline_model=./old backend=openvino --fail-over 5%
-  python -m runner sweep=threads output_dir=outputs/threads       (again, to resume)
-  python -m runner sweep=runtimes launcher=slurm hardware.slurm.partition=cpu
-
-Flags
-  -m, --multirun      sweep over values that are separated by commas
-  --fail-over 5%      exit with 1 if a job is this much slower than its baseline; see baseline_model
-  --strict            and also if that cannot be told
-  --cfg job           print each job's config and run nothing; also hydra or all
-  --package KEY       print only this part of it
-  --config-name FILE  start from your own root config, or from a job's saved config.yaml
-  --config-dir DIR    look for presets here first, before ./conf; also --config-path
-  --info [TOPIC]      Hydra's account of how the config was composed
-  -sc install=bash    tab completion: eval "$(python -m runner -sc install=bash)"
-  --version
-
-Presets
-  backend=NAME  scenario=NAME  hardware=NAME  launcher=NAME  sweep=NAME  suite=NAME
-  `python -m runner list` shows them, with your own from ./conf and ./sweeps.
-
-Exit codes
-  0  at least one job is ok, and none is worse than unsupported      1    otherwise
-  2  the command or config is wrong, and nothing ran                 130  interrupted
-"""
+from runner.schema.root import GROUPS, Config
 
 Option = tuple[str, Any, Rules]
+_BASES = {
+    "backend": BackendOptions,
+    "scenario": ScenarioOptions,
+    "hardware": HardwareOptions,
+    "launcher": ProcessOptions,
+}
 
 
 def help_text() -> str:
-    lines = [_INTRODUCTION.rstrip()]
-    for title, options in _sections():
-        lines += ["", title]
-        for key, default, rules in options:
-            lines.append(f"  {key}={_shown(default)}")
-            lines += textwrap.wrap(_explained(rules), 100, initial_indent=" " * 6, subsequent_indent=" " * 6)
+    """What `--help all` prints."""
+    return "\n\n".join([OVERVIEW, FLAGS, *itertools.starmap(_listed, _sections())])
+
+
+def topic_text(topic: str, presets: Presets) -> str:
+    """Of `all`, `flags`, a preset such as backend=openvino, a group such as hardware, or a key. Raises UsageError."""
+    key, _, names = topic.lstrip("+").partition("=")
+    if (key := key.lower()) in ("all", "flags"):
+        return help_text() if key == "all" else FLAGS
+    if key in GROUPS and names:
+        return "\n\n".join(_of_a_preset(key, name, presets) for name in names.split(","))
+    sections = list(_sections())
+    if key in GROUPS:
+        listed = [f"Presets: {', '.join(presets.files(key))}. `--help {key}=NAME` has the options of each."]
+        sections = [(title, own) for title, own in sections if "=" not in title]
+    else:
+        listed = []
+    found = [(title, [option for option in own if _matches(option[0], key)]) for title, own in sections]
+    if not any(own for _, own in found):
+        known = {"all", "flags", *GROUPS, *(option[0] for _, own in sections for option in own)}
+        nearest = "".join(f"Did you mean {own}? " for own in difflib.get_close_matches(key, known, n=1))
+        raise UsageError(f"--help {topic}: there is no such topic. {nearest}Try a key, backend=NAME, or all.")
+    return "\n\n".join([*(_listed(title, own) for title, own in found if own), *map(_wrapped, listed)])
+
+
+def _matches(option: str, word: str) -> bool:
+    """A whole part of the key, so that `threads` finds hardware.threads."""
+    return f".{word}." in f".{option}."
+
+
+def _of_a_preset(group: str, name: str, presets: Presets) -> str:
+    """With the values that this preset gives them, its own options first."""
+    if name not in (files := presets.files(group)):
+        raise UsageError(f"--help {group}={name}: there is no such preset. {suggest(name, files)}")
+    section = getattr(to_config(Composer(presets).compose({group: name})), group)
+    options = list(walk(section, f"{group}."))
+    common = {key for key, _, _ in walk(_BASES[group](), f"{group}.")}
+    own, shared = ([option for option in options if (option[0] in common) == wanted] for wanted in (False, True))
+    parts = [(f"Options of {group}={name}", own), (f"Options of every {group}", shared)]
+    head = _wrapped(f"{group}={name}: {description(files[name])}")
+    return "\n\n".join([head, *(_listed(title, listed) for title, listed in parts if listed)])
+
+
+def _listed(title: str, options: list[Option]) -> str:
+    lines = [title]
+    for key, default, rules in options:
+        lines += [f"  {key}={_shown(default)}", _wrapped(_explained(rules), " " * 6)]
     return "\n".join(lines)
+
+
+def _wrapped(text: str, indent: str = "") -> str:
+    return textwrap.fill(text, 100, initial_indent=indent, subsequent_indent=indent)
 
 
 def reference_page() -> str:
     lines = [
         "# Options",
         "",
-        "Written by `python -m runner.cli.help > docs/options.md`, from the same text as `--help`.",
+        "```sh",
+        "python -m runner --help backend=openvino",
+        "```",
+        "",
+        "That prints one part of this page, and `--help all` prints all of it.",
+        "`python -m runner.cli.help > docs/options.md` writes the page.",
     ]
     for title, options in _sections():
         lines += ["", f"## {title}", "", "| Key | Default | Meaning |", "|---|---|---|"]

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from runner import __version__
+from runner.cli.usage import OVERVIEW
 from runner.errors import HubError, StorageError, UsageError, suggest
 from runner.status import INTERRUPTED
 
@@ -24,6 +25,13 @@ COMMANDS = {
     "serve": ("serve", "serve"),
     "cache": ("cache", "cache"),
 }
+
+
+def script() -> int:
+    """The `runner` command. Like `python -m runner`, it finds the modules in the current folder that a config names."""
+    if not sys.flags.safe_path:
+        sys.path.insert(0, os.curdir)
+    return main(sys.argv[1:])
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -49,6 +57,9 @@ def _dispatch(arguments: list[str]) -> int:
     first = arguments[0] if arguments else "-"
     if first == "--version":
         print(__version__)
+        return 0
+    if arguments in (["--help"], ["-h"]):
+        print(OVERVIEW)
         return 0
     if os.name != "posix":
         raise UsageError("runner needs Linux or macOS. On Windows, use WSL.")

@@ -32,7 +32,7 @@ from runner.views.comparison import comparison_json, comparison_sections, compar
 from runner.views.markdown import sections_markdown, verdict_markdown
 from runner.views.page import Front
 from runner.views.sections import Section
-from runner.views.terminal import make_console, show_section
+from runner.views.terminal import make_console, show_answers, show_section
 from runner.views.text import counted
 
 _MOST_TEXT_BYTES = 2**20
@@ -70,7 +70,8 @@ def aggregate(arguments: Sequence[str]) -> int:
     except StorageError as error:
         raise UsageError(f"{error} --out names the folder.") from error
     summary.write(table)
-    show_results(make_console(), summary, table)
+    show_results(console := make_console(), summary, table)
+    show_answers(console, table)
     # What failed in somebody else's file is no failure of this command.
     own_statuses = [row["status"] for row in table.rows if not row["source"]]
     return exit_code(own_statuses) if own_statuses else 0

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from runner.cli import hydra_flags
-from runner.cli.help import help_text
+from runner.cli.help import topic_text
 from runner.cli.parser import Parser
+from runner.cli.usage import OVERVIEW
 from runner.cli.values import percentage
 from runner.config.expand import expand_request
 from runner.config.presets import ROOT, Presets
@@ -15,13 +16,13 @@ from runner.errors import UsageError
 
 def run(arguments: Sequence[str]) -> int:
     given = _parser().parse_intermixed_args(arguments)
-    if given.help:
-        print(help_text())
-        return 0
     for folder in given.config_dir:
         if not folder.is_dir():
             raise UsageError(f"--config-dir {folder} is no folder. Check the path.")
     presets = Presets(given.config_dir, given.config_name)
+    if given.help:
+        print("\n\n".join(topic_text(topic, presets) for topic in given.overrides) or OVERVIEW)
+        return 0
     if given.shell_completion:
         hydra_flags.complete(given.shell_completion, presets)
         return 0

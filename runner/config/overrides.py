@@ -11,6 +11,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, Override, QuotedString
 from hydra.errors import HydraException
 
+from runner import PROGRAM
 from runner.config.presets import Presets
 from runner.errors import UsageError
 from runner.schema.root import GROUPS
@@ -49,7 +50,7 @@ def parse_override(argument: str, presets: Presets, *, sweeping: bool) -> Axis:
         return Axis(key[1:], [UNSET])
     key = key.lstrip("+")
     if not equals or not key:
-        raise UsageError(f"{argument} is not KEY=VALUE. See `python -m runner --help`.")
+        raise UsageError(f"{argument} is not KEY=VALUE. See `{PROGRAM} --help`.")
     if key == "models":  # Its commas make one choice, and not a sweep.
         return Axis(key, [None if text == "null" else text.strip("'\"")])
     values = (
@@ -92,7 +93,7 @@ def _values(key: str, text: str, presets: Presets) -> list[Any]:
     if isinstance(glob := parsed._value, Glob):
         names = glob.filter(list(presets.files(key))) if key in (*GROUPS, "sweep", "suite") else []
         if not names:
-            raise UsageError(f"{key}={text} matches no preset. See `python -m runner list`.")
+            raise UsageError(f"{key}={text} matches no preset. See `{PROGRAM} list`.")
         return list(names)
     return _listed(key, parsed)
 

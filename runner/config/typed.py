@@ -8,7 +8,7 @@ import math
 import typing
 from typing import Any, NoReturn
 
-from runner import backends, registry, scenarios
+from runner import PROGRAM, backends, registry, scenarios
 from runner.backends import backend_class
 from runner.codec import JsonObject
 from runner.config.aliases import our_name
@@ -83,7 +83,7 @@ def refuse_key(key: str, config: Config, tree: JsonObject) -> NoReturn:
         by_last_part[match] for match in difflib.get_close_matches(key.rpartition(".")[2].lower(), by_last_part, n=1)
     ]
     problem = "no model takes that shape" if ".input_shapes." in key else "no such option"
-    remedy = f"Did you mean {nearest[0]}?" if nearest else "`python -m runner --help` lists them."
+    remedy = f"Did you mean {nearest[0]}?" if nearest else f"`{PROGRAM} --help all` lists them."
     raise UsageError(f"{key}: {problem}. {remedy}")
 
 

@@ -70,12 +70,20 @@ class Ranking:
         """Leaves out the rows that have no rank."""
         return sorted(filter(self.positions.__contains__, reports), key=self.positions.__getitem__)
 
+    def speed(self, report: Report) -> float:
+        """Of a row that has a rank. Only the ratio of two means anything."""
+        return self._entries[report].speed
+
+    def places_across(self, together: Callable[[Report], Hashable]) -> Iterator[Place]:
+        """Each row's place among the rows for which `together` is equal, whatever their batch size and hardware."""
+        groups: dict[Hashable, list[Report]] = {}
+        for report in self._entries:
+            groups.setdefault(together(report), []).append(report)
+        return (place for group in groups.values() for place in self.places(group))
+
     def places_by_work(self, apart: Callable[[Report], Hashable] | None = None) -> Iterator[Place]:
         """Each row's place among the rows of like work. `apart` splits those further."""
-        groups: dict[Hashable, list[Report]] = {}
-        for report, entry in self._entries.items():
-            groups.setdefault((entry.work, apart and apart(report)), []).append(report)
-        return (place for group in groups.values() for place in self.places(group))
+        return self.places_across(lambda report: (self._entries[report].work, apart and apart(report)))
 
     def places(self, reports: Iterable[Report]) -> list[Place]:
         """Best first. A row shares the rank above unless a row of that rank is shown to be faster."""

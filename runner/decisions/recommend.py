@@ -2,8 +2,9 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from runner.decisions.capacity import capacities
 from runner.decisions.ranking import Place, Ranking, rank_table
@@ -14,11 +15,13 @@ from runner.decisions.work import (
     TRAFFIC,
     Workload,
     agreement_of,
+    direction,
     generates,
     is_load,
     is_rankable,
     memory_mib,
     p95_column,
+    speedup_of,
     workload,
 )
 from runner.errors import UsageError
@@ -44,6 +47,10 @@ class Limits:
     @property
     def sizes_a_service(self) -> bool:
         return bool(self.rate or self.minimise)
+
+    def as_flags(self) -> str:
+        given = ((name.replace("_", "-"), value) for name, value in vars(self).items() if value is not None)
+        return " ".join(f"--{name} {str(value).removesuffix('.0')}" for name, value in given)
 
     def validate(self) -> None:
         """Raises UsageError."""
@@ -72,6 +79,18 @@ class Miss:
         return 1e6 if self.value is None else abs(math.log(max(self.value, 1e-9) / max(self.limit, 1e-9)))
 
 
+class Standing(Enum):
+    """Being first in a table is not enough to be shipped."""
+
+    SHIP = auto()
+    UNCHECKED = auto()
+    # It had nothing to beat.
+    ALONE = auto()
+    # Against its own baseline.
+    LEVEL = auto()
+    SLOWER = auto()
+
+
 @dataclass
 class Recommendation:
     model: str
@@ -87,6 +106,8 @@ class Recommendation:
     # The best row that fits and is clearly slower, and the best that is kept out by a limit.
     runner_up: Report | None = None
     faster: tuple[Report, list[Miss]] | None = None
+    # The best row's speed over the runner-up's.
+    lead: float | None = None
     # With a rate or a cost to go by: each row that was considered.
     sizes: dict[Report, Sizing] = field(default_factory=dict)
 
@@ -107,16 +128,29 @@ class Recommendation:
         return [report for report in self.current if report.status == Status.OK and report.disturbed]
 
 
-def recommend(table: Table, limits: Limits) -> list[Recommendation]:
+def recommend(table: Table, limits: Limits, among: Iterable[Report] | None = None) -> list[Recommendation]:
+    """`among` are the rows to choose from, where that is not all."""
     ranking = rank_table(table)
     models: dict[Hashable, list[Report]] = {}
-    for report in table.reports:
+    for report in table.reports if among is None else among:
         models.setdefault(model_of(report), []).append(report)
     if limits.sizes_a_service:
         served = ([report for report in reports if report.kind != "training"] for reports in models.values())
         return [_size(group, limits) for reports in served for group in _by_workload(reports, _of_one_request)]
     groups = (group for reports in models.values() for group in _by_workload(reports, workload))
     return [_choose(group, limits, ranking) for group in groups]
+
+
+def standing(found: Recommendation, limits: Limits) -> Standing:
+    """Of the best row. Within limits, the baseline may be out, and a row that fits is an answer on its own."""
+    assert found.best is not None
+    row = found.best.row
+    if limits == Limits():
+        if speedup_of(row) and (word := direction(row)) != "faster":
+            return Standing.SLOWER if word else Standing.LEVEL
+        if not (speedup_of(row) or found.tied or found.runner_up):
+            return Standing.ALONE
+    return Standing.SHIP if row["checked"] else Standing.UNCHECKED
 
 
 def _of_one_request(row: Row) -> Workload:
@@ -190,6 +224,8 @@ def _choose(result: Recommendation, limits: Limits, ranking: Ranking) -> Recomme
     result.best, result.faster = first.report, judged[0] if judged[0][1] else None
     result.tied = [place for place in others if place.rank == 1]
     result.runner_up = next((place.report for place in others if place.rank > 1), None)
+    if result.runner_up:
+        result.lead = ranking.speed(first.report) / ranking.speed(result.runner_up)
     return result
 
 

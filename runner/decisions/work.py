@@ -12,6 +12,8 @@ from runner.status import Status
 
 # The tolerance of float32. Answers that pass only a looser one are not called the same.
 SAME = 1e-3
+# An agreement below this is pointed out, where the user has set no limit on it.
+CLOSE_AGREEMENT = 0.99
 _SHAPES = "scenario.input_shapes."
 TRAFFIC = tuple(
     f"scenario.{name}" for name in ("rate", "arrivals", "concurrency", "max_p95_ms", "max_ttft_ms", "max_tpot_ms")

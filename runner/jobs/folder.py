@@ -13,6 +13,7 @@ from runner.files import locked, write_atomically, writing
 from runner.jobs.cache import Entry
 from runner.results.report import (
     CONFIG_FILE,
+    LOG_FILE,
     REPORT_FILE,
     SAMPLES_FILE,
     NewerReport,
@@ -26,7 +27,6 @@ from runner.stats.samples import Samples
 from runner.status import MEASURED
 from runner.views.markdown import job_markdown
 
-LOG_FILE = "job.log"
 TICKET_FILE = "slurm.json"
 SCRATCH_FOLDER = ".scratch"
 # While the job runs, this holds its stage.

@@ -7,7 +7,8 @@ import numpy as np
 from runner.results.metrics import METRICS, is_rough
 from runner.results.report import Metrics
 from runner.results.warnings import JobWarning, WarningKind
-from runner.stats.estimate import Estimate
+from runner.schema.groups import ScenarioOptions
+from runner.stats.estimate import Estimate, verdict
 from runner.stats.samples import Round, all_seconds, usual_seconds
 from runner.stats.tokens import ONE_TOKEN_CALL
 
@@ -15,10 +16,13 @@ _MIN_CALLS = 15
 _DRIFT = 0.1
 _COLD = 0.2
 _TAKEN = 0.05
+_EXACT_ENOUGH = 0.1
 
 
 def few_samples(metrics: Metrics) -> Iterator[JobWarning]:
-    if rough := [metric for metric in METRICS.values() if is_rough(metric.name, metrics)]:
+    """Limits are set on the p95. A p99 that is rough on its own is only marked with ~ where it is shown."""
+    rough = [metric for metric in METRICS.values() if is_rough(metric.name, metrics)]
+    if any("p99" not in metric.name for metric in rough):
         names = ", ".join(metric.label.split()[-1] for metric in rough)
         needs = ", ".join(str(metric.min_samples) for metric in rough)
         yield JobWarning(
@@ -78,7 +82,9 @@ def _shift(before: np.ndarray, after: np.ndarray) -> float:
 
 
 def wide_interval(speedup: Estimate, target: float) -> Iterator[JobWarning]:
-    if speedup.error > target:
+    """The default target only says when to stop early. Short of it, a clear and fairly exact result is enough."""
+    is_enough = target == ScenarioOptions.target_error and speedup.error <= _EXACT_ENOUGH
+    if speedup.error > target and not (is_enough and verdict(speedup.low, speedup.high)):
         yield JobWarning(
             WarningKind.WIDE_INTERVAL,
             f"The speed-up is known to ±{speedup.error:.1%}, short of the ±{target:.1%} asked for.",

@@ -37,6 +37,7 @@ MAX_BYTES = 16 * 2**20
 CONFIG_FILE = "config.yaml"
 REPORT_FILE = "report.json"
 SAMPLES_FILE = "samples.json"
+LOG_FILE = "job.log"
 
 # <readable-name>-<hash>, and -2, -3 for a job that was measured again.
 JOB_NAME = re.compile(r"(?P<base>.+-[0-9a-f]{10})(?:-(?P<run>[0-9]+))?")
@@ -217,7 +218,10 @@ def from_stored(stored: JsonObject, **unstored: Any) -> Report:
         elif not (value is None or type(value) is int or (name.endswith("_source") and type(value) is str)):
             raise ValueError(f"its {name} is no number")
     texts = (report.error, report.started_at, report.finished_at, *report.versions.values())
-    texts += (report.race.get("dropped"), *report.race.get("turns", ()))
+    if report.race:
+        texts += (report.race.get("dropped"), *report.race.get("turns", ()))
+        if answer := report.race.get("answer"):
+            texts += (answer["sentence"], answer["rivals"], answer["limits"], answer["until"], *answer["doubts"])
     texts += (report.model.get("fingerprint"), report.machine.get("host"), *others.values(), *theirs.values())
     if not isinstance(report.job, str) or not {type(text) for text in texts} <= {str, type(None)}:
         raise ValueError("its name, error, times, versions or fingerprints are no text")

@@ -81,6 +81,19 @@ class LoadSection(TypedDict, total=False):
     seconds: float
 
 
+class StoredAnswer(TypedDict):
+    """What `decide` said. It rests on limits and on rounds that the table does not hold, so it is kept in words."""
+
+    sentence: str
+    rivals: str
+    doubts: list[str]
+    # As flags, such as --max-p95-ms 50.
+    limits: str
+    chosen: bool
+    # When the last job of the race ended. Later rows of the folder were no part of it.
+    until: str
+
+
 class RaceSection(TypedDict, total=False):
     """Of a candidate of `decide`."""
 
@@ -91,6 +104,8 @@ class RaceSection(TypedDict, total=False):
     # The job whose answers were checked for it, which ran the same files; and whether that was on every example.
     checked_with: str
     checked_all: bool
+    # Only of the chosen candidate, or else the nearest.
+    answer: StoredAnswer
 
 
 class ImportedSection(TypedDict, total=False):

@@ -76,6 +76,8 @@ class Table:
     imported_figures: list[str] = field(default_factory=list)
     # What views and decisions have derived from it, so that the next one need not.
     derived: dict[str, Any] = field(default_factory=dict, repr=False)
+    # The quality scores that it was given, by the model's name in lower case.
+    scores: Mapping[str, float] = field(default_factory=dict, repr=False)
 
     @functools.cached_property
     def columns(self) -> list[str]:
@@ -97,7 +99,7 @@ def build_table(reports: Iterable[Report], scores: Mapping[str, float] | None = 
     figures = list(dict.fromkeys(name for report in listed for name in report.imported.get("figures", ())))
     others = _differing([report.row for report in listed], _FIXED.union(figures))
     ordered = sorted(listed, key=_sort_key(listed, others))
-    return Table(ordered, [report.row for report in ordered], others, figures)
+    return Table(ordered, [report.row for report in ordered], others, figures, scores=scores or {})
 
 
 def make_row(report: Report) -> Row:
@@ -149,12 +151,13 @@ def make_row(report: Report) -> Row:
 
 
 def _score(report: Report, scores: Mapping[str, float]) -> float | None:
-    """A given score, or else the measured accuracy in percent."""
+    """The accuracy that was measured, in percent. A given score is the original model's, so it comes second."""
+    if (accuracy := report.row["accuracy"]) is not None:
+        return round(100 * accuracy, 10)
     for name in (report.row["model"], report.settings.get("reference")) if scores else ():
         if (score := scores.get(str(name).casefold())) is not None:
             return score
-    accuracy = report.row["accuracy"]
-    return report.imported.get("cells", {}).get("score") or (None if accuracy is None else 100 * accuracy)
+    return report.imported.get("cells", {}).get("score")
 
 
 def _differing(rows: list[Row], fixed: set[str]) -> list[str]:

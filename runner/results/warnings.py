@@ -56,6 +56,15 @@ class WarningKind(OpenEnum):
     IMPORTED_WARNINGS = auto()
 
 
+# These say how exact a figure is, or repeat what the answer says. They cannot change which row is best.
+_MINOR = {
+    *(WarningKind.FEW_SAMPLES, WarningKind.WIDE_INTERVAL, WarningKind.WARM_UP, WarningKind.DRIFT),
+    *(WarningKind.DERIVED_TTFT, WarningKind.UNUSED_COLUMNS, WarningKind.IMPORTED, WarningKind.IMPORTED_WARNINGS),
+    # Where other work did hurt a timing, the row is disturbed, and the answer says that it left the row out.
+    *(WarningKind.OTHER_LOAD, WarningKind.STEAL, WarningKind.DISTURBED),
+}
+
+
 @dataclass(frozen=True)
 class JobWarning:
     """`kind` is stable, for programs. The rest is for people."""
@@ -63,6 +72,10 @@ class JobWarning:
     kind: WarningKind
     message: str
     remedy: str
+
+    @property
+    def could_change_the_decision(self) -> bool:
+        return self.kind not in _MINOR
 
     def __str__(self) -> str:
         return f"{self.message} {self.remedy}".rstrip()

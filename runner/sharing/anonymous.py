@@ -1,108 +1,94 @@
-"""Takes user names, local paths, host names and tokens out of what leaves this machine."""
+"""Every row that leaves this machine passes through here, and loses its paths, user and host names, and tokens."""
 
-import contextlib
-import getpass
+import json
 import re
 from collections.abc import Callable
-from pathlib import PurePath
 from typing import Any
 
 from runner.codec import JsonObject
-from runner.errors import trim_paths
 from runner.files import digest
+from runner.results.redaction import user_names, without_folders, without_names, without_processes, without_tokens
+from runner.results.report import Report, flatten, from_stored
 
-_TOKEN = re.compile(r"\bhf_[A-Za-z0-9_.-]{20,}")
-_HOME = re.compile(r"/(?:home|Users)/([^/\s'\"]+)")
-# Keys whose values say nothing of a result, wherever they stand.
-_DROPPED: tuple[str, ...] = (
-    "output_dir",
-    "cache_dir",
-    "push_to",
-    "host",
-    "node",
-    "uuid",
-    "account",
-    "setup",
-    "submitit",
+# Keys whose values say nothing of a result, wherever they stand. The last one quotes the user's own examples.
+_DROPPED = (
+    *("output_dir", "cache_dir", "push_to", "host", "node", "uuid", "account", "setup", "submitit"),
+    "changed_examples",
 )
-# These quote the user's own examples.
-_DROPPED += ("changed_examples",)
 _PATHS = ("model", "reference", "inputs", "baseline_python", "baseline_model")
+# A server's address and command name the user's own hosts and files.
+_SERVER = ("backend.url", "backend.command")
 # User names are replaced only under these keys. Elsewhere, the same word may name a backend or a publisher.
-_PROSE = ("error", "message", "tag")
+_PROSE = ("error", "message", "tag", "folder", "source", "sentence", "rivals", "doubts")
+_WHOLE_PATH = re.compile(r"(~\w*|\.{1,2}|[A-Za-z]:)?[/\\]")
 
 
-def without_tokens(text: str) -> str:
-    return _TOKEN.sub("hf_…", text)
+def anonymous_report(report: Report) -> Report:
+    """A job's or an imported row's. It keeps no path to its folder, so nothing can read its log."""
+    stored = anonymous(json.loads(report.to_json()) | {"imported": dict(report.imported)})
+    return from_stored(stored, folder=report.folder and anonymous_name(report.folder), imported=stored["imported"])
 
 
 def anonymous(report: JsonObject) -> JsonObject:
     """An anonymised copy of the contents of report.json."""
-    config, model = report["config"], report.get("model", {})
-    paths = {key: config[key] for key in _PATHS if isinstance(config.get(key), str) and _is_local(key, config, model)}
-    users = _users(str(report))
-    placeholders = {path: _placeholder(path, users) for path in paths.values()}
-    placeholders |= {config[key]: "…" for key in ("output_dir", "cache_dir") if "/" in (config.get(key) or "")}
-    for backend in (config.get("backend") or {}, config.get("baseline_backend") or {}):
-        # A server's address and command name the user's own hosts and files.
-        placeholders |= {text: f"server-{digest(text)[:6]}" for key in ("url", "command") if (text := backend.get(key))}
+    config, model = flatten(report["config"]), report.get("model", {})
+    paths = [key for key in _PATHS if isinstance(config.get(key), str) and _is_local(key, config[key], model)]
+    users = user_names(str(report))
+    placeholders = {config[key]: _placeholder(config[key], users) for key in paths}
+    placeholders |= {config[key]: "…" for key in ("output_dir", "cache_dir") if "/" in str(config.get(key))}
+    servers = (config.get(f"{side}{key}") for side in ("", "baseline_") for key in _SERVER)
+    placeholders |= {text: f"server-{digest(text)[:6]}" for text in servers if text and isinstance(text, str)}
     if host := report.get("machine", {}).get("host"):
         users.append(host)
+    longest_first = [path for path in sorted(placeholders, key=len, reverse=True) if re.search(r"[/\\ ]", path)]
 
     def clean(key: str, text: str) -> str:
         if text in placeholders:
             return placeholders[text]
-        for path in sorted(placeholders, key=len, reverse=True):
-            text = text.replace(path, placeholders[path]) if "/" in path else text
-        text = without_tokens(trim_paths(text) if not text.startswith("/") else _placeholder(text, users))
-        return _without(users, text) if key in _PROSE else text
+        for path in longest_first:
+            text = text.replace(path, placeholders[path])
+        is_a_path = _WHOLE_PATH.match(text) and key not in ("error", "message")
+        text = without_processes(without_tokens(_placeholder(text, users) if is_a_path else without_folders(text)))
+        return without_names(users, text) if key in _PROSE else text
 
     cleaned = _cleaned(report, "", clean)
     if isinstance(arguments := cleaned["config"].get("arguments"), list):
-        own = {key: cleaned["config"].get(key) for key in (*paths, "tag")}
-        own |= {f"backend.{key}": cleaned["config"].get("backend", {}).get(key) for key in ("url", "command")}
+        own = {key: value for key, value in flatten(cleaned["config"]).items() if key in (*paths, "tag", *_SERVER)}
         words = [(word.partition("=")[0], word) for word in arguments]
         cleaned["config"]["arguments"] = [
-            f"{key}={own[key]}" if key in own else word for key, word in words if key.split(".")[-1] not in _DROPPED
+            f"{key}={own[key]}" if key in own else word for key, word in words if not _is_dropped(key)
         ]
     return cleaned
 
 
 def anonymous_name(name: str) -> str:
     """A folder's name without the user's."""
-    return _without(_users(""), name)
+    return without_names(user_names(""), name)
 
 
-def _is_local(key: str, config: JsonObject, model: JsonObject) -> bool:
-    value = config[key]
+def _is_local(key: str, value: str, model: JsonObject) -> bool:
     if key in ("inputs", "baseline_python") or (
         key == "model" and model.get("source") in ("folder", "onnx", "openvino", "gguf")
     ):
         return True
-    return not re.fullmatch(r"(builtin|suite):.*|(\w[\w.-]*/)?\w[\w.-]*", value)
+    is_a_name = re.fullmatch(r"(builtin|suite):.*|(\w[\w.-]*/)?\w[\w .-]*", value)
+    return not is_a_name
 
 
 def _placeholder(path: str, users: list[str]) -> str:
     """Two folders called `checkpoint` must not become one model."""
-    return f"local-{digest(path)[:6]}/{_without(users, PurePath(path).name)}"
+    last = re.split(r"[/\\]", path.rstrip("/\\"))[-1]
+    return f"local-{digest(path)[:6]}/{without_names(users, last)}"
 
 
-def _users(text: str) -> list[str]:
-    names = _HOME.findall(text)
-    with contextlib.suppress(OSError, KeyError):
-        names.append(getpass.getuser())
-    return names
-
-
-def _without(names: list[str], text: str) -> str:
-    for name in names:
-        text = re.sub(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", "user", text)
-    return text
+def _is_dropped(key: str) -> bool:
+    """An imported row has dotted keys."""
+    return key.rpartition(".")[2] in _DROPPED
 
 
 def _cleaned(value: Any, key: str, clean: Callable[[str, str], str]) -> Any:
     if isinstance(value, dict):
-        return {name: _cleaned(item, name, clean) for name, item in value.items() if name not in _DROPPED}
+        return {name: _cleaned(item, name, clean) for name, item in value.items() if not _is_dropped(name)}
     if isinstance(value, list):
         return [_cleaned(item, key, clean) for item in value]
     return clean(key, value) if isinstance(value, str) else value

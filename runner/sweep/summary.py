@@ -28,6 +28,8 @@ class Summary:
         """Without `sources`, it covers the jobs in `folder`, and imports nothing."""
         self.folder = folder
         self.found = Collection()
+        self._given = page.given_to(folder / PAGE_FILE)
+        # What is left at None stays as the page has it.
         self.front = page.Front()
         self.with_workbook = True
         self._sources = sources or [folder]
@@ -43,7 +45,7 @@ class Summary:
 
     def read(self) -> Table:
         self.found = self._collector.collect(self._sources)
-        return build_table(self.found.reports, self.found.scores)
+        return build_table(self.found.reports, {**self._given.scores, **self.found.scores})
 
     def update(self) -> None:
         """After each job. Where thousands of rows make this slow, it takes a twentieth of the time at most."""
@@ -61,7 +63,7 @@ class Summary:
                 # One may have appeared while the sweep ran.
                 self.refuse_foreign_files()
                 write_atomically(self.folder / MARKDOWN_FILE, summary_markdown(table))
-                write_atomically(self.folder / PAGE_FILE, page.render(table, self.front))
+                write_atomically(self.folder / PAGE_FILE, page.render(table, self.front.over(self._given.front)))
                 if self.with_workbook:
                     write_atomically(self.folder / WORKBOOK_FILE, workbook.summary_workbook(table))
         return table

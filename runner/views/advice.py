@@ -4,32 +4,44 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from runner.codec import JsonObject
-from runner.decisions.capacity import own_limits
-from runner.decisions.recommend import Limits, Miss, Recommendation
-from runner.decisions.runs import has_no_weights
+from runner.decisions.recommend import Limits, Recommendation
 from runner.decisions.sizing import Sizing
-from runner.decisions.work import agreement_of, is_load, is_rankable, latency_ms, memory_mib, p95_column, throughput
+from runner.decisions.work import (
+    CLOSE_AGREEMENT,
+    agreement_of,
+    is_load,
+    latency_ms,
+    memory_mib,
+    p95_column,
+    throughput,
+)
 from runner.results.report import Row
 from runner.results.table import build_table
 from runner.results.warnings import WarningKind
 from runner.stats.estimate import exceeds, wilson
-from runner.status import Status
 from runner.views import text
 from runner.views.labels import settings_label
 from runner.views.overview import differing_keys
 from runner.views.sections import Section
-from runner.views.traffic import limits_in_words, sizing_doubts, sizing_figures, sizing_json, sizing_sentence
+from runner.views.sentence import (
+    answer_sentence,
+    misses_in_words,
+    missing_rows,
+    namer,
+    subject,
+    tie_sentence,
+    unproven_answers,
+)
+from runner.views.traffic import sizing_doubts, sizing_figures, sizing_json
 
 _MOST_TIES = 8
-_CLOSE_AGREEMENT = 0.99
 
 
 def recommendation_section(found: Recommendation, limits: Limits) -> Section:
     """It ends on the answer."""
-    model = text.plain(found.model or "All rows") + (f" at {text.plain(found.revision)}" if found.revision else "")
-    title = f"{model}: {text.plain(found.workload.describe())}"
+    title = subject(found)
     if found.best is None:
-        return Section(title, [], [], notes=[*_missing(found), _why_none(found)])
+        return Section(title, [], [], notes=[*_missing(found), _answer(found, limits)])
     keys = _keys(found)
     shown = [("nearest" if found.misses else "best", found.best)]
     shown += [("tied", place.report) for place in found.tied[:_MOST_TIES]]
@@ -46,7 +58,7 @@ def recommendation_section(found: Recommendation, limits: Limits) -> Section:
     headings = [name for name in cells[0] if any(line[name] for line in cells)]
     lines = [[line[name] for name in headings] for line in cells]
     notes = [*_others(found, keys), *_doubts(found, limits), *_commands(found), *_missing(found)]
-    return Section(title, headings, lines, (0, 1), [*notes, _answer(found, keys)])
+    return Section(title, headings, lines, (0, 1), [*notes, _answer(found, limits)])
 
 
 def recommendations_json(found: Sequence[Recommendation], limits: Limits, unreadable: Sequence[str]) -> JsonObject:
@@ -54,11 +66,10 @@ def recommendations_json(found: Sequence[Recommendation], limits: Limits, unread
 
 
 def _choice_json(found: Recommendation, limits: Limits) -> JsonObject:
-    answer = _answer(found, _keys(found)) if found.best else _why_none(found)
     return {
         "job": found.choice and found.choice.job,
         "tied": [place.report.job for place in found.tied],
-        "reason": " ".join([answer, *_missing(found)]),
+        "reason": " ".join([_answer(found, limits), *_missing(found)]),
         "model": found.model,
         "revision": found.revision,
         "workload": found.workload.describe(),
@@ -104,48 +115,8 @@ def _figures(row: Row, limits: Limits, sizing: Sizing | None) -> dict[str, str]:
     }
 
 
-def _answer(found: Recommendation, keys: list[str]) -> str:
-    assert found.best is not None
-    label = settings_label(found.best.row, keys) or text.plain(found.best.job)
-    if found.misses:
-        return f"None fits. The nearest, {label}, misses on {_misses(found.misses)}."
-    tie = f", or {'the row' if len(found.tied) == 1 else 'a row'} that is tied with it" if found.tied else ""
-    if sizing := found.sizes.get(found.best):
-        return f"Choose {label}{tie}: {sizing_sentence(sizing)}"
-    if capacity := text.capacity(row := found.best.row):
-        within = limits_in_words(own_limits(row))
-        return f"Choose {label}{tie}: its capacity within {within} is {capacity} requests a second."
-    if found.tied:
-        return f"Choose {label}{tie}."
-    return f"Choose {label}: it is the {'fastest' if found.runner_up else 'only'} ranked row that fits."
-
-
-def _why_none(found: Recommendation) -> str:
-    if found.disturbed:
-        return (
-            "Cannot tell: other processes disturbed every row that was timed. Stop them or use a quieter machine, "
-            "then run the sweep again with the same output_dir."
-        )
-    if not found.current:
-        return "Cannot tell: no row has the model's current weights and examples. Run this workload again."
-    if ok := [own.row for own in found.current if is_rankable(own.row) and is_load(own.row)]:
-        causes = " or ".join(sorted({text.why_unranked(row) or "nothing to predict from" for row in ok}))
-        return f"None fits: no row takes this traffic ({causes}). `aggregate` shows why."
-    if any(own.row["rank"] for own in found.current):
-        return "Cannot tell: no row has its samples.json to predict a capacity from. Measure with scenario=load."
-    counts = Counter("simulated or untimed" if own.status == Status.OK else own.status for own in found.current)
-    listed = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
-    return f"No row is ok and timed ({listed}). `aggregate` shows why."
-
-
 def _missing(found: Recommendation) -> Iterator[str]:
-    """The rows that might have won."""
-    if count := len(found.unfinished):
-        jobs = f"{count} of {text.counted(len(found.current), 'job')}"
-        yield f"{jobs} {'is' if count == 1 else 'are'} missing (incomplete). Resume the sweep before you decide."
-    if found.best and found.disturbed:
-        rows = text.counted(len(found.disturbed), "disturbed row")
-        yield f"Left out: {rows}, whose speed is unknown. Resume the sweep on a quiet machine."
+    yield from missing_rows(found)
     if found.sizes and (count := sum(bool(own.row["rank"]) and own not in found.sizes for own in found.current)):
         yield f"Left out: {text.counted(count, 'row')} that did not run under load."
     for why, count in sorted(
@@ -154,11 +125,17 @@ def _missing(found: Recommendation) -> Iterator[str]:
         yield f"Left out: {text.counted(count, 'row')} ({why})."
 
 
+def _answer(found: Recommendation, limits: Limits) -> str:
+    name = namer(found, _keys(found))
+    sentences = (answer_sentence(found, limits, name), tie_sentence([place.report for place in found.tied], name))
+    return " ".join(filter(None, (*sentences, "" if found.best else "`aggregate` shows each row.")))
+
+
 def _others(found: Recommendation, keys: list[str]) -> Iterator[str]:
     if found.faster:
         report, misses = found.faster
         best = "best" if found.sizes else "fastest"
-        yield f"The {best} of all, {settings_label(report.row, keys)}, misses on {_misses(misses)}."
+        yield f"The {best} of all, {settings_label(report.row, keys)}, misses on {misses_in_words(misses)}."
     if len(found.tied) > _MOST_TIES:
         yield f"{len(found.tied) - _MOST_TIES} more rows are tied."
     if found.tied and found.best and (found.sizes or is_load(found.best.row)):
@@ -189,14 +166,9 @@ def _doubts(found: Recommendation, limits: Limits) -> Iterator[str]:
     )
     if "core_wait_share" not in report.metrics and any(own.kind == WarningKind.OTHER_LOAD for own in report.warnings):
         yield "Other processes ran beside it, and its report does not say whether they disturbed it. Measure it again."
-    if has_no_weights(report):
-        yield "It ran with random weights, so its answers say nothing of the real model's."
-    if not row["checked"]:
-        yield "Its answers are unchecked."
-    elif (row["quantization"] != "none" or limits.min_agreement) and not row["examples"]:
-        yield "Its answers were checked on made-up inputs only. Confirm them with inputs=FILE."
+    yield from unproven_answers(report, limits)
     agreement = agreement_of(row)
-    if limits.min_agreement is None and agreement is not None and agreement < _CLOSE_AGREEMENT:
+    if limits.min_agreement is None and agreement is not None and agreement < CLOSE_AGREEMENT:
         yield f"{1 - agreement:.1%} of its decisions differ from the original's. --min-agreement sets a floor."
     if limits.min_agreement is not None:
         yield from _interval(row, "agreement", limits.min_agreement)
@@ -226,17 +198,3 @@ def _commands(found: Recommendation) -> Iterator[str]:
         yield f"To measure it again, or with save_model=true to keep its files:\n  {command}"
         if not (found.choice.config.get("baseline_python") or is_load(found.choice.row)):
             yield "To see whether a library upgrade made it slower, add: baseline=self baseline_python=OLD_ENVIRONMENT"
-
-
-def _misses(misses: list[Miss]) -> str:
-    return "; and on ".join(
-        f"{miss.what}, which was not measured"
-        if miss.value is None
-        else f"{miss.what}: {_told_from(miss.value, miss.limit)} against {miss.limit:g} {miss.unit}".strip()
-        for miss in misses
-    )
-
-
-def _told_from(value: float, limit: float) -> str:
-    """With more digits where the usual three would hide the miss."""
-    return f"{value:.7g}" if text.number(float(value)) == text.number(float(limit)) else text.number(value)

@@ -1,9 +1,21 @@
-"""Words for one candidate of a race: its name, its figures, and why it was dropped."""
+"""Words for one row that could be shipped: its name, its figures, and why a race dropped it."""
 
 from runner.decisions.race import Outcome, Placing
 from runner.decisions.recommend import Miss
-from runner.decisions.work import SAME, agreement_of, direction, generates, is_load, is_on_gpu, speedup_of
+from runner.decisions.work import (
+    SAME,
+    agreement_of,
+    generates,
+    is_load,
+    is_on_gpu,
+    latency_ms,
+    p95_column,
+    speedup_of,
+    throughput,
+)
 from runner.results.report import Report
+from runner.schema.groups import UNKNOWN
+from runner.stats.estimate import Estimate
 from runner.status import Status
 from runner.views import text
 
@@ -33,11 +45,12 @@ COUNTED = {
 def variant_name(report: Report) -> str:
     """Such as OpenVINO int8."""
     row, arguments = report.row, report.config.get("arguments") or ()
+    precision = row["dtype"] if row["quantization"] in (None, "none", "unknown") else row["quantization"]
     words = [
-        _NAMES.get(row["backend"], row["backend"]),
-        row["dtype"] if row["quantization"] == "none" else row["quantization"],
+        _NAMES.get(row["backend"], row["backend"] or report.job),
+        *[precision] * (precision not in (None, "unknown")),
     ]
-    if share := row.get("backend.keep_float"):
+    if isinstance(share := row.get("backend.keep_float"), float) and share:
         words.append(f"with {share:.0%} in float")
     words += [
         own.removeprefix("backend.")
@@ -51,32 +64,43 @@ def candidate_name(report: Report, threads: int | None = None) -> str:
     """Such as OpenVINO int8, batch 1, 2 threads. `threads` is for a job that has not run."""
     row, count = report.row, threads or report.row["threads"]
     cores = [text.counted(count, "thread")] if count and not is_on_gpu(report) else []
-    shape = [f"batch {row['batch_size']}", *cores]
+    shape = [f"batch {row['batch_size']}", *cores] if row["batch_size"] else cores
     if is_load(row):
-        replicas, most = (report.settings[f"scenario.{key}"] for key in ("replicas", "max_batch_size"))
+        replicas, most = (_count(report, f"scenario.{key}") for key in ("replicas", "max_batch_size"))
         shape = [" of ".join([text.counted(replicas, "replica"), *cores]), *[f"batches of up to {most}"] * (most > 1)]
-    return ", ".join([variant_name(report), *shape, *[text.plain(row["hardware"])] * (row["hardware"] != "cpu")])
+    hardware = [f"on {text.plain(row['hardware'])}"] * (row["hardware"] not in (None, "cpu", UNKNOWN))
+    return ", ".join([variant_name(report), *shape, *hardware])
 
 
-def evidence_clauses(report: Report) -> list[str]:
-    """Its speed, its tail and its answers."""
-    row, clauses = report.row, []
-    if speedup := speedup_of(row):
-        baseline, word = text.baseline_name(report), direction(row)
-        times = (
-            f"{speedup.value:.1f}× ({speedup.low:.1f}–{speedup.high:.1f})" if speedup.low > 1.5 else text.times(speedup)
-        )
-        clauses.append(
-            f"{times} {'faster than' if word == 'faster' else 'the speed of'} {_NAMES.get(baseline, baseline)}"
-        )
+def _count(report: Report, key: str) -> int:
+    """An imported row may have anything there."""
+    return count if isinstance(count := report.settings.get(key), int) else 1
+
+
+def baseline_title(report: Report) -> str:
+    name = text.baseline_name(report) or "its baseline"
+    return _NAMES.get(name, name)
+
+
+def speed_clause(speedup: Estimate, other: str) -> str:
+    times = f"{speedup.value:.1f}× ({speedup.low:.1f}–{speedup.high:.1f})" if speedup.low > 1.5 else text.times(speedup)
+    return f"{times} {'faster than' if speedup.low > 1 else 'the speed of'} {other}"
+
+
+def evidence_clauses(report: Report, lead: str = "") -> list[str]:
+    """Its speed, its tail and its answers. `lead` says how much faster it is, for a row without a speed-up."""
+    row = report.row
+    clauses = [speed_clause(speedup, baseline_title(report)) if (speedup := speedup_of(row)) else lead]
     if not is_load(row):
-        if generates(row):
-            clauses += [f"{text.number(row['output_tokens_s'])} tokens/s"]
-            clauses += [f"first token in {text.number(row['ttft_p50_ms'])} ms"] if row["ttft_p50_ms"] else []
-        elif not speedup or row["batch_size"] > 1:
-            clauses.append(f"{text.number(row['throughput_samples_s'])} examples/s")
-        clauses.append(f"p95 {text.metric(row, 'latency_p95_ms')} ms")
-    return [*clauses, answers_clause(report)]
+        rate, unit = throughput(row)
+        if rate and (generates(row) or not speedup or (row["batch_size"] or 1) > 1):
+            clauses.append(f"{text.number(rate)} {unit.replace('samples', 'examples')}")
+        elif not rate:
+            clauses.append(f"{text.number(latency_ms(row))} ms a call")
+        clauses += [f"first token in {text.number(row['ttft_p50_ms'])} ms"] if row["ttft_p50_ms"] else []
+    if row[p95 := p95_column(row)] and row["capacity_requests_s"] is None:
+        clauses.append(f"p95 {text.metric(row, p95)} ms{' under load' * is_load(row)}")
+    return [*filter(None, clauses), answers_clause(report)]
 
 
 def answers_clause(report: Report) -> str:

@@ -6,15 +6,16 @@ from collections.abc import Iterator
 from runner.codec import JsonObject
 from runner.decisions.race import Decision, Outcome, Placing
 from runner.decisions.recommend import Miss
-from runner.decisions.work import SAME, agreement_of, memory_mib, workload
+from runner.decisions.work import CLOSE_AGREEMENT, SAME, agreement_of, memory_mib, workload
 from runner.results.report import Report
 from runner.results.warnings import WarningKind
 from runner.stats.estimate import Z_95, exceeds, wilson
 from runner.status import FAULTS, Status
 from runner.views import text
-from runner.views.candidates import COUNTED, candidate_name, evidence_clauses, miss_clause, variant_name, why_dropped
+from runner.views.candidates import COUNTED, candidate_name, miss_clause, variant_name, why_dropped
 from runner.views.sections import Section
-from runner.views.traffic import sizing_doubts, sizing_json, sizing_sentence
+from runner.views.sentence import ship_sentence, tie_sentence
+from runner.views.traffic import sizing_doubts, sizing_json
 
 _FLAGS = {
     "p95": "--max-p95-ms",
@@ -24,12 +25,6 @@ _FLAGS = {
     "agreement": "--min-agreement",
     "the drop in accuracy": "--max-accuracy-drop",
 }
-# The warnings that could change what the user ships.
-_WEIGHTY = (
-    *(WarningKind.NO_REFERENCE, WarningKind.OTHER_ARCHITECTURE, WarningKind.RANDOM_PARAMETERS, WarningKind.TRUNCATED),
-    *(WarningKind.LEFT_OUT, WarningKind.BELOW_CHANCE, WarningKind.SLOW_SENDER, WarningKind.FAILED_REQUESTS),
-    WarningKind.UNPAIRED,
-)
 _MOST_NAMED = 2
 _DISTURBED = "Cannot tell: other processes kept the candidates from their cores. Stop them, and run it again."
 
@@ -43,19 +38,13 @@ def verdict_sentence(decision: Decision) -> str:
     if decision.misses:
         clauses = " and ".join(miss_clause(miss, best) for miss in decision.misses)
         return f"Nothing fits. The nearest, {name}, {clauses}. {' '.join(map(_remedy, decision.misses))}"
-    evidence = ", ".join(evidence_clauses(best))
-    if decision.sizing:
-        return f"Ship {name}: {sizing_sentence(decision.sizing)} {evidence[:1].upper()}{evidence[1:]}."
-    return f"Ship {name}: {evidence}."
+    return ship_sentence(best, name, decision.sizing)
 
 
 def rivals_sentence(decision: Decision) -> str:
     """Empty where there were none."""
-    sentences = []
-    if tied := decision.those(Outcome.TIED):
-        names = [candidate_name(own.report) for own in tied[:_MOST_NAMED]]
-        names += [text.counted(len(tied) - _MOST_NAMED, "other")] * (len(tied) > _MOST_NAMED)
-        sentences.append(f"It is tied with {'; and with '.join(names)}.")
+    tied = [own.report for own in decision.those(Outcome.TIED)]
+    sentences = [tie_sentence(tied, candidate_name)] * bool(tied)
     missing = sorted(decision.those(Outcome.MISSES), key=lambda own: -own.speed.value if own.speed else 0)
     close = [own for own in missing if own.speed and own.speed.high >= 1] if decision.choice else []
     # The fastest of each variant speaks for it.
@@ -85,7 +74,8 @@ def doubts(decision: Decision) -> Iterator[str]:
         yield f"Other processes disturbed {text.counted(count, 'candidate')}. Run it again on a quiet machine."
     if decision.choice:
         yield from _of_the_answers(decision, best)
-        yield from (str(warning) for warning in best.warnings if warning.kind in _WEIGHTY)
+        weighty = (own for own in best.warnings if own.could_change_the_decision)
+        yield from (str(own) for own in weighty if own.kind != WarningKind.SYNTHETIC_CALIBRATION)  # Said above.
         if decision.sizing:
             yield from sizing_doubts(best, decision.sizing.capacity)
         elif decision.limits.max_p95_ms:
@@ -145,9 +135,8 @@ def decision_sections(decision: Decision, trial: str) -> list[Section]:
         ]
         for own in ordered
     ]
-    limits = [f"--{name.replace('_', '-')} {own}" for name, own in vars(decision.limits).items() if own is not None]
     answer = [verdict_sentence(decision)] if decision.sizing else []
-    notes = [*answer, f"Limits: {' '.join(limits) or 'none'}.", rivals_sentence(decision), trial]
+    notes = [*answer, f"Limits: {decision.limits.as_flags() or 'none'}.", rivals_sentence(decision), trial]
     notes += [*_of_the_answers(decision, decision.best)] if decision.best else []
     notes += ["Time ran out, so this was only the best so far."] * (decision.out_of_time or not decision.confirmed)
     speed = "Speed, or capacity a second" if decision.sizing else "Speed"
@@ -199,7 +188,7 @@ def _of_the_answers(decision: Decision, best: Report) -> Iterator[str]:
         return
     if best.settings.get("backend.hold_out"):
         yield "It was calibrated on some of your examples, and judged only on the others."
-    if limits.min_agreement is None and agreement is not None and agreement < 0.99:
+    if limits.min_agreement is None and agreement is not None and agreement < CLOSE_AGREEMENT:
         yield "No limit was set on its answers. --min-agreement 0.99 sets one."
     if (row["relative_error"] or 0) <= SAME:
         return

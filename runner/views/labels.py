@@ -13,6 +13,12 @@ def settings_label(row: Row, keys: Sequence[str], among: Sequence[str] | None = 
     for key in keys:
         if (value := row.get(key)) in (None, "") or (key == "quantization" and value == "none"):
             continue
+        if (
+            (key, value) == ("dtype", "float32")
+            and "quantization" in keys
+            and row["quantization"] not in (None, "none")
+        ):
+            continue
         bare = key in ("model", "backend", "dtype", "experiment")
         shown = text.quantization(row) if key == "quantization" else text.plain(value)
         words.append(shown if bare or key == "quantization" else f"{heading(key, list(among or keys))}={shown}")

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from runner.results.metrics import METRICS
@@ -10,6 +10,7 @@ from runner.results.report import Report, flatten
 from runner.results.sections import SavedSection
 from runner.results.table import SETTINGS, Table
 from runner.views import text
+from runner.views.answers import answers
 from runner.views.overview import overview
 from runner.views.sections import PROFILE_HEADINGS, Section, profile_lines, sections
 
@@ -23,7 +24,16 @@ def summary_markdown(table: Table) -> str:
     lines = [[str(number), *cells] for number, cells in enumerate(view.cells, 1)]
     notes = [*view.findings, *view.failures, *view.warnings, *view.legend]
     main = _table(["#", *view.settings, *view.figures], lines)
-    return _join(SUMMARY_HEADING, _escape(view.title), main, _list(notes), sections_markdown(sections(table)).strip())
+    more = sections_markdown(sections(table)).strip()
+    return _join(SUMMARY_HEADING, *_answers(table), _escape(view.title), main, _list(notes), more)
+
+
+def _answers(table: Table) -> Iterator[str]:
+    found = answers(table)
+    for answer in found:
+        subject = f"{_escape(answer.subject)}. " * (len(found) > 1)
+        more = " ".join(filter(None, (answer.rivals, *answer.doubts)))
+        yield f"{subject}**{_escape(answer.sentence)}** {_escape(more)}".rstrip()
 
 
 def sections_markdown(parts: Iterable[Section]) -> str:

@@ -1,31 +1,38 @@
 """The notes beneath a table: findings, failures, warnings and the legend."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Container, Iterator
 
 from runner.decisions.drift import BETWEEN_PROCESSES, baseline_of
+from runner.decisions.work import direction
 from runner.results.report import Report, Row
 from runner.results.table import Table
-from runner.results.warnings import JobWarning
+from runner.results.warnings import JobWarning, WarningKind
 from runner.status import Status
 from runner.views import text
 from runner.views.remarks import remarks
 
 _MAX_NOTES_OF_A_KIND = 3
+_FIGURE = re.compile(r"[0-9][0-9.,]*")
 
 
-def findings(table: Table) -> Iterator[str]:
+def findings(table: Table, *, in_brief: bool) -> Iterator[str]:
+    """`in_brief` leaves out what the answer, a warning or a cell of the table says already."""
     verdicts: dict[str, list[int]] = {}
     others: dict[str, list[int]] = {}
     for number, (row, report) in enumerate(zip(table.rows, table.reports, strict=True), 1):
-        if words := text.against_baseline(row):
+        if not in_brief and (words := text.against_baseline(row)):
             verdicts.setdefault(f"{words} {text.baseline_name(report)}.", []).append(number)
-        if why := text.why_unranked(row):
+        if (why := text.why_unranked(row)) and (row["outdated"] or not in_brief):
             others.setdefault(f"not ranked ({why}).", []).append(number)
+        if row["dropped"] and not in_brief:
+            others.setdefault(f"dropped by decide ({text.plain(row['dropped'])}).", []).append(number)
         for remark in remarks(row, report):
             others.setdefault(remark, []).append(number)
     for note, numbers in (verdicts | others).items():
         yield _note(numbers, note)
-    yield from _drifted_baselines(table.reports)
+    if not in_brief:
+        yield from _drifted_baselines(table.reports)
 
 
 def _drifted_baselines(reports: list[Report]) -> Iterator[str]:
@@ -77,6 +84,30 @@ def warnings(reports: list[Report]) -> Iterator[str]:
             yield _note(numbers, f"as in row {example}: {first}")
 
 
+def weighty_warnings(reports: list[Report], tied: Container[Report]) -> Iterator[str]:
+    """Those that could change the decision. Each comes once, with the figures of the first row that has it.
+
+    A wide interval matters only where it leaves a row `tied` for the first place, or level with its baseline.
+    """
+    alike: dict[tuple[str, str], dict[int, JobWarning]] = {}
+    for number, report in enumerate(reports, 1):
+        is_close = report in tied or (report.row["rank"] == 1 and direction(report.row) is None)
+        for warning in report.warnings:
+            if warning.could_change_the_decision or (is_close and warning.kind == WarningKind.WIDE_INTERVAL):
+                alike.setdefault((warning.kind, _FIGURE.sub("", warning.message)), {}).setdefault(number, warning)
+    for by_row in alike.values():
+        number, first = next(iter(by_row.items()))
+        yield _note(list(by_row), str(first) if len(set(by_row.values())) == 1 else f"as in row {number}: {first}")
+
+
+def marks(rows: list[Row], cells: list[list[str]]) -> Iterator[str]:
+    """The signs that would mislead without a word."""
+    if any(map(text.is_random, rows)) and any(cell.endswith("*") for line in cells for cell in line):
+        yield "* Random weights."
+    if any(row["energy_source"] == "estimate" for row in rows):
+        yield "~ J/call is an estimate from CPU time, since RAPL cannot be read here."
+
+
 def legend(rows: list[Row], cells: list[list[str]], figures: list[str]) -> Iterator[str]:
     shown = [cell for line in cells for cell in line]
     if any(row["speedup_low"] is not None for row in rows):
@@ -102,10 +133,6 @@ def legend(rows: list[Row], cells: list[list[str]], figures: list[str]) -> Itera
     if counts := sorted({row["examples"] for row in rows if row["examples"] and text.quality(row)}):
         listed = " or ".join(f"{count:,}" for count in counts)
         yield f"Agree: the share of decisions that are those of PyTorch eager in float32, on {listed} examples."
-    if any(cell.endswith("*") for cell in shown) and any(map(text.is_random, rows)):
-        yield "* Random weights."
-    if any(row["energy_source"] == "estimate" for row in rows):
-        yield "~ J/call is an estimate from CPU time, since RAPL cannot be read here."
 
 
 def pointers(reports: list[Report]) -> Iterator[str]:

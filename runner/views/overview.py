@@ -1,10 +1,11 @@
 """The short form of a table, which the terminal and summary.md share: what differs, the main figures, and notes."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from runner.decisions.ranking import rank_table
 from runner.decisions.work import is_load, workload
-from runner.results.report import Row
+from runner.results.report import Report, Row
 from runner.results.table import SETTINGS, Table
 from runner.status import Status
 from runner.views import notes, text
@@ -25,6 +26,11 @@ _SHOWN_WHEN_COMMON = {
     "dtype": "{}",
     "tag": "tag {}",
 }
+_PRECISION = "precision"
+_SET_BY_A_RACE = [
+    *(f"scenario.{name}" for name in ("warmup_runs", "iterations", "duration", "max_duration", "target_error")),
+    *("save_model", "profile", "backend.hold_out"),
+]
 _SHORT = {
     "scenario.max_batch_size": "max_batch",
     "scenario.max_wait_ms": "wait",
@@ -59,27 +65,36 @@ class Overview:
     legend: list[str]
 
 
-def overview(table: Table) -> Overview:
+def overview(table: Table, *, in_brief: bool = False, tied: Container[Report] = ()) -> Overview:
+    """`in_brief` keeps only the notes that could change the decision. `tied` rows share the first place."""
     rank_table(table)
     rows = table.rows
-    keys = differing_keys(table)
+    keys = _with_precision(rows, differing_keys(table))
     exports = all(report.kind == "export" for report in table.reports)
     figures = _figures(rows, exports=exports)
     columns = [[_setting(row, key) for row in rows] for key in keys] + [
         _column(rows, name) for name in figures.values()
     ]
     cells = list(map(list, zip(*columns, strict=True)))
+    legend = () if in_brief else notes.legend(rows, cells, list(figures))
     return Overview(
         title=_title(rows, keys),
         settings=[heading(key, keys) for key in keys],
         figures=list(figures),
         cells=cells,
         statuses=[row["status"] for row in rows],
-        findings=list(notes.findings(table)),
+        findings=list(notes.findings(table, in_brief=in_brief)),
         failures=list(notes.failures(rows, in_full=not exports or "model" not in keys)),
-        warnings=list(notes.warnings(table.reports)),
-        legend=[*notes.legend(rows, cells, list(figures)), *notes.pointers(table.reports)],
+        warnings=list(notes.weighty_warnings(table.reports, tied) if in_brief else notes.warnings(table.reports)),
+        legend=[*legend, *notes.marks(rows, cells), *notes.pointers(table.reports)],
     )
+
+
+def _with_precision(rows: list[Row], keys: list[str]) -> list[str]:
+    """One column stands for the dtype and the quantisation, so that an int8 row never reads float32."""
+    if "quantization" not in keys:
+        return keys
+    return [_PRECISION if key == "quantization" else key for key in keys if key != "dtype"]
 
 
 def differing_keys(table: Table) -> list[str]:
@@ -104,7 +119,9 @@ def _differing_keys(table: Table) -> list[str]:
             or len(groups) > len({model for model, _ in groups})
         ):
             keys.append(key)
-    if len({row["baseline"] for row in rows} - {None}) > 1:
+    # A race times its candidates briefly and alone. That tells only its winner's two rows apart.
+    raced = any("turns" in report.race for report in table.reports)
+    if len({row["baseline"] for row in rows} - {None, *["none"] * raced}) > 1:
         keys.append("baseline")
     if len({row["baseline_model"] for row in rows}) > 1:
         keys.append("baseline_model")
@@ -118,6 +135,7 @@ def _differing_keys(table: Table) -> list[str]:
         and len({own.settings.get("hardware.threads") for own in table.reports}) == 1
     ):
         keys.remove("threads")  # They follow from the replicas.
+    implied += _SET_BY_A_RACE * raced
     keys += [key for key in table.other_keys if key not in (*implied, "folder")]
     if "backend.command" in keys and not _tells_apart(rows, "backend.command", [*{*keys} - {"backend.command"}]):
         keys.remove("backend.command")  # It is long.
@@ -237,10 +255,8 @@ def _column(rows: list[Row], name: str) -> list[str]:
 
 
 def _setting(row: Row, key: str) -> str:
-    if key == "quantization":
-        return text.quantization(row)
-    if key == "dtype" and row[key] == "auto" and row["compute_dtype"]:
-        return f"auto: {row['compute_dtype']}"
+    if key in ("dtype", _PRECISION):
+        return text.precision(row)
     return text.plain(row.get(key)) + ("*" if key == "model" and text.is_random(row) else "")
 
 
@@ -249,6 +265,8 @@ def _title(rows: list[Row], keys: list[str]) -> str:
     for key, form in _SHOWN_WHEN_COMMON.items():
         if key == "batch_size" and all(map(is_load, rows)):
             parts.append(_traffic(rows))
+            continue
+        if key == "dtype" and _PRECISION in keys:
             continue
         values = set(map(text.plain, {row.get(key) for row in rows})) - {""}
         if key not in keys and len(values) == 1 and ("scenario" not in keys or all(row.get(key) for row in rows)):

@@ -16,8 +16,6 @@ _WITH_A_REFERENCE = {
 
 
 def remarks(row: Row, report: Report) -> Iterator[str]:
-    if row["dropped"]:
-        yield f"dropped by decide ({text.plain(row['dropped'])})."
     if row["equal_tokens"] is not None:
         share = "all" if row["equal_tokens"] == 1 else f"{math.floor(row['equal_tokens'] * 100)}%"
         yield f"{share} of the {'beam' if row['strategy'] == 'beam' else 'greedy'} tokens are the reference's."

@@ -14,6 +14,7 @@ from rich.text import Text
 
 from runner.results.table import Table
 from runner.status import Status
+from runner.views.answers import answers, tied_rows
 from runner.views.overview import Overview, differing_keys, overview
 from runner.views.sections import Section, sections
 
@@ -21,6 +22,7 @@ WIDTH = 100
 STYLES: dict[str, str] = {Status.OK: "green", Status.UNSUPPORTED: "yellow", Status.INCOMPLETE: "yellow"}
 _GAP = "  "
 _MOST_ROWS = 500
+_MOST_ANSWERS = 6
 _MOST_SETTINGS = 4
 _ROOM_FOR_A_SETTING = 16
 _NARROWEST = 12
@@ -68,9 +70,23 @@ def show_table(console: Console, table: Table) -> None:
         listed = ", ".join(f"{count:,} {status}" for status, count in counts)
         say(console, f"{len(table.rows):,} rows, too many to show here: {listed}.")
     else:
-        _show_rows(console, overview(table))
+        _show_rows(console, overview(table, in_brief=True, tied=tied_rows(table)))
     for section in sections(table):
         show_section(console, section)
+
+
+def show_answers(console: Console, table: Table) -> None:
+    found = answers(table)
+    for answer in found[:_MOST_ANSWERS]:
+        console.print()
+        if len(found) > 1:
+            say(console, answer.subject, "dim")
+        say(console, answer.sentence, "bold green" if answer.choice else "bold")
+        for words, style in ((answer.rivals, ""), *((doubt, "yellow") for doubt in answer.doubts)):
+            if words:
+                say(console, words, style)
+    if len(found) > _MOST_ANSWERS:
+        say(console, f"The report has the answers for {len(found) - _MOST_ANSWERS:,} more models and workloads.")
 
 
 def _show_rows(console: Console, view: Overview) -> None:
@@ -114,7 +130,6 @@ def _lines(console: Console, view: Overview) -> Iterator[Text]:
         return len(settings) > _MOST_SETTINGS or (len(settings) > 2 and too_wide)
 
     if crowded():
-        settings = _with_precision(settings)
         work = [column for column in settings if column.heading in _WORK]
         if work and len(set(labels := _work_labels(work))) * 2 <= len(labels):
             above.append(labels)
@@ -154,18 +169,6 @@ def _work_labels(work: list[_Column]) -> list[str]:
 def _pairs(columns: list[_Column]) -> list[str]:
     pairs = [[f"{column.heading}={cell}" if cell else "" for cell in column.cells] for column in columns]
     return [" ".join(filter(None, row)) for row in zip(*pairs, strict=True)]
-
-
-def _with_precision(settings: list[_Column]) -> list[_Column]:
-    """One column in place of the dtype's and the quantisation's."""
-    named = {column.heading: column for column in settings}
-    if not {"dtype", "quant"} <= named.keys():
-        return settings
-    cells = [
-        dtype if quant in ("none", dtype) else quant if dtype == "float32" else f"{dtype} {quant}"
-        for dtype, quant in zip(named["dtype"].cells, named.pop("quant").cells, strict=True)
-    ]
-    return list((named | {"dtype": _Column("precision", cells, True)}).values())
 
 
 def _fitted(columns: list[_Column], room: int, spares: tuple[str, ...] = _SPARE) -> list[_Column]:

@@ -9,11 +9,20 @@ from typing import Any
 from runner.decisions.work import SAME, direction, is_load, is_rankable, speedup_of
 from runner.results.metrics import is_rough
 from runner.results.report import Report, Row
+from runner.schema.launchers import ProcessOptions
 from runner.stats.estimate import Estimate
 from runner.status import Status
 
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\x7f-\x9f]")
 _OTHER_ERRORS = ("dynamic_relative_error", "load_relative_error")
+# These cannot change a figure, so a job's arguments lack them. They can end a job, though. Each with its default.
+_LIMITS = {
+    "launcher.max_memory": None,
+    "launcher.timeout": ProcessOptions.timeout,
+    "max_parameters": None,
+    "hardware.slurm.time": None,
+    "hardware.slurm.memory": None,
+}
 # The first of these that a row has is its quality.
 _QUOTED = {
     "wer": "WER",
@@ -67,12 +76,24 @@ def quantization(row: Row) -> str:
     return kind if kind.endswith(method) else f"{kind} {method.removesuffix(' only')}"
 
 
+def precision(row: Row) -> str:
+    """Such as bfloat16, or int8 dynamic. The rest of a quantised model is in float32, unless this names a dtype."""
+    if row["quantization"] in (None, "none", "unknown"):
+        return (
+            f"auto: {row['compute_dtype']}" if row["dtype"] == "auto" and row["compute_dtype"] else plain(row["dtype"])
+        )
+    is_usual = row["dtype"] in (None, "float32", "unknown", row["quantization"])
+    return quantization(row) if is_usual else f"{plain(row['dtype'])} {quantization(row)}"
+
+
 def speedup(row: Row) -> str:
     if row["speedup"] is None:
         return ""
     if row["disturbed"]:
         return "disturbed"
-    return times(found) if (found := speedup_of(row)) else "baseline"
+    if found := speedup_of(row):
+        return times(found)
+    return "baseline" if row["speedup"] == 1 else f"{row['speedup']:.2f}×"
 
 
 def times(speedup: Estimate) -> str:
@@ -138,8 +159,12 @@ def quality(row: Row) -> str | None:
 
 def command(report: Report) -> str | None:
     """The one that runs this job again. None for an imported row."""
-    arguments = report.config.get("arguments")
-    return f"python -m runner {' '.join(map(_quoted, map(str, arguments)))}" if isinstance(arguments, list) else None
+    if not isinstance(arguments := report.config.get("arguments"), list):
+        return None
+    if report.status != Status.OK:
+        given = ((key, report.settings.get(key)) for key in _LIMITS)
+        arguments = [*arguments, *(f"{key}={value}" for key, value in given if value not in (None, _LIMITS[key]))]
+    return f"python -m runner {' '.join(map(_quoted, map(str, arguments)))}"
 
 
 @functools.lru_cache(1024)

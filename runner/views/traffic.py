@@ -28,7 +28,7 @@ def sizing_figures(sizing: Sizing) -> dict[str, str]:
 
 
 def sizing_sentence(sizing: Sizing) -> str:
-    """Follows "Choose X:"."""
+    """Follows "Ship X:"."""
     capacity, within = sizing.capacity, f"within {limits_in_words(sizing.capacity.limits)}"
     each = f"{text.ranged(capacity.estimate)}{', predicted' * capacity.predicted}"
     if count := sizing.machines:

@@ -1,1 +1,1 @@
-"""The web app. Only app.py and server.py need the `web` extra."""
+"""The web app. Only its server, its forms and its tabs need the `web` extra."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -45,6 +46,35 @@ LIMITS: dict[str, float] = {
     "hardware.inter_op_threads": 256,
     "launcher.timeout": 1800,
 }
+# Where a key's own words would not tell a newcomer what it is.
+_LABELS = {
+    "inputs": "Your examples",
+    "reference": "Original model",
+    "baseline": "Compare with",
+    "check": "Check the answers",
+    "no_weights": "Random weights",
+    "forward_kwargs": "More arguments for the model",
+    "columns.text": "Column of the text",
+    "columns.text_pair": "Column of the second text",
+    "columns.label": "Column of the label",
+    "columns.file": "Column of the file",
+    "backend.dtype": "Precision",
+    "backend.quantization": "Quantisation",
+    "backend.ov_config": "OpenVINO's own settings",
+    "scenario.duration": "Seconds to time, at least",
+    "scenario.max_duration": "Seconds to time, at most",
+    "scenario.iterations": "Calls to time, at least",
+    "scenario.warmup_runs": "Calls before timing",
+    "scenario.target_error": "Precision of the speed-up",
+    "scenario.memory": "Measure memory",
+    "scenario.energy": "Measure energy",
+    "scenario.generate_kwargs": "More arguments for generating",
+    "scenario.input_shapes.sequence_length": "Length in tokens",
+    "scenario.input_shapes.nb_max_frames": "Audio frames",
+    "hardware.inter_op_threads": "Operators at once",
+    "hardware.isolation": "If other programs run",
+    "launcher.timeout": "Seconds without progress",
+}
 # These stand at the top of the form.
 MAIN = ("model", "task", "scenario", "backend", "hardware")
 
@@ -61,6 +91,11 @@ class Field:
     @property
     def name(self) -> str:
         return f"{self.owner}:{self.key}" if self.owner else self.key
+
+    @property
+    def label(self) -> str:
+        words = self.key.rpartition(".")[2].replace("_", " ")
+        return _LABELS.get(self.key) or re.sub(r" ms$", " (ms)", words.capitalize())
 
 
 @dataclass
@@ -95,15 +130,23 @@ def read_catalogue(presets: Presets) -> Catalogue:
         if item.key == "baseline":
             item.rules = dataclasses.replace(item.rules, choices=(*found.configs["backend"], "self", "none"))
     found.groups = [
-        Group("Scenario: shapes and timing", list(_fields(ScenarioOptions, "scenario."))),
+        Group("Batch size, input size and timing", list(_fields(ScenarioOptions, "scenario."))),
         *_own_groups(found, "scenario"),
-        Group("Backends: precision and export", list(_fields(BackendOptions, "backend."))),
+        Group("Precision and conversion", list(_fields(BackendOptions, "backend."))),
         *_own_groups(found, "backend"),
-        Group("Model, inputs and checks", general),
-        Group("Hardware", list(_fields(HardwareOptions, "hardware."))),
-        Group("Launcher", list(_fields(ProcessOptions, "launcher."))),
+        Group("Examples and checks", general),
+        Group("Threads, energy and price", list(_fields(HardwareOptions, "hardware."))),
+        Group("Processes", list(_fields(ProcessOptions, "launcher."))),
     ]
     return found
+
+
+def operator_keys() -> set[str]:
+    """The options that the form lacks."""
+    options = list(walk(Config(launcher=ProcessOptions())))
+    for name in registry.names(backends.__name__):
+        options += walk(backends.backend_class(name).Options(), "backend.")
+    return {key for key, _, rules in options if rules.operator}
 
 
 def _own_groups(found: Catalogue, group: str) -> Iterator[Group]:
@@ -118,7 +161,7 @@ def _own_groups(found: Catalogue, group: str) -> Iterator[Group]:
         ]
         names = [name for name, config in found.configs[group].items() if getattr(getattr(config, group), key) == owner]
         if own and names:
-            yield Group(f"{group.capitalize()}: {owner}", own, (group, names))
+            yield Group(f"Only for {owner}", own, (group, names))
 
 
 def _fields(schema: type, prefix: str) -> Iterator[Field]:

@@ -7,12 +7,13 @@ from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from runner.web import uploads
 from runner.web.settings import LOGIN, Settings, is_loopback
 
 MAX_BODY_BYTES = 256 * 2**10
 # Gradio also has routes that take uploads, serve files and fetch any URL.
 _ROUTES = re.compile(
-    r"/(|report|version|config|theme\.css|favicon\.ico|manifest\.json|robots\.txt|log(in|out)(/huggingface|/callback)?"
+    r"/(|report|version|upload|ship|config|theme\.css|favicon\.ico|manifest\.json|robots\.txt|log(in|out)(/huggingface|/callback)?"
     r"|(assets|static|svelte)(/[\w@][\w.@-]*)+|gradio_api/(info|app_id|run/predict|heartbeat/\w+))/?"
 )
 
@@ -31,7 +32,7 @@ class Guard:
 
     def _refusal(self, scope: Scope) -> tuple[int, str] | None:
         headers, settings = Headers(scope=scope), self._settings
-        if not _ROUTES.fullmatch(scope["path"].removeprefix(settings.root_path) or "/"):
+        if not _ROUTES.fullmatch(path := scope["path"].removeprefix(settings.root_path) or "/"):
             return 404, "Not found."
         hosts = [headers.get("host", ""), *headers.getlist("x-forwarded-host")]
         # Another site can point its own name at this machine, and a proxy opens it to others.
@@ -42,8 +43,9 @@ class Guard:
         if (origin := headers.get("origin")) and origin.partition("://")[2] not in hosts:
             return 403, "A request from another site is refused."
         length = headers.get("content-length", "")
-        if not length.isdecimal() or int(length) > MAX_BODY_BYTES:
-            return 413, f"A request must state its length, and may have {MAX_BODY_BYTES // 2**10} KiB."
+        most = uploads.MAX_BYTES if path == "/upload" else MAX_BODY_BYTES
+        if not length.isdecimal() or int(length) > most:
+            return 413, f"A request must state its length, and may have {most // 2**10:,} KiB."
         return None
 
 

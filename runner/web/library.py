@@ -1,6 +1,5 @@
 """The results that the app shows. They are read again as they change, but never while a job is timed."""
 
-import json
 import sys
 import threading
 import time
@@ -10,9 +9,9 @@ from pathlib import Path
 from runner.errors import HubError, StorageError
 from runner.files import digest
 from runner.results.collect import Collection, Collector
-from runner.results.report import Report, from_stored
+from runner.results.report import Report
 from runner.results.table import build_table
-from runner.sharing.anonymous import anonymous
+from runner.sharing.anonymous import anonymous_report
 from runner.sharing.pull import pull
 from runner.status import Status
 from runner.views import page
@@ -28,6 +27,7 @@ class Library:
         self._lock = threading.RLock()
         self._stale_at = 0.0
         self._version = ""
+        self._sweeps: dict[Path, str] = {}
         self._page: tuple[str, str] | None = None
         self._closed = threading.Event()
 
@@ -37,14 +37,15 @@ class Library:
             if (start := time.monotonic()) >= self._stale_at and not self._is_timing():
                 self._found = self._collector.collect([path for path in self._settings.paths if path.exists()])
                 self._version = digest([_state(report) for report in self._found.reports])[:16]
+                self._sweeps = _sweeps(self._found.reports)
                 # With thousands of jobs, looking takes a tenth of the time at most.
                 self._stale_at = start + max(_FRESH_S, 10 * (time.monotonic() - start))
             return self._version
 
-    def sweeps(self) -> list[Path]:
-        """The folders that hold jobs."""
+    def sweeps(self) -> dict[Path, str]:
+        """The folders that hold jobs, each with the time when its first job began."""
         self.version()
-        return list(dict.fromkeys(Path(report.path).parent for report in self._found.reports if report.path))
+        return self._sweeps
 
     def page(self) -> str:
         with self._lock:
@@ -65,10 +66,15 @@ class Library:
 
     def _render(self, reports: list[Report], version: str | None) -> str:
         ended = [report for report in reports if report.status != Status.INCOMPLETE]
-        shown = list(map(_public, ended)) if self._settings.read_only else ended
-        return page.render(
-            build_table(shown, self._found.scores | self._settings.scores), self._settings.front, version
-        )
+        shown = list(map(anonymous_report, ended)) if self._settings.read_only else ended
+        scores = self._found.scores | self._settings.scores
+        if self._settings.read_only:  # A score is found by its model's name, which may be a path.
+            names = {
+                str(old.row["model"]).casefold(): str(new.row["model"]).casefold()
+                for old, new in zip(ended, shown, strict=True)
+            }
+            scores = {names[name]: score for name, score in scores.items() if name in names}
+        return page.render(build_table(shown, scores), self._settings.front, version)
 
     def _keep_pulling(self, repo: str) -> None:
         wait: float | None = 0
@@ -87,8 +93,9 @@ def _state(report: Report) -> list[object]:
     return [report.job, report.status, report.finished_at, report.metrics if report.imported else report.path]
 
 
-def _public(report: Report) -> Report:
-    """A public page loses what an upload does."""
-    if report.imported:
-        return report
-    return from_stored(anonymous(json.loads(report.to_json())), folder=report.folder)
+def _sweeps(reports: list[Report]) -> dict[Path, str]:
+    began: dict[str, list[str]] = {}
+    for report in reports:
+        if report.path:
+            began.setdefault(report.path.rpartition("/")[0], []).extend(filter(None, [report.started_at]))
+    return {Path(folder): min(times, default="") for folder, times in began.items()}

@@ -2,76 +2,65 @@
 
 import contextlib
 import fcntl
-import functools
-import json
+import shutil
 import signal
 import subprocess
 import sys
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from runner.codec import JsonObject
-from runner.config.arguments import argument, as_data
+import psutil
+
+from runner.config.arguments import argument
 from runner.errors import StorageError, UsageError
-from runner.files import read_text, write_atomically
+from runner.files import read_text, writing
 from runner.jobs.folder import STAGE_FILE
-from runner.status import Stage
+from runner.results.report import now
+from runner.status import INTERRUPTED, Stage
 from runner.sweep.output import make_dated_dir
 from runner.web.request import Request, Values
+from runner.web.run import OUTPUT_FILE, REQUEST_FILE, Run, RunState, load_run
 from runner.web.settings import Settings
+from runner.web.uploads import EXAMPLES_FOLDER
 
 MAX_WAITING = 10
-OUTPUT_FILE = ".output.log"
-_REQUEST_FILE = ".request.json"
 _POLL_S = 0.25
 _GRACE_S = 20
 
 
-@dataclass
-class Run:
-    folder: Path
-    values: JsonObject
-    # waiting, running, done, cancelled or stopped
-    state: str = "waiting"
-    reason: str = ""
-
-    @property
-    def is_open(self) -> bool:
-        return self.state in ("waiting", "running")
-
-    def save(self) -> None:
-        stored = {"values": self.values, "state": self.state, "reason": self.reason}
-        write_atomically(self.folder / _REQUEST_FILE, json.dumps(stored), durable=True)
-
-
 class Queue:
-    def __init__(self, settings: Settings, read: Callable[[Values], Request]) -> None:
+    def __init__(self, settings: Settings, read: Callable[[Values, Path], Request]) -> None:
+        """`read` checks a run's values again, given its folder."""
         self._settings, self._read, self._root = settings, read, settings.paths[0]
         self._changed = threading.Condition()
         self._closing = False
         self._thread = threading.Thread(target=self._work, daemon=True)
-        self.runs = {run.folder: run for run in map(_load, sorted(self._root.glob(f"*/{_REQUEST_FILE}"))) if run}
-        # The running job, and its stage.
-        self.stage: tuple[str, str] | None = None
+        self.runs = {run.folder: run for run in map(load_run, sorted(self._root.glob(f"*/{REQUEST_FILE}"))) if run}
+        # The stage of each job that is under way. A race has several, and the latest comes last.
+        self.stages: dict[str, str] = {}
         # Grows with each change that a visitor could see.
         self.version = 0
 
     @property
     def is_timing(self) -> bool:
-        return self.stage is not None and self.stage[1] == Stage.RUN
+        return Stage.RUN in self.stages.values()
 
     def waiting(self) -> list[Run]:
-        return [run for run in list(self.runs.values()) if run.state == "waiting"]
+        return [run for run in list(self.runs.values()) if run.state == RunState.WAITING]
 
-    def submit(self, values: Values) -> Run:
+    def submit(self, values: Values, examples: Path | None = None) -> Run:
+        """Raises UsageError or StorageError."""
         with self._changed:
-            if len(self.waiting()) >= MAX_WAITING:
-                raise UsageError(f"The queue is full: {MAX_WAITING} runs are waiting. Try again later, or cancel one.")
-            run = Run(make_dated_dir(self._root), {key: value for key, value in values.items() if value})
+            self._refuse_if_full()
+            given = {key: value for key, value in values.items() if value}
+            run = Run(make_dated_dir(self._root), given, submitted_at=now())
+            if examples:
+                with writing(kept := run.folder / EXAMPLES_FOLDER):
+                    kept.mkdir()
+                    shutil.copy(examples, kept)
             run.save()
             self.runs[run.folder] = run
             self._note_change()
@@ -80,7 +69,15 @@ class Queue:
     def cancel(self, folder: Path) -> None:
         with self._changed:
             if (run := self.runs.get(folder)) and run.is_open:
-                self._set(run, "cancelled")
+                self._set(run, RunState.CANCELLED)
+
+    def resume(self, folder: Path) -> None:
+        """It goes to the end of the queue, and measures only what has no result yet. Raises UsageError."""
+        with self._changed:
+            if (run := self.runs.get(folder)) and not run.is_open and not run.process():
+                self._refuse_if_full()
+                self.runs[folder] = self.runs.pop(folder)
+                self._set(run, RunState.WAITING)
 
     def start(self) -> None:
         self._thread.start()
@@ -92,71 +89,100 @@ class Queue:
             self._changed.notify_all()
         self._thread.join()
 
+    def _refuse_if_full(self) -> None:
+        if len(self.waiting()) >= MAX_WAITING:
+            raise UsageError(f"The queue is full: {MAX_WAITING} runs are waiting. Try again later, or cancel one.")
+
     def _work(self) -> None:
+        for run in list(self.runs.values()):
+            if run.process():
+                self._adopt(run)
         while run := self._next():
             try:
-                reason = self._execute(run)
+                self._end(run, self._execute(run))
             except (OSError, StorageError) as error:
-                reason = f"It could not be started: {error}"
-            with self._changed:
-                self.stage = None
-                if run.state == "running" and not self._closing:
-                    self._set(run, "stopped" if reason else "done", reason)
-                self._note_change()
+                self._end(run, f"It could not be started: {error}")
+
+    def _adopt(self, run: Run) -> None:
+        """Follows the command of a server that was killed. Only a second start shows how that ended."""
+        self._follow(run, lambda: run.process() is not None)
+        self._end(run, self._overdue(run), RunState.WAITING)
 
     def _next(self) -> Run | None:
         with self._changed:
             self._changed.wait_for(lambda: self._closing or self.waiting())
             if self._closing:
                 return None
-            self._set(run := self.waiting()[0], "running")
+            self._set(run := self.waiting()[0], RunState.RUNNING)
             return run
+
+    def _end(self, run: Run, reason: str, otherwise: RunState = RunState.DONE) -> None:
+        with self._changed:
+            self.stages = {}
+            if self._is_wanted(run):
+                self._set(run, RunState.STOPPED if reason else otherwise, reason)
+            self._note_change()
 
     def _execute(self, run: Run) -> str:
         """Returns why the run had to stop, or nothing if it ran to its end."""
         # Checked again: the file may be older than the operator's present rules.
-        request = self._read(run.values)
+        request, settings = self._read(run.values, run.folder), self._settings
         if request.mistakes:
             return next(iter(request.mistakes.values()))
-        settings = self._settings
-        imposed = {"output_dir": as_data(str(run.folder)), "max_parameters": settings.max_parameters}
-        imposed["launcher.max_memory"] = f"{settings.max_memory_mib}MiB"
-        # The command inherits the lock, so one that outlived a killed server still keeps the machine to itself.
-        with (self._root / ".timing.lock").open("a") as lock, (run.folder / OUTPUT_FILE).open("ab") as output:
+        imposed = {"max_parameters": settings.max_parameters, "launcher.max_memory": f"{settings.max_memory_mib}MiB"}
+        limits = [run.output_argument, *(argument(*pair) for pair in imposed.items())]
+        # The command inherits the lock, so whatever outlives a killed server still keeps the machine to itself.
+        with (self._root / ".timing.lock").open("a") as lock:
             while not _try_lock(lock) and self._is_wanted(run):
                 self._pause()
-            deadline = time.monotonic() + settings.max_seconds
-            for words in request.commands():
-                command = [sys.executable, "-m", "runner", *words, *(argument(*pair) for pair in imposed.items())]
-                if self._is_wanted(run) and self._follow(run, command, lock, output, deadline) == 2:
-                    return read_text(run.folder / OUTPUT_FILE).rpartition("Error: ")[2]
-                if time.monotonic() > deadline:
-                    return f"It reached this app's limit of {settings.max_seconds:g} s for a run."
+            run.deadline = time.time() + settings.max_seconds
+            for words in request.commands(run.folder):
+                if self._is_wanted(run) and (reason := self._run_command(run, [*words, *limits], lock)):
+                    return reason
         return ""
 
-    def _follow(self, run: Run, command: list[str], lock: IO[str], output: IO[bytes], deadline: float) -> int:
-        start = functools.partial(subprocess.Popen, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
-        # Its own session, so that Ctrl-C reaches only the server.
-        with start(command, pass_fds=[lock.fileno()], start_new_session=True) as process:
-            while process.poll() is None and self._is_wanted(run) and time.monotonic() <= deadline:
-                self._pause()
-                stages = ((file.parent.name, read_text(file)) for file in run.folder.glob(f"*/{STAGE_FILE}"))
-                if (stage := next(stages, None)) != self.stage:
-                    self.stage, self.version = stage, self.version + 1
-            process.send_signal(signal.SIGTERM)
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(_GRACE_S)
-            process.kill()
-        return process.returncode
+    def _run_command(self, run: Run, arguments: list[str], lock: IO[str]) -> str:
+        with (run.folder / OUTPUT_FILE).open("wb") as output:
+            process = subprocess.Popen(
+                [sys.executable, "-m", "runner", *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=[lock.fileno()],
+                start_new_session=True,  # So that Ctrl-C reaches only the server.
+            )
+        with self._changed:
+            run.pid = process.pid
+            self._set(run, run.state)
+        self._follow(run, lambda: process.poll() is None)
+        return self._overdue(run) or _fault(process.wait(), read_text(run.folder / OUTPUT_FILE))
+
+    def _follow(self, run: Run, is_alive: Callable[[], bool]) -> None:
+        """Returns once its command has ended, or has been ended."""
+        while is_alive() and self._is_wanted(run) and not self._overdue(run):
+            self._pause()
+            if (stages := _stages(run.folder)) != self.stages:
+                self.stages, self.version = stages, self.version + 1
+        for stop in (signal.SIGTERM, signal.SIGKILL):
+            if process := run.process():
+                with contextlib.suppress(psutil.Error):
+                    process.send_signal(stop)
+            until = time.monotonic() + _GRACE_S
+            while is_alive() and time.monotonic() < until:
+                time.sleep(_POLL_S / 5)
+
+    def _overdue(self, run: Run) -> str:
+        is_late = time.time() > run.deadline
+        return f"It reached this app's limit of {self._settings.max_seconds:g} s for a run." * is_late
 
     def _is_wanted(self, run: Run) -> bool:
-        return run.state == "running" and not self._closing
+        return run.state == RunState.RUNNING and not self._closing
 
     def _pause(self) -> None:
         with self._changed:
             self._changed.wait(_POLL_S)
 
-    def _set(self, run: Run, state: str, reason: str = "") -> None:
+    def _set(self, run: Run, state: RunState, reason: str = "") -> None:
         run.state, run.reason = state, reason
         with contextlib.suppress(StorageError):  # The queue must go on, on a full disk too.
             run.save()
@@ -167,18 +193,32 @@ class Queue:
         self._changed.notify_all()
 
 
+def _fault(code: int, output: str) -> str:
+    """Why a command did not come to its end. With exit code 1 alone it did, and some job failed."""
+    if code < 0:
+        return (
+            f"Its process was killed by signal {-code}"
+            + ", perhaps for lack of memory" * (-code == signal.SIGKILL)
+            + "."
+        )
+    if code == INTERRUPTED:
+        return "Its process was interrupted from outside this app."
+    if code and "\nTraceback (most recent" in f"\n{output}":
+        return f"Its process crashed: {output.splitlines()[-1]}"
+    return f"\n{output}".rpartition("\nError: ")[2] if code and "\nError: " in f"\n{output}" else ""
+
+
+def _stages(folder: Path) -> dict[str, str]:
+    found = []
+    for file in folder.glob(f"*/{STAGE_FILE}"):
+        with contextlib.suppress(OSError):  # Its job has just ended.
+            found.append((file.stat().st_mtime_ns, file.parent.name, read_text(file)))
+    return {job: stage for _, job, stage in sorted(found)}
+
+
 def _try_lock(file: IO[str]) -> bool:
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True
-
-
-def _load(file: Path) -> Run | None:
-    try:
-        stored = json.loads(file.read_bytes())
-        state = "waiting" if stored["state"] == "running" else str(stored["state"])
-        return Run(file.parent, dict(stored["values"]), state, str(stored["reason"]))
-    except (OSError, ValueError, TypeError, KeyError):
-        return None

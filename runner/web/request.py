@@ -1,11 +1,12 @@
 """From what a visitor filled in to commands. Each value is data, and is checked before anything runs."""
 
+import contextlib
 import os
 import re
 import shlex
 import threading
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,10 +18,13 @@ from runner.config.arguments import argument
 from runner.config.expand import expand
 from runner.config.overrides import parse_override
 from runner.config.typed import checked_value
+from runner.data.survey import survey
 from runner.errors import UsageError
 from runner.models.source import SUITE_PREFIX, is_hub_id
 from runner.models.tasks import TASKS
+from runner.schema.examples import Columns
 from runner.schema.option import leaves
+from runner.views.examples import what_was_read
 from runner.web.fields import LIMITS, Catalogue, Field
 from runner.web.settings import Settings
 
@@ -48,7 +52,15 @@ class Request:
     shared: JsonObject = field(default_factory=dict)
     backends: dict[str, JsonObject] = field(default_factory=dict)
 
-    def commands(self) -> list[list[str]]:
+    @contextlib.contextmanager
+    def checking(self, name: str) -> Iterator[None]:
+        """Notes a refusal as the mistake of this field."""
+        try:
+            yield
+        except UsageError as error:
+            self.mistakes[name] = str(error)
+
+    def commands(self, folder: Path | None = None) -> list[list[str]]:
         """The arguments of one sweep, or of several where an option is for only some of the backends."""
         alike: dict[tuple[str, ...], list[str]] = {}
         for name, own in self.backends.items():
@@ -73,26 +85,42 @@ def read_request(values: Values, catalogue: Catalogue, settings: Settings) -> Re
     request.backends = {name: {} for name in chosen["backend"]}
     counted = [(group, item) for group in catalogue.groups if group.applies(chosen) for item in group.fields]
     for group, item in counted:
-        try:
-            if (value := _value(item, values.get(item.name), catalogue, settings)) is None:
-                continue
-        except UsageError as error:
-            request.mistakes[item.name] = str(error)
+        if values.get(item.name) in (None, ""):
             continue
-        if group.presets and group.presets[0] == "backend":
-            for name in request.backends.keys() & set(group.presets[1]):
-                request.backends[name][item.key] = value
-        else:
-            request.shared[item.key] = value
+        with request.checking(item.name):
+            if not (text := as_text(item.key, values[item.name])):
+                continue
+            value = _value(item, text, catalogue, settings)
+            if group.presets and group.presets[0] == "backend":
+                for name in request.backends.keys() & set(group.presets[1]):
+                    request.backends[name][item.key] = value
+            else:
+                request.shared[item.key] = value
+    if not request.mistakes and (inputs := request.shared.get("inputs")):
+        with request.checking("inputs"):
+            columns = {key.partition(".")[2]: own for key, own in request.shared.items() if key.startswith("columns.")}
+            survey(Path(inputs), Columns(**columns))
     if not request.mistakes:
         try:
-            _check_together(request, catalogue)
+            refuse_what_cannot_run([words[:-1] for words in request.commands()], catalogue)
         except UsageError as error:
             named = [item for _, item in counted if re.search(rf"(?<![\w.]){re.escape(item.key)}\b", str(error))]
             filled = [item.name for item in named if values.get(item.name) not in (None, "")]
             blamed = filled or [key for key in ("model", "task") if str(error).startswith(key)] or [""]
             request.mistakes[blamed[0]] = str(error)
     return request
+
+
+def checked_model(given: Any, settings: Settings) -> str:
+    if not (model := as_text("model", given)):
+        raise UsageError("Name a model, such as distilbert/distilgpt2.")
+    return checked_path("model", re.sub(r"^https://huggingface\.co/([\w.-]+/[\w.-]+).*", r"\1", model), settings)
+
+
+def checked_examples(text: str, settings: Settings) -> tuple[str, str]:
+    """Their path, and what was read from it."""
+    path = checked_path("inputs", text, settings)
+    return path, what_was_read(text, survey(Path(path), Columns()))
 
 
 def checked_path(key: str, text: str, settings: Settings) -> str:
@@ -105,7 +133,7 @@ def checked_path(key: str, text: str, settings: Settings) -> str:
         return text
     path = Path(os.path.realpath(text))
     if not any(path.is_relative_to(folder) for folder in settings.allowed):
-        places = ", ".join(map(str, settings.allowed)) or "none; `serve --allow DIR` adds one"
+        places = ", ".join(map(str, settings.allowed)) or "none, unless it is started with --allow DIR"
         kinds = "a file" if key == "inputs" else "a Hub id, builtin:NAME, or a path"
         raise UsageError(f"{key}: give {kinds} in a folder that this app may read ({places}).")
     return str(path)
@@ -121,12 +149,8 @@ def as_text(key: str, given: Any) -> str:
 
 
 def _read_main(values: Values, catalogue: Catalogue, settings: Settings, request: Request) -> dict[str, list[str]]:
-    try:
-        if not (model := as_text("model", values.get("model"))):
-            raise UsageError("model: choose one, or type a Hub id.")
-        request.shared["model"] = checked_path("model", model, settings)
-    except UsageError as error:
-        request.mistakes["model"] = str(error)
+    with request.checking("model"):
+        request.shared["model"] = checked_model(values.get("model"), settings)
     chosen = {}
     for key, default in (("task", "auto"), ("scenario", "inference"), ("hardware", "cpu"), ("backend", None)):
         given = values.get(key) or default or []
@@ -140,9 +164,8 @@ def _read_main(values: Values, catalogue: Catalogue, settings: Settings, request
     return chosen
 
 
-def _value(item: Field, given: Any, catalogue: Catalogue, settings: Settings) -> Any:
-    """None for an empty field, which leaves the option to the presets."""
-    if not (text := as_text(item.key, given)):
+def _value(item: Field, text: str, catalogue: Catalogue, settings: Settings) -> Any:
+    if text.lower() == "null" and type(None) in typing.get_args(item.type):
         return None
     if item.key in _PATHS:
         return checked_path(item.key, text, settings)
@@ -171,11 +194,9 @@ def _flat(value: Any) -> list[Any]:
     return [one for item in value for one in _flat(item)] if isinstance(value, list) else [value]
 
 
-def _check_together(request: Request, catalogue: Catalogue) -> None:
+def refuse_what_cannot_run(commands: list[list[str]], catalogue: Catalogue) -> None:
     with _COMPOSING:
-        configs = [
-            config for words in request.commands() for config in expand(words[:-1], catalogue.presets, sweeping=True)
-        ]
+        configs = [config for words in commands for config in expand(words, catalogue.presets, sweeping=True)]
     # training_arguments.per_device_train_batch_size also sets the batch size, past the field's own limit.
     most = LIMITS["scenario.input_shapes.batch_size"]
     if any(config.scenario.input_shapes.batch_size > most for config in configs):

@@ -8,10 +8,11 @@ from typing import Any
 
 import fastapi
 import uvicorn
-from fastapi.responses import HTMLResponse, PlainTextResponse
+from fastapi.responses import HTMLResponse, PlainTextResponse, StreamingResponse
 
-from runner.errors import UsageError
+from runner.errors import StorageError, UsageError
 from runner.files import locked
+from runner.web.download import shipped_files, zipped
 from runner.web.guard import Guard
 from runner.web.library import Library
 from runner.web.settings import Settings
@@ -70,10 +71,10 @@ def _leaderboard(settings: Settings) -> fastapi.FastAPI:
 def _whole_app(settings: Settings) -> fastapi.FastAPI:
     import gradio as gr
 
-    from runner.web.app import CSS, THEME, build_app
+    from runner.web.app import CSS, HEAD, THEME, build_app
 
     state = State(settings)
-    app, blocks = _bare_app(state.queue, state.library), build_app(state)
+    app, blocks = _bare_app(state.queue, state.library, state.uploads), build_app(state)
 
     def check_login(user: str, password: str) -> bool:
         return user in settings.logins and hmac.compare_digest(settings.logins[user].encode(), password.encode())
@@ -95,6 +96,20 @@ def _whole_app(settings: Settings) -> fastapi.FastAPI:
     def version() -> PlainTextResponse:
         return PlainTextResponse(state.library.version(), headers=_UNCACHED)
 
-    looks = {"theme": THEME, "css": CSS, "footer_links": [], "root_path": settings.root_path or None}
+    @app.post("/upload", dependencies=[fastapi.Depends(signed_in)])
+    async def upload(name: str, request: fastapi.Request) -> PlainTextResponse:
+        try:
+            return PlainTextResponse(state.uploads.add(name, await request.body()), headers=_UNCACHED)
+        except (UsageError, StorageError) as error:
+            return PlainTextResponse(str(error), 422, _UNCACHED)
+
+    @app.get("/ship", dependencies=[fastapi.Depends(signed_in)])
+    def ship(run: str) -> StreamingResponse:
+        if not (folder := state.runs().get(run)) or not shipped_files(folder):
+            raise fastapi.HTTPException(404, "This run has shipped nothing.")
+        headers = _UNCACHED | {"Content-Disposition": 'attachment; filename="ship.zip"'}
+        return StreamingResponse(zipped(folder), media_type="application/zip", headers=headers)
+
+    looks = {"theme": THEME, "css": CSS, "head": HEAD, "footer_links": [], "root_path": settings.root_path or None}
     off = dict.fromkeys(("run_history", "show_error", "ssr_mode", "enable_monitoring", "pwa", "mcp_server"), False)
     return gr.mount_gradio_app(app, blocks, "/", auth=check_login if settings.logins else None, **looks, **off)

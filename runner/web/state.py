@@ -3,27 +3,47 @@
 from pathlib import Path
 
 from runner.config.presets import Presets
+from runner.errors import UsageError
+from runner.web.decision_request import DECIDE, DecisionRequest, read_decision
 from runner.web.fields import read_catalogue
 from runner.web.library import Library
 from runner.web.queue import Queue
 from runner.web.request import Request, Values, read_request
 from runner.web.settings import Settings
+from runner.web.uploads import Uploads, kept_examples
 
 
 class State:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.catalogue = read_catalogue(Presets())
-        self.queue = Queue(settings, self.read)
+        self.uploads = Uploads()
+        self.queue = Queue(settings, self.read_stored)
         self.library = Library(settings, lambda: self.queue.is_timing)
 
     def read(self, values: Values) -> Request:
         return read_request(values, self.catalogue, self.settings)
 
+    def read_decision(self, values: Values) -> DecisionRequest:
+        try:
+            upload, mistake = self.uploads.find(str(handle)) if (handle := values.get("examples")) else None, {}
+        except UsageError as error:
+            upload, mistake = None, {"examples": str(error)}
+        request = read_decision(values, upload, self.catalogue, self.settings)
+        request.mistakes |= mistake
+        return request
+
+    def read_stored(self, values: Values, folder: Path) -> Request:
+        if values.get("kind") != DECIDE:
+            return self.read(values)
+        if (upload := kept_examples(folder)) is None and values.get("examples"):
+            return Request({"examples": "Its examples are no longer in its folder. Upload them for a new run."})
+        return read_decision(values, upload, self.catalogue, self.settings)
+
     def runs(self) -> dict[str, Path]:
         """Each by its name, newest first. A visitor's text is only ever looked up here, and never joined to a path."""
         folders = [folder for folder in dict.fromkeys([*self.queue.runs, *self.library.sweeps()]) if folder.is_dir()]
-        return {self.name_of(folder): folder for folder in sorted(folders, key=lambda path: path.name, reverse=True)}
+        return {self.name_of(folder): folder for folder in sorted(folders, key=self._began, reverse=True)}
 
     def name_of(self, folder: Path) -> str:
         paths = self.settings.paths
@@ -31,3 +51,7 @@ class State:
         if number is None or folder == paths[number]:
             return folder.name
         return str(folder.relative_to(paths[number])) + (f" ({number + 1})" if number else "")
+
+    def _began(self, folder: Path) -> tuple[str, str]:
+        run = self.queue.runs.get(folder)
+        return (run and run.submitted_at) or self.library.sweeps().get(folder, ""), folder.name

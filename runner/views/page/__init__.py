@@ -5,16 +5,20 @@ import functools
 import html
 import json
 import string
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from importlib import resources, util
 from pathlib import Path
 
 from runner.results.table import Table
+from runner.views.answers import answers
+from runner.views.page.answer import answers_html
 from runner.views.page.data import page_data
 
 # A page that starts otherwise is never replaced.
 START = "<!doctype html>\n<!-- Written by runner -->"
-_SCRIPTS = ("core.js", "leaderboard.js", "charts.js", "plots.js", "details.js", "start.js")
+_SCRIPTS = ("core.js", "table.js", "filters.js", "leaderboard.js", "charts.js", "plots.js", "details.js", "start.js")
+_FRONT, _SCORES = ',"front":', ',"scores":'
 
 
 @dataclass
@@ -23,21 +27,47 @@ class Front:
     introduction: str | None = None
     citation: str | None = None
 
+    def over(self, earlier: "Front") -> "Front":
+        """What this one leaves at None stays as it was. An empty text removes it."""
+        return dataclasses.replace(earlier, **{name: own for name, own in vars(self).items() if own is not None})
+
+
+@dataclass(frozen=True)
+class Given:
+    """What the user gave a page, and no job holds."""
+
+    front: Front = field(default_factory=Front)
+    scores: Mapping[str, float] = field(default_factory=dict)
+
 
 def render(table: Table, front: Front, version: str | None = None) -> str:
     """Given the `version` of the results, the page asks its server for that, and loads anew when it changes."""
-    data = page_data(table) | {"front": dataclasses.asdict(front), "results": version}
+    data = page_data(table) | {"scores": table.scores, "front": dataclasses.asdict(front), "results": version}
     # No text in the data can then end its script element.
     embedded = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
     return string.Template(_own("page.html")).substitute(
         start=START,
         title=html.escape(front.title or "Benchmark report"),
         style=_own("page.css"),
+        answers=answers_html(answers(table)),
         data=embedded,
         script="\n".join(map(_own, _SCRIPTS if version is None else (*_SCRIPTS, "live.js"))),
         connect="'none'" if version is None else "'self'",
         plotly=_plotly(),
     )
+
+
+def given_to(page: Path) -> Given:
+    """So that writing it again keeps its title and scores. Empty where there is no such page."""
+    try:
+        data = page.read_text("utf-8").partition('type="application/json">')[2].partition("</script>")[0]
+        front, scores = (
+            json.JSONDecoder().raw_decode(data, data.rindex(key) + len(key))[0] if key in data else {}
+            for key in (_FRONT, _SCORES)
+        )
+        return Given(Front(**front), {str(name): float(score) for name, score in scores.items()})
+    except (OSError, ValueError, TypeError, AttributeError):
+        return Given()
 
 
 @functools.cache

@@ -13,15 +13,18 @@ const MEASURES = {
 const STRATEGIES = ["greedy", "sample", "beam"];
 
 /** Names each row by its backend, and by as much else as it takes to tell it from the others of that backend. */
-function naming(rows, keys = ["dtype", "quantization", "settings"]) {
+function naming(rows, keys = ["precision", "settings"]) {
   const needed = new Map();
   for (const [backend, own] of grouped(rows, (row) => row.backend)) {
     needed.set(backend, keys.filter((key) => new Set(own.map((row) => row[key] || null)).size > 1));
   }
-  const dtypes = distinct(rows, "dtype").length;
-  const told = (row, key) => needed.get(row.backend).includes(key) || key === "quantization" || (key === "dtype" && dtypes > 1);
-  return (row) => [row.backend, ...keys.filter((key) => told(row, key)).map((key) => row[key])].filter(Boolean).join(" ");
+  const precisions = distinct(rows, "precision").length;
+  const told = (row, key) => needed.get(row.backend).includes(key) || (key === "precision" && (precisions > 1 || row.quantization));
+  const word = (row, key) => (key === "batch_size" ? `batch=${row[key]}` : row[key]);
+  return (row) => [row.backend, ...keys.filter((key) => told(row, key)).map((key) => word(row, key))].filter(Boolean).join(" ");
 }
+
+const hasData = (chart) => chart && chart.traces.some((trace) => trace.type === "box" || trace.y.some(known));
 
 function chartsView() {
   const view = element("div");
@@ -47,40 +50,34 @@ function chartsView() {
     const rows = ofWork.filter((row) => isOn(row) && inBatch(row));
     const measures = Object.keys(MEASURES).filter((key) => ofWork.some((row) => row.ranked && known(row[key])));
     const measure = state.among("measure", measures);
-    const hardware = distinct(rows.filter((row) => row.ranked), "hardware");
-    const peers = timed.filter(
-      (row) => row.work === rows[0]?.work && row.hardware === state.among("hardware", hardware) && isOn(row),
-    );
+    const peers = timed.filter((row) => row.work === ofWork[0]?.work && isOn(row));
     const controls = [
       models.length > 0 && select("model", "Model", models, show),
       families.length > 1 && select("family", "Workload", families, show),
-      works.length > 1 && select("variety", "Variant", works, show, (work) => DATA.workloads[work].rest),
+      works.length > 1 && select("variety", "Variant", works, show, (work) => DATA.workloads[work].title),
       batches.length > 1 && select("batch", "Batch size", batches, show),
       measures.length > 0 && select("measure", "Measure", measures, show, (key) => MEASURES[key](ofWork)),
-      hardware.length > 1 && peers.some((row) => known(row.memory ?? row.score)) && select("hardware", "Trade-offs on", hardware, show),
       backends.length > 0 && switches("hide", "Backends", backends, show),
     ];
     const good = rows.filter((row) => row.ranked);
     const loaded = ofWork.find((row) => row.load)?.load;
     const charts = [
       loadChart(ofModel.filter((row) => row.ranked && row.load && row.load.request === loaded?.request && isOn(row))),
+      qualityChart(peers, state.among("model", models)),
       barChart(rows, measure, ofWork),
       speedupChart(good),
       distributionChart(good.filter((row) => !row.load)),
       batchChart(ofWork.filter((row) => row.ranked && isOn(row))),
-      qualityChart(peers, state.among("model", models)),
       memoryChart(peers),
       historyChart(good, measure),
       funnelChart(),
-    ].filter(Boolean);
-    const focused = document.activeElement?.getAttribute("aria-label");
-    for (const plot of view.querySelectorAll(".js-plotly-plot")) Plotly.purge(plot);
-    view.replaceChildren(
+    ].filter(hasData);
+    redraw(
+      view,
       element("div", { class: "controls" }, controls),
-      strategies.length ? tabs("strategy", "Strategy", strategies, show) : "",
-      element("div", { class: "charts" }, charts.map(chartSection)),
+      strategies.length > 0 && tabs("strategy", "Strategy", strategies, show),
+      element("div", { class: "charts" }, charts.length ? charts.map(chartSection) : element("p", {}, "These rows have nothing to draw.")),
     );
-    if (focused) view.querySelector(`select[aria-label="${CSS.escape(focused)}"]`)?.focus();
   }
 
   show();
@@ -88,8 +85,8 @@ function chartsView() {
 }
 
 function chartSection(chart) {
-  const plot = element("div", { id: `chart-${chart.name}`, role: "img", "aria-label": chart.title });
+  const plot = element("div", { id: `chart-${chart.name}`, role: "img", "aria-label": chart.title, style: `min-height: ${chart.height}px` });
   // Once it is in the page, and has a width.
   queueMicrotask(() => draw(plot, chart));
-  return element("section", { class: chart.wide && "wide" }, element("h2", {}, chart.title), note(chart.caption), plot);
+  return element("section", { class: chart.wide ? "chart wide" : "chart" }, element("h2", {}, chart.title), note(chart.caption), plot);
 }

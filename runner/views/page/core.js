@@ -2,19 +2,19 @@
 
 const DATA = JSON.parse(document.getElementById("data").textContent);
 const ROWS = DATA.rows.map((values) => {
-  const row = Object.fromEntries(DATA.fields.map((name, index) => [name, values[index]]));
-  const { scenario, rest, family } = DATA.workloads[row.workload];
+  const row = {};
+  DATA.fields.forEach((name, index) => (row[name] = values[index]));
   row.model ??= "unnamed";
   row.backend ??= "unnamed";
-  row.family = family;
-  row.work = [scenario, row.batch_size && `batch ${row.batch_size}`, rest].filter(Boolean).join(", ");
-  row.words = [row.model, row.backend, row.dtype, row.quantization, row.settings, row.run].join(" ").toLowerCase();
+  row.family = DATA.workloads[row.workload].family;
+  row.work = DATA.workloads[row.workload].title;
   return row;
 });
-const PAGE = 100;
 
 const state = {
   values: new URLSearchParams(location.hash.slice(1)),
+  // The field that was typed in last. All that is typed there is one step for the Back button.
+  typedIn: null,
   get(name) {
     return this.values.get(name) ?? "";
   },
@@ -22,14 +22,20 @@ const state = {
   among(name, choices) {
     return choices.includes(this.get(name)) ? this.get(name) : choices[0];
   },
-  set(name, ...values) {
-    this.values.delete(name);
-    for (const value of values) if (value !== "") this.values.append(name, value);
+  /** `changes` has a value, or a list of them, by name. */
+  set(changes, typedIn = null) {
+    const before = String(this.values);
+    for (const [name, values] of Object.entries(changes)) {
+      this.values.delete(name);
+      for (const value of [values].flat()) if (value !== "") this.values.append(name, value);
+    }
+    if (String(this.values) === before) return;
     try {
-      history.replaceState(null, "", `#${this.values}`);
+      history[typedIn && typedIn === this.typedIn ? "replaceState" : "pushState"](null, "", `#${this.values}`);
     } catch {
       // A sandboxed frame has no address of its own.
     }
+    this.typedIn = typedIn;
   },
 };
 
@@ -43,10 +49,23 @@ function element(tag, properties = {}, ...children) {
   return node;
 }
 
-const distinct = (rows, field) => [...new Set(rows.map((row) => row[field]))].filter((value) => value !== null);
+/** Fills `holder` anew. The control that had the focus gets it back, by its `data-key`. */
+function redraw(holder, ...children) {
+  const [key, top] = [holder.contains(document.activeElement) && document.activeElement.dataset.key, scrollY];
+  for (const plot of holder.querySelectorAll(".js-plotly-plot")) Plotly.purge(plot);
+  holder.replaceChildren(...children.flat().filter(Boolean));
+  if (!holder.isConnected) return;
+  fitTables();
+  if (key) holder.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
+  scrollTo(scrollX, top);
+}
+
 const known = (value) => value !== null && value !== undefined;
+const distinct = (rows, field) => [...new Set(rows.map((row) => row[field]))].filter(known);
 const note = (text) => element("p", { class: "dim" }, text);
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+const byWords = new Intl.Collator("en", { numeric: true }).compare;
+const narrow = () => innerWidth < 600;
 
 function grouped(rows, keyOf) {
   const groups = new Map();
@@ -69,13 +88,24 @@ function figure(value) {
   return digits > 5 ? value.toExponential(1) : FORMATS[Math.max(digits, 0)].format(value);
 }
 
+/** Never rounded up to 100. */
+const percent = (share) => `${Math.floor(share * 1000 + 1e-6) / 10}%`;
+
+/** The arrow keys move between the tabs, as in any tab list. */
 function tabs(name, label, choices, changed, titleOf = String) {
-  const chosen = state.among(name, choices);
-  const tab = (choice) =>
-    element("button", { role: "tab", "aria-selected": String(choice === chosen), onclick: () => pick(choice) }, titleOf(choice));
+  const tab = (choice, index) => {
+    const selected = String(choice === state.among(name, choices));
+    const onkeydown = ({ key }) => {
+      const next = list.children[index + ({ ArrowLeft: -1, ArrowRight: 1 }[key] ?? NaN)];
+      next?.focus();
+      next?.click();
+    };
+    const properties = { role: "tab", "aria-selected": selected, "data-key": `${name}=${choice}`, onkeydown };
+    return element("button", { ...properties, onclick: () => pick(choice) }, titleOf(choice));
+  };
   const list = element("div", { role: "tablist", "aria-label": label }, choices.map(tab));
   function pick(choice) {
-    state.set(name, choice);
+    state.set({ [name]: choice });
     choices.forEach((other, index) => list.children[index].setAttribute("aria-selected", other === choice));
     changed();
   }
@@ -84,18 +114,19 @@ function tabs(name, label, choices, changed, titleOf = String) {
 
 function labelled(label, control) {
   control.setAttribute("aria-label", label);
+  control.dataset.key = label;
   return element("label", {}, element("span", { class: "dim" }, label), control);
 }
 
 function field(name, label, properties, changed) {
-  const oninput = (event) => (state.set(name, event.target.value), changed());
+  const oninput = (event) => (state.set({ [name]: event.target.value }, name), changed());
   return labelled(label, element("input", { ...properties, value: state.get(name), oninput }));
 }
 
 function select(name, label, choices, changed, titleOf = String) {
   const chosen = state.among(name, choices);
   const options = choices.map((value) => element("option", { value, selected: value === chosen && "" }, titleOf(value)));
-  const onchange = (event) => (state.set(name, event.target.value), changed());
+  const onchange = (event) => (state.set({ [name]: event.target.value }), changed());
   return labelled(label, element("select", { onchange }, options));
 }
 
@@ -104,42 +135,13 @@ function switches(name, label, choices, changed) {
   const box = (value) => {
     const onchange = (event) => {
       const others = state.values.getAll(name).filter((other) => other !== value);
-      state.set(name, ...others, event.target.checked ? "" : value);
+      state.set({ [name]: [...others, event.target.checked ? "" : value] });
       changed();
     };
     const checked = !state.values.getAll(name).includes(value) && "";
-    return element("label", {}, element("input", { type: "checkbox", checked, onchange }), ` ${value}`);
+    return element("label", {}, element("input", { type: "checkbox", checked, onchange, "data-key": `${name}=${value}` }), ` ${value}`);
   };
   return element("fieldset", {}, element("legend", { class: "dim" }, label), choices.map(box));
-}
-
-/** Adds `size` items to `holder` at a time, so that thousands of rows do not stall the page. */
-function inPages(holder, items, size, build, noun) {
-  let shown = 0;
-  const more = element("button", { class: "plain more", onclick: add });
-  function add() {
-    holder.append(...items.slice(shown, shown + size).map((item, index) => build(item, shown + index)));
-    shown += size;
-    more.hidden = shown >= items.length;
-    more.textContent = `Show more: ${counted(Math.max(items.length - shown, 0), noun)} left`;
-  }
-  add();
-  return more;
-}
-
-/** A column has a `title`, a `cell(row, index)`, and perhaps a `kind`, a `head()` and a `decorate(cell, row)`. */
-function table(columns, rows, size = PAGE) {
-  const cell = (column, row, index) => {
-    const node = element("td", { class: column.kind ?? "short" }, column.cell(row, index));
-    column.decorate?.(node, row);
-    return node;
-  };
-  const heads = columns.map((column) => column.head?.() ?? element("th", { class: column.kind }, column.title));
-  const body = element("tbody");
-  const line = (row, index) => element("tr", {}, columns.map((column) => cell(column, row, index)));
-  const more = inPages(body, rows, size, line, "row");
-  const whole = element("table", {}, element("thead", {}, element("tr", {}, heads)), body);
-  return element("div", {}, element("div", { class: "scroll" }, whole), more);
 }
 
 function copyButton(text, label = "Copy") {
@@ -153,6 +155,7 @@ function copyButton(text, label = "Copy") {
       area.select();
       document.execCommand("copy");
       area.remove();
+      button.focus();
     }
     button.textContent = "Copied";
     setTimeout(() => (button.textContent = label), 1500);
@@ -160,4 +163,4 @@ function copyButton(text, label = "Copy") {
   return element("button", { class: "plain", onclick }, label);
 }
 
-const variant = (row) => [row.backend, row.dtype, row.quantization, row.settings, row.run].filter(Boolean).join(" ");
+const variant = (row) => [row.backend, row.precision, row.settings, row.run].filter(Boolean).join(" ");

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import re
-from collections import Counter
 from collections.abc import Hashable
 from typing import Any
 
@@ -14,6 +13,7 @@ from runner.decisions.ranking import rank_table
 from runner.decisions.work import (
     TRAFFIC,
     Workload,
+    agreement_of,
     direction,
     is_rankable,
     is_work,
@@ -26,98 +26,52 @@ from runner.decisions.work import (
     workload,
 )
 from runner.results.metrics import METRICS, is_rough
+from runner.results.redaction import end_of_log, without_processes
 from runner.results.report import Report, Row
 from runner.results.table import Table
+from runner.results.warnings import WarningKind
+from runner.status import FAULTS
 from runner.views import text
+from runner.views.answers import answers
+from runner.views.candidates import baseline_title
 from runner.views.labels import settings_label
 from runner.views.overview import differing_keys
+from runner.views.page.machines import hardware_labels, list_machines
 from runner.views.remarks import answers_apart
 from runner.views.sections import named_funnels, sections
 
 _AS_THEY_ARE = (
-    "job",
-    "model",
-    "backend",
-    "dtype",
-    "batch_size",
-    "strategy",
-    "status",
-    "stage",
-    "error",
-    "samples",
-    "score",
-    "agreement",
-    "speedup",
-    "disturbed",
-    "source",
-    "ttft_p50_ms",
-    "export_s",
-    "cost_per_million",
+    *("job", "model", "backend", "dtype", "batch_size", "strategy", "status", "stage", "samples", "examples"),
+    *("score", "speedup", "disturbed", "source", "ttft_p50_ms", "export_s", "cost_per_million", "relative_error"),
 )
+# The figures of a task's quality, the most telling first: each one's title, its factor, and 1 where more is better.
+_QUALITY = {
+    "accuracy": ("Accuracy (%)", 100, 1),
+    "f1": ("F1", 1, 1),
+    "ndcg_at_10": ("nDCG@10", 1, 1),
+    "wer": ("Word error rate", 1, -1),
+    "perplexity": ("Perplexity", 1, -1),
+    "cosine_mean": ("Cosine to the original", 1, 1),
+}
 _DERIVED = (
-    "hub",
-    "quantization",
-    "settings",
-    "run",
-    "hardware",
-    "workload",
-    "ranked",
-    "order",
-    "rank",
-    "unranked",
-    "speedup_low",
-    "speedup_high",
-    "direction",
-    "baseline",
-    "throughput",
-    "unit",
-    "latency",
-    "is_mean",
-    "rough",
-    "memory",
-    "answers",
-    "random",
-    "distribution",
-    "warnings",
-    "doubts",
-    "command",
-    "place",
-    "time",
-    "latency_p95_ms",
-    "load",
+    *("hub", "quantization", "precision", "settings", "run", "hardware", "workload", "ranked", "order", "rank"),
+    *("outcome", "speedup_low", "speedup_high", "direction", "baseline", "throughput", "unit", "latency", "is_mean"),
+    *("rough", "memory", "answers", "agreement", "random", "distribution", "warnings", "doubts", "command", "machine"),
+    *("versions", "time", "latency_p95_ms", "load", "error", "log"),
 )
 # These have a column or a control of their own.
 _SHOWN = (
-    "model",
-    "task",
-    "scenario",
-    "backend",
-    "dtype",
-    "quantization",
-    "hardware",
-    "batch_size",
-    "sequence_length",
-    "strategy",
-    "new_tokens",
-    "machine.cpu",
-    "baseline",
-    "baseline_model",
+    *("model", "task", "scenario", "backend", "dtype", "quantization", "hardware", "batch_size", "sequence_length"),
+    *("strategy", "new_tokens", "machine.cpu"),
 )
 # Warnings that cast doubt on a rank, and so are marked in the leaderboard.
-_DOUBTS = (
-    "disturbed",
-    "other_load",
-    "other_gpu_load",
-    "steal",
-    "throttled",
-    "few_pairs",
-    "baseline_mismatch",
-    "other_architecture",
-    "slow_sender",
-    "unconfirmed",
-    "failed_requests",
-)
+_DOUBTS = {
+    *(WarningKind.DISTURBED, WarningKind.OTHER_LOAD, WarningKind.OTHER_GPU_LOAD, WarningKind.STEAL),
+    *(WarningKind.THROTTLED, WarningKind.FEW_PAIRS, WarningKind.BASELINE_MISMATCH, WarningKind.OTHER_ARCHITECTURE),
+    *(WarningKind.SLOW_SENDER, WarningKind.UNCONFIRMED, WarningKind.FAILED_REQUESTS),
+}
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+_LOG_BYTES, _MOST_LOGS = 2000, 500
 
 
 class _Numbered(dict[Hashable, int]):
@@ -132,64 +86,75 @@ def page_data(table: Table) -> JsonObject:
     differing = [key for key in differing_keys(table) if key not in _SHOWN and not is_work(key)]
     of_a_run = [key for key in differing if key in ("tag", "run", "folder") or key.startswith(("versions.", "meta."))]
     of_a_job = [key for key in differing if key not in of_a_run]
-    hardware, standings = _hardware_labels(table), _standings(table)
-    workloads, places, warnings = _Numbered(), _Numbered(), _Numbered()
+    boards, versions, warnings = _Numbered(), _Numbered(), _Numbered()
+    by_task = "task" in differing_keys(table)
+    board_of = {report: boards[by_task and report.row["task"], workload(report.row)] for report in table.reports}
+    ranking, hardware, (machines, machine_of_row) = rank_table(table), hardware_labels(table), list_machines(table)
+    ranks = {place.report: place.rank for place in ranking.places_across(board_of.__getitem__)}
+    outcomes = {report: "tied" for answer in answers(table) for report in answer.tied}
+    outcomes |= {answer.choice: "chosen" for answer in answers(table) if answer.choice}
+    failed = [report for report in table.reports if report.status in FAULTS][:_MOST_LOGS]
+    logs = {report: end_of_log(report, _LOG_BYTES) for report in failed}
+    quality = [name for name in _QUALITY if table.has(name)]
+    figures = [*quality, *(own for name in quality if (own := f"reference_{name}") in METRICS)]
 
     @functools.cache
     def label(values: tuple[object, ...], keys: tuple[str, ...]) -> str:
         return settings_label(dict(zip(keys, values, strict=True)), keys, differing)
 
     def line(row: Row, report: Report) -> list[Any]:
-        speedup = speedup_of(row)
+        speedup, p95 = speedup_of(row), p95_column(row)
         return [
-            *map(row.__getitem__, _AS_THEY_ARE),
+            *map(row.__getitem__, (*_AS_THEY_ARE, *figures)),
             _is_on_the_hub(row, report),
             text.quantization(row) if row["quantization"] not in (None, "none") else None,
+            text.precision(row) or None,
             *(label(tuple(map(row.get, keys)), tuple(keys)) for keys in (of_a_job, of_a_run)),
             hardware[row["hardware"], machine_of(report)],
-            workloads[workload(row)],
+            board_of[report],
             is_rankable(row),
-            *standings.get(report, (None, None)),
-            text.why_unranked(row),
+            ranking.positions.get(report),
+            ranks.get(report),
+            outcomes.get(report) or text.why_unranked(row) or row["dropped"],
             *((speedup.low, speedup.high) if speedup else (None, None)),
             direction(row),
-            text.baseline_name(report) or None,
+            baseline_title(report),
             *throughput(row),
             latency_ms(row),
             row["latency_p50_ms"] is None,
-            is_rough(p95_column(row), row),
+            is_rough(p95, row),
             memory_mib(row),
-            text.answers(row),
+            text.answers(row, with_figure=False),
+            agreement_of(row) if row["examples"] or row["source"] else None,
             text.is_random(row),
             report.distribution,
             [warnings[note] for note in (*(own.message for own in report.warnings), _apart(row)) if note],
-            [warnings[caution.message] for caution in report.warnings if caution.kind in _DOUBTS],
+            [warnings[own.message] for own in report.warnings if own.kind in _DOUBTS],
             text.command(report),
-            places[_place(report)],
+            machine_of_row.get(report),
+            versions[tuple(report.versions.items())],
             report.finished_at,
-            row[p95_column(row)],
+            row[p95],
             _load(row, report) if report.load else None,
+            report.error and without_processes(report.error),
+            logs.get(report),
         ]
 
     return {
         "version": __version__,
-        "fields": [*_AS_THEY_ARE, *_DERIVED],
+        "fields": [*_AS_THEY_ARE, *figures, *_DERIVED],
         "rows": [line(row, report) for row, report in zip(table.rows, table.reports, strict=True)],
-        "workloads": [_described(work) for work in workloads],
-        "places": [{"machine": dict(machine), "versions": dict(versions)} for machine, versions in places],  # type: ignore[misc,has-type]
-        "warnings": list(warnings),
+        "workloads": [_described(*board) for board in boards],  # type: ignore[misc]
+        "machines": machines,
+        "versions": list(map(dict, versions)),  # type: ignore[arg-type]
+        "warnings": [without_processes(str(message)) for message in warnings],
         "labels": {
             name: [METRICS[name].label, METRICS[name].unit] for name in (*_AS_THEY_ARE, *_DERIVED) if name in METRICS
         },
+        "quality": [[name, *_QUALITY[name]] for name in quality],
         "funnel": {"steps": STEPS, "counts": [[name, funnel.counts] for name, funnel in named_funnels(table).items()]},
         "sections": [dataclasses.asdict(section) for section in sections(table)],
     }
-
-
-def _standings(table: Table) -> dict[Report, tuple[int, int]]:
-    """Each row's position in the order of all rows, and its rank on its board, which holds every model."""
-    ranking = rank_table(table)
-    return {place.report: (ranking.positions[place.report], place.rank) for place in ranking.places_by_work()}
 
 
 def _load(row: Row, report: Report) -> JsonObject:
@@ -209,32 +174,13 @@ def _apart(row: Row) -> str | None:
     return (words := answers_apart(row)) and words[0].upper() + words[1:]
 
 
-def _described(work: Any) -> dict[str, str]:
-    assert isinstance(work, Workload)
-    scenario, _, rest = work.describe().partition(", ")
-    return {"scenario": scenario, "rest": rest, "family": work.describe(strategy=False)}
-
-
-def _hardware_labels(table: Table) -> dict[tuple[str | None, str | None], str]:
-    """One preset's name on two kinds of machine is two kinds of hardware."""
-    pairs = {(row["hardware"], machine_of(report)) for row, report in zip(table.rows, table.reports, strict=True)}
-    known = [name for name, machine in pairs if machine]
-    return {
-        (name, machine): f"{name or 'unnamed'} ({machine})" if machine and known.count(name) > 1 else name or "unnamed"
-        for name, machine in pairs
-    }
+def _described(task: str | None, work: Workload) -> dict[str, str]:
+    start = f"{task}, " if task else ""
+    return {"title": start + work.describe(), "family": start + work.describe(strategy=False)}
 
 
 def _is_on_the_hub(row: Row, report: Report) -> bool:
     """A folder's name can look like an id."""
-    return bool(_HUB_ID.fullmatch(row["model"] or "")) if report.imported else report.model.get("source") == "hub"
-
-
-def _place(report: Report) -> Hashable:
-    """Without the host's name, since the page may be published."""
-    machine = report.machine
-    facts = {name: machine.get(name) for name in ("cpu", "cpus", "memory_bytes", "system")}
-    facts["gpus"] = ", ".join(
-        f"{count} × {name}" for name, count in Counter(map(str, machine.get("gpus") or ())).items()
-    )
-    return tuple(facts.items()), tuple(report.versions.items())
+    if report.imported:
+        return bool(_HUB_ID.fullmatch(model := row["model"] or "")) and not model.startswith("local-")
+    return report.model.get("source") == "hub"

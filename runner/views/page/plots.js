@@ -6,6 +6,7 @@ const PATTERNS = ["", "/", ".", "x", "-", "|", "\\", "+"];
 const DASHES = ["solid", "dash", "dot", "dashdot", "longdash", "longdashdot"];
 const SYMBOLS = ["circle", "diamond", "square", "triangle-up", "cross", "x"];
 const MOST_LINES = 40;
+const MOST_IN_A_LEGEND = 6;
 const themed = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
 // Plotly reads some HTML in its texts.
 const inert = (text) => String(text).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
@@ -13,7 +14,9 @@ const colour = (index) => COLOURS[index % COLOURS.length];
 const BACKENDS = distinct(ROWS, "backend").sort();
 const colourOf = (row) => colour(BACKENDS.indexOf(row.backend));
 const newestLast = (rows) => [...rows].sort((a, b) => byWords(a.time ?? "", b.time ?? ""));
-const narrow = () => innerWidth < 600;
+// A finger that crosses a chart means to scroll the page, and not to zoom.
+const TOUCH = matchMedia("(any-pointer: coarse)").matches || navigator.maxTouchPoints > 0;
+const PAPER_WIDTH = 680;
 
 /** A backend keeps its colour from chart to chart. Its further series differ by their `style`, from 0 up. */
 function series(rows, nameOf) {
@@ -26,9 +29,11 @@ function series(rows, nameOf) {
 
 function draw(plot, { traces, layout, height = 340 }) {
   if (!plot.isConnected) return;
-  const axis = (own = {}) => ({ gridcolor: themed("line"), zerolinecolor: themed("dim"), automargin: true, ...own });
+  const axis = (own = {}) => ({ gridcolor: themed("line"), zerolinecolor: themed("dim"), automargin: true, fixedrange: TOUCH, ...own });
   const whole = {
     height,
+    width: printing ? PAPER_WIDTH : undefined,
+    dragmode: TOUCH ? false : "zoom",
     margin: { l: 10, r: 10, t: 16, b: 10 },
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: "rgba(0,0,0,0)",
@@ -38,7 +43,7 @@ function draw(plot, { traces, layout, height = 340 }) {
     xaxis: axis(layout.xaxis),
     yaxis: axis(layout.yaxis),
   };
-  Plotly.newPlot(plot, traces, whole, { responsive: true, displayModeBar: false });
+  Plotly.newPlot(plot, traces, whole, { responsive: !printing, displayModeBar: false });
 }
 
 const titled = (text, more = {}) => ({ title: { text: inert(text) }, ...more });
@@ -47,6 +52,11 @@ function barChart(rows, measure, all) {
   if (!rows.some((row) => row.ranked && known(row[measure]))) return null;
   const hardware = distinct(rows, "hardware");
   const groups = series(newestLast(rows), naming(rows));
+  const title = MEASURES[measure](all);
+  const work = `${rows[0].work}${known(rows[0].batch_size) ? `, batch ${rows[0].batch_size}` : ""}`;
+  const caption = `${rows[0].model}: ${work}. ${["throughput", "speedup"].includes(measure) ? "Higher" : "Lower"} is better.`;
+  const chart = { name: "bars", wide: true, title: `${title} by hardware and backend`, caption };
+  if (groups.length > MOST_IN_A_LEGEND) return { ...chart, ...namedBars(rows, measure, title) };
   const width = Math.min(0.8 / groups.length, (narrow() ? 0.25 : 0.1) * hardware.length);
   const annotations = [];
   const traces = groups.map(({ name, own, color, style }, index) => {
@@ -55,7 +65,7 @@ function barChart(rows, measure, all) {
     const y = cells.map((row) => (row?.ranked ? row[measure] : null));
     cells.forEach((row, place) => {
       if (!row || row.ranked) return;
-      const text = row.unranked ?? row.status;
+      const text = row.status === "ok" ? row.outcome : row.status;
       const upright = text.length > 3 && (narrow() || groups.length * hardware.length > 8);
       annotations.push({ x: x[place], y: 0, yanchor: "bottom", text, textangle: upright ? -90 : 0, showarrow: false, font: { color } });
     });
@@ -64,13 +74,9 @@ function barChart(rows, measure, all) {
     const pattern = { shape: PATTERNS[style % PATTERNS.length], fgcolor: themed("paper"), bgcolor: color, size: 7 };
     return { type: "bar", name, x, y, width: width * 0.92, marker: { color, pattern }, ...labels };
   });
-  const title = MEASURES[measure](all);
   const xaxis = { tickvals: hardware.map((_, place) => place), ticktext: hardware.map(inert), showgrid: false };
   return {
-    name: "bars",
-    wide: true,
-    title: `${title} by hardware and backend`,
-    caption: `${rows[0].model}: ${rows[0].work}. ${["throughput", "speedup"].includes(measure) ? "Higher" : "Lower"} is better.`,
+    ...chart,
     traces,
     height: 380,
     layout: {
@@ -85,12 +91,20 @@ function barChart(rows, measure, all) {
   };
 }
 
+function namedBars(rows, measure, title) {
+  const { traces, height, yaxis } = listChart(bestFirst(rows.filter((row) => row.ranked && known(row[measure]))), (row, index) => {
+    const labels = { text: [figure(row[measure])], textposition: "outside", cliponaxis: false, hoverinfo: "text" };
+    return { type: "bar", orientation: "h", x: [row[measure]], y: [index], marker: { color: colourOf(row) }, ...labels };
+  });
+  return { traces, height, layout: { showlegend: false, margin: { l: 10, r: 40, t: 16, b: 10 }, xaxis: titled(title), yaxis } };
+}
+
 /** One line for each row, named at the left. */
 function listChart(rows, traceOf) {
-  const name = naming(rows, ["dtype", "quantization", "settings", "run"]);
+  const name = naming(rows, ["precision", "settings", "run"]);
   const several = distinct(rows, "hardware").length > 1;
   const shown = rows.slice(0, MOST_LINES);
-  const ticktext = shown.map((row) => inert(name(row) + (several ? `, ${row.hardware}` : "")));
+  const ticktext = shown.map((row) => inert(name(row) + (several ? `, ${row.hardware}` : "")).replace(" ", narrow() ? "<br>" : " "));
   return {
     traces: shown.map((row, index) => ({ name: ticktext[index], ...traceOf(row, index) })),
     height: 90 + 34 * shown.length,
@@ -206,45 +220,64 @@ function loadChart(rows) {
   };
 }
 
-/** `sign` is 1 where more of `key` is better, and -1 where less is. */
-function tradeOffChart(name, all, key, sign, title, axisTitle) {
+/** `sign` is 1 where more of `valueOf` is better, and -1 where less is. */
+function tradeOffChart(name, all, valueOf, sign, title, axisTitle) {
   const measure = all.every((row) => known(row.throughput)) ? "throughput" : "latency";
-  const rows = bestFirst(all.filter((row) => known(row.order) && known(row[key]) && known(row[measure])));
-  if (rows.length < 2) return null;
+  const rows = bestFirst(all.filter((row) => known(row.order) && known(valueOf(row)) && known(row[measure])));
+  if (new Set(rows.map(valueOf)).size < 2) return null;
   const front = [];
-  for (const row of rows) if (!front.length || sign * row[key] > sign * front.at(-1)[key]) front.push(row);
-  const points = (own) => ({ type: "scatter", x: own.map((row) => row[measure]), y: own.map((row) => row[key]) });
+  for (const row of rows) if (!front.length || sign * valueOf(row) > sign * valueOf(front.at(-1))) front.push(row);
+  const points = (own) => ({ type: "scatter", x: own.map((row) => row[measure]), y: own.map(valueOf) });
+  const [models, told] = [distinct(rows, "model").length, naming(rows, ["precision", "hardware", "batch_size", "settings"])];
   const traces = series(rows, (row) => row.backend).map(({ name, own, color }) => ({
     ...points(own),
     name,
     mode: "markers",
-    marker: { color, size: own.map((row) => (front.includes(row) ? 13 : 8)) },
-    hovertext: own.map((row) => `${inert(row.model)}<br>${inert(variant(row))}<br>${figure(row[measure])}, ${figure(row[key])}`),
+    marker: { color, size: own.map((row) => (front.includes(row) ? 14 : 8)), symbol: own.map((row) => (row.outcome === "chosen" && models === 1 ? "star" : "circle")) },
+    hovertext: own.map((row) => `${inert(row.model)}<br>${inert(told(row))}<br>${figure(row[measure])}, ${figure(valueOf(row))}`),
     hoverinfo: "text",
   }));
+  const label = (row) => inert(models > 1 ? row.model.split("/").at(-1) : [row.backend, row.precision].filter(Boolean).join(" "));
+  const right = Math.max(...rows.map((row) => row[measure]));
+  const annotations = front.slice(0, 6).map((row) => {
+    const xanchor = row[measure] > 0.75 * right ? "right" : "center";
+    return { x: row[measure], y: valueOf(row), text: label(row), xanchor, yanchor: "bottom", yshift: 8, showarrow: false };
+  });
   const line = { color: themed("dim"), dash: "dot", width: 1.5 };
   return {
     name,
     title,
-    caption: `${counted(distinct(rows, "model").length, "model")} on ${rows[0].hardware}. No other row beats a large point on both counts.`,
-    traces: [{ ...points(front), name: "Pareto front", mode: "lines", line, hoverinfo: "skip" }, ...traces],
+    wide: name === "quality",
+    caption: `The large points are the frontier: no other row beats them on both counts.${models === 1 && rows.some((row) => row.outcome === "chosen") ? " The star is the chosen row." : ""}`,
+    traces: [{ ...points(front), name: "Frontier", mode: "lines", line, hoverinfo: "skip" }, ...traces],
     height: 380,
-    layout: { xaxis: titled(MEASURES[measure](rows), { rangemode: "tozero" }), yaxis: titled(axisTitle) },
+    layout: { annotations, xaxis: titled(MEASURES[measure](rows), { rangemode: "tozero" }), yaxis: titled(axisTitle) },
   };
 }
 
-function qualityChart(rows, model) {
-  const title = "Speed against quality";
-  // Agreement is with a model's own reference, so it does not compare models.
+/** By the first figure in which the rows differ. Only a task's own figures and scores compare two models. */
+function qualityChart(rows, model = MODELS.length === 1 ? MODELS[0] : null) {
   const own = rows.filter((row) => row.model === model);
-  const disagree = distinct(own, "agreement").length > 1;
-  return (
-    tradeOffChart("quality", rows, "score", 1, title, "Score") ??
-    (disagree ? tradeOffChart("quality", own, "agreement", 1, title, "Agreement with the reference") : null)
-  );
+  const scaled = (key, factor) => (row) => (known(row[key]) ? factor * row[key] : null);
+  const lossy = own.some((row) => row.answers.startsWith("near"));
+  const figures = [
+    ...DATA.quality.map(([key, title, factor, sign]) => {
+      const [value, original] = [key, `reference_${key}`].map((name) => (row) => rounded(scaled(name, factor)(row)));
+      if (!differentExamples(own, key)) return [key === "cosine_mean" ? own : rows, value, sign, title];
+      return [own.filter((row) => known(value(row)) && known(original(row))), (row) => rounded(value(row) - original(row)), sign, `${title}, less the original's`];
+    }),
+    [rows, (row) => row.score, 1, "Score"],
+    [own, scaled("agreement", 100), 1, "Answers that are the original's (%)"],
+    [lossy ? own : [], (row) => (row.answers.startsWith("same") ? 0 : row.relative_error), -1, "Relative error (lower is better)"],
+  ];
+  const charts = figures.map(([among, valueOf, sign, axis]) => tradeOffChart("quality", among, valueOf, sign, "Quality against speed", axis));
+  return charts.find(Boolean);
 }
 
-const memoryChart = (rows) => tradeOffChart("memory", rows, "memory", -1, "Speed against memory", "Memory (MiB)");
+/** Two runtimes in float32 differ in the sixth digit, which is no difference in quality. */
+const rounded = (value) => (known(value) ? Number(value.toPrecision(4)) : null);
+
+const memoryChart = (rows) => tradeOffChart("memory", rows, (row) => row.memory, -1, "Memory against speed", "Memory (MiB)");
 
 function historyChart(all, measure) {
   const rows = all.filter((row) => known(row[measure]));

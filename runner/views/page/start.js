@@ -3,7 +3,7 @@
 const VIEWS = Object.fromEntries(
   Object.entries({
     leaderboard: ["Leaderboard", leaderboardView, true],
-    charts: ["Charts", chartsView, ROWS.some((row) => row.ranked) || DATA.funnel.counts.length],
+    charts: ["Charts", chartsView, LISTED.some((row) => row.ranked) || DATA.funnel.counts.length],
     tables: [DATA.funnel.counts.length ? "Funnel" : "Profiles", sectionsView, DATA.sections.length],
     failures: [`Failures (${UNRANKED.length.toLocaleString("en")})`, failuresView, UNRANKED.length],
     information: ["Information", informationView, true],
@@ -11,12 +11,12 @@ const VIEWS = Object.fromEntries(
 );
 
 function showView() {
-  document.getElementById("view").replaceChildren(...VIEWS[state.among("view", Object.keys(VIEWS))][1]());
+  redraw(document.getElementById("view"), VIEWS[state.among("view", Object.keys(VIEWS))][1]());
 }
 
 function showAll() {
   const list = tabs("view", "Views", Object.keys(VIEWS), showView, (name) => VIEWS[name][0]);
-  document.getElementById("views").replaceWith(Object.assign(list, { id: "views" }));
+  redraw(document.getElementById("views"), list);
   showView();
 }
 
@@ -31,10 +31,21 @@ function showFrame() {
   document.getElementById("footer").append(...cited, element("p", {}, `Written by runner ${DATA.version}.`));
 }
 
+/** Paper has every row and every folded part, in light colours. */
+function setPrinting(on) {
+  printing = on;
+  document.documentElement.classList.toggle("paper", on);
+  showView();
+  for (const part of document.querySelectorAll("#answers details, td details")) part.open = on;
+}
+
 showFrame();
 showAll();
 addEventListener("hashchange", () => {
-  state.values = new URLSearchParams(location.hash.slice(1));
+  [state.values, state.typedIn] = [new URLSearchParams(location.hash.slice(1)), null];
   showAll();
 });
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", showView);
+addEventListener("resize", fitTables);
+addEventListener("beforeprint", () => setPrinting(true));
+addEventListener("afterprint", () => setPrinting(false));
+matchMedia("screen and (prefers-color-scheme: dark)").addEventListener("change", () => printing || showView());
