@@ -18,6 +18,7 @@ with scratch(), subprocess.Popen([*RUNNER, "serve", "--port", "0"], stdout=subpr
     try:
         with chromium_page() as page:
             page.goto(re.search(r"http://\S+", server.stdout.readline())[0])
+            page.get_by_role("tab", name="All options").click()
             page.get_by_role("button", name="Run", exact=True).click()
             while not is_timing():
                 page.wait_for_timeout(200)

@@ -94,9 +94,9 @@ class Queue:
             raise UsageError(f"The queue is full: {MAX_WAITING} runs are waiting. Try again later, or cancel one.")
 
     def _work(self) -> None:
-        for run in list(self.runs.values()):
-            if run.process():
-                self._adopt(run)
+        for orphan in list(self.runs.values()):
+            if orphan.process():
+                self._adopt(orphan)
         while run := self._next():
             try:
                 self._end(run, self._execute(run))

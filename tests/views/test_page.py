@@ -5,6 +5,7 @@ import pytest
 
 from runner.results.warnings import JobWarning, WarningKind
 from tests.support.load import under_load
+from tests.support.page import ranked, traces
 from tests.support.reports import store, timed
 from tests.support.running import write
 
@@ -13,15 +14,6 @@ pytestmark = pytest.mark.browser
 BATCH = "scenario.input_shapes.batch_size"
 HUB = {"model": {"source": "hub"}}
 OOM = {"status": "oom", "stage": "run", "error": "No room."}
-
-
-@pytest.fixture
-def show(cli, page):
-    def open_page(*arguments, at=""):
-        assert cli("aggregate", *(arguments or ["out"]), "--out", "out").code in (0, 1)
-        page.goto(f"{Path('out/report.html').resolve().as_uri()}#{at}")
-
-    return open_page
 
 
 @pytest.fixture
@@ -38,54 +30,43 @@ def board(show):
             timed("model=org/alpha", "backend=openvino", "hardware=cuda", **OOM),
         ]
     )
-    scores = write("scores.csv", "model,average\norg/alpha,70\norg/beta,40\n")
+    scores = write("scores.csv", "model,average\norg/alpha,70\norg/beta,39.96\n")
     show("out", "--scores", scores, "--title", "Our <b>models", "--intro", "One.\n\nTwo.", "--citation", "@misc{a}")
-
-
-def ranked(page, table=0):
-    """Model and backend of each line."""
-    lines = page.locator(".board").nth(table).locator("tbody tr") if page.locator(".board").count() else None
-    return [] if lines is None else [" ".join(line.split("\t")[1:3]) for line in lines.all_inner_texts()]
-
-
-def traces(page, chart):
-    page.wait_for_selector(f"#chart-{chart} .main-svg")
-    return {trace["name"]: trace for trace in page.evaluate(f"document.getElementById('chart-{chart}').data")}
 
 
 TINY, FAST, BETA, SLOW = "builtin:bert-tiny onnxruntime", "org/alpha openvino", "org/beta pytorch", "org/alpha pytorch"
 
 
-def test_each_hardware_has_a_tab_and_each_workload_a_table_with_the_best_first(page, board):
-    assert page.locator(".board h2").all_inner_texts() == [f"inference, batch {size}, length 16" for size in (2, 8)]
-    assert ranked(page) == [TINY, FAST, BETA, SLOW]
+def test_the_answer_is_on_top_and_the_rows_of_all_hardware_stand_together(page, board):
+    assert "Ship PyTorch float32 on cuda" in page.locator("#answers").inner_text()
+    assert page.locator("#answers").bounding_box()["y"] < page.locator(".board").bounding_box()["y"]
+    assert ranked(page) == [TINY, SLOW, FAST, SLOW, BETA, SLOW]
+    assert ranked(page, "hardware", "batch_size")[1:4] == ["cuda 2", "cpu 2", "cpu 8"]
     assert page.locator(".board a").first.get_attribute("href") == "https://huggingface.co/org/alpha"
     assert page.get_by_role("link", name="builtin:bert-tiny").count() == 0
-    page.get_by_role("tab", name="cuda").click()
-    assert ranked(page) == [SLOW]
 
 
-def test_the_filters_work_alone_and_together_and_live_in_the_url(page, board):
-    page.get_by_label("Search").fill("ORG/")
+def test_the_filters_work_alone_and_together_live_in_the_url_and_back_undoes_them(page, board):
+    page.get_by_label("Hardware").select_option("cpu")
+    page.get_by_label("Batch size").select_option("2")
+    page.get_by_label("Search").press_sequentially("ORG/")
     assert ranked(page) == [FAST, BETA, SLOW]
-    page.get_by_label("Search").fill("")
+    page.go_back()
+    assert (ranked(page), page.get_by_label("Search").input_value()) == ([TINY, FAST, BETA, SLOW], "")
     page.get_by_label("openvino").uncheck()
     assert ranked(page) == [TINY, BETA, SLOW]
     page.get_by_label("Least score").fill("40")
     assert ranked(page) == [BETA, SLOW]
     page.get_by_label("bfloat16").uncheck()
     page.get_by_label("Search").fill("pytorch")
-    page.get_by_label("Workload").select_option("inference, batch 2, length 16")
-    assert (ranked(page), page.locator(".board").count()) == ([SLOW], 1)
     page.reload()
     assert (ranked(page), page.get_by_label("Least score").input_value()) == ([SLOW], "40")
     page.get_by_label("Least score").fill("71")
     assert page.get_by_text("No row passes").is_visible()
-    page.goto(page.url.partition("#")[0] + "#hardware=cuda")
-    page.wait_for_selector("[role=tab][aria-selected=true]:text('cuda')")
 
 
 def test_a_column_sorts_both_ways_with_empty_cells_last(page, board):
+    page.goto(f"{page.url}hardware=cpu&batch-size=2")
     for expected in ([FAST, SLOW, BETA, TINY], [BETA, FAST, SLOW, TINY]):
         page.get_by_role("button", name="Score").first.click()
         assert ranked(page) == expected
@@ -101,10 +82,7 @@ def test_the_front_the_failures_and_the_information_are_there(page, board):
     page.get_by_role("button", name="Copied").wait_for()
     assert page.evaluate("navigator.clipboard.readText()") == "@misc{a}"
     page.get_by_role("tab", name="Failures (2)").click()
-    assert [line.split("\t")[-1].strip() for line in page.locator("tbody tr").all_inner_texts()] == [
-        "Wrong.",
-        "No room.",
-    ]
+    assert page.locator("tbody td p").all_inner_texts() == ["Wrong.", "No room."]
     page.get_by_role("tab", name="Information").click()
     said = page.locator("main").inner_text()
     assert all(
@@ -122,8 +100,8 @@ def test_each_chart_draws_its_data_and_one_without_data_is_left_out(page, board)
     assert (speedup["x"], speedup["error_x"]["array"]) == ([4], [pytest.approx(0.08)])
     assert traces(page, "distribution")["openvino, cpu"]["upperfence"] == [6.25]
     assert traces(page, "batch")["pytorch, cpu"]["y"] == [100, 200]
-    assert traces(page, "quality")["Pareto front"]["x"] == [400]
-    assert traces(page, "memory")["Pareto front"]["y"] == [60]
+    assert traces(page, "quality")["Frontier"]["x"] == [pytest.approx(2000 / 3)]
+    assert traces(page, "memory")["Frontier"]["y"] == [60]
     assert page.locator("#chart-funnel, #chart-history").count() == 0
     page.get_by_label("openvino").uncheck()
     assert ("openvino" in traces(page, "bars"), page.locator("#chart-speedup").count()) == (False, 0)
@@ -139,14 +117,14 @@ def test_the_board_shows_the_shared_order_with_ties_and_no_rank_for_a_disturbed_
         ]
     )
     show()
-    lines = [line.split("\t") for line in page.locator(".board tbody tr").all_inner_texts()]
-    assert [(line[0], line[2]) for line in lines] == [
-        ("1", "openvino"),
-        ("1", "pytorch-aoti"),
-        ("3", "onnxruntime"),
-        ("–", "pytorch-compile"),
+    assert ranked(page, "rank", "backend", "outcome") == [
+        "1 openvino chosen",
+        "1 pytorch-aoti tied",
+        "3 onnxruntime ",
+        "– pytorch-compile disturbed",
     ]
-    assert (lines[-1][-1].strip(), page.locator(".board .good").count()) == ("disturbed", 3)
+    assert page.locator(".board .good").count() == 3
+    assert "It is tied with" in page.locator("#answers").inner_text()
     page.get_by_role("tab", name="Charts").click()
     assert list(traces(page, "speedup")) == ["openvino", "pytorch-aoti", "onnxruntime"]
     assert page.locator("#chart-bars .annotation").all_text_contents() == ["disturbed"]
@@ -200,7 +178,7 @@ def test_a_real_sweep_leaves_a_page_that_fits_a_phone_in_the_dark(page, run):
     page.set_viewport_size({"width": 360, "height": 700})
     page.emulate_media(color_scheme="dark")
     page.goto(Path("out/report.html").resolve().as_uri())
-    assert len(ranked(page)) == 2
+    assert len(ranked(page, "backend")) == 2
     for view in ("Leaderboard", "Information", "Charts"):
         page.get_by_role("tab", name=view).click()
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
@@ -211,7 +189,7 @@ def test_a_real_sweep_leaves_a_page_that_fits_a_phone_in_the_dark(page, run):
 def test_response_time_is_drawn_against_rate_with_the_limit(page, show):
     store([under_load("backend=openvino"), under_load("backend=onnxruntime", ms=20)])
     show()
-    assert [line.split()[-1] for line in ranked(page)] == ["openvino", "onnxruntime"]
+    assert ranked(page, "backend") == ["openvino", "onnxruntime"]
     page.get_by_role("tab", name="Charts").click()
     assert len(traces(page, "load")) == 2
     assert page.evaluate("document.getElementById('chart-load').layout.shapes[0].y0") == 50

@@ -12,6 +12,7 @@ from runner.web.fields import read_catalogue
 from runner.web.request import read_request
 from runner.web.settings import Settings
 from runner.web.tasks import guess_task
+from runner.web.wording import for_the_form
 from tests.support.running import write
 
 FORM = {"model": "builtin:bert-tiny", "backend": ["pytorch", "onnxruntime", "openvino"]}
@@ -90,6 +91,26 @@ def test_what_only_the_operator_may_set_has_no_field_and_is_passed_over(read, ca
     assert read(dict.fromkeys(keys, "true")).commands() == read({}).commands()
 
 
+def test_null_is_taken_where_the_help_offers_it(read):
+    assert read({"hardware.threads": "Null"}).shared["hardware.threads"] is None
+    assert list(read({"scenario.duration": "null"}).mistakes) == ["scenario.duration"]
+
+
+@pytest.mark.parametrize(
+    ("message", "shown"),
+    [
+        ("It is rough. Raise scenario.max_duration.", "It is rough. Raise scenario.max_duration."),
+        ("It took too much. Raise launcher.max_memory.", "It took too much."),
+        (
+            "It holds for one call. For a queue, add --rate.",
+            "It holds for one call. For a queue, fill in “Requests a second”.",
+        ),
+    ],
+)
+def test_advice_names_only_what_the_form_has(message, shown):
+    assert for_the_form(message) == shown
+
+
 def test_any_tag_is_refused_or_arrives_as_it_was_typed(read):
     @settings(max_examples=10)
     @given(st.text("a ,'\"\\${}[]=:~-é", min_size=1, max_size=8))
@@ -104,7 +125,7 @@ def test_any_tag_is_refused_or_arrives_as_it_was_typed(read):
 def test_a_users_preset_appears_and_the_task_is_found_from_the_model(read):
     write("conf/backend/half.yaml", "defaults: [pytorch]\ndtype: bfloat16")
     catalogue = read_catalogue(Presets())
-    assert "half" in next(group.presets[1] for group in catalogue.groups if group.title == "Backend: pytorch")
+    assert "half" in next(group.presets[1] for group in catalogue.groups if group.title == "Only for pytorch")
     assert read({"model": "models/good"}).mistakes == {}
     tasks = [guess_task(model, Presets()) for model in ("./models/good", "builtin:t5-tiny", "./private/model")]
     assert tasks == ["fill-mask", "text2text-generation", "auto"]

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from importlib import resources, util
 from pathlib import Path
 
+from runner.codec import JsonObject
 from runner.results.table import Table
 from runner.views.answers import answers
 from runner.views.page.answer import answers_html
@@ -61,13 +62,15 @@ def given_to(page: Path) -> Given:
     """So that writing it again keeps its title and scores. Empty where there is no such page."""
     try:
         data = page.read_text("utf-8").partition('type="application/json">')[2].partition("</script>")[0]
-        front, scores = (
-            json.JSONDecoder().raw_decode(data, data.rindex(key) + len(key))[0] if key in data else {}
-            for key in (_FRONT, _SCORES)
-        )
-        return Given(Front(**front), {str(name): float(score) for name, score in scores.items()})
+        scores = {str(name): float(score) for name, score in _value_after(_SCORES, data).items()}
+        return Given(Front(**_value_after(_FRONT, data)), scores)
     except (OSError, ValueError, TypeError, AttributeError):
         return Given()
+
+
+def _value_after(key: str, data: str) -> JsonObject:
+    """Without parsing the rows before it, which may be thousands."""
+    return json.JSONDecoder().raw_decode(data, data.rindex(key) + len(key))[0] if key in data else {}
 
 
 @functools.cache
