@@ -1,12 +1,22 @@
 """Optional parts of the install, and how to get a missing one."""
 
+import importlib
+import os
 import re
 import shlex
+import subprocess
 import sys
-from importlib import metadata
+from collections.abc import Iterable
 from importlib.util import find_spec
+from pathlib import Path
 
+from runner.files import locked
+
+# scripts/run sets this to the script that installs extras.
+_SETUP = "RUNNER_SETUP"
 _MODULES = {
+    "onnxruntime": ("onnxruntime", "onnx", "onnxscript"),
+    "openvino": ("openvino", "nncf"),
     "timm": ("timm", "torchvision"),
     "slurm": ("submitit", "hydra_plugins.hydra_submitit_launcher"),
     "tensorflow": ("tensorflow", "keras", "keras_hub"),
@@ -29,6 +39,29 @@ def missing_extra(extra: str) -> str | None:
     return f"needs the '{extra}' extra. Install it with: {_install_command(extra)}"
 
 
+def extras_asked_for(message: str) -> list[str]:
+    """Those that a refusal names. It may come from a worker, which sends only its words."""
+    return [name for name in re.findall(r"needs the '([\w-]+)' extra", message) if name in _MODULES]
+
+
+def installs_extras() -> bool:
+    return _SETUP in os.environ
+
+
+def install_extras(extras: Iterable[str]) -> bool:
+    """Whether it has added any, and none is missing now. It installs only under scripts/run."""
+    if not installs_extras() or not (missing := sorted(filter(missing_extra, set(extras)))):
+        return False
+    with locked(Path(sys.prefix, ".setup.lock")):
+        ended = subprocess.run([os.environ[_SETUP], "--only", *missing], stdout=sys.stderr, check=False)
+    importlib.invalidate_caches()
+    if ended.returncode or any(map(missing_extra, missing)):
+        # Each later job would try again, and fail in the same way.
+        del os.environ[_SETUP]
+        return False
+    return True
+
+
 def _importable(module: str) -> bool:
     try:
         return find_spec(module) is not None
@@ -37,10 +70,18 @@ def _importable(module: str) -> bool:
 
 
 def _install_command(extra: str) -> str:
+    if Path(sys.prefix, "torch-build").exists():  # scripts/setup made this environment.
+        return shlex.join([str(Path(sys.prefix).parent / "scripts" / "setup"), "--only", extra])
+    from importlib import metadata
+
     # Names the packages, since `pip install runner[...]` would fetch an unrelated project of that name.
     try:
         requirements = metadata.requires("runner") or []
     except metadata.PackageNotFoundError:
         requirements = []
-    packages = [line.split(";")[0].strip() for line in requirements if re.search(rf"extra == .{extra}.", line)]
-    return shlex.join([sys.executable, "-m", "pip", "install", *(packages or [f".[{extra}]"])])
+    packages = [line.split(";")[0].strip() for line in requirements if re.search(rf"extra == .{extra}['\"]", line)]
+    # `uv tool install` makes an environment without pip.
+    pip = (
+        [sys.executable, "-m", "pip", "install"] if find_spec("pip") else ["uv", "pip", "install", "-p", sys.executable]
+    )
+    return shlex.join([*pip, *(packages or [f".[{extra}]"])])

@@ -13,7 +13,7 @@ from rich.console import Console
 from threadpoolctl import threadpool_limits
 
 from runner.api import sharing
-from runner.api.opening import check_sweep, open_folders, resume_command
+from runner.api.opening import check_sweep, install_what_is_missing, open_folders, resume_command
 from runner.api.outcome import warn
 from runner.codec import JsonObject
 from runner.config.expand import Expansion
@@ -92,6 +92,9 @@ def decide(request: Request, order: Order, arguments: Sequence[str], console: Co
                     say(console, line)
             return Decided()
         summary = open_folders(known.configs)
+        if install_what_is_missing(known.configs):
+            # transformers was imported to look at the model, and noted then which libraries there are.
+            resources.pool.close()
         result, resume = Decided(folder=summary.folder), resume_command(["decide", *arguments], summary.folder)
         try:
             with (

@@ -12,7 +12,10 @@ from runner.api.outcome import warn
 from runner.config.expand import Expansion
 from runner.data.survey import survey
 from runner.errors import StorageError, Unsupported, UsageError
+from runner.extras import install_extras
+from runner.jobs.admission import extras_of
 from runner.jobs.cache import cache_root
+from runner.jobs.job import resolve
 from runner.machine.host import claim
 from runner.schema.launchers import SlurmOptions
 from runner.schema.root import Config
@@ -39,6 +42,12 @@ def check_sweep(sweep: Expansion, console: Console) -> Hooks:
     for path, columns in dict.fromkeys((config.inputs, config.columns) for config in configs if config.inputs):
         say(console, what_was_read(path, survey(Path(path).expanduser(), columns)))
     return hooks
+
+
+def install_what_is_missing(configs: Sequence[Config]) -> bool:
+    """Whether an extra was added. That happens before the first job, so that no timing is disturbed."""
+    variants = (own for job in map(resolve, configs) for own in (job.subject, job.baseline) if own)
+    return install_extras(extra for variant in variants for extra in extras_of(variant))
 
 
 def _check_push(config: Config) -> None:

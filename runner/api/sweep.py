@@ -11,7 +11,7 @@ from rich.console import Console
 
 from runner import PROGRAM
 from runner.api import sharing
-from runner.api.opening import check_sweep, open_folders, resume_command
+from runner.api.opening import check_sweep, install_what_is_missing, open_folders, resume_command
 from runner.api.outcome import exit_code, show_results
 from runner.config.expand import Expansion
 from runner.errors import StorageError
@@ -47,6 +47,7 @@ def run_sweep(sweep: Expansion | Search, arguments: Sequence[str], judge: Judge 
     if first.dry_run:
         return _dry_run(configs, console)
     summary = open_folders(configs)
+    install_what_is_missing(configs)
     resume = resume_command(arguments, summary.folder)
     jobs: list[PlannedJob] = []
 

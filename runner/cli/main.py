@@ -42,6 +42,8 @@ def main(arguments: Sequence[str]) -> int:
         code = _dispatch(list(arguments))
         sys.stdout.flush()
     except (UsageError, StorageError, HubError) as error:
+        if isinstance(error, UsageError):
+            _start_again_with_extras(error)
         print(f"Error: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
@@ -51,6 +53,15 @@ def main(arguments: Sequence[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     return code
+
+
+def _start_again_with_extras(refusal: UsageError) -> None:
+    """Nothing has run yet. It takes a new process, since Hydra looks for its plugins only once."""
+    from runner.extras import extras_asked_for, install_extras
+
+    if install_extras(extras_asked_for(str(refusal))):
+        sys.stdout.flush()
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 
 
 def _dispatch(arguments: list[str]) -> int:

@@ -15,19 +15,19 @@ from runner.schema.groups import UNKNOWN
 from runner.worker.checking import CheckBackend, ListGpus
 
 
-def admit(context: Context) -> Placement:
+def admit(context: Context, *, ask_the_runtime: bool = True) -> Placement:
     """Returns the job's place on this machine, or raises Unsupported."""
     job, placement = context.job, claim(context.job.hardware)
-    check_backend(context, job.subject, placement)
+    check_backend(context, job.subject, placement, ask_the_runtime=ask_the_runtime)
     if job.profile == "ops" and not make_backend(job.subject.backend).profiles:
         raise Unsupported(f"backend={job.subject.backend.name} does not time its operators. Use profile=python.")
     return placement
 
 
-def check_backend(context: Context, variant: Variant, placement: Placement) -> None:
+def check_backend(context: Context, variant: Variant, placement: Placement, *, ask_the_runtime: bool = True) -> None:
     options, kind = variant.backend, variant.model.spec.source.kind
     backend = make_backend(options)
-    if (extra := backend.extra()) and variant.python is None and (remedy := missing_extra(extra)):
+    for remedy in filter(None, map(missing_extra, extras_of(variant))):
         raise Unsupported(f"backend={options.name} {remedy}")
     if kind in GRAPHS and not (isinstance(backend, Adopts) and kind in backend.formats):
         runs = "onnxruntime or openvino" if kind == "onnx" else "openvino"
@@ -38,8 +38,16 @@ def check_backend(context: Context, variant: Variant, placement: Placement) -> N
     backend.admit(generates=context.scenario.generates, dynamic=context.scenario.dynamic)
     if options.quantization not in ("none", UNKNOWN) and not isinstance(backend, Refines):
         raise Unsupported(f"backend={options.name} does not quantise. Use backend.quantization=none.")
-    # The last rank has the highest GPU.
-    context.ask_once(CheckBackend(options, _shared_out(context, variant, placement)[-1]), variant.python)
+    if ask_the_runtime:
+        # The last rank has the highest GPU.
+        context.ask_once(CheckBackend(options, _shared_out(context, variant, placement)[-1]), variant.python)
+
+
+def extras_of(variant: Variant) -> list[str]:
+    """The optional parts of this environment that it needs, as far as they show without the model's files."""
+    reads_onnx = variant.model.spec.source.kind == "onnx"
+    needed = (make_backend(variant.backend).extra(), "onnxruntime" if reads_onnx else None)
+    return [extra for extra in needed if extra and variant.python is None]
 
 
 def places_of(context: Context, variant: Variant, placement: Placement) -> list[Placement]:

@@ -167,4 +167,5 @@ def _launch(config: Config) -> LaunchSettings:
         config.nvtx,
         config.verbose,
         config.env,
+        may_install=not config.dry_run,
     )

@@ -5,6 +5,8 @@ import sys
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from runner.errors import JobError
+from runner.extras import extras_asked_for, install_extras
 from runner.processes.inline import InlineWorker
 from runner.processes.pool import Pool, interpreter
 from runner.processes.ranks import Ranks
@@ -26,6 +28,7 @@ class LaunchSettings:
     nvtx: bool
     verbose: bool
     env: dict[str, str] = field(default_factory=dict)
+    may_install: bool = False
 
 
 class Launcher:
@@ -34,8 +37,16 @@ class Launcher:
 
     def ask(self, request: Request[R], python: str | None = None) -> R:
         """Runs one request in a worker of its own."""
-        with contextlib.closing(self.start(request.imports, python, forkable=request.forkable)) as worker:
-            return worker.call(request)
+        try:
+            with contextlib.closing(self.start(request.imports, python, forkable=request.forkable)) as worker:
+                return worker.call(request)
+        except JobError as error:
+            # Only a model's files show that it needs an extra, such as timm or peft.
+            if python or not self._settings.may_install or not install_extras(extras_asked_for(str(error))):
+                raise
+        # transformers notes at its import which libraries there are.
+        self._pool.close()
+        return self.ask(request)
 
     def start(self, imports: Imports, python: str | None = None, *, forkable: bool = True) -> Worker:
         worker: Worker

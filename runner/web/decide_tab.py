@@ -54,9 +54,9 @@ class DecideTab:
         self.outputs = [*self._form.parts, self._read, self._verdict, self._command]
 
     def connect(self, blocks: gr.Blocks) -> None:
+        self._form.restore_with(blocks, self._form.filled, self.outputs)
         changes = [widget.change for widget in self._form.widgets.values()] + [self._upload.input]
         gr.on(changes, self.check, self.inputs, self.outputs, trigger_mode="always_last", **QUIET)
-        blocks.load(self._restore, self.inputs, self.outputs, **QUIET)
         for button, model in self._suggestions.items():
             button.click(functools.partial(str, model), None, self._form.widgets["model"], **QUIET)
 
@@ -81,9 +81,6 @@ class DecideTab:
         return self._form.filled(
             values | {"examples": self._state.uploads.add(file.name, file.read_bytes()) if file else ""}
         )
-
-    def _restore(self, given: ByComponent) -> ByComponent:
-        return self._form.filled(self._form.remembered(given))
 
     def _add_examples(self) -> None:
         gr.HTML("<h2>Which examples?</h2>")

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gradio as gr
@@ -26,7 +26,7 @@ class Form:
         # The names of the fields that show a mistake now.
         self._marked = gr.Textbox("[]", visible=False)
         # Gradio wants a secret. A fixed one lets the values outlast the server, and they are the visitor's own.
-        self._remembered = gr.BrowserState({}, storage_key=f"runner-{name}", secret="runner")
+        self._remembered = gr.BrowserState({}, storage_key=f"runner-{name}", secret="runner", render=False)
 
     @property
     def parts(self) -> list[gr.components.Component]:
@@ -43,9 +43,13 @@ class Form:
     def values(self, given: ByComponent) -> JsonObject:
         return {name: given[widget] for name, widget in self.widgets.items()}
 
-    def remembered(self, given: ByComponent) -> JsonObject:
-        stored = given[self._remembered]
-        return stored if isinstance(stored, dict) and stored else self._start
+    def restore_with(self, blocks: gr.Blocks, load: Callable[[JsonObject], ByComponent], outputs: list[Any]) -> Any:
+        """Fills the form as the page opens. Call it outside the tabs, since Gradio draws a closed tab only later."""
+
+        def restore(stored: object) -> Any:
+            return load(stored) if isinstance(stored, dict) and stored else gr.skip()
+
+        return blocks.load(restore, self._remembered.render(), outputs, **QUIET)
 
     def filled(self, values: Mapping[str, Any]) -> ByComponent:
         """With stored values, which may name a choice that is gone."""

@@ -54,11 +54,9 @@ class FormTab:
 
     def connect(self, blocks: gr.Blocks) -> None:
         widgets = self._form.widgets
+        self._form.restore_with(blocks, self.load, self.outputs).then(self.check, self.inputs, self.outputs, **QUIET)
         changes = [widget.change for widget in (*widgets.values(), self._task_of)]
         gr.on(changes, self.check, self.inputs, self.outputs, trigger_mode="always_last", **QUIET)
-        blocks.load(self._restore, self.inputs, self.outputs, **QUIET).then(
-            self.check, self.inputs, self.outputs, **QUIET
-        )
         # Not while it is typed: each half of an id would be looked up on the Hub.
         typed = [widgets["model"].blur, widgets["model"].submit]
         gr.on(typed, self._find_task, [widgets["model"], self._task_of], [widgets["task"], self._task_of], **QUIET)
@@ -80,9 +78,6 @@ class FormTab:
 
     def load(self, values: JsonObject) -> ByComponent:
         return self._form.filled({"task": "auto"} | values) | {self._task_of: str(values.get("model", ""))}
-
-    def _restore(self, given: ByComponent) -> ByComponent:
-        return self.load(self._form.remembered(given))
 
     def _add_main(self) -> None:
         presets, add = self._state.catalogue.configs, self._form.add

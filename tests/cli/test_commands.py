@@ -17,12 +17,31 @@ from tests.support.scripts import script
 from tests.support.spy import network_spy
 
 
-def test_help_explains_every_option_in_100_columns(cli):
-    result = cli("--help")
-    assert result.code == 0
-    assert "python -m runner backend=openvino,pytorch -m" in result.out
-    assert all(f"  {key}=" in result.out for key, _, _ in walk(Config()))
-    assert max(map(len, result.out.splitlines())) <= 100
+def test_help_fits_a_screen_and_help_all_explains_every_option_in_100_columns(cli):
+    short, whole = cli("--help"), cli("--help", "all")
+    assert (short.code, whole.code, len(short.out.splitlines()) <= 40) == (0, 0, True)
+    assert "python -m runner backend=openvino,pytorch -m" in short.out
+    assert all(f"  {key}=" in whole.out for key, _, _ in walk(Config()))
+    assert max(map(len, whole.out.splitlines())) <= 100
+
+
+@pytest.mark.parametrize(
+    ("topic", "shown", "other"),
+    [
+        ("backend=openvino", "backend.static_shapes=false", "backend.opset"),
+        ("scenario=load", "scenario.replicas=1", "scenario.num_beams"),
+        ("backend=pytorch-compile", "backend.torch_compile=true", "backend.static_shapes"),
+        ("Threads", "hardware.threads=", "hardware.device"),
+    ],
+)
+def test_help_on_a_topic_has_only_that_topics_options(cli, topic, shown, other):
+    printed = cli("--help", topic).out
+    assert (shown in printed, other in printed) == (True, False)
+
+
+def test_help_on_an_unknown_topic_names_the_nearest(cli):
+    assert "Did you mean openvino?" in cli("--help", "backend=openvnio").err
+    assert "Did you mean baseline?" in cli("--help", "basline").err
 
 
 def test_the_reference_page_is_up_to_date():

@@ -124,8 +124,13 @@ def test_without_slurm_one_line_says_so(cli, monkeypatch):
 
 
 def test_a_missing_extra_comes_with_its_install_command(cli, monkeypatch):
-    monkeypatch.setattr("runner.extras.find_spec", lambda module: None)
+    monkeypatch.setattr(sys, "prefix", str(Path.cwd() / ".venv"))
+    monkeypatch.setattr("runner.extras.find_spec", lambda module: module == "pip" or None)
     assert_refused(cli("launcher=slurm"), "'slurm' extra", "-m pip install 'hydra-submitit-launcher")
+    monkeypatch.setattr("runner.extras.find_spec", lambda module: None)
+    assert_refused(cli("launcher=slurm"), "uv pip install -p", "'hydra-submitit-launcher")
+    write(".venv/torch-build", "cpu")
+    assert_refused(cli("launcher=slurm"), "scripts/setup --only slurm")
 
 
 @pytest.mark.parametrize(

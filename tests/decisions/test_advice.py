@@ -51,7 +51,10 @@ def test_rows_with_different_baseline_models_share_no_baseline(cli):
     fast = timed(ONNX, ms=10, speedup=2, also={"baseline_model": "./old"}, metrics={"baseline_agreement": 0.975})
     store([slow, fast])
     said = cli("aggregate", "out", "--no-workbook").out
-    assert ("faster than ./old on pytorch." in said, "97.5% of the decisions are equal" in said) == (True, True)
+    assert ("faster than ./old on PyTorch" in " ".join(said.split()), "97.5% of the decisions are equal" in said) == (
+        True,
+        True,
+    )
     assert [advise(cli, path=path)[0]["job"] for path in ("out", "out/summary.csv")] == [fast.job] * 2
 
 
@@ -74,7 +77,7 @@ def test_a_disturbed_row_has_no_rank_and_is_not_called_faster(cli):
 def test_an_older_interval_from_one_pair_does_not_call_a_twin_slower(cli):
     store([timed(OPENVINO, speedup=0.97, reach=0.01, baseline={"pairs": 1})])
     said = cli("aggregate", "out", "--no-workbook").out
-    assert ("no clear difference" in said, "0.97× (0.93–1.02)" in said) == (True, True)
+    assert ("Cannot tell OpenVINO" in said, "0.97× (0.93–1.02)" in said) == (True, True)
 
 
 @pytest.mark.parametrize("other", [LONG, "model=org/other", "scenario=training", "+forward_kwargs.a=1"])

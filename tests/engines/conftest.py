@@ -4,32 +4,7 @@ import shutil
 import pytest
 
 from tests.support.running import write
-from tests.support.tiny import WORDS, build
-
-TEMPLATE = (
-    "{% for m in messages %}<|{{ m['role'] }}|>{{ m['content'] }}<|end|>{% endfor %}"
-    "{% if add_generation_prompt %}<|assistant|>{% endif %}"
-)
-
-
-def save_chat_model(folder, family="llama", **settings):
-    """A tiny model with a byte-level tokenizer of ASCII words, and a chat template."""
-    import tokenizers
-    import transformers
-
-    fast = tokenizers.Tokenizer(tokenizers.models.BPE())
-    fast.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
-    fast.decoder = tokenizers.decoders.ByteLevel()
-    special = ["<|user|>", "<|assistant|>", "<|end|>"]
-    fast.train_from_iterator([" ".join(WORDS * 2)], tokenizers.trainers.BpeTrainer(special_tokens=special))
-    ends = dict.fromkeys(("eos_token", "pad_token"), "<|end|>")
-    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=fast, chat_template=TEMPLATE, **ends)
-    model = build(family, **{"vocab_size": len(tokenizer), "hidden_size": 64, "head_dim": 16} | settings)
-    # A random model would otherwise answer with special tokens, which servers hide.
-    model.lm_head.weight.data[: len(special)] = 0
-    model.save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
-    return folder
+from tests.support.tiny import save_chat_model
 
 
 @pytest.fixture(scope="session")

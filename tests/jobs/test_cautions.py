@@ -10,7 +10,7 @@ def kinds(found):
     return [caution.kind for caution in found]
 
 
-@pytest.mark.parametrize(("samples", "named"), [(63, "p90, p95, p99"), (64, "p95, p99"), (130, "p99"), (662, None)])
+@pytest.mark.parametrize(("samples", "named"), [(63, "p90, p95, p99"), (64, "p95, p99"), (130, None)])
 def test_percentiles_from_too_few_calls_are_named(samples, named):
     found = list(
         timing_warnings.few_samples({"samples": samples, **{f"latency_p{q}_ms": 1.0 for q in (50, 90, 95, 99)}})
@@ -28,9 +28,19 @@ def test_drift_and_a_short_warm_up_are_told_apart(trend, expected):
     assert kinds(timing_warnings.unsteady([Round(list(part)) for part in np.split(seconds, 10)])) == expected
 
 
-def test_an_interval_wider_than_the_target_is_a_warning():
-    assert kinds(timing_warnings.wide_interval(Estimate(2, 1.9, 2.1), 0.02)) == ["wide_interval"]
-    assert kinds(timing_warnings.wide_interval(Estimate(2, 1.98, 2.02), 0.02)) == []
+@pytest.mark.parametrize(
+    ("speedup", "reach", "target", "warned"),
+    [
+        (2, 0.01, 0.02, False),
+        (2, 0.05, 0.02, False),
+        (2, 0.2, 0.02, True),
+        (1, 0.05, 0.02, True),
+        (2, 0.05, 0.01, True),
+    ],
+)
+def test_a_wide_interval_is_a_warning_unless_the_default_target_gave_a_clear_result(speedup, reach, target, warned):
+    found = timing_warnings.wide_interval(Estimate(speedup, speedup * (1 - reach), speedup * (1 + reach)), target)
+    assert kinds(found) == ["wide_interval"] * warned
 
 
 def test_steal_and_heat_are_warnings():

@@ -1,27 +1,30 @@
-"""The support matrix: every backend preset × scenario × precision × kind of model."""
+"""The support matrix: backend presets × scenarios × precisions × kinds of model, in the tables of docs/support.md."""
 
-import itertools
+import shlex
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
 import yaml
 
+from tests.matrix.models import KINDS, TASKS, make
 from tests.support.running import REPOSITORY
 
-# These only generate, from decoders. docs/engines.md has their table, and tests/engines their tests.
-ENGINES = {"endpoint", "llamacpp", "onnxruntime-genai", "openvino-genai"}
-PRESETS = sorted({path.stem for path in (REPOSITORY / "conf/backend").glob("*.yaml")} - ENGINES)
-SCENARIOS = {
+PRESETS = sorted(path.stem for path in (REPOSITORY / "conf/backend").glob("*.yaml"))
+_ENGINES = ["llamacpp", "onnxruntime-genai", "openvino-genai"]
+_RUNTIMES = [name for name in PRESETS if name not in (*_ENGINES, "endpoint")]
+_SCENARIOS = {
     "inference": {},
     "generation": {"scenario.new_tokens": 4},
     "training": {"scenario.dataset_size": 4},
     "export": {"scenario.dynamic": True},
+    "load": {"scenario.arrivals": "closed", "scenario.concurrency": 2, "scenario.new_tokens": 4},
 }
-PRECISIONS = {
+_PRECISIONS = {
     **{name: {"backend.dtype": name} for name in ("float32", "bfloat16", "float16")},
     **{name: {"backend.quantization": name} for name in ("int8", "int8-static", "int4")},
 }
-MODELS = {name: f"builtin:{name.lower()}-tiny" for name in ("BERT", "Llama", "T5", "ViT")}
+_SERVER = shlex.join([str(Path(sys.executable).with_name("transformers")), "serve"])
 
 
 class Cell(NamedTuple):
@@ -34,23 +37,67 @@ class Cell(NamedTuple):
         return ".".join(self)
 
     def settings(self):
-        return {
-            "backend": self.preset,
-            "scenario": self.scenario,
-            "model": MODELS[self.model],
-            "tag": str(self),
+        if self.preset == "endpoint":
+            backend = {"backend.command": f"{_SERVER} {{model}} --host 127.0.0.1 --port {{port}}"}
+        else:
             # Neural Compressor's preset quantises unless it is told not to.
-            "backend.quantization": "none",
-            **SCENARIOS[self.scenario],
-            **PRECISIONS[self.precision],
-        }
+            backend = {"backend.quantization": "none", **_PRECISIONS[self.precision]}
+        own = {"backend": self.preset, "scenario": self.scenario, "tag": str(self)}
+        scenario = _SCENARIOS[self.scenario]
+        if self.scenario == "load" and self.model not in ("Llama", "T5", "chat"):
+            scenario = {key: value for key, value in scenario.items() if key != "scenario.new_tokens"}
+        return own | scenario | backend
 
 
-CELLS = list(itertools.starmap(Cell, itertools.product(PRESETS, SCENARIOS, PRECISIONS, MODELS)))
+class Grid(NamedTuple):
+    title: str
+    presets: list[str]
+    # Each heading's scenario and precision.
+    columns: dict[str, tuple[str, str]]
+    models: tuple[str, ...]
+
+    def cells(self, preset, heading):
+        return [Cell(preset, *self.columns[heading], model) for model in self.models]
+
+    def places(self):
+        return [(preset, heading) for preset in self.presets for heading in self.columns]
+
+
+def _by_precision(scenario, precisions=_PRECISIONS):
+    return {name: (scenario, name) for name in precisions}
+
+
+def _by_scenario(*scenarios):
+    return {name: (name, "float32") for name in scenarios}
+
+
+_FOR_ENGINES = ("chat", "BERT", "T5", "ViT")
+GRIDS = [
+    *(Grid(name, _RUNTIMES, _by_precision(name), KINDS) for name in ("inference", "generation", "training", "export")),
+    Grid("load", _RUNTIMES, _by_precision("load", ("float32", "int8")), KINDS),
+    Grid("generation on an engine", _ENGINES, _by_precision("generation"), _FOR_ENGINES),
+    Grid(
+        "an engine in other scenarios",
+        _ENGINES,
+        {"load, int8": ("load", "int8"), **_by_scenario("load", "inference", "training", "export")},
+        _FOR_ENGINES,
+    ),
+    Grid("a server", ["endpoint"], _by_scenario(*_SCENARIOS), _FOR_ENGINES),
+    Grid(
+        "tasks, with examples",
+        ["onnxruntime", "openvino", "pytorch", "pytorch-export", "tensorflow-graph"],
+        _by_precision("inference", ("float32", "int8")) | _by_scenario("load"),
+        tuple(TASKS),
+    ),
+]
+CELLS = [cell for grid in GRIDS for place in grid.places() for cell in grid.cells(*place)]
 
 
 def sweep_of(cells):
-    """Writes a sweep of the cells into the current folder, and returns the arguments that run it."""
+    """Writes a sweep of the cells and their models into the current folder, and returns the arguments that run it."""
+    models = {name: make(name) for name in dict.fromkeys(cell.model for cell in cells)}
     Path("sweeps").mkdir(exist_ok=True)
-    Path("sweeps/cells.yaml").write_text(yaml.safe_dump({"jobs": [cell.settings() for cell in cells]}))
+    Path("sweeps/cells.yaml").write_text(
+        yaml.safe_dump({"jobs": [own.settings() | models[own.model] for own in cells]})
+    )
     return ["sweep=cells", "scenario.iterations=2", "scenario.warmup_runs=0"]

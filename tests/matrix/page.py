@@ -1,59 +1,80 @@
 """docs/support.md, which is also what the tests expect of each cell."""
 
 import re
+from typing import NamedTuple
 
-from tests.matrix.cells import CELLS, MODELS, PRECISIONS, PRESETS, SCENARIOS, Cell
+from tests.matrix.cells import CELLS, GRIDS
 from tests.support.running import REPOSITORY
 
 PAGE = REPOSITORY / "docs/support.md"
 _HEAD = """# What runs where
 
-Written by `python -m tests.matrix FOLDER`, from a run of all {cells:,} cells: each backend preset, scenario and
-precision on `builtin:bert-tiny`, `llama-tiny`, `t5-tiny` and `vit-tiny`. {ok} were `ok`, with their answers checked,
-and the rest `unsupported`. The CPU was an {cpu}, with{bf16} bfloat16.
-Nothing ran on a GPU.
+```sh
+python -m runner backend=openvino backend.dtype=bfloat16 dry_run=true
+```
 
-A cell names the models that are `ok`, and the numbers of the [reasons](#reasons) for the others. `export` ran with
-`scenario.dynamic=true`. The tests run a seeded sample again, under each launcher."""
+That tells whether your machine can run a job. The tables are from {cells:,} real jobs on tiny models, and on x86
+CPUs without bfloat16. {ok} were `ok`, with their answers checked, and the others were `unsupported`. No GPU took part.
+
+A cell names the models that are `ok`. Its small numbers give the [reasons](#reasons) for the others. `export` ran with
+`scenario.dynamic=true`, and `load` with two clients. The server was `transformers serve`."""
 
 
-def render(reports):
-    """`reports` has the report.json of every cell."""
+class Entry(NamedTuple):
+    good: tuple[str, ...]
+    reasons: tuple[str, ...]
+
+
+def entry_of(reports):
+    """`reports` has each model's report.json, by its name."""
+    good = tuple(model for model, report in reports.items() if report["status"] == "ok")
+    return Entry(good, tuple({_general(own["error"]): None for model, own in reports.items() if model not in good}))
+
+
+def render(entries):
+    """`entries` has one for each title, preset and heading."""
     reasons = {}
 
-    def entry(*place):
-        own = {model: reports[Cell(*place, model)] for model in MODELS}
-        good = [model for model, report in own.items() if report["status"] == "ok"]
-        if len(good) == len(MODELS):
-            return "all"
-        errors = [_general(report["error"]) for model, report in own.items() if model not in good]
-        numbers = sorted({reasons.setdefault(error, len(reasons) + 1) for error in errors})
-        return f"{', '.join(good) or '–'} <sup>{', '.join(map(str, numbers))}</sup>"
+    def shown(entry):
+        numbers = sorted(reasons.setdefault(reason, len(reasons) + 1) for reason in entry.reasons)
+        return f"{', '.join(entry.good) or '–'} <sup>{', '.join(map(str, numbers))}</sup>" if numbers else "all"
 
-    ok = sum(report["status"] == "ok" for report in reports.values())
-    native = reports[Cell("openvino", "inference", "bfloat16", "BERT")]
-    facts = {"cpu": native["machine"]["cpu"], "bf16": "" if native["status"] == "ok" else "out"}
-    lines = [_HEAD.format(cells=len(CELLS), ok=ok, **facts)]
-    for scenario in SCENARIOS:
-        lines += ["", f"## {scenario}", "", f"| backend | {' | '.join(PRECISIONS)} |", "|---" * 7 + "|"]
-        for preset in PRESETS:
-            lines.append(f"| {preset} | {' | '.join(entry(preset, scenario, name) for name in PRECISIONS)} |")
+    lines = [_HEAD.format(cells=len(CELLS), ok=sum(len(entry.good) for entry in entries.values()))]
+    for grid in GRIDS:
+        alike = {}
+        for preset in grid.presets:
+            cells = " | ".join(shown(entries[grid.title, preset, heading]) for heading in grid.columns)
+            alike.setdefault(cells, []).append(preset)
+        lines += ["", f"## {grid.title.capitalize()}", "", f"Models: {', '.join(grid.models)}.", ""]
+        lines += [f"| backend | {' | '.join(grid.columns)} |", "|---" * (len(grid.columns) + 1) + "|"]
+        lines += [f"| {', '.join(presets)} | {cells} |" for cells, presets in alike.items()]
     lines += ["", "## Reasons", "", *(f"{number}. {reason}" for reason, number in reasons.items())]
     return "\n".join(lines) + "\n"
 
 
 def _general(error):
-    return re.sub(r"^\w+Classification\b", "The model", re.sub(r"^backend=\S+", "The backend", error))
+    return re.sub(r"^\w+(For[A-Z]\w+|Model)\b", "The model", re.sub(r"^backend=\S+", "The backend", error))
+
+
+def read_entries():
+    text, grids, found = PAGE.read_text(), {grid.title: grid for grid in GRIDS}, {}
+    reasons = dict(re.findall(r"^(\d+)\. (.*)", text, re.MULTILINE))
+    for title, body in re.findall(r"^## (.*)\n((?:(?!## ).*\n)*)", text, re.MULTILINE):
+        for presets, *cells in [line.split(" | ") for line in re.findall(r"^\| (.*) \|$", body, re.MULTILINE)][1:]:
+            grid = grids[title.lower()]
+            for heading, cell in zip(grid.columns, cells, strict=True):
+                names, _, numbers = cell.partition(" <sup>")
+                good = tuple(model for model in grid.models if cell == "all" or model in names.split(", "))
+                entry = Entry(good, tuple(reasons[number] for number in re.findall(r"\d+", numbers)))
+                found |= {(grid.title, preset, heading): entry for preset in presets.split(", ")}
+    return found
 
 
 def documented():
     """Whether the page calls each cell ok."""
-    found, scenario = {}, None
-    for line in PAGE.read_text().splitlines():
-        if line.startswith("## "):
-            scenario = line.removeprefix("## ")
-        elif line.startswith("| ") and not line.startswith("| backend"):
-            preset, *entries = line.strip("| ").split(" | ")
-            for precision, entry in zip(PRECISIONS, entries, strict=True):
-                found |= {Cell(preset, scenario, precision, name): entry == "all" or name in entry for name in MODELS}
-    return found
+    grids = {grid.title: grid for grid in GRIDS}
+    return {
+        cell: cell.model in entry.good
+        for (title, preset, heading), entry in read_entries().items()
+        for cell in grids[title].cells(preset, heading)
+    }

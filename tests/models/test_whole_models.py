@@ -12,7 +12,7 @@ import transformers
 from runner.worker.files import Batches
 from tests.support.prepared import Prepared
 from tests.support.running import BACKENDS, write
-from tests.support.tiny import SIZE, build, sentences, tiny, with_tokenizer
+from tests.support.tiny import SIZE, build, embedder, sentences, tiny, with_tokenizer
 
 TEXTS = list(dict.fromkeys(sentences(12, longest=14)))
 ONE_BATCH = "scenario.input_shapes.batch_size=1"
@@ -26,19 +26,6 @@ def logits_of(model, folder, texts=TEXTS):
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     with torch.no_grad():
         return np.array([model.eval()(torch.tensor([tokenizer(text)["input_ids"]])).logits[0] for text in texts])
-
-
-def embedder(pooling="cls", include_prompt=True, **settings):
-    from sentence_transformers import SentenceTransformer
-    from sentence_transformers.sentence_transformer import modules
-
-    encoder = modules.Transformer(with_tokenizer(tiny("bert", "")).removeprefix("model="), max_seq_length=8)
-    pool = modules.Pooling(32, pooling, include_prompt=include_prompt)
-    model = SentenceTransformer(
-        modules=[encoder, pool, modules.Dense(32, 32), modules.Normalize()], device="cpu", **settings
-    )
-    model.save("embedder", create_model_card=False)
-    return model
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 from tests.support.running import write
 
 expect = pytest.importorskip("playwright.sync_api").expect
-expect.set_options(timeout=120_000)
+expect.set_options(timeout=60_000)
 
 LOGIN = {"RUNNER_LOGIN": "ann:correct-horse"}
 LONG_RUN = {"model": "builtin:bert-tiny", "backend": ["pytorch"], "scenario.duration": "60"}

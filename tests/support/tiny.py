@@ -96,3 +96,42 @@ def with_tokenizer(argument):
 def sentences(count, longest=9):
     chance = random.Random(0)
     return [" ".join(chance.choices(WORDS, k=chance.randint(2, longest))) for _ in range(count)]
+
+
+TEMPLATE = (
+    "{% for m in messages %}<|{{ m['role'] }}|>{{ m['content'] }}<|end|>{% endfor %}"
+    "{% if add_generation_prompt %}<|assistant|>{% endif %}"
+)
+
+
+def save_chat_model(folder, family="llama", **settings):
+    """A tiny model with a byte-level tokenizer of ASCII words, and a chat template."""
+    import tokenizers
+    import transformers
+
+    fast = tokenizers.Tokenizer(tokenizers.models.BPE())
+    fast.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    fast.decoder = tokenizers.decoders.ByteLevel()
+    special = ["<|user|>", "<|assistant|>", "<|end|>"]
+    fast.train_from_iterator([" ".join(WORDS * 2)], tokenizers.trainers.BpeTrainer(special_tokens=special))
+    ends = dict.fromkeys(("eos_token", "pad_token"), "<|end|>")
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=fast, chat_template=TEMPLATE, **ends)
+    model = build(family, **{"vocab_size": len(tokenizer), "hidden_size": 64, "head_dim": 16} | settings)
+    # A random model would otherwise answer with special tokens, which servers hide.
+    model.lm_head.weight.data[: len(special)] = 0
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def embedder(pooling="cls", include_prompt=True, **settings):
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer import modules
+
+    encoder = modules.Transformer(with_tokenizer(tiny("bert", "")).removeprefix("model="), max_seq_length=8)
+    pool = modules.Pooling(32, pooling, include_prompt=include_prompt)
+    model = SentenceTransformer(
+        modules=[encoder, pool, modules.Dense(32, 32), modules.Normalize()], device="cpu", **settings
+    )
+    model.save("embedder", create_model_card=False)
+    return model

@@ -61,10 +61,10 @@ def test_ties_and_the_jobs_that_might_have_won_are_named():
 
 
 def test_the_terminal_has_only_the_warnings_that_could_change_the_decision_each_once(cli):
-    warnings = [JobWarning(WarningKind.OTHER_LOAD, "Other work ran.", ""), JobWarning(WarningKind.WARM_UP, "Cold.", "")]
+    warnings = [JobWarning(WarningKind.TRUNCATED, "Texts were cut.", ""), JobWarning(WarningKind.WARM_UP, "Cold.", "")]
     store([timed("backend=openvino", ms=8, speedup=2.5, warnings=warnings), timed(speedup=1, warnings=warnings)])
     printed = cli("aggregate", "out").out
-    assert (printed.count("Other work ran."), "Cold." in printed) == (1, False)
+    assert (printed.count("Texts were cut."), "Cold." in printed) == (1, False)
     assert "Cold." in Path("out/summary.md").read_text()
 
 

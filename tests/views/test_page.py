@@ -1,4 +1,5 @@
 import csv
+import re
 from pathlib import Path
 
 import pytest
@@ -38,7 +39,7 @@ TINY, FAST, BETA, SLOW = "builtin:bert-tiny onnxruntime", "org/alpha openvino", 
 
 
 def test_the_answer_is_on_top_and_the_rows_of_all_hardware_stand_together(page, board):
-    assert "Ship PyTorch float32 on cuda" in page.locator("#answers").inner_text()
+    assert re.search("Ship PyTorch float32.* on cuda", page.locator("#answers").inner_text())
     assert page.locator("#answers").bounding_box()["y"] < page.locator(".board").bounding_box()["y"]
     assert ranked(page) == [TINY, SLOW, FAST, SLOW, BETA, SLOW]
     assert ranked(page, "hardware", "batch_size")[1:4] == ["cuda 2", "cpu 2", "cpu 8"]
@@ -47,8 +48,8 @@ def test_the_answer_is_on_top_and_the_rows_of_all_hardware_stand_together(page, 
 
 
 def test_the_filters_work_alone_and_together_live_in_the_url_and_back_undoes_them(page, board):
-    page.get_by_label("Hardware").select_option("cpu")
-    page.get_by_label("Batch size").select_option("2")
+    page.get_by_label("Hardware", exact=True).select_option("cpu")
+    page.get_by_label("Batch size", exact=True).select_option("2")
     page.get_by_label("Search").press_sequentially("ORG/")
     assert ranked(page) == [FAST, BETA, SLOW]
     page.go_back()

@@ -77,17 +77,16 @@ def test_random_weights_and_rough_percentiles_are_marked():
 
 
 def test_a_mismatch_is_never_called_faster():
-    assert "faster than pytorch" in shown(made_up("backend=openvino", metrics=PAIRED))
-    assert "faster" not in shown(
-        made_up("backend=openvino", metrics=PAIRED, status="mismatch", stage="check", error="No.")
-    )
+    assert "faster than pytorch" in summary_markdown(build_table(made_up("backend=openvino", metrics=PAIRED)))
+    wrong = made_up("backend=openvino", metrics=PAIRED, status="mismatch", stage="check", error="No.")
+    assert "faster" not in shown(wrong) + summary_markdown(build_table(wrong))
 
 
 def test_a_warning_comes_with_its_remedy_in_every_view():
-    reports = made_up("seed=1,2", warnings=[JobWarning(WarningKind.DRIFT, "It drifted.", "Do this.")])
-    assert "Rows 1-2: It drifted. Do this." in shown(reports)
-    assert "It drifted. Do this." in job_markdown(reports[0])
-    assert csv_rows(reports)[0]["warnings"] == "It drifted. Do this."
+    reports = made_up("seed=1,2", warnings=[JobWarning(WarningKind.TRUNCATED, "It was cut.", "Do this.")])
+    assert "Rows 1-2: It was cut. Do this." in shown(reports)
+    assert "It was cut. Do this." in job_markdown(reports[0])
+    assert csv_rows(reports)[0]["warnings"] == "It was cut. Do this."
 
 
 def test_users_text_stays_text():
@@ -149,7 +148,8 @@ def test_the_bar_forecasts_from_the_jobs_that_were_measured(monkeypatch):
 
 @pytest.mark.parametrize(("alone_ms", "drifted"), [(20.4, False), (26, True)])
 def test_a_speed_up_stands_beside_the_baselines_time_in_the_same_turns(alone_ms, drifted):
-    said = shown([timed("backend=openvino", ms=8.0, speedup=2.5), timed("backend=pytorch", ms=alone_ms, speedup=1)])
-    assert re.search(r"openvino +8\.00 .* 20\.0 +2\.50×", said)
+    reports = [timed("backend=openvino", ms=8.0, speedup=2.5), timed("backend=pytorch", ms=alone_ms, speedup=1)]
+    assert re.search(r"openvino +8\.00 .* 20\.0 +2\.50×", shown(reports))
+    said = summary_markdown(build_table(reports))
     assert ("Row 2: timed at another moment, when a call took 30% longer" in said) == drifted
     assert ("another moment" in said) == drifted

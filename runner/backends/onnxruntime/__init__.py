@@ -46,6 +46,9 @@ class OnnxRuntimeBackend(Backend):
                 "backend.runtime_optimization=false contradicts auto_optimization and optimization_config. Drop one."
             )
 
+    def extra(self) -> str:
+        return "onnxruntime"
+
     def check(self, placement: Placement) -> None:
         import onnxruntime
 

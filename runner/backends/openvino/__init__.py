@@ -78,6 +78,9 @@ class OpenVINOBackend(Backend):
         if dynamic and self.options.static_shapes:
             raise Unsupported("scenario.dynamic contradicts backend.static_shapes. Drop one.")
 
+    def extra(self) -> str:
+        return "openvino"
+
     def check(self, placement: Placement) -> None:
         if placement.gpu is not None:
             raise Unsupported(f"Asked for {placement.device}, but OpenVINO has no CUDA device. Use hardware=cpu.")

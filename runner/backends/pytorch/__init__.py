@@ -109,6 +109,11 @@ class PyTorchBackend(Backend):
         import torch
 
         options = self.options
+        if placement.gpu is not None and not torch.backends.cuda.is_built():
+            raise Unsupported(
+                f"Asked for {placement.device}, but this is PyTorch's CPU build. Use hardware=cpu, or install its "
+                "default build. In a clone, that is: TORCH_BUILD=default scripts/setup --only"
+            )
         if placement.gpu is not None and (last := max([placement.gpu, *placement.gpus])) >= torch.cuda.device_count():
             raise Unsupported(
                 f"Asked for cuda:{last}, but PyTorch sees {torch.cuda.device_count()} CUDA devices. Use hardware=cpu."
