@@ -36,7 +36,7 @@ class Cell(NamedTuple):
     def __str__(self):
         return ".".join(self)
 
-    def settings(self):
+    def settings(self, model):
         if self.preset == "endpoint":
             backend = {"backend.command": f"{_SERVER} {{model}} --host 127.0.0.1 --port {{port}}"}
         else:
@@ -46,7 +46,7 @@ class Cell(NamedTuple):
         scenario = _SCENARIOS[self.scenario]
         if self.scenario == "load" and self.model not in ("Llama", "T5", "chat"):
             scenario = {key: value for key, value in scenario.items() if key != "scenario.new_tokens"}
-        return own | scenario | backend
+        return own | scenario | backend | ({"model": model["model"]} if self.scenario == "export" else model)
 
 
 class Grid(NamedTuple):
@@ -97,7 +97,5 @@ def sweep_of(cells):
     """Writes a sweep of the cells and their models into the current folder, and returns the arguments that run it."""
     models = {name: make(name) for name in dict.fromkeys(cell.model for cell in cells)}
     Path("sweeps").mkdir(exist_ok=True)
-    Path("sweeps/cells.yaml").write_text(
-        yaml.safe_dump({"jobs": [own.settings() | models[own.model] for own in cells]})
-    )
+    Path("sweeps/cells.yaml").write_text(yaml.safe_dump({"jobs": [own.settings(models[own.model]) for own in cells]}))
     return ["sweep=cells", "scenario.iterations=2", "scenario.warmup_runs=0"]
