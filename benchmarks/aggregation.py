@@ -29,7 +29,8 @@ def multiply(reports, count):
         report["config"]["arguments"][0] = f"model={model}"
         scale = chance.uniform(0.5, 2)
         report["metrics"] = {
-            key: value * scale if isinstance(value, float) else value for key, value in report["metrics"].items()
+            key: value * scale if key.endswith(("_ms", "_s", "_mib")) and value else value
+            for key, value in report["metrics"].items()
         }
         (folder := Path(str(count), report["job"])).mkdir(parents=True)
         (folder / "report.json").write_text(json.dumps(report, indent=1))
@@ -68,7 +69,7 @@ with scratch():
     }
     rounds = [{name: command_seconds(*command) for name, command in commands.items()} for _ in range(5)]
     large = statistics.median(times["large"] for times in rounds)
-    for other, words, most in (("small", "that of 1,000", 12), ("parse", "parsing their reports", 5)):
+    for other, words, most in (("small", "that of 1,000", 12), ("parse", "parsing their reports", 3)):
         ratio = statistics.median(times["large"] / times[other] for times in rounds)
         targets.judge(ratio <= most, f"10,000 jobs take {large:.1f} s: {ratio:.1f} times {words}; at most {most}")
     print(f"        with the workbook, {command_seconds(*RUNNER, 'aggregate', '10000'):.1f} s")

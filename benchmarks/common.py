@@ -16,6 +16,7 @@ switch_off_telemetry()
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 RUNNER = [sys.executable, "-m", "runner"]
 
 

@@ -49,5 +49,5 @@ with scratch() as folder:
 assert len(found) == 12
 assert all(report["metrics"]["samples"] == 10 and report["metrics"]["relative_error"] < 1e-3 for report in found)
 targets = Targets()
-targets.judge(theirs / ours >= 6, f"{theirs:.0f} s / {ours:.1f} s = {theirs / ours:.1f} times less; target 6, goal 10")
+targets.judge(theirs / ours >= 12, f"{theirs:.0f} s / {ours:.1f} s = {theirs / ours:.1f} times less; target 12")
 targets.exit()

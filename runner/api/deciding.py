@@ -13,8 +13,8 @@ from rich.console import Console
 from threadpoolctl import threadpool_limits
 
 from runner.api import sharing
-from runner.api.opening import check_sweep, install_what_is_missing, open_folders, resume_command
-from runner.api.outcome import warn
+from runner.api.checking import check_sweep
+from runner.api.opening import install_what_is_missing, open_folders, resume_command
 from runner.codec import JsonObject
 from runner.config.expand import Expansion
 from runner.config.request import Request
@@ -34,11 +34,12 @@ from runner.shipping.destination import check_destination
 from runner.shipping.script import SCRIPT_FILE
 from runner.shipping.trial import EXAMPLE_FILE, Tried
 from runner.status import INTERRUPTED
+from runner.sweep.hooks import Hooks
 from runner.sweep.running import RunningSweep
 from runner.sweep.summary import PAGE_FILE
+from runner.views.console import say, warn
 from runner.views.decision import decision_json, doubts, rivals_sentence, verdict_sentence
 from runner.views.progress import ProgressView
-from runner.views.terminal import say
 from runner.views.text import plain
 
 
@@ -81,7 +82,8 @@ def decide(request: Request, order: Order, arguments: Sequence[str], console: Co
         fields = [Field(own, order.limits, resources, ships=order.ship is not None) for own in requests]
         candidates = [candidate for own in fields for candidate in own.candidates]
         known = Expansion([own.config for own in candidates], [own.hydra for own in candidates])
-        hooks, first = check_sweep(known, console), known.configs[0]
+        check_sweep(known, console)
+        hooks, first = Hooks(known), known.configs[0]
         if order.ship and Path(first.output_dir or "outputs").expanduser().resolve().is_relative_to(
             order.ship.resolve()
         ):

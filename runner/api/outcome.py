@@ -1,6 +1,5 @@
 """How a command that has results ends: the table, and the exit code."""
 
-import sys
 from collections.abc import Iterable
 
 from rich.console import Console
@@ -8,8 +7,8 @@ from rich.console import Console
 from runner.results.table import Table
 from runner.status import Status
 from runner.sweep.summary import CSV_FILE, PAGE_FILE, Summary
+from runner.views.console import warn
 from runner.views.terminal import show_table
-from runner.views.text import plain
 
 
 def show_results(console: Console, summary: Summary, table: Table) -> None:
@@ -19,11 +18,6 @@ def show_results(console: Console, summary: Summary, table: Table) -> None:
     if (summary.folder / PAGE_FILE).exists():
         console.print(f"Report:  {summary.folder / PAGE_FILE}", soft_wrap=True)
     console.print(f"Results: {summary.folder / CSV_FILE}", soft_wrap=True)
-
-
-def warn(problems: Iterable[str]) -> None:
-    for problem in problems:
-        print(f"Warning: {plain(problem)}", file=sys.stderr)
 
 
 def exit_code(statuses: Iterable[str]) -> int:

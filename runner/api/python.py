@@ -23,7 +23,7 @@ from runner.results.metrics import METRICS
 from runner.schema.option import leaves
 from runner.schema.units import parse_duration
 from runner.sweep.search import Search
-from runner.views.terminal import make_console
+from runner.views.console import make_console
 
 PathLike = str | os.PathLike[str]
 

@@ -4,8 +4,8 @@ import shlex
 from pathlib import Path
 
 from runner import PROGRAM
-from runner.api.outcome import warn
 from runner.errors import HubError
+from runner.views.console import warn
 
 
 def check_push(repo: str, key: str) -> None:

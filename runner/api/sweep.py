@@ -3,7 +3,6 @@
 import contextlib
 import shlex
 import sys
-from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -11,7 +10,9 @@ from rich.console import Console
 
 from runner import PROGRAM
 from runner.api import sharing
-from runner.api.opening import check_sweep, install_what_is_missing, open_folders, resume_command
+from runner.api.checking import check_sweep
+from runner.api.dry_run import dry_run
+from runner.api.opening import install_what_is_missing, open_folders, resume_command
 from runner.api.outcome import exit_code, show_results
 from runner.config.expand import Expansion
 from runner.errors import StorageError
@@ -19,19 +20,18 @@ from runner.jobs.context import SweepResources
 from runner.processes.interrupts import interruptible
 from runner.results.report import Report
 from runner.schema.launchers import SlurmOptions
-from runner.schema.root import Config
 from runner.slurm.scheduler import SlurmError
 from runner.slurm.sweep import cancel_jobs, follow, submit_sweep
 from runner.status import INTERRUPTED, Status
-from runner.sweep.dry_run import forecast
-from runner.sweep.plan import PlannedJob, plan
+from runner.sweep.hooks import Hooks
+from runner.sweep.plan import PlannedJob
 from runner.sweep.running import RunningSweep, reports_of
 from runner.sweep.search import Search
 from runner.sweep.summary import Summary
-from runner.views.overview import differing_keys
+from runner.views.console import make_console, say
+from runner.views.keys import differing_keys
 from runner.views.progress import ProgressView
-from runner.views.terminal import make_console, say, show_answers
-from runner.views.text import plain
+from runner.views.terminal import show_answers
 
 # Gets the sweep's own reports and its folder, and returns the exit code.
 Judge = Callable[[list[Report], Path], int]
@@ -40,12 +40,13 @@ Judge = Callable[[list[Report], Path], int]
 def run_sweep(sweep: Expansion | Search, arguments: Sequence[str], judge: Judge | None = None) -> int:
     """Returns the exit code. `arguments` are for the command that resumes it."""
     known = sweep.corners if isinstance(sweep, Search) else sweep
+    if known.configs[0].dry_run:
+        return dry_run(known)
     configs, console = known.configs, make_console()
     first = configs[0]
     slurm = first.launcher if isinstance(first.launcher, SlurmOptions) else None
-    hooks = check_sweep(known, console)
-    if first.dry_run:
-        return _dry_run(configs, console)
+    check_sweep(known, console)
+    hooks = Hooks(known)
     summary = open_folders(configs)
     install_what_is_missing(configs)
     resume = resume_command(arguments, summary.folder)
@@ -110,22 +111,6 @@ def run_sweep(sweep: Expansion | Search, arguments: Sequence[str], judge: Judge 
     if first.push_to:
         sharing.push(summary.folder, first.push_to)
     return judge(reports, summary.folder) if judge else exit_code(statuses)
-
-
-def _dry_run(configs: Sequence[Config], console: Console) -> int:
-    counts: Counter[str] = Counter()
-    with interruptible(), contextlib.closing(SweepResources()) as resources:
-        # Without an output_dir, the sweep would start a folder that has no jobs yet.
-        output = Path(configs[0].output_dir or "outputs/<date>_<time>").expanduser()
-        for job in plan(configs, output, resources):
-            state, reason = forecast(job, resources)
-            counts[state] += 1
-            say(console, f"{state}: {job.label}" + (f" ({plain(reason)})" if reason else ""))
-    say(
-        console,
-        f"{len(configs)} jobs: {', '.join(f'{count} {state}' for state, count in counts.items())}. Nothing ran.",
-    )
-    return 0
 
 
 def _leave(jobs: Sequence[PlannedJob], summary: Summary, console: Console) -> int:

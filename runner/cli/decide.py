@@ -11,7 +11,7 @@ from runner.codec import encode
 from runner.config.presets import ROOT, Presets
 from runner.config.request import read_request
 from runner.errors import UsageError
-from runner.views.terminal import make_console
+from runner.views.console import make_console
 
 
 def decide(arguments: Sequence[str]) -> int:

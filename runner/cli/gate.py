@@ -5,14 +5,13 @@ from pathlib import Path
 
 from rich.console import Console
 
-from runner.api.outcome import warn
 from runner.decisions.gate import judge_jobs
 from runner.errors import StorageError
 from runner.files import write_atomically
 from runner.results.report import Report
 from runner.stats.estimate import Verdict
+from runner.views.console import make_console, say, warn
 from runner.views.gate import MARK, gate_markdown, gate_sentence
-from runner.views.terminal import make_console, say
 
 GATE_FILE = "gate.md"
 STRICT_HELP = "exit with 1 also if the verdict is inconclusive"

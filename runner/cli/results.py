@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from runner.api.gather import gather, read_scores
-from runner.api.outcome import exit_code, show_results, warn
+from runner.api.outcome import exit_code, show_results
 from runner.cli.gate import STRICT_HELP, gate_exit_code, say_verdict
 from runner.cli.limits import add_limits, limits_of
 from runner.cli.parser import Parser
@@ -29,10 +29,11 @@ from runner.sweep.output import make_output_dir
 from runner.sweep.summary import CSV_FILE, Summary
 from runner.views.advice import recommendation_section, recommendations_json
 from runner.views.comparison import comparison_json, comparison_sections, comparison_sentence
+from runner.views.console import make_console, warn
 from runner.views.markdown import sections_markdown, verdict_markdown
 from runner.views.page import Front
 from runner.views.sections import Section
-from runner.views.terminal import make_console, show_answers, show_section
+from runner.views.terminal import show_answers, show_section
 from runner.views.text import counted
 
 _MOST_TEXT_BYTES = 2**20

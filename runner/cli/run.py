@@ -45,6 +45,11 @@ def run(arguments: Sequence[str]) -> int:
         hydra_flags.print_configs(jobs, given.cfg, given.package)
         return 0
 
+    if jobs.configs[0].dry_run:
+        from runner.api.dry_run import dry_run
+
+        return dry_run(jobs)
+
     from runner.api.sweep import run_sweep
     from runner.cli.gate import finish_gate
 

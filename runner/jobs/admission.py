@@ -15,16 +15,16 @@ from runner.schema.groups import UNKNOWN
 from runner.worker.checking import CheckBackend, ListGpus
 
 
-def admit(context: Context, *, ask_the_runtime: bool = True) -> Placement:
+def admit(context: Context) -> Placement:
     """Returns the job's place on this machine, or raises Unsupported."""
     job, placement = context.job, claim(context.job.hardware)
-    check_backend(context, job.subject, placement, ask_the_runtime=ask_the_runtime)
+    check_backend(context, job.subject, placement)
     if job.profile == "ops" and not make_backend(job.subject.backend).profiles:
         raise Unsupported(f"backend={job.subject.backend.name} does not time its operators. Use profile=python.")
     return placement
 
 
-def check_backend(context: Context, variant: Variant, placement: Placement, *, ask_the_runtime: bool = True) -> None:
+def check_backend(context: Context, variant: Variant, placement: Placement) -> None:
     options, kind = variant.backend, variant.model.spec.source.kind
     backend = make_backend(options)
     for remedy in filter(None, map(missing_extra, extras_of(variant))):
@@ -38,9 +38,8 @@ def check_backend(context: Context, variant: Variant, placement: Placement, *, a
     backend.admit(generates=context.scenario.generates, dynamic=context.scenario.dynamic)
     if options.quantization not in ("none", UNKNOWN) and not isinstance(backend, Refines):
         raise Unsupported(f"backend={options.name} does not quantise. Use backend.quantization=none.")
-    if ask_the_runtime:
-        # The last rank has the highest GPU.
-        context.ask_once(CheckBackend(options, _shared_out(context, variant, placement)[-1]), variant.python)
+    # The last rank has the highest GPU.
+    context.ask_once(CheckBackend(options, _shared_out(context, variant, placement)[-1]), variant.python)
 
 
 def extras_of(variant: Variant) -> list[str]:

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import operator
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, replace
@@ -20,6 +19,7 @@ from runner.machine.clock import RoundPlan
 from runner.machine.cores import Placement
 from runner.machine.host import available_memory
 from runner.processes.launcher import Worker
+from runner.processes.private import private_folder
 from runner.processes.ranks import Ranks
 from runner.processes.replicas import Replicas
 from runner.processes.requests import Request
@@ -45,7 +45,7 @@ class ModelProcess:
         # Not in the job's folder, whose path may be too long for a socket, and whose locks may be slow.
         self.private_folder = None
         if make_backend(built.variant.backend).starts_a_server or self._is_under_load:
-            self.private_folder = Path(context.held.enter_context(tempfile.TemporaryDirectory(prefix="runner-")))
+            self.private_folder = context.held.enter_context(private_folder())
         context.held.callback(self.stop)
         # What the machine had free before the model was loaded.
         self.free_bytes = available_memory()

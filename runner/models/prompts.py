@@ -4,12 +4,15 @@ import json
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from pathlib import Path
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from runner.schema.examples import Message
 
-Prompt = dict[str, np.ndarray]
+# Checking a config imports this module, and numpy would take a fifth of that time.
+if TYPE_CHECKING:
+    import numpy as np
+
+Prompt = dict[str, "np.ndarray"]
 
 # What an encoder-decoder's decoder starts from. Its presence marks the prompt as an encoder's.
 DECODER_START = "decoder_input_ids"
@@ -49,7 +52,8 @@ def describe_prompts(prompts: Iterable[Prompt], new_tokens: int) -> PromptFacts:
 
 
 def unpadded(prompt: Prompt) -> list[list[int]]:
-    masks = prompt.get("attention_mask", np.ones_like(prompt["input_ids"]))
+    if (masks := prompt.get("attention_mask")) is None:
+        return prompt["input_ids"].tolist()
     return [ids[mask > 0].tolist() for ids, mask in zip(prompt["input_ids"], masks, strict=True)]
 
 
@@ -71,6 +75,8 @@ def pad(prompt: Prompt, multiple: int | None) -> Prompt:
     """A decoder's prompt is padded on the left and an encoder's on the right. The mask hides the padding."""
     if not multiple or "input_ids" not in prompt:
         return prompt
+    import numpy as np
+
     ids = prompt["input_ids"]
     added = padded_length(ids.shape[1], multiple) - ids.shape[1]
     sides = ((0, 0), (0, added) if DECODER_START in prompt else (added, 0))

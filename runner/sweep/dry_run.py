@@ -1,20 +1,13 @@
 """What a sweep would do, found without loading weights or writing results."""
 
-from dataclasses import replace
-
 from runner.errors import JobError
 from runner.extras import extras_asked_for, installs_extras
 from runner.jobs.admission import admit
 from runner.jobs.context import Context, SweepResources
 from runner.jobs.job import resolve
 from runner.jobs.prepare import check_limits, check_size, settle_request
-from runner.schema.groups import InputShapes
-from runner.schema.root import Config
 from runner.status import Status
 from runner.sweep.plan import PlannedJob
-
-# These run any forward pass on a CPU with their default options.
-_ALWAYS_THERE = ("pytorch", "onnxruntime", "openvino")
 
 
 def forecast(job: PlannedJob, resources: SweepResources) -> tuple[str, str]:
@@ -26,16 +19,14 @@ def forecast(job: PlannedJob, resources: SweepResources) -> tuple[str, str]:
             else ("done", job.done.status)
         )
     context = Context(resolve(job.config), resources)
-    is_unusual = _is_unusual(job.config)
     try:
         with context.held:
             settle_request(context)
             # What a cluster's node can do shows only there.
             if job.config.launcher.kind != "slurm":
-                admit(context, ask_the_runtime=is_unusual)
+                admit(context)
             check_size(context)
-            if is_unusual:
-                check_limits(context)
+            check_limits(context)
     except JobError as error:
         if installs_extras() and (extras := extras_asked_for(str(error))):
             return "to run", f"after installing the {extras[0]} extra"
@@ -44,15 +35,3 @@ def forecast(job: PlannedJob, resources: SweepResources) -> tuple[str, str]:
     if earlier and earlier.disturbed:
         return "to run", "again, since it was disturbed"
     return "to run", f"again, after {earlier.status}" if earlier and earlier.status != Status.INCOMPLETE else ""
-
-
-def _is_unusual(config: Config) -> bool:
-    """Whether the job asks for something that its runtime or model may refuse. Asking them takes seconds."""
-    backend, shapes = config.backend, replace(config.scenario.input_shapes, batch_size=InputShapes.batch_size)
-    plain_backend = type(backend)(name=backend.name, runtime=backend.runtime)
-    return (
-        backend.runtime not in _ALWAYS_THERE
-        or backend != plain_backend
-        or (config.hardware.device, config.hardware.inter_op_threads) != ("cpu", None)
-        or (config.scenario.kind, config.task, shapes) != ("inference", "auto", InputShapes())
-    )

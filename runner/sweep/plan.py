@@ -1,7 +1,7 @@
 """Gives each job its folder, and finds out which jobs are done already."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from runner.config.naming import job_name
@@ -14,11 +14,9 @@ from runner.jobs.job import resolve
 from runner.jobs.results import Fingerprints
 from runner.machine.host import describe_machine
 from runner.results.report import JOB_NAME, Report
-from runner.results.table import build_table
 from runner.schema.root import Config
 from runner.status import MEASURED, Status
-from runner.views.overview import differing_keys, heading
-from runner.views.text import plain
+from runner.sweep.labels import job_labels
 
 _TRIES = 3
 
@@ -40,7 +38,7 @@ def plan(configs: Sequence[Config], output: Path, resources: SweepResources) -> 
         if name := JOB_NAME.fullmatch(path.name):
             runs.setdefault(name["base"], {})[int(name["run"] or 1)] = JobFolder(path)
     jobs = []
-    for config, label in zip(configs, _labels(configs), strict=True):
+    for config, label in zip(configs, job_labels(configs), strict=True):
         first = output / job_name(config)
         folder, done = _choose(config, runs.get(first.name) or {1: JobFolder(first)}, first, resources)
         jobs.append(PlannedJob(config, folder, label, done))
@@ -104,17 +102,3 @@ def _is_current(report: Report, context: Context) -> bool:
         return True
     then = Fingerprints(report.model["fingerprint"], report.model.get("other_fingerprints", {}))
     return then == identify.fingerprints(context)
-
-
-def _labels(configs: Sequence[Config]) -> list[str]:
-    table = build_table(Report(str(index), asdict(config)) for index, config in enumerate(configs))
-    keys = differing_keys(table)
-    rows = sorted(table.rows, key=lambda row: int(row["job"]))
-    return [
-        " ".join(
-            plain(row[key]) if key in ("model", "backend") else f"{heading(key, keys)}={plain(row[key])}"
-            for key in keys
-            if row.get(key) is not None
-        )
-        for row in rows
-    ]

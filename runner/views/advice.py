@@ -20,8 +20,8 @@ from runner.results.table import build_table
 from runner.results.warnings import WarningKind
 from runner.stats.estimate import exceeds, wilson
 from runner.views import text
+from runner.views.keys import differing_keys
 from runner.views.labels import settings_label
-from runner.views.overview import differing_keys
 from runner.views.sections import Section
 from runner.views.sentence import (
     answer_sentence,

@@ -12,7 +12,7 @@ from runner.results.table import Table
 from runner.status import FAULTS, Status
 from runner.views import text
 from runner.views.candidates import candidate_name, miss_clause
-from runner.views.overview import differing_keys
+from runner.views.keys import differing_keys
 from runner.views.sections import named_funnels
 from runner.views.sentence import (
     Namer,

@@ -14,8 +14,8 @@ from runner.results.table import build_table
 from runner.stats.estimate import Verdict
 from runner.status import Status
 from runner.views import text, verdicts
+from runner.views.keys import differing_keys
 from runner.views.labels import settings_label
-from runner.views.overview import differing_keys
 from runner.views.sections import Section
 
 _MOST_UNMATCHED = 5

@@ -9,9 +9,9 @@ from runner.results.warnings import WarningKind
 from runner.stats.estimate import Verdict
 from runner.status import Status
 from runner.views import text, verdicts
+from runner.views.keys import differing_keys
 from runner.views.labels import settings_label
 from runner.views.markdown import verdict_markdown
-from runner.views.overview import differing_keys
 from runner.views.remarks import answers_apart, version_differences
 from runner.views.sections import Section
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from runner.results.report import Row
 from runner.views import text
-from runner.views.overview import heading
+from runner.views.keys import heading
 
 
 def settings_label(row: Row, keys: Sequence[str], among: Sequence[str] | None = None) -> str:

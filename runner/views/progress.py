@@ -13,7 +13,8 @@ from rich.text import Text
 from runner.decisions.work import speedup_of
 from runner.results.report import Report
 from runner.views import text
-from runner.views.terminal import STYLES, say
+from runner.views.console import say
+from runner.views.terminal import STYLES
 
 _REDRAW_S = 1.0
 _JOBS_TO_FORECAST = 3

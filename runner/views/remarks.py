@@ -19,7 +19,7 @@ def remarks(row: Row, report: Report) -> Iterator[str]:
     if row["equal_tokens"] is not None:
         share = "all" if row["equal_tokens"] == 1 else f"{math.floor(row['equal_tokens'] * 100)}%"
         yield f"{share} of the {'beam' if row['strategy'] == 'beam' else 'greedy'} tokens are the reference's."
-    if (row["load_agreement"] or 1) < (row["agreement"] or 0):
+    if row["load_agreement"] is not None and row["load_agreement"] < (row["agreement"] or 0):
         yield f"under load, {text.share(row['load_agreement'])} of the checked decisions are the reference's."
     if (basis := report.ran.get("checked_by", "logits")) != "logits":
         yield f"checked on {basis}, since the engine gives no logits."

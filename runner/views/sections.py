@@ -10,8 +10,8 @@ from runner.results.report import Report, Row
 from runner.results.table import Table
 from runner.stats.estimate import Estimate
 from runner.views import text
+from runner.views.keys import differing_keys
 from runner.views.labels import settings_label
-from runner.views.overview import differing_keys
 
 _ROWS_OF_A_PROFILE = 5
 _MOST_NAMES = 6

@@ -1,12 +1,10 @@
-"""The table in the terminal: at most 100 columns, and plain text when piped."""
+"""Tables and answers in the terminal."""
 
 import itertools
 import sys
-import textwrap
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TextIO
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -15,10 +13,11 @@ from rich.text import Text
 from runner.results.table import Table
 from runner.status import Status
 from runner.views.answers import answers, tied_rows
-from runner.views.overview import Overview, differing_keys, overview
+from runner.views.console import say
+from runner.views.keys import differing_keys
+from runner.views.overview import Overview, overview
 from runner.views.sections import Section, sections
 
-WIDTH = 100
 STYLES: dict[str, str] = {Status.OK: "green", Status.UNSUPPORTED: "yellow", Status.INCOMPLETE: "yellow"}
 _GAP = "  "
 _MOST_ROWS = 500
@@ -46,20 +45,6 @@ class _Column:
 
     def __post_init__(self) -> None:
         self.width = max(map(cell_len, [*self.cells, *self.heading.split()]))
-
-
-def make_console(file: TextIO | None = None) -> Console:
-    console = Console(file=file or sys.stdout, markup=False, highlight=False, emoji=False)
-    console.width = min(console.width, WIDTH) if console.is_terminal else WIDTH
-    return console
-
-
-def say(console: Console, message: str, style: str = "") -> None:
-    """Wraps between words only, so that paths can be copied."""
-    lines = textwrap.wrap(
-        message, console.width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
-    )
-    console.print(Text("\n".join(lines), style), soft_wrap=True)
 
 
 def show_table(console: Console, table: Table) -> None:

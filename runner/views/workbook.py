@@ -14,8 +14,8 @@ from runner.results.report import Row
 from runner.results.table import Table
 from runner.status import Status
 from runner.views import text
+from runner.views.keys import differing_keys
 from runner.views.labels import settings_label
-from runner.views.overview import differing_keys
 from runner.views.sections import sections
 
 # In the file's properties. A workbook without it is never replaced.

@@ -5,8 +5,8 @@ import openpyxl
 import pytest
 
 from runner.stats.estimate import wilson
+from runner.views.console import make_console
 from runner.views.progress import ProgressView
-from runner.views.terminal import make_console
 from tests.support.reports import store, timed
 from tests.support.running import write
 

@@ -84,9 +84,12 @@ def test_no_server_outlives_a_killed_sweep(start, llama_server, launcher):
     wait_for(
         lambda: any(list(Path("out").glob("*/.stage"))) and next(Path("out").glob("*/.stage")).read_text() == "run"
     )
-    assert any(process.name() == "llama-server" for process in command.processes())
+    [server] = [process for process in command.processes() if process.name() == "llama-server"]
+    [socket] = [Path(word) for word in server.cmdline() if word.endswith(".sock")]
+    assert socket.is_socket()
     command.process.send_signal(signal.SIGKILL)
     command.assert_nothing_left()
+    assert not socket.parent.exists()
 
 
 @pytest.mark.parametrize(("built_for", "warned"), [("SSE3 = 1", True), ("AVX = 1 | AVX2 = 1", False)])

@@ -26,7 +26,8 @@ def _embedder():
 
 def _chat():
     chats = [{"messages": [{"role": "user", "content": text}]} for text in _TEXTS[:2]]
-    return _with(save_chat_model("./chat"), "chat", chats)
+    # With wider random weights, int4 would change its answers beyond the tolerance.
+    return _with(save_chat_model("./chat", initializer_range=0.05), "chat", chats)
 
 
 def _images():

@@ -10,9 +10,10 @@ from rich.console import Console
 from runner.results.table import build_table
 from runner.results.warnings import JobWarning, WarningKind
 from runner.views import progress
+from runner.views.console import make_console
 from runner.views.markdown import job_markdown, summary_markdown
 from runner.views.spreadsheet import summary_csv
-from runner.views.terminal import make_console, show_table
+from runner.views.terminal import show_table
 from tests.support.reports import made_up, timed
 
 PAIRED = {"speedup": 12.0, "speedup_low": 11.5, "speedup_high": 12.5}

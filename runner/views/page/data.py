@@ -34,8 +34,8 @@ from runner.status import FAULTS
 from runner.views import text
 from runner.views.answers import answers
 from runner.views.candidates import baseline_title
+from runner.views.keys import differing_keys
 from runner.views.labels import settings_label
-from runner.views.overview import differing_keys
 from runner.views.page.machines import hardware_labels, list_machines
 from runner.views.remarks import answers_apart
 from runner.views.sections import named_funnels, sections
