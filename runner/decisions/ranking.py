@@ -74,6 +74,10 @@ class Ranking:
         """Of a row that has a rank. Only the ratio of two means anything."""
         return self._entries[report].speed
 
+    def baseline(self, report: Report) -> int | None:
+        """Equal for the ranked rows that share a baseline."""
+        return entry.baseline if (entry := self._entries.get(report)) else None
+
     def places_across(self, together: Callable[[Report], Hashable]) -> Iterator[Place]:
         """Each row's place among the rows for which `together` is equal, whatever their batch size and hardware."""
         groups: dict[Hashable, list[Report]] = {}

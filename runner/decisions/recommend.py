@@ -1,6 +1,7 @@
 """For each model and workload, the best row within some limits."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -22,7 +23,7 @@ from runner.decisions.work import (
     memory_mib,
     p95_column,
     speedup_of,
-    workload,
+    workload_of,
 )
 from runner.errors import UsageError
 from runner.results.report import Report, Row
@@ -137,7 +138,7 @@ def recommend(table: Table, limits: Limits, among: Iterable[Report] | None = Non
     if limits.sizes_a_service:
         served = ([report for report in reports if report.kind != "training"] for reports in models.values())
         return [_size(group, limits) for reports in served for group in _by_workload(reports, _of_one_request)]
-    groups = (group for reports in models.values() for group in _by_workload(reports, workload))
+    groups = (group for reports in models.values() for group in _by_workload(reports, workload_of))
     return [_choose(group, limits, ranking) for group in groups]
 
 
@@ -153,9 +154,9 @@ def standing(found: Recommendation, limits: Limits) -> Standing:
     return Standing.SHIP if row["checked"] else Standing.UNCHECKED
 
 
-def _of_one_request(row: Row) -> Workload:
+def _of_one_request(report: Report) -> Workload:
     """The same for a row under load and for one that was timed one call at a time."""
-    work = workload(row)
+    work = workload_of(report)
     others = tuple((key, value) for key, value in work.others if key not in TRAFFIC or value == CONSTANT)
     strategy = work.strategy or ("greedy" if work.new_tokens else None)
     return dataclasses.replace(
@@ -178,12 +179,12 @@ def _size(result: Recommendation, limits: Limits) -> Recommendation:
     return _choose(result, limits, Ranking(usable, speeds))
 
 
-def _by_workload(reports: list[Report], work_of: Callable[[Row], Workload]) -> list[Recommendation]:
+def _by_workload(reports: list[Report], work_of: Callable[[Report], Workload]) -> list[Recommendation]:
     """A job that failed early does not know its task or length, so it joins the jobs that were asked for the same."""
     groups: dict[tuple[str | None, Workload], Recommendation] = {}
     by_request: dict[Hashable, Recommendation] = {}
     for report in sorted(reports, key=lambda report: (not _knows_its_work(report), report.job)):
-        task, work, settings = report.row["task"], work_of(report.row), report.settings
+        task, work, settings = report.row["task"], work_of(report), report.settings
         request = (settings.get("task"), settings.get(SETTINGS["sequence_length"]), _without_length(work))
         group = groups.get((task, work))
         if group is None and not _knows_its_work(report):
@@ -200,6 +201,7 @@ def _knows_its_work(report: Report) -> bool:
     return report.status in MEASURED or bool(report.shapes)
 
 
+@functools.lru_cache(256)
 def _without_length(work: Workload) -> Workload:
     return dataclasses.replace(work, length=None)
 

@@ -68,6 +68,13 @@ def workload(row: Row) -> Workload:
     return Workload(row["scenario"], row["sequence_length"], row["new_tokens"], row["strategy"], others)
 
 
+def workload_of(report: Report) -> Workload:
+    """Its row's, worked out once."""
+    if (known := report.derived.get("workload")) is None:
+        known = report.derived["workload"] = workload(report.row)
+    return known
+
+
 def is_work(key: str) -> bool:
     return key.startswith(_WORK) and key not in _OWN_COLUMNS
 
@@ -93,7 +100,7 @@ def machine_of(report: Report) -> str | None:
 def like_work(report: Report) -> Hashable:
     """Equal for rows whose calls did the same work on the same hardware, whatever their model."""
     row = report.row
-    return row["hardware"], machine_of(report), workload(row), row["batch_size"]
+    return row["hardware"], machine_of(report), workload_of(report), row["batch_size"]
 
 
 def is_load(row: Row) -> bool:

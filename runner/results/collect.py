@@ -43,10 +43,11 @@ class Collector:
         found, roots = Collection(), [path.resolve() for path in paths]
         places = dict.fromkeys(place for root in roots for place in _walk(str(root)))
         common = os.path.commonpath([root if root.is_dir() else root.parent for root in roots] or [Path("/")])
+        common_name = Path(common).name
         seen: set[tuple[object, ...]] = set()
         for folder in (place for place, is_job in places if is_job):
             try:
-                report = self._report(folder, folder.rpartition("/")[0][len(common) :].strip("/") or Path(common).name)
+                report = self._report(folder, folder.rpartition("/")[0][len(common) :].strip("/") or common_name)
             except UnreadableReport as error:
                 found.problems.append(str(error))
                 continue

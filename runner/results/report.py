@@ -110,6 +110,11 @@ class Report:
                     flat[key] = value
         return flat
 
+    @functools.cached_property
+    def derived(self) -> dict[str, Any]:
+        """What decisions have worked out from its row, so that the next view need not."""
+        return {}
+
     @property
     def kind(self) -> str | None:
         """Its scenario's kind, such as generation."""

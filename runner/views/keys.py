@@ -1,5 +1,7 @@
 """The settings that tell a table's rows apart, and their short names."""
 
+from operator import itemgetter
+
 from runner.results.report import Row
 from runner.results.table import SETTINGS, Table
 
@@ -28,11 +30,13 @@ def differing_keys(table: Table) -> list[str]:
 def _differing_keys(table: Table) -> list[str]:
     rows, keys = table.rows, []
     for key in SETTINGS:
-        groups = {
-            (row["model"] if key in ("task", "sequence_length") else None, row[key])
-            for row in rows
-            if row[key] is not None
-        }
+        by_model = key in ("task", "sequence_length")
+        pairs = (
+            set(map(itemgetter("model", key), rows))
+            if by_model
+            else {(None, own) for own in {row[key] for row in rows}}
+        )
+        groups = {pair for pair in pairs if pair[1] is not None}
         # A quantisation is always shown, since its method differs between runtimes.
         if (
             key == "backend"

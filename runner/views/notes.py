@@ -3,7 +3,8 @@
 import re
 from collections.abc import Container, Iterator
 
-from runner.decisions.drift import BETWEEN_PROCESSES, baseline_of
+from runner.decisions.drift import BETWEEN_PROCESSES
+from runner.decisions.ranking import rank_table
 from runner.decisions.work import direction
 from runner.results.report import Report, Row
 from runner.results.table import Table
@@ -32,12 +33,14 @@ def findings(table: Table, *, in_brief: bool) -> Iterator[str]:
     for note, numbers in (verdicts | others).items():
         yield _note(numbers, note)
     if not in_brief:
-        yield from _drifted_baselines(table.reports)
+        yield from _drifted_baselines(table)
 
 
-def _drifted_baselines(reports: list[Report]) -> Iterator[str]:
+def _drifted_baselines(table: Table) -> Iterator[str]:
     """Says where dividing by a baseline's own row would not give the speed-ups."""
+    reports, baseline_of = table.reports, rank_table(table).baseline
     own_rows = {baseline_of(report): number for number, report in enumerate(reports, 1) if _is_a_baseline(report.row)}
+    own_rows.pop(None, None)
     gaps: dict[int, float] = {}
     for report in reports if own_rows else ():
         in_turns = None if report.disturbed else report.row["baseline_latency_p50_ms"]

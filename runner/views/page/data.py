@@ -24,6 +24,7 @@ from runner.decisions.work import (
     speedup_of,
     throughput,
     workload,
+    workload_of,
 )
 from runner.results.metrics import METRICS, is_rough
 from runner.results.redaction import end_of_log, without_processes
@@ -88,7 +89,7 @@ def page_data(table: Table) -> JsonObject:
     of_a_job = [key for key in differing if key not in of_a_run]
     boards, versions, warnings = _Numbered(), _Numbered(), _Numbered()
     by_task = "task" in differing_keys(table)
-    board_of = {report: boards[by_task and report.row["task"], workload(report.row)] for report in table.reports}
+    board_of = {report: boards[by_task and report.row["task"], workload_of(report)] for report in table.reports}
     ranking, hardware, (machines, machine_of_row) = rank_table(table), hardware_labels(table), list_machines(table)
     ranks = {place.report: place.rank for place in ranking.places_across(board_of.__getitem__)}
     outcomes = {report: "tied" for answer in answers(table) for report in answer.tied}
