@@ -53,6 +53,9 @@ def render(entries):
 
 
 def _general(error):
+    error = re.sub(
+        r"this model's task is [\w-]+", "this model's task is another", error.partition(" It runs albert")[0]
+    )
     return re.sub(r"^\w+(For[A-Z]\w+|Model)\b", "The model", re.sub(r"^backend=\S+", "The backend", error))
 
 

@@ -1,17 +1,25 @@
-"""A seeded sample of the matrix, judged against docs/support.md. RUNNER_MATRIX_SCALE=5 makes it five times as large."""
+"""A seeded sample of the matrix, judged against docs/support.md. RUNNER_MATRIX_SCALE=5 makes it five times as large,
+and draws from every preset.
+"""
 
 import os
 import random
 
 from tests.matrix.cells import CELLS, sweep_of
+from tests.matrix.models import KINDS
 from tests.matrix.page import documented
 
+# Each of these takes a minute to compile, or needs a server. They have tests of their own.
+_COSTLY = ("pytorch-compile", "pytorch-aoti", "neural_compressor", "llamacpp", "endpoint")
 
-def sample(seed, size):
-    """`size` cells that are ok, and as many that are not."""
+
+def sample(seed, size, *, any_launcher=False):
+    """`size` cells that are ok, and as many that are not. Ranks take neither traffic nor an engine."""
+    cells = [cell for cell in CELLS if cell.preset not in _COSTLY or "RUNNER_MATRIX_SCALE" in os.environ]
+    cells = [cell for cell in cells if not any_launcher or (cell.scenario != "load" and cell.model in KINDS)]
     size *= int(os.environ.get("RUNNER_MATRIX_SCALE", "1"))
     expected, chance = documented(), random.Random(seed)
-    return [cell for ok in (True, False) for cell in chance.sample([c for c in CELLS if expected[c] == ok], size)]
+    return [cell for ok in (True, False) for cell in chance.sample([c for c in cells if expected[c] == ok], size)]
 
 
 def assert_as_documented(cells, run, *arguments):

@@ -10,12 +10,15 @@ def test_the_page_has_every_cell():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [0, 2])
-def test_a_sample_of_the_cells_ends_as_documented(run, seed):
-    assert_as_documented(sample(seed, 3), run)
+def test_a_sample_of_the_cells_ends_as_documented(run):
+    assert_as_documented(sample(0, 8), run)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("launcher", ["inline", "torchrun"])
 def test_so_it_does_under_the_other_launchers(start, launcher):
-    assert_as_documented(sample(launcher, 1), lambda *arguments: start(*arguments).finish(3600), f"launcher={launcher}")
+    assert_as_documented(
+        sample(launcher, 1, any_launcher=True),
+        lambda *arguments: start(*arguments).finish(3600),
+        f"launcher={launcher}",
+    )
