@@ -21,7 +21,7 @@ class Embeddings(Connection):
         if context.task != "sentence-similarity":
             raise Unsupported(
                 f"An endpoint gives text or embeddings, and this model's task is {context.task}. "
-                "Use scenario=generation, or task=sentence-similarity."
+                "Give a language model scenario=generation, or an embedder task=sentence-similarity."
             )
         super().__init__(options, spec, placement, context)
         self._takes_tokens: bool | None = None
