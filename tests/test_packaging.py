@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.running import REPOSITORY, Command, write
+from tests.support.running import QUICK, REPOSITORY, Command, write
 
 pytestmark = pytest.mark.slow
 
@@ -18,7 +18,7 @@ def shell(*command):
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
-def test_an_install_runs_the_main_command_from_an_empty_folder(way, tmp_path, monkeypatch, cache_dir):
+def test_an_install_runs_its_commands_from_an_empty_folder(way, tmp_path, monkeypatch, cache_dir):
     source = tmp_path / "source"
     shutil.copytree(
         REPOSITORY, source, ignore=shutil.ignore_patterns(".git", ".venv*", "outputs", "*cache*__", ".*_cache")
@@ -42,9 +42,13 @@ def test_an_install_runs_the_main_command_from_an_empty_folder(way, tmp_path, mo
 
     where = subprocess.check_output([python, "-c", "import runner; print(runner.__file__)"], text=True)
     assert Path(where.strip()).is_relative_to(tmp_path / "env")
-    assert "Examples" in Command(["--help"], python=python).finish().out
-    assert (
-        Command(["sweep=threads", "--cfg", "job"], python=python).finish().out.count("model: builtin:bert-small") == 6
-    )
-    short = ["scenario.duration=0", "scenario.max_duration=0", "output_dir=out", f"cache_dir={cache_dir}"]
-    Command(["backend=openvino,pytorch", "-m", *short], python=python).finish().assert_ok(2)
+    script = tmp_path / "env/bin/runner"
+    assert "\n  runner decide model=" in subprocess.check_output([script, "--help"], text=True)
+    configs = subprocess.check_output([script, "sweep=threads", "--cfg", "job"], text=True)
+    assert configs.count("model: builtin:bert-small") == 6
+    short = [*QUICK, "model=builtin:bert-tiny", "output_dir=out", f"cache_dir={cache_dir}"]
+    if way == "wheel":
+        Command(["backend=openvino,pytorch", "-m", *short], python=python).finish().assert_ok(2)
+    else:
+        narrow = ["backend=onnxruntime", "backend.quantization=none", "hardware.threads=1", "--ship", "ship"]
+        assert "Done." in subprocess.check_output([script, "decide", *short, *narrow], text=True)

@@ -12,6 +12,7 @@ from pathlib import Path
 from rich.console import Console
 from threadpoolctl import threadpool_limits
 
+from runner import PROGRAM
 from runner.api import sharing
 from runner.api.checking import check_sweep
 from runner.api.opening import install_what_is_missing, open_folders, resume_command
@@ -168,8 +169,10 @@ def _show(console: Console, result: Decided, fields: list[Field], resume: str) -
     if result.tried and result.shipped:
         say(console, f"Done. {result.tried.sentence}")
         words = (SCRIPT_FILE, *result.tried.example)
+        # Under scripts/run or `uv tool`, the shell's own python lacks the libraries.
+        python = "python" if PROGRAM.startswith("python ") else sys.executable.removeprefix(f"{Path.cwd()}/")
         command = shlex.join(
-            ["python", *(str(result.shipped / own) if own in (SCRIPT_FILE, EXAMPLE_FILE) else own for own in words)]
+            [python, *(str(result.shipped / own) if own in (SCRIPT_FILE, EXAMPLE_FILE) else own for own in words)]
         )
         console.print(f"Try it: {plain(command)}", soft_wrap=True)
     console.print(f"Report: {result.folder}/{PAGE_FILE}", soft_wrap=True)

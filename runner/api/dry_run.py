@@ -16,7 +16,7 @@ from runner.schema.groups import InputShapes
 from runner.schema.root import Config
 from runner.sweep.labels import job_labels
 from runner.views.console import make_console, say
-from runner.views.text import plain
+from runner.views.text import counted, plain
 
 # With their default options, these run any forward pass on a CPU.
 _RUN_ANYTHING = ("pytorch", "onnxruntime", "openvino")
@@ -38,7 +38,7 @@ def dry_run(sweep: Expansion) -> int:
         counts[state] += 1
         say(console, f"{state}: {label}" + (f" ({plain(reason)})" if reason else ""))
     listed = ", ".join(f"{count} {state}" for state, count in counts.items())
-    say(console, f"{len(configs)} jobs: {listed}. Nothing ran.")
+    say(console, f"{counted(len(configs), 'job')}: {listed}. Nothing ran.")
     return 0
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from runner.schema.examples import ChangedExample
 
-# docs/metrics.md has the measurements that these rest on.
+# docs/method.md has the measurements that these rest on.
 TOLERANCES = {
     "float32": 1e-3,
     "float16": 2e-2,

@@ -35,7 +35,7 @@ _DEFAULT_FOLDERS = {
     "sweep.dir": "multirun/${now:%Y-%m-%d}/${now:%H-%M-%S}",
     "sweep.subdir": "${hydra.job.num}",
 }
-_NO_EFFECT = "has no effect here. docs/hydra.md lists the settings of Hydra's that do."
+_NO_EFFECT = "has no effect here. docs/sweeps.md lists the settings of Hydra's that do."
 
 
 @dataclass

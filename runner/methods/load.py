@@ -1,7 +1,7 @@
 """Measures a job under load: at a given rate, or at the highest rate that meets the limits.
 
 Real runs near the limit are noisy, so bisection with them is slow. We measure the calls, simulate the queue, and
-spend the real runs on confirming the result. docs/load.md explains it.
+spend the real runs on confirming the result. docs/method.md explains it.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""The race: each step spends time where it could change the answer. docs/decide.md explains it.
+"""The race: each step spends time where it could change the answer. docs/method.md explains it.
 
 No step drops a candidate for good. Who is still in follows from all rounds so far, so those that lost to a leader come
 back if that leader turns out to miss a limit.

@@ -1,4 +1,4 @@
-"""What a report warns of. docs/metrics.md says when each kind is given."""
+"""What a report warns of. docs/results.md says when each kind is given."""
 
 from dataclasses import dataclass
 from enum import auto

@@ -1,4 +1,4 @@
-"""The speed-up and its 95% interval, from the ratios of rounds that ran back to back. docs/metrics.md explains it."""
+"""The speed-up and its 95% interval, from the ratios of rounds that ran back to back. docs/method.md explains it."""
 
 import math
 import statistics

@@ -1,4 +1,4 @@
-"""How fast each of several candidates is, from rounds that they ran in turns. docs/decide.md explains it.
+"""How fast each of several candidates is, from rounds that they ran in turns. docs/method.md explains it.
 
 The logarithm of a round's speed is the sum of what its candidate, its turn, its sitting and its process add. So two
 candidates that never shared a turn are compared through those that they met, with a wider interval.

@@ -1,4 +1,4 @@
-"""The figures of generation, from what was noted of each call. docs/generation.md defines them."""
+"""The figures of generation, from what was noted of each call. docs/engines.md defines them."""
 
 import numpy as np
 

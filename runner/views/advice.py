@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from runner import PROGRAM
 from runner.codec import JsonObject
 from runner.decisions.recommend import Limits, Recommendation
 from runner.decisions.sizing import Sizing
@@ -195,6 +196,6 @@ def _interval(row: Row, name: str, floor: float) -> Iterator[str]:
 
 def _commands(found: Recommendation) -> Iterator[str]:
     if found.choice and (command := text.command(found.choice)):
-        yield f"To measure it again, or with save_model=true to keep its files:\n  {command}"
+        yield f"To measure it again, or with save_model=true to keep its files:\n  {PROGRAM}{command.removeprefix('python -m runner')}"
         if not (found.choice.config.get("baseline_python") or is_load(found.choice.row)):
             yield "To see whether a library upgrade made it slower, add: baseline=self baseline_python=OLD_ENVIRONMENT"

@@ -36,7 +36,9 @@ LIMITS = {
         "--min-agreement", "Same answers (%)", "At least this many must be the original's.", "%", "%", 100, "99"
     ),
     "max_p95_ms": Limit("--max-p95-ms", "Time limit (ms)", "95% of the calls must be this quick.", "ms"),
-    "max_memory_mib": Limit("--max-memory-mib", "Memory limit (MiB)", "For the whole process.", "mib"),
+    "max_memory_mib": Limit(
+        "--max-memory-mib", "Memory limit (MiB)", "For the whole process, with its libraries.", "mib"
+    ),
     "rate": Limit("--rate", "Requests a second", "It then says how many machines you need.", "/s", high=1e6),
     "budget": Limit("--budget", "Minutes to spend", "It ends by then, with the best so far.", "min", "m", start="10"),
 }
@@ -95,7 +97,8 @@ def _number(limit: Limit, given: object) -> float | None:
     except ValueError:
         number = math.nan
     if not 0 < number <= limit.high:
-        raise UsageError(f"{limit.label}: give a number above 0 and up to {limit.high:,.0f}, such as 50 or 99.5.")
+        most = f" and up to {limit.high:,.0f}" * (limit.high < Limit.high or number > limit.high)
+        raise UsageError(f"{limit.label}: give a number above 0{most}, such as 50 or 99.5.")
     if limit.unit == "%" and number <= 1:
         raise UsageError(f"{limit.label} is in percent. For a share of {number:g}, write {100 * number:g}.")
     return number

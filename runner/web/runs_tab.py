@@ -20,6 +20,7 @@ from runner.web.wording import escape
 
 # Less than proxies commonly wait for an answer.
 _HOLD_S = 25
+_LEAST_HOLD_S = 8
 _ON_A_CLICK = """element.addEventListener("click", ({ target }) => {
   const run = target.closest("tr")?.querySelector("[data-run]")?.dataset.run;
   if (run) trigger("select", { run });
@@ -91,6 +92,8 @@ class RunsTab:
         """A long poll: the reply is held back while a job is timed, so that the server does not disturb the timing."""
         queue, until = self._state.queue, time.monotonic() + _HOLD_S
         with contextlib.suppress(asyncio.CancelledError):  # The server is stopping.
+            # A race changes its stage every moment, and a page that followed each change would disturb it.
+            await asyncio.sleep(_LEAST_HOLD_S if len(queue.stages) > 1 else 0)
             while queue.is_timing and str(seen).startswith(f"{queue.version} ") and time.monotonic() < until:
                 await asyncio.sleep(0.5)
 

@@ -9,6 +9,7 @@ from runner.web.decision_request import LIMITS
 from runner.web.fields import operator_keys
 
 _SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z`-])")
+_NUMBER = re.compile(r"[0-9.]*[0-9]")
 _IN_THE_FORM = {
     "--min-agreement 0.99 sets one": f"“{LIMITS['min_agreement'].label}” sets one",
     "with inputs=FILE": "in the form",
@@ -16,7 +17,8 @@ _IN_THE_FORM = {
     **{f"add {limit.flag}": f"fill in “{limit.label}”" for limit in LIMITS.values()},
     **{limit.flag: f"“{limit.label}”" for limit in LIMITS.values()},
 }
-_SHARES = re.compile(r"(?<=--min-agreement from )([0-9.]*[0-9]) to ([0-9.]*[0-9])")
+# The form takes these in percent.
+_SHARES = re.compile(r"--min-agreement (from [0-9.]+ to )?[0-9.]*[0-9](?![0-9.]* sets)")
 
 
 def escape(value: object) -> str:
@@ -26,7 +28,7 @@ def escape(value: object) -> str:
 
 def for_the_form(message: str) -> str:
     """Names a flag by its field, and drops the advice that only the command line could follow."""
-    message = _SHARES.sub(lambda found: " to ".join(f"{100 * float(own):g}" for own in found.groups()), message)
+    message = _SHARES.sub(lambda found: _NUMBER.sub(lambda share: f"{100 * float(share[0]):g}", found[0]), message)
     for words, own in _IN_THE_FORM.items():
         message = message.replace(words, own)
     first, *rest = _SENTENCE_END.split(without_processes(message))

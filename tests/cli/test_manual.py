@@ -2,6 +2,8 @@
 
 import pkgutil
 import re
+import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -9,8 +11,9 @@ import pytest
 
 from runner.cli.main import COMMANDS
 from runner.cli.parser import Parser
-from tests.support.manual import commands
-from tests.support.running import REPOSITORY, write
+from tests.support.manual import commands, shell_lines
+from tests.support.running import QUICK, REPOSITORY, write
+from tests.support.tiny import tiny, with_tokenizer
 
 JOBS = [words for words in commands() if "=" in words[0]]
 OTHERS = [words for words in commands() if words[0] in COMMANDS and any(word.startswith("--") for word in words)]
@@ -27,6 +30,7 @@ def test_a_documented_job_is_valid(cli, monkeypatch, words):
         write(file, "")
     write("val.csv", "text,label,review,stars\nGood,1,Good,1\nBad,0,Bad,0\n")
     write("chats.jsonl", '{"messages": [{"role": "user", "content": "Why?"}]}')
+    write("examples/reviews.csv", "text,label\nGood,1\n")
     write("model.gguf", "GGUF")
     write("times.csv", "0\n1\n")
     write("prompts.txt", "Hello\n")
@@ -55,6 +59,30 @@ def test_a_documented_command_takes_its_flags(cli, monkeypatch, words):
         monkeypatch.setattr(Parser, name, stop_after(getattr(Parser, name)))
     with pytest.raises(Parsed):
         cli(*words)
+
+
+@pytest.mark.slow
+def test_the_tutorials_commands_run(cli, cache_dir):
+    """As they stand, but on a tiny model and few examples, and with presets that make them brief."""
+    model = with_tokenizer(tiny("bert", "ForSequenceClassification"))
+    reviews = (REPOSITORY / "examples/reviews.csv").read_text().splitlines(keepends=True)
+    write("examples/reviews.csv", "".join(reviews[:17]))
+    write("conf/local/site.yaml", f"cache_dir: {cache_dir}")
+    write("sweeps/decide.yaml", "jobs: [{backend: openvino}]")
+    brief = [own for own in QUICK if not own.startswith("baseline")]
+    for line in shell_lines(REPOSITORY / "docs/tutorial.md"):
+        program, *words = [model if own.startswith("model=distilbert/") else own for own in shlex.split(line)]
+        if program == "scripts/run":
+            result = cli(*words, *brief * ("=" in line))
+            assert (result.code, result.err) == (0, ""), result.out
+        else:
+            assert program == ".venv/bin/python"
+            assert '"label"' in subprocess.check_output([sys.executable, *words], text=True)
+
+
+def test_each_page_starts_with_a_command():
+    for page in REPOSITORY.glob("docs/*.md"):
+        assert re.match(r"# .*\n\n```sh\n", page.read_text()), page.name
 
 
 def test_the_manuals_links_lead_somewhere():

@@ -109,6 +109,21 @@ def test_a_released_sweep_gives_the_same_cells(cli):
         assert json.loads(read_report(file).to_json()) == json.loads(file.read_text()) | {"disturbed": False}
 
 
+@pytest.mark.slow
+def test_a_released_sweep_compares_with_a_new_one_and_has_an_answer(run, cli):
+    shutil.copytree(SWEEP, "old")
+    run(*SWEEP_ARGUMENTS)
+    compared = json.loads(cli("compare", "old", "out", "--json").out)
+    assert (len(compared["jobs"]), compared["only_old"], compared["only_new"], compared["unreadable"]) == (
+        4,
+        [],
+        [],
+        [],
+    )
+    assert sum(bool(job["time_ratio"]) for job in compared["jobs"]) == 2
+    assert "Ship OpenVINO" in cli("aggregate", "old").out
+
+
 def test_a_released_sweep_resumes(run):
     # A result holds only for its own libraries and a refusal for its own machine, so the copy gets today's.
     today = run(*SWEEP_ARGUMENTS, "hardware.device=cuda:63", "output_dir=today")

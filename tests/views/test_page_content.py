@@ -93,3 +93,11 @@ def test_one_computer_is_one_machine_and_no_other_program_is_named(page, show):
     assert page.locator("#machines tbody tr").count() == 1
     written = Path("out/report.html").read_text()
     assert ("Other processes took" in written, "payroll" in written, "pid 4242" in written) == (True, False, False)
+
+
+def test_accuracies_on_different_examples_are_not_drawn_against_each_other(page, show):
+    easier = judged("backend=openvino", INT8, ms=4, agreement=0.99, accuracy=0.95, error=0.1)
+    easier.metrics["reference_accuracy"] = 0.95
+    store([easier, judged("backend=pytorch", ms=20, agreement=1, accuracy=0.9, error=0)])
+    show()
+    assert traces(page, "quality")["Frontier"]["y"] == [99, 100]

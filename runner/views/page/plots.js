@@ -266,7 +266,8 @@ function qualityChart(rows, model = MODELS.length === 1 ? MODELS[0] : null) {
       if (!differentExamples(own, key)) return [key === "cosine_mean" ? own : rows, value, sign, title];
       return [own.filter((row) => known(value(row)) && known(original(row))), (row) => rounded(value(row) - original(row)), sign, `${title}, less the original's`];
     }),
-    [rows, (row) => row.score, 1, "Score"],
+    // A measured accuracy is a row's score too, and must not come back here after it was found not to compare.
+    [differentExamples(own, "accuracy") ? [] : rows, (row) => row.score, 1, "Score"],
     [own, scaled("agreement", 100), 1, "Answers that are the original's (%)"],
     [lossy ? own : [], (row) => (row.answers.startsWith("same") ? 0 : row.relative_error), -1, "Relative error (lower is better)"],
   ];
