@@ -196,6 +196,7 @@ def _interval(row: Row, name: str, floor: float) -> Iterator[str]:
 
 def _commands(found: Recommendation) -> Iterator[str]:
     if found.choice and (command := text.command(found.choice)):
-        yield f"To measure it again, or with save_model=true to keep its files:\n  {PROGRAM}{command.removeprefix('python -m runner')}"
+        command = command.replace("python -m runner", PROGRAM, 1)
+        yield f"To measure it again, or with save_model=true to keep its files:\n  {command}"
         if not (found.choice.config.get("baseline_python") or is_load(found.choice.row)):
             yield "To see whether a library upgrade made it slower, add: baseline=self baseline_python=OLD_ENVIRONMENT"
