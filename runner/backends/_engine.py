@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from runner.models.source import ModelSpec
 
 PROMPT_CACHE_HELP = (
-    "Reuse the work on a prompt that was seen before. The timed prompts repeat, so TTFT is then a hit's."
+    "Cache prompts. The timed prompts repeat, so the time to the first token is then that of a cache hit."
 )
 
 

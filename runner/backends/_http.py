@@ -123,7 +123,7 @@ class Client:
         except ValueError:
             event = None
         if not isinstance(event, dict):
-            raise JobError(f"The server sent {self._quoted(text)!r}, which is no JSON object. Check backend.url.")
+            raise JobError(f"The server sent {self._quoted(text)!r}, which is not a JSON object. Check backend.url.")
         if event.get("error"):
             raise JobError(f"The server reported an error in its answer ({self._quoted(text)}). See its log.")
         return event

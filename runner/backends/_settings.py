@@ -18,7 +18,7 @@ def keywords(function: Callable[..., object], given: JsonObject, reserved: Itera
     known = {name for name, item in parameters.items() if item.kind not in (item.VAR_KEYWORD, item.VAR_POSITIONAL)}
     known -= set(reserved)
     for name in given.keys() - known:
-        raise JobError(f"{_KEY}.{name} is no setting of {function.__name__} here. {suggest(name, known)}")
+        raise JobError(f"{_KEY}.{name} is not a setting of {function.__name__} here. {suggest(name, known)}")
     return {name: _member(parameters[name], value, f"{_KEY}.{name}") for name, value in given.items()}
 
 
@@ -29,7 +29,7 @@ def _member(parameter: inspect.Parameter, value: object, key: str) -> object:
         return value
     members = {member.name.lower(): member for member in kind}
     if str(value).lower() not in members:
-        raise JobError(f"{key}={value} is no choice. {suggest(str(value), members)}")
+        raise JobError(f"{key}={value} is not a choice. {suggest(str(value), members)}")
     return members[str(value).lower()]
 
 

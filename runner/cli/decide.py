@@ -35,7 +35,7 @@ def decide(arguments: Sequence[str]) -> int:
     given = parser.parse_intermixed_args(arguments)
     for folder in given.config_dir:
         if not folder.is_dir():
-            raise UsageError(f"--config-dir {folder} is no folder. Check the path.")
+            raise UsageError(f"--config-dir {folder} is not a folder. Check the path.")
     request = read_request(given.overrides, Presets(given.config_dir, given.config_name), sweeping=True)
 
     from runner.api import deciding

@@ -107,10 +107,11 @@ def reference_page() -> str:
 def _sections() -> Iterator[tuple[str, list[Option]]]:
     yield "General options", [option for option in walk(Config()) if "." not in option[0]]
     yield "The columns of your examples", _added(Columns, None, "columns")
+    presets = Presets().files("backend")
     yield "Every backend", _added(BackendOptions, None, "backend")
     for name in registry.names(backends.__name__):
         if own := _added(backends.backend_class(name).Options, BackendOptions, "backend"):
-            yield f"backend={name}", own
+            yield f"backend={name if name in presets else name.replace('_', '-')}", own
     yield "Every scenario", _added(ScenarioOptions, None, "scenario")
     for name in registry.names(scenarios.__name__):
         if own := _added(scenarios.scenario_class(name).Options, ScenarioOptions, "scenario"):
@@ -130,7 +131,7 @@ def _added(schema: type, base: type | None, group: str) -> list[Option]:
 def _explained(rules: Rules) -> str:
     if rules.choices:
         return f"{rules.help} Choices: {', '.join(rules.choices)}."
-    return rules.help if rules.high is None else f"{rules.help} At most {rules.high:,}."
+    return rules.help if rules.high is None else f"{rules.help} At most {rules.high:,.12g}."
 
 
 def _shown(value: Any) -> str:

@@ -69,7 +69,7 @@ def complete(action: str, presets: Presets) -> None:
         word = os.environ.get("COMP_LINE", "").rpartition(" ")[2]
         print("\n".join(sorted({option for option in _options(word, presets) if option.startswith(word)})))
     else:
-        raise UsageError(f'-sc {action} is no choice. Use: eval "$(python -m runner -sc install=bash)"')
+        raise UsageError(f'-sc {action} is not a choice. Use: eval "$(python -m runner -sc install=bash)"')
 
 
 def _options(word: str, presets: Presets) -> Iterator[str]:

@@ -79,5 +79,5 @@ def _dispatch(arguments: list[str]) -> int:
     elif "=" in first or first.startswith(("-", "~")):
         module, function = "run", "run"
     else:
-        raise UsageError(f"{first} is no command, and not KEY=VALUE. {suggest(first, COMMANDS)}")
+        raise UsageError(f"{first} is neither a command nor KEY=VALUE. {suggest(first, COMMANDS)}")
     return getattr(importlib.import_module(f"{__package__}.{module}"), function)(arguments)

@@ -18,7 +18,7 @@ def run(arguments: Sequence[str]) -> int:
     given = _parser().parse_intermixed_args(arguments)
     for folder in given.config_dir:
         if not folder.is_dir():
-            raise UsageError(f"--config-dir {folder} is no folder. Check the path.")
+            raise UsageError(f"--config-dir {folder} is not a folder. Check the path.")
     presets = Presets(given.config_dir, given.config_name)
     if given.help:
         print("\n\n".join(topic_text(topic, presets) for topic in given.overrides) or OVERVIEW)

@@ -98,7 +98,7 @@ def _check_baseline(config: Config) -> None:
         if value is not None and (config.baseline == "none" or not isinstance(config.launcher, ProcessOptions)):
             raise UsageError(f"{key} needs a baseline, and a launcher other than inline.")
     if config.fail_over is not None and not getattr(config.launcher, "wait", True):
-        raise UsageError("--fail-over needs the jobs to end, and launcher.wait=false leaves sooner. Drop one.")
+        raise UsageError("--fail-over needs the jobs to end, and launcher.wait=false does not wait. Drop one.")
     if config.baseline_python is not None:
         config.baseline_python = _interpreter(config.baseline_python)
     if (model := config.baseline_model) is None:

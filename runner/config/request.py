@@ -42,7 +42,7 @@ def read_request(arguments: Sequence[str], presets: Presets, *, sweeping: bool) 
     node = composer.hydra_node(choices)
     mode = str(first.get("hydra.mode", node["mode"])).upper()
     if mode not in ("NONE", "RUN", "MULTIRUN"):
-        raise UsageError(f"hydra.mode={mode} is no choice. Choices: MULTIRUN, RUN.")
+        raise UsageError(f"hydra.mode={mode} is not a choice. Choices: MULTIRUN, RUN.")
     params = sweeper_params(node["sweeper"].get("params")) + sweeper_params(first.get(_PARAMS))
     params += [f"{key[len(_PARAMS) + 1 :]}={text}" for key, text in first.items() if key.startswith(f"{_PARAMS}.")]
     own = {key: value for key, value in settings.items() if key.startswith(_SWEEPER) and not key.startswith(_PARAMS)}

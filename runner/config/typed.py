@@ -144,7 +144,7 @@ def checked_value(key: str, value: Any, wanted: Any, rules: Rules) -> Any:
     if rules.choices:
         spelt = {choice.lower(): choice for choice in rules.choices}
         if (choice := spelt.get(SPELLINGS.get(value.lower(), value.lower()))) is None:
-            raise UsageError(f"{key}={value} is no choice. {suggest(value, rules.choices)}")
+            raise UsageError(f"{key}={value} is not a choice. {suggest(value, rules.choices)}")
         return choice
     if rules.low is not None and value < rules.low:
         raise UsageError(f"{key}={value} is too small. The least is {rules.low:,}.")

@@ -88,7 +88,7 @@ def _seconds(file: Path) -> float:
     try:
         seconds = soundfile.info(file).duration
     except soundfile.LibsndfileError as error:
-        raise UsageError(f"{file} is no audio that can be read ({error.error_string}) Save it as WAV.") from error
+        raise UsageError(f"{file} cannot be read as audio ({error.error_string}) Save it as WAV.") from error
     if not 0 < seconds <= MAX_AUDIO_SECONDS:
         raise UsageError(f"{file} lasts {seconds:,.0f} s, and the limit is {MAX_AUDIO_SECONDS}. Cut it, or remove it.")
     return seconds

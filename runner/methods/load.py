@@ -101,7 +101,9 @@ class _LoadTest:
             raise JobError(f"Requests fail even one at a time: {alone.error}")
         limits_tokens = (options.max_ttft_ms or options.max_tpot_ms) and options.request == "generation"
         if limits_tokens and np.isnan(times.ttft).all():
-            raise Unsupported("Its compiled loop hides single tokens. Drop scenario.max_ttft_ms and max_tpot_ms.")
+            raise Unsupported(
+                "This backend's compiled loop hides single tokens. Drop scenario.max_ttft_ms and max_tpot_ms."
+            )
         response_ms = options.max_p95_ms or DEFAULT_LIMIT * median_s * 1e3
         self._limits = ResponseLimits(response_ms, options.max_ttft_ms, options.max_tpot_ms)
         self._patience_s = max(_PATIENCE_S, _PATIENCE * max(response_ms / 1e3, median_s))

@@ -33,7 +33,7 @@ def adapt(model: Model, strategy: str, settings: JsonObject, seed: int) -> None:
     kind, defaults = _CONFIGS[strategy]
     known = {field.name for field in dataclasses.fields(kind)} - _REFUSED
     for name in settings.keys() - known:
-        raise JobError(f"backend.peft_config.{name} is no setting of {strategy} here. {suggest(name, known)}")
+        raise JobError(f"backend.peft_config.{name} is not a setting of {strategy} here. {suggest(name, known)}")
     task = PEFT_TASKS.get(model.task) if model.inputs is None else None
     if strategy.endswith("_tuning") and task is None:
         raise Unsupported(f"{strategy} is for {', '.join(PEFT_TASKS)}. Use lora.")

@@ -30,7 +30,7 @@ def open_image(example: Example, *, grey: bool = False) -> Any:
                 image = Image.fromarray(_eight_bits(np.asarray(image), image.mode))
             return image.convert("RGB").convert("L") if grey else image.convert("RGB")
     except (OSError, ValueError, Image.DecompressionBombError) as error:
-        raise JobError(f"{example.image} is no image that can be read ({error}). Remove it.") from error
+        raise JobError(f"{example.image} cannot be read as an image ({error}). Remove it.") from error
 
 
 def _eight_bits(values: np.ndarray, mode: str) -> np.ndarray:
@@ -99,7 +99,7 @@ def _read_audio(example: Example, rate: int) -> np.ndarray:
     try:
         channels, own_rate = soundfile.read(example.audio, dtype="float32", always_2d=True)
     except soundfile.LibsndfileError as error:
-        raise JobError(f"{example.audio} is no audio that can be read ({error}). Save it as WAV.") from error
+        raise JobError(f"{example.audio} cannot be read as audio ({error}). Save it as WAV.") from error
     common = math.gcd(rate, own_rate)
     return resample_poly(channels.mean(1), rate // common, own_rate // common).astype(np.float32)
 

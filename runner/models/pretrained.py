@@ -186,7 +186,7 @@ def _config(spec: ModelSpec, folder: Path) -> Any:
     try:
         raw = dict(json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError) as error:
-        raise JobError(f"{path} is no valid config ({error}). Save the model again.") from error
+        raise JobError(f"{path} is not a valid config ({error}). Save the model again.") from error
     if "pretrained_cfg" in raw:
         _need_timm()
         return transformers.TimmWrapperConfig.from_dict(raw)
@@ -240,7 +240,7 @@ def _constants(module: torch.nn.Module, forward_kwargs: JsonObject) -> JsonObjec
     for name in forward_kwargs:
         if name not in known and not _takes_keyword(parameters, name):
             raise Unsupported(
-                f"forward_kwargs.{name} is no argument of {type(module).__name__}. {suggest(name, known)}"
+                f"forward_kwargs.{name} is not an argument of {type(module).__name__}. {suggest(name, known)}"
             )
     # Exported graphs return no KV cache, so PyTorch must not spend time on one either.
     language = getattr(module.config, "text_config", module.config) if module.can_generate() else module.config

@@ -120,7 +120,7 @@ def _gguf(file: Path) -> Source:
         raise UsageError(f"model: the file {file} does not exist. Check the path.")
     with file.open("rb") as content:
         if content.read(4) != b"GGUF":
-            raise UsageError(f"model: {file} is no GGUF file. It may be a Git LFS pointer; download it again.")
+            raise UsageError(f"model: {file} is not a GGUF file. It may be a Git LFS pointer; download it again.")
     if re.search(r"-\d{5}-of-\d{5}$", file.stem):
         raise UsageError(f"model: {file} is one part of several. Join them with `llama-gguf-split --merge`.")
     return Source("gguf", str(file))

@@ -17,7 +17,7 @@ class ExportOptions(ScenarioOptions):
         high=MAX_SECONDS,
     )
     target_error: float = option(
-        0.1, "Measure until the speed-up's interval is within this share of it.", low=0.0001, high=0.5
+        0.1, "Stop once the speed-up is known this well; 0.02 means ±2%.", low=0.0001, high=0.5
     )
     dynamic: bool = option(False, "Export for any batch size, length and image size, and check a second shape too.")
     keep_graphs: bool = option(

@@ -43,7 +43,7 @@ class GenerationOptions(ScenarioOptions):
         low=0,
         high=MAX_SECONDS,
     )
-    new_tokens: int = option(64, "Tokens to generate for each prompt; nothing ends it sooner.", low=1, high=131_072)
+    new_tokens: int = option(64, "Generate exactly this many tokens for each prompt.", low=1, high=131_072)
     strategy: str = option("greedy", "How each token is chosen.", choices=("greedy", "sample", "beam"))
     num_beams: int = option(4, "Beams, for strategy=beam.", low=2, high=256)
     temperature: float = option(1.0, "Divides the logits, for strategy=sample.", low=0.001, high=100)
@@ -53,7 +53,7 @@ class GenerationOptions(ScenarioOptions):
     min_sequence_length: int | None = option(
         None, "Prompts range from this length to input_shapes.sequence_length; null gives one length.", low=1
     )
-    num_lengths: int = option(8, "Lengths that are spread evenly over that range.", low=2, high=32)
+    num_lengths: int = option(8, "How many prompt lengths to use, from min_sequence_length up.", low=2, high=32)
     pad_to_multiple_of: int | None = option(None, "Pad prompts to a multiple of this length.", low=1, high=1_048_576)
 
     def validate(self) -> None:
@@ -75,7 +75,7 @@ class GenerationOptions(ScenarioOptions):
         if name in _OWN_OPTIONS:
             raise UsageError(f"{key} has an option of its own. Use {_OWN_OPTIONS[name]}.")
         if name not in _GENERATE_KWARGS:
-            raise UsageError(f"{key} is no setting that can be timed token by token. {suggest(name, _GENERATE_KWARGS)}")
+            raise UsageError(f"{key} cannot be timed token by token. {suggest(name, _GENERATE_KWARGS)}")
         if not isinstance(value, kind := _GENERATE_KWARGS[name]):
             raise UsageError(f"{key}={value}: give {'a number' if isinstance(kind, tuple) else 'a ' + kind.__name__}.")
         if name in _FOR_SAMPLING and self.strategy != "sample":

@@ -40,7 +40,7 @@ class BackendOptions(Section):
     )
     quantization: str = option(
         "none",
-        "int8 is dynamic where the runtime has that, else weights only; int8-static is calibrated; int4 is weights.",
+        "int8 and int4 need no examples. int8-static is calibrated on your examples, and is often the fastest.",
         choices=QUANTIZATIONS,
     )
     use_cache: bool = option(True, "Keep keys and values from token to token. Only generation has such a cache.")
@@ -48,7 +48,7 @@ class BackendOptions(Section):
     optimize: bool | None = option(
         None, "Optimise the exported graph in a stage of its own, or not at all; null leaves it to the exporter."
     )
-    disabled_passes: list[str] = option([], "Passes to leave out of that stage, such as [fold_constants].")
+    disabled_passes: list[str] = option([], "Passes that backend.optimize leaves out, such as [fold_constants].")
     runtime_optimization: bool = option(True, "Let the runtime optimise the graph as it loads it.")
 
     @staticmethod
@@ -68,7 +68,7 @@ class BackendOptions(Section):
 class QuantizingOptions(BackendOptions):
     quantization_config: JsonObject = option({}, "Settings for the quantiser, by its own names.")
     calibration_samples: int = option(128, "Examples to calibrate on, at most.", low=1, high=100_000)
-    hold_out: bool = option(False, "Neither time nor judge the examples that calibrate. They are half at most.")
+    hold_out: bool = option(False, "Set up to half of the examples aside for calibration, and check only the others.")
 
     @property
     def calibrates(self) -> bool:
@@ -91,7 +91,7 @@ class GraphOptions(QuantizingOptions):
     """Of a backend that quantises a converted graph."""
 
     keep_float: float = option(
-        0.0, "The share of the layers that int8 leaves in float: those that it would harm most.", low=0, high=0.9
+        0.0, "Leave this share of the layers in float, choosing those that int8 would harm most.", low=0, high=0.9
     )
 
     @property
@@ -138,7 +138,7 @@ class ScenarioOptions(Section):
         high=MAX_SECONDS,
     )
     target_error: float = option(
-        0.02, "Measure until the speed-up's interval is within this share of it.", low=0.0001, high=0.5
+        0.02, "Stop once the speed-up is known this well; 0.02 means ±2%.", low=0.0001, high=0.5
     )
     memory: bool = option(True, "Report peak memory.")
     energy: bool = option(False, "Report joules and CO2 per call, from RAPL or as a labelled estimate.")

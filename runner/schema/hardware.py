@@ -55,11 +55,13 @@ class HardwareOptions:
     numa_node: int | None = option(None, "Pin the job to this NUMA node's cores.", low=0, high=1023, operator=True)
     isolation: str = option(
         "warn",
-        "When other processes load our cores: warn repeats disturbed rounds, error fails the job, off does not look.",
+        "If other programs use the job's cores: warn repeats the timing, error fails the job, off ignores them.",
         choices=("off", "warn", "error"),
     )
     watts_per_core: float = option(10.0, "Power of one busy core, for energy estimates.", low=0.01, high=1000)
     carbon_intensity: float = option(475.0, "Grams of CO2 per kWh of your electricity.", low=0, high=5000)
     expects: Expectations = field(default_factory=Expectations)
     slurm: SlurmResources = field(default_factory=SlurmResources)
-    price_per_hour: float | None = option(None, "What this hardware costs, in any one currency.", low=0, high=1e9)
+    price_per_hour: float | None = option(
+        None, "The price of one such machine for an hour, in any currency.", low=0, high=1e9
+    )

@@ -26,19 +26,19 @@ class Config:
     )
     models: Any = option(
         None,
-        "Which of them: names, globs, numbers, ranges such as 0-4,7, all, head or tail.",
+        "Which of the suite's models to run: names, globs, numbers such as 0-4,7, all, head or tail.",
         identity=False,
         operator=True,
     )
     reference: str | None = option(
-        None, "The original of a `model` that is converted or quantised already; it is the baseline's model too."
+        None, "For a converted or quantised `model`: its original, which gives the right answers and the baseline."
     )
     inputs: str | None = option(
         None, "Your own examples: a text, CSV, JSON, Parquet or Excel file, or a folder of images or audio."
     )
     max_examples: int | None = option(None, "Use a seeded sample of this many of the examples.", low=1)
     own_lengths: bool | None = option(
-        None, "Examples keep their own length; null means unless scenario.input_shapes.sequence_length is given."
+        None, "Let each example keep its length. null does so unless you set scenario.input_shapes.sequence_length."
     )
     task: str = option("auto", "What the model does; auto finds it from the model.")
     revision: str | None = option(None, "The branch, tag or commit of a Hub model.")
@@ -48,7 +48,7 @@ class Config:
     seed: int = option(42, "Seeds the inputs and any random weights.", low=0, high=2**32 - 1)
     tag: str = option("", "Free text that tells runs apart.")
     baseline: str = option(
-        "pytorch", "The backend preset that each job is timed against; self for its own backend and options; or none."
+        "pytorch", "The backend preset to compare each job with. self is the job's own backend; none times it alone."
     )
     baseline_python: str | None = option(
         None, "Run the baseline in this Python interpreter or environment folder.", operator=True
@@ -60,7 +60,7 @@ class Config:
     )
     fail_over: float | None = option(
         None,
-        "Set by --fail-over. Measure until it is clear whether the job is this share slower than its baseline.",
+        "The slowdown that fails a gate, such as 0.05. --fail-over 5% sets it.",
         low=0,
         operator=True,
     )
@@ -69,7 +69,7 @@ class Config:
     save_model: bool = option(False, "Keep the converted model in the job's folder.", operator=True)
     profile: str | None = option(
         None,
-        "Afterwards, profile the Python of the export, or the operators of a call.",
+        "After the timing, profile the export's Python code, or the operators of one call.",
         choices=("python", "ops"),
     )
     nvtx: bool = option(
@@ -123,7 +123,7 @@ class Config:
     idle_options: list[str] = field(default_factory=list, compare=False)
     chat_template: str = option(
         "auto",
-        "Put the model's chat template around `messages`; true also around plain prompts; false around nothing.",
+        "When to apply the model's chat template: auto for chats, true for plain prompts too, false never.",
         choices=("auto", "true", "false"),
     )
     columns: Columns = field(default_factory=Columns)

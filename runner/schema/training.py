@@ -55,7 +55,7 @@ class TrainingOptions(ScenarioOptions):
     max_duration: float = option(
         60.0, "Stop narrowing the speed-up's interval after this many seconds.", low=0, high=MAX_SECONDS
     )
-    dataset_size: int = option(500, "Seeded examples, which the steps go round.", low=1, high=1_000_000)
+    dataset_size: int = option(500, "How many made-up examples the steps cycle through.", low=1, high=1_000_000)
     training_arguments: JsonObject = option(
         {}, f"As in transformers' TrainingArguments: {', '.join([_BATCH, *TRAINING_ARGUMENTS])}."
     )
@@ -91,10 +91,10 @@ def _checked(name: str, value: Any) -> Any:
     if name in _OWN_OPTIONS:
         raise UsageError(f"{key} has an option of its own. Use {_OWN_OPTIONS[name]}.")
     if name not in defaults:
-        raise UsageError(f"{key} is no argument that bears on a step. {suggest(name, defaults)}")
+        raise UsageError(f"{key} does not affect a training step. {suggest(name, defaults)}")
     if name in _CHOICES:
         if value not in _CHOICES[name]:
-            raise UsageError(f"{key}={value} is no choice. {suggest(str(value), _CHOICES[name])}")
+            raise UsageError(f"{key}={value} is not a choice. {suggest(str(value), _CHOICES[name])}")
         return value
     kind, least = type(defaults[name]), int(name in (_BATCH, "gradient_accumulation_steps", "ddp_bucket_cap_mb"))
     if kind is float and type(value) is int:

@@ -36,7 +36,7 @@ def connect(token: str | None = None) -> hub.HfApi:
 
 def check_repo_id(repo: str, key: str) -> None:
     if not re.fullmatch(r"\w[\w.-]{0,95}/\w[\w.-]{0,95}", repo, re.ASCII) or re.search(r"--|\.\.|[.-](/|$)", repo):
-        raise UsageError(f"{key} {repo} is no dataset's id. Write OWNER/NAME, such as ann/benchmarks.")
+        raise UsageError(f"{key} {repo} is not a dataset's id. Write OWNER/NAME, such as ann/benchmarks.")
 
 
 def check_signed_in() -> None:

@@ -34,7 +34,7 @@ class Hooks:
         self._callbacks: Callbacks | None = None
         if self._hydra.has_callbacks:
             if not getattr(self._first.launcher, "wait", True):
-                raise UsageError("hydra.callbacks need the jobs to end, and launcher.wait=false leaves sooner.")
+                raise UsageError("hydra.callbacks need the jobs to end, and launcher.wait=false does not wait.")
             try:
                 settings = resolved(self._hydra.whole_config(self._first), "hydra.callbacks")
                 self._callbacks = Callbacks(OmegaConf.create({"hydra": {"callbacks": settings}}))
@@ -90,7 +90,7 @@ def _check_names(names: list[str]) -> None:
     for name in names:
         path = PurePath(name)
         if path.is_absolute() or ".." in path.parts or not path.parts or JOB_NAME.fullmatch(path.parts[0]):
-            raise UsageError(f"hydra.sweep.subdir={name} is no new name inside the output folder. Choose another.")
+            raise UsageError(f"hydra.sweep.subdir={name} is not a new name inside the output folder. Choose another.")
     if len(set(names)) < len(names):
         raise UsageError("hydra.sweep.subdir gives two jobs the same name. Add ${hydra.job.num} to it.")
 

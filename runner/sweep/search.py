@@ -141,7 +141,7 @@ class Search:
         if first.objective is None:
             raise UsageError("A search needs a column to improve. Add one, such as objective=throughput_samples_s.")
         if first.objective not in columns:
-            raise UsageError(f"objective={first.objective} is no figure. {suggest(first.objective, columns)}")
+            raise UsageError(f"objective={first.objective} is not a figure. {suggest(first.objective, columns)}")
         if first.dry_run or not getattr(first.launcher, "wait", True):
             raise UsageError("A search chooses each job from earlier results. Drop dry_run and launcher.wait=false.")
         return first.objective

@@ -51,7 +51,7 @@ class ProfileOperators(Request[Profile]):
     def run(self, worker: WorkerState) -> Profile:
         model: LoadedModel = worker.kept
         if not isinstance(session := model.session, Profiles):
-            raise Unsupported("This runtime does not tell its operators' times.")
+            raise Unsupported("This runtime does not time its operators. Use profile=python.")
         # Ranks must make the same number of calls, so they cannot go by their clocks.
         calls = _CALLS if model.last_call_s < 0.2 and "RANK" not in os.environ else 1
         trace = self.file if _is_first_rank() else Path(f"{self.file}.{os.environ['RANK']}")

@@ -205,7 +205,7 @@ def test_transcripts_lie_beside_the_audio_or_in_a_list_or_a_table():
 
 
 def test_audio_that_cannot_be_read_is_refused_at_once():
-    with pytest.raises(UsageError, match=r"a\.wav is no audio"):
+    with pytest.raises(UsageError, match=r"a\.wav cannot be read as audio"):
         survey(write("audio/a.wav", "not audio").parent, Columns())
 
 

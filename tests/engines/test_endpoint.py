@@ -112,7 +112,7 @@ def test_the_key_is_sent_to_the_url_alone_and_is_in_no_file(start, chat_model):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (["backend.url=localhost:8000"], "no HTTP address"),
+        (["backend.url=localhost:8000"], "not an HTTP address"),
         ([f"backend.url=http://ann:{KEY}@localhost/v1"], "no password"),
         (["backend.url=http://localhost/v1/chat/completions"], "base URL"),
         (["backend.url=http://localhost/v1", f"backend.api_key_env={KEY}"], "name of a variable"),

@@ -103,7 +103,10 @@ def test_a_build_that_lacks_the_cpus_instructions_is_called_unfair(monkeypatch, 
 
 @pytest.mark.parametrize(
     ("name", "content", "words"),
-    [("a.gguf", "version https://git-lfs", "no GGUF file"), ("a-00001-of-00002.gguf", "GGUF", "one part of several")],
+    [
+        ("a.gguf", "version https://git-lfs", "not a GGUF file"),
+        ("a-00001-of-00002.gguf", "GGUF", "one part of several"),
+    ],
 )
 def test_a_file_that_is_no_whole_gguf_is_refused(generate, name, content, words):
     result = generate(f"model={write(name, content)}", LLAMA)

@@ -129,7 +129,7 @@ def test_a_folder_of_images_is_preprocessed_and_labelled_by_its_folders(run):
     result.assert_ok(1)
     assert (result.row()["examples"], result.row()["accuracy"]) in (("4", "0.25"), ("4", "0.75"))
     write("images/Dog/4.png", "not an image")
-    assert "4.png is no image" in run(model, "inputs=images").row(status="failed")["error"]
+    assert "4.png cannot be read as an image" in run(model, "inputs=images").row(status="failed")["error"]
 
 
 def test_a_pair_is_read_whole_and_what_is_unused_is_said_first(run, classifier):

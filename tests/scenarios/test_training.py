@@ -112,7 +112,7 @@ def test_a_step_counts_all_the_batches_that_it_accumulates(run):
     ("settings", "named"),
     [
         ({"learning_rte": 1}, "Did you mean learning_rate?"),
-        ({"optim": "adam"}, "no choice"),
+        ({"optim": "adam"}, "not a choice"),
         ({"gradient_accumulation_steps": 0}, "a whole number from 1"),
         ({"bf16": True}, "backend.amp_autocast=true"),
         ({"lr_scheduler_type": "linear"}, "max_steps"),

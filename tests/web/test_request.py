@@ -69,7 +69,7 @@ def test_the_command_line_and_the_yaml_give_the_same_jobs_and_an_option_reaches_
         ("onnxruntime:backend.session_options", "{session.x:/tmp/a}", "Text is taken only"),
         ("backend", ["pytorch hydra.run.dir=x"], "from the list"),
         ("backend", [], "at least one"),
-        ("baseline", "../../x", "is no choice"),
+        ("baseline", "../../x", "is not a choice"),
         ("scenario.duration", "3600", "limit of 60"),
         ("scenario.input_shapes.batch_size", "1,2", "a whole number"),
         ("scenario.input_shapes.sequence_length", "100000", "limit of 4,096"),

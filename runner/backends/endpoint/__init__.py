@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from runner.schema.load import LoadOptions
 
 PORT = "{port}"
-_NOT_TOLD = "A server does not tell, and this backend cannot set it."
+_NOT_TOLD = "Always unknown: a server does not report it, and we cannot set it."
 _OUR_FIELDS = ("model", "prompt", "messages", "input", "stream", "max_tokens", "max_completion_tokens", "n")
 
 
@@ -98,7 +98,7 @@ def _check_url(url: str) -> None:
     except ValueError:
         valid = False
     if not valid or re.search(r"\s", url):
-        raise UsageError("backend.url is no HTTP address. Give one such as http://localhost:8000/v1.")
+        raise UsageError("backend.url is not an HTTP address. Give one such as http://localhost:8000/v1.")
     if re.search("[@?#]", url):
         raise UsageError("backend.url is stored, so it may hold no password or query. Use backend.api_key_env.")
     if parts.path.rstrip("/").endswith(("/completions", "/embeddings")):

@@ -133,7 +133,7 @@ class Completions(Connection):
             return body | {"prompt": self.text_of(row) if self._sends_text else row}
         if (chat := self._chats.get(tuple(row))) is None:
             raise Unsupported(
-                "An example is no chat, or was cut to fit, so it cannot be sent as one. Use backend.api=completions."
+                "An example is not a chat, or was cut to fit, so it cannot be sent as one. Use backend.api=completions."
             )
         return body | {"messages": chat}
 

@@ -30,16 +30,18 @@ class LlamaCppOptions(BackendOptions):
     gguf_type: str | None = option(None, "Any type of llama-quantize, such as Q4_K_M, in place of `quantization`.")
     prompt_cache: bool = option(False, PROMPT_CACHE_HELP)
     server: str | None = option(None, "The path of llama-server; null looks on the PATH.", operator=True)
-    server_arguments: list[str] = option([], "More of its arguments, such as [--flash-attn,off].", operator=True)
+    server_arguments: list[str] = option(
+        [], "More arguments for llama-server, such as [--flash-attn,off].", operator=True
+    )
     timeout: float = option(300.0, "Give up when the server is silent for this many seconds.", low=0.1, identity=False)
-    start_timeout: float = option(600.0, "Wait this many seconds for it to start.", low=0.1, identity=False)
+    start_timeout: float = option(600.0, "Wait this many seconds for llama-server to start.", low=0.1, identity=False)
 
     def validate(self) -> None:
         if self.server is not None:
             self.server = str(Path(shutil.which(self.server) or self.server).expanduser().absolute())
         if self.gguf_type is not None:
             if not re.fullmatch(r"[A-Za-z]\w*", self.gguf_type, re.ASCII):
-                raise UsageError(f"backend.gguf_type={self.gguf_type} is no type's name. Give one such as Q4_K_M.")
+                raise UsageError(f"backend.gguf_type={self.gguf_type} is not a type's name. Give one such as Q4_K_M.")
             self.gguf_type = self.gguf_type.upper()
 
     @property

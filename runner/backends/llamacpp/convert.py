@@ -68,7 +68,7 @@ def _write_rotary_settings(writer: Any, module: Any) -> None:
         factors = plain / module.base_model.rotary_emb.inv_freq.double().numpy()
         writer.add_tensor("rope_freqs.weight", factors.astype(np.float32))
     elif kind != "default":
-        raise Unsupported(f"Its positions are scaled by {kind}, which is not converted here. {_OWN_WAY}")
+        raise Unsupported(f"The model's positions are scaled by {kind}, which is not converted here. {_OWN_WAY}")
 
 
 def _tensors(module: Any, architecture: Any) -> Iterator[tuple[str, np.ndarray]]:

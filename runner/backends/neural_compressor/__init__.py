@@ -21,7 +21,7 @@ INPUTS_FILE = "inputs.json"
 
 @dataclass
 class NeuralCompressorOptions(QuantizingOptions):
-    weight_only: bool = option(False, "Make int8 round the weights alone, as int4 does.")
+    weight_only: bool = option(False, "With int8, quantise only the weights, as int4 does.")
 
     @property
     def compiles(self) -> bool:
@@ -61,7 +61,7 @@ class NeuralCompressorBackend(Backend):
     def check(self, placement: Placement) -> None:
         options = self.options
         if options.quantization == "none":
-            raise Unsupported("Neural Compressor only quantises; unquantised, it is backend=pytorch.")
+            raise Unsupported("Neural Compressor only quantises. For an unquantised model, use backend=pytorch.")
         if placement.gpu is not None:
             raise Unsupported(f"Asked for {placement.device}, but Neural Compressor runs on CPUs. Use hardware=cpu.")
         if options.dtype != "float32":

@@ -56,7 +56,7 @@ class OnnxRuntimeBackend(Backend):
         if provider not in onnxruntime.get_available_providers():
             raise Unsupported(
                 f"Asked for {provider}, but this build of ONNX Runtime would use {CPU}. "
-                "Put onnxruntime-gpu in its place: EXTRAS=all,onnxruntime-gpu scripts/setup"
+                "Put onnxruntime-gpu in its place: scripts/setup --only onnxruntime-gpu"
             )
         if (provider == CPU) != (placement.gpu is None):
             raise Unsupported(

@@ -65,7 +65,9 @@ def convert_generator(model: Model, example: Inputs, folder: Path, options: Onnx
     with mock.patch.object(sdpa_attention, "use_gqa_in_sdpa", lambda *given: shares):
         written = write(decoder, tensors, axes, folder / FILE, outputs)
     if None not in written.input_shapes["input_ids"][1:] or written.input_shapes["input_ids"][0]:
-        raise Unsupported(f"The exporter fixed the shapes of {type(module).__name__}, so its graph cannot generate.")
+        raise Unsupported(
+            f"The exporter fixed the shapes of {type(module).__name__}, so it cannot generate. Use another backend."
+        )
     if use_cache and any(getattr(layer, "is_sliding", False) for layer in DynamicCache(config=module.config).layers):
         message = "Its cache keeps every token, where PyTorch drops those behind the sliding window."
         written.cautions.append((message, "Allow for that in generations that outgrow the window."))

@@ -70,7 +70,7 @@ class OnnxRuntimeOptions(GraphOptions):
         "float16, for GPUs. null is all of the runtime's own passes, and no more.",
         choices=("O1", "O2", "O3", "O4"),
     )
-    optimization_config: JsonObject = option({}, f"Changes to that: {', '.join(_OPTIMIZATION)}.")
+    optimization_config: JsonObject = option({}, f"Changes to auto_optimization: {', '.join(_OPTIMIZATION)}.")
     auto_quantization: str | None = option(
         None,
         "The hardware to quantise for; null means this one. Naming one turns quantisation on.",

@@ -26,7 +26,9 @@ _SETTINGS = ("block_size", "accuracy_level", "is_symmetric", "algo_config", "mat
 
 @dataclass
 class OnnxRuntimeGenAIOptions(BackendOptions):
-    quantization_config: JsonObject = option({}, f"Settings of its model builder: {', '.join(_SETTINGS)}.")
+    quantization_config: JsonObject = option(
+        {}, f"Settings of ONNX Runtime GenAI's model builder: {', '.join(_SETTINGS)}."
+    )
 
     def validate(self) -> None:
         for name in self.quantization_config.keys() - set(_SETTINGS):

@@ -43,7 +43,7 @@ def build(options: OnnxRuntimeGenAIOptions, spec: ModelSpec, folder: Path) -> Ex
             builder.create_model(*given, **builder.parse_extra_options(*given, listed))
         except NotImplementedError as error:
             raise Unsupported(
-                f"Its model builder does not know {type(skeleton.module).__name__}. Use backend=onnxruntime."
+                f"The GenAI model builder does not know {type(skeleton.module).__name__}. Use backend=onnxruntime."
             ) from error
     _write_for_padding(folder)
     written = graphs.describe("its model builder", folder / FILE)

@@ -32,7 +32,9 @@ _CAPABILITIES = {"float32": "FP32", "float16": "FP16", "bfloat16": "BF16"}
 @dataclass
 class OpenVINOOptions(GraphOptions):
     performance_hint: str = option(
-        "latency", "What OpenVINO lays its threads out for.", choices=("latency", "throughput")
+        "latency",
+        "Whether OpenVINO uses its threads for one quick call, or for several at once.",
+        choices=("latency", "throughput"),
     )
     static_shapes: bool = option(False, "Compile for the inputs' exact shapes. Not for generation.")
     ov_config: JsonObject = option({}, "Properties of OpenVINO's CPU device, such as KV_CACHE_PRECISION.")

@@ -12,7 +12,7 @@ from runner.machine.cores import Placement
 def device_settings(core: openvino.Core, options: OpenVINOOptions, placement: Placement) -> JsonObject:
     known = [name for name, access in core.get_property("CPU", "SUPPORTED_PROPERTIES").items() if access == "RW"]
     for name in set(map(str.upper, options.ov_config)) - set(known):
-        raise Unsupported(f"backend.ov_config.{name} is no setting of OpenVINO's CPU. {suggest(name, known)}")
+        raise Unsupported(f"backend.ov_config.{name} is not a setting of OpenVINO's CPU. {suggest(name, known)}")
     return options.properties(placement)
 
 

@@ -25,7 +25,7 @@ _SCHEMES = {"torchao": ("int8", "int8-static", "int4"), "bnb": ("int8", "int4"),
 @dataclass
 class PyTorchOptions(QuantizingOptions):
     torch_compile: bool = option(False, "Compile the forward pass with torch.compile. Needs a C++ compiler.")
-    torch_compile_config: JsonObject = option({}, f"Its settings: {', '.join(_COMPILE_SETTINGS)}.")
+    torch_compile_config: JsonObject = option({}, f"For torch.compile: {', '.join(_COMPILE_SETTINGS)}.")
     amp_autocast: bool = option(False, "Keep the weights' dtype, and compute in amp_dtype where that is safe.")
     amp_dtype: str | None = option(
         None,
@@ -41,9 +41,11 @@ class PyTorchOptions(QuantizingOptions):
         None, "The library that quantises; null is torchao. Naming one turns quantisation on.", choices=tuple(_SCHEMES)
     )
     peft_strategy: str | None = option(
-        None, "An adapter, which alone is trained.", choices=("lora", "ia3", "prefix_tuning", "prompt_tuning")
+        None,
+        "Add this kind of adapter, and train only its weights.",
+        choices=("lora", "ia3", "prefix_tuning", "prompt_tuning"),
     )
-    peft_config: JsonObject = option({}, "Its settings, by PEFT's names, such as r or target_modules.")
+    peft_config: JsonObject = option({}, "The adapter's settings, by PEFT's names, such as r or target_modules.")
     device_map: str | None = option(
         None, "Spread the model evenly over the GPUs, or fill one after the other.", choices=("auto", "sequential")
     )
@@ -132,7 +134,9 @@ class PyTorchBackend(Backend):
         if options.quantization not in ("none", *_SCHEMES[options.scheme]):
             raise Unsupported(f"{options.scheme} has no {options.quantization}. Use quantization_scheme=torchao.")
         if options.quantization != "none" and options.scheme == "gptq" and not find_spec("gptqmodel"):
-            raise Unsupported("gptq needs gptqmodel, which pins an older numpy. scripts/setup-gptq makes it a place.")
+            raise Unsupported(
+                "gptq needs gptqmodel, which pins an older numpy. Run scripts/setup-gptq, and use its .venv-gptq."
+            )
         if placement.gpu is not None and find_spec("gptqmodel") and not os.environ.get("GPTQMODEL_CUTLASS_DIR"):
             raise Unsupported("On a GPU, gptqmodel may download CUTLASS. Point GPTQMODEL_CUTLASS_DIR at a copy of it.")
 

@@ -34,7 +34,7 @@ class TensorFlowGenerator(TensorFlowSession):
 
     def generation(self, prompt: Prompt, decoding: Decoding) -> Generation:
         if decoding.extra:
-            raise Unsupported(f"generate_kwargs.{next(iter(decoding.extra))} is transformers'; TensorFlow lacks it.")
+            raise Unsupported(f"generate_kwargs.{next(iter(decoding.extra))} does not exist on TensorFlow. Drop it.")
         if (key := repr(decoding)) not in self._loops:
             self._loops[key] = self.in_mode(lambda feeds, count: self._generate(decoding, feeds, count))
         loop = functools.partial(self._loops[key], self._feeds(prompt))
