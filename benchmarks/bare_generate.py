@@ -7,21 +7,13 @@ import time
 
 import numpy as np
 import torch
+from transformers import AutoModelForCausalLM
 
-runtime, path, inputs, threads = *sys.argv[1:4], int(sys.argv[4])
+path, inputs, threads = *sys.argv[2:4], int(sys.argv[4])
 prompt = {name.removeprefix("0/"): torch.from_numpy(array) for name, array in np.load(inputs).items()}
 
-if runtime == "pytorch":
-    from transformers import AutoModelForCausalLM
-
-    torch.set_num_threads(threads)
-    model = AutoModelForCausalLM.from_pretrained(path).eval()
-else:
-    from optimum.intel import OVModelForCausalLM
-
-    torch.set_num_threads(1)
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "KV_CACHE_PRECISION": "f32", "INFERENCE_NUM_THREADS": threads}
-    model = OVModelForCausalLM.from_pretrained(path, ov_config=settings)
+torch.set_num_threads(threads)
+model = AutoModelForCausalLM.from_pretrained(path).eval()
 model.generation_config.eos_token_id = None
 
 for line in sys.stdin:

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from common import DISTILBERT, MINILM, RUNNER, Targets, reviews, scratch
+from common import DISTILBERT, MINILM, RUNNER, SMOLLM, Targets, reviews, scratch
 from turns import our_side, shown
 
 from runner.jobs.context import SweepResources
@@ -54,7 +54,7 @@ def work(name):
         return [f"model={MINILM if name == 'minilm' else DISTILBERT}", f"inputs={reviews(EXAMPLES)}", *labels]
     chats = (json.dumps({"messages": [{"role": "user", "content": question}]}) for question in QUESTIONS)
     Path("chats.jsonl").write_text("\n".join(chats))
-    return ["model=HuggingFaceTB/SmolLM2-135M-Instruct", "inputs=chats.jsonl", "scenario.new_tokens=16"]
+    return [f"model={SMOLLM}", "inputs=chats.jsonl", "scenario.new_tokens=16"]
 
 
 def chosen(*command):

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import httpx
 import numpy as np
-from common import Targets, scratch
+from common import SMOLLM, Targets, scratch
 from turns import against_bare_loop, our_side, shown
 
 from runner.jobs.context import SweepResources
@@ -26,7 +26,7 @@ from runner.stats.samples import Round, Samples
 from runner.stats.speedup import noise_interval
 from runner.stats.tokens import token_metrics
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MODEL = SMOLLM
 NEW_TOKENS = 48
 WORK = [f"model={MODEL}", "scenario=generation", f"scenario.new_tokens={NEW_TOKENS}", "check=false"]
 WORK += ["scenario.input_shapes.batch_size=1"]

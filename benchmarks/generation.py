@@ -1,7 +1,6 @@
 """Does the harness add to a generation's time? Our worker takes turns with a bare `generate`."""
 
 import contextlib
-import sys
 
 from common import Targets, scratch
 from turns import against_bare_loop, shown
@@ -13,7 +12,6 @@ WORK = ["model=distilbert/distilgpt2", "scenario=generation", "scenario.new_toke
 
 targets = Targets()
 with scratch(), contextlib.closing(SweepResources()) as shared:
-    for name in sys.argv[1:] or ("pytorch",):
-        ratio = against_bare_loop("bare_generate.py", [*WORK, f"backend={name}"], shared, pairs=6, turns=16)
-        targets.judge(abs(ratio.value - 1) <= 0.03, f"{name}: ours / bare generate = {shown(ratio)}; target within 3%")
+    ratio = against_bare_loop("bare_generate.py", WORK, shared, pairs=6, turns=16)
+    targets.judge(abs(ratio.value - 1) <= 0.03, f"ours / bare generate = {shown(ratio)}; target within 3%")
 targets.exit()

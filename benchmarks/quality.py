@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from common import MINILM, RUNNER, Targets, scratch
+from common import MINILM, RUNNER, SMOLLM, Targets, scratch
 from PIL import Image
 
 import runner
@@ -85,7 +85,7 @@ MODELS = {
     "questions": ("distilbert/distilbert-base-cased-distilled-squad", lambda: pairs("question", "context"), []),
     "images": ("google/vit-base-patch16-224", images, []),
     "speech": ("openai/whisper-tiny", speech, GENERATE),
-    "chat": ("HuggingFaceTB/SmolLM2-135M-Instruct", chats, GENERATE),
+    "chat": (SMOLLM, chats, GENERATE),
 }
 SWEEP = ["backend=pytorch,onnxruntime,openvino", "backend.quantization=none,int8", "output_dir=out", "cache_dir=cache"]
 UNTIMED = ["baseline=none", "scenario.duration=0", "scenario.max_duration=0", "scenario.iterations=1"]

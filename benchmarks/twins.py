@@ -3,11 +3,11 @@
 import argparse
 import statistics
 
-from common import MINILM, Targets, run, scratch, tags
+from common import MINILM, SMOLLM, Targets, run, scratch, tags
 
 GENERATING = ["scenario=generation", "backend.quantization=int8", "scenario.new_tokens=16"]
 # The number of jobs, and their arguments.
-WORK = {"minilm": (40, [f"model={MINILM}"]), "smollm": (20, ["model=HuggingFaceTB/SmolLM2-135M-Instruct", *GENERATING])}
+WORK = {"minilm": (40, [f"model={MINILM}"]), "smollm": (20, [f"model={SMOLLM}", *GENERATING])}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("model", choices=WORK)
