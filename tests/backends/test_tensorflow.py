@@ -91,8 +91,7 @@ def test_other_architectures_are_unsupported_by_name(run):
 def test_without_the_extra_a_job_says_how_to_install_it(run, monkeypatch):
     monkeypatch.setitem(extras._MODULES, "tensorflow", ("not_installed",))
     row = run("model=builtin:bert-tiny", "backend=tensorflow").row(status="unsupported")
-    assert "pip install" in row["error"]
-    assert "keras-hub" in row["error"]
+    assert "needs the 'tensorflow' extra. Install it with" in row["error"]
 
 
 SAMPLER = """

@@ -28,7 +28,7 @@ def test_help_fits_a_screen_and_help_all_explains_every_option_in_100_columns(cl
 @pytest.mark.parametrize(
     ("topic", "shown", "other"),
     [
-        ("backend=openvino", "backend.static_shapes=false", "backend.opset"),
+        ("backend=openvino", "backend.static_shapes=false", "backend.provider"),
         ("scenario=load", "scenario.replicas=1", "scenario.num_beams"),
         ("backend=pytorch-compile", "backend.torch_compile=true", "backend.static_shapes"),
         ("Threads", "hardware.threads=", "hardware.device"),

@@ -51,7 +51,7 @@ def test_rows_with_different_baseline_models_share_no_baseline(cli):
     fast = timed(ONNX, ms=10, speedup=2, also={"baseline_model": "./old"}, metrics={"baseline_agreement": 0.975})
     store([slow, fast])
     said = cli("aggregate", "out", "--no-workbook").out
-    assert ("faster than ./old on PyTorch" in " ".join(said.split()), "97.5% of the decisions are equal" in said) == (
+    assert ("faster than ./old on pytorch" in " ".join(said.split()), "97.5% of the decisions are equal" in said) == (
         True,
         True,
     )

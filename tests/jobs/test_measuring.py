@@ -169,7 +169,7 @@ def test_baseline_self_has_the_jobs_own_options(run):
     for quantization, weights in (("none", "float32"), ("int8", "int8")):
         report = result.report(quantization=quantization)
         assert report["baseline"]["ran"]["weights_dtype"] == report["ran"]["weights_dtype"] == weights
-    assert " itself." in result.out
+    assert " itself." in (result.folder / "summary.md").read_text()
 
 
 @pytest.mark.slow
