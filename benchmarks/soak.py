@@ -23,7 +23,14 @@ from common import DISTILBERT, RUNNER, SMOLLM, Targets, reports, reviews, scratc
 
 JOBS = 300
 MARK = uuid.uuid4().hex
-TINY = ["model=builtin:bert-tiny", "backend=openvino,onnxruntime", "baseline=none", "scenario.duration=0", "-m"]
+TINY = [
+    "model=builtin:bert-tiny",
+    "backend=openvino,onnxruntime",
+    "baseline=none",
+    "scenario.duration=0",
+    "hardware.isolation=off",
+    "-m",
+]
 
 
 def start(arguments, output):

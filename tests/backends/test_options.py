@@ -35,6 +35,7 @@ def test_autocast_computes_in_half_precision_with_float32_weights(run):
     assert errors(result)[0] > errors(result)[1] > 1e-5
 
 
+@pytest.mark.slow
 def test_autocast_reaches_generation(run):
     assert ran(result := run(*GENERATE, "backend.amp_autocast=true"), "kv_cache") == ["bfloat16"]
     assert errors(result)[0] > 1e-4

@@ -133,6 +133,7 @@ class Notes(Callback):
 """
 
 
+@pytest.mark.slow
 def test_callbacks_hear_of_the_sweep_and_of_each_job(start):
     write("notes.py", CALLBACK)
     write("conf/local/site.yaml", "hydra: {callbacks: {notes: {_target_: notes.Notes, file: heard.txt}}}")
@@ -150,6 +151,7 @@ def test_callbacks_leave_the_callers_logging_as_it_was(run, monkeypatch):
     assert (Path("heard.txt").exists(), logging.root.level, logging.root.handlers) == (True, *before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("launcher", ["process", "inline"])
 def test_variables_reach_the_jobs_workers_and_no_others(run, launcher):
     model = script("net", "assert os.environ.get('MY_MODE') == 'a' and os.environ['MY_SITE'] == '1'", "timing")
@@ -192,6 +194,7 @@ def test_mistakes_are_one_line(cli, arguments, words):
     assert not Path("outputs").exists()
 
 
+@pytest.mark.slow
 def test_optuna_searches_for_a_column_leaves_ordinary_jobs_and_resumes(run):
     needs_extra("optuna")
     slow_when_odd = script("net", "time.sleep(0.02 * (len(x) % 2)); assert len(x) != 4", "timing")

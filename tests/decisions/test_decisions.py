@@ -149,6 +149,7 @@ def test_the_workbook_has_its_sheets_formats_and_filters_and_text_stays_text(cli
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [

@@ -55,6 +55,7 @@ def test_it_joins_a_sweep_of_other_backends_once_whatever_the_precisions(ask):
     ]
 
 
+@pytest.mark.slow
 def test_a_strict_server_gets_only_what_it_takes(ask):
     refused = {"max_tokens", "ignore_eos", "cache_salt", "logprobs"}
     result, requests = ask("backend.api=completions", refused_fields=refused, takes_token_ids=False, tokens_an_event=2)

@@ -27,6 +27,7 @@ def test_each_engine_answers_rightly_with_several_requests_open(run, chat_model,
         assert (row["load_agreement"], float(row["ttft_p95_ms"]) > 0) == ("1.0", True)
 
 
+@pytest.mark.slow
 def test_requests_that_a_server_refuses_are_counted(run, chat_model, chats):
     with stand_in(chat_model, most_at_once=2, thinks_s=0.05) as server:
         job = (f"model={chat_model}", chats, "backend=endpoint", f"backend.url={server.url}")

@@ -15,6 +15,7 @@ from tests.support.running import write
 WEIGHTS = WantedFiles(weights=True, code=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [429, 503, "drop"])
 def test_a_passing_fault_is_not_blamed_on_a_model_that_is_partly_downloaded(start, fault):
     write("hub/models--org--net/refs/main", "a" * 40)

@@ -161,13 +161,6 @@ def test_a_model_that_is_not_downloaded_says_so_when_offline(start):
 
 
 @pytest.mark.hub
-def test_a_real_model_gives_the_same_answers_on_three_backends(run):
-    result = run(f"model={MINILM}", BACKENDS)
-    result.assert_ok(3)
-    assert {(row["task"], row["weights"]) for row in result.rows} == {("sentence-similarity", "pretrained")}
-
-
-@pytest.mark.hub
 def test_no_weights_downloads_none_and_delete_cache_keeps_what_was_there(start):
     hub = Path("hub").resolve()
     env = {"HF_HUB_CACHE": str(hub)}

@@ -114,15 +114,13 @@ def tuned(base_head, folder="tuned"):
     return base, logits_of(model, base)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("beside", "more"),
     [
-        (False, ()),
         (True, ()),
-        pytest.param(False, ("backend=openvino,onnxruntime",), marks=pytest.mark.slow),
-        pytest.param(
-            False, ("backend.quantization=int8", "backend.quantization_scheme=torchao,bnb"), marks=pytest.mark.slow
-        ),
+        (False, ("backend=openvino,onnxruntime",)),
+        (False, ("backend.quantization=int8", "backend.quantization_scheme=torchao,bnb")),
     ],
 )
 def test_an_adapter_is_merged_alone_or_beside_its_weights(run, beside, more):
@@ -135,6 +133,7 @@ def test_an_adapter_is_merged_alone_or_beside_its_weights(run, beside, more):
     assert {(row["adapter"], row["weights"]) for row in result.rows} == {("lora, merged", "pretrained")}
 
 
+@pytest.mark.slow
 def test_an_adapters_base_is_in_its_fingerprint_and_must_fit(run):
     from safetensors.torch import load_file, save_file
 

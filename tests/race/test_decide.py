@@ -72,6 +72,7 @@ def test_equal_candidates_are_tied_and_python_gets_the_same_answer(cli, common):
         runner.decide(model=model, min_agreement=99)
 
 
+@pytest.mark.slow
 def test_a_winner_that_fails_afresh_gives_way_and_a_crash_is_a_row(decide):
     # Each process that is timed leaves a file. At batch 8, the second is the one that measures it afresh.
     action = f"""{SLEEP}
@@ -84,6 +85,7 @@ if len(list(HERE.glob('8-*.timed'))) > 1 and len(x) == 8: time.sleep(0.4)"""
     assert (result.row(batch_size=3)["status"], "might have won" in words(result.err)) == ("crashed", True)
 
 
+@pytest.mark.slow
 def test_a_budget_ends_it_with_the_best_so_far_and_it_resumes(decide):
     model = script("m", "while len(x) == 8 and not (HERE / 'open').exists(): time.sleep(0.05)")
     job = (f"model={model}", *EAGER, "--json")
@@ -119,6 +121,7 @@ def test_a_killed_race_leaves_no_process_and_keeps_those_that_had_lost(decide, c
     )
 
 
+@pytest.mark.slow
 def test_with_a_rate_it_chooses_batching_and_counts_machines(decide):
     job = (f"model={script('m', 'time.sleep(0.01)')}", *EAGER, "scenario.replicas=1", "scenario.iterations=40")
     result = decide(*job, "--rate", "5000", "--max-p95-ms", "2000", "--json")

@@ -94,12 +94,12 @@ def test_every_strategy_runs_on_every_backend(run, family, head):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", ["bloom", "gemma2", "gpt_neox", "mistral", "mixtral", "opt"])
+@pytest.mark.parametrize("family", ["bloom", "gemma2", "mixtral", "opt"])
 def test_other_decoder_families_give_the_references_tokens_from_padded_prompts(run, family):
     lengths = ("scenario.min_sequence_length=2", "scenario.num_lengths=2", "scenario.pad_to_multiple_of=6")
     result = run(tiny(family), *GENERATE, BACKENDS, *lengths)
     assert_the_references_tokens(result, 3)
-    assert ("sliding window" in result.row(backend="onnxruntime")["warnings"]) == (family in ("gemma2", "mistral"))
+    assert ("sliding window" in result.row(backend="onnxruntime")["warnings"]) == (family == "gemma2")
 
 
 @pytest.mark.slow

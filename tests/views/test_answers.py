@@ -68,6 +68,7 @@ def test_the_terminal_has_only_the_warnings_that_could_change_the_decision_each_
     assert "Cold." in Path("out/summary.md").read_text()
 
 
+@pytest.mark.slow
 def test_a_pages_title_and_scores_outlast_a_resumed_sweep(cli, run):
     run("model=builtin:bert-tiny").assert_ok(1)
     Path("scores.csv").write_text("model,average\nbuiltin:bert-tiny,61.5\n")

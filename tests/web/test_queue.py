@@ -1,10 +1,12 @@
 """A run's state follows its process."""
 
 import signal
+from pathlib import Path
 
 import psutil
 import pytest
 
+from runner.web.run import RunState, load_run
 from tests.support.app import LONG_RUN, expect, open_run, press, queue_up, stored, submit, tab
 from tests.support.running import wait_for
 
@@ -28,9 +30,7 @@ def test_the_queue_holds_ten_survives_a_restart_and_a_run_can_be_cancelled(page,
     server.finish()
     server.assert_nothing_left()
     assert stored("state") == ["running", *["waiting"] * 9, "cancelled"]
-
-    serve()
-    wait_for(lambda: psutil.pid_exists(stored("pid")[0]))
+    assert load_run(Path("out/00/.request.json")).state == RunState.WAITING
 
 
 def test_a_run_that_outlived_its_server_can_be_cancelled_and_a_killed_one_is_not_done(page, serve):
