@@ -19,7 +19,7 @@ from collections import Counter
 from pathlib import Path
 
 import psutil
-from common import DISTILBERT, RUNNER, SMOLLM, Targets, reports, reviews, scratch, tags
+from common import DISTILBERT, RUNNER, Targets, reports, reviews, scratch, tags
 
 JOBS = 300
 MARK = uuid.uuid4().hex
@@ -120,15 +120,15 @@ def growth():
 
 def load():
     jobs = [
+        {"model": "builtin:llama-tiny", "backend": "llamacpp", "scenario.rate": 20, "scenario.new_tokens": 4},
         {"model": "builtin:bert-tiny", "backend": "onnxruntime", "scenario.rate": 100},
-        {"model": SMOLLM, "backend": "llamacpp", "scenario.rate": 2, "scenario.new_tokens": 4},
     ]
     Path("sweeps").mkdir(exist_ok=True)
     Path("sweeps/load.yaml").write_text(json.dumps({"jobs": jobs}))
-    arguments = ["sweep=load", "scenario=load", "scenario.replicas=2", "scenario.duration=2", "scenario.iterations=4"]
+    arguments = ["sweep=load", "scenario=load", "scenario.replicas=2", "scenario.duration=4", "scenario.iterations=4"]
     arguments += ["baseline=none", "hardware.isolation=off"]
     start(arguments, "fills-the-cache").communicate()
-    each_once(soak([*arguments, tags(6)], "load", 6, 6), 12, "backend", "tag")
+    each_once(soak([*arguments, tags(6)], "load", 8, 6), 12, "backend", "tag")
 
 
 def decide():
