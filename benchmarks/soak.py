@@ -57,22 +57,38 @@ def finished(output):
     return {file: hashlib.sha256(file.read_bytes()).hexdigest() for file in files}
 
 
-def soak(arguments, output, rounds, longest_wait):
+def wait_for_timing(parent, output):
+    """Kills at any moment would nearly all meet the imports, and never a replica, a server or a race."""
+    since = time.time()
+    while parent.poll() is None and time.time() < since + 60:
+        with contextlib.suppress(OSError):
+            if any(own.stat().st_mtime > since and own.read_text() == "run" for own in Path(output).glob("*/.stage")):
+                return
+        time.sleep(0.05)
+
+
+def kill_one(parent, chance):
+    """Returns what it has killed. Most of the family only waits, so those without children count threefold."""
+    with contextlib.suppress(psutil.Error, IndexError):
+        family = psutil.Process(parent.pid).children(recursive=True)
+        [victim] = chance.choices(family, [1 if own.children() else 3 for own in family])
+        kind = "llama-server" if victim.name().startswith("llama") else "worker, replica or helper"
+        victim.kill()
+        return [kind]
+    return []
+
+
+def soak(arguments, output, rounds, *, while_timing):
     """Kills in each round, and lets the last run end. Returns the table's rows."""
     chance, kills, kept, left, changed = random.Random(0), Counter(), {}, Counter(), set()
     for number in range(rounds + 1):
         parent = start(arguments, output)
-        for _ in range(chance.randint(2, 6) if number < rounds else 0):
-            time.sleep(chance.uniform(0.5, longest_wait))
-            with contextlib.suppress(psutil.Error, IndexError):
-                family = psutil.Process(parent.pid).children(recursive=True)
-                # Most of the family only waits. Half of the kills go to those that work.
-                working = [own for own in family if not own.children()]
-                victim = chance.choice(
-                    chance.choice([family, [own for own in working if own.name() != "python"] or working])
-                )
-                kills["server" if victim.name().startswith("llama") else "worker, replica or supervisor"] += 1
-                victim.kill()
+        for step in reversed(range(chance.randint(3, 6) if number < rounds else 0)):
+            if while_timing:
+                wait_for_timing(parent, output)
+            time.sleep(chance.uniform(0, 1 if while_timing else 4))
+            # The last wait is for the parent's own turn.
+            kills.update(kill_one(parent, chance) if step else [])
         if number < rounds and parent.poll() is None:
             parent.kill()
             kills["parent"] += 1
@@ -109,7 +125,7 @@ def steady(jobs):
 
 def sweep():
     start(TINY, "fills-the-cache").communicate()
-    each_once(soak([*TINY, tags(JOBS // 2)], "sweep", 15, 3), JOBS, "backend", "tag")
+    each_once(soak([*TINY, tags(JOBS // 2)], "sweep", 15, while_timing=False), JOBS, "backend", "tag")
 
 
 def growth():
@@ -128,12 +144,12 @@ def load():
     arguments = ["sweep=load", "scenario=load", "scenario.replicas=2", "scenario.duration=4", "scenario.iterations=4"]
     arguments += ["baseline=none", "hardware.isolation=off"]
     start(arguments, "fills-the-cache").communicate()
-    each_once(soak([*arguments, tags(6)], "load", 8, 6), 12, "backend", "tag")
+    each_once(soak([*arguments, tags(6)], "load", 6, while_timing=True), 12, "backend", "tag")
 
 
 def decide():
     arguments = ["decide", f"model={DISTILBERT}", f"inputs={reviews(64)}", "backend=onnxruntime", "--ship", "ship"]
-    rows = soak([*arguments, "hardware.isolation=off"], "decide", 6, 8)
+    rows = soak([*arguments, "hardware.isolation=off"], "decide", 3, while_timing=True)
     each_once([row for row in rows if not row["outdated"]], 8, "quantization", "threads", "batch_size")
     tried = subprocess.run(
         [sys.executable, "ship/predict.py", "a fine film"], capture_output=True, text=True, check=False
