@@ -1,6 +1,6 @@
 import sys
 
-from runner.cli.main import main
+from runner.cli.main import as_a_program
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(as_a_program())
