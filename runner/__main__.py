@@ -1,6 +1,6 @@
 import sys
 
-from runner.cli.main import as_a_program
+from runner.cli.main import main
 
 if __name__ == "__main__":
-    sys.exit(as_a_program())
+    sys.exit(main(sys.argv[1:]))

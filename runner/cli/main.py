@@ -1,6 +1,5 @@
 """Picks the command, and turns errors into one line and an exit code."""
 
-import gc
 import importlib
 import io
 import os
@@ -32,17 +31,7 @@ def script() -> int:
     """The `runner` command. Like `python -m runner`, it finds the modules in the current folder that a config names."""
     if not sys.flags.safe_path:
         sys.path.insert(0, os.curdir)
-    return as_a_program()
-
-
-def as_a_program() -> int:
-    """`main`, in a process that is ours alone."""
-    # Starting makes many objects and little garbage. Python would scan them again and again, and once more at the exit.
-    gc.set_threshold(50_000)
-    try:
-        return main(sys.argv[1:])
-    finally:
-        gc.freeze()
+    return main(sys.argv[1:])
 
 
 def main(arguments: Sequence[str]) -> int:
