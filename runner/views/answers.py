@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from runner.decisions.race import Outcome
 from runner.decisions.ranking import rank_table
 from runner.decisions.recommend import Limits, Recommendation, Standing, misses_of, recommend, standing
-from runner.decisions.work import CLOSE_AGREEMENT, agreement_of, workload
+from runner.decisions.work import CLOSE_AGREEMENT, agreement_of, workload_of
 from runner.results.report import Report
 from runner.results.table import Table
 from runner.status import FAULTS, Status
@@ -54,7 +54,7 @@ def tied_rows(table: Table) -> set[Report]:
 
 def race_subject(report: Report) -> str:
     row = report.row
-    return subject(Recommendation(row["model"], report.settings.get("revision"), row["task"], workload(row)))
+    return subject(Recommendation(row["model"], report.settings.get("revision"), row["task"], workload_of(report)))
 
 
 def _answers(table: Table) -> Iterator[Answer]:

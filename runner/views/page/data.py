@@ -23,7 +23,6 @@ from runner.decisions.work import (
     p95_column,
     speedup_of,
     throughput,
-    workload,
     workload_of,
 )
 from runner.results.metrics import METRICS, is_rough
@@ -160,7 +159,7 @@ def page_data(table: Table) -> JsonObject:
 
 def _load(row: Row, report: Report) -> JsonObject:
     """For the chart of response time against rate, which joins a candidate's rows of different rates."""
-    work = workload(row)
+    work = workload_of(report)
     others = tuple(pair for pair in work.others if pair[0] not in TRAFFIC or pair[1] == "constant")
     return {
         "curve": [point[:2] for point in report.load.get("curve", ())],
