@@ -41,7 +41,7 @@ for _ in sys.stdin:
     seconds = []
     for _ in range(12):
         start = time.perf_counter()
-        runtime(inputs)
+        runtime.run(inputs)
         seconds.append(time.perf_counter() - start)
     time.sleep(0.1)  # Until its threads have stopped spinning.
     print(json.dumps(seconds[2:]), flush=True)

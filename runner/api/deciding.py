@@ -5,7 +5,7 @@ import math
 import shlex
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from runner.decisions.recommend import Limits
 from runner.errors import JobError, StorageError, UsageError
 from runner.files import locked
 from runner.jobs.context import SweepResources
+from runner.pipeline.self_check import EXAMPLE_FILE
 from runner.processes.interrupts import interruptible
 from runner.race.candidates import Field, by_work
 from runner.race.listing import list_candidates
@@ -31,9 +32,9 @@ from runner.race.race import Budget, Race
 from runner.race.record import record_answer
 from runner.race.ship import ship
 from runner.race.traffic import LoadRace
-from runner.shipping.destination import check_destination
+from runner.shipping.destination import DECISION_FILE, Destination
 from runner.shipping.script import SCRIPT_FILE
-from runner.shipping.trial import EXAMPLE_FILE, Tried
+from runner.shipping.trial import Tried
 from runner.status import INTERRUPTED
 from runner.sweep.hooks import Hooks
 from runner.sweep.running import RunningSweep
@@ -79,7 +80,7 @@ def decide(request: Request, order: Order, arguments: Sequence[str], console: Co
     _check_ship(order, requests)
     resources = SweepResources(has_more_jobs=True)
     # The standings are solved between rounds, and idle BLAS threads would spin into the next one.
-    with interruptible(), contextlib.closing(resources), threadpool_limits(1):
+    with interruptible(), contextlib.closing(resources), threadpool_limits(1), contextlib.ExitStack() as held:
         fields = [Field(own, order.limits, resources, ships=order.ship is not None) for own in requests]
         candidates = [candidate for own in fields for candidate in own.candidates]
         known = Expansion([own.config for own in candidates], [own.hydra for own in candidates])
@@ -94,6 +95,9 @@ def decide(request: Request, order: Order, arguments: Sequence[str], console: Co
                 for line in list_candidates(own, order.limits, resources):
                     say(console, line)
             return Decided()
+        if order.ship:
+            with _as_usage_error():
+                held.enter_context(Destination(order.ship.resolve()).claim())
         summary = open_folders(known.configs)
         if install_what_is_missing(known.configs):
             # transformers was imported to look at the model, and noted then which libraries there are.
@@ -118,7 +122,7 @@ def decide(request: Request, order: Order, arguments: Sequence[str], console: Co
             raise StorageError(f"{error}\nFinished jobs are kept. To resume:\n  {resume}") from error
         summary.write()
     warn(summary.found.problems)
-    _show(console, result, fields, resume)
+    _show(console, result, fields, resume, order.ship)
     if first.push_to and not result.interrupted:
         with contextlib.redirect_stdout(console.file):
             sharing.push(summary.folder, first.push_to)
@@ -131,10 +135,16 @@ def _check_ship(order: Order, requests: list[Request]) -> None:
             "--ship writes one folder, and this command has several models or workloads. Run one for each."
         )
     if order.ship:
-        try:
-            check_destination(order.ship.resolve())
-        except StorageError as error:
-            raise UsageError(f"--ship: {error}") from error
+        with _as_usage_error():
+            Destination(order.ship.resolve()).check()
+
+
+@contextlib.contextmanager
+def _as_usage_error() -> Iterator[None]:
+    try:
+        yield
+    except StorageError as error:
+        raise UsageError(f"--ship: {error}") from error
 
 
 def _race(candidates: Field, order: Order, sweep: RunningSweep, budget: Budget, result: Decided) -> None:
@@ -148,12 +158,12 @@ def _race(candidates: Field, order: Order, sweep: RunningSweep, budget: Budget, 
     record_answer(decision, sweep.summary)
     if order.ship and decision.choice and winner:
         try:
-            result.tried, result.shipped = ship(decision, winner, order.ship.resolve(), sweep), order.ship
+            result.tried, result.shipped = ship(decision, winner, Destination(order.ship.resolve()), sweep), order.ship
         except (JobError, StorageError) as error:
             result.ship_error = plain(f"{order.ship} was not written: {error} See {winner.job.folder.log}.")
 
 
-def _show(console: Console, result: Decided, fields: list[Field], resume: str) -> None:
+def _show(console: Console, result: Decided, fields: list[Field], resume: str, asked: Path | None) -> None:
     for decision, own in zip(result.decisions, fields, strict=False):
         console.print()
         if len(fields) > 1:
@@ -175,6 +185,8 @@ def _show(console: Console, result: Decided, fields: list[Field], resume: str) -
             [python, *(str(result.shipped / own) if own in (SCRIPT_FILE, EXAMPLE_FILE) else own for own in words)]
         )
         console.print(f"Try it: {plain(command)}", soft_wrap=True)
+    elif asked and (asked / DECISION_FILE).exists():
+        say(console, plain(f"{asked} still holds the model of an earlier decision."), "yellow")
     console.print(f"Report: {result.folder}/{PAGE_FILE}", soft_wrap=True)
     if result.interrupted or any(own.out_of_time or not own.confirmed for own in result.decisions):
         console.print(f"{'Interrupted. ' * result.interrupted}To resume:\n  {resume}", soft_wrap=True)

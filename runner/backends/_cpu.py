@@ -14,6 +14,10 @@ def int8_target() -> str:
     return "avx512_vnni" if flags & {"avx512_vnni", "avx_vnni"} else "avx512" if "avx512f" in flags else "avx2"
 
 
+def has_vnni() -> bool:
+    return int8_target() == "avx512_vnni"
+
+
 def overflows(target: str) -> bool:
     """Without VNNI, int8 products are summed in 16 bits and can overflow. 7-bit weights avoid that."""
     return target in ("avx2", "avx512")

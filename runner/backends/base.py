@@ -99,12 +99,15 @@ class Export:
 
 @dataclass(frozen=True)
 class Shipped:
-    """How a shipped folder's predict.py runs a backend's files."""
+    """The backend's part of the pipeline. Its sessions must load the model by the same code and settings."""
 
-    # A class of runner.shipping.runtimes, the distributions that it needs, and the settings that it is given.
+    # As package.module:Class. The module is copied into the folder, so of ours it may import only runner.pipeline.
     runtime: str
+    # The distributions that it needs, and what it finds in `RuntimeSettings.options`.
     packages: list[str]
     settings: JsonObject = field(default_factory=dict)
+    # Environment variables for trying the folder on this machine. They are not shipped.
+    variables: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -126,6 +129,8 @@ class RunContext:
     # For a backend that starts a server: a short path that only this user may enter, and a way to have it stopped.
     private_folder: Path | None = None
     on_close: Callable[[Callable[[], None]], object] = lambda undo: None
+    # For `Backend.shipped`: the folder that the conversion filled, once there is one.
+    files: Path | None = None
 
 
 @dataclass
@@ -186,7 +191,10 @@ class ShowsGraph(Protocol):
 
 
 class Generator(Session, Protocol):
-    """A session that can generate. Prompts are padded as transformers pads them: a decoder's on the left."""
+    """A session that can generate. Prompts are padded as transformers pads them: a decoder's on the left.
+
+    One that is shipped, or that transcribes, also has a `runtime` that satisfies runner.pipeline.generation.Generates.
+    """
 
     def generation(self, prompt: dict[str, np.ndarray], decoding: Decoding) -> Generation: ...
 
@@ -377,7 +385,7 @@ class Backend(ABC, aliases.OldBackendNames):
         """`export` is the folder that `export()` filled, for a backend that converts."""
 
     def shipped(self, placement: Placement, *, generates: bool) -> Shipped | None:
-        """None if a script without this project cannot run the model as it was measured."""
+        """None if a folder without this project cannot run the model as it was measured."""
         return None
 
     def loading_code(self, folder: Path) -> str:

@@ -1,30 +1,34 @@
-"""What lies beside the prepared inputs so that answers can be judged and put in words: the cases and the vocabulary."""
+"""What lies beside the prepared inputs for judging answers: the cases, their right answers, and the reader."""
 
 import functools
+import itertools
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from runner.codec import decode, encode
+from runner.pipeline.batcher import split
+from runner.pipeline.decoders import Decoder
+from runner.pipeline.records import Answer, Arrays
+from runner.pipeline.settings import SETTINGS_FILE, Settings, TextSettings
+from runner.pipeline.tokens import TOKENIZER_FILE, Tokenizer
 from runner.schema.examples import Case
 
+# Holds the pipeline's settings, and the tokenizer or processor.
+READER_FOLDER = "reader"
 _CASES = "cases.jsonl"
-_TOKENIZER = "tokenizer.json"
-# For a tokenizer that is written in Python, as those of CTC speech models are.
-_TOKENS = "tokens.json"
+_ANSWERS = "answers.jsonl"
 
 
-def write_cases(folder: Path, cases: Iterable[Case], tokenizer: Any | None) -> None:
-    with (folder / _CASES).open("w") as lines:
-        lines.writelines(f"{encode(case)}\n" for case in cases)
-    if tokenizer is not None and hasattr(tokenizer, "backend_tokenizer"):
-        tokenizer.backend_tokenizer.save(str(folder / _TOKENIZER))
-    elif tokenizer is not None:
-        space = getattr(tokenizer, "word_delimiter_token", None) or "▁"
-        hidden = set(tokenizer.all_special_tokens) - {space}
-        tokens = tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))
-        (folder / _TOKENS).write_text(json.dumps(["" if own in hidden else own.replace(space, " ") for own in tokens]))
+def write_cases(folder: Path, cases: Iterable[Case]) -> None:
+    _write_lines(folder / _CASES, cases)
+
+
+def write_answers(folder: Path, answers: Iterable[Answer]) -> None:
+    _write_lines(folder / _ANSWERS, answers)
 
 
 class Cases:
@@ -38,25 +42,57 @@ class Cases:
 
     def __iter__(self) -> Iterator[Case]:
         """Blank ones follow the last, without end."""
-        if self._folder:
-            with (self._folder / _CASES).open("rb") as lines:
-                yield from (decode(Case, json.loads(line)) for line in lines)
-        while True:
-            yield Case()
+        return itertools.chain((decode(Case, line) for line in self._lines(_CASES)), iter(Case, None))
 
-    def words(self, tokens: Iterable[Any], *, special: bool = False) -> str:
-        ids, vocabulary = [int(token) for token in tokens], self._vocabulary
-        if vocabulary is None:
-            return " ".join(map(str, ids))
-        if isinstance(vocabulary, list):
-            return "".join(vocabulary[token] for token in ids if token < len(vocabulary)).strip()
-        return vocabulary.decode(ids, skip_special_tokens=not special).strip()
+    def right_answers(self) -> Iterator[Answer]:
+        return self._lines(_ANSWERS)
 
     @functools.cached_property
-    def _vocabulary(self) -> Any:
-        if self._folder and (self._folder / _TOKENIZER).exists():
-            from tokenizers import Tokenizer
+    def settings(self) -> Settings:
+        has_reader = self._folder is not None and (self._folder / READER_FOLDER / SETTINGS_FILE).exists()
+        return Settings.load(self._folder / READER_FOLDER) if self._folder and has_reader else Settings()
 
-            return Tokenizer.from_file(str(self._folder / _TOKENIZER))
-        listed = self._folder and (self._folder / _TOKENS)
-        return json.loads(listed.read_bytes()) if listed and listed.exists() else None
+    @functools.cached_property
+    def tokenizer(self) -> Tokenizer | None:
+        reader = self.settings.reader
+        if self._folder is None or reader.text is None:
+            return None
+        return Tokenizer(self._folder / READER_FOLDER, reader.text, reader.trust_remote_code)
+
+    def spell(self, token: Any) -> str:
+        """For a message."""
+        return self._speller.decode([int(token)], special=True).strip() if self._speller else str(int(token))
+
+    @functools.cached_property
+    def _speller(self) -> Tokenizer | None:
+        """Without transformers where that can be, as it takes seconds to import."""
+        if self._folder and (self._folder / READER_FOLDER / TOKENIZER_FILE).exists():
+            return Tokenizer(self._folder / READER_FOLDER, TextSettings(), trust_remote_code=False)
+        return self.tokenizer
+
+    def _lines(self, name: str) -> Iterator[Any]:
+        if self._folder:
+            with (self._folder / name).open("rb") as lines:
+                yield from map(json.loads, lines)
+
+
+class AnswerCollector:
+    """Turns the outputs of batch after batch into answers. A record's rows may lie in several batches."""
+
+    def __init__(self, decoder: Decoder, cases: Iterable[Case]) -> None:
+        self._decoder, self._cases = decoder, iter(cases)
+        self._case: Case | None = None
+        self._rows: list[Arrays] = []
+
+    def add(self, outputs: Mapping[str, np.ndarray], counted: np.ndarray) -> Iterator[tuple[Case, Answer]]:
+        for row in itertools.compress(split(dict(outputs), len(counted)), counted):
+            case = self._case = self._case or next(self._cases)
+            self._rows.append(row)
+            if len(self._rows) == len(case.layout.windows):
+                rows, self._rows, self._case = self._rows, [], None
+                yield case, self._decoder.decode(case.layout, rows)
+
+
+def _write_lines(file: Path, values: Iterable[object]) -> None:
+    with file.open("w") as lines:
+        lines.writelines(f"{encode(value)}\n" for value in values)

@@ -6,8 +6,9 @@ import numpy as np
 
 from runner.checks.answers import Comparison, Tally
 from runner.checks.cases import Cases
-from runner.checks.quality import Arrays, make_judge
-from runner.schema.examples import Case, Decision, Grading
+from runner.checks.quality import judge_outputs, make_judge
+from runner.pipeline.records import Arrays
+from runner.schema.examples import Decision, Grading
 
 # The one output of a generation.
 TOKENS = "tokens"
@@ -36,8 +37,6 @@ def difference(
     if grading and grading.decision in _OF_WHOLE_OUTPUTS and not found.mismatch:
         judge = make_judge(grading, Cases())
         for own, other in zip(ours, theirs, strict=False):
-            expected, made = judge.decide(other, {}), judge.decide(own, {})
-            for pair in zip(expected, made, strict=True) if expected is not None and made is not None else ():
-                judge.add(Case(), *pair)
+            judge_outputs(judge, grading, other, own)
         found.agreement = judge.scores().get("agreement")
     return found

@@ -5,39 +5,35 @@ import itertools
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from runner.checks.cases import Cases
+from runner.pipeline.records import Answer
 from runner.schema.examples import Case, ChangedExample, Grading
 
 Outputs = Mapping[str, np.ndarray]
 
 MOST_CHANGED = 10
-# As in transformers' question-answering pipeline.
-_LONGEST_SPAN = 15
 _SHOWN_TOKENS = 4
 _PADDING = -1
 
 
 class Judge(ABC):
-    """It sees each example's decision by the reference and by the job, and keeps the ten that differ most."""
+    """It sees each example's right answer and the job's, and keeps the ten that differ most."""
 
     def __init__(self, grading: Grading, cases: Cases) -> None:
-        self.grading, self.cases = grading, cases
+        self.labels, self.cases = grading.decoder.labels, cases
         self.sums: Counter[str] = Counter()
-        self._worst: list[tuple[float, int, Case, np.ndarray, np.ndarray]] = []
+        self._worst: list[tuple[float, int, Case, Any, Any]] = []
         self._order = itertools.count(0, -1)
 
     @abstractmethod
-    def decide(self, outputs: Outputs, known: Outputs) -> np.ndarray | None:
-        """A few numbers for each row of a batch. `known` holds its inputs. None if the outputs hold no decision."""
+    def add(self, case: Case, expected: Any, made: Any) -> None: ...
 
     @abstractmethod
-    def add(self, case: Case, expected: np.ndarray, made: np.ndarray) -> None: ...
-
-    @abstractmethod
-    def describe(self, decision: np.ndarray, other: np.ndarray) -> str:
+    def describe(self, answer: Any, other: Any) -> str:
         """One example's answer in words, to be shown beside the `other` one."""
 
     def scores(self) -> dict[str, float]:
@@ -53,41 +49,33 @@ class Judge(ABC):
             for *_, case, expected, made in sorted(self._worst, key=lambda entry: entry[:2], reverse=True)
         ]
 
-    def note(self, distance: float, case: Case, expected: np.ndarray, made: np.ndarray) -> None:
+    def note(self, distance: float, case: Case, expected: Any, made: Any) -> None:
         """A change below a thousandth would not show in the answers as they are printed."""
         if distance >= 1e-3:
             keep = heapq.heappush if len(self._worst) < MOST_CHANGED else heapq.heappushpop
             keep(self._worst, (distance, next(self._order), case, expected, made))
 
-    def label(self, index: float) -> str:
-        return self.grading.labels[int(index)] if self.grading.labels else self.cases.words([index], special=True)
-
 
 class TopClass(Judge):
-    """The decision is the top class, with its probability."""
-
     def __init__(self, grading: Grading, cases: Cases) -> None:
         super().__init__(grading, cases)
         # How often the reference chose each class, for each label.
         self._chosen: dict[int, Counter[int]] = {}
 
-    def decide(self, outputs: Outputs, known: Outputs) -> np.ndarray | None:
-        if (logits := outputs.get("logits")) is None:
-            return None
-        spread = np.exp(logits.astype(np.float64) - logits.max(-1, keepdims=True)).sum(-1)
-        return np.stack([logits.argmax(-1), 1 / spread], -1)
-
-    def add(self, case: Case, expected: np.ndarray, made: np.ndarray) -> None:
-        equal = expected[0] == made[0]
+    def add(self, case: Case, expected: Answer, made: Answer) -> None:
+        equal = expected["label"] == made["label"]
         self.sums.update(decided=1, equal=int(equal))
         if case.classes:
-            label = case.classes[0]
-            self.sums.update(labelled=1, accuracy=int(made[0] == label), reference_accuracy=int(expected[0] == label))
-            self._chosen.setdefault(label, Counter())[int(expected[0])] += 1
-        self.note(abs(expected[1] - made[1]) if equal else 1 + expected[1] + made[1], case, expected, made)
+            true = self.labels[case.classes[0]]
+            self.sums.update(
+                labelled=1, accuracy=int(made["label"] == true), reference_accuracy=int(expected["label"] == true)
+            )
+            self._chosen.setdefault(self.labels.index(true), Counter())[self.labels.index(expected["label"])] += 1
+        theirs, ours = expected["score"], made["score"]
+        self.note(abs(theirs - ours) if equal else 1 + theirs + ours, case, expected, made)
 
-    def describe(self, decision: np.ndarray, other: np.ndarray) -> str:
-        return f"{self.label(decision[0])} ({decision[1]:.3f})"
+    def describe(self, answer: Answer, other: Answer) -> str:
+        return f"{answer['label']} ({answer['score']:.3f})"
 
     def scores(self) -> dict[str, float]:
         names = ("accuracy", "reference_accuracy") if self.sums["labelled"] else ()
@@ -96,7 +84,7 @@ class TopClass(Judge):
     def doubt(self) -> str | None:
         if not (count := self.sums["labelled"]):
             return None
-        right, chance = self.sums["reference_accuracy"] / count, 1 / max(len(self.grading.labels), 1)
+        right, chance = self.sums["reference_accuracy"] / count, 1 / max(len(self.labels), 1)
         usual = {label: chosen.most_common(1)[0] for label, chosen in sorted(self._chosen.items())}
         best, moved = sum(times for _, times in usual.values()) / count, [own for own in usual if usual[own][0] != own]
         found = f"The reference gets only {right:.0%} of the labels right"
@@ -106,16 +94,17 @@ class TopClass(Judge):
             label, top = moved[0], usual[moved[0]][0]
             return (
                 f"{found}. The labels' indices are likely in another order than the model's: it answers "
-                f"{top} ({self.label(top)}) where the file says {label}. Reordered, it would get {best:.0%}."
+                f"{top} ({self.labels[top]}) where the file says {label}. Reordered, it would get {best:.0%}."
             )
         cause = "The labels' indices may be in another order than the model's, or belong to another task."
         return f"{found}. {cause}" if right < chance else None
 
 
 class TopTokens(Judge):
-    """The decision is the top class or next token at each position, beside the token that stands there."""
+    """For a model that has outputs and no answer: the top class or next token at each position."""
 
     def decide(self, outputs: Outputs, known: Outputs) -> np.ndarray | None:
+        """Each row's top entries, above the tokens that stand there. `known` holds the batch's inputs."""
         if (logits := outputs.get("logits")) is None or logits.ndim < 3:
             return None
         top = logits.argmax(1 if logits.ndim == 4 else -1).reshape(len(logits), -1)
@@ -131,31 +120,46 @@ class TopTokens(Judge):
         self.sums.update(decided=decided, equal=decided - changed)
         self.note(changed and 1 + changed / decided, case, expected, made)
 
-    def describe(self, decision: np.ndarray, other: np.ndarray) -> str:
-        places = np.flatnonzero(decision[0] != other[0])
+    def describe(self, answer: np.ndarray, other: np.ndarray) -> str:
+        places = np.flatnonzero(answer[0] != other[0])
+        name = self.labels.__getitem__ if self.labels else self.cases.spell
         shown = [
-            f"{self.cases.words([token], special=True) if token != _PADDING else place} → {self.label(top)}"
-            for place, (top, token) in zip(places[:_SHOWN_TOKENS], decision.T[places], strict=False)
+            f"{self.cases.spell(token) if token != _PADDING else place} → {name(top)}"
+            for place, (top, token) in zip(places[:_SHOWN_TOKENS], answer.T[places], strict=False)
         ]
-        return "; ".join(shown) + (f"; and {more} more" if (more := len(places) - _SHOWN_TOKENS) > 0 else "")
+        return _listed(shown, len(places))
+
+
+class TokenLabels(Judge):
+    def add(self, case: Case, expected: Answer, made: Answer) -> None:
+        decided, changed = len(expected["tokens"]), len(self._changed(expected, made))
+        self.sums.update(decided=decided, equal=decided - changed)
+        self.note(changed and 1 + changed / decided, case, expected, made)
+
+    def describe(self, answer: Answer, other: Answer) -> str:
+        changed = self._changed(answer, other)
+        return _listed([f"{token['text']} → {token['label']}" for token in changed[:_SHOWN_TOKENS]], len(changed))
+
+    def _changed(self, answer: Answer, other: Answer) -> list[Answer]:
+        pairs = zip(answer["tokens"], other["tokens"], strict=True)
+        return [token for token, theirs in pairs if token["label"] != theirs["label"]]
 
 
 class LabelSet(Judge):
-    """The decision is each label's probability. An empty cell among labelled examples means that no label applies."""
+    """An empty cell among labelled examples means that no label applies."""
 
-    def decide(self, outputs: Outputs, known: Outputs) -> np.ndarray | None:
-        return (1 + np.tanh(outputs["logits"].astype(np.float64) / 2)) / 2 if "logits" in outputs else None
-
-    def add(self, case: Case, expected: np.ndarray, made: np.ndarray) -> None:
-        changed, true = int(((expected > 0.5) != (made > 0.5)).sum()), case.classes or []
+    def add(self, case: Case, expected: Answer, made: Answer) -> None:
+        theirs, ours, true = expected["labels"], made["labels"], {self.labels[index] for index in case.classes or ()}
+        changed = len(theirs.keys() ^ ours.keys())
         self.sums.update(decided=1, equal=int(not changed), labelled=int(case.classes is not None), true=len(true))
-        for name, chosen in (("f1", made > 0.5), ("reference_f1", expected > 0.5)):
-            self.sums.update({f"{name} chosen": int(chosen.sum()), f"{name} right": int(chosen[true].sum())})
-        self.note(changed + float(np.abs(expected - made).max()), case, expected, made)
+        for name, chosen in (("f1", ours), ("reference_f1", theirs)):
+            self.sums.update({f"{name} chosen": len(chosen), f"{name} right": len(true & chosen.keys())})
+        moved = [abs(theirs[label] - ours[label]) for label in theirs.keys() & ours.keys()]
+        self.note(changed + max(moved, default=abs(expected["score"] - made["score"])), case, expected, made)
 
-    def describe(self, decision: np.ndarray, other: np.ndarray) -> str:
-        chosen = [f"{self.label(int(index))} ({decision[index]:.3f})" for index in np.flatnonzero(decision > 0.5)]
-        return ", ".join(chosen) or f"no label (at most {decision.max():.3f})"
+    def describe(self, answer: Answer, other: Answer) -> str:
+        chosen = [f"{label} ({score:.3f})" for label, score in answer["labels"].items()]
+        return ", ".join(chosen) or f"no label (at most {answer['score']:.3f})"
 
     def scores(self) -> dict[str, float]:
         sums, found = self.sums, super().scores()
@@ -166,47 +170,19 @@ class LabelSet(Judge):
 
 
 class Span(Judge):
-    """The decision is the likeliest span of the context: its first and last position, and its tokens."""
-
-    def decide(self, outputs: Outputs, known: Outputs) -> np.ndarray | None:
-        if not {"start_logits", "end_logits"} <= outputs.keys():
-            return None
-        starts, ends = outputs["start_logits"], outputs["end_logits"]
-        inside = known.get("context", np.ones(starts.shape)) > 0
-        starts, ends = (np.where(inside, logits.astype(np.float64), -np.inf) for logits in (starts, ends))
-        ends = np.pad(ends, ((0, 0), (0, _LONGEST_SPAN - 1)), constant_values=-np.inf)
-        totals = starts[..., None] + np.lib.stride_tricks.sliding_window_view(ends, _LONGEST_SPAN, 1)
-        first, more = np.divmod(totals.reshape(len(totals), -1).argmax(1), _LONGEST_SPAN)
-        decisions = np.full((len(first), 2 + _LONGEST_SPAN), _PADDING)
-        decisions[:, 0], decisions[:, 1] = first, first + more
-        for decision, ids in zip(decisions, known.get("input_ids", ()), strict=False):
-            decision[2 : 3 + decision[1] - decision[0]] = ids[decision[0] : decision[1] + 1]
-        return decisions
-
-    def add(self, case: Case, expected: np.ndarray, made: np.ndarray) -> None:
-        theirs, ours = (set(range(decision[0], decision[1] + 1)) for decision in (expected, made))
+    def add(self, case: Case, expected: Answer, made: Answer) -> None:
+        theirs, ours = (set(range(answer["start"], answer["end"])) for answer in (expected, made))
         self.sums.update(decided=1, equal=int(theirs == ours))
-        self.note(len(theirs ^ ours) / len(theirs | ours), case, expected, made)
+        self.note(len(theirs ^ ours) / max(len(theirs | ours), 1), case, expected, made)
 
-    def describe(self, decision: np.ndarray, other: np.ndarray) -> str:
-        return self.cases.words(token for token in decision[2:] if token != _PADDING)
+    def describe(self, answer: Answer, other: Answer) -> str:
+        return answer["text"]
 
 
 class Transcript(Judge):
-    """The decision is the tokens of the transcript. Words are compared in lower case and without punctuation."""
+    """Words are compared in lower case and without punctuation."""
 
-    def decide(self, outputs: Outputs, known: Outputs) -> np.ndarray | None:
-        if "tokens" in outputs or "logits" not in outputs:
-            return outputs.get("tokens")
-        # A CTC model names a letter for each frame. Repeats and blanks are no letters.
-        top = outputs["logits"].argmax(-1)
-        heard = np.arange(top.shape[1]) < top.shape[1] * known.get("heard_share", np.ones(len(top)))[:, None]
-        is_new = np.diff(top, prepend=_PADDING) != 0
-        return np.where(heard & is_new & (top != self.grading.blank), top, _PADDING)
-
-    def add(self, case: Case, expected: np.ndarray, made: np.ndarray) -> None:
-        if not self.cases:  # They come with the vocabulary.
-            return
+    def add(self, case: Case, expected: Answer, made: Answer) -> None:
         theirs, ours = self.describe(expected, made), self.describe(made, expected)
         errors, words = _word_errors(theirs, ours)
         self.sums.update(errors=errors, words=words, heard=1)
@@ -215,8 +191,8 @@ class Transcript(Judge):
             self.sums.update({name: wrong, f"{name} words": spoken})
         self.note(errors / max(words, 1) + 1e-3 * (theirs != ours), case, expected, made)
 
-    def describe(self, decision: np.ndarray, other: np.ndarray) -> str:
-        return self.cases.words(decision[decision != _PADDING])
+    def describe(self, answer: Answer, other: Answer) -> str:
+        return answer["text"].strip()
 
     def scores(self) -> dict[str, float]:
         sums = self.sums
@@ -229,6 +205,10 @@ class Transcript(Judge):
         if (rate := self.scores().get("reference_wer", 0)) < 0.9:
             return None
         return f"The reference's word error rate is {rate:.0%}. The transcripts may be of other files, or languages."
+
+
+def _listed(shown: list[str], count: int) -> str:
+    return "; ".join(shown) + (f"; and {count - len(shown)} more" if count > len(shown) else "")
 
 
 def _word_errors(right: str, heard: str) -> tuple[int, int]:

@@ -1,7 +1,7 @@
 """Grades a job's answers batch by batch: their errors, their agreement, and the task's own figures.
 
-A reference holds each batch's decisions and losses under names that start with @. Whole outputs are large, so only
-the first batches have them.
+The right answers lie beside the cases. For a model that has only outputs, a reference holds each batch's top entries
+and losses under names that start with @. Whole outputs are large, so only the first batches have them.
 """
 
 import math
@@ -12,24 +12,44 @@ import numpy as np
 
 from runner.checks import judges, retrieval
 from runner.checks.answers import Comparison, Tally
-from runner.checks.cases import Cases
-from runner.schema.examples import Decision, Grading
-
-Arrays = dict[str, np.ndarray]
+from runner.checks.cases import AnswerCollector, Cases
+from runner.pipeline.batcher import split
+from runner.pipeline.decoders import Decoder
+from runner.pipeline.records import Answer, Arrays, Layout, Window
+from runner.pipeline.settings import DecoderKind
+from runner.schema.examples import Case, Decision, Grading
 
 _WHOLE_BYTES = 128 * 2**20
-_JUDGES: dict[Decision, type[judges.Judge]] = {
-    Decision.LABEL_SET: judges.LabelSet,
-    Decision.NEIGHBOURS: retrieval.Neighbours,
-    Decision.ORDER: retrieval.Order,
-    Decision.SPAN: judges.Span,
-    Decision.TRANSCRIPT: judges.Transcript,
+_JUDGES: dict[DecoderKind, type[judges.Judge]] = {
+    "label": judges.TopClass,
+    "labels": judges.LabelSet,
+    "regression": retrieval.Order,
+    "score": retrieval.Order,
+    "embedding": retrieval.Neighbours,
+    "entities": judges.TokenLabels,
+    "span": judges.Span,
+    "letters": judges.Transcript,
 }
 
 
 def make_judge(grading: Grading, cases: Cases) -> judges.Judge:
-    whole = grading.task.endswith(("classification", "ranking")) and grading.task != "token-classification"
-    return _JUDGES.get(grading.decision, judges.TopClass if whole else judges.TopTokens)(grading, cases)
+    if grading.decision == Decision.TRANSCRIPT:
+        return judges.Transcript(grading, cases)
+    if grading.decision == Decision.ORDER:  # Also a classifier that has one label.
+        return retrieval.Order(grading, cases)
+    return _JUDGES.get(grading.decoder.kind, judges.TopTokens)(grading, cases)
+
+
+def judge_outputs(judge: judges.Judge, grading: Grading, expected: Arrays, made: Arrays) -> None:
+    """Of one batch without its examples, so that each position stands for itself. Some outputs hold no answer."""
+    first, decoder = next(iter(expected.values())), Decoder(grading.decoder)
+    needed = {"span": {"start_logits", "end_logits"}, "embedding": set()}.get(grading.decoder.kind, {"logits"})
+    if first.ndim < 2 or not needed <= expected.keys() & made.keys():
+        return
+    offsets: list[tuple[int, int] | None] = [(place, place + 1) for place in range(first.shape[1])]
+    layout = Layout([Window(offsets=offsets)])
+    for theirs, ours in zip(split(expected, len(first)), split(made, len(first)), strict=True):
+        judge.add(Case(), decoder.decode(layout, [theirs]), decoder.decode(layout, [ours]))
 
 
 class Grader:
@@ -39,15 +59,18 @@ class Grader:
         """`decisions` give the agreement where the judge finds none, as in a segmenter's many outputs."""
         self.tally = Tally(decisions)
         self._cases = cases or Cases()
-        self._judge, self._next_case = make_judge(grading, self._cases), iter(self._cases)
+        self._grading, self._judge = grading, make_judge(grading, self._cases)
+        self._next_case, self._right_answers = iter(self._cases), self._cases.right_answers()
+        tokenizer = self._cases.tokenizer if grading.decoder.kind == "letters" else None
+        self._collector = AnswerCollector(Decoder(grading.decoder, tokenizer), self._next_case)
         self._predicts = grading.task == "text-generation"
         self._kept_bytes = 0
         self._sums: Counter[str] = Counter()
 
     def reference(self, outputs: Arrays, inputs: Arrays, truth: Arrays, *, whole: bool = True) -> Arrays:
         stored = {f"@{name}": array for name, array in truth.items()} | {"@names": np.array(list(outputs))}
-        if (decisions := self._judge.decide(outputs, inputs | truth)) is not None:
-            stored["@decisions"] = decisions
+        if isinstance(self._judge, judges.TopTokens) and (tops := self._judge.decide(outputs, inputs)) is not None:
+            stored["@decisions"] = tops
         if self._predicts and outputs["logits"].shape[:2] == inputs.get("input_ids", np.empty(0)).shape:
             stored["@losses"] = _losses(outputs["logits"], inputs, truth["counted"])
         if whole and self._kept_bytes < _WHOLE_BYTES:
@@ -63,20 +86,28 @@ class Grader:
             self.tally.add({name: reference[name] for name in real}, list(real.values()))
         if self.tally.failed:
             return
-        known = inputs | {name[1:]: array for name, array in reference.items() if name.startswith("@")}
-        self._judge_rows(reference.get("@decisions"), self._judge.decide(answers, known), int(counted.sum()))
+        if not isinstance(self._judge, judges.TopTokens):
+            for case, answer in self._collector.add(answers, counted) if self._cases else ():
+                self._judge.add(case, next(self._right_answers), answer)
+        elif "@decisions" in reference and (made := self._judge.decide(answers, inputs)) is not None:
+            for theirs, ours in zip(reference["@decisions"][counted], made, strict=False):
+                self._judge.add(next(self._next_case), theirs, ours)
         if "@losses" in reference and "logits" in real:
             losses = _losses(answers["logits"], inputs, counted)
             self._sums.update(
                 {"tokens": len(losses), "perplexity": losses.sum(), "reference_perplexity": reference["@losses"].sum()}
             )
 
-    def grade_made_up(self, reference: Arrays, answers: Arrays, inputs: Arrays) -> None:
+    def grade_answer(self, answer: Answer) -> None:
+        """That to the next example."""
+        self._judge.add(next(self._next_case), next(self._right_answers), answer)
+
+    def grade_made_up(self, reference: Arrays, answers: Arrays) -> None:
         """Made-up inputs have no padding and no labels, and their reference is whole."""
         expected = {name: reference[name] for name in answers}
         self.tally.add(expected, list(answers.values()))
-        if self._judge.grading.decision != Decision.TOP and not self.tally.failed:
-            self._judge_rows(self._judge.decide(expected, inputs), self._judge.decide(answers, inputs), None)
+        if self._grading.decision != Decision.TOP and not self.tally.failed:
+            judge_outputs(self._judge, self._grading, expected, answers)
 
     def result(self, tolerance: float) -> Comparison:
         result, sums = self.tally.result(tolerance), self._sums
@@ -90,11 +121,6 @@ class Grader:
         if self._cases:
             result.changed, result.doubt = self._judge.changed(), self._judge.doubt()
         return result
-
-    def _judge_rows(self, expected: np.ndarray | None, made: np.ndarray | None, count: int | None) -> None:
-        if expected is not None and made is not None:
-            for theirs, ours, case in zip(expected[:count], made, self._next_case, strict=False):
-                self._judge.add(case, theirs, ours)
 
 
 def named(expected: Sequence[str], answers: Sequence[np.ndarray], names: Sequence[str]) -> Arrays | None:

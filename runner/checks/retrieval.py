@@ -1,9 +1,12 @@
 """Judges of embeddings and of scores, whose decisions are about several examples: which is nearer, or ranks higher."""
 
+from abc import abstractmethod
+
 import numpy as np
 
 from runner.checks.cases import Cases
-from runner.checks.judges import Judge, Outputs
+from runner.checks.judges import Judge
+from runner.pipeline.records import Answer
 from runner.schema.examples import Case, Grading
 
 _TOP = 10
@@ -13,7 +16,6 @@ _ROWS_AT_ONCE = 100
 # Equal texts get values that differ by rounding alone, which must not count as an order.
 _TIE = 1e-5
 _DISCOUNTS = 1 / np.log2(np.arange(2, _TOP + 2))
-_POOLED = ("sentence_embedding", "text_embeds", "image_embeds")
 
 
 class _Collecting(Judge):
@@ -23,25 +25,19 @@ class _Collecting(Judge):
         self.expected: list[np.ndarray] = []
         self.made: list[np.ndarray] = []
 
-    def add(self, case: Case, expected: np.ndarray, made: np.ndarray) -> None:
+    def add(self, case: Case, expected: Answer, made: Answer) -> None:
         self.seen.append(case)
-        self.expected.append(expected)
-        self.made.append(made)
+        self.expected.append(self.numbers(expected))
+        self.made.append(self.numbers(made))
+
+    @abstractmethod
+    def numbers(self, answer: Answer) -> np.ndarray: ...
 
 
 class Neighbours(_Collecting):
-    """The decision is the embedding, at length 1. That of a plain encoder is the mean of its tokens."""
-
-    def decide(self, outputs: Outputs, known: Outputs) -> np.ndarray | None:
-        vectors = next((outputs[name] for name in _POOLED if name in outputs), next(iter(outputs.values())))
-        if vectors.ndim < 2:
-            return None
-        vectors, mask = vectors.astype(np.float32), known.get("attention_mask")
-        if vectors.ndim == 3 and mask is not None and mask.shape == vectors.shape[:2]:
-            vectors = np.where(mask[..., None] > 0, vectors, 0)
-        if vectors.ndim > 2:
-            vectors = vectors.sum(1) if vectors.ndim == 3 else vectors.reshape(*vectors.shape[:2], -1).sum(2)
-        return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+    def numbers(self, answer: Answer) -> np.ndarray:
+        vector = np.array(answer["embedding"], np.float32)
+        return vector / max(float(np.linalg.norm(vector)), 1e-12)
 
     def scores(self) -> dict[str, float]:
         if not self.seen:
@@ -59,13 +55,13 @@ class Neighbours(_Collecting):
             found |= {prefix + name: value for name, value in self._retrieval(vectors).items()}
         return found
 
-    def describe(self, decision: np.ndarray, other: np.ndarray) -> str:
-        """The reference's `decision` is its row. The job's also has its cosine."""
-        row, is_ours = int(decision[0]), len(decision) > 2
+    def describe(self, answer: np.ndarray, other: np.ndarray) -> str:
+        """The reference's `answer` is its row. The job's also has its cosine."""
+        row, is_ours = int(answer[0]), len(answer) > 2
         vectors = self._ours if is_ours else self._theirs
         nearness = np.where(np.arange(len(vectors)) == row, -np.inf, vectors @ vectors[row])
         nearest = self.seen[int(nearness.argmax())]
-        return f"cosine {decision[1]:.4f}; " * is_ours + f"nearest: {nearest.preview[:60] or nearest.place}"
+        return f"cosine {answer[1]:.4f}; " * is_ours + f"nearest: {nearest.preview[:60] or nearest.place}"
 
     def _retrieval(self, vectors: np.ndarray) -> dict[str, float]:
         """Each query searches all passages."""
@@ -81,19 +77,21 @@ class Neighbours(_Collecting):
 
 
 class Order(_Collecting):
-    """The decision is the score. Examples are ordered within their query, or all together if no query repeats."""
+    """Examples are ordered within their query, or all together if no query repeats. Each score orders them."""
 
-    def decide(self, outputs: Outputs, known: Outputs) -> np.ndarray | None:
-        return outputs["logits"].reshape(len(outputs["logits"]), -1)[:, :1] if "logits" in outputs else None
+    def numbers(self, answer: Answer) -> np.ndarray:
+        return np.array(list(answer["scores"].values()) if "scores" in answer else [answer["score"]])
 
     def scores(self) -> dict[str, float]:
         by_query: dict[int | None, list[int]] = {}
         for row, case in enumerate(self.seen):
             by_query.setdefault(case.query, []).append(row)
         repeated = [rows for query, rows in by_query.items() if query is not None and len(rows) > 1]
-        theirs, ours = (np.ravel(scores).astype(np.float64) for scores in (self.expected, self.made))
-        for rows in repeated or [list(range(len(self.seen)))]:
-            self._compare(rows[:_MOST_COMPARED], theirs, ours)
+        if not self.seen:
+            return {}
+        for theirs, ours in zip(np.stack(self.expected, 1), np.stack(self.made, 1), strict=True):
+            for rows in repeated or [list(range(len(self.seen)))]:
+                self._compare(rows[:_MOST_COMPARED], theirs, ours)
         found, grades = super().scores(), np.array([max(case.relevance or 0, 0) for case in self.seen])
         if graded := [rows for rows in repeated if grades[rows].any()]:
             for name, scores in (("ndcg_at_10", ours), ("reference_ndcg_at_10", theirs)):
@@ -101,8 +99,8 @@ class Order(_Collecting):
                 found[name] = float(np.mean(gains))
         return found
 
-    def describe(self, decision: np.ndarray, other: np.ndarray) -> str:
-        return f"score {decision[0]:.3f}, place {decision[1]:.0f} of {decision[2]:.0f}"
+    def describe(self, answer: np.ndarray, other: np.ndarray) -> str:
+        return f"score {answer[0]:.3f}, place {answer[1]:.0f} of {answer[2]:.0f}"
 
     def doubt(self) -> str | None:
         if self.sums["against"] <= self.sums["along"]:

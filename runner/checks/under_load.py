@@ -8,7 +8,8 @@ import numpy as np
 
 from runner.checks.answers import Comparison, Tally
 from runner.checks.continuations import Generated
-from runner.checks.quality import Arrays, named
+from runner.checks.quality import named
+from runner.pipeline.records import Arrays
 
 # The score that says how many answers were compared.
 CHECKED = "checked_requests"

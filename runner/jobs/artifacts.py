@@ -9,7 +9,7 @@ from runner.jobs.build import in_scratch
 from runner.jobs.context import Context
 from runner.jobs.folder import GRAPHS_FOLDER, MODEL_FOLDER, JobFolder
 from runner.jobs.model_process import ModelProcess
-from runner.jobs.package import write_package
+from runner.jobs.package import Serving, write_package
 from runner.jobs.results import Artifacts
 from runner.processes.requests import Envelope
 from runner.results.sections import ProfileRow, ProfileSection, SavedSection
@@ -52,7 +52,8 @@ def write_artifacts(context: Context, model: ModelProcess, folder: JobFolder) ->
 def _save_model(context: Context, model: ModelProcess, folder: Path) -> None:
     job = context.job
     batch_size = job.traffic.max_batch_size if job.traffic else job.scenario.input_shapes.batch_size
-    write_package(context, model, folder, model.built.places[0].threads, batch_size)
+    serving = Serving(batch_size, job.traffic is not None, context.scenario.generation_changes())
+    write_package(context, model, folder, serving)
 
 
 def _profile(context: Context, model: ModelProcess, file: Path) -> tuple[str, Profile]:

@@ -144,7 +144,8 @@ def with_examples(context: Context, spec: ModelSpec, part: slice | None = None) 
 def model_key(fingerprint: str, spec: ModelSpec) -> list[object]:
     """For the cache. It goes by content and not by path, so a copy of a model shares its entries."""
     package = Path(__file__).parent.parent
-    code = [code_digest(package / part / "__init__.py") for part in ("checks", "data", "models", "scenarios", "worker")]
+    parts = ("checks", "data", "models", "pipeline", "scenarios", "worker")
+    code = [code_digest(package / part / "__init__.py") for part in parts]
     settings = {key: value for key, value in vars(spec).items() if key not in ("source", "shapes", "examples", "base")}
     return [fingerprint, settings, code]
 

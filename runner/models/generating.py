@@ -14,7 +14,8 @@ from transformers import GenerationConfig, GenerationMixin, LogitsProcessorList,
 
 from runner.models.decoding import Decoding, Generation
 from runner.models.model import to_numpy
-from runner.models.prompts import DECODER_START, Prompt
+from runner.models.prompts import Prompt
+from runner.pipeline.records import DECODER_START
 
 Tensors = dict[str, torch.Tensor]
 

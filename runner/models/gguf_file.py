@@ -13,8 +13,20 @@ from runner.models.source import ModelSpec
 
 _WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|DIGITS| ?[^\s\p{L}\p{N}]+[\r\n]*"
 _SPACES = r"|\s*[\r\n]+|\s+(?!\S)|\s+"
-# By llama.cpp's name for a way of splitting text: how it takes digits. None stands for GPT-2's own rule.
-_DIGITS = {"gpt-2": None, "smollm": None, "llama-bpe": r"\p{N}{1,3}", "qwen2": r"\p{N}"}
+_UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_CASED_WORDS = (
+    rf"[^\r\n\p{{L}}\p{{N}}]?(?:{_UPPER}*{_LOWER}+|{_UPPER}+{_LOWER}*)|\p{{N}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*"
+)
+# By llama.cpp's name for a way of splitting text: its pattern. None stands for GPT-2's own.
+SPLITTERS = {
+    "gpt-2": None,
+    "smollm": None,
+    "llama-bpe": _WORDS.replace("DIGITS", r"\p{N}{1,3}") + _SPACES,
+    "qwen2": _WORDS.replace("DIGITS", r"\p{N}") + _SPACES,
+    "tekken": _CASED_WORDS + _SPACES,
+}
+# With these, llama.cpp takes a word that is in the vocabulary whole, and starts a text with a token.
+_WHOLE_WORDS = ("llama-bpe", "tekken")
 # The kinds of token that are never split.
 _CONTROL, _USER_DEFINED = 3, 4
 
@@ -39,24 +51,27 @@ def read_tokenizer(spec: ModelSpec) -> Any:
 
     fields = gguf.GGUFReader(spec.source.location).fields
     told = {name.rpartition(".")[2]: own.contents() for name, own in fields.items() if name.startswith("tokenizer.")}
-    if told.get("model") != "gpt2" or told.get("pre") not in _DIGITS or "token_type" not in told:
+    if told.get("model") != "gpt2" or told.get("pre") not in SPLITTERS or "token_type" not in told:
         return read(transformers.AutoTokenizer, spec)
     tokens, rule = told["tokens"], told["pre"]
     merges = [tuple(pair.split(" ")) for pair in told["merges"]]
     vocabulary = {token: number for number, token in enumerate(tokens)}
-    fast = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, merges, ignore_merges=rule == "llama-bpe"))
-    steps = [pre_tokenizers.Digits(individual_digits=True)] * (rule == "smollm")
-    if digits := _DIGITS[rule]:
-        steps.append(pre_tokenizers.Split(tokenizers.Regex(_WORDS.replace("DIGITS", digits) + _SPACES), "isolated"))
-    steps.append(pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=not digits))
-    fast.pre_tokenizer, fast.decoder = pre_tokenizers.Sequence(steps), tokenizers.decoders.ByteLevel()
+    fast = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, merges, ignore_merges=rule in _WHOLE_WORDS))
+    fast.pre_tokenizer, fast.decoder = pre_tokenizer(rule), tokenizers.decoders.ByteLevel()
     for kind, add in ((_CONTROL, fast.add_special_tokens), (_USER_DEFINED, fast.add_tokens)):
         add([token for token, own in zip(tokens, told["token_type"], strict=True) if own == kind])
     ends = {f"{end}_token": tokens[told[f"{end}_token_id"]] for end in ("bos", "eos") if f"{end}_token_id" in told}
-    if told.get("add_bos_token", rule == "llama-bpe"):
+    if told.get("add_bos_token", rule in _WHOLE_WORDS):
         start = [("start", told["bos_token_id"])]
         fast.post_processor = tokenizers.processors.TemplateProcessing("start $A", "start $A $B", start)
     return transformers.PreTrainedTokenizerFast(tokenizer_object=fast, chat_template=told.get("chat_template"), **ends)
+
+
+def pre_tokenizer(rule: str) -> Any:
+    steps = [pre_tokenizers.Digits(individual_digits=True)] if rule == "smollm" else []
+    if pattern := SPLITTERS[rule]:
+        steps.append(pre_tokenizers.Split(tokenizers.Regex(pattern), "isolated"))
+    return pre_tokenizers.Sequence([*steps, pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=not pattern)])
 
 
 def _need_the_extra() -> None:

@@ -25,7 +25,6 @@ class SentenceLayout:
     encoder_path: str = ""
     layers: list[tuple[str, str]] = field(default_factory=list)
     prompts: dict[str, str] = field(default_factory=dict)
-    default_prompt: str = ""
     truncate_dim: int | None = None
 
     @property
@@ -39,11 +38,6 @@ class SentenceLayout:
     @property
     def paths(self) -> list[str]:
         return list(filter(None, (self.encoder_path, *(path for _, path in self.layers))))
-
-    def prompt_for(self, role: str | None) -> str:
-        """As `encode_query` and `encode_document` choose it, and `encode` for a text without a role."""
-        names = {"query": ("query",), "passage": ("document", "passage", "corpus"), None: ()}[role]
-        return next(filter(None, map(self.prompts.get, names)), "" if role else self.default_prompt)
 
 
 def read_json(path: Path) -> Any:
@@ -63,10 +57,8 @@ def sentence_layout(folder: Path) -> SentenceLayout:
         prompts = {name: text or "" for name, text in dict(settings.get("prompts") or {}).items()}
     except (LookupError, TypeError, ValueError) as error:
         raise JobError(f"{folder / MODULES_FILE} lists no modules that can be read. Save the model again.") from error
-    kind, default = settings.get("model_type", "SentenceTransformer"), settings.get("default_prompt_name")
-    layout = SentenceLayout(
-        folder, kind, *first, layers, prompts, prompts.get(default, ""), settings.get("truncate_dim")
-    )
+    kind = settings.get("model_type", "SentenceTransformer")
+    layout = SentenceLayout(folder, kind, *first, layers, prompts, settings.get("truncate_dim"))
     if any(PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts for path in layout.paths):
         raise JobError(f"{folder / MODULES_FILE} points outside the model's folder. Save the model again.")
     return layout

@@ -10,9 +10,11 @@ import torch
 from runner.codec import JsonObject
 from runner.errors import JobError
 from runner.models.tasks import find_task
+from runner.pipeline.settings import DecoderKind, DecoderSettings
 from runner.schema.examples import Decision, Grading
 
 _OPTIONAL_OUTPUTS = ("hidden_states", "attentions")
+_DECODERS: dict[Decision, DecoderKind] = {Decision.NEIGHBOURS: "embedding", Decision.SPAN: "span"}
 
 
 @dataclass
@@ -72,17 +74,25 @@ class Model:
 
     def grading(self, *, has_examples: bool) -> Grading:
         decision, config = find_task(self.task).decision, getattr(self.module, "config", None)
+        decoder = DecoderSettings(_DECODERS.get(decision, "outputs"))
         if self.inputs is not None or config is None:
-            return Grading(self.task, decision)
-        if self.classifies and (config.num_labels == 1 or self.has_pooling):
-            decision = Decision.ORDER
-        elif self.classifies and config.problem_type == "multi_label_classification":
-            decision = Decision.LABEL_SET
-        elif self.task == "automatic-speech-recognition" and has_examples and not self.generates:
-            return Grading(self.task, Decision.TRANSCRIPT, blank=config.pad_token_id or 0)
-        named = self.classifies or self.task == "token-classification"
-        labels = [str(config.id2label.get(index, index)) for index in range(config.num_labels)] if named else []
-        return Grading(self.task, decision, labels)
+            return Grading(self.task, decision, decoder)
+        if self.task == "text-ranking":
+            return Grading(self.task, Decision.ORDER, DecoderSettings("score"))
+        if self.task == "automatic-speech-recognition" and has_examples and not self.generates:
+            return Grading(self.task, Decision.TRANSCRIPT, DecoderSettings("letters"))
+        if not (self.classifies or self.task == "token-classification"):
+            return Grading(self.task, decision, decoder)
+        labels = [str(config.id2label.get(index, index)) for index in range(config.num_labels)]
+        if not self.classifies:
+            return Grading(self.task, decision, DecoderSettings("entities", "softmax", labels))
+        if config.problem_type == "regression":
+            return Grading(self.task, Decision.ORDER, DecoderSettings("regression", "identity", labels))
+        if len(labels) == 1:
+            return Grading(self.task, Decision.ORDER, DecoderSettings("label", "sigmoid", labels))
+        if config.problem_type == "multi_label_classification":
+            return Grading(self.task, Decision.LABEL_SET, DecoderSettings("labels", "sigmoid", labels))
+        return Grading(self.task, decision, DecoderSettings("label", "softmax", labels))
 
     def __call__(self, tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
         return self.answers(self.caller(**tensors, **self.constants))

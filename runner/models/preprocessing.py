@@ -1,207 +1,198 @@
-"""The user's own examples, through the model's own preprocessor and into batches."""
+"""The user's own examples, through the pipeline's reader and batcher, with what is needed to judge their answers."""
 
 import dataclasses
+import functools
+import inspect
 import itertools
 import json
+import shutil
 import statistics
+import tempfile
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import torch
 
-from runner.checks.cases import write_cases
-from runner.codec import decode
-from runner.errors import Unsupported
-from runner.models import media
-from runner.models.inputs import decoder_positions, make_inputs, reads_images_in_text
-from runner.models.media import Arrays
+from runner.checks.cases import READER_FOLDER, write_cases
+from runner.codec import JsonObject, decode
+from runner.errors import JobError, Unsupported
+from runner.models.cases import Labels, record_of
+from runner.models.describing import Use, describe, reader_kind
+from runner.models.generation_config import saved_config, whisper_start
+from runner.models.inputs import make_inputs, reads_images_in_text
 from runner.models.model import Inputs, Model
-from runner.models.prompts import DECODER_START, write_chats
+from runner.models.prompts import Chats, write_chats
 from runner.models.source import ModelSpec
-from runner.models.texts import Sentences, Texts, TextsWithImages, load_tokenizer
-from runner.models.truth import Classes, relevance
-from runner.schema.examples import Case, Decision, Example, ExampleCounts
+from runner.pipeline.batcher import collate, fill_up
+from runner.pipeline.readers import open_reader
+from runner.pipeline.recordings import RecordingReader
+from runner.pipeline.records import DECODER_START, Arrays, InputError, Item
+from runner.pipeline.settings import ReaderKind
+from runner.pipeline.texts import TextReader
+from runner.schema.examples import Case, Example
 
-_PREVIEW = 160
-# As in transformers' speech recognition pipeline.
-_MOST_SPOKEN_TOKENS = 256
-# What an encoder gives for judging the answers, and not for the model.
-_FOR_JUDGING = ("context", "heard_share")
+_NEEDS: dict[ReaderKind, list[str]] = {
+    "texts": ["texts"],
+    "images": ["images"],
+    "texts with images": ["images", "texts"],
+    "recordings": ["audio"],
+}
+
+
+@dataclass
+class ExampleBatch(Inputs):
+    # Each row that counts, as a batch of its own.
+    alone: list[Arrays] = field(default_factory=list)
 
 
 class Preprocessing:
-    """`new_tokens` makes the examples prompts, which leave room for that many."""
+    """`new_tokens` makes the examples prompts, which leave room for that many. `changes` are as for `Use`."""
 
-    def __init__(self, model: Model, spec: ModelSpec, new_tokens: int = 0) -> None:
+    def __init__(self, model: Model, spec: ModelSpec, new_tokens: int = 0, changes: JsonObject | None = None) -> None:
         assert spec.examples is not None
-        self._model, self._spec, self._own_lengths = model, spec, spec.examples["own_lengths"]
-        with Path(spec.examples["chosen"]).open("rb") as lines:
+        self._model, self.spec, self._own_lengths = model, spec, spec.examples["own_lengths"]
+        chosen = Path(spec.examples["chosen"])
+        with chosen.open("rb") as lines:
             examples = [decode(Example, json.loads(line)) for line in lines]
-        self.counts = ExampleCounts(count=0, labelled=0, ignored_labels=0, truncated=0)
         # The parts of the examples that this model has no use for, in words.
         self.left_out: list[str] = []
-        self._seconds: list[float] = []
         # Made-up inputs show which ones the model takes, and refuse a length beyond its limit.
         shapes = dataclasses.replace(spec.shapes, sequence_length=2) if self._own_lengths else spec.shapes
         self._like = make_inputs(model, shapes, spec.seed, with_image=False)
-        self._encoder = self._choose_encoder(examples, new_tokens)
-        self._grading = model.grading(has_examples=True)
-        self._speech = media.speech_settings(model, spec) if self._hears and model.generates else None
-        self._transcribes = self._grading.decision == Decision.TRANSCRIPT or bool(self._speech and new_tokens)
-        self._classes, self._queries = Classes(self._grading.labels), dict[str | None, int]()
-        if model.task == "sentence-similarity" and any(example.pair for example in examples):
-            self._rows, self._cases = self._queries_and_passages(examples)
-        else:
-            self._rows, self._cases = examples, []
+        kind, like = self._kind(examples), self._like.arrays
+        grey = kind == "images" and like["pixel_values"].shape[1] == 1
+        has_chats = any(example.messages for example in examples)
+        use = Use(kind, list(like), bool(new_tokens), new_tokens, changes or {}, has_chats, grey)
+        # Beside the examples, so that it goes when they do.
+        self._folder = Path(tempfile.mkdtemp(dir=chosen.parent))
+        self.settings = describe(model, spec, use, self._folder)
+        self.reader = open_reader(self._folder, self.settings)
+        self.grading = dataclasses.replace(model.grading(has_examples=True), decoder=self.settings.decoder)
+        self.transcribes = kind == "recordings" and self.settings.reader.text is not None
+        self._labels = Labels(model, self.grading, transcribes=self.transcribes)
+        self._examples, self.cases = self._labels.cases_of(examples)
+        self.records = [record_of(example, kind, generates=use.generates) for example in self._examples]
+        self.counts = self._labels.counts
+        self._chats: Chats = {}
+        self._seconds: list[float] = []
+        # The first call also loads libraries, and is not timed.
+        first = self.read(0).rows[0]
+        if kind == "texts with images":
+            inputs = [name for name in inspect.signature(model.module.forward).parameters if name in first]
+            self.settings = dataclasses.replace(
+                self.settings, reader=dataclasses.replace(self.settings.reader, inputs=inputs)
+            )
 
     @property
     def median_ms(self) -> float:
         """The time to tokenise or decode one batch."""
         return statistics.median(self._seconds) * 1e3
 
-    def batches(self) -> Iterator[Inputs]:
-        size, is_split = self._spec.shapes.batch_size, bool(self._cases)
-        self._encoder.encode(self._rows[:1], 0)  # The first call loads libraries, and is not timed.
-        for first in range(0, len(self._rows), size):
-            batch = self._rows[first : first + size]
-            start = time.perf_counter()
-            arrays = self._encoder.encode(list(itertools.islice(itertools.cycle(batch), size)), len(batch))
-            self._seconds.append(time.perf_counter() - start)
-            truth = {"counted": np.arange(size) < len(batch)}
-            truth |= {name: arrays.pop(name) for name in _FOR_JUDGING if name in arrays}
-            if not is_split:
-                self._cases += (cases := list(map(self._case, batch)))
-                truth |= self._training_labels(list(itertools.islice(itertools.cycle(cases), size)))
-            arrays = self._completed(arrays)
-            if self._speech and self._transcribes:
-                truth |= self._how_to_transcribe(arrays)
-            yield Inputs(arrays, self._like.dynamic_axes, self._shapes(arrays), truth)
+    def read(self, number: int) -> Item:
+        try:
+            return self.reader.read(self.records[number])
+        except InputError as error:
+            raise JobError(f"{self._examples[number].place}: {error}") from error
 
-    @property
-    def rows(self) -> list[Example]:
-        """What each row of the batches was made from."""
-        return self._rows
+    def batches(self) -> Iterator[ExampleBatch]:
+        size, rows = self.spec.shapes.batch_size, self._rows()
+        while True:
+            start = time.perf_counter()
+            if not (batch := list(itertools.islice(rows, size))):
+                return
+            arrays = self._collated(fill_up([row for _, row in batch], size))
+            self._seconds.append(time.perf_counter() - start)
+            arrays |= self._whisper_start(arrays)
+            truth = {"counted": np.arange(size) < len(batch)}
+            truth |= self._labels.for_training([batch[row % len(batch)][0] for row in range(size)])
+            alone = [collate([row], self.settings.reader) for _, row in batch]
+            for number, inputs in enumerate(alone if DECODER_START in arrays and not self.transcribes else ()):
+                inputs[DECODER_START] = arrays[DECODER_START][number : number + 1]
+            yield ExampleBatch(arrays, self._like.dynamic_axes, self._shapes(arrays), truth, alone)
 
     def encode(self, rows: list[int]) -> Arrays:
-        """One batch of these rows, as a service would make it. It may hold more than the model takes."""
-        return self._encoder.encode([self._rows[row] for row in rows], 0)
+        """One batch of these rows, as a service would make it."""
+        places = [self._places[row] for row in rows]
+        return self._collated([self.read(number).rows[window] for number, window in places])
 
     def save(self, folder: Path) -> None:
         """Leaves what a worker needs in order to judge the answers, and to put them in words."""
-        tokenizer = getattr(self._encoder, "tokenizer", None)
-        if self._transcribes:
-            tokenizer = load_tokenizer(self._spec)
-        needs_words = not (self._model.classifies or self._grading.decision == Decision.NEIGHBOURS)
-        write_chats(folder, getattr(self._encoder, "chats", {}))
-        write_cases(folder, self._cases, tokenizer if needs_words else None)
+        write_chats(folder, self._chats)
+        write_cases(folder, self.cases)
+        self.settings.save(Path(shutil.copytree(self._folder, folder / READER_FOLDER)))
 
-    def _choose_encoder(self, examples: list[Example], new_tokens: int) -> Any:
-        model, spec, takes = self._model, self._spec, set(self._like.arrays)
+    @functools.cached_property
+    def _places(self) -> list[tuple[int, int]]:
+        """The record and the window of each row."""
+        numbers, decoder = range(len(self.records)), self.settings.decoder.kind
+        if decoder not in ("entities", "span", "letters"):
+            return [(number, 0) for number in numbers]
+        return [(number, window) for number in numbers for window in range(len(self.read(number).rows))]
+
+    def _rows(self) -> Iterator[tuple[Case, Arrays]]:
+        for number, case in enumerate(self.cases):
+            item = self.read(number)
+            case.layout = item.layout
+            self._count(number, item)
+            yield from ((case, row) for row in item.rows)
+
+    def _count(self, number: int, item: Item) -> None:
+        counts, reader = self.counts, self.settings.reader
+        counts["truncated"] += item.layout.truncated
+        if isinstance(self.reader, RecordingReader) and reader.audio.most_samples and reader.audio.longer == "cut":
+            counts["seconds"] = round(reader.audio.most_samples / self.reader.rate, 1)
+        for length in (row["input_ids"].shape[1] for row in item.rows if "input_ids" in row):
+            counts["shortest"] = min(counts.get("shortest", length), length)
+            counts["longest"] = max(counts.get("longest", length), length)
+        if isinstance(self.reader, TextReader) and (chat := self.reader.chat_of(self.records[number])):
+            counts["chats"] = counts.get("chats", 0) + 1
+            if reader.generates and not item.layout.truncated:
+                self._chats[tuple(item.rows[0]["input_ids"][0].tolist())] = chat
+
+    def _collated(self, rows: list[Arrays]) -> Arrays:
+        """Whisper is timed on the first window of each recording."""
+        if (generation := self.settings.generation) and generation.whisper:
+            rows = [{"input_features": row["input_features"][..., : generation.whisper.frames]} for row in rows]
+        return collate(rows, self.settings.reader)
+
+    def _whisper_start(self, arrays: Arrays) -> Arrays:
+        """Whisper starts from tokens for the language, which it detects, and for the task. Empty for other models."""
+        module = self._model.module
+        if not hasattr(module, "detect_language") or DECODER_START not in arrays:
+            return {}
+        saved, features = saved_config(self._model, self.spec, {}), torch.from_numpy(arrays["input_features"])
+        # A skeleton cannot listen. Its prompts are only measured, and any language gives them the same length.
+        if module.device.type == "meta" and getattr(saved, "lang_to_id", None):
+            saved.language = next(iter(saved.lang_to_id))
+        tokens = whisper_start(self._model, saved, features, module.detect_language, timestamps=False)
+        return {DECODER_START: tokens.numpy().copy()}
+
+    def _kind(self, examples: list[Example]) -> ReaderKind:
+        model, shapes = self._model, self.spec.shapes
         has = {
             "texts": any(example.text or example.messages for example in examples),
             "images": any(example.image for example in examples),
             "audio": any(example.audio for example in examples),
         }
-        self._hears = bool(takes & {"input_features", "input_values"})
-        needs = (
-            ["audio"] if self._hears else ["images"] * ("pixel_values" in takes) + ["texts"] * ("input_ids" in takes)
-        )
-        if reads_images_in_text(model) and has["images"]:
-            self.left_out += ["the examples' audio"] * has["audio"]
-            return TextsWithImages(model, spec, self.counts, new_tokens)
-        if len(needs) != 1 or not has[needs[0]] or model.task == "multiple-choice":
-            given = " and ".join(kind for kind, present in has.items() if present)
+        with_images = reads_images_in_text(model) and has["images"]
+        kind = "texts with images" if with_images else reader_kind(model, self._like.arrays)
+        if kind == "arrays" or not has[_NEEDS[kind][0]]:
+            given = " and ".join(name for name, present in has.items() if present)
             raise Unsupported(
                 f"`inputs` holds {given}, but this model takes {', '.join(self._like.arrays)} for {model.task}."
             )
-        used = [*needs, *["texts"] * (model.task == "automatic-speech-recognition")]
-        self.left_out += [f"the examples' {kind}" for kind, present in has.items() if present and kind not in used]
-        if needs == ["texts"]:
-            return (Sentences if model.has_pooling else Texts)(model, spec, self.counts, new_tokens)
-        return media.Recordings(spec, self.counts) if self._hears else media.Images(model, spec, self._like.arrays)
-
-    def _case(self, example: Example) -> Case:
-        case, decision = _bare_case(example), self._grading.decision
-        given = example.label is not None
-        if self._model.task == "automatic-speech-recognition":
-            # A speaker's folder is no label.
-            transcript = example.text or (example.label if example.place != str(example.audio) else None)
-            case.transcript, given = transcript if self._transcribes else None, transcript is not None
-        elif decision == Decision.ORDER:
-            case.relevance = relevance(example.label)
-            case.query = self._queries.setdefault(example.text, len(self._queries)) if example.pair else None
-        elif self._model.classifies:
-            case.classes = (self._classes.several if decision == Decision.LABEL_SET else self._classes.one)(example)
-        used = (case.classes, case.relevance, case.transcript) != (None, None, None)
-        self._count(given=given, used=used)
-        return case
-
-    def _count(self, *, given: bool, used: bool) -> None:
-        self.counts["count"] += 1
-        self.counts["labelled" if used else "ignored_labels"] += given
-
-    def _queries_and_passages(self, examples: list[Example]) -> tuple[list[Example], list[Case]]:
-        """An embedder encodes the two texts of a pair apart, and each different text once."""
-        rows: list[Example] = []
-        cases: list[Case] = []
-        places: dict[tuple[str, str], int] = {}
-
-        def row_of(example: Example, role: str, text: str) -> int:
-            if (place := places.setdefault((role, text), len(rows))) == len(rows):
-                rows.append(Example(example.place, text, role=role))
-                cases.append(dataclasses.replace(_bare_case(rows[-1]), is_passage=role == "passage"))
-            return place
-
-        for example in examples:
-            query, grade = row_of(example, "query", example.text or ""), relevance(example.label)
-            if example.pair:
-                cases[query].passages.append(
-                    (row_of(example, "passage", example.pair), 1.0 if grade is None else grade)
-                )
-            self._count(given=example.label is not None, used=grade is not None)
-        return rows, cases
-
-    def _training_labels(self, cases: list[Case]) -> Arrays:
-        """Empty unless the whole batch has them."""
-        if all(case.relevance is not None for case in cases):
-            return {"labels": np.array([[case.relevance] for case in cases], np.float32)}
-        if self._grading.decision == Decision.LABEL_SET and self.counts["labelled"]:
-            numbers = range(len(self._grading.labels))
-            return {"labels": np.array([np.isin(numbers, case.classes or []) for case in cases], np.float32)}
-        classes = [case.classes[0] for case in cases if case.classes]
-        return {"labels": np.array(classes)} if len(classes) == len(cases) else {}
-
-    def _how_to_transcribe(self, prompt: Arrays) -> Arrays:
-        room = (decoder_positions(self._model) or _MOST_SPOKEN_TOKENS) - prompt[DECODER_START].shape[1]
-        names = ("eos_token_id", "suppress_tokens", "begin_suppress_tokens")
-        settings = {
-            name: np.atleast_1d(own) for name in names if (own := getattr(self._speech, name)) not in (None, [])
-        }
-        return settings | {"most_tokens": np.array([min(room, _MOST_SPOKEN_TOKENS)])}
-
-    def _completed(self, arrays: Arrays) -> Arrays:
-        """The inputs that the model takes, and no others. A decoder gets the tokens that it starts from."""
-        like = self._like.arrays
-        if isinstance(self._encoder, TextsWithImages):
-            return arrays
-        if DECODER_START in like:
-            arrays[DECODER_START] = like[DECODER_START][:, :1]
-            if self._speech and "input_features" in arrays:
-                arrays |= media.decoder_start(self._model, self._speech, arrays["input_features"])
-        return {name: arrays[name] if name in arrays else np.zeros_like(arrays["input_ids"]) for name in like}
+        if kind == "images" and (shapes.height or shapes.width):
+            raise Unsupported("The model's own preprocessor sizes the images of `inputs`. Drop height and width.")
+        if kind == "recordings" and (shapes.audio_sequence_length or shapes.nb_max_frames):
+            raise Unsupported("The audio of `inputs` keeps its length. Drop audio_sequence_length and nb_max_frames.")
+        used = [*_NEEDS[kind], "texts"] if model.task == "automatic-speech-recognition" else _NEEDS[kind]
+        self.left_out += [f"the examples' {name}" for name, present in has.items() if present and name not in used]
+        return kind
 
     def _shapes(self, arrays: Arrays) -> dict[str, int]:
-        shapes = {"batch_size": self._spec.shapes.batch_size}
+        shapes = {"batch_size": self.spec.shapes.batch_size}
         fixed = "input_ids" in arrays and not self._own_lengths
         return shapes | {"sequence_length": arrays["input_ids"].shape[1]} if fixed else shapes
-
-
-def _bare_case(example: Example) -> Case:
-    """Its place has no folder in it, since a copy of the file elsewhere shares this job's cached reference."""
-    file = example.image or example.audio
-    asked = [message["content"] for message in example.messages or () if message["role"] == "user"]
-    texts = [] if example.audio else [example.text, example.pair, *asked[-1:]]
-    preview = " | ".join(text if len(text) <= _PREVIEW else f"{text[:_PREVIEW]}…" for text in texts if text)
-    return Case("/".join(file.parts[-2:]) if file else example.place.rpartition(", ")[2], preview)

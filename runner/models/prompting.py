@@ -7,7 +7,8 @@ import numpy as np
 from runner.errors import Unsupported
 from runner.models.inputs import decoder_positions, make_inputs
 from runner.models.model import Inputs, Model
-from runner.models.prompts import DECODER_START, pad
+from runner.models.prompts import pad
+from runner.pipeline.records import DECODER_START
 from runner.schema.groups import InputShapes
 
 

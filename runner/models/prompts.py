@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from runner.schema.examples import Message
+from runner.pipeline.records import DECODER_START
 
 # Checking a config imports this module, and numpy would take a fifth of that time.
 if TYPE_CHECKING:
@@ -14,10 +14,8 @@ if TYPE_CHECKING:
 
 Prompt = dict[str, "np.ndarray"]
 
-# What an encoder-decoder's decoder starts from. Its presence marks the prompt as an encoder's.
-DECODER_START = "decoder_input_ids"
 # The chat that each prompt's tokens were made from, for a server that applies its own template.
-Chats = dict[tuple[int, ...], list[Message]]
+Chats = dict[tuple[int, ...], list[dict[str, str]]]
 _CHATS_FILE = "chats.json"
 
 

@@ -3,11 +3,8 @@
 import shutil
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import torch
-import transformers
-from sentence_transformers.base.modules import Transformer
 from sentence_transformers.sentence_transformer.modules import Pooling
 from sentence_transformers.util.misc import import_module_class
 
@@ -29,8 +26,7 @@ class SentenceModel(torch.nn.Module):
         super().__init__()
         self.encoder, self.layout, self.encoder_constants = encoder, layout, constants
         layers = [_load_layer(layout.folder, kind, path, trust_remote_code) for kind, path in layout.layers]
-        # Without modules.json, the library takes the mean of a plain encoder's tokens.
-        self.layers = torch.nn.ModuleList(layers or [Pooling(encoder.config.hidden_size, "mean")]).to(encoder.dtype)
+        self.layers = torch.nn.ModuleList(layers or [_usual_pooling(encoder.config)]).to(encoder.dtype)
         excluding = [layer for layer in self.layers if not getattr(layer, "include_prompt", True)]
         # The library finds the prompt's tokens with Python code that no exporter can follow, so they become an input.
         self.takes_pooling_mask = bool(excluding) and any(layout.prompts.values())
@@ -81,19 +77,12 @@ class SentenceModel(torch.nn.Module):
                 shutil.copytree(layout.folder / path, Path(folder, path), copy_function=shutil.copyfile)
 
 
-def text_preprocessor(model: SentenceModel, trust_remote_code: bool) -> Any:
-    """The library's first module, which tokenises. It is given our encoder, or it would load the weights again."""
-    with (
-        mock.patch.object(Transformer, "_load_model", return_value=model.encoder),
-        mock.patch.object(Transformer, "_load_config", return_value=(model.config, False)),
-    ):
-        transformers.logging.disable_progress_bar()
-        return Transformer.load(
-            str(model.layout.folder),
-            subfolder=model.layout.encoder_path,
-            local_files_only=True,
-            trust_remote_code=trust_remote_code,
-        )
+def _usual_pooling(config: Any) -> torch.nn.Module:
+    """The library's choice for a folder without modules.json."""
+    is_causal = next(iter(config.architectures or ()), "").endswith("ForCausalLM") and getattr(
+        config, "is_causal", True
+    )
+    return Pooling(config.hidden_size, "lasttoken" if is_causal else "mean")
 
 
 def _load_layer(folder: Path, kind: str, path: str, trust_remote_code: bool) -> torch.nn.Module:

@@ -17,7 +17,10 @@ from transformers.modeling_outputs import CausalLMOutputWithPast
 from runner.errors import Unsupported
 from runner.models.decoding import Decoding, Generation
 from runner.models.generating import Loop, Tensors
-from runner.models.prompts import DECODER_START, Prompt
+from runner.models.model import to_numpy
+from runner.models.prompts import Prompt
+from runner.pipeline.records import DECODER_START
+from runner.pipeline.stepwise import Stepwise
 
 
 class Stepper(ABC):
@@ -32,6 +35,7 @@ class Stepper(ABC):
         driver = _Driver(self, vocabulary, torch.device(device))
         place = functools.partial(torch.tensor, device=device)
         self._loop = Loop(driver, place, use_cache=use_cache, begin=self._begin)
+        self.runtime: Stepwise = _WithArrays(self, place, has_cache=use_cache)
 
     @abstractmethod
     def begin(self, source: Tensors, beams: int) -> None:
@@ -109,6 +113,22 @@ class Stepper(ABC):
             return prompt
         self.begin({name: tensor for name, tensor in prompt.items() if name != DECODER_START}, beams)
         return {"input_ids": prompt[DECODER_START], "attention_mask": torch.ones_like(prompt[DECODER_START])}
+
+
+class _WithArrays(Stepwise):
+    """A stepper as the pipeline's runtime."""
+
+    def __init__(self, stepper: Stepper, place: Callable[[np.ndarray], torch.Tensor], *, has_cache: bool) -> None:
+        self._stepper, self._place, self.has_cache = stepper, place, has_cache
+
+    def begin(self, source: Prompt, beams: int) -> None:
+        self._stepper.begin({name: self._place(array) for name, array in source.items()}, beams)
+
+    def step(self, ids: np.ndarray, mask: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        return to_numpy(self._stepper.step(*map(self._place, (ids, mask, positions))))
+
+    def reorder(self, rows: np.ndarray) -> None:
+        self._stepper.reorder(self._place(rows))
 
 
 class _Driver(PreTrainedModel, GenerationMixin):

@@ -21,7 +21,7 @@ class Server:
     def __init__(
         self, command: Sequence[str], env: Mapping[str, str], clean: Callable[[str], str] = lambda text: text
     ) -> None:
-        """`clean` takes secrets out of what the server prints, before that reaches job.log."""
+        """`env` is its whole environment. `clean` takes secrets out of what it prints, before that reaches job.log."""
         self._name, self._clean = command[0].rpartition("/")[2], clean
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
         self._passed_on = 0
@@ -31,7 +31,7 @@ class Server:
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
                 stderr=self._output,
-                env={**os.environ, **env},
+                env=env,
                 preexec_fn=die_with_parent,
             )
         except OSError as error:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from runner.backends.base import RunContext
 from runner.config.arguments import argument
 from runner.config.expand import Expansion, expand_request
 from runner.config.hydra_settings import HydraJob
@@ -26,9 +27,13 @@ from runner.jobs.package import shipped_as
 from runner.jobs.prepare import check_size
 from runner.machine.cores import physical_cores, place
 from runner.models.source import GRAPHS
+from runner.pipeline.settings import GenerationSettings
 from runner.results.report import Report
+from runner.scenarios import make_scenario
 from runner.schema.groups import ScenarioOptions
 from runner.schema.root import Config
+from runner.shipping.interface import CheckHonoured, ReadGenerationConfig
+from runner.status import Status
 from runner.views.candidates import candidate_name
 from runner.worker.prepare import CanGenerate, IsDecoder
 
@@ -56,8 +61,13 @@ class Candidate:
 
     @property
     def variant(self) -> str:
-        """Equal for candidates that run the same files in the same way, and so give the same answers."""
+        """Equal for candidates that run the same files in the same way."""
         return repr((self.config.backend, self.config.hardware.device))
+
+    @property
+    def check_key(self) -> str:
+        """Equal for candidates that give the same answers. Padding and dynamic int8 make those depend on the batch."""
+        return f"{self.variant}, batch {self.batch_size}"
 
     @property
     def batch_size(self) -> int:
@@ -116,7 +126,14 @@ class Field:
             else _preset_for(first, "scenario" in self._given, resources)
         )
         self._preset = self._read(self.preset_name)
-        self.candidates = self._raced(_narrowed(self._preset.jobs, self._given))
+        self._context = Context(resolve(first), resources)
+        self._generation = self._saved_generation(first)
+        shared = {
+            key: value
+            for key, value in self._preset.settings.items()
+            if key in _VARIANT and not isinstance(value, list)
+        }
+        self.candidates = self._raced(_narrowed([shared | line for line in self._preset.jobs], self._given))
         if not self.candidates:
             name, reason = next(iter(self.left_out.items()))
             raise UsageError(f"No candidate is left. {name}: {reason}")
@@ -159,6 +176,30 @@ class Field:
             if getattr(own.config.scenario, "replicas", 1) <= physical_cores(place(own.config.hardware).cores)
         ]
 
+    def _saved_generation(self, first: Config) -> GenerationSettings | None:
+        """A folder searches with the beams that the model was saved with, so the race does too."""
+        context, kind = self._context, self._preset.settings.get("scenario", first.scenario.kind)
+        if kind != "generation" or context.job.original.spec.source.kind in (*GRAPHS, "function"):
+            return None
+        try:
+            with context.held:
+                saved = context.ask_once(
+                    ReadGenerationConfig(identify.fetch(context, context.job.original, weights=False))
+                )
+        except JobError as error:
+            raise UsageError(f"model={first.model}: {error}") from error
+        if "num_beams" not in saved.needs:
+            return saved
+        beams = saved.config["num_beams"]
+        if self._limits.sizes_a_service and self._ships:
+            raise UsageError(
+                f"The model's generation config has num_beams={beams}, which --rate cannot time. "
+                "Drop one of --rate and --ship."
+            )
+        if not (self._limits.sizes_a_service or "scenario.strategy" in self._given):
+            self._preset.settings = {"scenario.strategy": "beam", "scenario.num_beams": beams} | self._preset.settings
+        return saved
+
     def _check_keys(self) -> None:
         for key in self._given:
             if key in _UNDER_LOAD and not self._limits.sizes_a_service:
@@ -192,9 +233,24 @@ class Field:
             count = survey(Path(config.inputs).expanduser(), config.columns).count if config.inputs else 0
             if min(count, config.max_examples or count) < 2:
                 return "it calibrates on your examples. Give some with inputs=FILE."
+        return self._why_not_shipped(config) if self._ships else None
+
+    def _why_not_shipped(self, config: Config) -> str | None:
         generates = config.scenario.kind == "generation"
-        if self._ships and not shipped_as(resolve(config).subject, place(config.hardware), generates=generates):
+        shipped = shipped_as(resolve(config).subject, RunContext(place(config.hardware)), generates=generates)
+        if shipped is None:
             return "no predict.py can run it without this project. Drop --ship to race it."
+        if not (generates and self._generation):
+            return None
+        changes = make_scenario(config.scenario).generation_changes()
+        needs = sorted({*self._generation.needs} - {"num_beams"} | changes.keys() - {"cache_implementation"})
+        asked = replace(self._generation, config=self._generation.config | changes, needs=needs)
+        try:
+            if needs:
+                self._context.ask_once(CheckHonoured(shipped.runtime, asked))
+        except JobError as error:
+            # A runtime that is not installed yet cannot tell, and is asked again when it is shipped.
+            return str(error) if error.status == Status.UNSUPPORTED else None
         return None
 
     def _expand(

@@ -23,7 +23,7 @@ from runner.status import MEASURED, Stage
 from runner.sweep.plan import PlannedJob
 from runner.sweep.running import RunningSweep
 
-# A variant is first checked on this many examples, or this many prompts.
+# A candidate is first checked on this many examples, or this many prompts.
 _SAMPLE, _PROMPTS = 64, 2
 _TRIES = 3
 
@@ -40,7 +40,7 @@ class Entrant:
     def __init__(
         self, candidate: Candidate, job: PlannedJob, sweep: RunningSweep, checks: dict[str, VariantCheck]
     ) -> None:
-        """`checks` holds each variant's, and all entrants share it."""
+        """All entrants share `checks`, which is by `Candidate.check_key`."""
         self.candidate, self.job, self._sweep, self._checks = candidate, job, sweep, checks
         self.run: JobRun | None = None
         self.model: ModelProcess | None = None
@@ -110,14 +110,14 @@ class Entrant:
         self.is_loaded = False
 
     def refresh(self) -> None:
-        """Brings `report` up to date with its rounds, and with its variant's check."""
+        """Brings `report` up to date with its rounds, and with the check that it shares."""
         if self.run is None or self.model is None or self.has_failed or not self._turns:
             return
         machine, warnings = self.run.monitor.so_far()
         samples = replace(self._samples, level_bytes=self._usage.level_bytes, peak_bytes=self._usage.peak_bytes)
         disturbed = self.run.monitor.saw_other_load and has_disturbed_rounds(samples)
         measured = Measured(samples, self.model.ranks, self._usage.device_bytes, machine, warnings, disturbed)
-        shared = self._checks[self.candidate.variant]
+        shared = self._checks[self.candidate.check_key]
         self.run.results = replace(self.run.results, measured=measured, checked=shared.checked)
         report = self.run.report()
         race = RaceSection(turns=list(self._turns), checked_with=shared.job, checked_all=shared.is_whole)
@@ -151,7 +151,7 @@ class Entrant:
         if self.job.done:  # A result is never added to, so these rounds get a folder of their own.
             [self.job] = sweep.add(self.candidate.brief().changed({"rerun": True}).as_sweep(), [self.job.label])
         self._whole = resolve(self.job.config)
-        is_first = self.candidate.variant not in self._checks
+        is_first = self.candidate.check_key not in self._checks
         job = replace(self._whole, used_examples=sample_size(self._whole), check=is_first)
         context = Context(job, sweep.resources, self.job.folder, sweep.progress)
         context.held.enter_context(self.job.folder.claim(wait=True))
@@ -182,7 +182,7 @@ class Entrant:
             for own in checked.inspections
         ]
         examples = model.prepared.entry.facts.examples
-        self._checks[self.candidate.variant] = VariantCheck(
+        self._checks[self.candidate.check_key] = VariantCheck(
             self.job.folder.path.name, replace(checked, inspections=shared), examples, is_whole
         )
 

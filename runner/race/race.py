@@ -14,7 +14,7 @@ from runner.decisions.recommend import Limits, Miss, misses_of
 from runner.decisions.work import SAME
 from runner.jobs.context import OUT_OF_TIME
 from runner.processes.interrupts import uninterrupted
-from runner.race.candidates import Candidate, Field
+from runner.race.candidates import BATCH_SIZE, Candidate, Field
 from runner.race.entrant import Entrant, VariantCheck
 from runner.race.track import Track
 from runner.results.report import Report
@@ -115,9 +115,19 @@ class Race:
 
     def known_answers(self, entrant: Entrant, job: str) -> None:
         """Spares `job` the check that this very entrant has just had."""
-        known = self._checks.get(entrant.candidate.variant)
+        known = self._checks.get(entrant.candidate.check_key)
         if known and known.is_whole and known.job == entrant.report.job and known.checked.answers:
             self._sweep.resources.checked[job] = known.checked.answers
+
+    def checked_in_batches(self, entrant: Entrant, batch_size: int) -> Entrant:
+        """Its twin with this batch size, checked on every example."""
+        twin = entrant.candidate.changed({BATCH_SIZE: batch_size})
+        if not any(own.candidate.check_key == twin.check_key for own in self.entrants):
+            self._sweep.progress.expect(1)
+            self._enter([twin])
+            self._check_in_full(self.entrants[-1])
+            self.stop_all()
+        return next(own for own in self.entrants if own.candidate.check_key == twin.check_key)
 
     def stop_all(self) -> None:
         for entrant in self.entrants:
@@ -234,7 +244,7 @@ class Race:
                 self._sweep.progress.begin(entrant.job.label)
                 entrant.check_in_full()
         for own in self.entrants:
-            if own.candidate.variant == entrant.candidate.variant:
+            if own.candidate.check_key == entrant.candidate.check_key:
                 own.refresh()
 
     def _worth_rescuing(self, fitting: list[Entrant]) -> Entrant | None:
@@ -295,8 +305,8 @@ class Race:
         return entrant.final or entrant.report
 
     def _best_checked(self, entrant: Entrant) -> Report:
-        """The report of its variant that rests on the most examples."""
-        alike = [own for own in self._timed() if own.candidate.variant == entrant.candidate.variant]
+        """Of the reports on the same answers, the one that rests on the most examples."""
+        alike = [own for own in self._timed() if own.candidate.check_key == entrant.candidate.check_key]
         finals = [
             replace(own.final, race={"checked_all": True})
             for own in alike

@@ -3,7 +3,6 @@
 import math
 import shutil
 from dataclasses import replace
-from pathlib import Path
 
 from runner.decisions.race import Decision
 from runner.jobs.admission import admit
@@ -12,10 +11,10 @@ from runner.jobs.context import Context
 from runner.jobs.folder import SCRATCH_FOLDER, STAGE_FILE
 from runner.jobs.job import resolve
 from runner.jobs.model_process import ModelProcess
-from runner.jobs.package import try_package, write_package
+from runner.jobs.package import Serving, try_package, write_package
 from runner.jobs.prepare import fit_to_graph, prepare
 from runner.race.entrant import Entrant
-from runner.shipping.destination import draft_of
+from runner.shipping.destination import Destination
 from runner.shipping.evidence import write_evidence
 from runner.shipping.trial import Tried
 from runner.sweep.running import RunningSweep
@@ -25,31 +24,34 @@ from runner.views.decision import decision_facts, decision_sections
 _SECONDS, _FEWEST, _MOST = 1.5, 4, 1000
 
 
-def ship(decision: Decision, winner: Entrant, folder: Path, sweep: RunningSweep) -> Tried:
-    """Raises JobError if predict.py does not answer as the measured model does. `folder` then stays as it was."""
+def ship(decision: Decision, winner: Entrant, destination: Destination, sweep: RunningSweep) -> Tried:
+    """Raises JobError if predict.py does not answer as it must. The destination then stays as it was."""
     assert decision.choice is not None
     report, brief = decision.choice, winner.candidate.brief()
-    batch_size = report.settings.get("scenario.max_batch_size") or brief.batch_size
-    if brief.config.scenario.kind == "generation":
-        batch_size = 1
-    settings = {"hardware.threads": report.row["threads"], "scenario.input_shapes.batch_size": batch_size}
+    most_under_load = report.settings.get("scenario.max_batch_size")
+    batch_size = most_under_load or brief.batch_size
+    generates = brief.config.scenario.kind == "generation"
+    settings = {
+        "hardware.threads": report.row["threads"],
+        "scenario.input_shapes.batch_size": 1 if generates else batch_size,
+    }
     job = resolve(brief.changed(settings).config)
     count = min(max(math.ceil(_SECONDS * winner.report.row["throughput_samples_s"]), _FEWEST), _MOST)
-    # Only the reference can tell the language that a speech model's prompt names.
-    listens = report.row["task"] == "automatic-speech-recognition"
-    job = replace(job, check=listens, used_examples=min(count, job.used_examples or count))
+    job = replace(job, check=False, used_examples=min(count, job.used_examples or count))
     context = Context(job, sweep.resources, winner.job.folder, sweep.progress)
-    sweep.progress.begin(f"{folder}")
+    # The race has timed the beams that the model was saved with, unless the user has asked for others.
+    serving = Serving(batch_size, most_under_load is not None, {"num_beams": 1} | context.scenario.generation_changes())
+    sweep.progress.begin(f"{destination.folder}")
     try:
-        with context.held, draft_of(folder) as draft:
+        with context.held, destination.draft() as draft:
             placement = admit(context)
             job = context.job = fit_to_graph(context)
             prepared = prepare(context, placement, job.original)
             model = ModelProcess(context, prepared, build(context, prepared, job.subject))
             context.enter("ship")
-            tried = try_package(
-                context, model, draft, write_package(context, model, draft, placement.threads, batch_size)
-            )
+            shipped = write_package(context, model, draft, serving)
+            assert shipped is not None
+            tried = try_package(context, model, draft, serving, shipped)
             write_evidence(draft, report, decision_sections(decision, tried.sentence), decision_facts(decision))
     finally:
         shutil.rmtree(winner.job.folder.path / SCRATCH_FOLDER, ignore_errors=True)

@@ -75,7 +75,16 @@ class LoadRace:
         )
         self._sweep.progress.expect(1)
         [job] = self._sweep.add(candidate.changed(settings).as_sweep(), [label])
-        self._race.known_answers(self._entrants[candidate], job.folder.path.name)
+        checked, most = self._entrants[candidate], getattr(scenario, "max_batch_size", 1)
+        # What is shipped answers in batches, and those may change its answers.
+        if (
+            most > 1
+            and candidate.config.inputs
+            and checked.candidate.config.scenario.kind == "inference"
+            and not (brief or job.done)
+        ):
+            checked = self._race.checked_in_batches(checked, most)
+        self._race.known_answers(checked, job.folder.path.name)
         [report] = self._sweep.run_here([job])
         if report.status != Status.INCOMPLETE:
             self._reports[candidate] = report

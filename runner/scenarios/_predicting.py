@@ -10,8 +10,8 @@ from runner.checks.answers import Comparison
 from runner.checks.cases import Cases
 from runner.checks.judges import TopTokens
 from runner.checks.predictions import PredictionTally
-from runner.checks.quality import Arrays
 from runner.models.prompts import unpadded
+from runner.pipeline.records import Arrays
 from runner.schema.examples import Grading
 
 

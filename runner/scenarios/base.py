@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from runner.checks.cases import Cases
 from runner.codec import JsonObject
 from runner.models.tasks import find_task
+from runner.pipeline.records import Answer
 from runner.schema.examples import Decision, Grading
 from runner.schema.groups import ScenarioOptions
 from runner.status import Stage
@@ -114,6 +115,14 @@ class Scenario(ABC):
     def reference(self, model: Model, inputs: Inputs) -> dict[str, np.ndarray]:
         """The right answers, from PyTorch eager in float32. Empty from the first unchecked batch on."""
 
+    def right_answers(self, model: Model) -> Iterator[Answer]:
+        """To the user's examples, once each batch has its reference. None, for a model that has only outputs."""
+        return iter(())
+
+    def generation_changes(self) -> JsonObject:
+        """What its options change of the model's own generation config."""
+        return {}
+
     def export(self, backend: Converts, model: Model, example: Inputs, folder: Path) -> Export:
         return backend.export(model, example, folder)
 
@@ -144,7 +153,7 @@ class Scenario(ABC):
     def check(self, check: Check) -> Comparison:
         from runner.checks.quality import named
 
-        grader = make_grader(check.grading or Grading(check.task, find_task(check.task).decision), check.examples)
+        grader = make_grader(check.grading or Grading(check.task), check.examples)
         for index, (inputs, reference) in enumerate(check.cases):
             call = check.calls[index] if index < len(check.calls) else self.bind(check.session, inputs)
             answers, expected = call.answers(), list(reference.get("@names", reference))
@@ -153,7 +162,7 @@ class Scenario(ABC):
             elif "@names" in reference:
                 grader.grade(reference, outputs, inputs)
             else:
-                grader.grade_made_up(reference, outputs, inputs)
+                grader.grade_made_up(reference, outputs)
         return grader.result(check.tolerance)
 
 

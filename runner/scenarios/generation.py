@@ -25,6 +25,7 @@ from runner.codec import JsonObject
 from runner.errors import JobError, Unsupported
 from runner.machine.clock import time_call
 from runner.models.decoding import Decoding, Generation
+from runner.pipeline.records import Answer
 from runner.scenarios.base import Check, Scenario
 from runner.schema.generation import GenerationOptions
 
@@ -67,7 +68,7 @@ class GenerationScenario(Scenario):
 
     def reference_options(self) -> JsonObject:
         lengths = [self._lengths(), self.options.pad_to_multiple_of]
-        return {"lengths": lengths, "decoding": dataclasses.asdict(self._repeatable())}
+        return {"lengths": lengths, "decoding": dataclasses.asdict(self._repeatable()), **self.generation_changes()}
 
     def export_options(self, backend: Backend) -> JsonObject:
         return {"use_cache": backend.options.use_cache} if isinstance(backend, ConvertsGenerator) else {}
@@ -85,10 +86,13 @@ class GenerationScenario(Scenario):
     def _own_prompts(self, model: Model, spec: ModelSpec) -> Iterator[Inputs]:
         from runner.models.preprocessing import Preprocessing
         from runner.models.prompting import as_prompt
+        from runner.scenarios._reading import whole_recordings
 
         new_tokens, multiple = self.options.new_tokens, self.options.pad_to_multiple_of
-        self.examples = Preprocessing(model, spec, new_tokens + (multiple or 1) - 1)
-        return (as_prompt(model, batch, new_tokens, multiple) for batch in self.examples.batches())
+        self.examples = Preprocessing(model, spec, new_tokens + (multiple or 1) - 1, self.generation_changes())
+        for batch in self.examples.batches():
+            batch.truth |= whole_recordings(batch.alone) if self.examples.transcribes else {}
+            yield as_prompt(model, batch, new_tokens, multiple)
 
     def _made_up_prompts(self, model: Model, spec: ModelSpec) -> Iterator[Inputs]:
         for number, length in enumerate(self._lengths()):
@@ -118,6 +122,20 @@ class GenerationScenario(Scenario):
         plain = (decoding := self._repeatable()) == Decoding(decoding.new_tokens)
         chosen = tokens if plain else _generate(loop.generation(inputs.arrays, decoding))
         return {"logits": logits, "greedy": tokens, "chosen": chosen, **read}
+
+    def right_answers(self, model: Model) -> Iterator[Answer]:
+        from runner.models.library import Library
+        from runner.models.reference import confirm_tokens, generated, named_sample
+
+        if examples := self.examples:
+            library = Library(model, examples.spec, examples.settings)
+            confirm_tokens(library, examples.reader, named_sample(examples))
+            if examples.transcribes:
+                yield from generated(library, examples.reader, examples.records, self.generation_changes())
+
+    def generation_changes(self) -> JsonObject:
+        beams = {"num_beams": self.options.num_beams} if self.options.strategy == "beam" else {}
+        return self.options.generate_kwargs | beams
 
     def export(self, backend: Converts, model: Model, example: Inputs, folder: Path) -> Export:
         if "pixel_values" in example.arrays and not model.module.config.is_encoder_decoder:
@@ -161,14 +179,13 @@ class GenerationScenario(Scenario):
         from runner.scenarios._predicting import PredictionCheck
 
         session: Generator = check.session
-        transcribes = check.task == "automatic-speech-recognition"
-        grader, equal = reading.make_grader(transcribes=transcribes, cases=check.examples), []
+        grader, equal = reading.make_grader(check.examples), []
         sparse = PredictionCheck(session, check.examples) if isinstance(session, Predicts) else None
         for index, (inputs, reference) in enumerate(check.cases):
             if check.examples and sparse:
                 sparse.read(inputs, reference)
             elif check.examples:
-                reading.grade(grader, session, inputs, reference)
+                reading.grade(grader, session, inputs, reference, check.examples)
             elif index >= _CHECKED_BATCHES:
                 break
             if index >= _CHECKED_BATCHES:

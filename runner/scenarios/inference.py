@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from runner.backends.base import Call, RunsForward, Session
 from runner.errors import Unsupported
+from runner.pipeline.records import Answer
 from runner.scenarios.base import Scenario, make_grader
 
 if TYPE_CHECKING:
@@ -14,11 +15,12 @@ if TYPE_CHECKING:
 
     from runner.checks.quality import Grader
     from runner.models.model import Inputs, Model
+    from runner.models.reference import ForwardReference
     from runner.models.source import ModelSpec
 
 
 class Inference(Scenario):
-    _grader: Grader | None = None
+    _examples_reference: tuple[ForwardReference, Grader] | None = None
 
     def inputs(self, model: Model, spec: ModelSpec) -> Inputs:
         from runner.models.inputs import make_inputs
@@ -38,12 +40,20 @@ class Inference(Scenario):
 
         from runner.models.model import to_numpy
 
-        with torch.inference_mode():
-            outputs = {name: to_numpy(tensor) for name, tensor in model(inputs.tensors()).items()}
-        if not inputs.truth:
-            return outputs
-        self._grader = self._grader or make_grader(model.grading(has_examples=True))
-        return self._grader.reference(outputs, inputs.arrays, inputs.truth)
+        if self.examples is None:
+            with torch.inference_mode():
+                return {name: to_numpy(tensor) for name, tensor in model(inputs.tensors()).items()}
+        from runner.models.preprocessing import ExampleBatch
+        from runner.models.reference import ForwardReference
+
+        assert isinstance(inputs, ExampleBatch)
+        if self._examples_reference is None:
+            self._examples_reference = ForwardReference(model, self.examples), make_grader(self.examples.grading)
+        reference, grader = self._examples_reference
+        return grader.reference(reference.outputs(inputs), inputs.arrays, inputs.truth)
+
+    def right_answers(self, model: Model) -> Iterator[Answer]:
+        return self._examples_reference[0].answers() if self._examples_reference else iter(())
 
     def bind(self, session: Session, inputs: dict[str, np.ndarray]) -> Call:
         if not isinstance(session, RunsForward):

@@ -5,6 +5,8 @@ from enum import StrEnum, auto
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
+from runner.pipeline.records import Layout
+from runner.pipeline.settings import DecoderSettings
 from runner.schema.option import option
 
 
@@ -79,15 +81,12 @@ class Grading:
 
     task: str
     decision: Decision = Decision.TOP
-    # The names of its classes, by index.
-    labels: list[str] = field(default_factory=list)
-    # The token that a CTC speech model puts between letters.
-    blank: int = 0
+    decoder: DecoderSettings = field(default_factory=DecoderSettings)
 
 
 @dataclass
 class Case:
-    """One row of a batch: where it came from, and its right answer if that is known."""
+    """One record: where it came from, how it lies in the batches' rows, and its label if it has one."""
 
     place: str = ""
     preview: str = ""
@@ -99,6 +98,7 @@ class Case:
     # For an embedder's pairs: whether it is a passage and, for a query, the row and relevance of each of its passages.
     is_passage: bool = False
     passages: list[tuple[int, float]] = field(default_factory=list)
+    layout: Layout = field(default_factory=Layout)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """A shipped folder's README.md and decision.json. Neither names a local path or quotes an example."""
 
-import json
+import shlex
 from collections.abc import Sequence
 from pathlib import Path, PurePath
 
@@ -8,10 +8,12 @@ from runner import __version__
 from runner.codec import JsonObject, encode
 from runner.decisions.work import is_load, machine_of
 from runner.files import write_atomically
+from runner.pipeline.self_check import EXAMPLE_FILE
+from runner.pipeline.settings import Settings
 from runner.results.metrics import METRICS
 from runner.results.report import Report
-from runner.shipping.destination import DECISION_FILE, digests
-from runner.shipping.script import SCRIPT_FILE, SETTINGS_FILE
+from runner.shipping.destination import DECISION_FILE, sealed
+from runner.shipping.script import SCRIPT_FILE
 from runner.views import text
 from runner.views.candidates import candidate_name, evidence_clauses
 from runner.views.markdown import sections_markdown
@@ -23,19 +25,19 @@ _SHOWN = (
     *(f"{side}{name}" for name in ("accuracy", "f1", "ndcg_at_10", "wer", "perplexity") for side in ("", "reference_")),
     "cosine_mean",
 )
-_FORMS = {
-    "Arrays": ("'{\"INPUT\": [1, 2]}'", '`{"arrays": {"INPUT": [1, 2]}}`'),
-    "Texts": (
-        '"a fine film"',
-        '`{"text": "…"}`, with `"text_pair"` for a second text, or `"role": "query"` or `"passage"`',
-    ),
-    "Chats": (
-        '"What is the capital of France?"',
-        '`{"text": "…"}` or `{"messages": [{"role": "user", "content": "…"}]}`',
-    ),
-    "Images": ("photo.jpg", '`{"image": "photo.jpg"}`'),
-    "Recordings": ("speech.wav", '`{"audio": "speech.wav"}`'),
+_ANSWERS = {
+    "outputs": "the model's outputs by name",
+    "label": "`label` and `score`",
+    "labels": "the top `label` and `score`, and in `labels` each one whose score is over 0.5",
+    "regression": "each value by name in `scores`, and the highest as `label` and `score`",
+    "score": "`score`",
+    "embedding": "`embedding`",
+    "entities": "`entities` and `tokens`, each with `text`, `label`, `score`, `start` and `end`",
+    "span": "`text`, `score`, and its `start` and `end` in the context",
+    "masks": "`text`, with each mask filled",
+    "letters": "`text`",
 }
+_GENERATED = "`text`, and a `finish_reason` that is `stop` or, if the limit on tokens ended it, `length`"
 
 
 def write_evidence(
@@ -62,8 +64,8 @@ def write_evidence(
     described |= {
         key: row[key] for key in ("task", "backend", "dtype", "quantization", "threads", "batch_size", "examples")
     }
-    described |= {"metrics": report.metrics, "versions": report.versions, "files": digests(folder)}
-    write_atomically(folder / DECISION_FILE, encode(described, indent=1) + "\n")
+    described |= {"metrics": report.metrics, "versions": report.versions}
+    write_atomically(folder / DECISION_FILE, encode(sealed(described, folder), indent=1) + "\n")
 
 
 def _without_path(report: Report, key: str) -> str:
@@ -75,15 +77,28 @@ def _usage(folder: Path, report: Report) -> str:
     if not (folder / SCRIPT_FILE).exists():
         code = report.saved.get("code") or "# This backend does not say how."
         return f"## Use\n\nIt has no `{SCRIPT_FILE}`. From the folder above, load it with:\n\n```python\n{code}\n```\n"
-    settings = json.loads((folder / SETTINGS_FILE).read_bytes())
-    argument, line = _FORMS[settings["reader"]]
-    inputs, outputs = (", ".join(f"`{name}`" for name in settings[key]) for key in ("inputs", "outputs"))
+    settings = Settings.load(folder)
+    arguments, records = _forms(settings)
+    answer = _GENERATED if settings.generation else _ANSWERS[settings.decoder.kind]
     paragraphs = [
         "## Use",
-        f"```sh\npip install -r requirements.txt\npython {SCRIPT_FILE} {argument}\n```",
-        f"It prints one line of JSON for each input. With `--jsonl FILE`, each line of that file is {line}. "
-        f"From Python, use its class `Predictor`. The model takes {inputs}, and gives {outputs}.",
+        "Run these on the machine that will serve the model:",
+        f"```sh\npip install -r requirements.txt\npython {SCRIPT_FILE} --check\n"
+        f"python {SCRIPT_FILE} {shlex.join(arguments)}\n```",
+        "`--check` exits with 0 if the files are whole and that machine gives the outputs that were measured, and "
+        "otherwise says why not. The model also checks itself whenever it loads, and gives no answer if that fails.",
+        f'Each input gets one line of JSON with {answer}. It also has `"truncated": true` if the input had to be cut.',
+        f"`--jsonl FILE` reads a record from each line, and `--jsonl -` from standard input. A record is {records}. "
+        'A bad line gets `{"error": "…"}` in its place, and the exit code is then 1.',
+        "From Python, any number of threads may share one `Predictor`:",
+        "```python\nfrom predict import Predictor\n\npredictor = Predictor()\nanswers = list(predictor(records))\n```",
     ]
+    if settings.generation and not settings.generation.whisper:
+        paragraphs.append(
+            "It writes the likeliest text under the model's own generation config. `predictor.stream(record)` and "
+            "`--stream` give the text in pieces. `sample=True` and `--sample` draw it at random, as do `temperature`, "
+            "`top_k`, `top_p` and `seed`. `--max-new-tokens` changes the limit on its length."
+        )
     if (folder / "model.gguf").exists():
         version = report.versions.get("llamacpp", "an unknown version")
         paragraphs.append(f"It needs `llama-server` on the PATH, or in `LLAMA_SERVER`. It was measured with {version}.")
@@ -94,3 +109,30 @@ def _usage(folder: Path, report: Report) -> str:
             f"one queue, and give each up to {most} of the waiting requests at a time."
         )
     return "\n\n".join(paragraphs) + "\n"
+
+
+def _forms(settings: Settings) -> tuple[list[str], str]:
+    """Arguments for a first try, and the forms of a record in words."""
+    reader, text = settings.reader, settings.reader.text
+    if reader.kind == "arrays":
+        names = ", ".join(f'"{name}": […]' for name in reader.inputs)
+        return ["--jsonl", EXAMPLE_FILE], f'`{{"arrays": {{{names}}}}}`'
+    if reader.kind == "recordings":
+        return ["speech.wav"], '`{"audio": "speech.wav"}`'
+    if reader.kind == "images":
+        return ["photo.jpg"], '`{"image": "photo.jpg"}`'
+    if reader.kind == "texts with images":
+        return ["photo.jpg"], '`{"image": "photo.jpg", "text": "…"}`'
+    assert text is not None
+    if text.pair == "needed":
+        return ["Where is it?", "--pair", "It is in Lima."], '`{"text": "…", "text_pair": "…"}`'
+    forms = ['`{"text": "…"}`']
+    if text.pair == "allowed" and not reader.generates:
+        forms.append('the same with a `"text_pair"`')
+    if len(text.prompts) > 1:
+        forms.append('the same with `"role": "query"` or `"role": "passage"`')
+    if text.chats != "refused":
+        forms.append('`{"messages": [{"role": "user", "content": "…"}]}`')
+    if text.chats == "all" and reader.generates:
+        forms.append('`{"prompt": "…"}` for a text that gets no chat template')
+    return ["What is the capital of France?" if reader.generates else "a fine film"], ", or ".join(forms)

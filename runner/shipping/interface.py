@@ -1,43 +1,66 @@
-"""Saves a model's tokenizer or processor and its labels, and chooses how predict.py reads inputs and words answers."""
+"""Saves what stands before and after the runtime: the tokenizer or processor, their settings, and neutral inputs."""
 
 from __future__ import annotations
 
-import shutil
+import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from runner.codec import JsonObject, encode
-from runner.errors import JobError
-from runner.models.prompts import DECODER_START
+from runner.codec import JsonObject
+from runner.errors import Unsupported
 from runner.models.source import GRAPHS, ModelSpec
+from runner.pipeline.records import DECODER_START
+from runner.pipeline.settings import GenerationSettings, ReaderSettings, Settings
 from runner.processes.requests import Imports, Request, WorkerState
-from runner.schema.examples import Decision
-from runner.shipping.script import LABELS_FILE, Interface
+from runner.shipping.neutral import write_arrays, write_neutral
+from runner.worker.files import INPUTS, Batches
 from runner.worker.prepare import ModelFacts
 from runner.worker.setup import model_imports
 
 if TYPE_CHECKING:
     from runner.models.model import Model
 
-_OF_TEXTS = {"input_ids", "attention_mask", "token_type_ids", "position_ids", "pooling_mask"}
-_BY_DECISION = {
-    Decision.LABEL_SET: "label_set",
-    Decision.ORDER: "one_score",
-    Decision.NEIGHBOURS: "embedding",
-    Decision.SPAN: "answer_span",
+_FOR_MEDIA = {
+    "images": ["transformers", "pillow"],
+    "texts with images": ["transformers", "pillow", "jinja2", "torch", "torchvision"],
+    "recordings": ["transformers", "soundfile", "scipy"],
 }
+
+
+@dataclass(frozen=True)
+class Interface:
+    # Without those of the runtime, but for what a PyTorch model is built from.
+    settings: Settings
+    packages: list[str]
+
+
+@dataclass(frozen=True)
+class ReadGenerationConfig(Request[GenerationSettings]):
+    spec: ModelSpec
+
+    @property
+    def imports(self) -> Imports:
+        return model_imports(self.spec)
+
+    def run(self, worker: WorkerState) -> GenerationSettings:
+        from runner.models.generation_config import generation_settings
+        from runner.models.load import load_model
+
+        return generation_settings(load_model(self.spec, skeleton=True), self.spec, {})
 
 
 @dataclass(frozen=True)
 class WriteInterface(Request[Interface]):
     spec: ModelSpec
     facts: ModelFacts
+    # The folder to fill, and that of the job's inputs.
     folder: Path
-    # 0 for a forward pass.
-    new_tokens: int
+    prepared: Path
+    # What the job changes of the model's generation config. None for a forward pass.
+    changes: JsonObject | None
+    # For a graph that takes one number of tokens.
+    fixed_length: int | None
     # For a backend that converts nothing.
     with_weights: bool
 
@@ -48,122 +71,101 @@ class WriteInterface(Request[Interface]):
     def run(self, worker: WorkerState) -> Interface:
         from runner.models.load import load_model
 
-        spec, facts = self.spec, self.facts
-        settings: JsonObject = {
-            "inputs": [name for name in facts.inputs if name != DECODER_START or not self.new_tokens]
-        }
-        settings |= {"architecture": facts.architecture, "trust_remote_code": spec.trust_remote_code}
+        spec, made_up = self.spec, Batches(self.prepared / INPUTS)[0]
         if spec.source.kind in (*GRAPHS, "function"):
-            return Interface("Arrays", "raw_outputs", [], settings)
+            write_arrays(self.folder, made_up)
+            return Interface(Settings(ReaderSettings(inputs=list(self.facts.inputs))), [])
         model = load_model(spec, skeleton=not self.with_weights)
-        settings |= {"forward_kwargs": model.constants, "max_length": None}
         if self.with_weights:
             model.module.save_pretrained(self.folder)
             _make_readable(self.folder)
-        if self.new_tokens:
-            settings |= self._for_generating(model)
-        if labels := model.grading(has_examples=True).labels:
-            (self.folder / LABELS_FILE).write_text(encode(labels, indent=1) + "\n")
+        settings = self._described(model)
+        if settings.reader.kind != "arrays":
+            write_neutral(self.folder, settings)
+        else:
+            from runner.models.inputs import make_inputs
+
+            # The prepared inputs may be the user's own, and those are never shipped.
+            made_up = make_inputs(model, spec.shapes, spec.seed).arrays if spec.examples else made_up
+            write_arrays(self.folder, {name: made_up[name] for name in self.facts.inputs})
+        runtime = dataclasses.replace(
+            settings.runtime,
+            architecture=self.facts.architecture,
+            forward_kwargs=model.constants,
+            trust_remote_code=spec.trust_remote_code,
+        )
+        return Interface(dataclasses.replace(settings, runtime=runtime), self._packages(model, settings.reader))
+
+    def _described(self, model: Model) -> Settings:
+        from runner.models.describing import Use, describe, reader_kind
+        from runner.models.media import NoPreprocessor, refuse_language_model
+
+        spec, inputs, generates = self.spec, list(self.facts.inputs), self.changes is not None
+        counts = self.facts.examples or {}
+        # One forward pass of an encoder-decoder is no answer to a text.
+        kind = "arrays" if DECODER_START in inputs and not generates else reader_kind(model, inputs)
+        grey = kind == "images" and self.facts.inputs["pixel_values"][1] == 1
+        use = Use(kind, inputs, generates, changes=self.changes or {}, has_chats="chats" in counts, grey=grey)
+        if self.fixed_length:
+            examples = {**(spec.examples or {"path": "", "max_examples": None}), "own_lengths": False}
+            shapes = dataclasses.replace(spec.shapes, sequence_length=self.fixed_length)
+            spec = dataclasses.replace(spec, shapes=shapes, examples=examples)  # type: ignore[arg-type]
+        elif generates and spec.examples:  # A prompt was given one length only in order to be timed.
+            spec = dataclasses.replace(spec, examples={**spec.examples, "own_lengths": True})
         try:
-            reader, packages = self._save_reader(model, settings)
-        except _NoPreprocessor:
-            reader, packages = "Arrays", []
-        packages += ["sentence-transformers"] * (self.with_weights and model.has_pooling)
-        return Interface(reader, self._answer(model, reader, settings), packages, settings)
-
-    def _for_generating(self, model: Model) -> JsonObject:
-        from runner.models.media import speech_settings
-
-        config, own = model.module.config, model.module.generation_config
-        if self.spec.source.kind == "folder":
-            own = speech_settings(model, self.spec)
-        if not (self.folder / "config.json").exists():
-            config.save_pretrained(self.folder)
-        if (
-            self.spec.source.kind == "folder"
-            and (file := Path(self.spec.source.location, "generation_config.json")).exists()
-        ):
-            shutil.copyfile(file, self.folder / file.name)
-        ends = [] if own.eos_token_id is None else np.ravel(own.eos_token_id).tolist()
-        return {"max_new_tokens": self.new_tokens, "ends": ends}
-
-    def _save_reader(self, model: Model, settings: JsonObject) -> tuple[str, list[str]]:
-        import transformers
-
-        from runner.models.texts import has_tokenizer, load_tokenizer
-
-        takes = set(settings["inputs"])
-        if takes <= _OF_TEXTS and model.task != "multiple-choice" and has_tokenizer(self.spec):
-            return self._save_tokenizer(model, settings)
-        if takes == {"pixel_values"} and not self.new_tokens:
-            return "Images", self._save_image_processor(model, settings)
-        if takes - {"attention_mask"} in ({"input_features"}, {"input_values"}):
-            self._processor(transformers.AutoFeatureExtractor).save_pretrained(self.folder)
-            settings["transcribes"] = model.task == "automatic-speech-recognition" and has_tokenizer(self.spec)
-            if settings["transcribes"]:
-                load_tokenizer(self.spec).save_pretrained(self.folder)
-            return "Recordings", ["transformers", "soundfile", "scipy"]
-        raise _NoPreprocessor
-
-    def _save_tokenizer(self, model: Model, settings: JsonObject) -> tuple[str, list[str]]:
-        from dataclasses import replace
-
-        from runner.models.texts import Sentences, Texts
-        from runner.schema.examples import ExampleCounts, ExampleOptions
-
-        # Made-up inputs have one length, but a user's texts will not.
-        given = self.spec.examples or ExampleOptions(path="", max_examples=None, own_lengths=True)
-        kind = Sentences if model.has_pooling else Texts
-        texts = kind(model, replace(self.spec, examples=given), ExampleCounts(), self.new_tokens)
-        (tokenizer := texts.tokenizer).save_pretrained(self.folder)
-        had_chats = (self.facts.examples or {}).get("chats")
-        # A chat model that was not measured on plain prompts is asked as a chat.
-        wraps = had_chats or (self.new_tokens and tokenizer.chat_template and not self.spec.examples)
-        template = "true" if wraps else given.get("chat_template", "auto")
-        settings |= texts.settings() | {"chat_template": template, "mask_id": tokenizer.mask_token_id}
-        if tokenizer.is_fast and not (wraps or self.new_tokens):
-            return "Texts", ["tokenizers"]
-        return "Chats", ["transformers", "tokenizers", "jinja2", *["sentencepiece"] * (not tokenizer.is_fast)]
-
-    def _save_image_processor(self, model: Model, settings: JsonObject) -> list[str]:
-        import transformers
-
-        settings["image_mode"] = "L" if self.facts.inputs["pixel_values"][1] == 1 else "RGB"
-        if model.module.config.model_type == "timm_wrapper":
+            settings = describe(model, spec, use, self.folder)
+        except NoPreprocessor:
+            settings = describe(model, spec, dataclasses.replace(use, kind="arrays"), self.folder)
+        if settings.decoder.kind == "letters":
+            refuse_language_model(spec)
+        if generates and not (self.folder / "config.json").exists():
             model.module.config.save_pretrained(self.folder)
-            settings["processor"] = "TimmWrapperImageProcessor"
-            return ["transformers", "pillow", "timm", "torch", "torchvision"]
-        (processor := self._processor(transformers.AutoImageProcessor)).save_pretrained(self.folder)
-        # Its twin that is built on Pillow needs no PyTorch.
-        name = type(processor).__name__.removesuffix("Pil")
-        settings["processor"] = f"{name}Pil" if hasattr(transformers, f"{name}Pil") else name
-        return ["transformers", "pillow", *([] if settings["processor"].endswith("Pil") else ["torch", "torchvision"])]
+        text = settings.reader.text
+        # A chat model that was not measured on plain prompts is asked as a chat.
+        if text and text.chats == "messages" and counts.get("chats", 0) == counts.get("count", 0):
+            reader = dataclasses.replace(settings.reader, text=dataclasses.replace(text, chats="all"))
+            return dataclasses.replace(settings, reader=reader)
+        return settings
 
-    def _processor(self, kind: Any) -> Any:
-        from runner.models.media import load_processor
+    def _packages(self, model: Model, reader: ReaderSettings) -> list[str]:
+        packages = list(_FOR_MEDIA.get(reader.kind, ()))
+        if reader.kind == "images" and not reader.image_processor.endswith("Pil"):
+            packages += ["torch", "torchvision"]
+        if model.module.config.model_type == "timm_wrapper":
+            packages.append("timm")
+        if self.with_weights and model.has_pooling:
+            packages.append("sentence-transformers")
+        if text := reader.text:
+            packages.append("tokenizers")
+            if text.library == "transformers" or text.chats in ("messages", "all"):
+                packages += ["transformers", "jinja2"]
+            if text.library == "transformers" and not (self.folder / "tokenizer.json").exists():
+                packages += ["sentencepiece", "protobuf"]
+        return packages
+
+
+@dataclass(frozen=True)
+class CheckHonoured(Request[None]):
+    """Raises Unsupported if a runtime cannot generate as the model's config asks."""
+
+    # As in `Shipped`.
+    runtime: str
+    settings: GenerationSettings
+
+    def run(self, worker: WorkerState) -> None:
+        import pkgutil
+
+        from runner.pipeline.generation import refuse_unhonoured
+        from runner.pipeline.records import ModelError
 
         try:
-            return load_processor(kind, self.spec)
-        except JobError as error:
-            raise _NoPreprocessor from error
-
-    def _answer(self, model: Model, reader: str, settings: JsonObject) -> str:
-        grading = model.grading(has_examples=True)
-        if self.new_tokens:
-            return "generated_text"
-        if grading.decision == Decision.TRANSCRIPT and settings.get("transcribes"):
-            settings["blank_id"] = grading.blank
-            return "heard_letters"
-        if reader in ("Texts", "Chats") and model.task in ("token-classification", "fill-mask"):
-            return "masked_words" if model.task == "fill-mask" else "token_labels"
-        return _BY_DECISION.get(grading.decision, "top_label" if model.classifies else "raw_outputs")
-
-
-class _NoPreprocessor(Exception):
-    pass
+            refuse_unhonoured(self.settings, pkgutil.resolve_name(self.runtime).honours)
+        except ModelError as error:
+            raise Unsupported(f"{error} Use another backend, or save the model without it.") from error
 
 
 def _make_readable(folder: Path) -> None:
-    """safetensors writes files that only their owner can read. The folder has the modes that the user's umask gives."""
+    """safetensors writes files that only their owner can read. config.json has the mode that the user's umask gives."""
+    usual = next(folder.rglob("config.json")).stat().st_mode & 0o666
     for file in folder.rglob("*.safetensors"):
-        file.chmod(folder.stat().st_mode & 0o666)
+        file.chmod(usual)

@@ -1,47 +1,40 @@
-"""Writes predict.py with only the parts that one model needs, and the files that it reads."""
+"""Copies the pipeline's code into a folder, and pins what it needs."""
 
-import inspect
+import importlib.util
 import re
-from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from runner.codec import JsonObject, encode
-from runner.shipping import answers, readers, runtimes
+from runner import pipeline
+from runner.errors import JobError
+from runner.pipeline.self_check import REQUIREMENTS_FILE
 
 SCRIPT_FILE = "predict.py"
-SETTINGS_FILE = "settings.json"
-LABELS_FILE = "labels.json"
-REQUIREMENTS_FILE = "requirements.txt"
-_PLACE = re.compile(r"# runner\.shipping\.script puts.*# Up to here\.\n", re.DOTALL)
+CODE_FOLDER = "pipeline"
+_OF_THE_PIPELINE = re.compile(r"^(\s*from )runner\.pipeline\.?", re.MULTILINE)
+_OF_THIS_PROJECT = re.compile(r"^\s*(?:from|import) (runner\b[\w.]*)", re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class Interface:
-    """What stands before and after the runtime: a class of readers.py and a function of answers.py."""
-
-    reader: str
-    answer: str
-    packages: list[str]
-    settings: JsonObject
-
-
-def write_script(folder: Path, interface: Interface, runtime: str, threads: int, batch_size: int) -> None:
-    """Users' text goes into settings.json, and never into the code."""
-    classes = [
-        own for kind in (getattr(readers, interface.reader), getattr(runtimes, runtime)) for own in kind.__mro__[-2::-1]
-    ]
-    parts = [inspect.getsource(part) for part in (*classes, getattr(answers, interface.answer))]
-    numbers = f"THREADS = {threads:d}\nBATCH_SIZE = {batch_size:d}\n"
-    chosen = f"Reader, Runtime, answer = {interface.reader}, {runtime}, {interface.answer}\n"
+def write_code(folder: Path, runtime_module: str) -> None:
+    """Each module is copied whole. Only its imports of the others become relative. Users' text is never in it."""
+    found = importlib.util.find_spec(runtime_module)
+    if found is None or found.origin is None:
+        raise JobError(f"Its backend names the runtime {runtime_module}, which is no module. See CHANGELOG.md.")
+    sources = {file.name: file for file in Path(pipeline.__file__).parent.glob("*.py")}
+    (folder / CODE_FOLDER).mkdir()
+    for name, source in (sources | {"runtime.py": Path(found.origin)}).items():
+        code = _OF_THE_PIPELINE.sub(r"\1.", source.read_text("utf-8"))
+        if other := _OF_THIS_PROJECT.search(code):
+            raise JobError(f"{runtime_module} imports {other[1]}, which a shipped folder lacks. Use runner.pipeline.")
+        (folder / CODE_FOLDER / name).write_text(code, "utf-8")
     # Read and not imported, since importing it would change this process's environment.
-    before, after = _PLACE.split(Path(__file__).with_name(SCRIPT_FILE).read_text())
-    (folder / SCRIPT_FILE).write_text(before + "\n\n".join([numbers, *parts, chosen]) + after)
-    (folder / SETTINGS_FILE).write_text(encode(interface.settings, indent=1) + "\n")
+    (folder / SCRIPT_FILE).write_bytes(Path(__file__).with_name(SCRIPT_FILE).read_bytes())
 
 
 def write_requirements(folder: Path, packages: list[str]) -> None:
     """Without a local version such as +cpu, which PyPI does not have."""
-    found = {name: next(iter(metadata.distributions(name=name)), None) for name in sorted({"numpy", *packages})}
-    lines = [f"{name}=={own.version.partition('+')[0]}\n" for name, own in found.items() if own]
+    lines = []
+    for package in sorted({"numpy", *packages}):
+        if found := next(iter(metadata.distributions(name=package.partition("[")[0])), None):
+            lines.append(f"{package}=={found.version.partition('+')[0]}\n")
     (folder / REQUIREMENTS_FILE).write_text("".join(lines))

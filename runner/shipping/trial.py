@@ -1,6 +1,7 @@
-"""Runs a shipped predict.py in a fresh process, and compares what it prints with what the measured model answers."""
+"""Tries a folder before it is shipped: in a fresh process, against the measured model and the model's own library."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -8,143 +9,175 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from runner.codec import JsonObject, encode
+from runner.checks.likeness import are_alike
+from runner.codec import JsonObject, decode, encode
 from runner.errors import JobError
 from runner.models.source import ModelSpec
+from runner.pipeline.self_check import EXAMPLE_FILE, neutral_records
+from runner.pipeline.settings import Settings
 from runner.processes.requests import Imports, Request, WorkerState
-from runner.shipping import answers, readers
-from runner.shipping.script import LABELS_FILE, SCRIPT_FILE, Interface
-from runner.worker.files import INPUTS, Batches
+from runner.schema.examples import Example
+from runner.shipping.script import SCRIPT_FILE
 from runner.worker.setup import model_imports
 
-EXAMPLE_FILE = "example.jsonl"
-# Image processors differ a little between their backends, and int8 can turn that into a few percent.
-_CLOSE = 0.05
+# The two processes run the same kernels on the same batches, but a GPU need not add in the same order twice.
+_CLOSE = 0.01
 # The share of answers that near-ties may change. A generated text has many chances of one.
 _NEAR_TIES, _NEAR_TIES_IN_TEXT = 0.02, 0.25
+# The library generates slowly, so it is asked this many times.
+_GENERATIONS = 4
+
+
+@dataclass(frozen=True)
+class Trial:
+    records: list[JsonObject]
+    # False where they were made up.
+    own_examples: bool
+    # What the library generates for the first records. An answer is empty where it cannot be asked.
+    generated: list[JsonObject]
 
 
 @dataclass(frozen=True)
 class Tried:
     inputs: int
     same: int
-    # False where they were made up.
     own_examples: bool
     # predict.py's arguments for a first try.
     example: list[str]
+    # Of the texts that the library has generated too: how many, and how many are the same.
+    generated: int = 0
+    generated_alike: int = 0
+    new_tokens: int | None = None
 
     @property
     def sentence(self) -> str:
         inputs = "your own inputs" if self.own_examples else "made-up inputs"
         count = f"{self.same:,} of {self.inputs:,}"
-        return f"Tried on {inputs}, {SCRIPT_FILE} gave {count} answers as the measured model does."
+        sentence = f"Tried on {inputs}, {SCRIPT_FILE} gave {count} answers as the measured model does."
+        if not self.generated:
+            return sentence
+        alike = f"{self.generated_alike} of {self.generated}"
+        return (
+            f"{sentence} Over their first {self.new_tokens} tokens, {alike} were word for word those of transformers."
+        )
 
 
 @dataclass(frozen=True)
-class TryScript(Request[Tried]):
+class PlanTrial(Request[Trial]):
+    """Chooses the records. It raises Unsupported if the library reads or answers them otherwise than the pipeline."""
+
     folder: Path
-    interface: Interface
     spec: ModelSpec
-    # The folder of the inputs, and the file of what the measured model made of them.
-    prepared: Path
-    answers: Path
-    new_tokens: int
+    # Whether PyTorch can run the original.
+    has_original: bool
+    changes: JsonObject
+    new_tokens: int | None
 
     @property
     def imports(self) -> Imports:
         return model_imports(self.spec)
 
-    def run(self, worker: WorkerState) -> Tried:
-        settings = self.interface.settings
-        if (self.folder / LABELS_FILE).exists():
-            settings = settings | {"labels": json.loads((self.folder / LABELS_FILE).read_bytes())}
-        reader, answer = getattr(readers, self.interface.reader)(self.folder, settings), self.interface.answer
-        batches, own = Batches(self.prepared / INPUTS), self._own_records()
-        records, expected = list[JsonObject](), []
-        for inputs, outputs in zip(batches, Batches(self.answers), strict=False):
-            size = len(next(iter(inputs.values())))
-            batch = own[len(records) :][:size] if own else [_as_record(inputs, row) for row in range(size)]
-            known = reader.batch((batch * size)[:size]) | inputs if own else inputs
-            known |= dict(zip(settings["outputs"], outputs.values(), strict=True))
-            rows = ({name: array[row] for name, array in known.items()} for row in range(len(batch)))
-            expected += [getattr(answers, answer)(_whole_tokens(row), reader, settings) for row in rows]
-            records += batch
-        printed = self._printed(records)
-        agree = _starts_alike if self.new_tokens else _is_close
-        differing = [pair for pair in zip(expected, printed, strict=True) if not agree(*pair)]
-        if len(differing) > (_NEAR_TIES_IN_TEXT if self.new_tokens else _NEAR_TIES) * len(records):
-            ours, theirs = (encode(found)[:120] for found in differing[0])
-            raise JobError(
-                f"{SCRIPT_FILE} answers {len(differing)} of {len(records)} inputs otherwise than the model that was "
-                f"measured, such as {theirs} for {ours}."
-            )
-        return Tried(len(records), len(records) - len(differing), bool(own), self._example(records[0]))
-
-    def _own_records(self) -> list[JsonObject]:
+    def run(self, worker: WorkerState) -> Trial:
+        from runner.models import reference
+        from runner.models.library import Library
         from runner.models.load import load_model
-        from runner.models.preprocessing import Preprocessing
+        from runner.pipeline.readers import open_reader
 
-        if self.spec.examples is None or self.interface.reader == "Arrays":
+        settings = Settings.load(self.folder)
+        own = self._own_records(settings)
+        records = own or self._made_up_records(settings)
+        # The job's check has confirmed the answers to the user's examples, but not what is generated from them.
+        if not self.has_original or settings.reader.kind == "arrays" or (own and not settings.generation):
+            return Trial(records, bool(own), [])
+        library, reader = Library(load_model(self.spec), self.spec, settings), open_reader(self.folder, settings)
+        if not settings.generation:
+            reference.confirm_answers(library, reader, records)
+            return Trial(records, False, [])
+        asked = records[:_GENERATIONS]
+        reference.confirm_tokens(library, reader, {f"input {n}": record for n, record in enumerate(asked, 1)})
+        return Trial(
+            records, bool(own), list(reference.generated(library, reader, asked, self.changes, self.new_tokens))
+        )
+
+    def _own_records(self, settings: Settings) -> list[JsonObject]:
+        from runner.models.cases import record_of
+
+        reader = settings.reader
+        if self.spec.examples is None or reader.kind == "arrays":
             return []
-        rows = Preprocessing(load_model(self.spec, skeleton=True), self.spec, self.new_tokens).rows
-        fields = ({**vars(row), "text_pair": row.pair} for row in rows)
-        kept = ("text", "text_pair", "messages", "role", "image", "audio")
-        return [{name: own[name] for name in kept if own[name]} for own in fields]
+        lines = Path(self.spec.examples["chosen"]).read_bytes().splitlines()
+        examples = [decode(Example, json.loads(line)) for line in lines]
+        if reader.text and reader.text.pair == "refused" and any(example.pair for example in examples):
+            queries = [Example("", example.text, role="query") for example in examples]
+            examples = queries + [Example("", example.pair, role="passage") for example in examples if example.pair]
+        return [dict(record_of(example, reader.kind, generates=reader.generates)) for example in examples]
 
-    def _printed(self, records: list[JsonObject]) -> list[JsonObject]:
-        with tempfile.NamedTemporaryFile("w", suffix=".jsonl") as file:
-            file.writelines(f"{encode(record)}\n" for record in records)
-            file.flush()
-            command = [sys.executable, "-B", str(self.folder / SCRIPT_FILE), "--jsonl", file.name]
-            command += ["--max-new-tokens", str(self.new_tokens)] if self.new_tokens else []
-            done = subprocess.run(command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
+    def _made_up_records(self, settings: Settings) -> list[JsonObject]:
+        """For texts also a chat, or a text that is too long."""
+        records, text = [json.loads(encode(record)) for record in neutral_records(self.folder)], settings.reader.text
+        if text is None or settings.reader.kind != "texts":
+            return records
+        if settings.generation:
+            return [*records, {"text": records[0]["prompt"]}]
+        name, words = list(records[0])[-1], " ".join(record["text"] for record in records)
+        return [*records, records[0] | {name: " ".join([words] * (min(text.max_length or 0, 1024) // 20 + 1))}]
+
+
+@dataclass(frozen=True)
+class RunScript(Request[list[JsonObject]]):
+    folder: Path
+    records: list[JsonObject]
+    max_new_tokens: int | None
+    variables: dict[str, str]
+    patient = True
+
+    def run(self, worker: WorkerState) -> list[JsonObject]:
+        command = [sys.executable, "-B", str(self.folder / SCRIPT_FILE), "--jsonl", "-"]
+        command += ["--max-new-tokens", str(self.max_new_tokens)] if self.max_new_tokens else []
+        # A file and no pipe, so that each batch is full.
+        with tempfile.TemporaryFile("w+") as file:
+            file.writelines(f"{encode(record)}\n" for record in self.records)
+            file.seek(0)
+            done = subprocess.run(
+                command, stdin=file, capture_output=True, text=True, errors="replace", env=os.environ | self.variables
+            )
         print(done.stderr, file=sys.stderr)
         if done.returncode:
             last = done.stderr.strip().rpartition("\n")[2][:300] or f"it exited with code {done.returncode}"
             raise JobError(f"{SCRIPT_FILE} fails: {last}")
         return [json.loads(line) for line in done.stdout.split("\n") if line.startswith("{")]
 
-    def _example(self, record: JsonObject) -> list[str]:
-        if file := record.get("image") or record.get("audio"):
-            return [str(file)]
-        if self.interface.reader in ("Images", "Recordings"):
-            return ["FILE"]
-        if self.interface.reader == "Arrays":
-            if self.spec.examples:  # These arrays are the user's own, and must not be shipped.
-                return ["--help"]
-            (self.folder / EXAMPLE_FILE).write_text(encode(record) + "\n")
-            return ["--jsonl", EXAMPLE_FILE]
-        if self.new_tokens:
-            return ["What is the capital of France?"]
-        if "text_pair" in record or self.interface.answer == "answer_span":
-            return ["Where is it?", "--pair", "It is in Lima."]
-        return ["a fine film"]
+
+def judge_trial(
+    trial: Trial, measured: list[JsonObject], printed: list[JsonObject], settings: Settings, *, is_exact: bool
+) -> Tried:
+    """Raises JobError. A model that `is_exact` has the original's numbers, so it must write the library's texts."""
+    allowed = _NEAR_TIES_IN_TEXT if settings.generation else _NEAR_TIES
+    same = _count_alike(list(zip(measured, printed, strict=True)), allowed, "the model that was measured")
+    texts = [(right, {"text": found["text"]}) for right, found in zip(trial.generated, printed, strict=False) if right]
+    alike = _count_alike(texts, allowed if is_exact else 1, "transformers' generate")
+    return Tried(len(printed), same, trial.own_examples, _first_try(trial, settings), len(texts), alike)
 
 
-def _as_record(inputs: dict[str, np.ndarray], row: int) -> JsonObject:
-    return {"arrays": {name: array[row].tolist() for name, array in inputs.items()}}
+def _count_alike(pairs: list[tuple[Any, Any]], allowed: float, other: str) -> int:
+    differing = [pair for pair in pairs if not are_alike(*pair, _CLOSE)]
+    if len(differing) > allowed * len(pairs):
+        theirs, ours = (encode(answer)[:120] for answer in differing[0])
+        raise JobError(
+            f"{SCRIPT_FILE} answers {len(differing)} of {len(pairs)} inputs otherwise than {other}, such as {ours} "
+            f"for {theirs}."
+        )
+    return len(pairs) - len(differing)
 
 
-def _whole_tokens(row: JsonObject) -> JsonObject:
-    """llama-server leaves out a token that ends inside a character."""
-    return row | {"tokens": row["tokens"][np.cumsum(row["tokens"] < 0) == 0]} if "tokens" in row else row
-
-
-def _starts_alike(ours: JsonObject, theirs: JsonObject) -> bool:
-    """The measured generation never ends early, and may stop inside a character."""
-    shorter, longer = sorted((own["text"].rstrip("\ufffd") for own in (ours, theirs)), key=len)
-    return longer.startswith(shorter) and bool(theirs["text"] or not ours["text"])
-
-
-def _is_close(ours: Any, theirs: Any) -> bool:
-    if isinstance(ours, dict):
-        return ours.keys() == theirs.keys() and all(_is_close(ours[key], theirs[key]) for key in ours)
-    if isinstance(ours, str):
-        return ours == theirs
-    if isinstance(ours, list) and ours and isinstance(ours[0], dict):
-        return len(ours) == len(theirs) and all(map(_is_close, ours, theirs))
-    one, other = np.nan_to_num(np.array(ours, float)), np.nan_to_num(np.array(theirs, float))
-    scale = max(float(np.linalg.norm(one)), 1.0 if one.ndim == 0 else 1e-6)
-    return one.shape == other.shape and float(np.linalg.norm(one - other)) <= _CLOSE * scale
+def _first_try(trial: Trial, settings: Settings) -> list[str]:
+    reader, record = settings.reader, trial.records[0]
+    if reader.kind in ("images", "recordings"):
+        return [str(record.get("image") or record["audio"]) if trial.own_examples else "FILE"]
+    if reader.kind != "texts":
+        return ["--jsonl", EXAMPLE_FILE] if reader.kind == "arrays" else ["--help"]
+    if reader.generates:
+        return ["What is the capital of France?"]
+    if "text_pair" in record:
+        return ["Where is it?", "--pair", "It is in Lima."]
+    return ["a fine film"]

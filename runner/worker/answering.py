@@ -9,8 +9,8 @@ import numpy as np
 from runner.checks.continuations import Generated
 from runner.checks.under_load import Answered
 from runner.models.decoding import Decoding, Generation
-from runner.models.prompts import DECODER_START
 from runner.models.source import ModelSpec
+from runner.pipeline.records import DECODER_START
 from runner.worker.files import Arrays, Batches
 
 # Kept answers count in the replica's memory, so there are few.
@@ -33,8 +33,6 @@ class Examples:
         self._preprocessing = Preprocessing(load_model(source, skeleton=True), source, new_tokens)
         # Whisper's first tokens name the language, which only its reference can tell.
         self._stored = [{DECODER_START: own[DECODER_START]} for own in prepared] if DECODER_START in self._names else []
-        # A tokenizer changes its own settings as it works.
-        self._lock = threading.Lock()
 
     def batch(self, examples: list[int]) -> Arrays:
         if self._preprocessing is None and len(examples) == 1:
@@ -43,9 +41,8 @@ class Examples:
         arrays = {name: np.concatenate([own[name] for own in stored]) for name in stored[0]}
         if self._preprocessing is None:
             return arrays
-        with self._lock:
-            arrays = self._preprocessing.encode(examples) | arrays
-        return {name: arrays[name] if name in arrays else np.zeros_like(arrays["input_ids"]) for name in self._names}
+        arrays = self._preprocessing.encode(examples) | arrays
+        return {name: arrays[name] if name in arrays else np.ones_like(arrays["input_ids"]) for name in self._names}
 
 
 class Tokens(NamedTuple):

@@ -13,8 +13,9 @@ from runner.checks.answers import Comparison
 from runner.checks.continuations import Continuation, Generated, judge_continuations
 from runner.checks.predictions import Prediction, PredictionTally
 from runner.machine.cores import Placement
-from runner.models.prompts import DECODER_START, describe_prompts, spare_token, unpadded
+from runner.models.prompts import describe_prompts, spare_token, unpadded
 from runner.models.source import ModelSpec
+from runner.pipeline.records import DECODER_START
 from runner.processes.requests import Imports, Request, WorkerState
 from runner.worker.files import INPUTS, Batches
 from runner.worker.setup import model_imports, take_cores

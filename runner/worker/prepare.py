@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,11 +12,13 @@ import numpy as np
 
 from runner.backends._engine import is_a_decoder
 from runner.backends.base import TORCH_IMPORTS
+from runner.checks.cases import write_answers
 from runner.errors import JobError, Unsupported
 from runner.machine import memory
 from runner.machine.cores import Placement
 from runner.models.source import ModelSpec, Source
 from runner.models.tasks import CUSTOM
+from runner.pipeline.records import Answer
 from runner.processes.requests import Imports, Request, WorkerState
 from runner.scenarios import make_scenario
 from runner.scenarios.base import Scenario
@@ -48,6 +51,7 @@ class ModelFacts:
     parameters: int | None = None
     random_parameters: list[str] = field(default_factory=list)
     generates: bool = False
+    is_quantized: bool = False
     has_reference: bool = False
     examples: ExampleCounts | None = None
     preprocess_ms: float | None = None
@@ -183,6 +187,7 @@ class Reference(Request[ModelFacts]):
                     references.add(answers if index else _finite(answers))
         if examples := scenario.examples:
             examples.save(self.folder)
+            write_answers(self.folder, _with_progress(worker, scenario.right_answers(model)) if check else ())
         left_out = model.left_out + (examples.left_out if examples else [])
         if hasattr(getattr(model.module, "config", None), "vision_config") and "pixel_values" not in sizes:
             left_out.append("its vision tower, since it gets no image")
@@ -199,10 +204,11 @@ class Reference(Request[ModelFacts]):
             parameters=_parameters(model),
             random_parameters=model.random_parameters,
             generates=model.generates,
+            is_quantized=bool(model.saved_quantization),
             has_reference=check,
             examples=examples.counts if examples else None,
             preprocess_ms=examples.median_ms if examples else None,
-            grading=model.grading(has_examples=examples is not None),
+            grading=examples.grading if examples else model.grading(has_examples=False),
             merged_adapter=model.merged_adapter,
             left_out=left_out,
         )
@@ -212,6 +218,12 @@ def _load(spec: ModelSpec, *, skeleton: bool = False) -> Model:
     from runner.models.load import load_model
 
     return load_model(spec, skeleton=skeleton)
+
+
+def _with_progress(worker: WorkerState, answers: Iterator[Answer]) -> Iterator[Answer]:
+    for answer in answers:
+        worker.progress()
+        yield answer
 
 
 def _parameters(model: Model) -> int:

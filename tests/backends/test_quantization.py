@@ -170,6 +170,19 @@ def test_onnx_runtime_quantises_for_each_target(run, encoder):
             assert not any(array.any() for name, array in stored.items() if name.endswith("zero_point"))
 
 
+def test_onnx_runtime_int8_has_the_seven_bits_that_every_cpu_can_sum_wherever_it_is_built(run, encoder, monkeypatch):
+    import onnx
+
+    from runner.backends import _cpu
+
+    monkeypatch.setattr(_cpu, "read_text", lambda path: "avx2 avx512f avx512_vnni")
+    assert _cpu.has_vnni()
+    job = ("backend=onnxruntime", "backend.quantization=int8", "launcher=inline", "cache_dir=cache", "save_model=true")
+    result = run(encoder, *job)
+    stored = map(onnx.numpy_helper.to_array, onnx.load(result.file("model/model.onnx")).graph.initializer)
+    assert max(abs(array.astype(int)).max() for array in stored if array.dtype == "int8" and array.ndim == 2) == 64
+
+
 def test_calibration_follows_its_config_and_its_number_of_samples(run, encoder):
     job = (encoder, texts(), "backend=onnxruntime", "backend.quantization=int8-static", "tolerance=10")
     run(*job, "backend.calibration_samples=2,128")

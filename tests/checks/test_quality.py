@@ -1,6 +1,5 @@
 import math
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,26 +8,46 @@ from hypothesis import strategies as st
 
 from runner.checks import quality
 from runner.checks.answers import default_tolerance
-from runner.checks.cases import Cases, write_cases
+from runner.checks.cases import AnswerCollector, Cases, write_answers, write_cases
 from runner.checks.quality import Grader
 from runner.errors import JobError
 from runner.models.truth import Classes
+from runner.pipeline.decoders import Decoder
+from runner.pipeline.records import Layout, Window
+from runner.pipeline.settings import DecoderSettings
 from runner.schema.examples import Case, Decision, Example, Grading
 
+DECODERS = {
+    Decision.TOP: ("label", "softmax"),
+    Decision.LABEL_SET: ("labels", "sigmoid"),
+    Decision.NEIGHBOURS: ("embedding", "identity"),
+    Decision.ORDER: ("score", "identity"),
+}
 
-def graded(batches, grading, cases=(), name="logits", tokenizer=None):
-    write_cases(Path(), cases, tokenizer)
+
+def graded(batches, grading, cases=(), name="logits"):
+    """The right answers are those that the expected outputs give."""
+    batches = [
+        (*({name: np.array(own, float)} if name else own for own in (expected, made)), inputs, np.array(counted))
+        for expected, made, inputs, counted in batches
+    ]
+    collector = AnswerCollector(Decoder(grading.decoder), cases)
+    write_cases(Path(), cases)
+    answers = (answer for theirs, *_, counted in batches for _, answer in collector.add(theirs, counted))
+    write_answers(Path(), answers if cases else ())
     writer, grader = Grader(grading, ()), Grader(grading, (), Cases(Path()))
-    for expected, made, inputs, counted in batches:
-        theirs, ours = ({name: np.array(own, float)} if name else own for own in (expected, made))
-        grader.grade(writer.reference(theirs, inputs, {"counted": np.array(counted)}), ours, inputs)
+    for theirs, ours, inputs, counted in batches:
+        grader.grade(writer.reference(theirs, inputs, {"counted": counted}), ours, inputs)
     return grader.result(10)
+
+
+def grading_of(decision, labels=()):
+    return Grading("text-classification", decision, DecoderSettings(*DECODERS[decision], list(labels)))
 
 
 def in_one_batch(expected, made, decision, cases=None, labels=(), **more):
     cases = cases or [Case(f"line {row}", f"text {row}") for row in range(len(expected))]
-    grading = Grading("text-classification", decision, list(labels))
-    return graded([(expected, made, {}, [True] * len(expected))], grading, cases, **more)
+    return graded([(expected, made, {}, [True] * len(expected))], grading_of(decision, labels), cases, **more)
 
 
 def test_all_examples_count_also_those_whose_outputs_were_not_kept(monkeypatch):
@@ -40,7 +59,7 @@ def test_all_examples_count_also_those_whose_outputs_were_not_kept(monkeypatch):
             (first, second, {}, [True, True]),
             (first, first, {}, [True, False]),
         ],
-        Grading("text-classification", labels=["no", "yes"]),
+        grading_of(Decision.TOP, ["no", "yes"]),
         [Case(f"line {row}", classes=label) for row, label in enumerate([[0], [1], [0], None, [1]])],
     )
     assert (result.relative_error, result.agreement) == (0, 3 / 5)
@@ -134,30 +153,34 @@ def test_scores_are_ordered_within_a_query_or_all_together():
     assert "may be ranks" in in_one_batch(-expected, made, Decision.ORDER, cases).doubt
 
 
+def test_each_value_of_a_regression_orders_the_examples():
+    grading = Grading("text-classification", Decision.ORDER, DecoderSettings("regression", labels=["x", "y"]))
+    assert graded([([[1, 1], [2, 2]], [[1, 2], [2, 1]], {}, [True, True])], grading, [Case(), Case()]).agreement == 0.5
+
+
 def test_a_span_lies_in_the_context_and_ends_after_it_starts():
     def logits(starts, ends):
         return {"start_logits": np.array([starts], float), "end_logits": np.array([ends], float)}
 
-    inputs = {"input_ids": np.array([[10, 11, 12, 13]]), "context": np.array([[0, 1, 1, 1]])}
+    case = Case(layout=Layout([Window(4, offsets=[None, (0, 2), (3, 5), (6, 8)])], "11 12 13"))
     expected = logits([9, 1, 2, 0], [9, 3, 0, 2.5])
     batches = [
-        (expected, made, inputs, [True])
+        (expected, made, {}, [True])
         for made in (logits([0, 0, 5, 0], [0, 0, 0, 5]), logits([0, 5, 0, 0], [0, 5, 0, 0]))
     ]
-    result = graded(batches, Grading("question-answering", Decision.SPAN), name=None)
+    result = graded(
+        batches, Grading("question-answering", Decision.SPAN, DecoderSettings("span")), [case, case], name=None
+    )
     assert (result.agreement, result.changed[0].reference, result.changed[0].answer) == (0.5, "12 13", "11")
 
 
 def test_transcripts_are_compared_word_by_word_without_case_and_punctuation():
-    class Letters(SimpleNamespace):
-        def __len__(self):
-            return 5
-
-    tokenizer = Letters(
-        word_delimiter_token="|", all_special_tokens=["_"], convert_ids_to_tokens=lambda _: list("_|ABC")
-    )
-    expected, made = (np.eye(5)[[own]] for own in ([2, 2, 0, 2, 1, 3, 1, 4], [2, 0, 0, 2, 1, 3, 0, 0]))
-    result = in_one_batch(expected, made, Decision.TRANSCRIPT, [Case(transcript="Aa, b-c. b!")], tokenizer=tokenizer)
+    write_cases(Path(), [Case(transcript="Aa, b-c. b!")])
+    write_answers(Path(), [{"text": "AA B C"}])
+    grader = Grader(Grading("automatic-speech-recognition", Decision.TRANSCRIPT), (), Cases(Path()))
+    grader.tally.add({"logits": np.ones(1)}, [np.ones(1)])
+    grader.grade_answer({"text": " AA B"})
+    result = grader.result(10)
     assert (result.agreement, result.scores) == (1 - 1 / 3, {"wer": 2 / 4, "reference_wer": 1 / 4})
     assert (result.changed[0].reference, result.changed[0].answer) == ("AA B C", "AA B")
 

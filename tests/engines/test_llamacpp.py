@@ -11,8 +11,10 @@ import pytest
 
 from runner.backends._http import Client
 from runner.backends.llamacpp import log
+from runner.errors import Unsupported
 from runner.models.gguf_file import read_tokenizer
 from tests.engines.conftest import save_chat_model
+from tests.support.left_out import needs_extra
 from tests.support.running import wait_for, write
 from tests.support.tiny import build, tiny
 
@@ -65,6 +67,57 @@ def test_a_gguf_file_runs_as_it_is_and_another_models_is_a_mismatch(generate, ll
         "ok",
         "mismatch",
     ]
+
+
+@pytest.mark.parametrize(
+    ("family", "settings", "named"),
+    [
+        ("mistral", {}, "sliding_window=8"),
+        ("qwen2", {"use_sliding_window": True, "sliding_window": 8, "max_window_layers": 1}, "sliding_window=8"),
+        ("llama", {"hidden_act": "gelu"}, "hidden_act=gelu"),
+        ("llama", {"partial_rotary_factor": 0.5}, "partial_rotary_factor=0.5"),
+        ("gpt2", {"activation_function": "relu"}, "activation_function=relu"),
+        ("gpt2", {"scale_attn_by_inverse_layer_idx": True}, "scale_attn_by_inverse_layer_idx=True"),
+    ],
+)
+def test_the_converter_refuses_a_setting_that_it_does_not_carry_over(family, settings, named):
+    needs_extra("llamacpp")
+    from runner.backends.llamacpp.convert import convert
+
+    with pytest.raises(Unsupported, match=f"without its {named}. "):
+        convert(build(family, **settings), None, Path("model.gguf"))
+    convert(build(family, **{"sliding_window": None} if family == "mistral" else {}), None, Path("model.gguf"))
+    assert Path("model.gguf").exists()
+
+
+# As Mistral Nemo's tokenizer.json has it.
+TEKKEN = (
+    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+"
+    r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*"
+    r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+
+
+def test_a_tokenizer_keeps_its_own_way_of_splitting_text_or_is_refused():
+    needs_extra("llamacpp")
+    import gguf
+    import tokenizers
+    import transformers
+    from tokenizers.pre_tokenizers import ByteLevel, Sequence, Split
+
+    from runner.backends.llamacpp.convert import convert
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(save_chat_model(Path("chat")))
+
+    def converted(pattern):
+        steps = [Split(tokenizers.Regex(pattern), "isolated"), ByteLevel(add_prefix_space=False, use_regex=False)]
+        tokenizer.backend_tokenizer.pre_tokenizer = Sequence(steps)
+        convert(build("llama"), tokenizer, Path("model.gguf"))
+        return gguf.GGUFReader("model.gguf").fields["tokenizer.ggml.pre"].contents()
+
+    assert converted(TEKKEN) == "tekken"
+    with pytest.raises(Unsupported, match="pre_tokenizer is none of"):
+        converted(TEKKEN.replace(r"|\p{N}|", r"|\p{N}{1,3}|"))
 
 
 def test_without_the_program_the_row_says_how_to_get_it_and_resumes_once_it_is_there(generate, llama_server):

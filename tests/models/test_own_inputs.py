@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from runner.schema.examples import Example
 from tests.support.prepared import Prepared
 from tests.support.running import BACKENDS, write
 from tests.support.sounds import tone
@@ -65,6 +64,30 @@ def test_a_given_length_pads_and_cuts_and_says_so(run, classifier):
     assert result.report()["model"]["inputs"]["input_ids"] == [2, 5]
     assert f"{cut} of 11 examples were cut to 5 tokens" in result.warnings()["truncated"]
     assert result.row()["accuracy"] == ""
+
+
+def test_a_tokenizer_that_cuts_on_the_left_keeps_the_accuracy_that_the_pipeline_has(run, classifier):
+    import transformers
+
+    folder, texts = classifier.removeprefix("model="), sentences(40, longest=40)
+    transformers.AutoTokenizer.from_pretrained(folder, truncation_side="left", model_max_length=8).save_pretrained(
+        folder
+    )
+    labels = [
+        answer["label"] for answer in transformers.pipeline("text-classification", folder)(texts, truncation=True)
+    ]
+    assert len(set(labels)) == 2
+    row = run(classifier, table(zip(texts, labels, strict=True))).row()
+    assert (row["accuracy"], row["reference_accuracy"], row["agreement"]) == ("1.0", "1.0", "1.0")
+
+
+def test_a_model_that_the_library_answers_otherwise_is_refused_with_both_answers(run, classifier, monkeypatch):
+    from runner.pipeline import texts
+
+    monkeypatch.setattr(texts, "cut", lambda tokens, length, **settings: tokens.at(range(1, length + 1)))
+    inputs = write("val.txt", "\n".join([*sentences(30), " ".join(sentences(30))]))
+    row = run(classifier, f"inputs={inputs}", "launcher=inline", "cache_dir=cache").row()
+    assert (row["status"], "For line 31, transformers gives {" in row["error"]) == ("unsupported", True), row["error"]
 
 
 def test_a_text_beyond_the_models_limit_is_cut_to_it(run, classifier):
@@ -209,10 +232,10 @@ def test_chats_go_through_the_template_and_get_one_start_token(run, chat_model, 
 def test_every_image_mode_keeps_its_brightness(mode, grey, suffix):
     from PIL import Image
 
-    from runner.models.media import open_image
+    from runner.pipeline.images import open_image
 
     Image.new(mode, (4, 4), grey).save(file := Path(f"grey.{suffix}"))
-    assert open_image(Example("", image=file)).getpixel((0, 0)) == (128, 128, 128)
+    assert open_image(file).getpixel((0, 0)) == (128, 128, 128)
 
 
 @pytest.mark.slow
@@ -230,7 +253,10 @@ def test_audio_is_resampled_and_a_ctc_model_transcribes_it(run, norm):
     tone("audio/2.flac", 0.1)
     tone("audio/3.wav", 0.05, rate=8000)
     write("audio/1.txt", "a b")
-    result = run(model, "inputs=audio", "backend=pytorch,openvino", "cache_dir=cache")
+    job = (model, "inputs=audio", "cache_dir=cache")
+    if norm == "group":  # It normalises over the padding too, and the reference hears each recording alone.
+        assert run(*job, "scenario.input_shapes.batch_size=3", "output_dir=padded").out.count(": mismatch") == 1
+    result = run(*job, "backend=pytorch,openvino", f"scenario.input_shapes.batch_size={1 if norm == 'group' else 3}")
     result.assert_ok(2)
     first, second, _ = Prepared().inputs("input_values")
     assert np.abs(first - second)[100:-100].max() < 0.02

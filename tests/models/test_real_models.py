@@ -10,7 +10,6 @@ import torch
 import transformers
 from scipy.signal import resample_poly
 
-from runner.checks.cases import Cases
 from tests.support.prepared import Prepared
 from tests.support.running import write
 from tests.support.sounds import speak
@@ -67,10 +66,15 @@ def test_a_text_classifier(prepared):
 
 def test_a_token_classifier(prepared):
     pipeline = transformers.pipeline("token-classification", name := "dslim/bert-base-NER", ignore_labels=[])
-    for (tops, _), expected in zip(prepared(name, TEXTS).answers("@decisions"), pipeline(TEXTS), strict=True):
-        assert [pipeline.model.config.id2label[top] for top in tops[tops >= 0][1:-1]] == [
-            own["entity"] for own in expected
-        ]
+    texts = [*TEXTS, "Ferries sail to Ærøskøbing 🚢 from Tórshavn."]
+    *answers, long = prepared(name, [*texts, "It rains. " * 300 + TEXTS[0]]).right_answers()
+    for answer, expected in zip(answers, pipeline(texts), strict=True):
+        assert [token["label"] for token in answer["tokens"]] == [own["entity"] for own in expected]
+    grouped = transformers.pipeline("token-classification", name, aggregation_strategy="simple", stride=128)
+    for answer, text in ((answers[-1], texts[-1]), (long, "It rains. " * 300 + TEXTS[0])):
+        assert [one["text"] for one in answer["entities"]] == [text[one["start"] : one["end"]] for one in grouped(text)]
+    assert "".join(one["text"] for one in answers[-1]["entities"]).endswith("Tórshavn")
+    assert long["entities"][-1]["text"] == "Berlin"
 
 
 def test_a_question_answerer(prepared):
@@ -81,10 +85,17 @@ def test_a_question_answerer(prepared):
     )
     with torch.no_grad():
         expected = model(**tokenizer(QUESTION, TEXTS[0], return_tensors="pt"))
-    found = prepared(name, [{"question": QUESTION, "context": TEXTS[0]}])
+    bill = "Invoice KX-204/B was sent at 07:45. The total is $1,249.50, due in March."
+    asked = [(QUESTION, TEXTS[0]), (QUESTION, "It rains. " * 300 + TEXTS[0])]
+    asked += [
+        (question, bill) for question in ("What is the total?", "What is the invoice number?", "When was it sent?")
+    ]
+    records = [{"question": question, "context": context} for question, context in asked]
+    answers = prepared(name, records).right_answers()
+    assert [one["text"] for one in answers] == ["Angela Merkel", "Angela Merkel", "$1,249.50", "KX-204/B", "07:45"]
+    assert (answers[1]["start"], answers[1]["end"]) == (3000, 3013)
+    found = prepared(name, records[:1])
     assert found.answers("start_logits")[0] == pytest.approx(expected.start_logits[0].numpy(), abs=1e-4)
-    [span] = found.answers("@decisions")
-    assert Cases(found.folder).words(span[2:][span[2:] >= 0]) == "Angela Merkel"
 
 
 def test_an_image_classifier(prepared):
@@ -92,17 +103,29 @@ def test_an_image_classifier(prepared):
 
     name, file = "google/vit-base-patch16-224", write("images/fractal.png", "")
     Image.effect_mandelbrot((320, 240), (-2, -1, 1, 1), 50).save(file)
-    expected = [own["score"] for own in transformers.pipeline("image-classification", name)(str(file))]
-    assert np.sort(softmax(prepared(name, "images").answers("logits"))[0])[:-6:-1] == pytest.approx(expected, abs=1e-5)
+    expected, found = transformers.pipeline("image-classification", name)(str(file)), prepared(name, "images")
+    assert found.right_answers() == [expected[0] | {"score": pytest.approx(expected[0]["score"], abs=1e-5)}]
+    # A shipped folder needs no PyTorch, so its inputs come from the twin of that processor which is built on Pillow.
+    twin = transformers.pipeline(
+        "image-classification", name, image_processor=transformers.ViTImageProcessorPil.from_pretrained(name)
+    )
+    scores = [own["score"] for own in twin(str(file))]
+    assert np.sort(softmax(found.answers("logits"))[0])[:-6:-1] == pytest.approx(scores, abs=1e-5)
 
 
 @pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng on the PATH")
 def test_a_speech_model(prepared):
     pipeline = transformers.pipeline("automatic-speech-recognition", name := "openai/whisper-tiny")
-    waves = [resample_poly(soundfile.read(file, dtype="float32")[0], 320, 441) for file in speak("audio", SPOKEN)]
-    expected = [pipeline(wave, generate_kwargs={"num_beams": 1})["text"].strip() for wave in waves]
+    long = " ".join(f"On day {day} we walked to the river and counted the boats." for day in range(1, 10))
+    waves = [
+        resample_poly(soundfile.read(file, dtype="float32")[0], 320, 441) for file in speak("audio", [*SPOKEN, long])
+    ]
+    assert len(waves[-1]) > 32 * 16_000
+    greedy = {"generate_kwargs": {"num_beams": 1}}
+    expected = [pipeline(wave, return_timestamps=len(wave) > 480_000, **greedy)["text"] for wave in waves]
+    # Each backend's whole transcripts agree with these.
     found = prepared(name, "audio", "scenario=generation", "scenario.new_tokens=4", "backend=pytorch,openvino")
-    assert [Cases(found.folder).words(tokens[tokens >= 0]) for tokens in found.answers("@decisions")] == expected
+    assert [answer["text"] for answer in found.right_answers()] == expected
 
 
 def test_a_chat_model(prepared):

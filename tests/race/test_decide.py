@@ -157,7 +157,8 @@ def test_int8_that_changes_answers_is_rescued_on_other_examples_and_shipped(deci
         "onnxruntime",
         "tokenizers",
     ]
-    assert "THREADS = 1\nBATCH_SIZE = 4" in (folder / "predict.py").read_text()
+    running = json.loads((folder / "settings.json").read_text())["runtime"]
+    assert (running["threads"], running["batch_size"]) == (1, 4)
     assert str(Path.cwd()) not in (folder / "decision.json").read_text() + (folder / "README.md").read_text()
     # Neither PyTorch nor this project can be imported.
     alone = "import sys, runpy; sys.modules.update(torch=None, runner=None, transformers=None); sys.argv.pop(0); "
@@ -168,6 +169,34 @@ def test_int8_that_changes_answers_is_rescued_on_other_examples_and_shipped(deci
     write(folder / "predict.py", "# mine")
     refused = decide(*job, "--ship", folder)
     assert (refused.code, "predict.py was added or changed" in refused.err) == (2, True)
+
+
+@pytest.mark.slow
+def test_each_batch_size_is_judged_on_its_own_answers(decide):
+    build("bert", "ForSequenceClassification").save_pretrained("m")
+    write("val.txt", "\n".join(sentences(24, 30)))
+    job = (with_tokenizer("model=./m"), "inputs=val.txt", "backend=onnxruntime", "backend.quantization=int8")
+    result = decide(*job, "hardware.threads=1,2", f"{BATCH}=1,8")
+    errors = {(row["batch_size"], row["relative_error"]) for row in result.rows}
+    assert (len(errors), len({error for _, error in errors})) == (2, 2)
+
+    # Under load, requests are answered in batches too.
+    load = (
+        "scenario.replicas=1",
+        "scenario.max_batch_size=8",
+        "scenario.iterations=40",
+        "--rate",
+        "50",
+        "--max-p95-ms",
+        "2000",
+    )
+    served = decide(*job, "hardware.threads=1", *load, "--json", "output_dir=out/served", "--ship", "ship")
+    report = json.loads(Path("out/served", choice(served)["job"], "report.json").read_text())
+    assert report["metrics"]["relative_error"] == pytest.approx(float(dict(errors)["8"]))
+    assert json.loads(Path("ship/settings.json").read_text())["runtime"]["batch_size"] == 8
+
+    nothing = decide(*job, "hardware.threads=1", f"{BATCH}=1", "--max-p95-ms", "0.0001", "--ship", "ship")
+    assert (nothing.code, "ship still holds the model of an earlier decision" in words(nothing.out)) == (1, True)
 
 
 def test_a_dry_run_lists_the_candidates_of_an_edited_preset_and_what_is_left_out(decide):

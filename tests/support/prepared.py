@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from runner.checks.cases import Cases
 from runner.worker.files import Batches
 
 
@@ -26,6 +27,10 @@ class Prepared:
 
     def answers(self, name):
         return self._rows("reference.npz", lambda batch: batch[name])
+
+    def right_answers(self):
+        answers = list(Cases(self.folder).right_answers())
+        return [answers[row] for row in self._order]
 
     def matrix(self, name):
         return np.array(self.answers(name))

@@ -104,7 +104,7 @@ TEMPLATE = (
 )
 
 
-def save_chat_model(folder, family="llama", **settings):
+def save_chat_model(folder, family="llama", words=WORDS, **settings):
     """A tiny model with a byte-level tokenizer of ASCII words, and a chat template."""
     import tokenizers
     import transformers
@@ -113,7 +113,7 @@ def save_chat_model(folder, family="llama", **settings):
     fast.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
     fast.decoder = tokenizers.decoders.ByteLevel()
     special = ["<|user|>", "<|assistant|>", "<|end|>"]
-    fast.train_from_iterator([" ".join(WORDS * 2)], tokenizers.trainers.BpeTrainer(special_tokens=special))
+    fast.train_from_iterator([" ".join(words * 2)], tokenizers.trainers.BpeTrainer(special_tokens=special))
     ends = dict.fromkeys(("eos_token", "pad_token"), "<|end|>")
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=fast, chat_template=TEMPLATE, **ends)
     model = build(family, **{"vocab_size": len(tokenizer), "hidden_size": 64, "head_dim": 16} | settings)

@@ -1,6 +1,7 @@
 """The server behind an endpoint: the user's own, which we never signal, or one that we start."""
 
 import functools
+import os
 import shlex
 import socket
 from typing import Any
@@ -65,7 +66,7 @@ class Connection:
         words = shlex.split(command)
         for name, value in {PORT: port, "{threads}": placement.threads, "{model}": self._spec.source.location}.items():
             words = [word.replace(name, str(value)) for word in words]
-        server = self.client.server = Server(words, _QUIET, self.client.clean)
+        server = self.client.server = Server(words, os.environ | _QUIET, self.client.clean)
         self.context.on_close(server.stop)
         server.wait_until(
             lambda: self.client.status("models") not in (None, 502, 503),

@@ -13,8 +13,9 @@ from runner.codec import JsonObject
 from runner.errors import JobError, Unsupported
 from runner.machine.cores import Placement
 from runner.models.decoding import Decoding, Generation
-from runner.models.prompts import DECODER_START, Prompt, read_chats, unpadded
+from runner.models.prompts import Prompt, read_chats, unpadded
 from runner.models.source import ModelSpec
+from runner.pipeline.records import DECODER_START
 from runner.schema.groups import UNKNOWN
 
 _LIKELIEST = 5

@@ -13,6 +13,8 @@ from runner.backends.base import Export, RefineInputs, Session, Shipped
 from runner.backends.llamacpp import programs
 from runner.codec import JsonObject
 from runner.errors import Unsupported, UsageError
+from runner.models.prompts import PromptFacts
+from runner.pipeline.settings import RuntimeSettings
 from runner.schema.groups import BackendOptions
 from runner.schema.option import option
 
@@ -22,6 +24,10 @@ if TYPE_CHECKING:
     from runner.models.source import ModelSpec
 
 FILE = "model.gguf"
+# Beside the model: the type of most of its weights, which takes seconds to read from the model itself.
+TYPE_FILE = "weights.txt"
+# As llama-server chooses by itself.
+_USUAL_SLOTS = 4
 _TYPES = {"int8": "Q8_0", "int4": "Q4_0", "float16": "F16", "bfloat16": "BF16"}
 
 
@@ -48,12 +54,22 @@ class LlamaCppOptions(BackendOptions):
     def wanted_type(self) -> str | None:
         return self.gguf_type or _TYPES.get(self.quantization) or _TYPES.get(self.dtype)
 
-    def arguments(self, placement: Placement, *, in_float32: bool) -> list[str]:
-        """Of llama-server, for the device and the precision. The user's own come last, and win."""
+    def runtime_settings(self, placement: Placement, slots: int, *, in_float32: bool) -> RuntimeSettings:
         device, layers = ("none", "0") if placement.gpu is None else (f"CUDA{placement.gpu}", "999")
         # Its flash attention and its usual cache would compute in float16.
         exact = ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"] if in_float32 else []
-        return ["--device", device, "--gpu-layers", layers, *exact, *map(str, self.server_arguments)]
+        arguments = ["--device", device, "--gpu-layers", layers, *exact, *map(str, self.server_arguments)]
+        options = {"file": FILE, "slots": slots, "arguments": arguments, "prompt_cache": self.prompt_cache}
+        return RuntimeSettings(placement.threads, options)
+
+
+def slots_for(prompts: PromptFacts) -> int:
+    """The requests that the server answers at once."""
+    return _USUAL_SLOTS if prompts.concurrent and prompts.rows == 1 else prompts.rows
+
+
+def weights_type(folder: Path) -> str:
+    return (folder / TYPE_FILE).read_text()
 
 
 class LlamaCppBackend(Engine):
@@ -120,13 +136,12 @@ class LlamaCppBackend(Engine):
         return LlamaServer(export, self.options, placement, self.run_context)
 
     def shipped(self, placement: Placement, *, generates: bool) -> Shipped:
-        in_float32 = self.options.wanted_type == "F32" or not (self.options.wanted_type or self._runs_a_given_file)
-        arguments = self.options.arguments(placement, in_float32=in_float32)
-        return Shipped("LlamaCpp", ["httpx"], {"arguments": arguments, "prompt_cache": self.options.prompt_cache})
-
-    @property
-    def _runs_a_given_file(self) -> bool:
-        return self.run_context.spec is not None and self.run_context.spec.source.kind == "gguf"
+        files, slots = self.run_context.files, slots_for(self.run_context.prompts)
+        settings = self.options.runtime_settings(
+            placement, slots, in_float32=bool(files and weights_type(files) == "float32")
+        )
+        program = {"LLAMA_SERVER": programs.find("llama-server", self.options.server)} if files else {}
+        return Shipped(f"{__name__}.runtime:LlamaCpp", ["httpx"], settings.options, program)
 
     def loading_code(self, folder: Path) -> str:
         return f'import subprocess\n\nsubprocess.run(["llama-server", "--model", "{folder.name}/{FILE}"])'

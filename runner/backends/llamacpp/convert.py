@@ -1,5 +1,6 @@
 """A transformers model as a float32 GGUF file, for the Llama, Qwen and GPT-2 families."""
 
+import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import gguf
 import numpy as np
 import torch
+import transformers
 
 from runner.backends.llamacpp.vocabulary import write_vocabulary
 from runner.errors import Unsupported
@@ -20,12 +22,33 @@ _ARCHITECTURES = {
 }
 _OWN_WAY = "Convert it with llama.cpp's convert_hf_to_gguf.py, then use model=FILE.gguf reference=MODEL."
 
+# The settings of a config that go into the file, themselves or as tensors.
+_CARRIED = {
+    *("vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads", "head_dim"),
+    *("num_key_value_heads", "max_position_embeddings", "rms_norm_eps", "rope_parameters", "tie_word_embeddings"),
+    *("attention_bias", "mlp_bias", "n_positions", "n_embd", "n_layer", "n_head", "n_inner", "layer_norm_epsilon"),
+}
+# Parts of the names of those that change no answer. The layers that have a window are checked on their own.
+_HARMLESS = (
+    *("drop", "_token_id", "initializer_", "summary_", "use_cache", "pretraining_tp", "reorder_and_upcast"),
+    *("layer_types", "sliding_window", "max_window_layers"),
+)
+# What llama.cpp computes, where the file cannot say otherwise.
+_FIXED = {
+    "hidden_act": ("silu", "swish"),
+    "activation_function": ("gelu_new", "gelu_pytorch_tanh", "gelu_fast"),
+    "partial_rotary_factor": (None, 1),
+    "attention_chunk_size": (None,),
+    "is_causal": (True,),
+}
+
 
 def convert(module: Any, tokenizer: Any | None, file: Path) -> list[tuple[str, str]]:
     """Returns what the user should know about the file."""
     config = module.config
     if (architecture := _ARCHITECTURES.get(config.model_type)) is None:
         raise Unsupported(f"Only {', '.join(_ARCHITECTURES)} are converted here, not {config.model_type}. {_OWN_WAY}")
+    _refuse_what_is_lost(config)
     writer = gguf.GGUFWriter(file, gguf.MODEL_ARCH_NAMES[architecture])
     writer.add_name(config.model_type)
     writer.add_file_type(gguf.LlamaFileType.ALL_F32)
@@ -47,6 +70,25 @@ def convert(module: Any, tokenizer: Any | None, file: Path) -> list[tuple[str, s
     writer.write_tensors_to_file()
     writer.close()
     return cautions
+
+
+def _refuse_what_is_lost(config: Any) -> None:
+    """Any setting that the file does not hold must have the value that llama.cpp assumes."""
+    general = {field.name for field in dataclasses.fields(transformers.PreTrainedConfig)}
+    allowed = {
+        field.name: (field.default,)
+        for field in dataclasses.fields(config)
+        if field.name not in _CARRIED | general and not any(part in field.name for part in _HARMLESS)
+    }
+    values = vars(config) | (getattr(config, "rope_parameters", None) or {})
+    lost = [name for name, usual in (allowed | _FIXED).items() if values.get(name, usual[0]) not in usual]
+    # A short prompt would not show that the window is missing.
+    slides = "sliding_attention" in (values.get("layer_types") or ["sliding_attention"])
+    if slides and 0 < (values.get("sliding_window") or 0) < config.max_position_embeddings:
+        lost.append("sliding_window")
+    if lost:
+        named = ", ".join(f"{name}={values[name]}" for name in lost)
+        raise Unsupported(f"llama.cpp would run this model without its {named}. Use another backend.")
 
 
 def _write_rotary_settings(writer: Any, module: Any) -> None:

@@ -9,8 +9,7 @@ from pathlib import Path
 import gguf
 
 from runner.backends.base import Export, describe_quantization, dominant_type
-from runner.backends.llamacpp import FILE, LlamaCppOptions, programs
-from runner.backends.llamacpp.session import TYPE_FILE
+from runner.backends.llamacpp import FILE, TYPE_FILE, LlamaCppOptions, programs
 from runner.errors import JobError, Unsupported
 
 _FLOATS = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from runner.backends._http import Client, Refused, Rows, Stream
 from runner.backends.base import BY_LOG_PROBABILITIES, RunContext, RuntimeInfo
-from runner.backends.llamacpp import FILE, LlamaCppOptions, programs
+from runner.backends.llamacpp import FILE, LlamaCppOptions, programs, slots_for, weights_type
 from runner.backends.llamacpp.log import read_log
+from runner.backends.llamacpp.runtime import GREEDY, Completions, server_command, server_variables
 from runner.checks.predictions import Prediction
 from runner.codec import JsonObject
 from runner.errors import JobError
@@ -19,13 +20,8 @@ from runner.models.prompts import Prompt, unpadded
 from runner.processes.server import Server
 from runner.schema.groups import DTYPES
 
-# Beside the model: the type of most of its weights, which takes seconds to read from the model itself.
-TYPE_FILE = "weights.txt"
-_GREEDY = {"samplers": ["top_k"], "top_k": 1}
 _LIKELIEST = 10
 _ALL = 2**20
-# As llama-server chooses by itself.
-_USUAL_SLOTS = 4
 
 
 @dataclass
@@ -36,16 +32,20 @@ class _Stream(Stream):
 class LlamaServer:
     def __init__(self, folder: Path, options: LlamaCppOptions, placement: Placement, context: RunContext) -> None:
         assert context.private_folder is not None
-        self._options, self._weights = options, (folder / TYPE_FILE).read_text()
-        self._rows, rows = Rows(context.prompts.rows), context.prompts.rows
-        self._slots = _USUAL_SLOTS if context.prompts.concurrent and rows == 1 else rows
-        socket = str(context.private_folder / f"{os.getpid()}.sock")
-        command = [*self._command(placement, context), "--model", str(folder / FILE), "--host", socket]
-        # As variables, since a build that lacks one of these ignores the variable but refuses the argument.
-        variables = {"LLAMA_ARG_FIT": "off", "LLAMA_OFFLINE": "1", "LLAMA_ARG_OFFLINE": "1"}
-        variables |= {} if options.prompt_cache else {"LLAMA_ARG_CACHE_RAM": "0"}
+        self._options, self._weights, prompts = options, weights_type(folder), context.prompts
+        self._rows, self._slots = Rows(prompts.rows), slots_for(prompts)
+        settings = options.runtime_settings(placement, self._slots, in_float32=self._weights == "float32")
+        program, socket = (
+            programs.find("llama-server", options.server),
+            str(context.private_folder / f"{os.getpid()}.sock"),
+        )
+        command = server_command(program, folder / FILE, socket, prompts.longest + prompts.new_tokens, settings)
+        # Newer builds tell what they run with only at the level `trace`. In older ones that level logs every token.
+        if _has_trace_level(program):
+            command[1:1] = ["--verbosity", "4"]
+        self.runtime = Completions(socket, settings)
         self._client = client = Client("http://llama-server", options.timeout, socket=socket)
-        self._server = client.server = Server(command, variables)
+        self._server = client.server = Server(command, server_variables(settings))
         context.on_close(self._server.stop)
         self._log = self._server.wait_until(
             lambda: client.status("health") == 200, options.start_timeout, lambda: context.progress(None)
@@ -58,7 +58,7 @@ class LlamaServer:
         sampling = {"samplers": ["temperature", "top_k", "top_p"], "seed": decoding.seed}
         sampling |= {name: getattr(decoding, name) for name in ("temperature", "top_k", "top_p")}
         settings: JsonObject = {"n_predict": decoding.new_tokens, "cache_prompt": self._options.prompt_cache}
-        settings |= {"stream": True, "ignore_eos": True, **(sampling if decoding.sample else _GREEDY)}
+        settings |= {"stream": True, "ignore_eos": True, **(sampling if decoding.sample else GREEDY)}
         bodies = [settings | {"prompt": row} for row in unpadded(prompt)]
         return self._rows.generation(self._stream, bodies, lambda stream: stream.tokens)
 
@@ -70,17 +70,6 @@ class LlamaServer:
         info.details |= {"prompt_cache": self._options.prompt_cache, "checked_by": BY_LOG_PROBABILITIES}
         info.details["slots"] = self._slots
         return info
-
-    def _command(self, placement: Placement, context: RunContext) -> list[str]:
-        program, prompts = programs.find("llama-server", self._options.server), context.prompts
-        # The context is divided among the slots.
-        sizes = {"--parallel": self._slots, "--ctx-size": self._slots * (prompts.longest + prompts.new_tokens + 8)}
-        sizes |= {"--threads": placement.threads, "--threads-batch": placement.threads}
-        command = [program, *(str(word) for pair in sizes.items() for word in pair)]
-        # Newer builds tell what they run with only at the level `trace`. In older ones that level logs every token.
-        if _has_trace_level(program):
-            command += ["--verbosity", "4"]
-        return command + self._options.arguments(placement, in_float32=self._weights == "float32")
 
     def _stream(self, body: JsonObject) -> _Stream:
         stream = _Stream()
@@ -103,7 +92,7 @@ class LlamaServer:
 
     def _predict(self, tokens: list[int], following: int) -> Prediction:
         """The server tells the likeliest tokens, and the one that a bias makes it choose, from before that bias."""
-        body = {"prompt": tokens, "n_predict": 1, "n_probs": _LIKELIEST, "cache_prompt": True, "id_slot": 0, **_GREEDY}
+        body = {"prompt": tokens, "n_predict": 1, "n_probs": _LIKELIEST, "cache_prompt": True, "id_slot": 0, **GREEDY}
         body["response_fields"] = ["completion_probabilities"]
         # It tells nothing when it chooses a part of a character. It is then given a whole token, and lists them all.
         for forced in list(dict.fromkeys([following, *reversed(tokens)]))[:8]:

@@ -6,9 +6,12 @@ from typing import Any
 
 import gguf
 
+from runner.errors import Unsupported
+from runner.models.gguf_file import SPLITTERS, pre_tokenizer
+
 _CHECK_IT = "Timings and answers here are not affected. Before you ship the file, convert it with llama.cpp's script."
-# llama.cpp knows each way of splitting text by a name. A part of the tokenizer's rule, and that name.
-_SPLITTERS = {r"\\p{N}{1,3}|": "llama-bpe", r"|\\p{N}|": "qwen2", '"Digits"': "smollm"}
+# The known rules all split this differently.
+_TRICKY = "It's IT'S camelCase XMLHttp 1234567 ½ (a)/\n/b.\r\n\n  \tx$y e\u0301té 漢字かな 한글 नमस्ते 🙂!!  end  "
 
 
 def write_vocabulary(writer: Any, config: Any, tokenizer: Any | None) -> list[tuple[str, str]]:
@@ -18,7 +21,7 @@ def write_vocabulary(writer: Any, config: Any, tokenizer: Any | None) -> list[tu
     if tokenizer is None or described.get("model", {}).get("type") != "BPE":
         _write_numbers(writer, config.vocab_size)
         return [] if tokenizer is None else [("Its tokenizer is not BPE, so the GGUF file has none.", _CHECK_IT)]
-    model, cautions = described["model"], []
+    model = described["model"]
     known = {number: token for token, number in tokenizer.get_vocab().items()}
     added = {token["id"]: token["special"] for token in described["added_tokens"]}
     tokens = [known.get(number, f"[PAD{number}]") for number in range(config.vocab_size)]
@@ -29,10 +32,8 @@ def write_vocabulary(writer: Any, config: Any, tokenizer: Any | None) -> list[tu
         writer.add_tokenizer_model("llama")
         writer.add_token_scores([-float(ranks.get(token, len(merges))) for token in tokens])
     else:
-        splitter = _splitter(described["pre_tokenizer"])
-        cautions += [] if splitter else [("llama.cpp may split text otherwise than its tokenizer does.", _CHECK_IT)]
         writer.add_tokenizer_model("gpt2")
-        writer.add_tokenizer_pre(splitter or "default")
+        writer.add_tokenizer_pre(_splitter(fast))
         writer.add_token_merges([" ".join(pair) for pair in merges])
     writer.add_token_list(tokens)
     writer.add_token_types([_kind(token, number in known, added.get(number)) for number, token in enumerate(tokens)])
@@ -42,13 +43,22 @@ def write_vocabulary(writer: Any, config: Any, tokenizer: Any | None) -> list[tu
     writer.add_add_bos_token(tokenizer("a")["input_ids"][0] == tokenizer.bos_token_id)
     if isinstance(tokenizer.chat_template, str):
         writer.add_chat_template(tokenizer.chat_template)
-    return cautions
+    return []
 
 
-def _splitter(rule: Any) -> str | None:
-    if (rule or {}).get("type") == "ByteLevel":
-        return "gpt-2"
-    return next((name for sign, name in _SPLITTERS.items() if sign in json.dumps(rule)), None)
+def _splitter(tokenizer: Any) -> str:
+    """llama.cpp knows each way of splitting text by a name. It is found by trying them."""
+
+    def pieces(rule: Any) -> list[str]:
+        return [piece for piece, _ in rule.pre_tokenize_str(_TRICKY)] if rule else []
+
+    for name in SPLITTERS:
+        if pieces(pre_tokenizer(name)) == pieces(tokenizer.pre_tokenizer):
+            return name
+    raise Unsupported(
+        f"The tokenizer's pre_tokenizer is none of {', '.join(SPLITTERS)}, so llama.cpp would split text otherwise. "
+        "Convert it with llama.cpp's convert_hf_to_gguf.py, then use model=FILE.gguf reference=MODEL."
+    )
 
 
 def _kind(token: str, is_known: bool, is_special: bool | None) -> Any:

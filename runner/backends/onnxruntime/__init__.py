@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from runner.backends._settings import refuse_keep_float
 from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, RefineInputs, Session, Shipped
-from runner.backends.onnxruntime.options import CPU, DYNAMO_OPSET, LEVELS, TORCHSCRIPT_OPSET, OnnxRuntimeOptions
+from runner.backends.onnxruntime.options import CPU, DYNAMO_OPSET, FILE, TORCHSCRIPT_OPSET, OnnxRuntimeOptions
 from runner.codec import JsonObject
 from runner.errors import Unsupported
 
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 __all__ = ["ENCODER_FILE", "FILE", "PLUGIN", "OnnxRuntimeBackend", "OnnxRuntimeOptions"]
 
-FILE = "model.onnx"
 # For an encoder-decoder that generates. FILE is then its decoder.
 ENCODER_FILE = "encoder.onnx"
 
@@ -121,16 +120,8 @@ class OnnxRuntimeBackend(Backend):
     def shipped(self, placement: Placement, *, generates: bool) -> Shipped | None:
         if generates:
             return None
-        options, tuning = self.options, self.options.optimization
-        entries = {"optimization.enable_gelu_approximation": tuning.enable_gelu_approximation}
-        settings = {
-            "providers": options.providers(placement),
-            "optimization_level": LEVELS[tuning.optimization_level],
-            "disabled_optimizers": tuning.disabled_optimizers,
-            "inter_op_threads": placement.inter_op_threads or 1,
-            "session_options": entries | options.session_settings(),
-        }
-        return Shipped("OnnxRuntime", ["onnxruntime" if placement.gpu is None else "onnxruntime-gpu"], settings)
+        package = "onnxruntime" if placement.gpu is None else "onnxruntime-gpu[cuda,cudnn]"
+        return Shipped(f"{__name__}.runtime:OnnxRuntime", [package], self.options.runtime_settings(placement).options)
 
     def loading_code(self, folder: Path) -> str:
         parts = {"model": FILE} | ({"encoder": ENCODER_FILE} if (folder / ENCODER_FILE).exists() else {})

@@ -8,7 +8,8 @@ import torch
 
 from runner.backends.base import Call, Operator, RuntimeInfo, describe_generation
 from runner.backends.onnxruntime import ENCODER_FILE, FILE, OnnxRuntimeOptions
-from runner.backends.onnxruntime.session import OnnxRuntimeSession, numpy_type
+from runner.backends.onnxruntime.runtime import numpy_type
+from runner.backends.onnxruntime.session import OnnxRuntimeSession
 from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.machine.cores import Placement

@@ -6,9 +6,11 @@ from dataclasses import asdict, dataclass, field
 from runner.codec import JsonObject
 from runner.errors import UsageError, suggest
 from runner.machine.cores import Placement
+from runner.pipeline.settings import RuntimeSettings
 from runner.schema.groups import GraphOptions
 from runner.schema.option import leaves, option
 
+FILE = "model.onnx"
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
 TENSORRT = "TensorrtExecutionProvider"
@@ -73,7 +75,7 @@ class OnnxRuntimeOptions(GraphOptions):
     optimization_config: JsonObject = option({}, f"Changes to auto_optimization: {', '.join(_OPTIMIZATION)}.")
     auto_quantization: str | None = option(
         None,
-        "The hardware to quantise for; null means this one. Naming one turns quantisation on.",
+        "The hardware to quantise for; null is right on every x86 CPU. Naming one turns quantisation on.",
         choices=("arm64", "avx2", "avx512", "avx512_vnni", "tensorrt"),
     )
     calibration_config: JsonObject = option(
@@ -118,6 +120,19 @@ class OnnxRuntimeOptions(GraphOptions):
         # TensorRT leaves unsupported operators to the next provider.
         rest = [(CUDA, defaults[CUDA])] if provider == TENSORRT else []
         return [(provider, defaults[provider] | self.provider_options), *rest]
+
+    def runtime_settings(self, placement: Placement) -> RuntimeSettings:
+        tuning = self.optimization
+        entries = {"optimization.enable_gelu_approximation": tuning.enable_gelu_approximation}
+        options = {
+            "file": FILE,
+            "providers": self.providers(placement),
+            "optimization_level": LEVELS[tuning.optimization_level],
+            "disabled_optimizers": tuning.disabled_optimizers,
+            "inter_op_threads": placement.inter_op_threads or 1,
+            "session_options": entries | self.session_settings(),
+        }
+        return RuntimeSettings(placement.threads, options)
 
     def session_settings(self) -> JsonObject:
         return dict(leaves(self.session_options))

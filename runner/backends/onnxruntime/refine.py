@@ -17,7 +17,7 @@ from onnxruntime.quantization.onnx_model import ONNXModel
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxscript.rewriter.ort_fusions import optimize_for_ort
 
-from runner.backends._cpu import int8_target, overflows
+from runner.backends._cpu import overflows
 from runner.backends._sensitive import BATCHES, most_sensitive
 from runner.backends._settings import keywords, largest_group
 from runner.backends.base import Export, RefineInputs
@@ -29,6 +29,8 @@ from runner.machine.cores import Placement
 
 Feeds = list[dict[str, np.ndarray]]
 
+# What is right on the plainest CPU is right on the others, so the CPU that quantises does not matter.
+_EVERY_X86 = "avx2"
 _RESERVED = ["model", "model_input", "model_output", "calibration_data_reader", "use_external_data_format", "bits"]
 _RESERVED += ["calibrate_method", "calibration_providers", "calibration_cache_path", "algo_config"]
 
@@ -59,7 +61,7 @@ def refine(options: OnnxRuntimeOptions, inputs: RefineInputs, folder: Path) -> E
             graphs.save(model, folder / name)
     written = graphs.describe("", *(folder / name for name in names))
     if written.details and options.quantization.startswith("int8"):
-        written.details["quantized_for"] = options.auto_quantization or int8_target()
+        written.details["quantized_for"] = options.auto_quantization or _EVERY_X86
     return written
 
 
@@ -97,7 +99,7 @@ def _int4(model: onnx.ModelProto, options: OnnxRuntimeOptions) -> onnx.ModelProt
 
 
 def _int8(model: onnx.ModelProto, options: OnnxRuntimeOptions, feeds: Feeds, scratch: Path) -> onnx.ModelProto:
-    target, weighted = options.auto_quantization or int8_target(), graphs.weighted_nodes(model.graph)
+    target, weighted = options.auto_quantization or _EVERY_X86, graphs.weighted_nodes(model.graph)
     types = [node.op_type for node in model.graph.node if node.output[0] in weighted]
     if not types:
         return model

@@ -16,21 +16,18 @@ import onnxruntime
 
 from runner.backends._profile import make_calls, write_profile
 from runner.backends.base import CPU_KERNELS, SIMULATED, Call, Operator, RuntimeInfo
-from runner.backends.onnxruntime.options import CPU, LEVELS, SESSION_ATTRIBUTES, TENSORRT, OnnxRuntimeOptions
+from runner.backends.onnxruntime.options import CPU, SESSION_ATTRIBUTES, TENSORRT, OnnxRuntimeOptions
+from runner.backends.onnxruntime.runtime import numpy_type, open_session, prepare_device, session_options
 from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.machine.cores import Placement
+from runner.pipeline.records import ModelError
 
 _PRODUCTS = re.compile("MatMul|Gemm|Conv|TRTKernel")
 _INTEGER = re.compile("Integer|^QLinear(MatMul|Conv)|^QGemm|^QAttention|^DynamicQuantizeMatMul")
 _FUSED = re.compile("Attention|Normalization|Gelu|Fused|Rotary")
 # How the profile's event for one node's run ends.
 _NODE = "_kernel_time"
-
-
-def numpy_type(port: onnxruntime.NodeArg) -> type[np.generic]:
-    name = port.type.removeprefix("tensor(").removesuffix(")")
-    return np.dtype({"float": "float32", "double": "float64"}.get(name, name)).type
 
 
 class OnnxRuntimeSession:
@@ -41,12 +38,8 @@ class OnnxRuntimeSession:
         self._file, self._options, self._placement, self._spin = file, options, placement, spin
         self.device = ("cpu", 0) if placement.gpu is None else ("cuda", placement.gpu)
         self.binds = placement.gpu is not None if options.use_io_binding is None else options.use_io_binding
-        if placement.gpu is not None:
-            # pip puts CUDA and cuDNN where the system's loader does not look.
-            onnxruntime.preload_dlls()
-            # TensorRT has no option for this, and would compute float32 products in TF32.
-            if options.provider == TENSORRT:
-                os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
+        self._running = options.runtime_settings(placement)
+        prepare_device(self._running)
         self.session = self._open(self._settings())
         # The exporter drops inputs that the graph does not use.
         self.inputs = {port.name: port for port in self.session.get_inputs()}
@@ -163,31 +156,13 @@ class OnnxRuntimeSession:
         kernels += [event for event in events if event["name"].endswith(_NODE) or event["cat"] == "Kernel"]
 
     def _settings(self) -> onnxruntime.SessionOptions:
-        options, placement, settings = self._options, self._placement, onnxruntime.SessionOptions()
-        # Always set: by default the runtime pins threads to cores outside the affinity mask.
-        settings.intra_op_num_threads = placement.threads
-        settings.inter_op_num_threads = placement.inter_op_threads or 1
-        if settings.inter_op_num_threads > 1:
-            settings.execution_mode = onnxruntime.ExecutionMode.ORT_PARALLEL
-        level = LEVELS[options.optimization.optimization_level]
-        settings.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
-        entries = {
-            "session.force_spinning_stop": not self._spin,
-            "optimization.enable_gelu_approximation": options.optimization.enable_gelu_approximation,
-        }
-        for name, value in (entries | options.session_settings()).items():
-            if name in SESSION_ATTRIBUTES:
-                setattr(settings, name, value)
-            else:
-                settings.add_session_config_entry(name, str(int(value) if isinstance(value, bool) else value))
+        settings = session_options(self._running)
+        if not self._spin and "session.force_spinning_stop" not in self._options.session_settings():
+            settings.add_session_config_entry("session.force_spinning_stop", "1")
         return settings
 
     def _open(self, settings: onnxruntime.SessionOptions) -> onnxruntime.InferenceSession:
-        options, providers = self._options, self._options.providers(self._placement)
-        provider = providers[0][0]
-        disabled = set(options.optimization.disabled_optimizers)
-        session = onnxruntime.InferenceSession(self._file, settings, providers=providers, disabled_optimizers=disabled)
-        session.disable_fallback()
-        if (used := session.get_providers()[0]) != provider:
-            raise Unsupported(f"Asked for {provider}, but ONNX Runtime chose {used}. job.log says why.")
-        return session
+        try:
+            return open_session(self._file, settings, self._running)
+        except ModelError as error:
+            raise Unsupported(f"{error} See job.log.") from error

@@ -75,7 +75,7 @@ class OnnxRuntimeGenAIBackend(Engine):
         return GenAIModel(export, placement, self.run_context.prompts)
 
     def shipped(self, placement: Placement, *, generates: bool) -> Shipped:
-        return Shipped("OnnxRuntimeGenAI", ["onnxruntime", "onnxruntime-genai"])
+        return Shipped(f"{__name__}.runtime:OnnxRuntimeGenAI", ["onnxruntime", "onnxruntime-genai"])
 
     def loading_code(self, folder: Path) -> str:
         return f'import onnxruntime_genai\n\nmodel = onnxruntime_genai.Model("{folder.name}")'

@@ -11,9 +11,11 @@ import onnxruntime_genai as genai
 
 from runner.backends.base import BY_LOGITS, RuntimeInfo, describe_generation
 from runner.backends.onnxruntime_genai import PADDED_FILE
+from runner.backends.onnxruntime_genai.runtime import OnnxRuntimeGenAI
 from runner.machine.cores import Placement, thread_count
 from runner.models.decoding import Decoding, Generation
 from runner.models.prompts import Prompt, PromptFacts, spare_token, unpadded
+from runner.pipeline.settings import RuntimeSettings
 
 
 class GenAIModel:
@@ -70,11 +72,9 @@ class GenAIModel:
         """It masks each token with the padding's id, and stops at the end's. Both get an id that is not `in_use`."""
         vocabulary = json.loads((self._folder / "genai_config.json").read_bytes())["model"]["vocab_size"]
         self._padding = spare_token(vocabulary, in_use)
-        decoder: dict[str, object] = {"session_options": {"intra_op_num_threads": self._placement.threads}}
-        decoder |= {"filename": PADDED_FILE} if self._prompts.padded else {}
-        config, ids = genai.Config(str(self._folder)), dict.fromkeys(("pad_token_id", "eos_token_id"), self._padding)
-        config.overlay(json.dumps({"model": {**ids, "decoder": decoder}}))
-        self._model = genai.Model(config)
+        file = PADDED_FILE if self._prompts.padded else None
+        self.runtime = OnnxRuntimeGenAI(self._folder, RuntimeSettings(self._placement.threads), self._padding, file)
+        self._model = self.runtime.model
 
     def _ids(self, prompt: Prompt) -> np.ndarray:
         """Its attention wants the padding on the right."""

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
+from runner.backends._cpu import has_vnni
 from runner.backends._settings import refuse_keep_float
 from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, RefineInputs, Session, Shipped
 from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.machine.cores import Placement, physical_cores
+from runner.pipeline.settings import RuntimeSettings
 from runner.schema.groups import GraphOptions
 from runner.schema.option import option
 
@@ -44,13 +46,19 @@ class OpenVINOOptions(GraphOptions):
         with_data = ("awq", "scale_estimation", "gptq", "lora_correction")
         return super().calibrates or any(self.quantization_config.get(name) for name in with_data)
 
-    def properties(self, placement: Placement) -> JsonObject:
-        """What the CPU device is asked for."""
+    def runtime_settings(self, placement: Placement) -> RuntimeSettings:
+        files = {"file": FILE, "decoder_files": DECODER_FILES, "encoder_file": ENCODER_FILE}
+        options = {"properties": self._properties(placement), "use_cache": self.use_cache, **files}
+        return RuntimeSettings(placement.threads, options)
+
+    def _properties(self, placement: Placement) -> JsonObject:
+        """What the CPU device is asked for, beside the threads. It would choose each of these by the hardware."""
         settings: JsonObject = {
             "PERFORMANCE_HINT": self.performance_hint.upper(),
             "INFERENCE_PRECISION_HINT": HINTS[self.dtype],  # Recent Xeons default to bf16.
             "KV_CACHE_PRECISION": HINTS[self.dtype],  # The default is a lower precision.
-            "INFERENCE_NUM_THREADS": placement.threads,
+            # With VNNI, int8 and int4 weights get int8 activations. A model that was checked without must not get them.
+            "DYNAMIC_QUANTIZATION_GROUP_SIZE": "32" if has_vnni() and self.dtype == "float32" else "0",
         }
         if placement.threads > physical_cores(placement.cores):
             settings["ENABLE_HYPER_THREADING"] = True  # Otherwise threads are capped at the physical cores.
@@ -135,12 +143,10 @@ class OpenVINOBackend(Backend):
         return OpenVINOGenerator(export, self.options, placement)
 
     def shipped(self, placement: Placement, *, generates: bool) -> Shipped | None:
-        if self.options.static_shapes or not self.options.use_cache:
+        if self.options.static_shapes:
             return None
-        settings = {"properties": self.options.properties(placement)}
-        if generates:
-            return Shipped("OptimumIntel", [*PACKAGES, "optimum-intel", "optimum", "torch", "transformers"], settings)
-        return Shipped("OpenVINO", PACKAGES, settings)
+        runtime = f"{__name__}.runtime:{'OpenVINOSteps' if generates else 'OpenVINO'}"
+        return Shipped(runtime, PACKAGES, self.options.runtime_settings(placement).options)
 
     def loading_code(self, folder: Path) -> str:
         lines = ["import openvino", "", f'settings = {{"INFERENCE_PRECISION_HINT": "{HINTS[self.options.dtype]}"}}']

@@ -8,7 +8,6 @@ import numpy as np
 import openvino
 from openvino import opset13
 
-from runner.backends._cpu import int8_target, overflows
 from runner.backends._sensitive import BATCHES, most_sensitive
 from runner.backends._settings import keywords, largest_group
 from runner.backends.base import Export, RefineInputs
@@ -66,8 +65,8 @@ def _static(graph: openvino.Model, options: OpenVINOOptions, feeds: Feeds) -> op
     types = [node.get_type_name() for node, _ in graphs.products(graph)]
     settings = {"model_type": nncf.ModelType.TRANSFORMER} if 2 * types.count("MatMul") > len(types) > 1 else {}
     settings |= _kept_in_float(graph, options, feeds)
-    if overflows(int8_target()):
-        settings["advanced_parameters"] = nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE)
+    # 7-bit weights, wherever it is built: a CPU without VNNI sums int8 products in 16 bits, which 8 would overflow.
+    settings["advanced_parameters"] = nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE)
     settings |= keywords(nncf.quantize, options.quantization_config, (*_RESERVED, "mode"))
     return nncf.quantize(graph, nncf.Dataset(feeds), subset_size=len(feeds), **settings)
 

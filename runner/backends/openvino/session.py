@@ -12,6 +12,7 @@ import openvino
 from runner.backends._profile import make_calls, write_profile
 from runner.backends.base import SIMULATED, Call, Operator, RuntimeInfo, dominant_type
 from runner.backends.openvino import OpenVINOOptions
+from runner.backends.openvino.runtime import compile_model
 from runner.backends.openvino.settings import device_settings, quantizes_activations, read_type
 from runner.codec import JsonObject
 from runner.errors import Unsupported
@@ -102,7 +103,7 @@ class OpenVINOSession:
         events: list[JsonObject] = []
         for session in filter(None, (self, encoder)):
             # Performance counters can be switched on only by compiling again.
-            session._events, session._settings["PERF_COUNT"] = events, True
+            session._events, session._settings.options["properties"]["PERF_COUNT"] = events, True
             session._open()
         make_calls(call := bind(), 1)
         events.clear()  # That call was a warm-up.
@@ -118,7 +119,7 @@ class OpenVINOSession:
         if self._options.static_shapes:
             self._graph = self._core.read_model(self._file)
         else:
-            self._graph = self.compiled = self._core.compile_model(self._file, "CPU", self._settings)
+            self._graph = self.compiled = compile_model(self._core, self._file, self._settings)
             self.request = self._new_request()
 
     def _new_request(self) -> openvino.InferRequest:
@@ -131,7 +132,7 @@ class OpenVINOSession:
         if key not in self._requests:
             graph = self._graph.clone()
             graph.reshape(shapes)
-            self.compiled = self._core.compile_model(graph, "CPU", self._settings)
+            self.compiled = compile_model(self._core, graph, self._settings)
             # Evicts the newest entry, so the timed shapes, which were compiled first, stay.
             if len(self._requests) > _MAX_COMPILED_SHAPES:
                 self._requests.popitem()

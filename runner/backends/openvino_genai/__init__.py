@@ -11,6 +11,7 @@ from runner.backends.base import Export, RefineInputs, Session, Shipped
 from runner.backends.openvino import HINTS, PACKAGES, OpenVINOBackend, OpenVINOOptions
 from runner.codec import JsonObject
 from runner.errors import Unsupported
+from runner.pipeline.settings import RuntimeSettings
 from runner.schema.groups import QuantizingOptions
 from runner.schema.option import option
 
@@ -34,6 +35,10 @@ class OpenVINOGenAIOptions(QuantizingOptions):
     @property
     def calibrates(self) -> bool:
         return self.plain.calibrates
+
+    def runtime_settings(self, placement: Placement) -> RuntimeSettings:
+        properties = self.plain.runtime_settings(placement).options["properties"]
+        return RuntimeSettings(placement.threads, {"properties": properties, "prompt_cache": self.prompt_cache})
 
 
 class OpenVINOGenAIBackend(Engine):
@@ -89,8 +94,11 @@ class OpenVINOGenAIBackend(Engine):
         return Pipeline(export, self.options, placement, self.run_context)
 
     def shipped(self, placement: Placement, *, generates: bool) -> Shipped:
-        settings = {"properties": self.options.plain.properties(placement), "prompt_cache": self.options.prompt_cache}
-        return Shipped("OpenVINOGenAI", [*PACKAGES, "openvino-genai", "openvino-tokenizers"], settings)
+        packages, settings = (
+            [*PACKAGES, "openvino-genai", "openvino-tokenizers"],
+            self.options.runtime_settings(placement),
+        )
+        return Shipped(f"{__name__}.runtime:OpenVINOGenAI", packages, settings.options)
 
     def loading_code(self, folder: Path) -> str:
         hint = f'INFERENCE_PRECISION_HINT="{HINTS[self.options.dtype]}"'

@@ -17,6 +17,7 @@ from runner.backends.base import BY_LOG_PROBABILITIES, RunContext, RuntimeInfo, 
 from runner.backends.openvino.settings import device_settings, quantizes_activations, read_type
 from runner.backends.openvino_genai import OpenVINOGenAIOptions
 from runner.backends.openvino_genai.batching import Batcher
+from runner.backends.openvino_genai.runtime import OpenVINOGenAI, device_properties, make_config, make_scheduler
 from runner.checks.predictions import Prediction
 from runner.machine.cores import Placement
 from runner.models.decoding import Decoding, Generation
@@ -28,22 +29,27 @@ class Pipeline:
         self, folder: Path, options: OpenVINOGenAIOptions, placement: Placement, context: RunContext | None = None
     ) -> None:
         self._folder, self._options, self._core = folder, options, openvino.Core()
-        self._settings = device_settings(self._core, options.plain, placement)
-        scheduler, self._batcher = _scheduler(options.prompt_cache), None
+        self._running = options.runtime_settings(placement)
+        self._settings = device_properties(device_settings(self._core, options.plain, placement))
+        scheduler, self._batcher = make_scheduler(options.prompt_cache), None
         if context and context.prompts.concurrent:
             if context.prompts.rows > 1:
                 scheduler.max_num_seqs, scheduler.dynamic_split_fuse = context.prompts.rows, False
             self._batcher = Batcher(genai.ContinuousBatchingPipeline(folder, scheduler, "CPU", self._settings))
             context.on_close(self._batcher.close)
         else:
-            self._pipeline = genai.LLMPipeline(folder, "CPU", scheduler_config=scheduler, **self._settings)
+            self._pipeline = self.runtime.pipeline
         # The log-probability of the last token of each start of a text that has been scored, by its hash.
         self._scored: dict[int, float] = {}
         self._requests = itertools.count()
 
+    @functools.cached_property
+    def runtime(self) -> OpenVINOGenAI:
+        return OpenVINOGenAI(self._folder, self._running)
+
     def generation(self, prompt: Prompt, decoding: Decoding) -> Generation:
         given = genai.TokenizedInputs(*(openvino.Tensor(prompt[name]) for name in ("input_ids", "attention_mask")))
-        config = _config(max_new_tokens=decoding.new_tokens, num_beams=decoding.num_beams)
+        config = make_config(max_new_tokens=decoding.new_tokens, num_beams=decoding.num_beams)
         if decoding.sample:
             config.do_sample, config.rng_seed = True, decoding.seed
             config.temperature, config.top_p = decoding.temperature, decoding.top_p
@@ -99,7 +105,7 @@ class Pipeline:
     @functools.cached_property
     def _scorer(self) -> Any:
         """The same engine through its lower interface, which alone tells probabilities."""
-        return genai.ContinuousBatchingPipeline(self._folder, _scheduler(True), "CPU", self._settings)
+        return genai.ContinuousBatchingPipeline(self._folder, make_scheduler(True), "CPU", self._settings)
 
     def _score(self, tokens: list[int]) -> list[float | None]:
         """The pipeline leaves out the tokens that it finds in its cache, which were scored before."""
@@ -111,19 +117,8 @@ class Pipeline:
 
     def _run(self, prompt: list[int], *, echo: bool = False) -> Any:
         """One at a time: requests that share a part of a cached block get wrong answers when they run together."""
-        config = _config(max_new_tokens=1, logprobs=1, echo=echo)
+        config = make_config(max_new_tokens=1, logprobs=1, echo=echo)
         handle = self._scorer.add_request(next(self._requests), openvino.Tensor(np.array([prompt])), config)
         while self._scorer.has_non_finished_requests():
             self._scorer.step()
         return handle.read_all()[0]
-
-
-def _scheduler(prompt_cache: bool) -> Any:
-    """As LLMPipeline makes its own, which reads a prompt in one step. That one would cache prompts."""
-    scheduler = genai.SchedulerConfig()
-    scheduler.max_num_batched_tokens, scheduler.enable_prefix_caching = 2**31, prompt_cache
-    return scheduler
-
-
-def _config(**settings: Any) -> Any:
-    return genai.GenerationConfig(ignore_eos=True, apply_chat_template=False, **settings)

@@ -13,6 +13,7 @@ from runner.errors import Unsupported, UsageError, suggest
 from runner.machine.cores import Placement
 from runner.models.layout import MODULES_FILE
 from runner.models.source import ModelSpec
+from runner.pipeline.settings import RuntimeSettings
 from runner.schema.groups import QuantizingOptions
 from runner.schema.option import option
 
@@ -83,6 +84,11 @@ class PyTorchOptions(QuantizingOptions):
             "quantization_scheme": (self.quantization != "none", "backend.quantization"),
         }
         return super().idle_options() | {name: needed for name, (met, needed) in needs.items() if not met}
+
+
+def runtime_settings(placement: Placement, dtype: str = "float32") -> RuntimeSettings:
+    options = {"device": placement.device, "dtype": dtype, "inter_op_threads": placement.inter_op_threads}
+    return RuntimeSettings(placement.threads, options)
 
 
 class PyTorchBackend(Backend):
@@ -173,8 +179,8 @@ class PyTorchBackend(Backend):
         plain = PyTorchOptions(options.name, options.runtime, options.dtype)
         if options != plain or (spec and spec.source.kind == "function"):
             return None
-        settings = {"device": placement.device, "dtype": options.dtype}
-        return Shipped("TransformersGenerate" if generates else "Transformers", ["torch", "transformers"], settings)
+        runtime = f"{__name__}.runtime:{'PyTorchGenerating' if generates else 'PyTorch'}"
+        return Shipped(runtime, ["torch", "transformers"], runtime_settings(placement, options.dtype).options)
 
     def loading_code(self, folder: Path) -> str:
         name, config = folder.name, folder / "config.json"

@@ -9,6 +9,7 @@ import torch
 from runner.backends.base import RuntimeInfo, describe_generation
 from runner.backends.pytorch import PyTorchOptions
 from runner.backends.pytorch.facts import type_name
+from runner.backends.pytorch.runtime import Generating
 from runner.backends.pytorch.session import PyTorchSession
 from runner.codec import JsonObject
 from runner.machine.cores import Placement
@@ -22,6 +23,7 @@ class PyTorchGenerator(PyTorchSession):
     def __init__(self, options: PyTorchOptions, spec: ModelSpec, export: Path | None, placement: Placement) -> None:
         super().__init__(options, spec, export, placement)
         self._loop = Loop(self.model.module, self.place, use_cache=options.use_cache, context=self.precision)
+        self.runtime = Generating(self.model.module, self.place, self.precision)
         self._cache_type: str | None = None
         self._all_logits = False
         self._hook = self.model.module.register_forward_hook(self._see_first_step)

@@ -15,18 +15,6 @@ from runner.models.source import ModelSpec, Source
 from runner.status import Status
 
 
-def apply_placement(placement: Placement) -> None:
-    torch.set_num_threads(placement.threads)
-    if placement.inter_op_threads:
-        # This can be set only once in a process. If an inline sweep changes it, the read-back shows the old value.
-        with contextlib.suppress(RuntimeError):
-            torch.set_num_interop_threads(placement.inter_op_threads)
-    if placement.gpu is not None:
-        torch.cuda.set_device(placement.gpu)  # Otherwise a CUDA context is made on the first GPU too.
-    # cuDNN would compute float32 convolutions in TF32.
-    torch.backends.cudnn.allow_tf32 = False
-
-
 def load_on_device(options: PyTorchOptions, spec: ModelSpec, export: Path | None, placement: Placement) -> Model:
     if export and (export / PACKED_FILE).exists():
         model = _unpacked(spec, options.dtype, export)

@@ -12,8 +12,8 @@ import torch
 from runner.backends._cpu import int8_target, overflows
 from runner.backends._profile import make_calls
 from runner.backends.base import INT8_FALLBACKS, Call, Operator, RuntimeInfo, dominant_type
-from runner.backends.pytorch import PyTorchOptions, facts
-from runner.backends.pytorch.loading import apply_placement, attention_of, load_on_device
+from runner.backends.pytorch import PyTorchOptions, facts, runtime, runtime_settings
+from runner.backends.pytorch.loading import attention_of, load_on_device
 from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.machine.cores import Placement
@@ -25,14 +25,13 @@ class TorchSession:
     """The base of every session that PyTorch runs: a module, an exported graph or a compiled package."""
 
     def __init__(self, placement: Placement, dtype: str) -> None:
-        apply_placement(placement)
+        runtime.set_up(runtime_settings(placement, dtype))
         self.device = torch.device(placement.device)
         self.dtype = dtype
         self.gpus = [] if placement.gpu is None else [placement.gpu]
 
     def place(self, array: np.ndarray) -> torch.Tensor:
-        tensor = torch.tensor(array, device=self.device)
-        return tensor.to(getattr(torch, self.dtype)) if tensor.is_floating_point() else tensor
+        return runtime.place(array, self.device, self.dtype)
 
     def synchronize(self) -> None:
         for gpu in self.gpus:

@@ -15,7 +15,8 @@ import torch.export._trace
 import torch.fx.experimental._config
 
 from runner.backends.base import Export, RunContext
-from runner.backends.pytorch.loading import apply_placement
+from runner.backends.pytorch import runtime_settings
+from runner.backends.pytorch.runtime import set_up
 from runner.backends.pytorch_export import FILE, SIGNATURE_FILE, PyTorchExportOptions
 from runner.errors import Unsupported
 from runner.models.model import Inputs, Model, Positional
@@ -25,7 +26,7 @@ from runner.status import Stage
 
 def convert(model: Model, example: Inputs, folder: Path, options: PyTorchExportOptions, context: RunContext) -> Export:
     assert context.placement is not None
-    apply_placement(context.placement)
+    set_up(runtime_settings(context.placement))
     dtype, device = getattr(torch, options.dtype), context.placement.device
     model.module.to(device, dtype)
     tensors = {

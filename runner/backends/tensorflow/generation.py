@@ -21,7 +21,8 @@ from runner.backends.tensorflow.steps import EncoderDecoderSteps, Feeds, Steps
 from runner.errors import Unsupported
 from runner.machine.cores import Placement
 from runner.models.decoding import Decoding, Generation
-from runner.models.prompts import DECODER_START, Prompt, padded_length
+from runner.models.prompts import Prompt, padded_length
+from runner.pipeline.records import DECODER_START
 
 
 class TensorFlowGenerator(TensorFlowSession):

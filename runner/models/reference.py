@@ -1,0 +1,125 @@
+"""The right answers to the user's examples: those of the model's own library, for each example alone."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import torch
+
+from runner.checks.cases import AnswerCollector
+from runner.checks.likeness import are_alike
+from runner.codec import JsonObject, encode
+from runner.errors import Unsupported
+from runner.models.library import Library
+from runner.models.model import Model, to_numpy
+from runner.models.preprocessing import ExampleBatch, Preprocessing
+from runner.pipeline.batcher import collate, split, stack
+from runner.pipeline.decoders import Decoder
+from runner.pipeline.generation import rules_for
+from runner.pipeline.readers import Reader
+from runner.pipeline.records import Answer, Arrays, Record
+
+_SAME = 1e-3
+# The library answers this many of the first examples, and two of each unusual kind.
+_FIRST = 4
+
+
+class ForwardReference:
+    """Each row goes through PyTorch alone, and through our decoder. The library confirms that on a sample."""
+
+    def __init__(self, model: Model, examples: Preprocessing) -> None:
+        self._model, self._examples = model, examples
+        decoder = Decoder(examples.settings.decoder, examples.reader.tokenizer)
+        self._collector, self._answers = AnswerCollector(decoder, examples.cases), list[Answer]()
+        self._has_answers = examples.settings.decoder.kind != "outputs"
+
+    def outputs(self, batch: ExampleBatch) -> Arrays:
+        """In the batch's shape, with NaN for the padding."""
+        each = [_run(self._model, row) for row in batch.alone]
+        if any(array.shape[:1] != (1,) for array in each[0].values()):  # It has no part for each row.
+            found = _run(self._model, batch.arrays)
+        else:
+            text, size = self._examples.settings.reader.text, len(batch.truth["counted"])
+            left = text is not None and text.pad_left
+            found = {
+                name: stack([each[row % len(each)][name] for row in range(size)], _missing(array), left)
+                for name, array in each[0].items()
+            }
+        if self._has_answers:
+            self._answers += [answer for _, answer in self._collector.add(found, batch.truth["counted"])]
+        return found
+
+    def answers(self) -> Iterator[Answer]:
+        """Once all batches are through. Raises Unsupported if the library answers otherwise."""
+        examples = self._examples
+        library = Library(self._model, examples.spec, examples.settings)
+        if not self._has_answers:
+            confirm_tokens(library, examples.reader, named_sample(examples))
+        elif library.preprocesses_alike:
+            for number in _sample(examples):
+                right = library.answer(examples.records[number])
+                _confirm(library, examples.cases[number].place, right, self._answers[number])
+            yield from self._answers
+        else:
+            for record, ours in zip(examples.records, self._answers, strict=True):
+                yield library.answer(record) or ours
+
+
+def confirm_answers(library: Library, reader: Reader, records: Sequence[Record]) -> None:
+    """For records that no job has checked."""
+    settings = library.settings
+    decoder = Decoder(settings.decoder, reader.tokenizer)
+    for record in records if library.preprocesses_alike else ():
+        item = reader.read(record)
+        outputs = [split(_run(library.model, collate([row], settings.reader)), 1)[0] for row in item.rows]
+        _confirm(library, "a made-up input", library.answer(record), decoder.decode(item.layout, outputs))
+
+
+def confirm_tokens(library: Library, reader: Reader, records: Mapping[str, Record]) -> None:
+    """For a model that is judged on its outputs, which are right if its tokens are. `records` are by their place."""
+    for place, record in records.items() if library.settings.reader.kind == "texts" else ():
+        theirs, ours = library.tokens(record), reader.read(record).rows[0]["input_ids"][0].tolist()
+        _confirm(library, place, {"tokens": str(theirs)}, {"tokens": str(ours)})
+
+
+def generated(
+    library: Library, reader: Reader, records: Sequence[Record], changes: JsonObject, most: int | None = None
+) -> Iterator[Answer]:
+    """With at most `most` new tokens each. An answer is empty where the library cannot be asked."""
+    settings = library.settings
+    assert settings.generation is not None
+    for record in records:
+        rules = rules_for(settings.generation, collate(reader.read(record).rows, settings.reader), most)
+        yield library.generate(record, changes, rules.max_new_tokens) or {}
+
+
+def named_sample(examples: Preprocessing) -> dict[str, Record]:
+    return {examples.cases[number].place: examples.records[number] for number in _sample(examples)}
+
+
+def _confirm(library: Library, place: str, right: Answer | None, ours: Answer) -> None:
+    found = {name: value for name, value in ours.items() if name in (right or ())}
+    if right is not None and not are_alike(right, found, _SAME):
+        raise Unsupported(
+            f"For {place}, {library.name} gives {encode(right)[:150]}, and runner {encode(found)[:150]}. So the model "
+            "has a setting that runner does not honour. Please report it; check=false times the model unchecked."
+        )
+
+
+def _sample(examples: Preprocessing) -> list[int]:
+    """Readers go wrong on what is long, short, unusual in its characters, or of another form."""
+    records, cases = examples.records, examples.cases
+    numbers = range(len(records))
+    by_length = sorted(numbers, key=lambda n: sum(window.length or 0 for window in cases[n].layout.windows))
+    by_characters = sorted(numbers, key=lambda n: len(ascii(records[n])) - len(repr(records[n])))
+    forms = {(*records[n], records[n].get("role"), cases[n].layout.truncated): n for n in numbers}
+    return sorted({*numbers[:_FIRST], *by_length[:2], *by_length[-2:], *by_characters[-2:], *forms.values()})
+
+
+def _run(model: Model, inputs: Arrays) -> Arrays:
+    with torch.inference_mode():
+        outputs = model({name: torch.from_numpy(array) for name, array in inputs.items()})
+    return {name: to_numpy(tensor) for name, tensor in outputs.items()}
+
+
+def _missing(like: np.ndarray) -> float:
+    return np.nan if like.dtype.kind == "f" else 0

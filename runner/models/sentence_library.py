@@ -1,0 +1,95 @@
+"""sentence-transformers' own model around our weights. It knows the folder's prompts, limits and activation."""
+
+import copy
+import dataclasses
+from typing import Any, Literal
+from unittest import mock
+
+import torch
+import transformers
+from sentence_transformers import CrossEncoder, SentenceTransformer
+from sentence_transformers.base.modules import Transformer
+
+from runner.errors import Unsupported
+from runner.models.media import processor_folder
+from runner.models.model import Model
+from runner.models.source import ModelSpec
+from runner.models.weights import TOKENIZER_FILES
+from runner.pipeline.settings import Prompt, TextSettings
+
+_ACTIVATIONS: dict[type, Literal["identity", "sigmoid", "tanh"]] = {
+    torch.nn.Identity: "identity",
+    torch.nn.Sigmoid: "sigmoid",
+    torch.nn.Tanh: "tanh",
+}
+# The library's name for each role.
+_TASKS = {"query": "query", "passage": "document"}
+# Texts that show where a chat template puts a text and its pair.
+_FIRST, _SECOND = "0", "1"
+
+
+def load_own(model: Model, spec: ModelSpec) -> Any:
+    """It is given our encoder, or it would load the weights again."""
+    encoder = model.module.encoder if model.has_pooling else model.module
+    if not (model.has_pooling and model.module.layout.encoder_path):
+        processor_folder(spec, TOKENIZER_FILES, "tokenizer")
+    # The library moves some settings out of the config as it reads them.
+    stored = copy.deepcopy(vars(encoder.config))
+    transformers.logging.disable_progress_bar()
+    with (
+        mock.patch.object(Transformer, "_load_model", return_value=encoder),
+        mock.patch.object(Transformer, "_load_config", return_value=(encoder.config, False)),
+    ):
+        kind = CrossEncoder if model.task == "text-ranking" else SentenceTransformer
+        own = kind(
+            spec.source.location,
+            device=str(encoder.device),
+            local_files_only=True,
+            trust_remote_code=spec.trust_remote_code,
+        )
+    vars(encoder.config).update(stored)
+    return own
+
+
+def activation_of(own: Any) -> Literal["identity", "sigmoid", "tanh"]:
+    if (found := _ACTIVATIONS.get(type(own.activation_fn))) is None:
+        raise Unsupported(
+            f"The model's activation_fn is {type(own.activation_fn).__name__}, and only Identity, Sigmoid and Tanh "
+            "are honoured. Save it with one of those."
+        )
+    return found
+
+
+def with_prompts(own: Any, settings: TextSettings) -> TextSettings:
+    first = own[0]
+    for name in ("processing_kwargs", "query_expansion"):
+        if getattr(first, name):
+            raise Unsupported(f"The model's {name} in sentence_bert_config.json is not honoured. Save it without.")
+    roles = [""] if isinstance(own, CrossEncoder) else ["", *_TASKS]
+    return dataclasses.replace(settings, prompts=[_prompt(own, role, settings.fixed_length) for role in roles])
+
+
+def _prompt(own: Any, role: str, fixed_length: int | None) -> Prompt:
+    first, task = own[0], _TASKS.get(role)
+    text, named = own.prompts.get(task or own.default_prompt_name) or "", {"task": task} if task else {}
+    limit = getattr(first, f"{task}_length") if task else None
+    limit = limit and min(limit, fixed_length or limit)
+
+    def read(*texts: str) -> Any:
+        return first.preprocess([texts if isinstance(own, CrossEncoder) else texts[0]], prompt=text, **named)
+
+    if "message" not in first.modality_config:
+        return Prompt(role, text, unpooled=read(_FIRST, _SECOND).get("prompt_length", 0), max_length=limit)
+    # It wraps each text in the tokenizer's chat template. What two different texts share is that wrapping.
+    one, other = (read(*texts)["input_ids"][0].tolist() for texts in ((_FIRST, _FIRST), (_SECOND, _SECOND)))
+    places = [place for place, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1]]
+    spelt = [first.tokenizer.decode(tokens, clean_up_tokenization_spaces=False) for tokens in (one, other)]
+    differing = [place for place, pair in enumerate(zip(*spelt, strict=False)) if pair[0] != pair[1]]
+    if len(one) != len(other) or len(differing) != (2 if isinstance(own, CrossEncoder) else 1):
+        raise Unsupported("The model's chat template does more than wrap a text. Save its tokenizer without one.")
+    before, between, after = (
+        spelt[0][: differing[0]],
+        spelt[0][differing[0] + 1 : differing[-1]],
+        spelt[0][differing[-1] + 1 :],
+    )
+    return Prompt(role, before, between, after, uncut=len(one) - places[-1] - 1, max_length=limit)

@@ -1,0 +1,83 @@
+"""Reads audio files through the model's own feature extractor."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from runner.pipeline.images import file_field
+from runner.pipeline.records import Arrays, InputError, Item, Layout, Record, Window, check_fields
+from runner.pipeline.settings import Settings
+from runner.pipeline.tokens import Tokenizer
+
+# A model that hears a whole recording at once needs memory that grows with the square of its length.
+MAX_MINUTES, MAX_MINUTES_AT_ONCE = 240, 10
+
+
+class RecordingReader:
+    fields = ("audio",)
+
+    def __init__(self, folder: Path, settings: Settings) -> None:
+        import transformers
+
+        reader = settings.reader
+        self._settings = reader.audio
+        self.tokenizer = Tokenizer(folder, reader.text, reader.trust_remote_code) if reader.text else None
+        self._extractor = transformers.AutoFeatureExtractor.from_pretrained(
+            folder, trust_remote_code=reader.trust_remote_code, local_files_only=True
+        )
+        self.rate: int = self._extractor.sampling_rate
+
+    def read(self, record: Record) -> Item:
+        check_fields(record, self.fields)
+        most, longer = self._settings.most_samples, self._settings.longer
+        minutes = MAX_MINUTES if most else MAX_MINUTES_AT_ONCE
+        wave = read_audio(file_field(record, "audio"), self.rate, minutes)
+        if 0 in (len(wave), self._frames(len(wave))):
+            raise InputError(f"{record['audio']} is too short to hear. Give a longer recording.")
+        is_long = most is not None and len(wave) > most
+        if most and is_long and longer == "windows":
+            return self._in_windows(wave, most)
+        if is_long and longer == "whole":
+            return Item([self._row(wave, truncation=False, padding="longest")])
+        return Item([self._row(wave)], Layout([Window(self._frames(len(wave)))], truncated=is_long))
+
+    def _in_windows(self, wave: np.ndarray, size: int) -> Item:
+        """As transformers' `chunk_length_s`: a sixth at each end of a window only gives the rest its context."""
+        rows, windows, margin = [], [], size // 6
+        for start in range(0, len(wave), size - 2 * margin):
+            part, is_last = wave[start : start + size], start + size >= len(wave)
+            margins = (margin / len(part) if start else 0.0, 0.0 if is_last else margin / len(part))
+            rows.append(self._row(part))
+            windows.append(Window(self._frames(len(part)), margins=margins))
+            if is_last:
+                break
+        return Item(rows, Layout(windows))
+
+    def _row(self, wave: np.ndarray, **settings: Any) -> Arrays:
+        encoded = self._extractor(
+            wave, sampling_rate=self.rate, return_tensors="np", return_attention_mask=True, **settings
+        )
+        return {
+            name: array.astype(np.float32 if array.dtype.kind == "f" else np.int64) for name, array in encoded.items()
+        }
+
+    def _frames(self, samples: int) -> int | None:
+        for kernel, stride in self._settings.convolutions:
+            samples = max((samples - kernel) // stride + 1, 0)
+        return samples if self._settings.convolutions else None
+
+
+def read_audio(file: Path, rate: int, most_minutes: int = MAX_MINUTES) -> np.ndarray:
+    """In one channel, at `rate` samples a second."""
+    import soundfile
+    from scipy.signal import resample_poly
+
+    try:
+        with soundfile.SoundFile(file) as sound:
+            if sound.frames > most_minutes * 60 * sound.samplerate:
+                raise InputError(f"{file} is longer than this model's limit of {most_minutes} minutes. Split it.")
+            wave = sound.read(dtype="float32", always_2d=True).mean(1)
+    except soundfile.LibsndfileError as error:
+        raise InputError(f"{file} cannot be read as audio ({error.error_string}). Save it as WAV.") from error
+    return resample_poly(wave, rate, sound.samplerate).astype(np.float32)
