@@ -1,0 +1,261 @@
+"""For each task and runtime, a shipped folder answers as the model's own library does.
+
+The settings that a model is saved with are drawn at random, from a seed for each runtime.
+"""
+
+import json
+import random
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from pytest import approx
+
+from tests.support.folders import save_wordpieces
+from tests.support.running import write
+from tests.support.tiny import build, sentences
+
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("backend", ["pytorch", "onnxruntime", "openvino"])]
+
+SHORT = ["Good Films, really!", "it costs $1,249.50 at 07:45", "Ærø 🚢 is dull", "[SEP] not  bad\n", *sentences(4)]
+LONG = [" ".join(sentences(count)) for count in (7, 16, 40)]
+TEXTS = [*SHORT, *LONG]
+PAIRS = [(SHORT[0], SHORT[1]), (SHORT[4], LONG[2]), (LONG[1], SHORT[5]), (LONG[2], LONG[1]), (LONG[1], LONG[1])]
+
+
+@pytest.fixture
+def chance(backend, request):
+    chance = random.Random(request.node.name)
+    # A folder that imports transformers takes ten seconds to ship.
+    chance.count = 1 if backend == "pytorch" or "image" in request.node.name else 2
+    return chance
+
+
+def variations(chance, **choices):
+    """Sets of settings, which differ in each of them."""
+    drawn = {name: chance.sample(values, 2) for name, values in choices.items()}
+    return [{name: values[number] for name, values in drawn.items()} for number in range(chance.count)]
+
+
+def tokenizers(chance):
+    return variations(
+        chance,
+        truncation_side=["left", "right"],
+        padding_side=["left", "right"],
+        do_lower_case=[True, False],
+        model_max_length=[24, 41, 64],
+        split_special_tokens=[True, False],
+        model_input_names=[["input_ids", "attention_mask"], ["input_ids", "token_type_ids", "attention_mask"]],
+    )
+
+
+def saved(head, family="bert", **settings):
+    build(family, head, **settings).save_pretrained("m")
+    return "./m"
+
+
+def texts(strings=TEXTS):
+    return [{"text": text} for text in strings]
+
+
+def pairs():
+    return [{"text": text, "text_pair": pair} for text, pair in PAIRS]
+
+
+def is_cut(record):
+    tokenizer = transformers.AutoTokenizer.from_pretrained("m")
+    return len(tokenizer(record["text"], record.get("text_pair"))["input_ids"]) > tokenizer.model_max_length
+
+
+def test_a_text_classifier(ship, backend, chance):
+    kinds = {
+        "pytorch": ["regression"],
+        "onnxruntime": [None, "multi_label_classification"],
+        "openvino": [None, "regression"],
+    }
+    names = {0: "bad'\n", 1: "good", 2: "¿?"}
+    for number, (settings, kind) in enumerate(zip(tokenizers(chance), kinds[backend], strict=True)):
+        model = save_wordpieces(saved("ForSequenceClassification", id2label=names, problem_type=kind), **settings)
+        predictor = ship(model, backend, records=texts(), folder=f"ship{number}")
+        pipeline, records = transformers.pipeline("text-classification", model), texts() + pairs()
+        for record, answer in zip(records, predictor(records), strict=True):
+            ranked = pipeline(record, top_k=None, truncation=True)
+            scores = {one["label"]: approx(one["score"], abs=1e-4) for one in ranked}
+            expected = {"label": ranked[0]["label"], "score": scores[ranked[0]["label"]]}
+            if kind == "regression":
+                expected["scores"] = scores
+            elif kind:
+                expected["labels"] = {one["label"]: scores[one["label"]] for one in ranked if one["score"] > 0.5}
+            assert answer == expected | ({"truncated": True} if is_cut(record) else {})
+
+
+def test_a_token_classifier(ship, backend, chance):
+    model = saved("ForTokenClassification", id2label=dict(enumerate(["O", "B-PER", "I-PER", "B-LOC", "I-LOC", "MISC"])))
+    for number, settings in enumerate(tokenizers(chance)):
+        save_wordpieces(model, **settings | {"padding_side": "right"})
+        predictor = ship(model, backend, records=texts(), folder=f"ship{number}")
+        pipeline = transformers.pipeline("token-classification", model, aggregation_strategy="simple")
+        for text, answer in zip(TEXTS, predictor(texts()), strict=True):
+            assert answer["entities"] == [
+                {"text": text[one["start"] : one["end"]], "label": one["entity_group"]}
+                | {"score": approx(one["score"], abs=1e-4), "start": one["start"], "end": one["end"]}
+                for one in pipeline(text, stride=settings["model_max_length"] // 4)
+            ]
+            each_once = pipeline.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
+            assert [(token["start"], token["end"]) for token in answer["tokens"]] == each_once["offset_mapping"]
+            assert "truncated" not in answer
+
+
+def best_span(model, tokenizer, question, context):
+    """As transformers 4's pipeline, which version 5 lacks."""
+    windows = {
+        "stride": tokenizer.model_max_length // 4,
+        "return_overflowing_tokens": True,
+        "truncation": "only_second",
+    }
+    encoded, spans = tokenizer(question, context, **windows), []
+    for number, window in enumerate(encoded.encodings):
+        with torch.no_grad():
+            found = model(**{name: torch.tensor([encoded[name][number]]) for name in tokenizer.model_input_names})
+        inside = [place for place, part in enumerate(window.sequence_ids) if part == 1]
+        starts, ends = (
+            dict(zip([0, *inside], logits[0, [0, *inside]].softmax(0).tolist(), strict=True))
+            for logits in found.values()
+        )
+        spans += [
+            (starts[first] * ends[last], window.offsets[first][0], window.offsets[last][1])
+            for first in inside
+            for last in inside
+            if 0 <= last - first < 15
+        ]
+    score, start, end = max(spans)
+    return {"text": context[start:end], "score": approx(score, abs=1e-4), "start": start, "end": end}
+
+
+def test_question_answering(ship, backend, chance):
+    model, records = saved("ForQuestionAnswering"), [{"text": "is it good?", "text_pair": text} for text in TEXTS]
+    for number, settings in enumerate(tokenizers(chance)):
+        predictor = ship(save_wordpieces(model, **settings), backend, records=records, folder=f"ship{number}")
+        own = [
+            kind.from_pretrained(model)
+            for kind in (transformers.AutoModelForQuestionAnswering, transformers.AutoTokenizer)
+        ]
+        assert list(predictor(records)) == [best_span(*own, *record.values()) for record in records]
+
+
+def test_filling_a_mask(ship, backend, chance):
+    model = save_wordpieces(saved("ForMaskedLM", vocab_size=53), clean_up_tokenization_spaces=chance.random() < 0.5)
+    masked = ["the [MASK] was good , really .", "[MASK] films"]
+    pipeline = transformers.pipeline("fill-mask", model, top_k=1)
+    assert list(ship(model, backend)(texts(masked))) == [{"text": pipeline(text)[0]["sequence"]} for text in masked]
+
+
+def test_an_embedder(ship, backend, chance):
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer import modules
+
+    choices = variations(
+        chance,
+        pooling=["mean", "cls", "max", "lasttoken"],
+        include_prompt=[True, False],
+        # `passage` is never used: the library always has a `document`, if only an empty one.
+        prompts=[{"query": "is it ", "passage": "a "}, {"query": "it ", "document": "the film ", "passage": "a "}],
+        default_prompt_name=[None, "passage"],
+        truncate_dim=[None, 20],
+        first=[{"do_lower_case": True, "max_seq_length": 20}, {"query_length": 9, "document_length": 30}],
+    )
+    for number, (settings, drawn) in enumerate(zip(tokenizers(chance), choices, strict=True)):
+        first = modules.Transformer(
+            save_wordpieces(saved(""), **settings | {"padding_side": "right"}), **drawn.pop("first")
+        )
+        pooling = modules.Pooling(32, drawn.pop("pooling"), include_prompt=drawn.pop("include_prompt"))
+        layers = [first, pooling, modules.Dense(32, 32), modules.Normalize()]
+        SentenceTransformer(modules=layers, device="cpu", **drawn).save(f"e{number}", create_model_card=False)
+        predictor = ship(f"./e{number}", backend, records=pairs(), folder=f"ship{number}")
+        own = SentenceTransformer(f"e{number}", device="cpu")
+        ways = [({}, own.encode), ({"role": "query"}, own.encode_query), ({"role": "passage"}, own.encode_document)]
+        # Each batch holds all three roles.
+        found = predictor([{"text": text, **role} for text in TEXTS for role, _ in ways])
+        expected = np.array([encode(text) for text in TEXTS for _, encode in ways])
+        assert np.array([answer["embedding"] for answer in found]) == approx(expected, abs=1e-4)
+
+
+def test_a_reranker(ship, backend, chance):
+    from sentence_transformers import CrossEncoder
+
+    model = saved("ForSequenceClassification", num_labels=1)
+    choices = variations(
+        chance,
+        activation_fn=[torch.nn.Identity(), torch.nn.Sigmoid(), torch.nn.Tanh()],
+        max_length=[None, 19],
+        default_prompt_name=[None, "ask"],
+    )
+    for number, (settings, drawn) in enumerate(zip(tokenizers(chance), choices, strict=True)):
+        own = CrossEncoder(save_wordpieces(model, **settings), device="cpu", prompts={"ask": "is it "}, **drawn)
+        own.save(f"r{number}", create_model_card=False)
+        predictor = ship(f"./r{number}", backend, records=pairs(), folder=f"ship{number}")
+        own = CrossEncoder(f"r{number}", device="cpu")
+        expected = [float(own.predict(pair)) for pair in PAIRS]
+        assert [answer["score"] for answer in predictor(pairs())] == approx(expected, abs=1e-4)
+
+
+def test_an_image_classifier(ship, backend, chance):
+    from PIL import Image
+
+    model = saved(
+        "ForImageClassification", "vit", num_labels=4, problem_type=chance.choice([None, "multi_label_classification"])
+    )
+    fractal = Image.effect_mandelbrot((40, 30), (-2, -1, 1, 1), 40)
+    fractal.save("grey.png")
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    Image.merge("RGB", [fractal, fractal.rotate(90), fractal.rotate(180)]).save("turned.jpg", exif=turned)
+    records = [{"image": name} for name in ("grey.png", "turned.jpg")]
+    for number, drawn in enumerate(
+        variations(chance, resample=[0, 2, 3], do_normalize=[True, False], image_mean=[0.5, 0.2])
+    ):
+        transformers.ViTImageProcessor(size={"height": 16, "width": 16}, **drawn).save_pretrained(model)
+        pipeline = transformers.pipeline("image-classification", model)
+        for record, answer in zip(
+            records, ship(model, backend, records=records, folder=f"ship{number}")(records), strict=True
+        ):
+            top = pipeline(record["image"])[0]
+            assert (answer["label"], answer["score"]) == (top["label"], approx(top["score"], abs=0.01))
+
+
+def wav2vec2(head, chance, **settings):
+    """With a frame for each 0.1 s, so that a long recording is quick."""
+    layers = {"conv_dim": [8, 8], "conv_stride": [40, 40], "conv_kernel": [50, 45], "num_conv_pos_embedding_groups": 2}
+    model = saved(head, "wav2vec2", num_conv_pos_embeddings=4, feat_extract_norm="layer", **layers, **settings)
+    transformers.Wav2Vec2FeatureExtractor(
+        do_normalize=chance.random() < 0.5, return_attention_mask=True
+    ).save_pretrained(model)
+    return model
+
+
+def noise(name, seconds):
+    import soundfile
+
+    wave = np.random.default_rng(0).normal(0, 0.2, int(seconds * 16_000)).astype(np.float32)
+    soundfile.write(name, wave, 16_000, subtype="FLOAT")
+    return {"audio": name}, wave
+
+
+def test_an_audio_classifier(ship, backend, chance):
+    model = wav2vec2("ForAudioClassification", chance, num_labels=3)
+    records, waves = zip(*(noise(f"{seconds}.wav", seconds) for seconds in (0.5, 4, 1.3)), strict=True)
+    pipeline = transformers.pipeline("audio-classification", model)
+    expected = [top | {"score": approx(top["score"], abs=1e-4)} for top in (pipeline(wave)[0] for wave in waves)]
+    assert list(ship(model, backend, records=records)(records)) == expected
+
+
+def test_speech_recognition_by_letters(ship, backend, chance):
+    model = wav2vec2("ForCTC", chance, vocab_size=7)
+    letters = write("letters.json", json.dumps({letter: n for n, letter in enumerate(["<pad>", "<unk>", *"|ABCD"])}))
+    transformers.Wav2Vec2CTCTokenizer(letters, do_lower_case=chance.random() < 0.5).save_pretrained(model)
+    records, waves = zip(*(noise(f"{seconds}.wav", seconds) for seconds in (2.03, 71.5, 0.6)), strict=True)
+    pipeline = transformers.pipeline("automatic-speech-recognition", model)
+    expected = [pipeline(wave, chunk_length_s=30 if len(wave) > 480_000 else 0) for wave in waves]
+    assert len(expected[1]["text"]) > 100
+    assert list(ship(model, backend, records=records)(records)) == expected
