@@ -26,7 +26,7 @@ from runner.worker.checking import NameOutputs
 
 # A wrong prompt or setting shows within this many tokens.
 _TRIED_TOKENS = 32
-# What a folder's self-check allows. docs/decide.md has the measurements that these rest on.
+# What a folder's self-check allows. docs/performance.md has the measurements that these rest on.
 _COARSEST_OUTPUTS = 0.2
 _EXACT_TOKENS, _COARSE_TOKENS = 0.05, 1.0
 

@@ -169,6 +169,15 @@ def test_openvino_int8_holds_on_older_instruction_sets(ship, quantization):
         products = (node.input_value(1).get_node() for node in graph.get_ops() if node.get_type_name() == "MatMul")
         stored = [weight for weight in map(constant_before, products) if weight is not None and weight.dtype == "int8"]
         assert 0 < max(abs(weight.astype(int)).max() for weight in stored) <= 64
+        # Attention multiplies two activations, which have eight bits each. In int8, AVX2 would clip their sums.
+        kernels = openvino.Core().compile_model(graph, "CPU").get_runtime_model().get_ops()
+        in_int8 = {k.get_rt_info()["layerType"].astype(str) for k in kernels if takes_int8(k)}
+        assert "FullyConnected" in in_int8
+        assert "MatMul" not in in_int8
+
+
+def takes_int8(kernel):
+    return kernel.get_input_size() > 0 and kernel.get_input_element_type(0).get_type_name() in ("i8", "u8")
 
 
 def constant_before(node):

@@ -46,7 +46,7 @@ def refine(options: OpenVINOOptions, inputs: RefineInputs, folder: Path) -> Expo
 
 
 def _weights(graph: openvino.Model, options: OpenVINOOptions, feeds: Feeds) -> openvino.Model:
-    settings = _kept_in_float(graph, options, feeds)
+    settings: dict[str, object] = {"ignored_scope": nncf.IgnoredScope(names=_kept_in_float(graph, options, feeds))}
     if options.quantization == "int4":
         products = [node for node, _ in graphs.products(graph) if node.get_type_name() == "MatMul"]
         widths = [node.input_value(0).get_partial_shape()[-1] for node in products]
@@ -64,20 +64,29 @@ def _weights(graph: openvino.Model, options: OpenVINOOptions, feeds: Feeds) -> o
 def _static(graph: openvino.Model, options: OpenVINOOptions, feeds: Feeds) -> openvino.Model:
     types = [node.get_type_name() for node, _ in graphs.products(graph)]
     settings = {"model_type": nncf.ModelType.TRANSFORMER} if 2 * types.count("MatMul") > len(types) > 1 else {}
-    settings |= _kept_in_float(graph, options, feeds)
-    # 7-bit weights, wherever it is built: a CPU without VNNI sums int8 products in 16 bits, which 8 would overflow.
+    # A CPU without VNNI sums int8 products in 16 bits, which two 8-bit factors overflow. So, wherever it is built,
+    # weights get 7 bits, and products without weights stay in float.
+    in_float = [*_without_weights(graph), *_kept_in_float(graph, options, feeds)]
+    settings["ignored_scope"] = nncf.IgnoredScope(names=in_float, validate=False)
     settings["advanced_parameters"] = nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE)
     settings |= keywords(nncf.quantize, options.quantization_config, (*_RESERVED, "mode"))
     return nncf.quantize(graph, nncf.Dataset(feeds), subset_size=len(feeds), **settings)
 
 
-def _kept_in_float(graph: openvino.Model, options: OpenVINOOptions, feeds: Feeds) -> dict[str, object]:
+def _without_weights(graph: openvino.Model) -> list[str]:
+    """The products of two activations, as in attention."""
+    weighted = {node.get_friendly_name() for node, _ in graphs.products(graph)}
+    products = (node for node in graph.get_ops() if node.get_type_name() in ("MatMul", "ScaledDotProductAttention"))
+    return [name for node in products if (name := node.get_friendly_name()) not in weighted]
+
+
+def _kept_in_float(graph: openvino.Model, options: OpenVINOOptions, feeds: Feeds) -> list[str]:
     if not options.keep_float:
-        return {}
+        return []
     copy = graph.clone()
     nodes = [node for node, _ in graphs.products(copy)]
     probe = openvino.Model([opset13.result(node.input_value(0)) for node in nodes], copy.get_parameters())
     compiled = openvino.Core().compile_model(probe, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     names = [node.get_friendly_name() for node in nodes]
     inputs = (dict(zip(names, compiled(batch).to_tuple(), strict=True)) for batch in feeds[:BATCHES])
-    return {"ignored_scope": nncf.IgnoredScope(names=most_sensitive(inputs, options.keep_float))}
+    return most_sensitive(inputs, options.keep_float)
