@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import string
 from typing import Any, Literal
 from unittest import mock
 
@@ -24,8 +25,6 @@ _ACTIVATIONS: dict[type, Literal["identity", "sigmoid", "tanh"]] = {
 }
 # The library's name for each role.
 _TASKS = {"query": "query", "passage": "document"}
-# Texts that show where a chat template puts a text and its pair.
-_FIRST, _SECOND = "0", "1"
 
 
 def load_own(model: Model, spec: ModelSpec) -> Any:
@@ -79,9 +78,11 @@ def _prompt(own: Any, role: str, fixed_length: int | None) -> Prompt:
         return first.preprocess([texts if isinstance(own, CrossEncoder) else texts[0]], prompt=text, **named)
 
     if "message" not in first.modality_config:
-        return Prompt(role, text, unpooled=read(_FIRST, _SECOND).get("prompt_length", 0), max_length=limit)
+        return Prompt(role, text, unpooled=read("a", "b").get("prompt_length", 0), max_length=limit)
     # It wraps each text in the tokenizer's chat template. What two different texts share is that wrapping.
-    one, other = (read(*texts)["input_ids"][0].tolist() for texts in ((_FIRST, _FIRST), (_SECOND, _SECOND)))
+    vocabulary = first.tokenizer.get_vocab()
+    known = [character for character in string.digits + string.ascii_lowercase if character in vocabulary]
+    one, other = (read(probe, probe)["input_ids"][0].tolist() for probe in [*known, "0", "1"][:2])
     places = [place for place, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1]]
     spelt = [first.tokenizer.decode(tokens, clean_up_tokenization_spaces=False) for tokens in (one, other)]
     differing = [place for place, pair in enumerate(zip(*spelt, strict=False)) if pair[0] != pair[1]]

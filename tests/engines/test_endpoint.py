@@ -173,8 +173,9 @@ def test_llama_server_gives_chats_and_completions(generate, llama_server, chat_m
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("pooling", "status"), [("mean", "ok"), ("cls", "mismatch")])
+@pytest.mark.parametrize(("pooling", "status"), [("last", "ok"), ("mean", "mismatch")])
 def test_llama_server_gives_embeddings(run, generate, llama_server, chat_model, pooling, status):
+    """sentence-transformers pools a language model by its last token."""
     command = serving(
         generate, llama_server, chat_model, "--embeddings", "--pooling", pooling, "--embd-normalize", "-1"
     )
