@@ -9,17 +9,16 @@ from collections.abc import Iterator
 import yaml
 from hydra._internal.hydra import Hydra
 
-from runner import backends, registry, scenarios
 from runner.config.compose import choice_overrides
 from runner.config.expand import Expansion
+from runner.config.keys import all_options
 from runner.config.naming import job_name
 from runner.config.presets import Presets
 from runner.config.request import Request
 from runner.errors import UsageError, suggest
 from runner.models.builtin import CATALOGUE
-from runner.schema.launchers import SlurmOptions
-from runner.schema.option import Rules, walk
-from runner.schema.root import GROUPS, Config
+from runner.schema.option import Rules
+from runner.schema.root import GROUPS
 
 INFO_TOPICS = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 # Hydra's own script knows only `python FILE.py`. With no answer, bash completes file names.
@@ -73,7 +72,7 @@ def complete(action: str, presets: Presets) -> None:
 
 
 def _options(word: str, presets: Presets) -> Iterator[str]:
-    declared = _declared()
+    declared = all_options()
     key, equals, values = word.partition("=")
     if not equals:
         for name in (*GROUPS, *declared):
@@ -93,11 +92,3 @@ def _options(word: str, presets: Presets) -> Iterator[str]:
         choices = ["true", "false"] if isinstance(default, bool) else list(rules.choices)
     start = word.removesuffix(values.rpartition(",")[2])
     yield from (start + choice for choice in choices)
-
-
-def _declared() -> dict[str, tuple[object, Rules]]:
-    options = list(walk(Config(launcher=SlurmOptions())))
-    for group, package in (("backend", backends), ("scenario", scenarios)):
-        for name in registry.names(package.__name__):
-            options += walk(registry.find(package.__name__, name, group).Options(), f"{group}.")
-    return {key: (default, rules) for key, default, rules in options}

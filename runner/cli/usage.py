@@ -9,8 +9,8 @@ that its answers hold, and names the best.
 Examples
   {PROGRAM} decide model=./my-model inputs=val.csv --min-agreement 0.99 --ship ship
   {PROGRAM} backend=openvino,pytorch -m
-  {PROGRAM} model=./my-model sweep=runtimes scenario.input_shapes.batch_size=1,8,32
-  {PROGRAM} model=./my-model scenario=load scenario.max_p95_ms=50
+  {PROGRAM} model=./my-model sweep=runtimes batch_size=1,8,32
+  {PROGRAM} model=./my-model scenario=load max_p95_ms=50
   {PROGRAM} model=./new baseline=self baseline_model=./old backend=openvino --fail-over 5%
 
 Commands

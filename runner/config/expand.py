@@ -56,7 +56,7 @@ def expand_request(
     axes = {axis.key: axis for axis in (request.axis(argument) for argument in request.arguments)}
     jobs: dict[str, tuple[Config, HydraJob]] = {}
     for name in axes.pop("sweep", Axis("sweep", [None])).values:
-        sweep = copy.deepcopy(preset or SweepFile()) if name is None else read_sweep(presets.find("sweep", name))
+        sweep = copy.deepcopy(preset or SweepFile()) if name is None else read_sweep(name, presets)
         if not trial:
             sweep.grid += [request.axis(argument) for argument in (*request.params, *sweep.params)]
         for settings in _with_models(_combinations(sweep, axes, len(jobs)), builder.suites, axes):

@@ -8,6 +8,7 @@ from omegaconf import DictConfig
 from runner.config.arguments import argument
 from runner.config.builder import Builder
 from runner.config.compose import HYDRA_SWEEPER, Composer, choice_overrides
+from runner.config.keys import with_full_key
 from runner.config.overrides import Axis, as_range, parse_override
 from runner.config.presets import Presets
 from runner.config.sweep_file import Settings, read_sweep, sweeper_params
@@ -35,8 +36,9 @@ class Request:
 
 
 def read_request(arguments: Sequence[str], presets: Presets, *, sweeping: bool) -> Request:
+    arguments = [with_full_key(text, presets) for text in arguments]
     composer, first = Composer(presets), _first_values(arguments, presets)
-    preset = read_sweep(presets.find("sweep", first["sweep"])) if first.get("sweep") else None
+    preset = read_sweep(first["sweep"], presets) if first.get("sweep") else None
     settings = (preset.settings if preset else {}) | first
     choices = Builder(presets, composer).choices(settings)
     node = composer.hydra_node(choices)
@@ -45,6 +47,7 @@ def read_request(arguments: Sequence[str], presets: Presets, *, sweeping: bool) 
         raise UsageError(f"hydra.mode={mode} is not a choice. Choices: MULTIRUN, RUN.")
     params = sweeper_params(node["sweeper"].get("params")) + sweeper_params(first.get(_PARAMS))
     params += [f"{key[len(_PARAMS) + 1 :]}={text}" for key, text in first.items() if key.startswith(f"{_PARAMS}.")]
+    params = [with_full_key(text, presets) for text in params]
     own = {key: value for key, value in settings.items() if key.startswith(_SWEEPER) and not key.startswith(_PARAMS)}
     sweeping = sweeping or mode == "MULTIRUN" or bool(first.keys() & {"sweep", "suite"})
     rest = [text for text in arguments if not text.lstrip("+").startswith(("hydra.mode=", _SWEEPER))]

@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from runner.codec import JsonObject
+from runner.config.keys import full_key, with_full_key
 from runner.config.overrides import Axis
+from runner.config.presets import Presets
 from runner.config.yaml_files import read_yaml
 from runner.errors import UsageError
 
@@ -29,22 +31,26 @@ class SweepFile:
     params: list[str] = field(default_factory=list)
 
 
-def read_sweep(path: Path) -> SweepFile:
+def read_sweep(name: str, presets: Presets) -> SweepFile:
+    path = presets.find("sweep", name)
     content = read_yaml(path)
     if not content:
         raise UsageError(f"{path} is empty. Give it settings, a `grid` or `jobs`.")
     grid = content.pop("grid", None) or {}
     if not isinstance(grid, dict):
         raise UsageError(f"{path}: `grid` must map each key to a list of values.")
-    sweep = SweepFile(jobs=_entries(path, content, "jobs") or [{}], exclude=_entries(path, content, "exclude"))
-    sweep.grid = [Axis(key, values if isinstance(values, list) else [values]) for key, values in dotted(grid).items()]
-    for axis in sweep.grid:
-        if not axis.values:
-            raise UsageError(f"{path}: grid.{axis.key} is an empty list. Give it a value.")
+    sweep = SweepFile()
+    sweep.jobs = [_by_full_key(job, presets) for job in _entries(path, content, "jobs")] or [{}]
+    sweep.exclude = [_by_full_key(rule, presets) for rule in _entries(path, content, "exclude")]
+    for key, values in _by_full_key(grid, presets).items():
+        if values == []:
+            raise UsageError(f"{path}: grid.{key} is an empty list. Give it a value.")
+        sweep.grid.append(Axis(key, values if isinstance(values, list) else [values]))
     # Hydra's own ways to write the same.
-    sweep.settings = _group_choices(path, content.pop("defaults", None) or []) | dotted(content)
+    sweep.settings = _group_choices(path, content.pop("defaults", None) or []) | _by_full_key(content, presets)
     sweep.settings.pop("hydra.mode", None)
-    sweep.params = sweeper_params(sweep.settings.pop("hydra.sweeper.params", None))
+    params = sweeper_params(sweep.settings.pop("hydra.sweeper.params", None))
+    sweep.params = [with_full_key(text, presets) for text in params]
     return sweep
 
 
@@ -63,11 +69,15 @@ def dotted(tree: Settings, prefix: str = "") -> Settings:
     return flat
 
 
+def _by_full_key(tree: Settings, presets: Presets) -> Settings:
+    return {full_key(key, presets): value for key, value in dotted(tree).items()}
+
+
 def _entries(path: Path, content: Settings, key: str) -> list[Settings]:
     entries = content.pop(key, None) or []
     if not isinstance(entries, list) or not all(isinstance(entry, dict) and entry for entry in entries):
         raise UsageError(f"{path}: `{key}` must be a list of settings, such as `- {{backend: openvino}}`.")
-    return [dotted(entry) for entry in entries]
+    return entries
 
 
 def _group_choices(path: Path, defaults: Any) -> Settings:

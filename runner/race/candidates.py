@@ -210,7 +210,7 @@ class Field:
             )
 
     def _read(self, name: str) -> SweepFile:
-        return read_sweep(self._request.presets.find("sweep", name))
+        return read_sweep(name, self._request.presets)
 
     def _raced(self, lines: list[Settings], *, trial: bool = False) -> list[Candidate]:
         preset = replace(self._preset, jobs=lines, settings=_WINNER | self._preset.settings)

@@ -30,7 +30,7 @@ def assert_refused(result, *words):
         (f"{BATCH}=1,0 -m", [BATCH]),
         (f"{BATCH}=100000", ["limit of 65,536"]),
         (f"{BATCH}=65536 scenario.input_shapes.sequence_length=512", ["limit of 16,777,216"]),
-        ("batch_size=4", [f"Did you mean {BATCH}?"]),
+        ("batchsize=4", [f"Did you mean {BATCH}?"]),
         ("backend.torch_compil=true", ["backend.torch_compil:", "Did you mean backend.torch_compile?"]),
         ("+backend.torch_compil=true", ["Did you mean backend.torch_compile?"]),
         ("+scenario.input_shapes.batchsize=64", ["no model takes that shape", BATCH]),
