@@ -30,9 +30,6 @@ targets.judge(abs(mean) <= 0.005, f"mean error {mean:+.2%}, standard deviation {
 targets.judge(width < 0.03 or name != "minilm", f"mean half-width {width:.2%}; target under 3% for MiniLM")
 pairs = sorted(report["baseline"]["pairs"] for report in found)
 print(f"        {pairs[0]} to {pairs[-1]} pairs; {sum(report['disturbed'] for report in found)} jobs were disturbed")
-for label, values in {
-    "latency": [row["latency_p50_ms"] for row in metrics],
-    "latency over the yardstick": [row["latency_p50_ms"] / row["yardstick_ms"] for row in metrics],
-}.items():
-    print(f"        {label}: the highest job is {max(values) / min(values) - 1:.1%} over the lowest")
+latencies = [row["latency_p50_ms"] for row in metrics]
+print(f"        the highest job's latency is {max(latencies) / min(latencies) - 1:.1%} over the lowest")
 targets.exit()

@@ -5,8 +5,6 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
-from runner.aliases import MovedModules
-
 if TYPE_CHECKING:
     from runner.api.python import decide, load, run
     from runner.errors import UsageError
@@ -18,11 +16,9 @@ PROGRAM = os.environ.get("RUNNER_PROGRAM") or (
     "runner" if "".join(getattr(sys, "argv", ())[:1]).rpartition("/")[2] == "runner" else "python -m runner"
 )
 
-sys.meta_path.append(MovedModules())
-
 
 def __getattr__(name: str) -> Any:
     # Late, since workers import this package too, and may have neither Hydra nor pandas.
     if name in __all__:
-        return getattr(importlib.import_module("runner.errors" if name == "UsageError" else "runner.api"), name)
+        return getattr(importlib.import_module("runner.errors" if name == "UsageError" else "runner.api.python"), name)
     raise AttributeError(f"module 'runner' has no attribute {name!r}")

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, runtime_checkable
 
-from runner import aliases
 from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.models.prompts import PromptFacts
@@ -320,7 +319,7 @@ class Adopts(Protocol):
         """Leaves `folder` as this backend's own conversion would."""
 
 
-class Backend(ABC, aliases.OldBackendNames):
+class Backend(ABC):
     Options: ClassVar[type[BackendOptions]] = BackendOptions
     # Imported once a sweep, in a process from which the timed ones are forked.
     imports: ClassVar[tuple[str, ...]] = ()
@@ -418,6 +417,3 @@ def dominant_type(sizes: Iterable[tuple[str, int]]) -> str | None:
     for name, count in sizes:
         totals[name] += count
     return totals.most_common(1)[0][0] if totals else None
-
-
-aliases.add_old_names(__name__)

@@ -18,9 +18,7 @@ def add_limits(parser: Parser) -> None:
     parser.add_argument("--min-agreement", type=share, metavar="X", help="with the reference, such as 0.99 or 99%%")
     parser.add_argument("--max-accuracy-drop", type=share, metavar="X", help="below the reference's, such as 0.01")
     parser.add_argument("--rate", type=positive, metavar="X", help="requests a second to serve; says how many machines")
-    parser.add_argument(
-        "--minimise", "--minimize", choices=["cost"], help="choose the cheapest, by hardware.price_per_hour"
-    )
+    parser.add_argument("--minimise", choices=["cost"], help="choose the cheapest, by hardware.price_per_hour")
 
 
 def limits_of(given: argparse.Namespace) -> Limits:

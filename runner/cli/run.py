@@ -63,15 +63,14 @@ def run(arguments: Sequence[str]) -> int:
 def _parser() -> Parser:
     parser = Parser(add_help=False)
     parser.add_argument("overrides", nargs="*")
-    parser.add_argument("-h", "--help", "--hydra-help", action="store_true")
+    parser.add_argument("-h", "--help", action="store_true")
     parser.add_argument("-m", "--multirun", action="store_true")
-    parser.add_argument("-c", "--cfg", choices=["job", "hydra", "all"])
-    parser.add_argument("-p", "--package")
-    parser.add_argument("--resolve", action="store_true")  # What --cfg prints of a job always is.
-    parser.add_argument("-cd", "--config-dir", "-cp", "--config-path", type=Path, action="append", default=[])
-    parser.add_argument("-cn", "--config-name", default=ROOT)
-    parser.add_argument("-i", "--info", nargs="?", const="all", choices=hydra_flags.INFO_TOPICS)
-    parser.add_argument("-sc", "--shell-completion")
+    parser.add_argument("--cfg", choices=["job", "hydra", "all"])
+    parser.add_argument("--package")
+    parser.add_argument("--config-dir", "--config-path", type=Path, action="append", default=[])
+    parser.add_argument("--config-name", default=ROOT)
+    parser.add_argument("--info", nargs="?", const="all", choices=hydra_flags.INFO_TOPICS)
+    parser.add_argument("-sc", dest="shell_completion")
     parser.add_argument("--fail-over", type=percentage)
     parser.add_argument("--strict", action="store_true")
     return parser

@@ -136,11 +136,10 @@ def _by_status(old: Status, new: Status) -> tuple[Finding, Verdict | None]:
 
 def _finding(found: Evidence, ratio: TimeRatio, limit: float) -> Finding:
     """Where the evidence points both ways, the job is called neither slower nor faster."""
-    raw = ratio.raw or ratio.estimate.value
-    if ratio.estimate.low > 1 and raw > 1:
+    if ratio.estimate.low > 1:
         overruled = found.paired is not None and ratio.allowance and found.judge(limit) != Verdict.FAILED
         return Finding.INCONCLUSIVE if overruled else Finding.SLOWER
-    if ratio.estimate.high < 1 and raw < 1:
+    if ratio.estimate.high < 1:
         return Finding.FASTER
     return Finding.INCONCLUSIVE if ratio.allowance and found.judge(limit) != Verdict.PASSED else Finding.NO_CLEAR_CHANGE
 

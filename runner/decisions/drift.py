@@ -13,8 +13,6 @@ WITHIN_A_SWEEP = 0.14
 # The slowest of 40 equal jobs on a shared machine took 50% longer than the fastest, so about one pair of them in a
 # hundred is further apart than this allowance and a limit of 5%.
 BETWEEN_SWEEPS = 0.30
-# The yardstick cancels a machine that is slower as a whole. It did not narrow the spread of those 40 jobs.
-OVER_THE_YARDSTICK = BETWEEN_SWEEPS
 
 _PLACEMENT = tuple(f"hardware.{key}" for key in ("device", "cores", "max_cores", "numa_node", "inter_op_threads"))
 

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from runner.decisions import drift
-from runner.decisions.work import is_load, is_on_gpu, load_speed, machine_of, raw_speed, speedup_of
+from runner.decisions.work import is_load, load_speed, machine_of, raw_speed, speedup_of
 from runner.results.report import Report
 from runner.stats.estimate import Estimate, Verdict, exceeds, gate, worst
 
 
 class Basis(StrEnum):
     SPEEDUP = "speed-up"
-    YARDSTICK = "yardstick"
     LATENCY = "latency"
 
 
@@ -21,22 +20,18 @@ class TimeRatio:
 
     basis: Basis
     estimate: Estimate
-    # The fixed share that stands in for an interval, and the ratio before the yardstick. None for a speed-up.
+    # The fixed share that stands in for an interval. None for a speed-up.
     allowance: float | None = None
-    raw: float | None = None
 
     def judge(self, threshold: float, *, unchanged: bool = False) -> Verdict:
         """An allowance is wider than most limits, so an `unchanged` job passes on its figure alone."""
-        verdict = gate(self.estimate, threshold)
-        if verdict == Verdict.FAILED and self.raw is not None and not exceeds(self.raw, 1 + threshold):
-            return Verdict.INCONCLUSIVE  # Only the yardstick moved.
         if unchanged and self.allowance and not exceeds(self.estimate.value, 1 + threshold):
             return Verdict.PASSED
-        return verdict
+        return gate(self.estimate, threshold)
 
     def widened(self, factor: float) -> "TimeRatio":
         allowance = factor * (self.allowance or 0)
-        return TimeRatio(self.basis, Estimate.allowing(self.estimate.value, allowance), allowance, self.raw)
+        return TimeRatio(self.basis, Estimate.allowing(self.estimate.value, allowance), allowance)
 
 
 @dataclass(frozen=True)
@@ -70,23 +65,19 @@ def evidence(old: Report, new: Report) -> Evidence | None:
     if is_load(old.row) and is_load(new.row):
         if not (speed := load_speed(old.row)):
             return None
-        return Evidence(unpaired(old, new, speed / (load_speed(new.row) or speed / 1000)), None, is_unchanged(old, new))
+        return Evidence(unpaired(speed / (load_speed(new.row) or speed / 1000)), None, is_unchanged(old, new))
     ratios = (ratio_of(old, new, name) for name in ("latency_p50_ms", "latency_mean_ms"))
     if (raw := next(filter(None, ratios), None)) is None:
         before, after = raw_speed(old.row), raw_speed(new.row)
         if not (before and after):
             return None
         raw = before / after
-    return Evidence(unpaired(old, new, raw), _paired(old, new), is_unchanged(old, new))
+    return Evidence(unpaired(raw), _paired(old, new), is_unchanged(old, new))
 
 
-def unpaired(old: Report, new: Report, raw: float) -> TimeRatio:
-    """A ratio of latencies, less what the yardstick explains. It runs on the CPU, so it says nothing of a GPU."""
-    same_cpu = machine_of(old) == machine_of(new) and not (is_on_gpu(old) or is_on_gpu(new))
-    if same_cpu and (machine := ratio_of(old, new, "yardstick_ms")):
-        allowance = drift.OVER_THE_YARDSTICK
-        return TimeRatio(Basis.YARDSTICK, Estimate.allowing(raw / machine, allowance), allowance, raw)
-    return TimeRatio(Basis.LATENCY, Estimate.allowing(raw, drift.BETWEEN_SWEEPS), drift.BETWEEN_SWEEPS, raw)
+def unpaired(ratio: float) -> TimeRatio:
+    """A ratio of latencies that were timed at different moments."""
+    return TimeRatio(Basis.LATENCY, Estimate.allowing(ratio, drift.BETWEEN_SWEEPS), drift.BETWEEN_SWEEPS)
 
 
 def ratio_of(old: Report, new: Report, column: str) -> float | None:

@@ -66,7 +66,7 @@ def _value(report: Report, figure: Figure) -> float | None:
 
 def _p95(old: Report, new: Report, limit: float) -> tuple[bool, Verdict]:
     """It drifts with the machine as the median does, and twice as far when it comes from few calls."""
-    ratio = unpaired(old, new, ratio_of(old, new, column := p95_column(new.row)) or 1)
+    ratio = unpaired(ratio_of(old, new, column := p95_column(new.row)) or 1)
     if is_rough(column, old.row) or is_rough(column, new.row):
         ratio = ratio.widened(2)
     moved = verdict(ratio.estimate.low, ratio.estimate.high) is not None

@@ -14,7 +14,6 @@ from runner.jobs.prepare import prepare
 from runner.jobs.results import Measured, Pairing, Prepared, what_ran
 from runner.jobs.traffic import send_traffic
 from runner.machine.gpus import Gpus
-from runner.machine.yardstick import Yardstick
 from runner.methods import choose_method
 from runner.methods.alone import alone
 from runner.methods.base import Trial
@@ -31,12 +30,9 @@ _CUDA_CONTEXT_BYTES = 512 * MIB
 
 
 def measure(context: Context, model: ModelProcess, baseline: ModelProcess | None, monitor: LoadMonitor) -> Measured:
-    job, yardstick = context.job, Yardstick()
+    job = context.job
 
     def between_rounds() -> None:
-        if yardstick.is_due():
-            context.pause_last()
-            yardstick.time(context.last_core)
         monitor.between_rounds()
         context.tick()
 
@@ -59,9 +55,7 @@ def measure(context: Context, model: ModelProcess, baseline: ModelProcess | None
     else:
         samples = choose_method(trial)(trial)
     usage = model.usage
-    samples = replace(
-        samples, level_bytes=usage.level_bytes, peak_bytes=usage.peak_bytes, yardstick_s=yardstick.seconds
-    )
+    samples = replace(samples, level_bytes=usage.level_bytes, peak_bytes=usage.peak_bytes)
     machine, warnings = monitor.after_timing()
     disturbed = monitor.saw_other_load and has_disturbed_rounds(samples)
     return Measured(samples, model.ranks, usage.device_bytes, machine, warnings, disturbed, load)

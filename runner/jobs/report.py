@@ -103,8 +103,6 @@ def _with_figures(report: Report, job: Job, results: Results, measured: Measured
     metrics["core_wait_share"] = mean_wait_share(samples)
     if results.prepared and (milliseconds := results.prepared.entry.facts.preprocess_ms) is not None:
         metrics["preprocess_p50_ms"] = milliseconds
-    if samples.yardstick_s:
-        metrics["yardstick_ms"] = statistics.median(samples.yardstick_s) * 1e3
     if found := checked.difference:
         metrics |= {"baseline_agreement": found.agreement, "baseline_relative_error": found.relative_error}
     if "trainable_parameters" in ran:

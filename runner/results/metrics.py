@@ -54,6 +54,7 @@ METRICS = {
         Metric("speedup_low", "Speed-up, at least", "×", "higher"),
         Metric("speedup_high", "Speed-up, at most", "×", "higher"),
         Metric("baseline_latency_p50_ms", "Baseline latency p50", "ms"),
+        # Only in stored results: jobs no longer time it.
         Metric("yardstick_ms", "Yardstick", "ms"),
         Metric("core_wait_share", "Share of the time spent waiting for a core", "", "lower"),
         Metric("baseline_agreement", "Agreement with the baseline's model", "", "higher"),

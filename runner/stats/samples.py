@@ -86,8 +86,6 @@ class Samples:
     peak_bytes: int = 0
     # How many rounds or turns were disturbed, and were timed again in place of being kept.
     repeated_rounds: int = 0
-    # The yardstick's times between the rounds.
-    yardstick_s: list[float] = field(default_factory=list)
     # For scenario=load: its runs, and the times of the baseline's first example between them.
     load: list[LoadRun] = field(default_factory=list)
     load_baseline_s: list[float] = field(default_factory=list)

@@ -186,11 +186,6 @@ def _legend(found: Comparison) -> Iterator[str]:
     bases = {ratio.basis for _, ratio in timed}
     if Basis.SPEEDUP in bases:
         yield "By speed-up: both runs alternated with the same baseline, which cancels drift. The interval is 95%."
-    if Basis.YARDSTICK in bases:
-        yield (
-            "By yardstick: each latency is divided by the time of a fixed piece of work that ran beside it. The "
-            f"allowance for drift is {drift.OVER_THE_YARDSTICK:.0%}."
-        )
     if Basis.LATENCY in bases:
         yield f"By latency: runs at different times drift, and the allowance for that is {drift.BETWEEN_SWEEPS:.0%}."
     if reasons := dict.fromkeys(_why_unpaired(change) for change, ratio in timed if ratio.allowance):

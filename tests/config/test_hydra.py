@@ -36,7 +36,7 @@ def test_a_root_config_of_ones_own_lies_on_the_built_in_one(cli, choice):
     write("mine/config.yaml", f"{choice}\nseed: 7\nscenario: {{duration: 9}}")
     [job] = configs(cli("--config-path", "mine", "--config-name", "config", "--cfg", "job"))
     assert (job["backend"]["name"], job["seed"], job["scenario"]["duration"]) == ("openvino", 7, 9)
-    [job] = configs(cli("-cn", "mine/config.yaml", "backend=onnxruntime", "seed=8", "-c", "job"))
+    [job] = configs(cli("--config-name", "mine/config.yaml", "backend=onnxruntime", "seed=8", "--cfg", "job"))
     assert (job["backend"]["runtime"], job["seed"]) == ("onnxruntime", 8)
 
 
@@ -56,8 +56,8 @@ def test_cfg_prints_hydras_part_or_one_package(cli):
     [shown] = configs(cli("seed=3", "hydra.job.name=mine", "--cfg", "hydra"))
     assert (list(shown), shown["hydra"]["job"]["override_dirname"]) == (["hydra"], "seed=3")
     assert configs(cli("seed=3,4", "-m", "--cfg", "all", "--package", "seed")) == [3, 4]
-    assert configs(cli("--cfg", "job", "-p", "scenario.input_shapes"))[0]["batch_size"] == 2
-    assert "Did you mean scenario?" in cli("--cfg", "job", "-p", "senario").err
+    assert configs(cli("--cfg", "job", "--package", "scenario.input_shapes"))[0]["batch_size"] == 2
+    assert "Did you mean scenario?" in cli("--cfg", "job", "--package", "senario").err
 
 
 @pytest.mark.parametrize(

@@ -35,10 +35,6 @@ def judge(cli):
     return call
 
 
-def yardstick(ms):
-    return {"metrics": {"yardstick_ms": ms}}
-
-
 @pytest.mark.parametrize(
     ("new", "finding", "verdict"),
     [
@@ -55,9 +51,8 @@ def yardstick(ms):
         ({"ms": 14}, "inconclusive", "inconclusive"),
         ({"ms": 20}, "slower", "failed"),
         ({"ms": 100, "speedup": 3.0}, "slower", "failed"),
-        ({"ms": 100, **yardstick(10)}, "no clear change", "passed"),
-        ({"ms": 16, **yardstick(1)}, "slower", "failed"),
-        ({"ms": 100, "speedup": 1.0, **yardstick(10)}, "slower", "failed"),
+        ({"ms": 16}, "slower", "failed"),
+        ({"ms": 100, "speedup": 1.0}, "slower", "failed"),
         ({"ms": 100, "speedup": 0.1, "disturbed": True}, "disturbed", "inconclusive"),
         ({"metrics": {"latency_p50_ms": NAN}}, "not timed", "inconclusive"),
         ({"metrics": {"latency_p50_ms": -1.0}}, "not timed", "inconclusive"),
@@ -68,7 +63,7 @@ def yardstick(ms):
     ],
 )
 def test_a_paired_job_is_judged_by_its_speed_up_and_its_latency(cli, judge, new, finding, verdict):
-    store([timed(OPENVINO, "tag=a", **PAIRED, **yardstick(1))], "old")
+    store([timed(OPENVINO, "tag=a", **PAIRED)], "old")
     store([timed(OPENVINO, "tag=b", **PAIRED | new)], "new")
     found = judge()
     assert (found["jobs"][0]["finding"], found["verdict"]) == (finding, verdict)
@@ -79,12 +74,9 @@ def test_a_paired_job_is_judged_by_its_speed_up_and_its_latency(cli, judge, new,
     ("new", "verdict"),
     [
         ({"ms": 30}, "failed"),
-        ({"ms": 100, **yardstick(1)}, "failed"),
-        ({"ms": 40, **yardstick(2)}, "failed"),
-        ({"ms": 30, **yardstick(3)}, "passed"),
-        ({"ms": 30, **yardstick(3), **UPGRADED}, "inconclusive"),
-        ({"ms": 30, **yardstick(3), "machine": {"cpu": "other"}}, "failed"),
-        ({"ms": 10, **yardstick(0.5)}, "inconclusive"),
+        ({"ms": 30, "metrics": {"yardstick_ms": 3}}, "failed"),
+        ({"ms": 30, **UPGRADED}, "failed"),
+        ({"ms": 30, "machine": {"cpu": "other"}}, "failed"),
         ({"ms": 10.4}, "passed"),
         ({"ms": 11}, "inconclusive"),
         ({"ms": 10, **UPGRADED}, "inconclusive"),
@@ -92,16 +84,10 @@ def test_a_paired_job_is_judged_by_its_speed_up_and_its_latency(cli, judge, new,
         ({"ms": 8, **UPGRADED}, "passed"),
     ],
 )
-def test_the_default_job_is_judged_against_its_yardstick(judge, new, verdict):
-    store([timed(speedup=1, **yardstick(1))], "old")
+def test_the_default_job_is_judged_by_its_latency(judge, new, verdict):
+    store([timed(speedup=1, metrics={"yardstick_ms": 1})], "old")
     store([timed(speedup=1, **new)], "new")
     assert judge()["verdict"] == verdict
-
-
-def test_a_yardstick_explains_nothing_on_a_gpu(judge):
-    store([timed("hardware=cuda", **yardstick(1))], "old")
-    store([timed("hardware=cuda", ms=30, **yardstick(3))], "new")
-    assert judge()["verdict"] == "failed"
 
 
 def test_one_slowdown_widens_no_other_jobs_allowance(cli, judge):

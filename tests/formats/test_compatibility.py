@@ -1,4 +1,4 @@
-"""What was released keeps working. The files in version-1/ and sweep-f6e7c2b/ are never edited."""
+"""What a release has stored keeps opening. The folders beside this file are never edited."""
 
 import json
 import shutil
@@ -10,15 +10,14 @@ import runner
 from runner.config.expand import expand
 from runner.config.naming import job_name
 from runner.config.presets import Presets
-from runner.results.report import read_report
+from runner.results.report import read_report, read_samples
 from runner.stats.samples import Round, Samples
 from runner.stats.timings import timing_metrics
-from tests.formats import signatures
-from tests.formats.interface import public_names
 from tests.support.running import read_rows, snapshot, write
 
 HERE = Path(__file__).parent
 STORED = sorted(HERE.glob("version-1/*/report.json"))
+RUNS = HERE / "runs-daebee5"
 SWEEP = HERE / "sweep-f6e7c2b"
 # What that release was given, beside the arguments of the `run` fixture.
 SWEEP_ARGUMENTS = (
@@ -28,12 +27,6 @@ SWEEP_ARGUMENTS = (
     "hardware.threads=1",
     "hardware.device=cpu,cuda:63",
 )
-
-
-def test_no_public_name_has_gone_and_each_new_one_is_listed():
-    listed, present = set((HERE / "interface.txt").read_text().splitlines()), public_names()
-    assert listed - present == set(), "Programs rely on these. Keep them working."
-    assert present - listed == set(), "Add these to interface.txt."
 
 
 def test_a_folder_of_format_1_opens_whole_in_every_view(cli):
@@ -68,35 +61,28 @@ def test_reports_that_are_read_compactly_are_the_same_and_share_their_keys():
     assert next(iter(one.config)) is next(iter(other.config))
 
 
-@pytest.mark.parametrize(("path", "released"), signatures.listed().items())
-def test_a_public_python_name_takes_the_arguments_that_it_was_released_with(path, released):
-    now = signatures.describe(signatures.find(path))
-    assert [word for word in now if word in released] == released
-    assert [word for word in now if word not in released and "=" not in word] == [], "A new parameter needs a default."
-    positional = [word for word in released if not word.endswith("!") and not word.startswith(("*", "abstract:"))]
-    assert now[: len(positional)] == positional
+@pytest.mark.parametrize("name", ["decide", "load"])
+def test_a_released_race_or_load_run_keeps_its_cells_its_names_and_its_samples(cli, name):
+    shutil.copytree(RUNS / name, "out")
+    result = cli("aggregate", "out")
+    assert result.err == ""
+    for before, after in zip(read_rows(RUNS / name), result.rows, strict=True):
+        assert before.items() <= after.items()
+    for file in Path("out").glob("*/report.json"):
+        report = read_report(file)
+        assert json.loads(report.to_json()) == json.loads(file.read_text())
+        [config] = expand(report.config["arguments"], Presets(), sweeping=False)
+        assert job_name(config) == report.job
+        assert (read_samples(report) is not None) == file.with_name("samples.json").exists()
 
 
-def test_each_new_public_python_name_is_listed():
-    assert set(signatures.public_paths()) - set(signatures.listed()) == set(), "See tests/formats/signatures.py."
-
-
-@pytest.mark.parametrize(
-    "flags",
-    [
-        ["-m"],
-        ["--multirun"],
-        ["--resolve"],
-        ["-cd", "."],
-        ["--config-dir", "."],
-        ["-c", "job"],
-        ["-h"],
-        ["--help"],
-        ["backend=openvino", "--fail-over", "5%", "--strict"],
-    ],
-)
-def test_the_main_command_keeps_its_flags(cli, flags):
-    assert cli("--cfg", "job", *flags).code == 0
+def test_a_released_race_or_load_run_gives_the_choice_that_the_release_gave(cli):
+    [raced] = json.loads(cli("recommend", RUNS / "decide", "--json").out)["choices"]
+    assert raced["job"] == "bert-tiny_onnxruntime_b2-6f03f456b3"
+    [sized] = json.loads(cli("recommend", RUNS / "load", "--rate", 100, "--json").out)["choices"]
+    assert sized["capacity_requests_s"] == pytest.approx(1225.6267)
+    assert sized["machines"] == 1
+    assert sized["cost_per_million"] == pytest.approx(10)
 
 
 def test_a_released_sweep_gives_the_same_cells(cli):
@@ -144,28 +130,3 @@ def test_a_released_sweep_resumes(run):
     assert result.out.count("(done before)") == 4
     assert sorted(result.statuses) == ["ok"] * 3 + ["unsupported"] * 3
     assert before.items() <= snapshot(Path("out")).items()
-
-
-@pytest.fixture
-def released_backend():
-    write("site/theirs/__init__.py", (HERE / "released_backend.py").read_text())
-    write("site/theirs/conf/backend/released.yaml", "runtime: released\n")
-    write("site/theirs-1.dist-info/METADATA", "Name: theirs\nVersion: 1\n")
-    write("site/theirs-1.dist-info/entry_points.txt", "[runner.backends]\nreleased = theirs\n")
-    return {"PYTHONPATH": str(Path("site").resolve())}
-
-
-@pytest.mark.slow
-def test_a_backend_written_against_the_first_release_runs(start, released_backend):
-    arguments = (
-        "model=builtin:bert-tiny",
-        "backend=released",
-        "backend.quantization=int8",
-        "backend.fault=null,packing",
-    )
-    result = start(*arguments, env=released_backend).finish()
-    report = result.report(status="ok")
-    assert (report["ran"]["flavour"], report["metrics"]["quantized_share"]) == ("plain", 0.5)
-    assert result.warnings(status="ok")["runtime"] == "Old."
-    assert report["ran"]["export_was_forked"] is False
-    assert result.row(status="oom")["stage"] == "packing"

@@ -1,12 +1,11 @@
-"""An outside backend as it was written against the first release, with that release's names. It is never edited."""
+"""A backend of another package, written with the names that docs/architecture.md calls public."""
 
 import os
 from dataclasses import dataclass
 
-from runner.measure.cores import Placement
-
-from runner.backends.base import TORCH_IMPORTS, Backend, Call, Export, Material, Ran, describe_quantization
+from runner.backends.base import TORCH_IMPORTS, Backend, Call, Export, RefineInputs, RuntimeInfo, describe_quantization
 from runner.errors import JobError, Unsupported
+from runner.machine.cores import Placement
 from runner.schema.groups import QuantizingOptions
 from runner.schema.option import option
 
@@ -34,10 +33,12 @@ class Session:
         return Call(run, lambda: [to_numpy(tensor) for tensor in run().values()])
 
     def read_back(self):
-        return Ran("cpu", "float32", self.placement.threads, details={"flavour": "plain"}, cautions=[("Old.", "Fine.")])
+        return RuntimeInfo(
+            "cpu", "float32", self.placement.threads, details={"flavour": "plain"}, cautions=[("Old.", "Fine.")]
+        )
 
 
-class Released(Backend):
+class Outside(Backend):
     Options = Options
     imports = TORCH_IMPORTS
     export_imports = refine_imports = (__name__,)
@@ -52,7 +53,7 @@ class Released(Backend):
 
     def export(self, model, example, folder):
         if self.options.fault:
-            self.circumstances.progress(self.options.fault)
+            self.run_context.progress(self.options.fault)
             raise JobError("It was told to fail.", "oom")
         (folder / "note").write_text(model.task)
         details = {"export_was_forked": os.getpid() != IMPORTED_BY}
@@ -63,10 +64,10 @@ class Released(Backend):
     def refine_options(self):
         return None if self.options.quantization == "none" else {}
 
-    def refine(self, material: Material, folder):
-        assert isinstance(material, Material)
-        assert (material.source / "note").exists()
-        assert material.spec.shapes.batch_size == len(material.calibration[0]["input_ids"])
+    def refine(self, inputs: RefineInputs, folder):
+        assert isinstance(inputs, RefineInputs)
+        assert (inputs.source / "note").exists()
+        assert inputs.spec.shapes.batch_size == len(inputs.calibration[0]["input_ids"])
         details = describe_quantization("int8", "dynamic", 1, 2) | {"export_was_forked": os.getpid() != IMPORTED_BY}
         return Export("by hand", "int8", {}, details)
 
@@ -74,8 +75,8 @@ class Released(Backend):
         from runner.models.load import load_model
 
         assert isinstance(placement, Placement)
-        assert self.circumstances.placement == placement
+        assert self.run_context.placement == placement
         return Session(load_model(model), placement)
 
 
-PLUGIN = Released
+PLUGIN = Outside

@@ -1,0 +1,33 @@
+"""A backend that another package brings."""
+
+from pathlib import Path
+
+import pytest
+
+from tests import support
+from tests.support.running import write
+
+
+@pytest.fixture
+def outside_backend():
+    write("site/theirs/__init__.py", (Path(support.__file__).parent / "outside_backend.py").read_text())
+    write("site/theirs/conf/backend/outside.yaml", "runtime: outside\n")
+    write("site/theirs-1.dist-info/METADATA", "Name: theirs\nVersion: 1\n")
+    write("site/theirs-1.dist-info/entry_points.txt", "[runner.backends]\noutside = theirs\n")
+    return {"PYTHONPATH": str(Path("site").resolve())}
+
+
+@pytest.mark.slow
+def test_a_backend_of_another_package_exports_quantises_and_runs(start, outside_backend):
+    arguments = (
+        "model=builtin:bert-tiny",
+        "backend=outside",
+        "backend.quantization=int8",
+        "backend.fault=null,packing",
+    )
+    result = start(*arguments, env=outside_backend).finish()
+    report = result.report(status="ok")
+    assert (report["ran"]["flavour"], report["metrics"]["quantized_share"]) == ("plain", 0.5)
+    assert result.warnings(status="ok")["runtime"] == "Old."
+    assert report["ran"]["export_was_forked"] is False
+    assert result.row(status="oom")["stage"] == "packing"
