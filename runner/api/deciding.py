@@ -189,6 +189,6 @@ def _show(console: Console, result: Decided, fields: list[Field], resume: str, a
         say(console, plain(f"{asked} still holds the model of an earlier decision."), "yellow")
     console.print(f"Report: {result.folder}/{PAGE_FILE}", soft_wrap=True)
     if result.interrupted or any(own.out_of_time or not own.confirmed for own in result.decisions):
-        console.print(f"{'Interrupted. ' * result.interrupted}To resume:\n  {resume}", soft_wrap=True)
+        console.print(f"{'Interrupted. ' if result.interrupted else ''}To resume:\n  {resume}", soft_wrap=True)
     if result.ship_error:
         print(f"Error: {result.ship_error}", file=sys.stderr)

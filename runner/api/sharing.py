@@ -22,7 +22,11 @@ def push(folder: Path, repo: str, name: str | None = None, *, public: bool = Fal
     try:
         pushed = pushing.push(folder, repo, name=name, public=public)
     except HubError as error:
-        again = [str(folder), "--repo", repo, *(["--name", name] if name else []), *["--public"] * public]
+        again = [str(folder), "--repo", repo]
+        if name:
+            again += ["--name", name]
+        if public:
+            again.append("--public")
         retry = f"{PROGRAM} push {shlex.join(again)}"
         raise HubError(f"{error}\nThe results are safe in {folder}. To retry:\n  {retry}") from None
     warn(f"Left out: {reason}" for reason in pushed.left_out)

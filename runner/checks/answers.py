@@ -29,9 +29,11 @@ TOLERANCES = {
 def default_tolerance(ran: Mapping[str, Any]) -> float:
     """That of the coarsest thing that really ran."""
     keys = ("dtype", "autocast", "kv_cache", "quantization", "approximated")
+    kinds = [str(ran.get(key)) for key in keys]
     # A cache of another type than these has been quantised.
-    coarse_cache = ran.get("kv_cache") not in (None, "off", *TOLERANCES)
-    return max(TOLERANCES.get(kind, 0.0) for kind in (*(str(ran.get(key)) for key in keys), "int8" * coarse_cache))
+    if ran.get("kv_cache") not in (None, "off", *TOLERANCES):
+        kinds.append("int8")
+    return max(TOLERANCES.get(kind, 0.0) for kind in kinds)
 
 
 @dataclass

@@ -61,7 +61,7 @@ class Neighbours(_Collecting):
         vectors = self._ours if is_ours else self._theirs
         nearness = np.where(np.arange(len(vectors)) == row, -np.inf, vectors @ vectors[row])
         nearest = self.seen[int(nearness.argmax())]
-        return f"cosine {answer[1]:.4f}; " * is_ours + f"nearest: {nearest.preview[:60] or nearest.place}"
+        return (f"cosine {answer[1]:.4f}; " if is_ours else "") + f"nearest: {nearest.preview[:60] or nearest.place}"
 
     def _retrieval(self, vectors: np.ndarray) -> dict[str, float]:
         """Each query searches all passages."""

@@ -66,7 +66,7 @@ class RecordReader:
 
     def _skipped_titles(self, count: int) -> None:
         if count:
-            self.left_out.append(f"{count} line{'s' * (count > 1)} above the header")
+            self.left_out.append(f"{count} line{'s' if count > 1 else ''} above the header")
 
     def _plain(self, text: str) -> Records:
         """One text a line, unless it is a table: Excel's "Unicode text" is one, with tabs."""

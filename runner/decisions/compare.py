@@ -78,8 +78,10 @@ class Comparison:
             return None
         verdicts = [verdict for change in self.changes if (verdict := change.verdict)]
         # A report in NEW that cannot be read is a result that was lost, like a job that newly fails.
-        verdicts += [Verdict.FAILED] * bool(self.new.unreadable)
-        verdicts += [Verdict.INCONCLUSIVE] * bool(self.old.unreadable or self.unmeasured)
+        if self.new.unreadable:
+            verdicts.append(Verdict.FAILED)
+        if self.old.unreadable or self.unmeasured:
+            verdicts.append(Verdict.INCONCLUSIVE)
         return worst(verdicts)
 
     @property

@@ -103,7 +103,7 @@ def _of_the_runtime(job: Job, prepared: Prepared, built: Built, loaded: Loaded) 
         yield JobWarning(
             WarningKind.OVERSUBSCRIBED,
             f"{threads} threads shared {cores} cores.",
-            f"Lower hardware.threads{' or scenario.replicas' * bool(job.traffic)}.",
+            f"Lower hardware.threads{' or scenario.replicas' if job.traffic else ''}.",
         )
 
 

@@ -82,7 +82,9 @@ class ModelProcess:
         imports = self._context.scenario.imports(backend)
         # A backend that builds the PyTorch model also gets that model's module imported once a sweep.
         if imports == (TORCH_IMPORTS,):
-            imports = (*model_imports(self.built.spec), *[(module,)] * module.startswith("transformers.models."))
+            imports = model_imports(self.built.spec)
+            if module.startswith("transformers.models."):
+                imports = (*imports, (module,))
         if self._is_under_load and variant.model.spec.examples:
             imports = (*imports, (*itertools.chain(*model_imports(self.built.spec)), "runner.models.preprocessing"))
             # transformers brings PyTorch, which a service on another runtime would not hold for a tokenizer's sake.

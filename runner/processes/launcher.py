@@ -61,7 +61,9 @@ class Launcher:
 
     def start_ranks(self, imports: Imports) -> Ranks:
         agent = self._pool.start((), self._supervision, python=None, fork=self._forks(True))
-        setup = [Preload([module for group in imports for module in group]), *[EnableNvtx()] * self._settings.nvtx]
+        setup: list[Request[None]] = [Preload([module for group in imports for module in group])]
+        if self._settings.nvtx:
+            setup.append(EnableNvtx())
         return Ranks(agent, self._settings.ranks_per_node, self._settings.nodes, self._supervision, setup)
 
     def import_ahead(self, imports: Imports, python: str | None, *, forkable: bool) -> None:

@@ -214,8 +214,8 @@ class Field:
 
     def _raced(self, lines: list[Settings], *, trial: bool = False) -> list[Candidate]:
         preset = replace(self._preset, jobs=lines, settings=_WINNER | self._preset.settings)
-        one_at_a_time = [f"{BATCH_SIZE}=1"] * self._limits.sizes_a_service
-        without = (*(f"{key}=" for key in _VARIANT), "sweep", *_UNDER_LOAD, *["backend"] * trial)
+        one_at_a_time = [f"{BATCH_SIZE}=1"] if self._limits.sizes_a_service else []
+        without = (*(f"{key}=" for key in _VARIANT), "sweep", *_UNDER_LOAD, *(["backend"] if trial else []))
         found: dict[str, Candidate] = {}
         for candidate in self._expand(preset, without, one_at_a_time, trial=trial):
             if reason := self._why_not(candidate.config):
@@ -276,7 +276,8 @@ def _backend_arguments(config: Config) -> list[str]:
 
 def _preset_for(config: Config, has_scenario: bool, resources: SweepResources) -> str:
     _check_launcher(config)
-    context, on_gpu = Context(resolve(config), resources), "-gpu" * (config.hardware.device != "cpu")
+    context = Context(resolve(config), resources)
+    on_gpu = "" if config.hardware.device == "cpu" else "-gpu"
     generates = config.scenario.kind == "generation"
     if (has_scenario and not generates) or context.job.original.spec.source.kind in GRAPHS:
         return f"decide{on_gpu}"

@@ -26,7 +26,7 @@ def list_candidates(field: Field, limits: Limits, resources: SweepResources) -> 
             left_out[candidate.name.partition(",")[0]] = reason
         else:
             count += 1
-            yield f"  {candidate.name}{' (done before)' * (state == 'done')}"
+            yield f"  {candidate.name}{' (done before)' if state == 'done' else ''}"
     if limits.sizes_a_service:
         yield "Then, under load, the variants that lead:"
         yield from (f"  {own.name.partition(', ')[2]}" for own in field.under_load(field.candidates[0]))

@@ -168,7 +168,8 @@ class Race:
             self._rest_the_losers()
 
     def _announce(self, entrant: Entrant, was_done: bool) -> None:
-        leader, note = next(iter(self.fitting()), None), " (done before)" * was_done
+        leader = next(iter(self.fitting()), None)
+        note = " (done before)" if was_done else ""
         if leader is entrant:
             note += "; it leads"
         elif entrant.laps and not entrant.has_failed:

@@ -62,7 +62,8 @@ class LoadRace:
         """False if time ran out."""
         if self._sweep.resources.is_out_of_time:
             return False
-        scenario, label = candidate.config.scenario, candidate.name + ", afresh" * (not brief)
+        scenario = candidate.config.scenario
+        label = candidate.name if brief else f"{candidate.name}, afresh"
         shorter = {
             "scenario.duration": _BRIEF * scenario.duration,
             "scenario.max_duration": _BRIEF * scenario.max_duration,

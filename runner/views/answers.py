@@ -112,7 +112,7 @@ def _raced_with(report: Report, best: Report) -> bool:
 def _as_stored(best: Report, raced: list[Report]) -> Answer:
     stored = best.race["answer"]
     return Answer(
-        race_subject(best) + f", within {text.plain(stored['limits'])}" * bool(stored["limits"]),
+        race_subject(best) + (f", within {text.plain(stored['limits'])}" if stored["limits"] else ""),
         text.plain(stored["sentence"]),
         text.plain(stored["rivals"]),
         list(map(text.plain, stored["doubts"])),
@@ -146,5 +146,5 @@ def _of_a_suite(table: Table) -> Answer | None:
         sentence += f", with a mean speed-up of {text.times(mean)} on the {funnels[first].common} that all passed"
     rivals = "; ".join(f"{name} {passed[name]} of {len(funnels[name].rows)}" for name in others)
     waiting = sum(row["status"] == Status.INCOMPLETE for funnel in funnels.values() for row in funnel.rows)
-    doubts = [f"{text.counted(waiting, 'job')} did not end. Resume the sweep before you decide."] * bool(waiting)
+    doubts = [f"{text.counted(waiting, 'job')} did not end. Resume the sweep before you decide."] if waiting else []
     return Answer("The suite", f"{sentence}.", rivals and f"The others: {rivals}.", doubts)

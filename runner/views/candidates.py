@@ -46,10 +46,9 @@ def variant_name(report: Report) -> str:
     """Such as OpenVINO int8."""
     row, arguments = report.row, report.config.get("arguments") or ()
     precision = row["dtype"] if row["quantization"] in (None, "none", "unknown") else row["quantization"]
-    words = [
-        _NAMES.get(row["backend"], row["backend"] or report.job),
-        *[precision] * (precision not in (None, "unknown")),
-    ]
+    words = [_NAMES.get(row["backend"], row["backend"] or report.job)]
+    if precision not in (None, "unknown"):
+        words.append(precision)
     if isinstance(share := row.get("backend.keep_float"), float) and share:
         words.append(f"with {share:.0%} in float")
     words += [
@@ -67,8 +66,10 @@ def candidate_name(report: Report, threads: int | None = None) -> str:
     shape = [f"batch {row['batch_size']}", *cores] if row["batch_size"] else cores
     if is_load(row):
         replicas, most = (_count(report, f"scenario.{key}") for key in ("replicas", "max_batch_size"))
-        shape = [" of ".join([text.counted(replicas, "replica"), *cores]), *[f"batches of up to {most}"] * (most > 1)]
-    hardware = [f"on {text.plain(row['hardware'])}"] * (row["hardware"] not in (None, "cpu", UNKNOWN))
+        shape = [" of ".join([text.counted(replicas, "replica"), *cores])]
+        if most > 1:
+            shape.append(f"batches of up to {most}")
+    hardware = [f"on {text.plain(row['hardware'])}"] if row["hardware"] not in (None, "cpu", UNKNOWN) else []
     return ", ".join([variant_name(report), *shape, *hardware])
 
 
@@ -99,7 +100,7 @@ def evidence_clauses(report: Report, lead: str = "") -> list[str]:
             clauses.append(f"{text.number(latency_ms(row))} ms a call")
         clauses += [f"first token in {text.number(row['ttft_p50_ms'])} ms"] if row["ttft_p50_ms"] else []
     if row[p95 := p95_column(row)] and row["capacity_requests_s"] is None:
-        clauses.append(f"p95 {text.metric(row, p95)} ms{' under load' * is_load(row)}")
+        clauses.append(f"p95 {text.metric(row, p95)} ms{' under load' if is_load(row) else ''}")
     return [*filter(None, clauses), answers_clause(report)]
 
 

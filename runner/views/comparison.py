@@ -31,10 +31,10 @@ Labels = Callable[[Report], str]
 def comparison_sections(found: Comparison) -> Iterator[Section]:
     label, gated = _labels(found), bool(found.thresholds)
     if found.changes:
-        headings = ["job", "old ms", "new ms", "change in time", "by", "verdict", *["limit"] * gated]
+        headings = ["job", "old ms", "new ms", "change in time", "by", "verdict", *(["limit"] if gated else [])]
         lines = [_line(change, label)[: len(headings)] for change in found.changes]
         yield Section(text.counted(len(lines), "matched job"), headings, lines, (0, 4, 5, 6), list(_legend(found)))
-    headings = ["figure", "job", "old", "new", "change", *["limit"] * bool(found.thresholds.figures)]
+    headings = ["figure", "job", "old", "new", "change", *(["limit"] if found.thresholds.figures else [])]
     if lines := [
         [own.figure, label(change.new), *_figure_cells(own), verdicts.AGAINST_THE_LIMIT[own.verdict]][: len(headings)]
         for change in found.changes
@@ -58,7 +58,7 @@ def comparison_sections(found: Comparison) -> Iterator[Section]:
     ]
     for title, notes in (
         ("New failures", failures),
-        ("Versions and machines", changed or ["None changed."] * bool(found.changes)),
+        ("Versions and machines", changed or (["None changed."] if found.changes else [])),
         ("Unmatched jobs", unmatched),
     ):
         if notes:
@@ -88,7 +88,7 @@ def comparison_sentence(found: Comparison) -> str | None:
             reasons.insert(0, "no job is ok on both sides")
         else:
             reasons += [f"no job has an {figure} to judge" for figure in found.unmeasured]
-    lost = [f"{text.counted(len(unread), 'report')} in {side} cannot be read"] * bool(unread)
+    lost = [f"{text.counted(len(unread), 'report')} in {side} cannot be read"] if unread else []
     return verdicts.sentence(verdict, [*lost, *reasons])
 
 

@@ -44,7 +44,7 @@ def verdict_sentence(decision: Decision) -> str:
 def rivals_sentence(decision: Decision) -> str:
     """Empty where there were none."""
     tied = [own.report for own in decision.those(Outcome.TIED)]
-    sentences = [tie_sentence(tied, candidate_name)] * bool(tied)
+    sentences = [tie_sentence(tied, candidate_name)] if tied else []
     missing = sorted(decision.those(Outcome.MISSES), key=lambda own: -own.speed.value if own.speed else 0)
     close = [own for own in missing if own.speed and own.speed.high >= 1] if decision.choice else []
     # The fastest of each variant speaks for it.
@@ -56,7 +56,9 @@ def rivals_sentence(decision: Decision) -> str:
     counts = [
         f"{text.counted(count, 'other')} {'was' if count == 1 else 'were'} {word}" for count, word in others if count
     ]
-    return " ".join([*sentences, *[f"{', and '.join(counts)}."] * bool(counts)])
+    if counts:
+        sentences.append(f"{', and '.join(counts)}.")
+    return " ".join(sentences)
 
 
 def doubts(decision: Decision) -> Iterator[str]:
@@ -65,8 +67,9 @@ def doubts(decision: Decision) -> Iterator[str]:
     untimed = [own.report for own in decision.those(Outcome.UNTIMED)]
     if decision.out_of_time or not decision.confirmed:
         count = sum(own.status == Status.INCOMPLETE for own in untimed)
-        left = [f"{text.counted(count, 'candidate')} untried"] * bool(count)
-        left += ["no time to measure this one afresh, so its figures are rough"] * (not decision.confirmed)
+        left = [f"{text.counted(count, 'candidate')} untried"] if count else []
+        if not decision.confirmed:
+            left.append("no time to measure this one afresh, so its figures are rough")
         yield f"This is the best so far: --budget left {' and '.join(left) or 'the close ones unsettled'}."
     for report in {variant_name(own): own for own in untimed if own.status in FAULTS}.values():
         yield text.plain(f"{variant_name(report)} might have won, but it {_fault(report)}")
@@ -138,7 +141,8 @@ def decision_sections(decision: Decision, trial: str) -> list[Section]:
     answer = [verdict_sentence(decision)] if decision.sizing else []
     notes = [*answer, f"Limits: {decision.limits.as_flags() or 'none'}.", rivals_sentence(decision), trial]
     notes += [*_of_the_answers(decision, decision.best)] if decision.best else []
-    notes += ["Time ran out, so this was only the best so far."] * (decision.out_of_time or not decision.confirmed)
+    if decision.out_of_time or not decision.confirmed:
+        notes.append("Time ran out, so this was only the best so far.")
     speed = "Speed, or capacity a second" if decision.sizing else "Speed"
     return [
         Section("Why this one", [], [], notes=list(filter(None, notes))),
@@ -176,7 +180,8 @@ def _why_none(decision: Decision) -> str:
 
 
 def _fault(report: Report) -> str:
-    return f"ended as {report.status}{f' at {report.stage}' * bool(report.stage)}: {report.error or 'see its report.'}"
+    stage = f" at {report.stage}" if report.stage else ""
+    return f"ended as {report.status}{stage}: {report.error or 'see its report.'}"
 
 
 def _of_the_answers(decision: Decision, best: Report) -> Iterator[str]:

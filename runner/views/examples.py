@@ -22,5 +22,7 @@ def what_was_read(name: str, found: Survey) -> str:
         line += f"; {least} to {most} {found.unit} (median {median})"
     names = found.unused_columns
     listed = ", ".join(names[:_MOST_NAMES]) + (f" and {len(names) - _MOST_NAMES} more" if names[_MOST_NAMES:] else "")
-    left_out = [f"the column{'s' * (len(names) > 1)} {listed}"] * bool(names) + found.left_out
+    left_out = list(found.left_out)
+    if names:
+        left_out.insert(0, f"the {'columns' if len(names) > 1 else 'column'} {listed}")
     return text.plain(f"{line}. Left out: {'; '.join(left_out) or 'nothing'}.")

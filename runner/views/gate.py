@@ -43,7 +43,7 @@ def _sections(result: GateResult) -> Iterator[Section]:
     paired = any(job.report.baseline for _, job in jobs)
     for title, notes in (
         ("Answers", answers),
-        ("Versions, from baseline to job", list(versions) or ["No difference."] * paired),
+        ("Versions, from baseline to job", list(versions) or (["No difference."] if paired else [])),
         ("Errors and warnings", problems),
     ):
         if notes:

@@ -46,7 +46,7 @@ def _differing_keys(table: Table) -> list[str]:
             keys.append(key)
     # A race times its candidates briefly and alone. That tells only its winner's two rows apart.
     raced = any("turns" in report.race for report in table.reports)
-    if len({row["baseline"] for row in rows} - {None, *["none"] * raced}) > 1:
+    if len({row["baseline"] for row in rows} - {None, *(["none"] if raced else [])}) > 1:
         keys.append("baseline")
     if len({row["baseline_model"] for row in rows}) > 1:
         keys.append("baseline_model")

@@ -31,7 +31,7 @@ def summary_markdown(table: Table) -> str:
 def _answers(table: Table) -> Iterator[str]:
     found = answers(table)
     for answer in found:
-        subject = f"{_escape(answer.subject)}. " * (len(found) > 1)
+        subject = f"{_escape(answer.subject)}. " if len(found) > 1 else ""
         more = " ".join(filter(None, (answer.rivals, *answer.doubts)))
         yield f"{subject}**{_escape(answer.sentence)}** {_escape(more)}".rstrip()
 
@@ -51,7 +51,8 @@ def verdict_markdown(sentence: str, parts: Iterable[Section]) -> str:
 def job_markdown(report: Report) -> str:
     row = report.row
     outcome = f"**{report.status}**" + (_escape(f" at {report.stage}: {report.error}") if report.error else "")
-    outcome += ", but disturbed by other processes: its timings are not the model's." * report.disturbed
+    if report.disturbed:
+        outcome += ", but disturbed by other processes: its timings are not the model's."
     figures = [
         [metric.label, f"{text.metric(row, name)} {metric.unit}".strip()]
         for name, metric in METRICS.items()

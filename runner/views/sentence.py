@@ -68,7 +68,8 @@ def answer_sentence(found: Recommendation, limits: Limits, name: Namer) -> str:
 
 def tie_sentence(tied: Sequence[Report], name: Namer) -> str:
     names = [name(report) for report in tied[:_MOST_NAMED]]
-    names += [text.counted(len(tied) - _MOST_NAMED, "other")] * (len(tied) > _MOST_NAMED)
+    if len(tied) > _MOST_NAMED:
+        names.append(text.counted(len(tied) - _MOST_NAMED, "other"))
     return f"It is tied with {'; and with '.join(names)}." if tied else ""
 
 
@@ -110,7 +111,7 @@ def _evidence(report: Report, sizing: Sizing | None, lead: str) -> str:
         return f"{sizing_sentence(sizing)} {clauses[:1].upper()}{clauses[1:]}."
     if capacity := text.capacity(report.row):
         within = limits_in_words(own_limits(report.row))
-        return f"{capacity} requests a second{f' within {within}' * bool(within)}, {clauses}."
+        return f"{capacity} requests a second{f' within {within}' if within else ''}, {clauses}."
     return f"{clauses}."
 
 

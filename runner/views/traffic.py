@@ -30,7 +30,7 @@ def sizing_figures(sizing: Sizing) -> dict[str, str]:
 def sizing_sentence(sizing: Sizing) -> str:
     """Follows "Ship X:"."""
     capacity, within = sizing.capacity, f"within {limits_in_words(sizing.capacity.limits)}"
-    each = f"{text.ranged(capacity.estimate)}{', predicted' * capacity.predicted}"
+    each = f"{text.ranged(capacity.estimate)}{', predicted' if capacity.predicted else ''}"
     if count := sizing.machines:
         takes = f"{text.counted(count, 'machine')} {'takes' if count == 1 else 'take'}"
         words = f"{takes} {sizing.rate:,g} requests a second {within}. The capacity of one is {each}."

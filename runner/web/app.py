@@ -24,7 +24,7 @@ THEME.set(body_text_color_subdued="*neutral_500", block_label_text_color="*neutr
 def build_app(state: State) -> gr.Blocks:
     title = state.settings.front.title or "runner"
     with gr.Blocks(title=title, analytics_enabled=False, fill_width=True) as blocks:
-        logout = '<a href="logout?all_session=false" target="_self">Log out</a>' * bool(state.settings.logins)
+        logout = '<a href="logout?all_session=false" target="_self">Log out</a>' if state.settings.logins else ""
         gr.HTML(f'<div id="top"><h1>{escape(title)}</h1><p>Finds the fastest way to ship a model.</p>{logout}</div>')
         with gr.Tabs() as tabs:
             with gr.Tab("Decide", id=DECIDE), gr.Column(elem_id="decide"):

@@ -36,7 +36,7 @@ class DecideTab:
     def __init__(self, state: State) -> None:
         self._state, self._form = state, Form("ask", _START)
         gr.HTML("<h2>Which model?</h2>")
-        folders = ", or a folder on this machine" * bool(state.settings.allowed)
+        folders = ", or a folder on this machine" if state.settings.allowed else ""
         self._form.add("model", gr.Textbox, "Model", f"Its id on the Hugging Face Hub{folders}.", max_lines=1)
         with gr.Row(elem_classes="suggestions"):
             self._suggestions = {gr.Button(words, size="sm", scale=0): model for words, model in _SUGGESTED.items()}

@@ -97,7 +97,7 @@ def _number(limit: Limit, given: object) -> float | None:
     except ValueError:
         number = math.nan
     if not 0 < number <= limit.high:
-        most = f" and up to {limit.high:,.0f}" * (limit.high < Limit.high or number > limit.high)
+        most = f" and up to {limit.high:,.0f}" if limit.high < Limit.high or number > limit.high else ""
         raise UsageError(f"{limit.label}: give a number above 0{most}, such as 50 or 99.5.")
     if limit.unit == "%" and number <= 1:
         raise UsageError(f"{limit.label} is in percent. For a share of {number:g}, write {100 * number:g}.")

@@ -173,7 +173,7 @@ class Queue:
 
     def _overdue(self, run: Run) -> str:
         is_late = time.time() > run.deadline
-        return f"It reached this app's limit of {self._settings.max_seconds:g} s for a run." * is_late
+        return f"It reached this app's limit of {self._settings.max_seconds:g} s for a run." if is_late else ""
 
     def _is_wanted(self, run: Run) -> bool:
         return run.state == RunState.RUNNING and not self._closing
@@ -198,7 +198,7 @@ def _fault(code: int, output: str) -> str:
     if code < 0:
         return (
             f"Its process was killed by signal {-code}"
-            + ", perhaps for lack of memory" * (-code == signal.SIGKILL)
+            + (", perhaps for lack of memory" if -code == signal.SIGKILL else "")
             + "."
         )
     if code == INTERRUPTED:

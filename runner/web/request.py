@@ -70,7 +70,7 @@ class Request:
 
     def command_line(self) -> str:
         commands = self.commands()
-        folder = ["output_dir=outputs/mine"] * (len(commands) > 1)
+        folder = ["output_dir=outputs/mine"] if len(commands) > 1 else []
         return "\n".join(f"python -m runner {shlex.join([*command, *folder])}" for command in commands)
 
     def as_yaml(self) -> str:
@@ -158,7 +158,7 @@ def _read_main(values: Values, catalogue: Catalogue, settings: Settings, request
         known = ["auto", *TASKS] if key == "task" else list(catalogue.configs[key])
         chosen[key] = [name for name in known if name in names]
         if not names or any(name not in known for name in names):
-            request.mistakes[key] = f"{key}: choose {'at least ' * (key == 'backend')}one from the list."
+            request.mistakes[key] = f"{key}: choose {'at least ' if key == 'backend' else ''}one from the list."
         elif key != "backend" and given != default:
             request.shared[key] = given
     return chosen

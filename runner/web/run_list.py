@@ -35,7 +35,7 @@ class RunList:
             return "<p>There is no run yet.</p>"
         lines = "".join(self._line(name, folder) for name, folder in list(runs.items())[:_MOST_RUNS])
         head = "".join(f"<th>{heading}</th>" for heading in ("Model", "State", "Time", "Result"))
-        more = f"<p>These are the newest {_MOST_RUNS} of {len(runs):,} runs.</p>" * (len(runs) > _MOST_RUNS)
+        more = f"<p>These are the newest {_MOST_RUNS} of {len(runs):,} runs.</p>" if len(runs) > _MOST_RUNS else ""
         return f'<table class="runs"><thead><tr>{head}</tr></thead><tbody>{lines}</tbody></table>{more}'
 
     def _line(self, name: str, folder: Path) -> str:
@@ -83,4 +83,4 @@ def _time(began: str, reports: list[Report]) -> str:
     except (ValueError, TypeError):
         return ""
     took = f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:,.0f} min"
-    return shown + f'<div class="note">took {took}</div>' * bool(seconds)
+    return shown + (f'<div class="note">took {took}</div>' if seconds else "")

@@ -81,7 +81,7 @@ def _summary(table: Table) -> str:
 
 def _job(report: Report) -> str:
     row = report.row
-    heading = f"{escape(candidate_name(report))}: {report.status}" + ", disturbed" * report.disturbed
+    heading = f"{escape(candidate_name(report))}: {report.status}" + (", disturbed" if report.disturbed else "")
     figures = [
         (metric.label, f"{text.metric(row, name)} {metric.unit}")
         for name, metric in METRICS.items()
@@ -94,7 +94,7 @@ def _job(report: Report) -> str:
     if log := end_of_log(report, _LOG_BYTES):
         body += f"<details><summary>Log</summary><pre>{escape(log)}</pre></details>"
     # A race drops many candidates, and those need no second look.
-    return f"<details{' open' * (not row['dropped'])}><summary>{heading}</summary>{body}</details>"
+    return f"<details{' open' if not row['dropped'] else ''}><summary>{heading}</summary>{body}</details>"
 
 
 def _table(headings: Iterable[str], lines: Iterable[Iterable[str]]) -> str:

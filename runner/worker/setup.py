@@ -53,8 +53,11 @@ class Setup:
 def model_imports(spec: ModelSpec) -> Imports:
     """What building this model imports. A fork server does so once, and it then counts in no model's time or memory."""
     is_folder, pools = spec.source.kind == "folder", spec.pools and spec.task in ("auto", "sentence-similarity")
-    modules = ["runner.models.sentences"] * (is_folder and pools and Path(spec.source.location, MODULES_FILE).exists())
-    modules += ["runner.models.saved_adapter"] * (spec.has_adapter and not missing_extra("peft"))
+    modules = []
+    if is_folder and pools and Path(spec.source.location, MODULES_FILE).exists():
+        modules.append("runner.models.sentences")
+    if spec.has_adapter and not missing_extra("peft"):
+        modules.append("runner.models.saved_adapter")
     return (TORCH_IMPORTS, tuple(modules)) if modules else (TORCH_IMPORTS,)
 
 

@@ -57,7 +57,8 @@ class GenAIModel:
         generator.append_tokens(ids)
         for step in range(tokens.shape[1]):
             logits = generator.get_logits()
-            kept += [logits[:, -1]] * (step in wanted)
+            if step in wanted:
+                kept.append(logits[:, -1])
             forcing = np.zeros_like(logits)
             forcing[np.arange(len(ids)), -1, tokens[:, step]] = 1
             generator.set_logits(forcing)

@@ -51,7 +51,9 @@ def convert(model: Model, example: Inputs, folder: Path, options: PyTorchExportO
             _save(program, folder / FILE)
     (folder / SIGNATURE_FILE).write_text(json.dumps({"inputs": shapes, "dtype": options.dtype}))
     exporter = f"torch.export ({'strict' if options.strict else 'non-strict'})"
-    return Export(exporter + ", AOTInductor" * options.aot_inductor, options.dtype, shapes, operators=operators)
+    if options.aot_inductor:
+        exporter += ", AOTInductor"
+    return Export(exporter, options.dtype, shapes, operators=operators)
 
 
 def _dynamic_sizes(example: Inputs) -> list[int]:
