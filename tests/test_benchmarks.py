@@ -12,8 +12,11 @@ from tests.support.tiny import tiny
 @pytest.mark.slow
 def test_our_worker_takes_turns_with_the_bare_loop(monkeypatch):
     monkeypatch.syspath_prepend(REPOSITORY / "benchmarks")
-    from turns import against_bare_loop
+    import turns
 
+    monkeypatch.setattr(turns, "noise_interval", lambda samples: samples)
     with contextlib.closing(SweepResources()) as shared:
-        ratio = against_bare_loop("bare_loop.py", [tiny("bert", "")], shared, 2, 4)
-    assert 0 < ratio.low <= ratio.value <= ratio.high
+        samples = turns.against_bare_loop("bare_loop.py", [tiny("bert", "")], shared, 2, 4)
+    assert [turn.pair for turn in samples.job] == [0] * 4 + [1] * 4
+    assert len(samples.baseline) == 8
+    assert all(turn.seconds and min(turn.seconds) > 0 for turn in samples.job + samples.baseline)

@@ -17,6 +17,37 @@ class Metric:
     counted_by: str = "samples"
 
 
+@dataclass(frozen=True)
+class Quality:
+    """A figure of a task's own quality. It becomes a metric, and every view shows it where a row has it."""
+
+    name: str
+    label: str
+    # In a sentence, and above a narrow column.
+    word: str
+    heading: str
+    better: str = "higher"
+    # The label of the same figure for the reference model, which is stored as reference_<name>.
+    reference_label: str | None = None
+    in_percent: bool = False
+
+    def metrics(self) -> list[Metric]:
+        metrics = [Metric(self.name, self.label, "", self.better)]
+        if self.reference_label:
+            metrics.append(Metric(f"reference_{self.name}", self.reference_label))
+        return metrics
+
+
+# The most telling first.
+QUALITY = (
+    Quality("f1", "F1", "F1", "F1", reference_label="Reference's F1"),
+    Quality("accuracy", "Accuracy", "accuracy", "acc.", reference_label="Reference's accuracy", in_percent=True),
+    Quality("ndcg_at_10", "nDCG at 10", "nDCG@10", "nDCG@10", reference_label="Reference's nDCG at 10"),
+    Quality("wer", "Word error rate", "WER", "WER", "lower", "Reference's word error rate"),
+    Quality("perplexity", "Perplexity", "perplexity", "perplexity", "lower", "Reference's perplexity"),
+    Quality("cosine_mean", "Cosine with the reference, mean", "cosine", "cosine"),
+)
+
 METRICS = {
     metric.name: metric
     for metric in (
@@ -65,20 +96,10 @@ METRICS = {
         Metric("dynamic_relative_error", "Relative error on the second shape", "", "lower"),
         Metric("agreement", "Agreement", "", "higher"),
         Metric("equal_tokens", "Equal tokens", "", "higher"),
-        Metric("accuracy", "Accuracy", "", "higher"),
-        Metric("reference_accuracy", "Reference's accuracy"),
-        Metric("f1", "F1", "", "higher"),
-        Metric("reference_f1", "Reference's F1"),
-        Metric("cosine_mean", "Cosine with the reference, mean", "", "higher"),
+        *(metric for quality in QUALITY for metric in quality.metrics()),
         Metric("cosine_min", "Cosine with the reference, least", "", "higher"),
         Metric("recall_at_10", "Recall at 10", "", "higher"),
         Metric("reference_recall_at_10", "Reference's recall at 10"),
-        Metric("ndcg_at_10", "nDCG at 10", "", "higher"),
-        Metric("reference_ndcg_at_10", "Reference's nDCG at 10"),
-        Metric("wer", "Word error rate", "", "lower"),
-        Metric("reference_wer", "Reference's word error rate"),
-        Metric("perplexity", "Perplexity", "", "lower"),
-        Metric("reference_perplexity", "Reference's perplexity"),
         Metric("quantized_share", "Share of operators quantised"),
         Metric("weights_mib", "Size of the weights", "MiB", "lower"),
         Metric("peak_memory_mib", "Peak memory", "MiB", "lower"),

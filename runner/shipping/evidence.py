@@ -10,7 +10,7 @@ from runner.decisions.work import is_load, machine_of
 from runner.files import write_atomically
 from runner.pipeline.self_check import EXAMPLE_FILE
 from runner.pipeline.settings import Settings
-from runner.results.metrics import METRICS
+from runner.results.metrics import METRICS, QUALITY
 from runner.results.report import Report
 from runner.shipping.destination import DECISION_FILE, sealed
 from runner.shipping.script import SCRIPT_FILE
@@ -22,8 +22,7 @@ from runner.views.sections import Section
 _SHOWN = (
     *("latency_p50_ms", "latency_p95_ms", "throughput_samples_s", "ttft_p50_ms", "tpot_p50_ms", "preprocess_p50_ms"),
     *("capacity_requests_s", "response_p95_ms", "process_memory_mib", "weights_mib", "relative_error", "agreement"),
-    *(f"{side}{name}" for name in ("accuracy", "f1", "ndcg_at_10", "wer", "perplexity") for side in ("", "reference_")),
-    "cosine_mean",
+    *(metric.name for figure in QUALITY for metric in figure.metrics()),
 )
 _ANSWERS = {
     "outputs": "the model's outputs by name",

@@ -16,6 +16,7 @@ from runner.decisions.work import (
     p95_column,
     throughput,
 )
+from runner.results.metrics import QUALITY
 from runner.results.report import Row
 from runner.results.table import build_table
 from runner.results.warnings import WarningKind
@@ -107,11 +108,7 @@ def _figures(row: Row, limits: Limits, sizing: Sizing | None) -> dict[str, str]:
         **(sizing_figures(sizing) if sizing else _times(row, limits)),
         "MiB": text.number(memory_mib(row)),
         "agree": text.number(agreement_of(row)),
-        "acc.": text.number(row["accuracy"]),
-        "F1": text.number(row["f1"]),
-        "cosine": text.number(row["cosine_mean"]),
-        "nDCG@10": text.number(row["ndcg_at_10"]),
-        "WER": text.number(row["wer"]),
+        **{figure.heading: text.number(row[figure.name]) for figure in QUALITY},
         "answers": text.answers(row, with_figure=False),
     }
 

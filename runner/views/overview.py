@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from runner.decisions.ranking import rank_table
 from runner.decisions.work import is_load, workload
+from runner.results.metrics import QUALITY
 from runner.results.report import Report, Row
 from runner.results.table import Table
 from runner.status import Status
@@ -104,12 +105,7 @@ def _figures(rows: list[Row], *, exports: bool) -> dict[str, str]:
         "size MiB": "weights_mib",
         "J/call": "energy_j",
         "agree": "agreement",
-        "acc.": "accuracy",
-        "F1": "f1",
-        "cosine": "cosine_mean",
-        "nDCG@10": "ndcg_at_10",
-        "WER": "wer",
-        "perplexity": "perplexity",
+        **{figure.heading: figure.name for figure in QUALITY},
         "score": "score",
     }
     if len({(row["dtype"], row["quantization"]) for row in rows} | {("float32", "none")}) == 1:

@@ -3,16 +3,9 @@
 import math
 from collections.abc import Iterator
 
+from runner.results.metrics import QUALITY
 from runner.results.report import Report, Row
 from runner.views import text
-
-_WITH_A_REFERENCE = {
-    "accuracy": "accuracy",
-    "f1": "F1",
-    "ndcg_at_10": "nDCG@10",
-    "wer": "WER",
-    "perplexity": "perplexity",
-}
 
 
 def remarks(row: Row, report: Report) -> Iterator[str]:
@@ -25,9 +18,9 @@ def remarks(row: Row, report: Report) -> Iterator[str]:
         yield f"checked on {basis}, since the engine gives no logits."
     if (row["quantized_share"] or 1) < 0.8:
         yield f"only {row['quantized_share']:.0%} of the operators with weights are quantised."
-    for name, label in _WITH_A_REFERENCE.items():
-        if (theirs := row[f"reference_{name}"]) is not None:
-            yield f"the reference's {label} is {text.number(theirs)}."
+    for figure in QUALITY:
+        if figure.reference_label and (theirs := row[f"reference_{figure.name}"]) is not None:
+            yield f"the reference's {figure.word} is {text.number(theirs)}."
     if str(row["adapter"]).endswith(", merged"):
         yield f"the model's {text.plain(row['adapter']).partition(',')[0]} adapter is merged into its weights."
     if row["forward_share"] is not None and not row["source"]:

@@ -7,7 +7,7 @@ import shlex
 from typing import Any
 
 from runner.decisions.work import SAME, direction, is_load, is_rankable, speedup_of
-from runner.results.metrics import is_rough
+from runner.results.metrics import QUALITY, is_rough
 from runner.results.report import Report, Row
 from runner.schema.launchers import ProcessOptions
 from runner.stats.estimate import Estimate
@@ -22,15 +22,6 @@ _LIMITS = {
     "max_parameters": None,
     "hardware.slurm.time": None,
     "hardware.slurm.memory": None,
-}
-# The first of these that a row has is its quality.
-_QUOTED = {
-    "wer": "WER",
-    "cosine_mean": "cosine",
-    "ndcg_at_10": "nDCG@10",
-    "f1": "F1",
-    "accuracy": "accuracy",
-    "agreement": "agreement",
 }
 
 
@@ -154,7 +145,10 @@ def quality(row: Row) -> str | None:
     """The figure that an engineer would quote. On made-up inputs, only a cosine means anything."""
     if not row["examples"] and (row["cosine_mean"] is None or (row["relative_error"] or 0) <= SAME):
         return None
-    return next((f"{word} {number(row[name])}" for name, word in _QUOTED.items() if row[name] is not None), None)
+    for figure in QUALITY:
+        if row[figure.name] is not None:
+            return f"{figure.word} {number(row[figure.name])}"
+    return None if row["agreement"] is None else f"agreement {number(row['agreement'])}"
 
 
 def command(report: Report) -> str | None:

@@ -9,7 +9,7 @@ import xlsxwriter
 
 from runner.decisions.ranking import rank_table
 from runner.decisions.work import is_rankable, latency_ms, machine_of, throughput, workload
-from runner.results.metrics import METRICS
+from runner.results.metrics import METRICS, QUALITY
 from runner.results.report import Row
 from runner.results.table import Table
 from runner.status import Status
@@ -33,17 +33,7 @@ _MAIN = (
     "ttft_p50_ms",
 )
 _MAIN_TOO = ("speedup", "speedup_low", "speedup_high", "process_memory_mib", "peak_device_memory_mib", "export_s")
-_QUALITY = (
-    "relative_error",
-    "agreement",
-    "baseline_agreement",
-    "accuracy",
-    "f1",
-    "cosine_mean",
-    "ndcg_at_10",
-    "wer",
-    "score",
-)
+_QUALITY = ("relative_error", "agreement", "baseline_agreement", *(figure.name for figure in QUALITY), "score")
 _SHARES = ("agreement", "accuracy", "equal_tokens", "drift", "_share")
 _MOST_COLUMNS = 200
 _MOST_CHARACTERS = 32_767

@@ -9,8 +9,11 @@ import pytest
 import yaml
 
 from runner.cli.help import reference_page
+from runner.codec import decode
 from runner.schema.option import walk
 from runner.schema.root import Config
+from runner.stats.samples import Samples
+from runner.stats.speedup import estimate_speedup
 from tests.support.reports import made_up, store
 from tests.support.running import BACKENDS, QUICK, REPOSITORY, Command, read_rows, write
 from tests.support.scripts import script
@@ -75,7 +78,10 @@ def test_the_main_command_ends_with_one_table(cli, cache_dir):
     [result.folder] = Path("outputs").iterdir()
     result.assert_ok(2)
     fast, base = result.row(backend="openvino"), result.row(backend="pytorch")
-    assert float(fast["speedup_low"]) <= float(fast["speedup"]) <= float(fast["speedup_high"])
+    # The row's speed-up is that of the stored turns.
+    stored = estimate_speedup(decode(Samples, json.loads(result.file("samples.json", backend="openvino").read_text())))
+    shown = [float(fast[name]) for name in ("speedup_low", "speedup", "speedup_high")]
+    assert shown == pytest.approx([stored.low, stored.value, stored.high], rel=1e-3)
     assert (base["speedup"], base["speedup_low"], base["export_s"]) == ("1.0", "", "")
     assert float(fast["relative_error"]) < 1e-3
     assert 0 < float(fast["peak_memory_mib"]) < float(fast["process_memory_mib"]) < float(base["process_memory_mib"])

@@ -42,7 +42,12 @@ def test_a_text_a_vision_and_an_audio_model_export_for_two_shapes(run, backend):
 def test_the_compilers_serve_two_shapes(run, backend):
     result = run(*DYNAMIC, "suite=explicit", "models=embedding,linear", f"backend={backend}")
     result.assert_ok(2)
-    assert all(float(row["export_s"] or row["compile_s"]) > 1 for row in result.rows)
+    for row in result.rows:
+        assert float(row["dynamic_relative_error"]) < 1e-4
+        if backend == "pytorch-compile":
+            assert result.report(job=row["job"])["ran"]["compiled_graphs"] > 0
+        else:
+            assert row["exporter"].endswith("AOTInductor")
     assert {result.report(job=row["job"])["ran"]["shapes"] for row in result.rows} == {"dynamic"}
 
 

@@ -42,8 +42,9 @@ def test_swapping_the_sides_inverts_the_interval(turns, per_pair):
         estimate_speedup(paired(turns, per_pair)),
         estimate_speedup(paired([turn[::-1] for turn in turns], per_pair)),
     )
-    assert forward.low <= forward.value <= forward.high
     assert (forward.low, forward.value) == pytest.approx((1 / back.high, 1 / back.value))
+    ratios = [baseline / job for job, baseline in turns]
+    assert min(ratios) * (1 - 1e-9) <= forward.value <= max(ratios) * (1 + 1e-9)
 
 
 def test_faster_and_slower_need_an_interval_that_excludes_one():

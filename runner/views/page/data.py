@@ -25,7 +25,7 @@ from runner.decisions.work import (
     throughput,
     workload_of,
 )
-from runner.results.metrics import METRICS, is_rough
+from runner.results.metrics import METRICS, QUALITY, Quality, is_rough
 from runner.results.redaction import end_of_log, without_processes
 from runner.results.report import Report, Row
 from runner.results.table import Table
@@ -44,15 +44,6 @@ _AS_THEY_ARE = (
     *("job", "model", "backend", "dtype", "batch_size", "strategy", "status", "stage", "samples", "examples"),
     *("score", "speedup", "disturbed", "source", "ttft_p50_ms", "export_s", "cost_per_million", "relative_error"),
 )
-# The figures of a task's quality, the most telling first: each one's title, its factor, and 1 where more is better.
-_QUALITY = {
-    "accuracy": ("Accuracy (%)", 100, 1),
-    "f1": ("F1", 1, 1),
-    "ndcg_at_10": ("nDCG@10", 1, 1),
-    "wer": ("Word error rate", 1, -1),
-    "perplexity": ("Perplexity", 1, -1),
-    "cosine_mean": ("Cosine to the original", 1, 1),
-}
 _DERIVED = (
     *("hub", "quantization", "precision", "settings", "run", "hardware", "workload", "ranked", "order", "rank"),
     *("outcome", "speedup_low", "speedup_high", "direction", "baseline", "throughput", "unit", "latency", "is_mean"),
@@ -95,8 +86,8 @@ def page_data(table: Table) -> JsonObject:
     outcomes |= {answer.choice: "chosen" for answer in answers(table) if answer.choice}
     failed = [report for report in table.reports if report.status in FAULTS][:_MOST_LOGS]
     logs = {report: end_of_log(report, _LOG_BYTES) for report in failed}
-    quality = [name for name in _QUALITY if table.has(name)]
-    figures = [*quality, *(own for name in quality if (own := f"reference_{name}") in METRICS)]
+    quality = [figure for figure in QUALITY if table.has(figure.name)]
+    figures = [metric.name for figure in quality for metric in figure.metrics()]
 
     @functools.cache
     def label(values: tuple[object, ...], keys: tuple[str, ...]) -> str:
@@ -151,7 +142,7 @@ def page_data(table: Table) -> JsonObject:
         "labels": {
             name: [METRICS[name].label, METRICS[name].unit] for name in (*_AS_THEY_ARE, *_DERIVED) if name in METRICS
         },
-        "quality": [[name, *_QUALITY[name]] for name in quality],
+        "quality": [_axis(figure) for figure in quality],
         "funnel": {"steps": STEPS, "counts": [[name, funnel.counts] for name, funnel in named_funnels(table).items()]},
         "sections": [dataclasses.asdict(section) for section in sections(table)],
     }
@@ -184,3 +175,11 @@ def _is_on_the_hub(row: Row, report: Report) -> bool:
     if report.imported:
         return bool(_HUB_ID.fullmatch(model := row["model"] or "")) and not model.startswith("local-")
     return report.model.get("source") == "hub"
+
+
+def _axis(figure: Quality) -> tuple[str, str, int, int]:
+    """Its column, its title, the factor that it is drawn with, and 1 where more is better."""
+    sign = 1 if figure.better == "higher" else -1
+    if figure.in_percent:
+        return figure.name, f"{figure.label} (%)", 100, sign
+    return figure.name, figure.label, 1, sign
