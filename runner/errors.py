@@ -16,7 +16,14 @@ _FILE_PATH = re.compile(
 )
 
 
-class UsageError(Exception):
+class _Refusal(Exception):
+    def __init__(self, message: str, *, extra: str | None = None) -> None:
+        super().__init__(message)
+        # The missing part of the install, if that is the cause. scripts/run then adds it and tries again.
+        self.extra = extra
+
+
+class UsageError(_Refusal):
     """The command or config is wrong, and nothing ran."""
 
 
@@ -28,11 +35,13 @@ class HubError(Exception):
     """Results could not be sent to the Hub, or fetched from it."""
 
 
-class JobError(Exception):
+class JobError(_Refusal):
     """Ends one job with `status`; the sweep goes on. Without a `stage`, the job's current one is recorded."""
 
-    def __init__(self, message: str, status: str = Status.FAILED, stage: str | None = None) -> None:
-        super().__init__(message)
+    def __init__(
+        self, message: str, status: str = Status.FAILED, stage: str | None = None, *, extra: str | None = None
+    ) -> None:
+        super().__init__(message, extra=extra)
         self.status = Status(status)
         self.stage = Stage(stage) if stage else None
 
@@ -40,8 +49,8 @@ class JobError(Exception):
 class Unsupported(JobError):
     """This model, runtime or machine cannot do what was asked for."""
 
-    def __init__(self, message: str, stage: str | None = None) -> None:
-        super().__init__(message, Status.UNSUPPORTED, stage)
+    def __init__(self, message: str, stage: str | None = None, *, extra: str | None = None) -> None:
+        super().__init__(message, Status.UNSUPPORTED, stage, extra=extra)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 
+from runner.errors import JobError, Unsupported, UsageError
 from runner.files import locked
 
 # scripts/run sets this to the script that installs extras.
@@ -32,16 +33,14 @@ _MODULES = {
 }
 
 
-def missing_extra(extra: str) -> str | None:
-    """The sentence that says how to install `extra`, or None if it is there."""
-    if all(_importable(module) for module in _MODULES[extra]):
-        return None
-    return f"needs the '{extra}' extra. Install it with: {_install_command(extra)}"
+def is_missing(extra: str) -> bool:
+    return not all(_importable(module) for module in _MODULES[extra])
 
 
-def extras_asked_for(message: str) -> list[str]:
-    """Those that a refusal names. It may come from a worker, which sends only its words."""
-    return [name for name in re.findall(r"needs the '([\w-]+)' extra", message) if name in _MODULES]
+def require_extra(extra: str, subject: str, refusal: type[JobError | UsageError] = Unsupported) -> None:
+    """`subject` is what needs it, such as "launcher=slurm"."""
+    if is_missing(extra):
+        raise refusal(f"{subject} needs the '{extra}' extra. Install it with: {_install_command(extra)}", extra=extra)
 
 
 def installs_extras() -> bool:
@@ -50,12 +49,12 @@ def installs_extras() -> bool:
 
 def install_extras(extras: Iterable[str]) -> bool:
     """Whether it has added any, and none is missing now. It installs only under scripts/run."""
-    if not installs_extras() or not (missing := sorted(filter(missing_extra, set(extras)))):
+    if not installs_extras() or not (missing := sorted(filter(is_missing, set(extras)))):
         return False
     with locked(Path(sys.prefix, ".setup.lock")):
         ended = subprocess.run([os.environ[_SETUP], "--only", *missing], stdout=sys.stderr, check=False)
     importlib.invalidate_caches()
-    if ended.returncode or any(map(missing_extra, missing)):
+    if ended.returncode or any(map(is_missing, missing)):
         # Each later job would try again, and fail in the same way.
         del os.environ[_SETUP]
         return False

@@ -1,5 +1,6 @@
 """scripts/setup and scripts/run. A stand-in for uv notes what it is asked to install."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -9,6 +10,9 @@ from pathlib import Path
 import pytest
 
 from runner import extras
+from runner.codec import decode, encode
+from runner.errors import Unsupported
+from runner.processes.failures import Failure, describe_failure
 from tests.support.running import REPOSITORY, write
 
 UV = """#!/bin/sh
@@ -106,4 +110,19 @@ def test_a_command_that_was_refused_for_an_extra_starts_again_with_it(cli, lacki
     started = []
     monkeypatch.setattr(os, "execv", lambda *command: started.append(command))
     cli("serve")
-    assert (len(started), extras.missing_extra("web")) == (1, None)
+    assert len(started) == 1
+    assert not extras.is_missing("web")
+
+
+def test_a_worker_tells_which_extra_it_lacks(lacking):
+    lacking("timm")
+    with pytest.raises(Unsupported) as refusal:
+        extras.require_extra("timm", "This model")
+    sent = encode(describe_failure(refusal.value))
+    assert decode(Failure, json.loads(sent)).extra == "timm"
+
+
+def test_words_that_only_look_like_a_missing_extra_install_nothing(cli, lacking):
+    lacking("web")
+    assert cli("backend=needs the 'web' extra").code == 2
+    assert not Path("asked").exists()

@@ -43,4 +43,4 @@ def _check_machine(configs: Sequence[Config]) -> None:
         try:
             claim(hardware)
         except Unsupported as error:
-            raise UsageError(str(error)) from error
+            raise UsageError(str(error), extra=error.extra) from error

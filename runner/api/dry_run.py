@@ -10,7 +10,7 @@ from runner.api.checking import check_sweep
 from runner.backends import make_backend
 from runner.config.expand import Expansion
 from runner.config.naming import job_name
-from runner.extras import missing_extra
+from runner.extras import is_missing
 from runner.models.source import GRAPHS, source_of
 from runner.schema.groups import InputShapes
 from runner.schema.root import Config
@@ -52,7 +52,7 @@ def _is_plain(config: Config) -> bool:
         (config.scenario.kind, config.task, shapes) == ("inference", "auto", InputShapes())
         and (config.launcher.kind, hardware.device, hardware.inter_op_threads) == ("process", "cpu", None)
         and source_of(config).kind not in (*GRAPHS, "gguf")
-        and not (config.max_parameters or config.recipe or config.forward_kwargs or (extra and missing_extra(extra)))
+        and not (config.max_parameters or config.recipe or config.forward_kwargs or (extra and is_missing(extra)))
     )
 
 

@@ -57,9 +57,9 @@ def main(arguments: Sequence[str]) -> int:
 
 def _start_again_with_extras(refusal: UsageError) -> None:
     """Nothing has run yet. It takes a new process, since Hydra looks for its plugins only once."""
-    from runner.extras import extras_asked_for, install_extras
+    from runner.extras import install_extras
 
-    if install_extras(extras_asked_for(str(refusal))):
+    if refusal.extra and install_extras([refusal.extra]):
         sys.stdout.flush()
         os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 

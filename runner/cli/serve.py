@@ -13,7 +13,7 @@ from runner.cli.parser import Parser
 from runner.cli.results import add_page_options, front_of
 from runner.cli.values import seconds
 from runner.errors import StorageError, UsageError
-from runner.extras import missing_extra
+from runner.extras import require_extra
 from runner.privacy import switch_off_telemetry
 from runner.schema.units import MIB, parse_size
 from runner.sharing.client import check_repo_id
@@ -38,8 +38,7 @@ def serve(arguments: Sequence[str]) -> int:
     parser.add_argument("--max-parameters", type=_count, default=1_500_000_000, metavar="1.5e9", help="of a model")
     add_page_options(parser)
     given = parser.parse_intermixed_args(arguments)
-    if remedy := missing_extra("web"):
-        raise UsageError(f"serve {remedy}")
+    require_extra("web", "serve", UsageError)
     settings = _settings(given)
     switch_off_telemetry()
 

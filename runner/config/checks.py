@@ -11,7 +11,7 @@ from runner.config.hydra_settings import SECRET
 from runner.data.arrivals import read_arrivals
 from runner.data.survey import survey
 from runner.errors import UsageError, suggest
-from runner.extras import missing_extra
+from runner.extras import require_extra
 from runner.models.source import GRAPHS, SUITE_PREFIX, parse_source, source_of
 from runner.models.tasks import TASKS
 from runner.scenarios import make_scenario, scenario_class
@@ -53,8 +53,8 @@ def check_job(config: Config) -> None:
         raise UsageError("A server's answers cannot be checked against random weights. Add check=false.")
     if config.tolerance is not None and not config.check:
         raise UsageError("tolerance has no effect with check=false. Drop one of them.")
-    if config.nvtx and (remedy := missing_extra("nvtx")):
-        raise UsageError(f"nvtx=true {remedy}")
+    if config.nvtx:
+        require_extra("nvtx", "nvtx=true", UsageError)
     if isinstance(config.launcher, ProcessOptions):
         _parsed("launcher.max_memory", config.launcher.max_memory, parse_size)
     _check_baseline(config)

@@ -23,7 +23,7 @@ from runner.config.own_root import as_layer
 from runner.config.presets import ROOT, Presets
 from runner.config.yaml_files import read_text, read_yaml
 from runner.errors import UsageError
-from runner.extras import missing_extra
+from runner.extras import require_extra
 from runner.schema.root import GROUPS
 
 HYDRA_LAUNCHER = "hydra/launcher"
@@ -90,7 +90,7 @@ class Composer:
             if missing := reason.partition(f"Could not find '{HYDRA_LAUNCHER}/")[2].partition("'")[0]:
                 _refuse_launcher(missing)
             if f"Could not find '{HYDRA_SWEEPER}/optuna'" in reason:
-                raise UsageError(f"{HYDRA_SWEEPER}=optuna {missing_extra('optuna')}") from error
+                require_extra("optuna", f"{HYDRA_SWEEPER}=optuna", UsageError)
             raise UsageError(f"The presets do not compose: {reason}") from error
 
     def _once(self, choices: dict[str, str], root: str) -> tuple[JsonObject, JsonObject]:
@@ -132,7 +132,7 @@ def _plain(config: Any) -> JsonObject:
 
 def _refuse_launcher(name: str) -> NoReturn:
     if name == "submitit_slurm":
-        raise UsageError(f"{HYDRA_LAUNCHER}={name} {missing_extra('slurm')}")
+        require_extra("slurm", f"{HYDRA_LAUNCHER}={name}", UsageError)
     raise UsageError(
         f"{HYDRA_LAUNCHER}={name} is refused, since jobs that are timed side by side spoil each other's timings: even "
         "on cores of their own they share caches and memory. Use launcher=process, or launcher=slurm for many nodes."

@@ -5,7 +5,7 @@ from dataclasses import replace
 from runner.backends import make_backend
 from runner.backends.base import Adopts, Refines
 from runner.errors import Unsupported
-from runner.extras import missing_extra
+from runner.extras import require_extra
 from runner.jobs.context import Context
 from runner.jobs.job import Variant
 from runner.machine.cores import Placement, share_out
@@ -27,8 +27,8 @@ def admit(context: Context) -> Placement:
 def check_backend(context: Context, variant: Variant, placement: Placement) -> None:
     options, kind = variant.backend, variant.model.spec.source.kind
     backend = make_backend(options)
-    for remedy in filter(None, map(missing_extra, extras_of(variant))):
-        raise Unsupported(f"backend={options.name} {remedy}")
+    for extra in extras_of(variant):
+        require_extra(extra, f"backend={options.name}")
     if kind in GRAPHS and not (isinstance(backend, Adopts) and kind in backend.formats):
         runs = "onnxruntime or openvino" if kind == "onnx" else "openvino"
         raise Unsupported(f"{options.name} cannot run a model that is converted already. That needs {runs}.")

@@ -198,4 +198,5 @@ def failures_of(variant: Variant) -> Iterator[None]:
     except JobError as error:
         if not variant.is_baseline:
             raise
-        raise JobError(f"In the baseline, {variant.backend.name}: {error}", error.status, Stage.BASELINE) from error
+        message = f"In the baseline, {variant.backend.name}: {error}"
+        raise JobError(message, error.status, Stage.BASELINE, extra=error.extra) from error

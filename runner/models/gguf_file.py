@@ -8,7 +8,7 @@ import transformers
 from tokenizers import pre_tokenizers
 
 from runner.errors import Unsupported, short_message
-from runner.extras import missing_extra
+from runner.extras import require_extra
 from runner.models.source import ModelSpec
 
 _WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|DIGITS| ?[^\s\p{L}\p{N}]+[\r\n]*"
@@ -75,5 +75,4 @@ def pre_tokenizer(rule: str) -> Any:
 
 
 def _need_the_extra() -> None:
-    if remedy := missing_extra("llamacpp"):
-        raise Unsupported(f"A GGUF model {remedy}")
+    require_extra("llamacpp", "A GGUF model")

@@ -14,7 +14,7 @@ from transformers.models.auto.configuration_auto import CONFIG_MAPPING_NAMES
 
 from runner.codec import JsonObject
 from runner.errors import JobError, Unsupported, suggest
-from runner.extras import missing_extra
+from runner.extras import require_extra
 from runner.models import gguf_file, recipes
 from runner.models.builtin import CATALOGUE
 from runner.models.layout import SentenceLayout, sentence_layout
@@ -81,8 +81,7 @@ def _config_and_task(spec: ModelSpec, layout: SentenceLayout) -> tuple[Any, str 
         )
     config = _config(spec, Path(spec.base) if spec.base and not (own / "config.json").exists() else own)
     if spec.has_adapter:
-        if remedy := missing_extra("peft"):
-            raise Unsupported(f"The model has an adapter, which {remedy}")
+        require_extra("peft", "The model has an adapter, which")
         from runner.models.saved_adapter import describe_adapter
 
         task = next(filter(None, (task, describe_adapter(config, layout.folder))), None)
@@ -168,8 +167,7 @@ def _with_layers(model: Model, layout: SentenceLayout, spec: ModelSpec) -> Model
 
 
 def _need_timm() -> None:
-    if remedy := missing_extra("timm"):
-        raise JobError(f"This model {remedy}")
+    require_extra("timm", "This model", JobError)
 
 
 def _config(spec: ModelSpec, folder: Path) -> Any:

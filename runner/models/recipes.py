@@ -7,8 +7,8 @@ import transformers
 from transformers.modeling_outputs import ImageClassifierOutput
 
 from runner.codec import JsonObject
-from runner.errors import JobError, Unsupported, suggest
-from runner.extras import missing_extra
+from runner.errors import JobError, suggest
+from runner.extras import require_extra
 
 _SIZE = 224
 
@@ -44,8 +44,7 @@ def config_of(recipe: JsonObject) -> Any:
         if not hasattr(getattr(transformers, name, None), "config_class"):
             raise JobError(f"transformers has no model class {name}. Check the suite's file.")
         return getattr(transformers, name).config_class(architectures=[name], **settings)
-    if remedy := missing_extra("timm"):
-        raise Unsupported(f"This model {remedy}")
+    require_extra("timm", "This model")
     return _timm(recipe["timm"], settings) if "timm" in recipe else _torchvision(recipe["torchvision"], settings)
 
 

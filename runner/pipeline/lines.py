@@ -53,7 +53,11 @@ def parse(text: str) -> Record | InputError:
     except InputError as error:
         return error
     except (ValueError, RecursionError) as error:
-        return InputError(f"it is not JSON ({getattr(error, 'msg', 'it cannot be read')}). Give one object.")
+        if "\r" in text.strip():
+            return InputError("it is not JSON, and has a bare CR in it. End each line with LF or CRLF.")
+        return InputError(
+            f"it is not JSON ({getattr(error, 'msg', 'it cannot be read')}). Give one whole object on each line."
+        )
 
 
 def _lines(file: BinaryIO) -> Iterator[Line]:

@@ -16,11 +16,12 @@ _DISK_FULL = ("no space left on device", "disk quota exceeded")
 class Failure:
     message: str
     status: Status = Status.FAILED
+    extra: str | None = None
 
 
 def describe_failure(error: BaseException) -> Failure:
     if isinstance(error, JobError | UsageError):
-        return Failure(str(error), error.status if isinstance(error, JobError) else Status.FAILED)
+        return Failure(str(error), error.status if isinstance(error, JobError) else Status.FAILED, error.extra)
     traceback.print_exception(error)
     text = short_message(error)
     everything = f"{whole_message(error)} {text}".lower()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from runner.errors import JobError
-from runner.extras import extras_asked_for, install_extras
+from runner.extras import install_extras
 from runner.processes.inline import InlineWorker
 from runner.processes.pool import Pool, interpreter
 from runner.processes.ranks import Ranks
@@ -42,7 +42,7 @@ class Launcher:
                 return worker.call(request)
         except JobError as error:
             # Only a model's files show that it needs an extra, such as timm or peft.
-            if python or not self._settings.may_install or not install_extras(extras_asked_for(str(error))):
+            if python or not self._settings.may_install or not error.extra or not install_extras([error.extra]):
                 raise
         # transformers notes at its import which libraries there are.
         self._pool.close()

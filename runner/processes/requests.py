@@ -93,7 +93,7 @@ class Reply:
 
     def result_of(self, request: Request[R]) -> R:
         if self.failure:
-            raise JobError(self.failure.message, self.failure.status)
+            raise JobError(self.failure.message, self.failure.status, extra=self.failure.extra)
         return decode(_result_type(type(request).run), self.result)
 
 

@@ -187,7 +187,7 @@ class Field:
                     ReadGenerationConfig(identify.fetch(context, context.job.original, weights=False))
                 )
         except JobError as error:
-            raise UsageError(f"model={first.model}: {error}") from error
+            raise UsageError(f"model={first.model}: {error}", extra=error.extra) from error
         if "num_beams" not in saved.needs:
             return saved
         beams = saved.config["num_beams"]
@@ -262,7 +262,7 @@ class Field:
             for config in found.configs:
                 place(config.hardware)
         except JobError as error:
-            raise UsageError(str(error)) from error
+            raise UsageError(str(error), extra=error.extra) from error
         return list(map(Candidate, found.configs, found.hydra))
 
 
@@ -289,7 +289,7 @@ def _preset_for(config: Config, has_scenario: bool, resources: SweepResources) -
                 return f"decide{on_gpu}"
             return f"decide-generation{on_gpu}" if on_gpu or context.ask_once(IsDecoder(spec)) else "decide-seq2seq"
     except JobError as error:
-        raise UsageError(f"model={config.model}: {error}") from error
+        raise UsageError(f"model={config.model}: {error}", extra=error.extra) from error
 
 
 def _narrowed(lines: list[Settings], given: dict[str, Axis]) -> list[Settings]:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from runner.errors import UsageError
-from runner.extras import missing_extra
+from runner.extras import require_extra
 from runner.files import digest
 from runner.processes.interrupts import uninterrupted
 from runner.schema.launchers import SlurmOptions
@@ -31,8 +31,7 @@ _SUBMIT_LIMIT = re.compile("(Max|Grp)Submit")
 
 
 def check_submittable(configs: Sequence[Config]) -> None:
-    if remedy := missing_extra("slurm"):
-        raise UsageError(f"launcher=slurm {remedy}")
+    require_extra("slurm", "launcher=slurm", UsageError)
     for config in configs:
         executor_parameters(config)
     first = configs[0]

@@ -1,7 +1,7 @@
 """What a sweep would do, found without loading weights or writing results."""
 
 from runner.errors import JobError
-from runner.extras import extras_asked_for, installs_extras
+from runner.extras import installs_extras
 from runner.jobs.admission import admit
 from runner.jobs.context import Context, SweepResources
 from runner.jobs.job import resolve
@@ -28,8 +28,8 @@ def forecast(job: PlannedJob, resources: SweepResources) -> tuple[str, str]:
             check_size(context)
             check_limits(context)
     except JobError as error:
-        if installs_extras() and (extras := extras_asked_for(str(error))):
-            return "to run", f"after installing the {extras[0]} extra"
+        if installs_extras() and error.extra:
+            return "to run", f"after installing the {error.extra} extra"
         return Status.UNSUPPORTED if error.status == Status.UNSUPPORTED else "would fail", str(error)
     earlier = job.folder.report()
     if earlier and earlier.disturbed:

@@ -7,7 +7,7 @@ from pathlib import Path
 from runner.backends import make_backend
 from runner.backends._engine import Engine
 from runner.backends.base import TORCH_IMPORTS, Backend, RunContext
-from runner.extras import missing_extra
+from runner.extras import is_missing
 from runner.machine import memory
 from runner.machine.cores import Placement, pin
 from runner.models.layout import MODULES_FILE
@@ -56,7 +56,7 @@ def model_imports(spec: ModelSpec) -> Imports:
     modules = []
     if is_folder and pools and Path(spec.source.location, MODULES_FILE).exists():
         modules.append("runner.models.sentences")
-    if spec.has_adapter and not missing_extra("peft"):
+    if spec.has_adapter and not is_missing("peft"):
         modules.append("runner.models.saved_adapter")
     return (TORCH_IMPORTS, tuple(modules)) if modules else (TORCH_IMPORTS,)
 

@@ -34,3 +34,5 @@ def test_each_kind_of_bad_line_has_its_cause(monkeypatch):
     ):
         assert cause in str(error)
     assert last == (5, {})
+    [(_, error)] = read(b"{}\r{}\r")
+    assert "bare CR" in str(error)

@@ -8,7 +8,7 @@ import pytest
 from runner import extras
 
 # Taken now, since some tests pretend that an extra is missing.
-MISSING_EXTRAS = [name for name in extras._MODULES if extras.missing_extra(name)]
+MISSING_EXTRAS = [name for name in extras._MODULES if extras.is_missing(name)]
 
 
 def needs_extra(name):
