@@ -12,7 +12,7 @@ from runner.views.answers import answers
 from runner.web.run import Run, RunState
 from runner.web.standing import standing_of
 from runner.web.state import State
-from runner.web.wording import escape, for_the_form
+from runner.web.templating import render
 
 _MOST_RUNS = 200
 
@@ -25,37 +25,39 @@ class _Outline:
     result: str
 
 
+@dataclass(frozen=True)
+class _Line:
+    name: str
+    model: str
+    standing: str
+    began: str
+    took: str
+    result: str
+
+
 class RunList:
     def __init__(self, state: State) -> None:
         self._state = state
         self._outlines: dict[Path, _Outline] = {}
 
     def html(self) -> str:
-        if not (runs := self._state.runs()):
-            return "<p>There is no run yet.</p>"
-        lines = "".join(self._line(name, folder) for name, folder in list(runs.items())[:_MOST_RUNS])
-        head = "".join(f"<th>{heading}</th>" for heading in ("Model", "State", "Time", "Result"))
-        more = f"<p>These are the newest {_MOST_RUNS} of {len(runs):,} runs.</p>" if len(runs) > _MOST_RUNS else ""
-        return f'<table class="runs"><thead><tr>{head}</tr></thead><tbody>{lines}</tbody></table>{more}'
+        runs = self._state.runs()
+        lines = [self._line(name, folder) for name, folder in list(runs.items())[:_MOST_RUNS]]
+        return str(render("runs.html", lines=lines, count=len(runs)))
 
-    def _line(self, name: str, folder: Path) -> str:
+    def _line(self, name: str, folder: Path) -> _Line:
         run = self._state.queue.runs.get(folder)
         outline = _Outline(None, [], "") if run and run.is_open else self._outline(folder, run)
         models = list(dict.fromkeys(str(report.row["model"]) for report in outline.reports))
-        model = (
-            text.counted(len(models), "model")
-            if models[1:]
-            else models[0]
-            if models
-            else run and run.values.get("model")
+        if not models:
+            models = [str(run.values.get("model", "")) if run else ""]
+        model = models[0] if len(models) == 1 else text.counted(len(models), "model")
+        began, took = _times(
+            (run and run.submitted_at) or self._state.library.sweeps().get(folder, ""), outline.reports
         )
-        cells = (
-            f'<button data-run="{escape(name)}">{escape(model)}</button><div class="note">{escape(name)}</div>',
-            escape(standing_of(run, outline.reports)),
-            _time((run and run.submitted_at) or self._state.library.sweeps().get(folder, ""), outline.reports),
-            escape(for_the_form((run and run.reason) or outline.result)),
+        return _Line(
+            name, model, standing_of(run, outline.reports), began, took, (run and run.reason) or outline.result
         )
-        return f"<tr>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
 
     def _outline(self, folder: Path, run: Run | None) -> _Outline:
         summary = folder / SUMMARY_FILE
@@ -72,7 +74,7 @@ class RunList:
         return self._outlines[folder]
 
 
-def _time(began: str, reports: list[Report]) -> str:
+def _times(began: str, reports: list[Report]) -> tuple[str, str]:
     """When it began, in the server's time zone, and how long its jobs took."""
     try:
         shown = f"{datetime.fromisoformat(began).astimezone():%Y-%m-%d %H:%M %Z}"
@@ -81,6 +83,7 @@ def _time(began: str, reports: list[Report]) -> str:
         ]
         seconds = (max(times) - min(times)).total_seconds() if times else 0
     except (ValueError, TypeError):
-        return ""
-    took = f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:,.0f} min"
-    return shown + (f'<div class="note">took {took}</div>' if seconds else "")
+        return "", ""
+    if not seconds:
+        return shown, ""
+    return shown, f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:,.0f} min"

@@ -1,25 +1,23 @@
 """The answers as HTML, for the top of the page and of a run in the app. They show before any script has run."""
 
-import html
 from collections.abc import Callable, Sequence
 
+import jinja2
+
 from runner.results.redaction import without_processes
-from runner.views import text
 from runner.views.answers import Answer
 
 _OPEN = 2
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("runner.views", "page"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+)
+_TEMPLATES.filters["without_processes"] = without_processes
 
 
-def answers_html(found: Sequence[Answer], escape: Callable[[str], str] = html.escape) -> str:
-    blocks = [_block(answer, escape) for answer in found]
-    if len(blocks) <= _OPEN + 1:
-        return "".join(blocks)
-    more = f"<summary>{text.counted(len(blocks) - _OPEN, 'more answer')}, for other models and workloads</summary>"
-    return f"{''.join(blocks[:_OPEN])}<details>{more}{''.join(blocks[_OPEN:])}</details>"
-
-
-def _block(answer: Answer, escape: Callable[[str], str]) -> str:
-    lines = [("subject", answer.subject), ("sentence", answer.sentence), ("rivals", answer.rivals)]
-    lines += [("doubt", without_processes(words)) for words in (*answer.doubts, *answer.warnings)]
-    paragraphs = "".join(f'<p class="{kind}">{escape(words)}</p>' for kind, words in lines if words)
-    return f'<div class="answer{"" if answer.choice else " none"}">{paragraphs}</div>'
+def answers_html(found: Sequence[Answer], reword: Callable[[str], str] = str) -> str:
+    # Folding away a single answer would save no room.
+    count = len(found) if len(found) <= _OPEN + 1 else _OPEN
+    return _TEMPLATES.get_template("answers.html").render(shown=found[:count], folded=found[count:], reword=reword)
