@@ -2,6 +2,7 @@
 
 import json
 import math
+import statistics
 from pathlib import Path
 
 import pytest
@@ -73,10 +74,13 @@ def test_a_tokenizer_that_cuts_on_the_left_keeps_the_accuracy_that_the_pipeline_
     transformers.AutoTokenizer.from_pretrained(folder, truncation_side="left", model_max_length=8).save_pretrained(
         folder
     )
-    labels = [
-        answer["label"] for answer in transformers.pipeline("text-classification", folder)(texts, truncation=True)
-    ]
-    assert len(set(labels)) == 2
+    pipeline = transformers.pipeline("text-classification", folder)
+    # A random model gives every text one label, until its bias is moved to the middle of their margins.
+    logits = [pipeline.model(**pipeline.tokenizer(text, truncation=True, return_tensors="pt")).logits for text in texts]
+    pipeline.model.classifier.bias.data[0] += statistics.median((one[0, 1] - one[0, 0]).item() for one in logits)
+    pipeline.model.save_pretrained(folder)
+    labels = [answer["label"] for answer in pipeline(texts, truncation=True)]
+    assert labels.count("POSITIVE") == 20
     row = run(classifier, table(zip(texts, labels, strict=True))).row()
     assert (row["accuracy"], row["reference_accuracy"], row["agreement"]) == ("1.0", "1.0", "1.0")
 
