@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.prepared import Prepared
-from tests.support.running import BACKENDS, write
+from tests.support.running import BACKENDS, read_rows, write
 from tests.support.sounds import tone
 from tests.support.tiny import WORDS, sentences, tiny, with_tokenizer
 
@@ -259,7 +259,8 @@ def test_audio_is_resampled_and_a_ctc_model_transcribes_it(run, norm):
     write("audio/1.txt", "a b")
     job = (model, "inputs=audio", "cache_dir=cache")
     if norm == "group":  # It normalises over the padding too, and the reference hears each recording alone.
-        assert run(*job, "scenario.input_shapes.batch_size=3", "output_dir=padded").out.count(": mismatch") == 1
+        run(*job, "scenario.input_shapes.batch_size=3", "output_dir=padded")
+        assert [row["status"] for row in read_rows(Path("padded"))] == ["mismatch"]
     result = run(*job, "backend=pytorch,openvino", f"scenario.input_shapes.batch_size={1 if norm == 'group' else 3}")
     result.assert_ok(2)
     first, second, _ = Prepared().inputs("input_values")

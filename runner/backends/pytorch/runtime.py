@@ -85,6 +85,8 @@ class Generating:
         inputs = {name: self._to_tensor(array) for name, array in prompt.items()}
         config = transformers.GenerationConfig(max_new_tokens=rules.max_new_tokens, disable_compile=True)
         vars(config).update(rules.config, stop_strings=None)
+        if config.temperature is not None:  # transformers refuses a whole number.
+            config.temperature = float(config.temperature)
         if config.pad_token_id is None and rules.ends:  # Or it prints that it has chosen this one.
             config.pad_token_id = rules.ends[0]
         with torch.inference_mode(), self._context(), torch.random.fork_rng([], enabled=rules.seed is not None):
