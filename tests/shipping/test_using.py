@@ -82,12 +82,13 @@ def test_a_bad_line_is_named_and_the_others_keep_their_answers_and_their_order(s
 
     def peak(count):
         tracemalloc.start()
-        # Bad records never fill the batch that the first one waits in.
-        answered = sum(1 for _ in predictor.answers(RECORDS[0] if n % 9000 < 300 else {} for n in range(count)))
+        # Bad records never fill the batch that the last good one waits in.
+        answered = sum(1 for _ in predictor.answers(RECORDS[0] if n % 9000 < 301 else {} for n in range(count)))
         return answered, tracemalloc.get_traced_memory()[1], tracemalloc.stop()
 
     (_, few, _), (count, many, _) = peak(2000), peak(20_000)
-    assert (count, many < 1.5 * few) == (20_000, True)
+    assert count == 20_000
+    assert many < 1.5 * few
 
 
 def test_a_folder_that_would_answer_otherwise_refuses_to_answer(ship, model, monkeypatch):

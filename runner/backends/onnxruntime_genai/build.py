@@ -25,6 +25,8 @@ def build(options: OnnxRuntimeGenAIOptions, spec: ModelSpec, folder: Path) -> Ex
     if skeleton.saved_quantization:
         raise Unsupported("The checkpoint is quantised for PyTorch. Name its original, and set backend.quantization.")
     settings: dict[str, object] = {"prune_lm_head": "true", "hf_token": "false", "hf_remote": "false"}
+    # A cache of the sliding window's size fails on any prompt that is longer than it.
+    settings["windowed_kv_cache"] = "false"
     if options.quantization == "int4":
         # As on the other backends: the output layer loses too much accuracy in four bits.
         settings |= {"matmul_mixed_precision": "last_matmul:int8", "algo_config": "rtn"}
@@ -45,6 +47,9 @@ def build(options: OnnxRuntimeGenAIOptions, spec: ModelSpec, folder: Path) -> Ex
             raise Unsupported(
                 f"The GenAI model builder does not know {type(skeleton.module).__name__}. Use backend=onnxruntime."
             ) from error
+    config = skeleton.module.config
+    if getattr(config, "sliding_window", None) and not getattr(config, "layer_types", None):
+        _slide_every_layer(folder, config.sliding_window)
     _write_for_padding(folder)
     written = graphs.describe("its model builder", folder / FILE)
     if written.details and int(options.quantization_config.get("accuracy_level", 4)) == 4:
@@ -56,6 +61,17 @@ def _no_tokenizer() -> Any:
     """The builder insists on one."""
     empty = tokenizers.Tokenizer(tokenizers.models.WordLevel({"?": 0}, "?"))
     return transformers.PreTrainedTokenizerFast(tokenizer_object=empty)
+
+
+def _slide_every_layer(folder: Path, window: int) -> None:
+    """The builder leaves the window out where the config lists no layer types, as Mistral's does not."""
+    model = onnx.load(folder / FILE, load_external_data=False)
+    sizes = [field for node in model.graph.node for field in node.attribute if field.name == "local_window_size"]
+    if not sizes:
+        raise Unsupported("The GenAI model builder drops this model's sliding_window. Use backend=onnxruntime.")
+    for size in sizes:
+        size.i = window
+    onnx.save(model, folder / FILE)
 
 
 def _write_for_padding(folder: Path) -> None:
