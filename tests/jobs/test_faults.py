@@ -1,5 +1,6 @@
 """Whatever a worker does, its job is a row, the sweep goes on, and no process is left."""
 
+import contextlib
 import errno
 import os
 import resource
@@ -119,7 +120,8 @@ def test_a_sweep_outlives_the_death_of_all_its_servers(start):
     command = start(f"model={gated('a')},{script('b')}")
     wait_for(Path("a.reached").exists)
     for process in psutil.Process(command.process.pid).children(recursive=True):
-        process.kill()
+        with contextlib.suppress(psutil.NoSuchProcess):  # It has gone with its parent.
+            process.kill()
     assert command.finish().statuses == ["crashed", "ok"]
     command.assert_nothing_left()
 

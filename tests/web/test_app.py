@@ -48,7 +48,9 @@ def test_the_first_screen_takes_a_model_and_its_examples_to_a_download(page, ser
     [folder] = Path("out").glob("2*")
     assert (folder / ".examples/My_Texts.csv").read_bytes() == Path("mine/My Texts.CSV").read_bytes()
     press(page, "All runs")
-    expect(page.locator("#run-list tbody tr")).to_contain_text(re.compile("bertFor.*Done.*took.*Ship ONNX Runtime"))
+    expect(page.locator("#run-list tbody tr")).to_contain_text(
+        re.compile("bertFor.*Done.*took.*Ship ONNX Runtime", re.DOTALL)
+    )
 
     tab(page, "Decide")
     press(page, "Remove it")
