@@ -122,12 +122,12 @@ class Race:
     def checked_in_batches(self, entrant: Entrant, batch_size: int) -> Entrant:
         """Its twin with this batch size, checked on every example."""
         twin = entrant.candidate.changed({BATCH_SIZE: batch_size})
-        if not any(own.candidate.check_key == twin.check_key for own in self.entrants):
+        if not self._sharing_a_check_with(twin):
             self._sweep.progress.expect(1)
             self._enter([twin])
             self._check_in_full(self.entrants[-1])
             self.stop_all()
-        return next(own for own in self.entrants if own.candidate.check_key == twin.check_key)
+        return self._sharing_a_check_with(twin)[0]
 
     def stop_all(self) -> None:
         for entrant in self.entrants:
@@ -244,9 +244,11 @@ class Race:
             if entrant.model and not entrant.has_failed:
                 self._sweep.progress.begin(entrant.job.label)
                 entrant.check_in_full()
-        for own in self.entrants:
-            if own.candidate.check_key == entrant.candidate.check_key:
-                own.refresh()
+        for other in self._sharing_a_check_with(entrant.candidate):
+            other.refresh()
+
+    def _sharing_a_check_with(self, candidate: Candidate) -> list[Entrant]:
+        return [entrant for entrant in self.entrants if entrant.candidate.check_key == candidate.check_key]
 
     def _worth_rescuing(self, fitting: list[Entrant]) -> Entrant | None:
         """An int8 variant that is kept out by its answers alone, and is faster than any that is left."""
@@ -307,7 +309,7 @@ class Race:
 
     def _best_checked(self, entrant: Entrant) -> Report:
         """Of the reports on the same answers, the one that rests on the most examples."""
-        alike = [own for own in self._timed() if own.candidate.check_key == entrant.candidate.check_key]
+        alike = [other for other in self._timed() if other.candidate.check_key == entrant.candidate.check_key]
         finals = [
             replace(own.final, race={"checked_all": True})
             for own in alike
