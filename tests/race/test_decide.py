@@ -177,8 +177,12 @@ def test_each_batch_size_is_judged_on_its_own_answers(decide):
     write("val.txt", "\n".join(sentences(24, 30)))
     job = (with_tokenizer("model=./m"), "inputs=val.txt", "backend=onnxruntime", "backend.quantization=int8")
     result = decide(*job, "hardware.threads=1,2", f"{BATCH}=1,8")
-    errors = {(row["batch_size"], row["relative_error"]) for row in result.rows}
+    raced = [row for row in result.rows if "checked_with" in result.report(job=row["job"])["race"]]
+    errors = {(row["batch_size"], row["relative_error"]) for row in raced}
     assert (len(errors), len({error for _, error in errors})) == (2, 2)
+    # The winner's last job checks again, and with two threads it sums in another order.
+    [winner] = [row for row in result.rows if row not in raced]
+    assert float(winner["relative_error"]) == pytest.approx(float(dict(errors)[winner["batch_size"]]), rel=1e-4)
 
     # Under load, requests are answered in batches too.
     load = (
