@@ -6,15 +6,15 @@ import sys
 from common import MINILM, Targets, scratch
 from turns import our_side, shown
 
-from runner.jobs.context import SweepResources
-from runner.jobs.measure import start_baseline
-from runner.jobs.model_process import ModelProcess
-from runner.methods.alone import alone
-from runner.methods.base import Recorder, Trial
-from runner.methods.turns import TURN
+from runner.job.context import SweepResources
+from runner.job.measure import start_baseline
+from runner.job.methods.alone import alone
+from runner.job.methods.base import Recorder, Trial
+from runner.job.methods.turns import TURN
+from runner.job.model_process import ModelProcess
+from runner.results.stats.samples import Round, Samples, all_seconds
+from runner.results.stats.speedup import noise_interval
 from runner.schema.groups import ScenarioOptions
-from runner.stats.samples import Round, Samples, all_seconds
-from runner.stats.speedup import noise_interval
 
 STRETCHES = 40
 

@@ -16,11 +16,11 @@ import numpy as np
 from common import DISTILBERT, MINILM, RUNNER, SMOLLM, Targets, reviews, scratch
 from turns import our_side, shown
 
-from runner.jobs.context import SweepResources
-from runner.jobs.model_process import ModelProcess
+from runner.job.context import SweepResources
+from runner.job.model_process import ModelProcess
 from runner.machine.clock import RoundPlan
-from runner.stats.samples import Round, Samples
-from runner.stats.speedup import noise_interval
+from runner.results.stats.samples import Round, Samples
+from runner.results.stats.speedup import noise_interval
 
 EXAMPLES = 400
 QUESTIONS = ("Why is the sky blue?", "Name three fruits.", "How do I boil an egg?", "Who wrote Hamlet?")

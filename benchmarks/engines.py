@@ -19,12 +19,12 @@ import numpy as np
 from common import SMOLLM, Targets, scratch
 from turns import against_bare_loop, our_side, shown
 
-from runner.jobs.context import SweepResources
-from runner.jobs.model_process import ModelProcess
+from runner.job.context import SweepResources
+from runner.job.model_process import ModelProcess
 from runner.machine.clock import RoundPlan
-from runner.stats.samples import Round, Samples
-from runner.stats.speedup import noise_interval
-from runner.stats.tokens import token_metrics
+from runner.results.stats.samples import Round, Samples
+from runner.results.stats.speedup import noise_interval
+from runner.results.stats.tokens import token_metrics
 
 MODEL = SMOLLM
 NEW_TOKENS = 48

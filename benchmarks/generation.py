@@ -5,7 +5,7 @@ import contextlib
 from common import Targets, scratch
 from turns import against_bare_loop, shown
 
-from runner.jobs.context import SweepResources
+from runner.job.context import SweepResources
 
 # Short generations, so that what we add to each weighs more, and there are more turns.
 WORK = ["model=distilbert/distilgpt2", "scenario=generation", "scenario.new_tokens=16"]

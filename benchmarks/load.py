@@ -21,13 +21,13 @@ import numpy as np
 from common import DISTILBERT, RUNNER, Targets, reports, reviews, run, scratch
 from turns import our_side
 
-from runner.jobs.context import SweepResources
-from runner.jobs.model_process import ModelProcess
-from runner.jobs.traffic import ReplicaRig
-from runner.methods.load import LoadTrial, under_load
-from runner.stats.queueing import Replicas
-from runner.stats.traffic import arrival_times, percentile, times_of
-from runner.worker.files import INPUTS, Batches
+from runner.job.context import SweepResources
+from runner.job.methods.load import LoadTrial, under_load
+from runner.job.model_process import ModelProcess
+from runner.job.traffic import ReplicaRig
+from runner.job.worker.files import INPUTS, Batches
+from runner.results.stats.queueing import Replicas
+from runner.results.stats.traffic import arrival_times, percentile, times_of
 
 LOAD = ["scenario=load", "baseline=none"]
 MODEL = """

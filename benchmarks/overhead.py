@@ -10,12 +10,12 @@ import numpy as np
 from common import MINILM, Targets, scratch
 from turns import against_bare_loop, our_side, shown
 
-from runner.jobs.context import SweepResources
-from runner.jobs.model_process import ModelProcess
-from runner.methods.turns import TURN
-from runner.stats.samples import Round, Samples
-from runner.stats.speedup import noise_interval
-from runner.worker.files import INPUTS, Batches
+from runner.job.context import SweepResources
+from runner.job.methods.turns import TURN
+from runner.job.model_process import ModelProcess
+from runner.job.worker.files import INPUTS, Batches
+from runner.results.stats.samples import Round, Samples
+from runner.results.stats.speedup import noise_interval
 
 # The bare loops run the plain encoder.
 ENCODER = [f"model={MINILM}", "task=feature-extraction"]

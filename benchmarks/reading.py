@@ -14,8 +14,8 @@ from pathlib import Path
 import openpyxl, pandas, pyarrow.parquet
 import runner.cli.run
 from runner.codec import encode
-from runner.data.sampling import sample_examples
-from runner.data.survey import examples_fingerprint
+from runner.models.data.sampling import sample_examples
+from runner.models.data.survey import examples_fingerprint
 from runner.machine.memory import peak_bytes
 from runner.schema.examples import Columns
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from common import MINILM, RUNNER, Targets, run, scratch, tags
 from huggingface_hub import snapshot_download
 
-from runner.decisions.gate import judge_jobs
 from runner.results.collect import Collector
+from runner.results.verdicts.gate import judge_jobs
 
 JOBS = 20
 # A backend that spins after each call. The variable SLOWDOWN holds the share of the call's time, by runtime and folder.

@@ -4,7 +4,7 @@ import sys
 
 from common import MINILM, Targets, run, scratch
 
-from runner.checks.answers import TOLERANCES
+from runner.models.checks.answers import TOLERANCES
 
 SST2, GPT2, RESNET = (
     "distilbert/distilbert-base-uncased-finetuned-sst-2-english",

@@ -5,7 +5,7 @@ import contextlib
 from common import MINILM, Targets, scratch
 from turns import against_bare_loop, shown
 
-from runner.jobs.context import SweepResources
+from runner.job.context import SweepResources
 
 WORK = [f"model={MINILM}", "task=text-classification", "scenario=training", "scenario.warmup_runs=5"]
 

@@ -9,17 +9,17 @@ from pathlib import Path
 
 from runner.config.expand import expand
 from runner.config.presets import Presets
-from runner.jobs.build import build
-from runner.jobs.context import Context
-from runner.jobs.folder import JobFolder
-from runner.jobs.job import resolve
-from runner.jobs.model_process import ModelProcess
-from runner.jobs.prepare import prepare
+from runner.job.build import build
+from runner.job.context import Context
+from runner.job.folder import JobFolder
+from runner.job.job import resolve
+from runner.job.methods.turns import TURN
+from runner.job.model_process import ModelProcess
+from runner.job.prepare import prepare
+from runner.job.worker.files import INPUTS
 from runner.machine.cores import place
-from runner.methods.turns import TURN
-from runner.stats.samples import Round, Samples
-from runner.stats.speedup import noise_interval
-from runner.worker.files import INPUTS
+from runner.results.stats.samples import Round, Samples
+from runner.results.stats.speedup import noise_interval
 
 
 @contextlib.contextmanager

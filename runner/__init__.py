@@ -6,8 +6,8 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from runner.api.python import decide, load, run
     from runner.errors import UsageError
+    from runner.runs.python import decide, load, run
 
 __all__ = ["UsageError", "decide", "load", "run"]
 __version__ = "0.1.0"
@@ -20,5 +20,5 @@ PROGRAM = os.environ.get("RUNNER_PROGRAM") or (
 def __getattr__(name: str) -> Any:
     # Late, since workers import this package too, and may have neither Hydra nor pandas.
     if name in __all__:
-        return getattr(importlib.import_module("runner.errors" if name == "UsageError" else "runner.api.python"), name)
+        return getattr(importlib.import_module("runner.errors" if name == "UsageError" else "runner.runs.python"), name)
     raise AttributeError(f"module 'runner' has no attribute {name!r}")

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from runner.cli.main import main
-from runner.jobs import context
+from runner.job import context
+from runner.machine.processes.pool import Pool
 from runner.privacy import switch_off_telemetry
-from runner.processes.pool import Pool
 from tests.support.running import QUICK, Command, Result
 
 switch_off_telemetry()

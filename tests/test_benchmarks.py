@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from runner.jobs.context import SweepResources
+from runner.job.context import SweepResources
 from tests.support.running import REPOSITORY
 from tests.support.tiny import tiny
 

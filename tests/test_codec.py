@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 from runner.backends.openvino import OpenVINOOptions
 from runner.codec import decode, encode
+from runner.job.worker.checking import CheckBackend
 from runner.machine.cores import Placement
-from runner.processes.requests import Envelope
+from runner.machine.processes.requests import Envelope
 from runner.schema.groups import InputShapes
 from runner.status import Stage, Status
-from runner.worker.checking import CheckBackend
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import pytest
 from runner import extras
 from runner.codec import decode, encode
 from runner.errors import Unsupported
-from runner.processes.failures import Failure, describe_failure
+from runner.machine.processes.failures import Failure, describe_failure
 from tests.support.running import REPOSITORY, write
 
 UV = """#!/bin/sh

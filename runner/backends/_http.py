@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 import httpx
 import numpy as np
 
-from runner.checks.continuations import Piece
 from runner.codec import JsonObject
 from runner.errors import JobError
+from runner.machine.processes.server import Server
+from runner.models.checks.continuations import Piece
 from runner.models.decoding import Generation
-from runner.processes.server import Server
 from runner.status import Status
 
 T = TypeVar("T")

@@ -17,9 +17,9 @@ from runner.schema.groups import BackendOptions
 if TYPE_CHECKING:
     import numpy as np
 
-    from runner.checks.continuations import Continuation
-    from runner.checks.predictions import Prediction
     from runner.machine.cores import Placement
+    from runner.models.checks.continuations import Continuation
+    from runner.models.checks.predictions import Prediction
     from runner.models.decoding import Decoding, Generation
     from runner.models.model import Inputs, Model
     from runner.models.source import ModelSpec

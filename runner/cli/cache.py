@@ -6,7 +6,7 @@ from runner.cli.parser import Parser
 from runner.config.expand import expand
 from runner.config.presets import Presets
 from runner.errors import UsageError
-from runner.jobs.cache import Cache, cache_root
+from runner.job.cache import Cache, cache_root
 from runner.schema.units import MIB
 from runner.views.text import plain
 

@@ -38,7 +38,7 @@ def decide(arguments: Sequence[str]) -> int:
             raise UsageError(f"--config-dir {folder} is not a folder. Check the path.")
     request = read_request(given.overrides, Presets(given.config_dir, given.config_name), sweeping=True)
 
-    from runner.api import deciding
+    from runner.runs import deciding
 
     order = deciding.Order(limits_of(given), given.budget, given.ship and given.ship.expanduser())
     result = deciding.decide(request, order, arguments, make_console(sys.stderr if given.json else sys.stdout))

@@ -8,13 +8,13 @@ from pathlib import Path
 from runner.cli.parser import Parser
 from runner.errors import StorageError, UsageError
 from runner.files import read_text
-from runner.jobs.folder import STAGE_FILE, JobFolder
+from runner.job.folder import STAGE_FILE, JobFolder
 from runner.results.collect import job_folders
-from runner.slurm.scheduler import SlurmError
-from runner.slurm.sweep import cancel_jobs
-from runner.slurm.track import Live, track
+from runner.runs.slurm.scheduler import SlurmError
+from runner.runs.slurm.sweep import cancel_jobs
+from runner.runs.slurm.track import Live, track
+from runner.runs.sweep.summary import Summary
 from runner.status import Status
-from runner.sweep.summary import Summary
 from runner.views.text import plain
 
 

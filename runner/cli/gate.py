@@ -5,11 +5,11 @@ from pathlib import Path
 
 from rich.console import Console
 
-from runner.decisions.gate import judge_jobs
 from runner.errors import StorageError
 from runner.files import write_atomically
 from runner.results.report import Report
-from runner.stats.estimate import Verdict
+from runner.results.stats.estimate import Verdict
+from runner.results.verdicts.gate import judge_jobs
 from runner.views.console import make_console, say, warn
 from runner.views.gate import MARK, gate_markdown, gate_sentence
 

@@ -7,12 +7,13 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-from runner import backends, registry, scenarios
+from runner import backends, registry
 from runner.cli.usage import FLAGS, OVERVIEW
 from runner.config.compose import Composer
 from runner.config.presets import Presets, description
 from runner.config.typed import to_config
 from runner.errors import UsageError, suggest
+from runner.job import scenarios
 from runner.schema.examples import Columns
 from runner.schema.groups import BackendOptions, ScenarioOptions
 from runner.schema.hardware import HardwareOptions

@@ -5,7 +5,7 @@ import dataclasses
 
 from runner.cli.parser import Parser
 from runner.cli.values import positive, share
-from runner.decisions.recommend import Limits
+from runner.results.verdicts.recommend import Limits
 
 
 def add_limits(parser: Parser) -> None:

@@ -8,25 +8,25 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from runner.api.gather import gather, read_scores
-from runner.api.outcome import exit_code, show_results
 from runner.cli.gate import STRICT_HELP, gate_exit_code, say_verdict
 from runner.cli.limits import add_limits, limits_of
 from runner.cli.parser import Parser
 from runner.cli.values import percentage, share
 from runner.codec import encode
-from runner.data.text import read_text
-from runner.decisions import compare as comparing
-from runner.decisions import recommend as recommending
-from runner.decisions.figures import Figure
-from runner.decisions.matching import without
-from runner.decisions.work import generates
 from runner.errors import StorageError, UsageError
+from runner.models.data.text import read_text
 from runner.results.collect import Collection
+from runner.results.stats.estimate import Verdict
 from runner.results.table import Table
-from runner.stats.estimate import Verdict
-from runner.sweep.output import make_output_dir
-from runner.sweep.summary import CSV_FILE, Summary
+from runner.results.verdicts import compare as comparing
+from runner.results.verdicts import recommend as recommending
+from runner.results.verdicts.figures import Figure
+from runner.results.verdicts.matching import without
+from runner.results.verdicts.work import generates
+from runner.runs.gather import gather, read_scores
+from runner.runs.outcome import exit_code, show_results
+from runner.runs.sweep.output import make_output_dir
+from runner.runs.sweep.summary import CSV_FILE, Summary
 from runner.views.advice import recommendation_section, recommendations_json
 from runner.views.comparison import comparison_json, comparison_sections, comparison_sentence
 from runner.views.console import make_console, warn
@@ -181,7 +181,7 @@ def _gather(paths: Sequence[Path], scores: Path | None = None) -> tuple[Table, C
 def _ask_slurm(jobs: list[Path]) -> None:
     # Late, since it brings in all that runs a job.
     from runner.cli.folders import track_if_possible
-    from runner.jobs.folder import JobFolder
+    from runner.job.folder import JobFolder
 
     track_if_possible(list(map(JobFolder, jobs)))
 

@@ -35,7 +35,7 @@ def run(arguments: Sequence[str]) -> int:
         return 0
     search = None
     if request.sweeper is not None:
-        from runner.sweep.search import Search
+        from runner.runs.sweep.search import Search
 
         search = Search(request)
     jobs = search.corners if search else expand_request(request)
@@ -46,12 +46,12 @@ def run(arguments: Sequence[str]) -> int:
         return 0
 
     if jobs.configs[0].dry_run:
-        from runner.api.dry_run import dry_run
+        from runner.runs.dry_run import dry_run
 
         return dry_run(jobs)
 
-    from runner.api.sweep import run_sweep
     from runner.cli.gate import finish_gate
+    from runner.runs.run_sweep import run_sweep
 
     if threshold is None:
         return run_sweep(search or jobs, arguments)

@@ -8,17 +8,17 @@ from pathlib import Path
 
 import psutil
 
-from runner.api.gather import read_scores
 from runner.cli.parser import Parser
 from runner.cli.results import add_page_options, front_of
 from runner.cli.values import seconds
+from runner.cli.web.settings import LOGIN, Settings, is_loopback
 from runner.errors import StorageError, UsageError
 from runner.extras import require_extra
 from runner.privacy import switch_off_telemetry
+from runner.runs.gather import read_scores
+from runner.runs.sharing.client import check_repo_id
+from runner.runs.sweep.output import make_output_dir
 from runner.schema.units import MIB, parse_size
-from runner.sharing.client import check_repo_id
-from runner.sweep.output import make_output_dir
-from runner.web.settings import LOGIN, Settings, is_loopback
 
 
 def serve(arguments: Sequence[str]) -> int:
@@ -42,7 +42,7 @@ def serve(arguments: Sequence[str]) -> int:
     settings = _settings(given)
     switch_off_telemetry()
 
-    from runner.web.server import serve_forever
+    from runner.cli.web.server import serve_forever
 
     serve_forever(settings)
     return 0

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from runner import PROGRAM
-from runner.api import sharing
 from runner.cli.parser import Parser
+from runner.runs import publishing
 
 
 def push(arguments: Sequence[str]) -> int:
@@ -16,14 +16,14 @@ def push(arguments: Sequence[str]) -> int:
     parser.add_argument("--public", action="store_true", help="if it is created; it is private otherwise")
     parser.add_argument("--name", help="of the run in the dataset; the folder's own by default")
     given = parser.parse_args(arguments)
-    sharing.check_push(given.repo, "--repo")
-    sharing.push(given.folder, given.repo, given.name, public=given.public)
+    publishing.check_push(given.repo, "--repo")
+    publishing.push(given.folder, given.repo, given.name, public=given.public)
     return 0
 
 
 def pull(arguments: Sequence[str]) -> int:
-    from runner.sharing import pull as pulling
-    from runner.sharing.client import check_repo_id
+    from runner.runs.sharing import pull as pulling
+    from runner.runs.sharing.client import check_repo_id
 
     parser = Parser("pull", "Download the results in a Hub dataset, for `aggregate`.")
     parser.add_argument("repo", metavar="OWNER/NAME")

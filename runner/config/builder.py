@@ -11,13 +11,14 @@ from runner.config.arguments import argument, as_data
 from runner.config.checks import check_job
 from runner.config.compose import CALLBACKS_GROUP, HYDRA_GROUPS, Composer
 from runner.config.hydra_settings import HydraJob, resolved
-from runner.config.idle import IdleOptions, ignored_options
+from runner.config.idle import IdleOptions
 from runner.config.overrides import UNSET
 from runner.config.presets import ROOT, Presets
 from runner.config.suites import Suites
 from runner.config.sweep_file import Settings, dotted
 from runner.config.typed import blank_config, refuse_key, to_config
 from runner.errors import UsageError
+from runner.job.job import ignored_options
 from runner.models.source import SUITE_PREFIX
 from runner.schema.groups import InputShapes
 from runner.schema.load import LoadOptions

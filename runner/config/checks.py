@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from runner.config.hydra_settings import SECRET
-from runner.data.arrivals import read_arrivals
-from runner.data.survey import survey
 from runner.errors import UsageError, suggest
 from runner.extras import require_extra
+from runner.job.scenarios import make_scenario, scenario_class
+from runner.models.data.arrivals import read_arrivals
+from runner.models.data.survey import survey
 from runner.models.source import GRAPHS, SUITE_PREFIX, parse_source, source_of
 from runner.models.tasks import TASKS
-from runner.scenarios import make_scenario, scenario_class
 from runner.schema.examples import Columns
 from runner.schema.groups import MAX_TOKENS, UNKNOWN
 from runner.schema.hardware import HardwareOptions

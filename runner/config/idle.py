@@ -5,7 +5,6 @@ import dataclasses
 from runner.codec import JsonObject
 from runner.config.typed import server_keys
 from runner.errors import UsageError
-from runner.scenarios import scenario_class
 from runner.schema.root import Config
 
 
@@ -44,23 +43,3 @@ class IdleOptions:
         for key, needed in self._needs.items():
             if key not in self._used:
                 raise UsageError(f"{key} has no effect without {needed}. Add that, or drop it.")
-
-
-def _may_generate(config: Config) -> bool:
-    return (
-        scenario_class(config.scenario.kind).generates
-        or getattr(config.scenario, "request", "inference") != "inference"
-    )
-
-
-def ignored_options(config: Config) -> dict[str, str]:
-    """Idle options that are set, each with what it needs. Scripts and stored jobs have them, so they only warn."""
-    ignored = {}
-    if not config.backend.use_cache and not _may_generate(config):
-        ignored["backend.use_cache"] = "scenario=generation"
-    if config.scenario.target_error != type(config.scenario).target_error:
-        if config.baseline_backend is None:
-            ignored["scenario.target_error"] = "a baseline to take turns with"
-        elif config.fail_over is not None:
-            ignored["scenario.target_error"] = "an ordinary run in place of --fail-over"
-    return ignored

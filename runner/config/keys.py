@@ -2,10 +2,11 @@
 
 import functools
 
-from runner import backends, registry, scenarios
+from runner import backends, registry
 from runner.config.aliases import our_name
 from runner.config.presets import Presets
 from runner.errors import UsageError
+from runner.job import scenarios
 from runner.schema.launchers import SlurmOptions
 from runner.schema.option import Rules, field_types, walk
 from runner.schema.root import Config

@@ -8,12 +8,13 @@ import math
 import typing
 from typing import Any, NoReturn
 
-from runner import PROGRAM, backends, registry, scenarios
+from runner import PROGRAM, backends, registry
 from runner.backends import backend_class
 from runner.codec import JsonObject
 from runner.config.aliases import our_name
 from runner.errors import UsageError, suggest
-from runner.scenarios import scenario_class
+from runner.job import scenarios
+from runner.job.scenarios import scenario_class
 from runner.schema.launchers import LAUNCHERS
 from runner.schema.option import Rules, field_types, walk
 from runner.schema.root import Config

@@ -7,8 +7,8 @@ from typing import Any
 import yaml
 
 from runner.codec import JsonObject
-from runner.data.text import read_text as read_user_text
 from runner.errors import UsageError
+from runner.models.data.text import read_text as read_user_text
 
 MAX_BYTES = 2**20
 _MAX_VALUES = 200_000

@@ -11,7 +11,7 @@ from runner.codec import JsonObject
 if TYPE_CHECKING:
     import numpy as np
 
-    from runner.checks.continuations import Piece
+    from runner.models.checks.continuations import Piece
 
 
 @dataclass

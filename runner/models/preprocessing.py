@@ -16,10 +16,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from runner.checks.cases import READER_FOLDER, write_cases
 from runner.codec import JsonObject, decode
 from runner.errors import JobError, Unsupported
 from runner.models.cases import Labels, record_of
+from runner.models.checks.cases import READER_FOLDER, write_cases
 from runner.models.describing import Use, describe, reader_kind
 from runner.models.generation_config import saved_config, whisper_start
 from runner.models.inputs import make_inputs, reads_images_in_text

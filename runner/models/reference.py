@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import torch
 
-from runner.checks.cases import AnswerCollector
-from runner.checks.likeness import are_alike
 from runner.codec import JsonObject, encode
 from runner.errors import Unsupported
+from runner.models.checks.cases import AnswerCollector
+from runner.models.checks.likeness import are_alike
 from runner.models.library import Library
 from runner.models.model import Model, to_numpy
 from runner.models.preprocessing import ExampleBatch, Preprocessing

@@ -25,10 +25,10 @@ from runner.results.sections import (
     RaceSection,
     SavedSection,
 )
+from runner.results.stats.samples import Samples, all_seconds
 from runner.results.warnings import JobWarning, WarningKind
 from runner.schema.machine import MachineInfo
 from runner.schema.root import NOT_SETTINGS
-from runner.stats.samples import Samples, all_seconds
 from runner.status import Stage, Status
 
 FORMAT_VERSION = 1

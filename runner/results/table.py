@@ -30,7 +30,7 @@ SETTINGS = {
     "new_tokens": "scenario.new_tokens",
 }
 OUTCOME = ("status", "stage", "error", "warnings")
-# Whether a row counts, and its place. runner.decisions.ranking fills in the last two.
+# Whether a row counts, and its place. runner.results.verdicts.ranking fills in the last two.
 STANDING = ("disturbed", "outdated", "rank")
 LABELS = (
     "quantization_method",

@@ -145,4 +145,4 @@ class ScenarioOptions(Section):
 
     @staticmethod
     def subclass_for(values: JsonObject) -> "type[ScenarioOptions]":
-        return registry.find("runner.scenarios", values["kind"], "scenario.kind").Options
+        return registry.find("runner.job.scenarios", values["kind"], "scenario.kind").Options

@@ -5,9 +5,13 @@ from collections.abc import Iterator, Sequence
 
 from runner import PROGRAM
 from runner.codec import JsonObject
-from runner.decisions.recommend import Limits, Recommendation
-from runner.decisions.sizing import Sizing
-from runner.decisions.work import (
+from runner.results.metrics import QUALITY
+from runner.results.report import Row
+from runner.results.stats.estimate import exceeds, wilson
+from runner.results.table import build_table
+from runner.results.verdicts.recommend import Limits, Recommendation
+from runner.results.verdicts.sizing import Sizing
+from runner.results.verdicts.work import (
     CLOSE_AGREEMENT,
     agreement_of,
     is_load,
@@ -16,11 +20,7 @@ from runner.decisions.work import (
     p95_column,
     throughput,
 )
-from runner.results.metrics import QUALITY
-from runner.results.report import Row
-from runner.results.table import build_table
 from runner.results.warnings import WarningKind
-from runner.stats.estimate import exceeds, wilson
 from runner.views import text
 from runner.views.keys import differing_keys
 from runner.views.labels import settings_label

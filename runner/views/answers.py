@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from runner.decisions.race import Outcome
-from runner.decisions.ranking import rank_table
-from runner.decisions.recommend import Limits, Recommendation, Standing, misses_of, recommend, standing
-from runner.decisions.work import CLOSE_AGREEMENT, agreement_of, workload_of
 from runner.results.report import Report
 from runner.results.table import Table
+from runner.results.verdicts.race import Outcome
+from runner.results.verdicts.ranking import rank_table
+from runner.results.verdicts.recommend import Limits, Recommendation, Standing, misses_of, recommend, standing
+from runner.results.verdicts.work import CLOSE_AGREEMENT, agreement_of, workload_of
 from runner.status import FAULTS, Status
 from runner.views import text
 from runner.views.candidates import candidate_name, miss_clause

@@ -1,8 +1,10 @@
 """Words for one row that could be shipped: its name, its figures, and why a race dropped it."""
 
-from runner.decisions.race import Outcome, Placing
-from runner.decisions.recommend import Miss
-from runner.decisions.work import (
+from runner.results.report import Report
+from runner.results.stats.estimate import Estimate
+from runner.results.verdicts.race import Outcome, Placing
+from runner.results.verdicts.recommend import Miss
+from runner.results.verdicts.work import (
     SAME,
     agreement_of,
     generates,
@@ -13,9 +15,7 @@ from runner.decisions.work import (
     speedup_of,
     throughput,
 )
-from runner.results.report import Report
 from runner.schema.groups import UNKNOWN
-from runner.stats.estimate import Estimate
 from runner.status import Status
 from runner.views import text
 

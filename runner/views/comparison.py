@@ -4,14 +4,14 @@ import dataclasses
 from collections.abc import Callable, Iterator
 
 from runner.codec import JsonObject
-from runner.decisions import drift
-from runner.decisions.compare import Change, Comparison, Finding
-from runner.decisions.evidence import Basis, TimeRatio
-from runner.decisions.figures import Figure, FigureChange
-from runner.decisions.work import latency_ms, machine_of, speedup_of
 from runner.results.report import Report
+from runner.results.stats.estimate import Verdict
 from runner.results.table import build_table
-from runner.stats.estimate import Verdict
+from runner.results.verdicts import drift
+from runner.results.verdicts.compare import Change, Comparison, Finding
+from runner.results.verdicts.evidence import Basis, TimeRatio
+from runner.results.verdicts.figures import Figure, FigureChange
+from runner.results.verdicts.work import latency_ms, machine_of, speedup_of
 from runner.status import Status
 from runner.views import text, verdicts
 from runner.views.keys import differing_keys

@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator
 
 from runner.codec import JsonObject
-from runner.decisions.race import Decision, Outcome, Placing
-from runner.decisions.recommend import Miss
-from runner.decisions.work import CLOSE_AGREEMENT, SAME, agreement_of, memory_mib, workload
 from runner.results.report import Report
+from runner.results.stats.estimate import Z_95, exceeds, wilson
+from runner.results.verdicts.race import Decision, Outcome, Placing
+from runner.results.verdicts.recommend import Miss
+from runner.results.verdicts.work import CLOSE_AGREEMENT, SAME, agreement_of, memory_mib, workload
 from runner.results.warnings import WarningKind
-from runner.stats.estimate import Z_95, exceeds, wilson
 from runner.status import FAULTS, Status
 from runner.views import text
 from runner.views.candidates import COUNTED, candidate_name, miss_clause, variant_name, why_dropped

@@ -1,6 +1,6 @@
 """The line that says what was read from the user's examples, before the first job."""
 
-from runner.data.survey import Survey
+from runner.models.data.survey import Survey
 from runner.views import text
 
 _MOST_NAMES = 8

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from runner.decisions.gate import GatedJob, GateResult
-from runner.decisions.work import latency_ms
+from runner.results.stats.estimate import Verdict
 from runner.results.table import build_table
+from runner.results.verdicts.gate import GatedJob, GateResult
+from runner.results.verdicts.work import latency_ms
 from runner.results.warnings import WarningKind
-from runner.stats.estimate import Verdict
 from runner.status import Status
 from runner.views import text, verdicts
 from runner.views.keys import differing_keys

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Container, Iterator
 
-from runner.decisions.drift import BETWEEN_PROCESSES
-from runner.decisions.ranking import rank_table
-from runner.decisions.work import direction
 from runner.results.report import Report, Row
 from runner.results.table import Table
+from runner.results.verdicts.drift import BETWEEN_PROCESSES
+from runner.results.verdicts.ranking import rank_table
+from runner.results.verdicts.work import direction
 from runner.results.warnings import JobWarning, WarningKind
 from runner.status import Status
 from runner.views import text

@@ -3,11 +3,11 @@
 from collections.abc import Container
 from dataclasses import dataclass
 
-from runner.decisions.ranking import rank_table
-from runner.decisions.work import is_load, workload
 from runner.results.metrics import QUALITY
 from runner.results.report import Report, Row
 from runner.results.table import Table
+from runner.results.verdicts.ranking import rank_table
+from runner.results.verdicts.work import is_load, workload
 from runner.status import Status
 from runner.views import notes, text
 from runner.views.keys import differing_keys, heading

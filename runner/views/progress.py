@@ -10,8 +10,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Column
 from rich.text import Text
 
-from runner.decisions.work import speedup_of
 from runner.results.report import Report
+from runner.results.verdicts.work import speedup_of
 from runner.views import text
 from runner.views.console import say
 from runner.views.terminal import STYLES

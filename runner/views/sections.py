@@ -4,11 +4,11 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from runner.decisions.funnel import BUCKETS, STEPS, Funnel, funnels
-from runner.decisions.ranking import rank_table
 from runner.results.report import Report, Row
+from runner.results.stats.estimate import Estimate
 from runner.results.table import Table
-from runner.stats.estimate import Estimate
+from runner.results.verdicts.funnel import BUCKETS, STEPS, Funnel, funnels
+from runner.results.verdicts.ranking import rank_table
 from runner.views import text
 from runner.views.keys import differing_keys
 from runner.views.labels import settings_label

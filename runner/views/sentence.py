@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from runner.decisions.capacity import own_limits
-from runner.decisions.drift import baseline_of
-from runner.decisions.recommend import Limits, Miss, Recommendation, Standing, standing
-from runner.decisions.runs import has_no_weights
-from runner.decisions.sizing import Sizing
-from runner.decisions.work import is_load, is_rankable, speedup_of
 from runner.results.report import Report
-from runner.stats.estimate import Estimate
+from runner.results.stats.estimate import Estimate
+from runner.results.verdicts.capacity import own_limits
+from runner.results.verdicts.drift import baseline_of
+from runner.results.verdicts.recommend import Limits, Miss, Recommendation, Standing, standing
+from runner.results.verdicts.runs import has_no_weights
+from runner.results.verdicts.sizing import Sizing
+from runner.results.verdicts.work import is_load, is_rankable, speedup_of
 from runner.status import Status
 from runner.views import text
 from runner.views.candidates import baseline_title, candidate_name, evidence_clauses, speed_clause

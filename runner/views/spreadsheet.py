@@ -3,9 +3,9 @@
 import csv
 import io
 
-from runner.decisions.ranking import rank_table
 from runner.results.metrics import METRICS
 from runner.results.table import Table
+from runner.results.verdicts.ranking import rank_table
 
 CSV_START = "job,model,task,scenario,backend,"
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")

@@ -6,11 +6,11 @@ import re
 import shlex
 from typing import Any
 
-from runner.decisions.work import SAME, direction, is_load, is_rankable, speedup_of
 from runner.results.metrics import QUALITY, is_rough
 from runner.results.report import Report, Row
+from runner.results.stats.estimate import Estimate
+from runner.results.verdicts.work import SAME, direction, is_load, is_rankable, speedup_of
 from runner.schema.launchers import ProcessOptions
-from runner.stats.estimate import Estimate
 from runner.status import Status
 
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\x7f-\x9f]")

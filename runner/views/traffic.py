@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from runner.codec import JsonObject
-from runner.decisions.capacity import PREDICTION, Capacity
-from runner.decisions.sizing import Sizing
-from runner.decisions.work import is_load
 from runner.results.report import Report
+from runner.results.verdicts.capacity import PREDICTION, Capacity
+from runner.results.verdicts.sizing import Sizing
+from runner.results.verdicts.work import is_load
 from runner.schema.load import ResponseLimits
 from runner.views import text
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from runner.stats.estimate import Estimate, Verdict
+from runner.results.stats.estimate import Estimate, Verdict
 from runner.views import text
 
 # Of one job or figure, in a table.

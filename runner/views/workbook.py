@@ -7,11 +7,11 @@ from typing import Any
 
 import xlsxwriter
 
-from runner.decisions.ranking import rank_table
-from runner.decisions.work import is_rankable, latency_ms, machine_of, throughput, workload
 from runner.results.metrics import METRICS, QUALITY
 from runner.results.report import Row
 from runner.results.table import Table
+from runner.results.verdicts.ranking import rank_table
+from runner.results.verdicts.work import is_rankable, latency_ms, machine_of, throughput, workload
 from runner.status import Status
 from runner.views import text
 from runner.views.keys import differing_keys

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from runner.checks.answers import compare
+from runner.models.checks.answers import compare
 
 VALUES = arrays(np.float32, (3, 4), elements=st.floats(-1e4, 1e4, width=32))
 

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.checks import quality
-from runner.checks.answers import default_tolerance
-from runner.checks.cases import AnswerCollector, Cases, write_answers, write_cases
-from runner.checks.quality import Grader
 from runner.errors import JobError
+from runner.models.checks import quality
+from runner.models.checks.answers import default_tolerance
+from runner.models.checks.cases import AnswerCollector, Cases, write_answers, write_cases
+from runner.models.checks.quality import Grader
 from runner.models.truth import Classes
 from runner.pipeline.decoders import Decoder
 from runner.pipeline.records import Layout, Window

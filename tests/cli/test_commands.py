@@ -10,10 +10,10 @@ import yaml
 
 from runner.cli.help import reference_page
 from runner.codec import decode
+from runner.results.stats.samples import Samples
+from runner.results.stats.speedup import estimate_speedup
 from runner.schema.option import walk
 from runner.schema.root import Config
-from runner.stats.samples import Samples
-from runner.stats.speedup import estimate_speedup
 from tests.support.reports import made_up, store
 from tests.support.running import BACKENDS, QUICK, REPOSITORY, Command, read_rows, write
 from tests.support.scripts import script

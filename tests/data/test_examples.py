@@ -10,10 +10,10 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from runner.data import cells, examples, records
-from runner.data.examples import read_examples
-from runner.data.survey import examples_fingerprint, survey
 from runner.errors import UsageError
+from runner.models.data import cells, examples, records
+from runner.models.data.examples import read_examples
+from runner.models.data.survey import examples_fingerprint, survey
 from runner.schema.examples import Columns
 from runner.views.examples import what_was_read
 from tests.support.running import write

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from runner.data.text import read_text
 from runner.errors import UsageError
+from runner.models.data.text import read_text
 from tests.support.running import write
 
 WINDOWS_1252 = bytes(range(32, 256)).decode("cp1252", "ignore")

@@ -7,8 +7,8 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.checks.continuations import Continuation, Piece, judge_continuations
-from runner.checks.predictions import Prediction, PredictionTally
+from runner.models.checks.continuations import Continuation, Piece, judge_continuations
+from runner.models.checks.predictions import Prediction, PredictionTally
 
 WORDS = ["a", "b", "c", "d", "<think>"]
 

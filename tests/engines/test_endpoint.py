@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runner.backends.endpoint.events import read_answer
-from runner.sharing.anonymous import anonymous
+from runner.runs.sharing.anonymous import anonymous
 from tests.engines.conftest import save_chat_model
 from tests.support.endpoint import stand_in
 from tests.support.left_out import needs_extra

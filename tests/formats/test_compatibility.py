@@ -11,8 +11,8 @@ from runner.config.expand import expand
 from runner.config.naming import job_name
 from runner.config.presets import Presets
 from runner.results.report import read_report, read_samples
-from runner.stats.samples import Round, Samples
-from runner.stats.timings import timing_metrics
+from runner.results.stats.samples import Round, Samples
+from runner.results.stats.timings import timing_metrics
 from tests.support.running import read_rows, snapshot, write
 
 HERE = Path(__file__).parent

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.data.arrivals import read_arrivals
 from runner.errors import UsageError
+from runner.models.data.arrivals import read_arrivals
 from tests.support.running import write
 
 

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from runner.results.stats.queueing import Engine, Replicas
+from runner.results.stats.traffic import arrival_times, load_metrics, percentile
 from runner.schema.load import ResponseLimits
-from runner.stats.queueing import Engine, Replicas
-from runner.stats.traffic import arrival_times, load_metrics, percentile
 from tests.support.load import load_run, ten_ms
 
 DUE = st.lists(st.floats(0, 1), min_size=1, max_size=40).map(sorted).map(np.array)

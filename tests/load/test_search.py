@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from runner.methods.load import LoadTrial, under_load
+from runner.job.methods.load import LoadTrial, under_load
 from runner.schema.load import LoadOptions
 from tests.support.load import load_run
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from runner.codec import encode
-from runner.stats.samples import Round, Samples
+from runner.results.stats.samples import Round, Samples
 from tests.support.load import under_load
 from tests.support.reports import store, timed
 from tests.support.running import write

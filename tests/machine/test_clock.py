@@ -1,8 +1,8 @@
 import pytest
 
 from runner.machine.clock import ROUND_S, RoundPlan, time_calls
-from runner.stats.latency import latency_metrics
-from runner.stats.samples import Round, Samples
+from runner.results.stats.latency import latency_metrics
+from runner.results.stats.samples import Round, Samples
 
 
 class FakeClock:

@@ -14,17 +14,17 @@ import pytest
 from runner.config.expand import expand
 from runner.config.presets import Presets
 from runner.errors import JobError
-from runner.jobs.job import resolve
-from runner.jobs.measure import start_baseline
-from runner.jobs.monitor import LoadMonitor
+from runner.job.job import resolve
+from runner.job.measure import start_baseline
+from runner.job.monitor import LoadMonitor
+from runner.job.worker.prepare import ModelFacts
+from runner.job.worker.timing import Usage
 from runner.machine import host
 from runner.machine.cores import Placement, share_out
 from runner.machine.energy import choose_meter, energy_metrics
 from runner.machine.gpus import Gpus, cuda_uuids
-from runner.processes.failures import describe_failure
+from runner.machine.processes.failures import describe_failure
 from runner.schema.hardware import Expectations, HardwareOptions
-from runner.worker.prepare import ModelFacts
-from runner.worker.timing import Usage
 from tests.support.running import needs_gpu
 from tests.support.scripts import script
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from runner.errors import Unsupported
-from runner.jobs.timing_warnings import slowed_machine
+from runner.job.timing_warnings import slowed_machine
 from runner.machine import cgroup, cores, energy
 from runner.machine import host as machine
 from runner.machine.load import Slowdowns

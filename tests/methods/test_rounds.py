@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 import pytest
 
+from runner.job.methods import alone, in_turns
+from runner.job.methods.base import Trial
 from runner.machine.clock import time_calls
-from runner.methods import alone, in_turns
-from runner.methods.base import Trial
+from runner.results.stats.disturbance import has_disturbed_rounds
+from runner.results.stats.estimate import gate
+from runner.results.stats.samples import Round, all_seconds
+from runner.results.stats.speedup import estimate_speedup
 from runner.schema.groups import ScenarioOptions
-from runner.stats.disturbance import has_disturbed_rounds
-from runner.stats.estimate import gate
-from runner.stats.samples import Round, all_seconds
-from runner.stats.speedup import estimate_speedup
 
 
 @dataclass

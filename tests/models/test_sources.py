@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from runner.errors import JobError
-from runner.jobs.downloads import Downloads
+from runner.job.downloads import Downloads
 from runner.models.weights import WantedFiles, needed_files
 from tests.support.running import BACKENDS, write
 from tests.support.scripts import script

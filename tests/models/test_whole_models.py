@@ -9,7 +9,7 @@ import pytest
 import torch
 import transformers
 
-from runner.worker.files import Batches
+from runner.job.worker.files import Batches
 from tests.support.prepared import Prepared
 from tests.support.running import BACKENDS, write
 from tests.support.tiny import SIZE, build, embedder, sentences, tiny, with_tokenizer

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runner.stats.samples import Round
-from runner.stats.standings import Lap, Standings
+from runner.results.stats.samples import Round
+from runner.results.stats.standings import Lap, Standings
 
 
 def laps(chance, turns, speeds, batch_size=1, costs=(1.0,), noise=0.06, sitting="a"):

@@ -4,9 +4,9 @@ import dataclasses
 
 import pytest
 
-from runner.decisions.race import Decision, Outcome, Placing, brief_misses, complexity, quality_misses
-from runner.decisions.recommend import Limits, misses_of
-from runner.stats.estimate import Estimate
+from runner.results.stats.estimate import Estimate
+from runner.results.verdicts.race import Decision, Outcome, Placing, brief_misses, complexity, quality_misses
+from runner.results.verdicts.recommend import Limits, misses_of
 from runner.views.decision import doubts, rivals_sentence, verdict_sentence
 from tests.support.reports import timed
 

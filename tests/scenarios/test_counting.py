@@ -5,16 +5,16 @@ import pytest
 
 from runner.backends.base import Call
 from runner.errors import JobError
+from runner.job.scenarios import make_scenario
+from runner.job.worker.rotation import Rotation
+from runner.job.worker.timing import LoadedModel
 from runner.machine.clock import RoundPlan
+from runner.machine.processes.requests import WorkerState
 from runner.models.decoding import Generation
-from runner.processes.requests import WorkerState
-from runner.scenarios import make_scenario
+from runner.results.stats.latency import first_call_metrics, latency_metrics
+from runner.results.stats.samples import Samples
+from runner.results.stats.tokens import token_metrics
 from runner.schema.generation import GenerationOptions
-from runner.stats.latency import first_call_metrics, latency_metrics
-from runner.stats.samples import Samples
-from runner.stats.tokens import token_metrics
-from runner.worker.rotation import Rotation
-from runner.worker.timing import LoadedModel
 
 
 class Runtime:

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from runner.cli.web.tasks import guess_task
 from runner.config.presets import Presets
 from runner.config.suites import Suites
-from runner.web.tasks import guess_task
 from tests.support.running import BACKENDS, REPOSITORY, needs_gpu, write
 from tests.support.scripts import script
 

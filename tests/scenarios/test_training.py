@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from runner.stats.samples import Round, Samples, together
-from runner.stats.timings import timing_metrics
+from runner.results.stats.samples import Round, Samples, together
+from runner.results.stats.timings import timing_metrics
 from tests.support.left_out import needs_extra
 from tests.support.running import needs_gpu, write
 from tests.support.scripts import script

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from runner.errors import StorageError
-from runner.shipping.destination import Destination, sealed
+from runner.job.shipping.destination import Destination, sealed
 from tests.support.running import write
 
 
@@ -93,7 +93,7 @@ def test_a_run_that_ships_nothing_leaves_no_folder():
 
 KILLED = """
 import os, pathlib, sys
-from runner.shipping.destination import Destination
+from runner.job.shipping.destination import Destination
 rename = pathlib.Path.rename
 pathlib.Path.rename = lambda path, to: os._exit(9) if path.name == sys.argv[1] else rename(path, to)
 destination = Destination(pathlib.Path("ship").resolve())

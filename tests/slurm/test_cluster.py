@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from runner.slurm import scheduler
+from runner.runs.slurm import scheduler
 from tests.matrix.sample import assert_as_documented, sample
 from tests.support.running import QUICK, read_rows, wait_for, write
 from tests.support.scripts import gated, script

@@ -3,7 +3,7 @@ import pytest
 from runner.config.expand import expand
 from runner.config.presets import Presets
 from runner.errors import UsageError
-from runner.slurm.resources import executor_parameters
+from runner.runs.slurm.resources import executor_parameters
 from tests.support.left_out import needs_extra
 
 

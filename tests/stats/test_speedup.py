@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.stats.estimate import verdict
-from runner.stats.samples import Round, Samples
-from runner.stats.speedup import estimate_speedup, noise_interval
+from runner.results.stats.estimate import verdict
+from runner.results.stats.samples import Round, Samples
+from runner.results.stats.speedup import estimate_speedup, noise_interval
 
 TURNS = st.lists(st.tuples(st.floats(1e-5, 10), st.floats(1e-5, 10)), min_size=4, max_size=40)
 

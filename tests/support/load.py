@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 
+from runner.results.stats.queueing import Replicas
+from runner.results.stats.samples import LoadRun
 from runner.schema.load import ResponseLimits
-from runner.stats.queueing import Replicas
-from runner.stats.samples import LoadRun
 from tests.support.reports import timed
 
 

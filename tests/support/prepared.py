@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from runner.checks.cases import Cases
-from runner.worker.files import Batches
+from runner.job.worker.files import Batches
+from runner.models.checks.cases import Cases
 
 
 class Prepared:

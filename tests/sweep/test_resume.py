@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from runner.jobs import identify
-from runner.processes.workers import WorkerProcess
+from runner.job import identify
+from runner.machine.processes.workers import WorkerProcess
 from tests.support.running import Command, snapshot, wait_for, write
 from tests.support.scripts import gated, script
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from runner.web.run import RunState, load_run
+from runner.cli.web.run import RunState, load_run
 from tests.support.app import LONG_RUN, expect, open_run, press, queue_up, stored, submit, tab
 from tests.support.running import wait_for
 

@@ -5,14 +5,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from runner.cli.web.fields import read_catalogue
+from runner.cli.web.request import read_request
+from runner.cli.web.settings import Settings
+from runner.cli.web.tasks import guess_task
+from runner.cli.web.wording import for_the_form
 from runner.config.expand import expand
 from runner.config.naming import job_name
 from runner.config.presets import Presets
-from runner.web.fields import read_catalogue
-from runner.web.request import read_request
-from runner.web.settings import Settings
-from runner.web.tasks import guess_task
-from runner.web.wording import for_the_form
 from tests.support.running import write
 
 FORM = {"model": "builtin:bert-tiny", "backend": ["pytorch", "onnxruntime", "openvino"]}

@@ -11,8 +11,8 @@ from runner.backends.base import RunContext, RuntimeInfo
 from runner.backends.endpoint import PORT, EndpointOptions
 from runner.errors import JobError, Unsupported
 from runner.machine.cores import Placement
+from runner.machine.processes.server import Server
 from runner.models.source import ModelSpec
-from runner.processes.server import Server
 from runner.schema.groups import UNKNOWN
 
 # What servers answer to a field or a form of input that they do not take.

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from runner.backends._http import Stream
-from runner.checks.continuations import Piece
 from runner.codec import JsonObject
+from runner.models.checks.continuations import Piece
 
 
 @dataclass

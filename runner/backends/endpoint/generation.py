@@ -8,10 +8,10 @@ from runner.backends.base import BY_NEXT_TOKENS, BY_OWN_LOG_PROBABILITIES, RunCo
 from runner.backends.endpoint import EndpointOptions
 from runner.backends.endpoint.connection import BAD_REQUEST, Connection
 from runner.backends.endpoint.events import Answer, read_answer
-from runner.checks.continuations import Continuation
 from runner.codec import JsonObject
 from runner.errors import JobError, Unsupported
 from runner.machine.cores import Placement
+from runner.models.checks.continuations import Continuation
 from runner.models.decoding import Decoding, Generation
 from runner.models.prompts import Prompt, read_chats, unpadded
 from runner.models.source import ModelSpec

@@ -11,13 +11,13 @@ from runner.backends.base import BY_LOG_PROBABILITIES, RunContext, RuntimeInfo
 from runner.backends.llamacpp import FILE, LlamaCppOptions, programs, slots_for, weights_type
 from runner.backends.llamacpp.log import read_log
 from runner.backends.llamacpp.runtime import GREEDY, Completions, server_command, server_variables
-from runner.checks.predictions import Prediction
 from runner.codec import JsonObject
 from runner.errors import JobError
 from runner.machine.cores import Placement
+from runner.machine.processes.server import Server
+from runner.models.checks.predictions import Prediction
 from runner.models.decoding import Decoding, Generation
 from runner.models.prompts import Prompt, unpadded
-from runner.processes.server import Server
 from runner.schema.groups import DTYPES
 
 _LIKELIEST = 10

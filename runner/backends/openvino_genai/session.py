@@ -18,8 +18,8 @@ from runner.backends.openvino.settings import device_settings, quantizes_activat
 from runner.backends.openvino_genai import OpenVINOGenAIOptions
 from runner.backends.openvino_genai.batching import Batcher
 from runner.backends.openvino_genai.runtime import OpenVINOGenAI, device_properties, make_config, make_scheduler
-from runner.checks.predictions import Prediction
 from runner.machine.cores import Placement
+from runner.models.checks.predictions import Prediction
 from runner.models.decoding import Decoding, Generation
 from runner.models.prompts import Prompt, unpadded
 

@@ -15,9 +15,9 @@ from runner.results.importers import rows
 from runner.results.importers.precision import read_precision
 from runner.results.importers.sheet import MAX_BYTES, Unrecognised
 from runner.results.report import Metrics, Report, UnreadableReport
+from runner.results.stats.latency import distribution, latency_metrics
+from runner.results.stats.samples import Round, Samples
 from runner.schema.option import leaves
-from runner.stats.latency import distribution, latency_metrics
-from runner.stats.samples import Round, Samples
 
 # The part of its report that holds the timed calls, and our scenario for it.
 _CALLS = {"generate": "generation", "train": "training", "forward": "inference", "call": "inference"}

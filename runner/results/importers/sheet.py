@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
 
-from runner.data.tables import NoHeader, column_name, read_table
-from runner.data.text import read_text
 from runner.errors import UsageError
+from runner.models.data.tables import NoHeader, column_name, read_table
+from runner.models.data.text import read_text
 from runner.results.report import UnreadableReport
 
 MAX_BYTES = 128 * 2**20

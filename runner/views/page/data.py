@@ -8,9 +8,13 @@ from typing import Any
 
 from runner import __version__
 from runner.codec import JsonObject
-from runner.decisions.funnel import STEPS
-from runner.decisions.ranking import rank_table
-from runner.decisions.work import (
+from runner.results.metrics import METRICS, QUALITY, Quality, is_rough
+from runner.results.redaction import end_of_log, without_processes
+from runner.results.report import Report, Row
+from runner.results.table import Table
+from runner.results.verdicts.funnel import STEPS
+from runner.results.verdicts.ranking import rank_table
+from runner.results.verdicts.work import (
     TRAFFIC,
     Workload,
     agreement_of,
@@ -25,10 +29,6 @@ from runner.decisions.work import (
     throughput,
     workload_of,
 )
-from runner.results.metrics import METRICS, QUALITY, Quality, is_rough
-from runner.results.redaction import end_of_log, without_processes
-from runner.results.report import Report, Row
-from runner.results.table import Table
 from runner.results.warnings import WarningKind
 from runner.status import FAULTS
 from runner.views import text

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from runner.decisions.work import machine_of
 from runner.results.report import Report
 from runner.results.table import Table
+from runner.results.verdicts.work import machine_of
 from runner.views import text
 
 _GIB = 2**30

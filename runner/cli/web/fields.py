@@ -1,0 +1,174 @@
+"""The form's fields, from the options' declarations. A new backend or option appears by itself."""
+
+import contextlib
+import dataclasses
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from runner import backends, registry
+from runner.config.compose import Composer
+from runner.config.presets import Presets
+from runner.config.typed import to_config
+from runner.errors import UsageError
+from runner.job import scenarios
+from runner.schema.groups import BackendOptions, ScenarioOptions
+from runner.schema.hardware import HardwareOptions
+from runner.schema.launchers import ProcessOptions
+from runner.schema.option import Rules, field_types, walk
+from runner.schema.root import GROUPS, Config
+
+# A visitor gets less than the command line allows.
+LIMITS: dict[str, float] = {
+    "scenario.duration": 60,
+    "scenario.max_duration": 120,
+    "scenario.iterations": 10_000,
+    "scenario.warmup_runs": 1000,
+    "scenario.new_tokens": 1024,
+    "scenario.num_beams": 16,
+    "scenario.replicas": 8,
+    "scenario.max_batch_size": 128,
+    "scenario.concurrency": 128,
+    "scenario.max_p95_ms": 60_000,
+    "scenario.dataset_size": 10_000,
+    "scenario.pad_to_multiple_of": 1024,
+    "scenario.input_shapes.batch_size": 128,
+    "scenario.input_shapes.sequence_length": 4096,
+    "scenario.input_shapes.decoder_sequence_length": 4096,
+    "scenario.input_shapes.num_choices": 16,
+    "scenario.input_shapes.height": 2048,
+    "scenario.input_shapes.width": 2048,
+    "scenario.input_shapes.audio_sequence_length": 960_000,
+    "scenario.input_shapes.nb_max_frames": 6000,
+    "backend.pad_to_multiple_of": 1024,
+    "backend.calibration_samples": 1024,
+    "hardware.threads": 256,
+    "hardware.inter_op_threads": 256,
+    "launcher.timeout": 1800,
+}
+# Where a key's own words would not tell a newcomer what it is.
+_LABELS = {
+    "inputs": "Your examples",
+    "reference": "Original model",
+    "baseline": "Compare with",
+    "check": "Check the answers",
+    "no_weights": "Random weights",
+    "forward_kwargs": "More arguments for the model",
+    "columns.text": "Column of the text",
+    "columns.text_pair": "Column of the second text",
+    "columns.label": "Column of the label",
+    "columns.file": "Column of the file",
+    "backend.dtype": "Precision",
+    "backend.quantization": "Quantisation",
+    "backend.ov_config": "OpenVINO's own settings",
+    "scenario.duration": "Seconds to time, at least",
+    "scenario.max_duration": "Seconds to time, at most",
+    "scenario.iterations": "Calls to time, at least",
+    "scenario.warmup_runs": "Calls before timing",
+    "scenario.target_error": "Precision of the speed-up",
+    "scenario.memory": "Measure memory",
+    "scenario.energy": "Measure energy",
+    "scenario.generate_kwargs": "More arguments for generating",
+    "scenario.input_shapes.sequence_length": "Length in tokens",
+    "scenario.input_shapes.nb_max_frames": "Audio frames",
+    "hardware.inter_op_threads": "Operators at once",
+    "hardware.isolation": "If other programs run",
+    "launcher.timeout": "Seconds without progress",
+}
+# These stand at the top of the form.
+MAIN = ("model", "task", "scenario", "backend", "hardware")
+
+
+@dataclass
+class Field:
+    key: str
+    default: Any
+    rules: Rules
+    type: Any
+    # The runtime or kind of scenario that declares the option; empty for an option that all share.
+    owner: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.owner}:{self.key}" if self.owner else self.key
+
+    @property
+    def label(self) -> str:
+        words = self.key.rpartition(".")[2].replace("_", " ")
+        return _LABELS.get(self.key) or re.sub(r" ms$", " (ms)", words.capitalize())
+
+
+@dataclass
+class Group:
+    title: str
+    fields: list[Field]
+    # Such as ("backend", ["openvino"]): the fields apply only if one of these presets is chosen. None means always.
+    presets: tuple[str, list[str]] | None = None
+
+    def applies(self, chosen: dict[str, list[str]]) -> bool:
+        return self.presets is None or bool(set(self.presets[1]) & set(chosen[self.presets[0]]))
+
+
+@dataclass
+class Catalogue:
+    presets: Presets
+    # By group and name.
+    configs: dict[str, dict[str, Config]] = field(default_factory=dict)
+    groups: list[Group] = field(default_factory=list)
+
+
+def read_catalogue(presets: Presets) -> Catalogue:
+    found, composer = Catalogue(presets), Composer(presets)
+    for group in ("backend", "scenario", "hardware"):
+        found.configs[group] = {}
+        for name in presets.files(group):
+            # A preset may hold an interpolation, which only a whole job resolves.
+            with contextlib.suppress(UsageError):
+                found.configs[group][name] = to_config(composer.compose({group: name}))
+    general = [item for item in _fields(Config, "") if item.key.partition(".")[0] not in (*GROUPS, *MAIN)]
+    for item in general:
+        if item.key == "baseline":
+            item.rules = dataclasses.replace(item.rules, choices=(*found.configs["backend"], "self", "none"))
+    found.groups = [
+        Group("Batch size, input size and timing", list(_fields(ScenarioOptions, "scenario."))),
+        *_own_groups(found, "scenario"),
+        Group("Precision and conversion", list(_fields(BackendOptions, "backend."))),
+        *_own_groups(found, "backend"),
+        Group("Examples and checks", general),
+        Group("Threads, energy and price", list(_fields(HardwareOptions, "hardware."))),
+        Group("Processes", list(_fields(ProcessOptions, "launcher."))),
+    ]
+    return found
+
+
+def operator_keys() -> set[str]:
+    """The options that the form lacks."""
+    options = list(walk(Config(launcher=ProcessOptions())))
+    for name in registry.names(backends.__name__):
+        options += walk(backends.backend_class(name).Options(), "backend.")
+    return {key for key, _, rules in options if rules.operator}
+
+
+def _own_groups(found: Catalogue, group: str) -> Iterator[Group]:
+    package, base, key = (
+        (backends, BackendOptions, "runtime") if group == "backend" else (scenarios, ScenarioOptions, "kind")
+    )
+    shared = {item.key for item in _fields(base, f"{group}.")}
+    for owner in registry.names(package.__name__):
+        schema = registry.find(package.__name__, owner, group).Options
+        own = [
+            dataclasses.replace(item, owner=owner) for item in _fields(schema, f"{group}.") if item.key not in shared
+        ]
+        names = [name for name, config in found.configs[group].items() if getattr(getattr(config, group), key) == owner]
+        if own and names:
+            yield Group(f"Only for {owner}", own, (group, names))
+
+
+def _fields(schema: type, prefix: str) -> Iterator[Field]:
+    for key, default, rules in walk(schema(), prefix):
+        if not rules.operator:
+            kind = schema
+            for part in key.removeprefix(prefix).split("."):
+                kind = field_types(kind)[part]
+            yield Field(key, default, dataclasses.replace(rules, high=LIMITS.get(key, rules.high)), kind)

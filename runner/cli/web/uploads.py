@@ -1,0 +1,82 @@
+"""Files of examples that visitors have sent. One waits here until its run has a folder."""
+
+import functools
+import re
+import secrets
+import shutil
+import tempfile
+import threading
+from pathlib import Path
+
+from runner.errors import UsageError
+from runner.files import writing
+from runner.models.data.examples import read_examples
+from runner.models.data.records import SUFFIXES
+from runner.models.data.survey import survey
+from runner.schema.examples import Columns
+from runner.views.examples import what_was_read
+
+MAX_BYTES = 20 * 2**20
+TOO_LARGE = f"The file is larger than the limit of {MAX_BYTES // 2**20} MiB. Upload a sample of it."
+# In a run's folder. It is hidden, so that a CSV in it is never taken for results.
+EXAMPLES_FOLDER = ".examples"
+# In place of a handle, the browser passes on why an upload failed, after this sign.
+FAILED = "!"
+_MOST_KEPT = 20
+
+
+class Uploads:
+    def __init__(self) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="runner-uploads-")
+        # By handle, oldest first. A visitor's text is only ever looked up here.
+        self._files: dict[str, Path] = {}
+        self._lock = threading.Lock()
+
+    def add(self, name: str, content: bytes) -> str:
+        """Returns the handle that the form holds. Raises UsageError or StorageError."""
+        stem, dot, suffix = re.sub(r"[^\w.-]+", "_", re.split(r"[/\\]", name)[-1]).rpartition(".")
+        if (suffix := f"{dot}{suffix}".lower()) not in SUFFIXES:
+            raise UsageError(f"Upload one of these kinds of file: {', '.join(SUFFIXES)}. Save yours as one of them.")
+        file = Path(self._folder.name, handle := secrets.token_hex(16), (stem[:50].strip(".-") or "examples") + suffix)
+        with self._lock, writing(file):
+            file.parent.mkdir()
+            file.write_bytes(content)
+            self._files[handle] = file
+            for old in list(self._files)[:-_MOST_KEPT]:
+                shutil.rmtree(self._files.pop(old).parent)
+        return handle
+
+    def find(self, handle: str) -> Path:
+        """Raises UsageError."""
+        if handle.startswith(FAILED):
+            raise UsageError(handle.removeprefix(FAILED))
+        if handle not in self._files:
+            raise UsageError("The server no longer has the file that you uploaded. Upload it again.")
+        return self._files[handle]
+
+    def start(self) -> None:
+        pass
+
+    def close(self) -> None:
+        self._folder.cleanup()
+
+
+def kept_examples(run: Path) -> Path | None:
+    return next((run / EXAMPLES_FOLDER).glob("*"), None)
+
+
+@functools.lru_cache(_MOST_KEPT)
+def describe_upload(file: Path) -> str:
+    """What was read from it. Raises UsageError."""
+    try:
+        # A cell could name any file on this machine, so none is opened.
+        if any(example.image or example.audio for example in read_examples(file)):
+            raise UsageError(
+                "An upload may hold texts and chats, but this one names images or audio. Put those in a folder that "
+                "the app may read, and name it."
+            )
+        return what_was_read(file.name, survey(file, Columns()))
+    except UsageError as error:
+        message = str(error).replace(f"{file.parent}/", "")
+        remedy = "Call the columns text and label, and for a pair text_pair."
+        raise UsageError(re.sub(r"Name (its columns|the text) with columns\..*", remedy, message)) from error

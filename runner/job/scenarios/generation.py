@@ -1,0 +1,244 @@
+"""One call generates an exact number of tokens for a batch of prompts."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from runner.backends._engine import Engine
+from runner.backends.base import (
+    Backend,
+    Call,
+    Converts,
+    ConvertsGenerator,
+    Export,
+    Generates,
+    Generator,
+    Predicts,
+    Session,
+)
+from runner.codec import JsonObject
+from runner.errors import JobError, Unsupported
+from runner.job.scenarios.base import Check, Scenario
+from runner.machine.clock import time_call
+from runner.models.decoding import Decoding, Generation
+from runner.pipeline.records import Answer
+from runner.schema.generation import GenerationOptions
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from runner.machine.cores import Placement
+    from runner.models.checks.answers import Comparison
+    from runner.models.model import Inputs, Model
+    from runner.models.source import ModelSpec
+
+# A thousand steps' logits would take hundreds of megabytes for each prompt.
+_CHECKED_STEPS = 64
+# The first batches, which of made-up prompts are the longest and the shortest.
+_CHECKED_BATCHES = 2
+_TIMED_EXAMPLE_BATCHES = 8
+
+
+class GenerationScenario(Scenario):
+    Options = GenerationOptions
+    generates = True
+    exports_exact_shapes = False
+    options: GenerationOptions
+    _seed = 0
+    _referenced = 0
+
+    def timed_batches(self, spec: ModelSpec) -> int:
+        return _TIMED_EXAMPLE_BATCHES if spec.examples else self.options.num_lengths
+
+    def admit(self, backend: Backend) -> None:
+        if backend.options.adapter and backend.options.adapter["strategy"].endswith("_tuning"):
+            raise Unsupported("Prefix and prompt tuning do not generate here. Use lora or ia3, or another scenario.")
+        if not isinstance(backend, Generates):
+            raise Unsupported(f"backend={backend.options.name} cannot generate. Use scenario=inference.")
+        if isinstance(backend, Engine):
+            backend.admit_decoding(self._decoding())
+
+    def imports(self, backend: Backend) -> tuple[tuple[str, ...], ...]:
+        return cast("Generates", backend).generation_imports
+
+    def reference_options(self) -> JsonObject:
+        lengths = [self._lengths(), self.options.pad_to_multiple_of]
+        return {"lengths": lengths, "decoding": dataclasses.asdict(self._repeatable()), **self.generation_changes()}
+
+    def export_options(self, backend: Backend) -> JsonObject:
+        return {"use_cache": backend.options.use_cache} if isinstance(backend, ConvertsGenerator) else {}
+
+    def inputs(self, model: Model, spec: ModelSpec) -> Inputs:
+        from runner.models.prompting import make_prompt
+
+        if spec.examples:
+            return next(self.batches(model, spec))
+        return make_prompt(model, spec.shapes, spec.seed, self.options.new_tokens, self.options.pad_to_multiple_of)
+
+    def batches(self, model: Model, spec: ModelSpec) -> Iterator[Inputs]:
+        return self._own_prompts(model, spec) if spec.examples else self._made_up_prompts(model, spec)
+
+    def _own_prompts(self, model: Model, spec: ModelSpec) -> Iterator[Inputs]:
+        from runner.job.scenarios._reading import whole_recordings
+        from runner.models.preprocessing import Preprocessing
+        from runner.models.prompting import as_prompt
+
+        new_tokens, multiple = self.options.new_tokens, self.options.pad_to_multiple_of
+        self.examples = Preprocessing(model, spec, new_tokens + (multiple or 1) - 1, self.generation_changes())
+        for batch in self.examples.batches():
+            batch.truth |= whole_recordings(batch.alone) if self.examples.transcribes else {}
+            yield as_prompt(model, batch, new_tokens, multiple)
+
+    def _made_up_prompts(self, model: Model, spec: ModelSpec) -> Iterator[Inputs]:
+        for number, length in enumerate(self._lengths()):
+            shapes = dataclasses.replace(spec.shapes, sequence_length=length)
+            prompt = self.inputs(model, dataclasses.replace(spec, shapes=shapes, seed=spec.seed + number))
+            if (self.options.min_sequence_length or self.options.pad_to_multiple_of) and (
+                "input_ids" not in prompt.arrays or (number and model.inputs is not None)
+            ):
+                raise Unsupported(
+                    "The length of this model's prompts cannot be chosen. "
+                    "Drop scenario.min_sequence_length and scenario.pad_to_multiple_of."
+                )
+            yield prompt
+
+    def reference(self, model: Model, inputs: Inputs) -> dict[str, np.ndarray]:
+        import torch
+
+        from runner.job.scenarios import _reading as reading
+        from runner.models.generating import Loop
+
+        loop = Loop(model.module, torch.from_numpy)
+        self._referenced += 1
+        read = reading.reference(loop, inputs.arrays, inputs.truth) if inputs.truth else {}
+        if self._referenced > _CHECKED_BATCHES:
+            return read
+        tokens, logits = loop.greedy(inputs.arrays, self.options.new_tokens, self._checked_steps())
+        plain = (decoding := self._repeatable()) == Decoding(decoding.new_tokens)
+        chosen = tokens if plain else _generate(loop.generation(inputs.arrays, decoding))
+        return {"logits": logits, "greedy": tokens, "chosen": chosen, **read}
+
+    def right_answers(self, model: Model) -> Iterator[Answer]:
+        from runner.models.library import Library
+        from runner.models.reference import confirm_tokens, generated, named_sample
+
+        if examples := self.examples:
+            library = Library(model, examples.spec, examples.settings)
+            confirm_tokens(library, examples.reader, named_sample(examples))
+            if examples.transcribes:
+                yield from generated(library, examples.reader, examples.records, self.generation_changes())
+
+    def generation_changes(self) -> JsonObject:
+        beams = {"num_beams": self.options.num_beams} if self.options.strategy == "beam" else {}
+        return self.options.generate_kwargs | beams
+
+    def export(self, backend: Converts, model: Model, example: Inputs, folder: Path) -> Export:
+        if "pixel_values" in example.arrays and not model.module.config.is_encoder_decoder:
+            raise Unsupported("A vision-language model generates from an image on PyTorch only. Use backend=pytorch.")
+        if isinstance(backend, ConvertsGenerator):
+            return backend.export_generator(model, example, folder)
+        return backend.export(model, example, folder)
+
+    def load(self, backend: Backend, spec: ModelSpec, export: Path | None, placement: Placement) -> Session:
+        self._seed = spec.seed
+        return cast("Generates", backend).load_generator(spec, export, placement)
+
+    def bind(self, session: Session, inputs: dict[str, np.ndarray]) -> Call:
+        from runner.models.prompts import count_tokens
+
+        generation = cast("Generator", session).generation(self._padded(inputs), self._decoding())
+        prompt_tokens, wanted = count_tokens(inputs), self.options.new_tokens
+
+        def after(start: float) -> JsonObject:
+            if generation.lengths:
+                rows, count = len(lengths := generation.lengths()), statistics.mean(lengths)
+            else:
+                rows, count = generation.tokens().shape
+                if count != wanted or not (generation.first_token or len(generation.marks) == wanted):
+                    raise JobError(f"Asked for {wanted} new tokens, but got {count} in {len(generation.marks)} steps.")
+            note: JsonObject = {"rows": rows, "prompt_tokens": prompt_tokens, "new_tokens": count}
+            if marks := generation.marks:
+                note["first_token_s"] = marks[0] - start
+                note["gaps_s"] = [later - earlier for earlier, later in itertools.pairwise(marks)]
+            return note
+
+        one = generation.first_token
+        later = None if one is None else lambda: {"first_token_s": time_call(one)}
+        return Call(generation.run, lambda: [_generate(generation)], generation.before, after, later)
+
+    def check(self, check: Check) -> Comparison:
+        """On logits, with the reference's tokens fed back, so that one near-tie does not fail a right runtime."""
+        import numpy as np
+
+        from runner.job.scenarios import _reading as reading
+        from runner.job.scenarios._predicting import PredictionCheck
+
+        session: Generator = check.session
+        grader, equal = reading.make_grader(check.examples), []
+        sparse = PredictionCheck(session, check.examples) if isinstance(session, Predicts) else None
+        for index, (inputs, reference) in enumerate(check.cases):
+            if check.examples and sparse:
+                sparse.read(inputs, reference)
+            elif check.examples:
+                reading.grade(grader, session, inputs, reference, check.examples)
+            elif index >= _CHECKED_BATCHES:
+                break
+            if index >= _CHECKED_BATCHES:
+                continue
+            prompt = self._padded(inputs)
+            if sparse:
+                sparse.follow(prompt, reference, self._checked_steps())
+            else:
+                logits = session.logits_along(prompt, reference["greedy"], self._checked_steps())
+                grader.tally.add({"logits": reference["logits"]}, [logits])
+            tokens = _generate(session.generation(prompt, self._repeatable()))
+            equal.append((tokens == reference["chosen"]).ravel())
+        comparison = (sparse or grader).result(check.tolerance)
+        comparison.scores["equal_tokens"] = float(np.concatenate(equal).mean())
+        return comparison
+
+    def _decoding(self) -> Decoding:
+        options = self.options
+        decoding = Decoding(options.new_tokens, extra=options.generate_kwargs)
+        if options.strategy == "sample":
+            sampling = {name: getattr(options, name) for name in ("temperature", "top_k", "top_p")}
+            return dataclasses.replace(decoding, sample=True, seed=self._seed, **sampling)
+        return dataclasses.replace(decoding, num_beams=options.num_beams if options.strategy == "beam" else 1)
+
+    def _repeatable(self) -> Decoding:
+        """Runtimes draw different random numbers, so a job that samples is compared on its greedy tokens."""
+        return Decoding(self.options.new_tokens) if self.options.strategy == "sample" else self._decoding()
+
+    def _padded(self, prompt: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The reference gets no padding, so the check also shows that padding changes no answer."""
+        from runner.models.prompts import pad
+
+        return pad(prompt, self.options.pad_to_multiple_of)
+
+    def _lengths(self) -> list[int]:
+        """Long and short in turn, so that any few calls are a fair sample."""
+        longest = self.options.input_shapes.sequence_length
+        rising = _spread(self.options.min_sequence_length or longest, longest, self.options.num_lengths)
+        return [rising[index // 2 if index % 2 else -1 - index // 2] for index in range(len(rising))]
+
+    def _checked_steps(self) -> list[int]:
+        return _spread(0, self.options.new_tokens - 1, _CHECKED_STEPS)
+
+
+def _spread(low: int, high: int, count: int) -> list[int]:
+    return sorted({low + round(index * (high - low) / (count - 1)) for index in range(count)})
+
+
+def _generate(generation: Generation) -> np.ndarray:
+    if generation.before:
+        generation.before()
+    generation.run()
+    return generation.tokens()
+
+
+PLUGIN = GenerationScenario

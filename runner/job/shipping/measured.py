@@ -1,0 +1,59 @@
+"""Requests to the process that was timed. Its own session takes the runtime's place in a folder's pipeline."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from runner.codec import JsonObject
+from runner.errors import JobError
+from runner.machine.processes.requests import Request, WorkerState
+from runner.pipeline import self_check
+from runner.pipeline.generation import Generates
+from runner.pipeline.pipeline import Pipeline
+from runner.pipeline.records import Arrays, InputError
+from runner.pipeline.settings import Settings
+
+
+@dataclass(frozen=True)
+class ExpectOutputs(Request[self_check.Expected]):
+    folder: Path
+    tolerance: float
+
+    def run(self, worker: WorkerState) -> self_check.Expected:
+        return self_check.expect(self.folder, _pipeline(worker, self.folder), self.tolerance)
+
+
+@dataclass(frozen=True)
+class AnswerRecords(Request[list[JsonObject]]):
+    folder: Path
+    records: list[JsonObject]
+    max_new_tokens: int | None
+
+    def run(self, worker: WorkerState) -> list[JsonObject]:
+        pipeline, answers = _pipeline(worker, self.folder), []
+        generated = (pipeline.generate(record, self.max_new_tokens) for record in self.records)
+        for answer in generated if pipeline.settings.generation else pipeline.answers(self.records):
+            if isinstance(answer, InputError):
+                raise JobError(f"An example has no answer: {answer}")
+            answers.append(answer)
+            worker.progress()
+        return answers
+
+
+class _Session:
+    def __init__(self, session: Any) -> None:
+        self._session = session
+
+    def run(self, inputs: Arrays) -> list[np.ndarray]:
+        return self._session.forward(inputs).answers()
+
+
+def _pipeline(worker: WorkerState, folder: Path) -> Pipeline:
+    settings, session = Settings.load(folder), worker.kept.session
+    if settings.generation is None:
+        return Pipeline(folder, settings, _Session(session))
+    if not isinstance(runtime := getattr(session, "runtime", None), Generates):
+        raise JobError("Its backend's session has no `runtime` that generates. See docs/architecture.md.")
+    return Pipeline(folder, settings, runtime)

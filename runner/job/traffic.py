@@ -1,0 +1,126 @@
+"""The third step of a job under load: its replicas get ready, and runner.job.methods.load sends them requests."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from runner.backends import make_backend
+from runner.errors import JobError
+from runner.job import identify
+from runner.job.context import Context
+from runner.job.methods.load import LoadResult, LoadTrial, batch_sizes, under_load
+from runner.job.model_process import ModelProcess
+from runner.job.prepare import with_examples
+from runner.job.worker.queues import Batching, ClosedLoop, OpenLoop, QueueSettings, reset_queue, stopped_at
+from runner.job.worker.serving import FIELDS, Answer, GetReady, Served
+from runner.machine.clock import RoundPlan
+from runner.models.data.arrivals import read_arrivals
+from runner.results.stats.samples import LoadRun
+from runner.schema.groups import MAX_SECONDS
+from runner.schema.load import MAX_IN_FLIGHT, LoadOptions
+
+# The baseline is timed for this long between two runs, while that takes at most this share of the job's time.
+_BASELINE_S, _BASELINE_SHARE = 0.3, 0.15
+_TRIES = 4
+
+
+def send_traffic(
+    context: Context, model: ModelProcess, baseline: ModelProcess | None, between_runs: Callable[[], None]
+) -> tuple[LoadResult, list[float]]:
+    """Also returns the baseline's times for its first example, which show how fast the machine was meanwhile."""
+    options, began = context.job.traffic, time.monotonic()
+    assert options is not None
+    baseline_s: list[float] = []
+    spent_s = 0.0
+
+    def between() -> None:
+        nonlocal spent_s
+        start = time.monotonic()
+        if baseline and spent_s <= _BASELINE_SHARE * (start - began):
+            while time.monotonic() < start + min(_BASELINE_S, options.duration / 20) or not baseline_s:
+                baseline_s.extend(baseline.run_round(RoundPlan(1, 0)).seconds)
+            spent_s += time.monotonic() - start
+        between_runs()
+
+    rig, seed = ReplicaRig(context, model, options), context.job.subject.model.spec.seed
+    return under_load(LoadTrial(rig, options, rig.is_engine, seed, _arrivals(options), between)), baseline_s
+
+
+def _arrivals(options: LoadOptions) -> list[float] | None:
+    """A rate stretches or squeezes the file's times."""
+    if options.arrivals_file is None:
+        return None
+    times = read_arrivals(Path(options.arrivals_file).expanduser())
+    if options.fixed_rate is None:
+        return times
+    if not times[-1] or (seconds := len(times) / options.fixed_rate) > MAX_SECONDS:
+        raise JobError(f"{options.arrivals_file} cannot be stretched to scenario.rate={options.rate:g}. Drop that.")
+    return [moment * seconds / times[-1] for moment in times]
+
+
+class ReplicaRig:
+    def __init__(self, context: Context, model: ModelProcess, options: LoadOptions) -> None:
+        self._model, self._sent = model, 0
+        assert model.private_folder is not None
+        self._queue = model.private_folder / "queue"
+        self.is_engine = make_backend(model.built.variant.backend).batches_requests
+        self._batching = Batching() if self.is_engine else Batching(options.max_batch_size, options.max_wait_ms / 1e3)
+        source = None
+        # A server that is sent texts tokenises them itself.
+        if (
+            context.job.original.spec.examples
+            and model.loaded.runtime.details.get("prompts_sent_as", "tokens") == "tokens"
+        ):
+            source = with_examples(context, identify.fetch(context, context.job.original))
+        new_tokens, sizes = options.new_tokens * context.scenario.generates, batch_sizes(self._batching.max_size)
+        model.call(GetReady(model.prepared.entry.folder, source, new_tokens, model.built.places[0].threads, sizes))
+
+    def open_loop(self, due_s: list[float], patience_s: float) -> LoadRun:
+        served = self._run(self._batching, len(due_s), open_loop=OpenLoop(due_s, patience_s))
+        stop_s = stopped_at(self._queue)
+        # Requests that were due by then and never began count as unfinished.
+        run = _as_run(served, [moment for moment in due_s if moment <= stop_s])
+        return replace(run, seconds=min(stop_s, due_s[-1]), overloaded=stop_s < math.inf)
+
+    def closed_loop(self, clients: int, seconds: float, requests: range, batch_size: int | None = None) -> LoadRun:
+        batching = self._batching if batch_size is None else Batching(batch_size)
+        loop = ClosedLoop(clients, seconds, requests.start, requests.stop)
+        run = _as_run(self._run(batching, math.ceil(clients / len(self._model.ranks)), closed_loop=loop), [])
+        return replace(run, concurrency=clients, seconds=max(moment or 0 for moment in (*run.start_s, *run.end_s)))
+
+    def _run(
+        self, batching: Batching, at_once: int, open_loop: OpenLoop | None = None, closed_loop: ClosedLoop | None = None
+    ) -> list[Served]:
+        replicas, threads = len(self._model.ranks), min(at_once, MAX_IN_FLIGHT) if self.is_engine else 1
+        # Time for the replicas to read their schedule, and to start their threads.
+        lead_s = 0.02 + (3e-6 * len(open_loop.due_s) * replicas if open_loop else 0) + 3e-4 * threads
+        for _ in range(_TRIES):
+            reset_queue(self._queue, closed_loop.clients if closed_loop else 0)
+            settings = QueueSettings(self._queue, time.perf_counter() + lead_s, batching, replicas, threads)
+            served = self._model.call(Answer(settings, self._sent, open_loop, closed_loop))
+            self._model.note([own.usage for own in served])
+            if not any(own.compiled for own in served):
+                self._sent += sum(len(own.records) for own in served) // len(FIELDS)
+                return served
+        raise JobError("The runtime keeps compiling, which would be timed. job.log may say why; time it uncompiled.")
+
+
+def _as_run(served: list[Served], due_s: list[float]) -> LoadRun:
+    tables = [np.array(own.records).reshape(-1, len(FIELDS)) for own in served]
+    whole = np.full((max(len(due_s), sum(map(len, tables))), len(FIELDS) + 1), np.nan)
+    whole[: len(due_s), FIELDS.index("due_s")] = due_s
+    for replica, table in enumerate(tables):
+        whole[table[:, 0].astype(int)] = np.column_stack([table, np.full(len(table), replica)])
+    columns = {
+        name: [None if math.isnan(value) else value if name.endswith("_s") else int(value) for value in values]
+        for name, values in zip((*FIELDS, "replica"), whole.round(7).T.tolist(), strict=True)
+        if name != "number"
+    }
+    waits = [own.wait_share for own in served if own.wait_share is not None]
+    error = next((own.error for own in served if own.error), None)
+    errors = sum(own.errors for own in served)
+    return LoadRun(**columns, errors=errors, error=error, wait_share=max(waits, default=None))  # type: ignore[arg-type]

@@ -1,0 +1,220 @@
+"""A judge for each kind of decision that is made example by example. docs/inputs.md defines their figures."""
+
+import heapq
+import itertools
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from runner.models.checks.cases import Cases
+from runner.pipeline.records import Answer
+from runner.schema.examples import Case, ChangedExample, Grading
+
+Outputs = Mapping[str, np.ndarray]
+
+MOST_CHANGED = 10
+_SHOWN_TOKENS = 4
+_PADDING = -1
+
+
+class Judge(ABC):
+    """It sees each example's right answer and the job's, and keeps the ten that differ most."""
+
+    def __init__(self, grading: Grading, cases: Cases) -> None:
+        self.labels, self.cases = grading.decoder.labels, cases
+        self.sums: Counter[str] = Counter()
+        self._worst: list[tuple[float, int, Case, Any, Any]] = []
+        self._order = itertools.count(0, -1)
+
+    @abstractmethod
+    def add(self, case: Case, expected: Any, made: Any) -> None: ...
+
+    @abstractmethod
+    def describe(self, answer: Any, other: Any) -> str:
+        """One example's answer in words, to be shown beside the `other` one."""
+
+    def scores(self) -> dict[str, float]:
+        return {"agreement": self.sums["equal"] / self.sums["decided"]} if self.sums["decided"] else {}
+
+    def doubt(self) -> str | None:
+        """Why the labels may not mean what the model's do."""
+        return None
+
+    def changed(self) -> list[ChangedExample]:
+        return [
+            ChangedExample(case.place, case.preview, self.describe(expected, made), self.describe(made, expected))
+            for *_, case, expected, made in sorted(self._worst, key=lambda entry: entry[:2], reverse=True)
+        ]
+
+    def note(self, distance: float, case: Case, expected: Any, made: Any) -> None:
+        """A change below a thousandth would not show in the answers as they are printed."""
+        if distance >= 1e-3:
+            keep = heapq.heappush if len(self._worst) < MOST_CHANGED else heapq.heappushpop
+            keep(self._worst, (distance, next(self._order), case, expected, made))
+
+
+class TopClass(Judge):
+    def __init__(self, grading: Grading, cases: Cases) -> None:
+        super().__init__(grading, cases)
+        # How often the reference chose each class, for each label.
+        self._chosen: dict[int, Counter[int]] = {}
+
+    def add(self, case: Case, expected: Answer, made: Answer) -> None:
+        equal = expected["label"] == made["label"]
+        self.sums.update(decided=1, equal=int(equal))
+        if case.classes:
+            true = self.labels[case.classes[0]]
+            self.sums.update(
+                labelled=1, accuracy=int(made["label"] == true), reference_accuracy=int(expected["label"] == true)
+            )
+            self._chosen.setdefault(self.labels.index(true), Counter())[self.labels.index(expected["label"])] += 1
+        theirs, ours = expected["score"], made["score"]
+        self.note(abs(theirs - ours) if equal else 1 + theirs + ours, case, expected, made)
+
+    def describe(self, answer: Answer, other: Answer) -> str:
+        return f"{answer['label']} ({answer['score']:.3f})"
+
+    def scores(self) -> dict[str, float]:
+        names = ("accuracy", "reference_accuracy") if self.sums["labelled"] else ()
+        return super().scores() | {name: self.sums[name] / self.sums["labelled"] for name in names}
+
+    def doubt(self) -> str | None:
+        if not (count := self.sums["labelled"]):
+            return None
+        right, chance = self.sums["reference_accuracy"] / count, 1 / max(len(self.labels), 1)
+        usual = {label: chosen.most_common(1)[0] for label, chosen in sorted(self._chosen.items())}
+        best, moved = sum(times for _, times in usual.values()) / count, [own for own in usual if usual[own][0] != own]
+        found = f"The reference gets only {right:.0%} of the labels right"
+        found += f", where chance gives {chance:.2g}" if chance < 0.01 else f", where chance gives {chance:.0%}"
+        # Two swapped classes of three leave it at chance, and not below.
+        if len({top for top, _ in usual.values()}) == len(usual) > 1 and best >= max(0.7, right + 0.3):
+            label, top = moved[0], usual[moved[0]][0]
+            return (
+                f"{found}. The labels' indices are likely in another order than the model's: it answers "
+                f"{top} ({self.labels[top]}) where the file says {label}. Reordered, it would get {best:.0%}."
+            )
+        cause = "The labels' indices may be in another order than the model's, or belong to another task."
+        return f"{found}. {cause}" if right < chance else None
+
+
+class TopTokens(Judge):
+    """For a model that has outputs and no answer: the top class or next token at each position."""
+
+    def decide(self, outputs: Outputs, known: Outputs) -> np.ndarray | None:
+        """Each row's top entries, above the tokens that stand there. `known` holds the batch's inputs."""
+        if (logits := outputs.get("logits")) is None or logits.ndim < 3:
+            return None
+        top = logits.argmax(1 if logits.ndim == 4 else -1).reshape(len(logits), -1)
+        ids = known.get("decoder_input_ids", known.get("input_ids"))
+        if ids is None or ids.shape != top.shape:
+            return np.stack([top, np.full_like(top, _PADDING)], 1).astype(np.int32)
+        if "decoder_input_ids" not in known and "attention_mask" in known:
+            top = np.where(known["attention_mask"] > 0, top, _PADDING)
+        return np.stack([top, ids], 1).astype(np.int32)
+
+    def add(self, case: Case, expected: np.ndarray, made: np.ndarray) -> None:
+        decided, changed = int((expected[0] != _PADDING).sum()), int((expected[0] != made[0]).sum())
+        self.sums.update(decided=decided, equal=decided - changed)
+        self.note(changed and 1 + changed / decided, case, expected, made)
+
+    def describe(self, answer: np.ndarray, other: np.ndarray) -> str:
+        places = np.flatnonzero(answer[0] != other[0])
+        name = self.labels.__getitem__ if self.labels else self.cases.spell
+        shown = [
+            f"{self.cases.spell(token) if token != _PADDING else place} → {name(top)}"
+            for place, (top, token) in zip(places[:_SHOWN_TOKENS], answer.T[places], strict=False)
+        ]
+        return _listed(shown, len(places))
+
+
+class TokenLabels(Judge):
+    def add(self, case: Case, expected: Answer, made: Answer) -> None:
+        decided, changed = len(expected["tokens"]), len(self._changed(expected, made))
+        self.sums.update(decided=decided, equal=decided - changed)
+        self.note(changed and 1 + changed / decided, case, expected, made)
+
+    def describe(self, answer: Answer, other: Answer) -> str:
+        changed = self._changed(answer, other)
+        return _listed([f"{token['text']} → {token['label']}" for token in changed[:_SHOWN_TOKENS]], len(changed))
+
+    def _changed(self, answer: Answer, other: Answer) -> list[Answer]:
+        pairs = zip(answer["tokens"], other["tokens"], strict=True)
+        return [token for token, theirs in pairs if token["label"] != theirs["label"]]
+
+
+class LabelSet(Judge):
+    """An empty cell among labelled examples means that no label applies."""
+
+    def add(self, case: Case, expected: Answer, made: Answer) -> None:
+        theirs, ours, true = expected["labels"], made["labels"], {self.labels[index] for index in case.classes or ()}
+        changed = len(theirs.keys() ^ ours.keys())
+        self.sums.update(decided=1, equal=int(not changed), labelled=int(case.classes is not None), true=len(true))
+        for name, chosen in (("f1", ours), ("reference_f1", theirs)):
+            self.sums.update({f"{name} chosen": len(chosen), f"{name} right": len(true & chosen.keys())})
+        moved = [abs(theirs[label] - ours[label]) for label in theirs.keys() & ours.keys()]
+        self.note(changed + max(moved, default=abs(expected["score"] - made["score"])), case, expected, made)
+
+    def describe(self, answer: Answer, other: Answer) -> str:
+        chosen = [f"{label} ({score:.3f})" for label, score in answer["labels"].items()]
+        return ", ".join(chosen) or f"no label (at most {answer['score']:.3f})"
+
+    def scores(self) -> dict[str, float]:
+        sums, found = self.sums, super().scores()
+        for name in ("f1", "reference_f1") if sums["labelled"] else ():
+            if whole := sums[f"{name} chosen"] + sums["true"]:
+                found[name] = 2 * sums[f"{name} right"] / whole
+        return found
+
+
+class Span(Judge):
+    def add(self, case: Case, expected: Answer, made: Answer) -> None:
+        theirs, ours = (set(range(answer["start"], answer["end"])) for answer in (expected, made))
+        self.sums.update(decided=1, equal=int(theirs == ours))
+        self.note(len(theirs ^ ours) / max(len(theirs | ours), 1), case, expected, made)
+
+    def describe(self, answer: Answer, other: Answer) -> str:
+        return answer["text"]
+
+
+class Transcript(Judge):
+    """Words are compared in lower case and without punctuation."""
+
+    def add(self, case: Case, expected: Answer, made: Answer) -> None:
+        theirs, ours = self.describe(expected, made), self.describe(made, expected)
+        errors, words = _word_errors(theirs, ours)
+        self.sums.update(errors=errors, words=words, heard=1)
+        for name, text in (("wer", ours), ("reference_wer", theirs)) if case.transcript else ():
+            wrong, spoken = _word_errors(str(case.transcript), text)
+            self.sums.update({name: wrong, f"{name} words": spoken})
+        self.note(errors / max(words, 1) + 1e-3 * (theirs != ours), case, expected, made)
+
+    def describe(self, answer: Answer, other: Answer) -> str:
+        return answer["text"].strip()
+
+    def scores(self) -> dict[str, float]:
+        sums = self.sums
+        found = {"agreement": max(0.0, 1 - sums["errors"] / max(sums["words"], 1))} if sums["heard"] else {}
+        return found | {
+            name: sums[name] / sums[f"{name} words"] for name in ("wer", "reference_wer") if sums["wer words"]
+        }
+
+    def doubt(self) -> str | None:
+        if (rate := self.scores().get("reference_wer", 0)) < 0.9:
+            return None
+        return f"The reference's word error rate is {rate:.0%}. The transcripts may be of other files, or languages."
+
+
+def _listed(shown: list[str], count: int) -> str:
+    return "; ".join(shown) + (f"; and {count - len(shown)} more" if count > len(shown) else "")
+
+
+def _word_errors(right: str, heard: str) -> tuple[int, int]:
+    """The number of wrong, missing and added words, and the number of right ones."""
+    import jiwer
+
+    plain = jiwer.Compose([jiwer.SubstituteRegexes({"[-–—\\s]+": " "}), jiwer.ToLowerCase(), jiwer.RemovePunctuation()])
+    found = jiwer.process_words(plain(right), plain(heard))
+    return found.substitutions + found.deletions + found.insertions, len(plain(right).split())

@@ -1,0 +1,61 @@
+"""Checks an engine that does not give its logits, from what it does tell of each next token."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from runner.models.checks.answers import Comparison
+
+# Engines write a huge negative number for a probability that has underflowed.
+_LEAST = -80.0
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What an engine tells of the token at one position."""
+
+    # Its likeliest token. None where it tells nothing.
+    top: int | None
+    log_probabilities: dict[int, float]
+    # Its highest log-probabilities in falling order, from an engine that does not say whose they are.
+    highest: Sequence[float] = ()
+
+
+class PredictionTally:
+    """The error is that of the log-probabilities, as a share of the spread of the reference's logits.
+
+    Without log-probabilities, it is how much less likely the reference finds the engine's token than its own.
+    """
+
+    def __init__(self) -> None:
+        self._errors: list[float] = []
+        self._spreads: list[float] = []
+        self._equal: list[bool] = []
+
+    def add(self, logits: np.ndarray, told: Prediction) -> None:
+        if told.top is None:
+            return
+        logits = logits.astype(np.float64)
+        expected = logits - np.logaddexp.reduce(logits)
+        pairs = [(value, expected[token]) for token, value in told.log_probabilities.items()]
+        pairs += zip(told.highest, np.sort(expected)[::-1], strict=False) if told.highest else ()
+        errors = [max(theirs, _LEAST) - max(ours, _LEAST) for theirs, ours in pairs]
+        errors = errors or [expected.max() - expected[told.top]]
+        self._errors += errors
+        self._spreads += [float(logits[np.isfinite(logits)].std())] * len(errors)
+        self._equal.append(told.top == expected.argmax())
+
+    def result(self, tolerance: float, remedy: str = "If that is acceptable, raise `tolerance`.") -> Comparison:
+        if not self._equal:
+            return Comparison(mismatch="It gave no token that could be compared with the reference's. See job.log.")
+        errors = np.array(self._errors)
+        error = math.sqrt(errors @ errors / (float(np.square(self._spreads).sum()) or 1.0))
+        result = Comparison(float(np.abs(errors).max()), error, float(np.mean(self._equal)))
+        if not error <= tolerance:
+            result.mismatch = (
+                f"Its next tokens differ from the reference's: {result.agreement:.0%} are the same, and the error is "
+                f"{error:.2g} where the tolerance is {tolerance:g}. {remedy}"
+            )
+        return result

@@ -1,0 +1,147 @@
+"""Judges of embeddings and of scores, whose decisions are about several examples: which is nearer, or ranks higher."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from runner.models.checks.cases import Cases
+from runner.models.checks.judges import Judge
+from runner.pipeline.records import Answer
+from runner.schema.examples import Case, Grading
+
+_TOP = 10
+# Each of this many examples is compared with all the others. They come in a seeded order, so they are a fair sample.
+_MOST_COMPARED = 2000
+_ROWS_AT_ONCE = 100
+# Equal texts get values that differ by rounding alone, which must not count as an order.
+_TIE = 1e-5
+_DISCOUNTS = 1 / np.log2(np.arange(2, _TOP + 2))
+
+
+class _Collecting(Judge):
+    def __init__(self, grading: Grading, cases: Cases) -> None:
+        super().__init__(grading, cases)
+        self.seen: list[Case] = []
+        self.expected: list[np.ndarray] = []
+        self.made: list[np.ndarray] = []
+
+    def add(self, case: Case, expected: Answer, made: Answer) -> None:
+        self.seen.append(case)
+        self.expected.append(self.numbers(expected))
+        self.made.append(self.numbers(made))
+
+    @abstractmethod
+    def numbers(self, answer: Answer) -> np.ndarray: ...
+
+
+class Neighbours(_Collecting):
+    def numbers(self, answer: Answer) -> np.ndarray:
+        vector = np.array(answer["embedding"], np.float32)
+        return vector / max(float(np.linalg.norm(vector)), 1e-12)
+
+    def scores(self) -> dict[str, float]:
+        if not self.seen:
+            return {}
+        theirs, ours = self._theirs, self._ours = np.stack(self.expected), np.stack(self.made)
+        cosines = np.minimum(np.einsum("ij,ij->i", theirs, ours, dtype=np.float64), 1)
+        found = {"cosine_mean": float(cosines.mean()), "cosine_min": float(cosines.min())}
+        # With ten neighbours among eleven examples, none could ever be lost.
+        if count := min(_TOP, (len(theirs) - 1) // 2):
+            found["agreement"] = _share_kept(theirs, ours, count)
+        for row in np.argsort(cosines)[:_TOP]:
+            if cosines[row] < 1 - _TIE:
+                self.note(2 - cosines[row], self.seen[row], np.array([row, 1]), np.array([row, cosines[row], 0]))
+        for prefix, vectors in (("", ours), ("reference_", theirs)):
+            found |= {prefix + name: value for name, value in self._retrieval(vectors).items()}
+        return found
+
+    def describe(self, answer: np.ndarray, other: np.ndarray) -> str:
+        """The reference's `answer` is its row. The job's also has its cosine."""
+        row, is_ours = int(answer[0]), len(answer) > 2
+        vectors = self._ours if is_ours else self._theirs
+        nearness = np.where(np.arange(len(vectors)) == row, -np.inf, vectors @ vectors[row])
+        nearest = self.seen[int(nearness.argmax())]
+        return (f"cosine {answer[1]:.4f}; " if is_ours else "") + f"nearest: {nearest.preview[:60] or nearest.place}"
+
+    def _retrieval(self, vectors: np.ndarray) -> dict[str, float]:
+        """Each query searches all passages."""
+        passages = np.flatnonzero([case.is_passage for case in self.seen])
+        queries = [row for row, case in enumerate(self.seen) if any(grade > 0 for _, grade in case.passages)]
+        recalls, gains, searched = [], [], vectors[passages]
+        for row in queries[:_MOST_COMPARED]:
+            grades = {passage: grade for passage, grade in self.seen[row].passages if grade > 0}
+            ranked = [grades.get(int(passage), 0.0) for passage in passages[_highest(searched @ vectors[row], _TOP)]]
+            recalls.append(np.count_nonzero(ranked) / len(grades))
+            gains.append(ndcg(ranked, list(grades.values())))
+        return {"recall_at_10": float(np.mean(recalls)), "ndcg_at_10": float(np.mean(gains))} if recalls else {}
+
+
+class Order(_Collecting):
+    """Examples are ordered within their query, or all together if no query repeats. Each score orders them."""
+
+    def numbers(self, answer: Answer) -> np.ndarray:
+        return np.array(list(answer["scores"].values()) if "scores" in answer else [answer["score"]])
+
+    def scores(self) -> dict[str, float]:
+        by_query: dict[int | None, list[int]] = {}
+        for row, case in enumerate(self.seen):
+            by_query.setdefault(case.query, []).append(row)
+        repeated = [rows for query, rows in by_query.items() if query is not None and len(rows) > 1]
+        if not self.seen:
+            return {}
+        for theirs, ours in zip(np.stack(self.expected, 1), np.stack(self.made, 1), strict=True):
+            for rows in repeated or [list(range(len(self.seen)))]:
+                self._compare(rows[:_MOST_COMPARED], theirs, ours)
+        found, grades = super().scores(), np.array([max(case.relevance or 0, 0) for case in self.seen])
+        if graded := [rows for rows in repeated if grades[rows].any()]:
+            for name, scores in (("ndcg_at_10", ours), ("reference_ndcg_at_10", theirs)):
+                gains = [ndcg(grades[rows][_highest(scores[rows], _TOP)], grades[rows]) for rows in graded]
+                found[name] = float(np.mean(gains))
+        return found
+
+    def describe(self, answer: np.ndarray, other: np.ndarray) -> str:
+        return f"score {answer[0]:.3f}, place {answer[1]:.0f} of {answer[2]:.0f}"
+
+    def doubt(self) -> str | None:
+        if self.sums["against"] <= self.sums["along"]:
+            return None
+        share = self.sums["along"] / (self.sums["against"] + self.sums["along"])
+        return (
+            f"The reference orders only {share:.0%} of the pairs as the labels do, where chance gives 50%. "
+            "The labels may be ranks, in which 1 is best; a higher label must mean more relevant."
+        )
+
+    def _compare(self, rows: list[int], theirs: np.ndarray, ours: np.ndarray) -> None:
+        their_gaps, our_gaps = (scores[rows, None] - scores[rows] for scores in (theirs, ours))
+        higher = their_gaps > _TIE * np.abs(theirs[rows]).max(initial=0)
+        self.sums.update(decided=int(higher.sum()), equal=int((higher & (our_gaps > 0)).sum()))
+        grades = np.array([self.seen[row].relevance for row in rows], float)
+        grade_gaps = grades[:, None] - grades
+        self.sums.update(along=int((higher & (grade_gaps > 0)).sum()), against=int((higher & (grade_gaps < 0)).sum()))
+        for row, before, after in zip(rows, (their_gaps < 0).sum(1), (our_gaps < 0).sum(1), strict=True):
+            distance = abs(before - after) + np.tanh(abs(theirs[row] - ours[row]))
+            answers = np.array([[theirs[row], before + 1, len(rows)], [ours[row], after + 1, len(rows)]])
+            self.note(float(distance), self.seen[row], *answers)
+
+
+def ndcg(ranked: list[float] | np.ndarray, grades: list[float] | np.ndarray) -> float:
+    """Of the first ten of the `ranked` grades, against the best order of all `grades`."""
+    found, best = np.asarray(ranked)[:_TOP], np.sort(grades)[::-1][:_TOP]
+    return float(found @ _DISCOUNTS[: len(found)] / (best @ _DISCOUNTS[: len(best)]))
+
+
+def _highest(values: np.ndarray, count: int) -> np.ndarray:
+    top = np.argpartition(-values, count)[:count] if len(values) > count else np.arange(len(values))
+    return top[np.argsort(-values[top], kind="stable")]
+
+
+def _share_kept(theirs: np.ndarray, ours: np.ndarray, count: int) -> float:
+    """A neighbour is kept if the reference finds it as near as the last of its own."""
+    kept = []
+    for first in range(0, min(len(theirs), _MOST_COMPARED), _ROWS_AT_ONCE):
+        rows = np.arange(first, min(first + _ROWS_AT_ONCE, len(theirs)))
+        expected, found = theirs[rows] @ theirs.T, ours[rows] @ ours.T
+        expected[rows - first, rows] = found[rows - first, rows] = -np.inf
+        last = np.partition(expected, -count)[:, -count, None]
+        kept.append(np.take_along_axis(expected, np.argpartition(found, -count)[:, -count:], 1) >= last - _TIE / 10)
+    return float(np.concatenate(kept).mean())

@@ -1,0 +1,66 @@
+"""The speed-up and its 95% interval, from the ratios of rounds that ran back to back. docs/method.md explains it."""
+
+import math
+import statistics
+
+import numpy as np
+
+from runner.results.stats.estimate import PAIR_SPREAD, Z_95, Estimate
+from runner.results.stats.samples import Round, Samples
+
+# With fewer pairs of processes than this, their own spread says too little, and runs of rounds are compared instead.
+MIN_PAIRS = 4
+# How much slower the process that loads first can stay.
+LOAD_ORDER = 0.03
+_RUNS = 5
+_TRIM = 0.2
+
+
+def log_ratios(samples: Samples) -> np.ndarray:
+    return np.log([_ratio(job, baseline) for job, baseline in zip(samples.job, samples.baseline, strict=True)])
+
+
+def _ratio(job: Round, baseline: Round) -> float:
+    if job.batches:
+        # Batches differ in size. Both sides start at the same one, so the calls that both made are like for like.
+        return statistics.median(theirs / ours for ours, theirs in zip(job.seconds, baseline.seconds, strict=False))
+    return statistics.median(baseline.seconds) / statistics.median(job.seconds)
+
+
+def estimate_speedup(samples: Samples) -> Estimate:
+    """The interval covers a repeat of the whole job. Needs at least two rounds a side."""
+    seen, pairs = noise_interval(samples), np.array([item.pair for item in samples.job])
+    known = Z_95 * PAIR_SPREAD / math.sqrt(count := len(set(pairs)))
+    # Enough pairs show their own spread, unless they agree by luck.
+    margin = max(seen.margin, known) if count >= MIN_PAIRS else math.hypot(seen.margin, known)
+    # The order of loading cancels out only as far as each side was first in half of the turns.
+    return Estimate.around(seen.value, margin + LOAD_ORDER * abs(float(np.where(pairs % 2, 1, -1).mean())))
+
+
+def noise_interval(samples: Samples) -> Estimate:
+    """From the spread of these samples alone."""
+    ratios = log_ratios(samples)
+    # A burst of other work ruins single rounds, so the extreme fifth at each end is left out.
+    ordered = np.sort(ratios)
+    cut = int(_TRIM * len(ratios))
+    kept = ordered[cut : len(ratios) - cut]
+    # What each round adds to a trimmed mean: its winsorised value, scaled up by the share that was trimmed.
+    influence = np.clip(ratios, kept[0], kept[-1]) * len(ratios) / len(kept)
+    pairs = np.array([item.pair for item in samples.job])
+    runs = np.arange(len(ratios)) * _RUNS // len(ratios)
+    # A few groups can agree by luck, and stopping at the first narrow interval would pick out such luck.
+    groupings = (pairs if len(set(pairs)) >= MIN_PAIRS else runs, np.arange(len(ratios)))
+    return Estimate.around(math.exp(kept.mean()), max(_margin(influence, groups, len(kept)) for groups in groupings))
+
+
+def _margin(influence: np.ndarray, groups: np.ndarray, kept: int) -> float:
+    """Half of Student's interval for the mean, where rounds within a group may depend on one another."""
+    from scipy.special import stdtrit
+
+    labels = np.unique(groups, return_inverse=True)[1]
+    totals = np.bincount(labels, influence - influence.mean())
+    count = len(totals)
+    error = math.sqrt(count / (count - 1) * float((totals**2).sum())) / len(influence)
+    # Trimming takes single rounds in some groups and nearly all of others, so it costs half its share of the groups.
+    freedom = min(count * (1 + kept / len(influence)) / 2, kept) - 1
+    return float(stdtrit(freedom, 0.975)) * error

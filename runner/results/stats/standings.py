@@ -1,0 +1,113 @@
+"""How fast each of several candidates is, from rounds that they ran in turns. docs/method.md explains it.
+
+The logarithm of a round's speed is the sum of what its candidate, its turn, its sitting and its process add. So two
+candidates that never shared a turn are compared through those that they met, with a wider interval.
+"""
+
+import functools
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from runner.results.stats.estimate import PAIR_SPREAD, Z_95, Estimate
+from runner.results.stats.samples import Round
+
+K = TypeVar("K")
+
+# Standard deviations of the machine's speed between two turns, and between two runs of the command.
+_TURN, _SITTING = 0.15, 0.15
+# That of a round, until enough have shown their own; the rounds that this counts for; and the least that is believed.
+_ROUND, _ROUND_WEIGHT, _LEAST = 0.1, 8, 0.03
+# A round that is further out than this many deviations counts for less.
+_OUTLIER = 1.5
+
+
+@dataclass(frozen=True)
+class Lap:
+    """One candidate's round in one turn."""
+
+    candidate: Hashable
+    # SITTING:NUMBER, where a sitting is one run of the command.
+    turn: str
+    batch_size: int
+    round: Round
+
+    @functools.cached_property
+    def calls(self) -> list[tuple[tuple[int, int], float]]:
+        """Each call's batch, which candidates of one batch size share, and its seconds."""
+        batches = self.round.batches or [0] * len(self.round.seconds)
+        return [((self.batch_size, batch), own) for batch, own in zip(batches, self.round.seconds, strict=True)]
+
+
+class Standings:
+    def __init__(self, laps: Sequence[Lap]) -> None:
+        self._places: dict[Hashable, int] = {}
+        spreads: dict[int, float] = {}
+        design = np.zeros((len(laps), 4 * len(laps)))
+        for row, lap in enumerate(laps):
+            sitting = lap.turn.partition(":")[0]
+            process = ("process", lap.candidate, sitting, lap.round.pair)
+            effects = {lap.candidate: 100.0, ("turn", lap.turn): _TURN, ("sitting", sitting): _SITTING}
+            for name, spread in (effects | {process: PAIR_SPREAD / math.sqrt(2)}).items():
+                column = self._places.setdefault(name, len(self._places))
+                design[row, column], spreads[column] = 1, spread
+        if laps:
+            prior = np.diag([spread**-2 for spread in spreads.values()])
+            self._effects, self._covariance = _fit(design[:, : len(spreads)], _log_speeds(laps), prior)
+
+    def speed(self, candidate: Hashable) -> float:
+        """In examples a second."""
+        return math.exp(self._effects[self._places[candidate]])
+
+    def ratio(self, one: Hashable, other: Hashable, deviations: float = Z_95) -> Estimate:
+        """How many times as fast `one` is."""
+        a, b, spread = self._places[one], self._places[other], self._covariance
+        error = math.sqrt(max(spread[a, a] + spread[b, b] - 2 * spread[a, b], 0))
+        return Estimate.around(self.speed(one) / self.speed(other), deviations * error)
+
+
+def _fit(design: np.ndarray, speeds: np.ndarray, prior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Least squares with Huber's weights. Returns the effects and their covariance."""
+    weights, noise = np.ones(len(speeds)), _ROUND
+    for _ in range(4):
+        weighted = design.T * weights / noise**2
+        covariance = np.linalg.inv(weighted @ design + prior)
+        effects = covariance @ (weighted @ speeds)
+        errors = speeds - design @ effects
+        freedom = len(speeds) - float(((design @ covariance) * weighted.T).sum())
+        squares = float(weights @ errors**2) + _ROUND_WEIGHT * _ROUND**2
+        noise = max(math.sqrt(squares / (freedom + _ROUND_WEIGHT)), _LEAST)
+        weights = np.minimum(1, _OUTLIER * noise / np.maximum(np.abs(errors), 1e-12))
+    return effects, covariance
+
+
+def _log_speeds(laps: Sequence[Lap]) -> np.ndarray:
+    """As if each round had met batches of the average cost."""
+    costs = _batch_costs(laps)
+    work = [lap.batch_size * sum(costs[batch] for batch, _ in lap.calls) for lap in laps]
+    return np.log(np.divide(work, [sum(lap.round.seconds) for lap in laps]))
+
+
+def _batch_costs(laps: Sequence[Lap]) -> dict[tuple[int, int], float]:
+    """Texts differ in length. This is each batch's time over the mean of all batches of its size."""
+    calls = [(lap.candidate, batch, seconds) for lap in laps for batch, seconds in lap.calls[:32]]
+    costs = {batch: 1.0 for lap in laps for batch, _ in lap.calls}
+    for _ in range(3):
+        usual = _medians([(candidate, seconds / costs[batch]) for candidate, batch, seconds in calls])
+        costs |= _medians([(batch, seconds / usual[candidate]) for candidate, batch, seconds in calls])
+    means = {
+        size: statistics.fmean(costs[own] for own in costs if own[0] == size) for size in {own[0] for own in costs}
+    }
+    return {batch: cost / means[batch[0]] for batch, cost in costs.items()}
+
+
+def _medians(pairs: Sequence[tuple[K, float]]) -> dict[K, float]:
+    groups = defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return {key: statistics.median(values) for key, values in groups.items()}

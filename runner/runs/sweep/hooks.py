@@ -1,0 +1,108 @@
+"""What Hydra does around a job: its callbacks, and the names that hydra.sweep.subdir gives.
+
+Callbacks run in the main process between jobs, so they disturb no timing.
+"""
+
+import contextlib
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePath
+
+from hydra._internal.callbacks import Callbacks
+from hydra.core.utils import JobReturn, JobStatus, simple_stdout_log_config
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+
+from runner.config.expand import Expansion
+from runner.config.hydra_settings import HydraJob, resolved
+from runner.errors import JobError, UsageError, short_message
+from runner.files import writing
+from runner.job.run import run_job
+from runner.results.report import JOB_NAME, Report
+from runner.runs.sweep.plan import PlannedJob
+from runner.status import Status
+
+
+class Hooks:
+    def __init__(self, sweep: Expansion) -> None:
+        """Raises UsageError for a callback that cannot be made, or a name that cannot be given."""
+        self._first, self._hydra = sweep.configs[0], sweep.hydra[0]
+        self._of: dict[Path, HydraJob] = {}
+        names = [name for config, job in zip(sweep.configs, sweep.hydra, strict=True) if (name := job.subdir(config))]
+        _check_names(names)
+        self._callbacks: Callbacks | None = None
+        if self._hydra.has_callbacks:
+            if not getattr(self._first.launcher, "wait", True):
+                raise UsageError("hydra.callbacks need the jobs to end, and launcher.wait=false does not wait.")
+            try:
+                settings = resolved(self._hydra.whole_config(self._first), "hydra.callbacks")
+                self._callbacks = Callbacks(OmegaConf.create({"hydra": {"callbacks": settings}}))
+            except HydraException as error:
+                raise UsageError(f"hydra.callbacks: {short_message(error.__cause__ or error)}. Mend it.") from error
+
+    @contextlib.contextmanager
+    def sweep(self) -> Iterator[None]:
+        if self._callbacks is None:
+            yield
+            return
+        config, kind = self._hydra.whole_config(self._first), "multirun" if self._hydra.multirun else "run"
+        with _logging_as_hydra_does():
+            getattr(self._callbacks, f"on_{kind}_start")(config=config, config_name=config.hydra.job.config_name)
+            yield
+            getattr(self._callbacks, f"on_{kind}_end")(config=config, config_name=config.hydra.job.config_name)
+
+    def add(self, jobs: Sequence[PlannedJob], hydra: Sequence[HydraJob]) -> None:
+        """A job's folder keeps its own name, by which a sweep resumes. The user's name is a link to it."""
+        for job, own in zip(jobs, hydra, strict=True):
+            self._of[job.folder.path] = own
+            if name := own.subdir(job.config):
+                _check_names([name])
+                with writing(link := job.folder.path.parent / name):
+                    link.parent.mkdir(parents=True, exist_ok=True)
+                    if link.is_symlink():
+                        link.unlink()
+                    link.symlink_to(os.path.relpath(job.folder.path, link.parent))
+
+    def job_starts(self, job: PlannedJob) -> None:
+        if self._callbacks:
+            self._callbacks.on_job_start(config=self._config(job), task_function=run_job)  # type: ignore[arg-type]
+
+    def job_ends(self, job: PlannedJob, report: Report) -> None:
+        if self._callbacks:
+            config, went_well = self._config(job), report.status in (Status.OK, Status.UNSUPPORTED)
+            result = JobReturn(
+                overrides=self._of[job.folder.path].overrides,
+                cfg=OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]),
+                hydra_cfg=OmegaConf.masked_copy(config, "hydra"),
+                working_dir=str(Path.cwd()),
+                task_name=config.hydra.job.name,
+                status=JobStatus.COMPLETED if went_well else JobStatus.FAILED,
+            )
+            result.return_value = dict(report.row) if went_well else JobError(report.error or "", report.status)
+            self._callbacks.on_job_end(config=config, job_return=result)
+
+    def _config(self, job: PlannedJob) -> DictConfig:
+        return self._of[job.folder.path].whole_config(job.config, job.folder.path)
+
+
+def _check_names(names: list[str]) -> None:
+    for name in names:
+        path = PurePath(name)
+        if path.is_absolute() or ".." in path.parts or not path.parts or JOB_NAME.fullmatch(path.parts[0]):
+            raise UsageError(f"hydra.sweep.subdir={name} is not a new name inside the output folder. Choose another.")
+    if len(set(names)) < len(names):
+        raise UsageError("hydra.sweep.subdir gives two jobs the same name. Add ${hydra.job.num} to it.")
+
+
+@contextlib.contextmanager
+def _logging_as_hydra_does() -> Iterator[None]:
+    """Callbacks log at the level INFO. A program that calls us gets its own settings back."""
+    root = logging.getLogger()
+    level, handlers = root.level, list(root.handlers)
+    simple_stdout_log_config()
+    try:
+        yield
+    finally:
+        root.setLevel(level)
+        root.handlers[:] = handlers
