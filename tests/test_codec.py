@@ -47,5 +47,6 @@ def test_a_request_arrives_with_its_own_class_and_its_backends_options():
 
 
 def test_a_stage_that_we_do_not_know_is_kept():
-    assert (Stage("run"), f"{Stage('packing')}") == (Stage.RUN, "packing")
+    assert Stage("run") == Stage.RUN
+    assert f"{Stage('packing')}" == "packing"
     assert "packing" not in list(Stage)

@@ -23,6 +23,7 @@ def test_a_full_disk_leaves_the_old_file_and_no_half_of_the_new(monkeypatch):
 def test_readers_share_a_lock_and_keep_a_writer_out():
     path = Path("lock")
     with locked(path, shared=True), locked(path, shared=True, wait=False) as second, locked(path, wait=False) as writer:
-        assert (second, writer) == (True, False)
+        assert second
+        assert not writer
     with locked(path, wait=False) as writer:
         assert writer

@@ -53,7 +53,9 @@ def setup():
 
 def test_it_installs_only_what_is_asked_for_and_keeps_what_it_has(setup):
     code, _, [first] = setup("--only")
-    assert (code, "--editable . " in first, "--torch-backend cpu" in first) == (0, True, True)
+    assert code == 0
+    assert "--editable . " in first
+    assert "--torch-backend cpu" in first
     assert first.endswith("without onnxruntime,onnx,onnxscript,openvino,optimum-intel,nncf")
     [second] = setup("--only", "openvino-genai")[2]
     assert second.endswith(".[openvino-genai] --torch-backend cpu without onnxruntime,onnx,onnxscript")
@@ -72,7 +74,9 @@ def test_a_gpu_or_a_cluster_gets_the_default_build(setup, found):
 def test_the_default_build_stands_in_only_where_the_cpu_build_was_not_asked_for(setup):
     assert setup("--only", TORCH_BUILD="cpu", NO_CPU_BUILD="1")[0] != 0
     code, said, (_, second) = setup("--only", NO_CPU_BUILD="1")
-    assert (code, "cannot be had" in said, "--torch-backend" in second) == (0, True, False)
+    assert code == 0
+    assert "cannot be had" in said
+    assert "--torch-backend" not in second
     assert "--reinstall-package torch" in setup("--only", TORCH_BUILD="cpu")[2][0]
 
 

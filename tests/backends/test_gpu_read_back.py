@@ -32,7 +32,8 @@ def on_gpu(monkeypatch, tmp_path):
 
 
 def test_cudas_libraries_are_preloaded_and_tensorrt_is_kept_from_tf32(on_gpu):
-    assert (on_gpu[1], os.environ["NVIDIA_TF32_OVERRIDE"]) == ([True], "0")
+    assert on_gpu[1] == [True]
+    assert os.environ["NVIDIA_TF32_OVERRIDE"] == "0"
 
 
 def test_products_that_ran_on_the_cpu_are_read_back_and_host_time_is_no_profile(on_gpu, tmp_path):

@@ -31,7 +31,8 @@ def test_auto_is_the_checkpoints_dtype_where_the_runtime_has_it(run):
 def test_autocast_computes_in_half_precision_with_float32_weights(run):
     result = run(TINY, "backend.amp_autocast=true", "backend.amp_dtype=bf16,fp16")
     result.assert_ok(2)
-    assert (ran(result, "kernel_dtype"), ran(result, "weights_dtype")) == (["bfloat16", "float16"], ["float32"] * 2)
+    assert ran(result, "kernel_dtype") == ["bfloat16", "float16"]
+    assert ran(result, "weights_dtype") == ["float32"] * 2
     assert errors(result)[0] > errors(result)[1] > 1e-5
 
 
@@ -58,7 +59,8 @@ def test_the_compilers_settings_take_effect(run):
     settings = ("backend.torch_compile_config.backend=aot_eager", "backend.torch_compile_config.fullgraph=false,true")
     result = run(model, "backend=pytorch-compile", *settings)
     assert result.statuses == ["ok", "failed"]
-    assert (ran(result, "compiler")[0], ran(result, "compiled_graphs")[0]) == ("aot_eager", 2)
+    assert ran(result, "compiler")[0] == "aot_eager"
+    assert ran(result, "compiled_graphs")[0] == 2
 
 
 @pytest.mark.slow
@@ -115,7 +117,8 @@ def test_what_onnx_runtime_cannot_do_on_a_cpu_is_unsupported(run, asking, named)
 def test_openvinos_hint_and_static_shapes_are_read_back(run):
     result = run(TINY, "backend=openvino", "backend.performance_hint=throughput", "backend.static_shapes=false,true")
     result.assert_ok(2)
-    assert (ran(result, "shapes"), ran(result, "performance_hint")) == (["dynamic", "static"], ["throughput"] * 2)
+    assert ran(result, "shapes") == ["dynamic", "static"]
+    assert ran(result, "performance_hint") == ["throughput"] * 2
 
 
 @pytest.mark.slow
@@ -148,7 +151,8 @@ def test_ov_config_takes_effect_but_cannot_put_a_false_label_on_a_result(run):
 )
 def test_an_option_that_would_do_nothing_is_refused(run, arguments, named):
     result = run(TINY, *arguments)
-    assert (result.code, named in result.err) == (2, True), result.err
+    assert result.code == 2, result.err
+    assert named in result.err, result.err
 
 
 @needs_gpu
@@ -158,10 +162,8 @@ def test_onnx_runtime_on_a_gpu_takes_its_providers_options_and_o4(run):
     settings = ("backend.auto_optimization=O4", "backend.provider_options.cudnn_conv_algo_search=DEFAULT")
     result = run(TINY, "backend=onnxruntime", "hardware=cuda", *settings)
     result.assert_ok(1)
-    assert (ran(result, "dtype"), ran(result, "provider_options")) == (
-        ["float16"],
-        [{"cudnn_conv_algo_search": "DEFAULT"}],
-    )
+    assert ran(result, "dtype") == ["float16"]
+    assert ran(result, "provider_options") == [{"cudnn_conv_algo_search": "DEFAULT"}]
 
 
 @needs_gpu
@@ -178,4 +180,5 @@ def test_flash_attention_runs_on_a_gpu(run):
     pytest.importorskip("flash_attn")
     settings = ("backend.dtype=bfloat16", "backend.attn_implementation=flash_attention_2")
     result = run("model=builtin:llama-small", "hardware=cuda", *settings)
-    assert (result.statuses, ran(result, "attention")) == (["ok"], ["flash_attention_2"])
+    assert result.statuses == ["ok"]
+    assert ran(result, "attention") == ["flash_attention_2"]

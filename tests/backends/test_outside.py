@@ -27,7 +27,8 @@ def test_a_backend_of_another_package_exports_quantises_and_runs(start, outside_
     )
     result = start(*arguments, env=outside_backend).finish()
     report = result.report(status="ok")
-    assert (report["ran"]["flavour"], report["metrics"]["quantized_share"]) == ("plain", 0.5)
+    assert report["ran"]["flavour"] == "plain"
+    assert report["metrics"]["quantized_share"] == 0.5
     assert result.warnings(status="ok")["runtime"] == "Old."
     assert report["ran"]["export_was_forked"] is False
     assert result.row(status="oom")["stage"] == "packing"

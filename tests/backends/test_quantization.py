@@ -39,14 +39,17 @@ def test_each_quantisation_shrinks_the_model_and_says_how_on_every_backend(run, 
             kind: result.row(backend=backend, quantization=kind) for kind in ("none", "int8", "int8-static", "int4")
         }
         plain = rows.pop("none")
-        assert (plain["quantization_method"], plain["quantized_share"], plain["compute_dtype"]) == ("", "", "float32")
+        assert plain["quantization_method"] == ""
+        assert plain["quantized_share"] == ""
+        assert plain["compute_dtype"] == "float32"
         for row in rows.values():
             assert float(row["weights_mib"]) < 0.8 * float(plain["weights_mib"])
             assert float(row["quantized_share"]) > 0.7
             assert float(row["relative_error"]) > 1e-4 > float(plain["relative_error"])
             assert "synthetic" not in row["warnings"]
         assert float(rows["int4"]["relative_error"]) > float(rows["int8"]["relative_error"])
-        assert (rows["int8-static"]["quantization_method"], rows["int8-static"]["compute_dtype"]) == ("static", "int8")
+        assert rows["int8-static"]["quantization_method"] == "static"
+        assert rows["int8-static"]["compute_dtype"] == "int8"
         dynamic = rows["int8"]["quantization_method"] == "dynamic"
         assert dynamic == (rows["int8"]["compute_dtype"] == "int8")
         assert dynamic or backend == "openvino"
@@ -85,7 +88,9 @@ def test_neural_compressor_runs_integer_kernels_and_calls_its_rounding_simulated
     assert result.statuses == ["unsupported", "ok", "ok", "ok"], result.out
     for kind, method in (("int8", "dynamic"), ("int8-static", "static")):
         ran = result.report(quantization=kind)["ran"]
-        assert (ran["quantization_method"], ran["kernel_dtype"], ran["kernels"]["qlinear"]) == (method, "int8", 8)
+        assert ran["quantization_method"] == method
+        assert ran["kernel_dtype"] == "int8"
+        assert ran["kernels"]["qlinear"] == 8
         # Kernels that overflow make this 0.1.
         assert float(result.row(quantization=kind)["relative_error"]) < 0.07
     assert result.row(quantization="int4")["compute_dtype"] == "float32"
@@ -108,7 +113,9 @@ def test_bitsandbytes_quantises_and_what_it_saved_runs_as_a_quantised_checkpoint
 
     result = run(f"model={checkpoint}", "backend=pytorch,openvino")
     row = result.row(model=checkpoint, backend="pytorch")
-    assert (row["status"], row["quantization"], row["relative_error"]) == ("ok", "int4", "")
+    assert row["status"] == "ok"
+    assert row["quantization"] == "int4"
+    assert row["relative_error"] == ""
     assert "unchecked" in row["warnings"]
     assert "quantised for PyTorch" in result.row(backend="openvino")["error"]
     checked = run(f"model={checkpoint}", encoder.replace("model=", "reference=")).row(reference=encoder[6:])
@@ -124,7 +131,8 @@ def test_gptq_calibrates_on_the_examples_and_runs_an_int4_kernel(run, start):
     result = start(*job, texts(), "backend.quantization_config.group_size=32", python=GPTQ_PYTHON).finish()
     result.assert_ok(1)
     ran = result.report()["ran"]
-    assert (ran["quantization"], ran["quantized_operators"]) == ("int4", 7)
+    assert ran["quantization"] == "int4"
+    assert ran["quantized_operators"] == 7
     assert any("int4" in name for name in ran["kernels"])
     assert "setup-gptq" in run(*job).row(status="unsupported")["error"]
 

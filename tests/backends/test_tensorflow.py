@@ -70,8 +70,11 @@ def test_xla_runs_every_strategy_on_all_lengths_from_one_compilation(run, family
     result.assert_ok(len(names))
     for row in result.rows:
         report = result.report(job=row["job"])
-        assert (report["ran"]["compiled_graphs"], row["equal_tokens"], row["samples"]) == (1, "1.0", "8")
-        assert (row["ttft_source"], row["itl_p99_ms"]) == ("one-token call", "")
+        assert report["ran"]["compiled_graphs"] == 1
+        assert row["equal_tokens"] == "1.0"
+        assert row["samples"] == "8"
+        assert row["ttft_source"] == "one-token call"
+        assert row["itl_p99_ms"] == ""
         assert "derived_ttft" in result.warnings(job=row["job"])
         assert float(row["compile_s"]) * 1e3 > float(row["latency_p99_ms"])
 
@@ -119,4 +122,5 @@ def test_sampling_draws_from_the_distribution_that_its_settings_define(tmp_path)
 
 def test_t5_in_float16_is_unsupported_and_not_nan(run):
     row = run("model=builtin:t5-tiny", "backend=tensorflow", "backend.dtype=float16").row()
-    assert (row["status"], "-1e9" in row["error"]) == ("unsupported", True)
+    assert row["status"] == "unsupported"
+    assert "-1e9" in row["error"]

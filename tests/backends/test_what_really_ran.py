@@ -15,7 +15,8 @@ CORES = sorted(os.sched_getaffinity(0))
 def test_openvino_computes_and_stores_float32(run):
     result = run(TINY, "backend=openvino", "cache_dir=cache")
     report = result.report()
-    assert (report["ran"]["dtype"], report["ran"]["weights_dtype"]) == ("float32", "float32")
+    assert report["ran"]["dtype"] == "float32"
+    assert report["ran"]["weights_dtype"] == "float32"
     assert report["export"]["exporter"] == "optimum-intel"
     [weights] = Path("cache").glob("exports/*/model.bin")
     assert weights.stat().st_size > 3.9 * report["model"]["parameters"]
@@ -28,7 +29,8 @@ def test_openvino_runs_bfloat16_or_names_both_precisions(run):
         assert result.report()["ran"]["dtype"] == "bfloat16"
         assert float(row["relative_error"]) > 1e-5
     else:
-        assert (row["status"], row["latency_p50_ms"]) == ("unsupported", "")
+        assert row["status"] == "unsupported"
+        assert row["latency_p50_ms"] == ""
         assert "bfloat16" in row["error"]
         assert "float32" in row["error"]
 
@@ -47,14 +49,16 @@ def test_pytorch_computes_in_the_precision_asked_for(run):
 @pytest.mark.parametrize("asking", ["backend.provider=CUDAExecutionProvider", "hardware=cuda"])
 def test_the_cuda_provider_of_a_cpu_wheel_is_unsupported(run, asking):
     row = run(TINY, "backend=onnxruntime", asking).row()
-    assert (row["status"], row["latency_p50_ms"]) == ("unsupported", "")
+    assert row["status"] == "unsupported"
+    assert row["latency_p50_ms"] == ""
     assert "CUDAExecutionProvider" in row["error"]
     assert "CPUExecutionProvider" in row["error"]
 
 
 def test_a_missing_gpu_is_one_line(run):
     result = run(TINY, "backend=pytorch,openvino", "hardware.device=cuda:63")
-    assert (result.code, result.statuses) == (1, ["unsupported"] * 2)
+    assert result.code == 1
+    assert result.statuses == ["unsupported"] * 2
     assert all("cuda:63" in row["error"] for row in result.rows)
 
 
@@ -75,7 +79,8 @@ def test_threads_are_read_back_and_one_thread_uses_one_core(run):
 
 def test_threads_that_openvino_clamps_are_unsupported(run):
     row = run(TINY, "backend=openvino", f"hardware.threads={len(CORES) + 5}").row()
-    assert (row["status"], row["latency_p50_ms"]) == ("unsupported", "")
+    assert row["status"] == "unsupported"
+    assert row["latency_p50_ms"] == ""
     assert f"threads={len(CORES) + 5}, but openvino chose" in row["error"]
 
 
@@ -97,7 +102,8 @@ def test_every_thread_of_a_pinned_job_stays_on_its_cores(run):
     result.assert_ok(3)
     for row in result.rows:
         ran = result.report(job=row["job"])["ran"]
-        assert (ran["cores"], ran["threads"]) == ([CORES[-1]], 1)
+        assert ran["cores"] == [CORES[-1]]
+        assert ran["threads"] == 1
 
 
 @pytest.mark.slow
@@ -110,9 +116,12 @@ def test_the_affinity_mask_sets_the_default_threads(start):
 def test_nan_on_one_backend_is_a_mismatch_that_keeps_its_timings(run):
     model = script("net", "if torch.jit.is_tracing(): y = y * float('nan')")
     result = run(f"model={model}", "backend=openvino,pytorch")
-    assert (result.code, result.statuses) == (1, ["mismatch", "ok"])
+    assert result.code == 1
+    assert result.statuses == ["mismatch", "ok"]
     row = result.row(backend="openvino")
-    assert (row["stage"], "NaN" in row["error"], float(row["latency_p50_ms"]) > 0) == ("check", True, True)
+    assert row["stage"] == "check"
+    assert "NaN" in row["error"]
+    assert float(row["latency_p50_ms"]) > 0
 
 
 @pytest.mark.slow

@@ -12,7 +12,8 @@ VALUES = arrays(np.float32, (3, 4), elements=st.floats(-1e4, 1e4, width=32))
 def test_the_worst_output_decides():
     reference = {"big": np.array([300.0, 400.0]), "small": np.array([3.0, 4.0])}
     result = compare(reference, [np.array([301.0, 400.0]), np.array([3.0, 4.5])], 0.05)
-    assert (result.max_abs_error, result.relative_error) == (1, pytest.approx(0.1))
+    assert result.max_abs_error == 1
+    assert result.relative_error == pytest.approx(0.1)
     assert "small" in result.mismatch
 
 
@@ -32,7 +33,8 @@ def test_some_differences_fail_any_tolerance(answers, words):
 def test_what_is_not_finite_in_both_is_no_difference():
     both = np.array([1.0, np.nan, -np.inf])
     result = compare({"y": both}, [both], 0)
-    assert (result.mismatch, result.relative_error) == (None, 0)
+    assert result.mismatch is None
+    assert result.relative_error == 0
 
 
 @given(VALUES.filter(np.any), st.floats(0, 1))

@@ -62,7 +62,8 @@ def test_all_examples_count_also_those_whose_outputs_were_not_kept(monkeypatch):
         grading_of(Decision.TOP, ["no", "yes"]),
         [Case(f"line {row}", classes=label) for row, label in enumerate([[0], [1], [0], None, [1]])],
     )
-    assert (result.relative_error, result.agreement) == (0, 3 / 5)
+    assert result.relative_error == 0
+    assert result.agreement == 3 / 5
     assert result.scores == {"accuracy": 2 / 4, "reference_accuracy": 3 / 4}
     assert [(own.place, own.reference, own.answer) for own in result.changed] == [
         ("line 2", "no (0.731)", "yes (0.731)"),
@@ -98,7 +99,8 @@ def test_a_multi_label_decision_is_the_whole_set():
     expected, made = [[3, 1, -1]] * 4, [[3, 1, -1], [3, -1, -1], [3, 1, 1], [3, -1, 1]]
     cases = [Case(classes=[0, 1])] * 3 + [Case()]
     result = in_one_batch(expected, made, Decision.LABEL_SET, cases, "abc")
-    assert (result.agreement, result.scores) == (1 / 4, {"f1": 2 * 5 / (8 + 6), "reference_f1": 2 * 6 / (8 + 6)})
+    assert result.agreement == 1 / 4
+    assert result.scores == {"f1": 2 * 5 / (8 + 6), "reference_f1": 2 * 6 / (8 + 6)}
     assert result.changed[0].answer == "a (0.953), c (0.731)"
 
 
@@ -139,7 +141,8 @@ def test_each_query_searches_all_passages():
     cases = [Case(passages=[(2, 1.0), (12, 1.0), (1, 0.0)])] + [Case(is_passage=True)] * 12
     scores = in_one_batch(expected, expected[[0, 2, 1, *range(3, 13)]], Decision.NEIGHBOURS, cases).scores
     best = 1 + 1 / math.log2(3)
-    assert (scores["recall_at_10"], scores["reference_recall_at_10"]) == (0.5, 0.5)
+    assert scores["recall_at_10"] == 0.5
+    assert scores["reference_recall_at_10"] == 0.5
     assert [scores["ndcg_at_10"], scores["reference_ndcg_at_10"]] == pytest.approx([1 / best, 1 / math.log2(3) / best])
 
 
@@ -171,7 +174,9 @@ def test_a_span_lies_in_the_context_and_ends_after_it_starts():
     result = graded(
         batches, Grading("question-answering", Decision.SPAN, DecoderSettings("span")), [case, case], name=None
     )
-    assert (result.agreement, result.changed[0].reference, result.changed[0].answer) == (0.5, "12 13", "11")
+    assert result.agreement == 0.5
+    assert result.changed[0].reference == "12 13"
+    assert result.changed[0].answer == "11"
 
 
 def test_transcripts_are_compared_word_by_word_without_case_and_punctuation():
@@ -181,8 +186,10 @@ def test_transcripts_are_compared_word_by_word_without_case_and_punctuation():
     grader.tally.add({"logits": np.ones(1)}, [np.ones(1)])
     grader.grade_answer({"text": " AA B"})
     result = grader.result(10)
-    assert (result.agreement, result.scores) == (1 - 1 / 3, {"wer": 2 / 4, "reference_wer": 1 / 4})
-    assert (result.changed[0].reference, result.changed[0].answer) == ("AA B C", "AA B")
+    assert result.agreement == 1 - 1 / 3
+    assert result.scores == {"wer": 2 / 4, "reference_wer": 1 / 4}
+    assert result.changed[0].reference == "AA B C"
+    assert result.changed[0].answer == "AA B"
 
 
 def test_the_tolerance_is_that_of_the_coarsest_thing_that_ran():

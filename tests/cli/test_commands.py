@@ -22,7 +22,9 @@ from tests.support.spy import network_spy
 
 def test_help_fits_a_screen_and_help_all_explains_every_option_in_100_columns(cli):
     short, whole = cli("--help"), cli("--help", "all")
-    assert (short.code, whole.code, len(short.out.splitlines()) <= 40) == (0, 0, True)
+    assert short.code == 0
+    assert whole.code == 0
+    assert len(short.out.splitlines()) <= 40
     assert "python -m runner backend=openvino,pytorch -m" in short.out
     assert all(f"  {key}=" in whole.out for key, _, _ in walk(Config()))
     assert max(map(len, whole.out.splitlines())) <= 100
@@ -39,7 +41,8 @@ def test_help_fits_a_screen_and_help_all_explains_every_option_in_100_columns(cl
 )
 def test_help_on_a_topic_has_only_that_topics_options(cli, topic, shown, other):
     printed = cli("--help", topic).out
-    assert (shown in printed, other in printed) == (True, False)
+    assert shown in printed
+    assert other not in printed
 
 
 def test_help_on_an_unknown_topic_names_the_nearest(cli):
@@ -82,7 +85,9 @@ def test_the_main_command_ends_with_one_table(cli, cache_dir):
     stored = estimate_speedup(decode(Samples, json.loads(result.file("samples.json", backend="openvino").read_text())))
     shown = [float(fast[name]) for name in ("speedup_low", "speedup", "speedup_high")]
     assert shown == pytest.approx([stored.low, stored.value, stored.high], rel=1e-3)
-    assert (base["speedup"], base["speedup_low"], base["export_s"]) == ("1.0", "", "")
+    assert base["speedup"] == "1.0"
+    assert base["speedup_low"] == ""
+    assert base["export_s"] == ""
     assert float(fast["relative_error"]) < 1e-3
     assert 0 < float(fast["peak_memory_mib"]) < float(fast["process_memory_mib"]) < float(base["process_memory_mib"])
     files = {path.name for path in (result.folder / fast["job"]).iterdir() if not path.name.startswith(".")}

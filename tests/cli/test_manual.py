@@ -38,7 +38,8 @@ def test_a_documented_job_is_valid(cli, monkeypatch, words):
     Path("../old-env/bin").mkdir(parents=True)
     Path("../old-env/bin/python").symlink_to(sys.executable)
     result = cli(*words, "--cfg", "job")
-    assert (result.code, result.err) == (0, "")
+    assert result.code == 0
+    assert result.err == ""
     assert "backend:" in result.out
 
 
@@ -74,7 +75,8 @@ def test_the_tutorials_commands_run(cli, cache_dir):
         program, *words = [model if own.startswith("model=distilbert/") else own for own in shlex.split(line)]
         if program == "scripts/run":
             result = cli(*words, *brief * ("=" in line))
-            assert (result.code, result.err) == (0, ""), result.out
+            assert result.code == 0, result.out
+            assert result.err == "", result.out
         else:
             assert program == ".venv/bin/python"
             assert '"label"' in subprocess.check_output([sys.executable, *words], text=True)

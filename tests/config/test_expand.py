@@ -32,10 +32,18 @@ def grid(configs):
 
 def test_the_defaults_are_the_documented_ones():
     config = one()
-    assert (config.model, config.task, config.seed, config.baseline) == ("builtin:bert-small", "auto", 42, "pytorch")
+    assert config.model == "builtin:bert-small"
+    assert config.task == "auto"
+    assert config.seed == 42
+    assert config.baseline == "pytorch"
     scenario = config.scenario
-    assert (scenario.warmup_runs, scenario.iterations, scenario.duration, scenario.max_duration) == (10, 10, 3, 20)
-    assert (config.hardware.name, config.hardware.isolation, config.launcher.timeout) == ("cpu", "warn", 600)
+    assert scenario.warmup_runs == 10
+    assert scenario.iterations == 10
+    assert scenario.duration == 3
+    assert scenario.max_duration == 20
+    assert config.hardware.name == "cpu"
+    assert config.hardware.isolation == "warn"
+    assert config.launcher.timeout == 600
 
 
 def test_the_default_presets_repeat_the_schemas_defaults():
@@ -77,20 +85,25 @@ def test_a_job_is_alone_only_as_its_own_unchanged_baseline():
     assert one("backend=openvino", "baseline=none").baseline_backend is None
     assert one("backend=openvino").baseline_backend["name"] == "pytorch"
     changed = one("backend.dtype=bf16")
-    assert (changed.backend.dtype, changed.baseline_backend["dtype"]) == ("bfloat16", "float32")
+    assert changed.backend.dtype == "bfloat16"
+    assert changed.baseline_backend["dtype"] == "float32"
 
 
 def test_a_variant_is_one_changed_key_in_the_users_own_conf():
     write("conf/backend/mine.yaml", "defaults: [pytorch]\ndtype: bfloat16\n")
     config = one("backend=mine")
-    assert (config.backend.name, config.backend.runtime, config.backend.dtype) == ("mine", "pytorch", "bfloat16")
+    assert config.backend.name == "mine"
+    assert config.backend.runtime == "pytorch"
+    assert config.backend.dtype == "bfloat16"
     assert config.baseline_backend["name"] == "pytorch"
 
 
 def test_the_users_own_group_applies_to_the_job_but_not_to_its_baseline():
     write("conf/experiment/half.yaml", "# @package _global_\nseed: 7\nbackend: {dtype: bfloat16}")
     config = one("+experiment=half")
-    assert (config.seed, config.backend.dtype, config.baseline_backend["dtype"]) == (7, "bfloat16", "float32")
+    assert config.seed == 7
+    assert config.backend.dtype == "bfloat16"
+    assert config.baseline_backend["dtype"] == "float32"
 
 
 def test_another_projects_conf_folder_does_no_harm():
@@ -101,7 +114,8 @@ def test_another_projects_conf_folder_does_no_harm():
 
 def test_the_users_preset_replaces_a_built_in_one():
     write("conf/hardware/cpu.yml", "threads: 1\nisolation: off\n")
-    assert (one().hardware.threads, one().hardware.isolation) == (1, "off")
+    assert one().hardware.threads == 1
+    assert one().hardware.isolation == "off"
 
 
 def test_the_hardware_preset_wins_over_the_site_file_and_the_command_line_over_both():
@@ -109,7 +123,10 @@ def test_the_hardware_preset_wins_over_the_site_file_and_the_command_line_over_b
     write("conf/hardware/big.yaml", "defaults: [cpu]\nslurm: {partition: big}")
     config = one("hardware=big", "launcher=slurm", "hardware.slurm.account=c")
     slurm = config.hardware.slurm
-    assert (config.cache_dir, slurm.partition, slurm.account, slurm.time) == ("/site", "big", "c", "1:30:00")
+    assert config.cache_dir == "/site"
+    assert slurm.partition == "big"
+    assert slurm.account == "c"
+    assert slurm.time == "1:30:00"
 
 
 PRESET = """\
@@ -152,7 +169,8 @@ def test_the_command_line_wins_over_a_preset():
 def test_a_preset_lists_jobs_with_options_that_only_one_backend_has():
     write("sweeps/two.yaml", "jobs:\n- {backend: openvino}\n- {backend: pytorch, backend.torch_compile: true}")
     first, second = jobs("sweep=two")
-    assert (first.backend.name, second.backend.torch_compile) == ("openvino", True)
+    assert first.backend.name == "openvino"
+    assert second.backend.torch_compile
 
 
 def test_a_combination_may_be_excluded_for_being_invalid():
@@ -172,11 +190,9 @@ def test_a_preset_in_hydras_own_style_works():
 def test_hydras_slurm_launcher_is_ours():
     needs_extra("slurm")
     config = one("hydra/launcher=submitit_slurm", "hydra.launcher.partition=gpu", "hydra.sweep.dir=there")
-    assert (config.launcher.kind, config.launcher.submitit, config.output_dir) == (
-        "slurm",
-        {"partition": "gpu"},
-        "there",
-    )
+    assert config.launcher.kind == "slurm"
+    assert config.launcher.submitit == {"partition": "gpu"}
+    assert config.output_dir == "there"
 
 
 @pytest.mark.parametrize(

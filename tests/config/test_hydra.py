@@ -35,15 +35,19 @@ def test_a_root_config_of_ones_own_lies_on_the_built_in_one(cli, choice):
     write("mine/base.yaml", "defaults: [{backend: openvino}]")
     write("mine/config.yaml", f"{choice}\nseed: 7\nscenario: {{duration: 9}}")
     [job] = configs(cli("--config-path", "mine", "--config-name", "config", "--cfg", "job"))
-    assert (job["backend"]["name"], job["seed"], job["scenario"]["duration"]) == ("openvino", 7, 9)
+    assert job["backend"]["name"] == "openvino"
+    assert job["seed"] == 7
+    assert job["scenario"]["duration"] == 9
     [job] = configs(cli("--config-name", "mine/config.yaml", "backend=onnxruntime", "seed=8", "--cfg", "job"))
-    assert (job["backend"]["runtime"], job["seed"]) == ("onnxruntime", 8)
+    assert job["backend"]["runtime"] == "onnxruntime"
+    assert job["seed"] == 8
 
 
 def test_a_root_configs_backend_options_do_not_reach_the_baseline(cli):
     write("conf/half.yaml", "backend: {dtype: bfloat16}")
     [job] = configs(cli("--config-name", "half", "--cfg", "job"))
-    assert (job["backend"]["dtype"], job["baseline_backend"]["dtype"]) == ("bfloat16", "float32")
+    assert job["backend"]["dtype"] == "bfloat16"
+    assert job["baseline_backend"]["dtype"] == "float32"
 
 
 def test_a_jobs_saved_config_gives_the_same_job(run, cli):
@@ -54,7 +58,8 @@ def test_a_jobs_saved_config_gives_the_same_job(run, cli):
 
 def test_cfg_prints_hydras_part_or_one_package(cli):
     [shown] = configs(cli("seed=3", "hydra.job.name=mine", "--cfg", "hydra"))
-    assert (list(shown), shown["hydra"]["job"]["override_dirname"]) == (["hydra"], "seed=3")
+    assert list(shown) == ["hydra"]
+    assert shown["hydra"]["job"]["override_dirname"] == "seed=3"
     assert configs(cli("seed=3,4", "-m", "--cfg", "all", "--package", "seed")) == [3, 4]
     assert configs(cli("--cfg", "job", "--package", "scenario.input_shapes"))[0]["batch_size"] == 2
     assert "Did you mean scenario?" in cli("--cfg", "job", "--package", "senario").err
@@ -101,7 +106,8 @@ def test_what_a_preset_sets_in_vain_is_said(run):
     write("conf/local/site.yaml", "hydra: {job: {chdir: true, env_set: {HF_TOKEN: hidden}}}")
     result = run(TINY)
     result.assert_ok(1)
-    assert ("hydra.job.chdir has no effect" in result.err, "HF_TOKEN is left out" in result.err) == (True, True)
+    assert "hydra.job.chdir has no effect" in result.err
+    assert "HF_TOKEN is left out" in result.err
     assert "hidden" not in result.file("config.yaml").read_text()
 
 
@@ -190,7 +196,9 @@ def test_labels_are_columns_as_typed_and_do_not_keep_runs_from_being_compared(ru
 def test_mistakes_are_one_line(cli, arguments, words):
     write("conf/parallel.yaml", "defaults: [{override hydra/launcher: joblib}]")
     result = cli(*arguments, "-m")
-    assert (result.code, len(result.err.splitlines()), words in result.err) == (2, 1, True), result.err
+    assert result.code == 2, result.err
+    assert len(result.err.splitlines()) == 1, result.err
+    assert words in result.err, result.err
     assert not Path("outputs").exists()
 
 

@@ -88,7 +88,8 @@ def test_a_users_suite_saved_on_windows_has_settings_that_the_command_line_overr
 def test_a_mistake_is_refused_with_its_remedy(cli, arguments, message):
     write("conf/suite/bad.yaml", "models: {a: {config: {}}}")
     result = cli(*arguments)
-    assert (result.code, message in result.err) == (2, True), result.err
+    assert result.code == 2, result.err
+    assert message in result.err, result.err
 
 
 def test_a_suites_models_are_listed_with_their_numbers(cli):

@@ -20,7 +20,8 @@ def test_the_error_is_that_of_the_log_probabilities_over_the_spread_whatever_the
     tally = PredictionTally()
     tally.add(logits + offset, Prediction(int(logits.argmax()), {token: true[token] - wrong for token in range(5)}))
     result = tally.result(0.1)
-    assert (result.relative_error, result.agreement) == (pytest.approx(wrong / logits.std(), abs=1e-9), 1)
+    assert result.relative_error == pytest.approx(wrong / logits.std(), abs=1e-9)
+    assert result.agreement == 1
     assert (result.mismatch is None) == (result.relative_error <= 0.1)
 
 
@@ -28,7 +29,8 @@ def test_the_error_is_that_of_the_log_probabilities_over_the_spread_whatever_the
 def test_another_token_passes_only_where_the_reference_has_a_near_tie(gap, passes):
     tally = PredictionTally()
     tally.add(np.array([5, 5 - gap, 0, -5]), Prediction(1, {}))
-    assert (tally.result(0.1).mismatch is None, tally.result(0.1).agreement) == (passes, 0)
+    assert (tally.result(0.1).mismatch is None) == passes
+    assert tally.result(0.1).agreement == 0
 
 
 def test_an_engine_that_tells_nothing_does_not_pass():

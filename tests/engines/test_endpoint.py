@@ -38,7 +38,9 @@ def test_what_a_server_does_not_tell_is_unknown_and_the_role_is_no_first_token(a
     row, ran = result.row(), result.report()["ran"]
     assert [row[key] for key in ("dtype", "quantization", "hardware")] == ["unknown"] * 3
     assert [row[key] for key in ("threads", "process_memory_mib", "energy_j")] == [""] * 3
-    assert (ran["checked_by"], ran["prompt_cache"], row["agreement"]) == ("next tokens", "unknown", "1.0")
+    assert ran["checked_by"] == "next tokens"
+    assert ran["prompt_cache"] == "unknown"
+    assert row["agreement"] == "1.0"
     assert float(row["ttft_p50_ms"]) >= 50
     timed = [body for _, _, body in requests if body["max_tokens"] == 8 and body.get("ignore_eos")]
     assert len({body["cache_salt"] for body in timed}) == len(timed) > 0
@@ -59,7 +61,8 @@ def test_it_joins_a_sweep_of_other_backends_once_whatever_the_precisions(ask):
 def test_a_strict_server_gets_only_what_it_takes(ask):
     refused = {"max_tokens", "ignore_eos", "cache_salt", "logprobs"}
     result, requests = ask("backend.api=completions", refused_fields=refused, takes_token_ids=False, tokens_an_event=2)
-    assert (result.row()["tpot_p50_ms"] != "", result.report()["ran"]["prompts_sent_as"]) == (True, "text")
+    assert result.row()["tpot_p50_ms"] != ""
+    assert result.report()["ran"]["prompts_sent_as"] == "text"
     assert "tokens of a prompt" not in result.row()["error"]
     assert not requests[-1][2].keys() & refused
 
@@ -67,7 +70,9 @@ def test_a_strict_server_gets_only_what_it_takes(ask):
 def test_a_server_that_stops_early_is_counted_truly_and_gets_no_speed_up(ask):
     result, _ = ask("baseline=pytorch", stops_after=5)
     row = result.row()
-    assert (row["status"], row["speedup"], "after 5.0 tokens" in result.warnings()["stopped_early"]) == ("ok", "", True)
+    assert row["status"] == "ok"
+    assert row["speedup"] == ""
+    assert "after 5.0 tokens" in result.warnings()["stopped_early"]
     assert float(row["output_tokens_s"]) == pytest.approx(2 * 5 / float(row["latency_mean_ms"]) * 1e3)
 
 
@@ -85,7 +90,8 @@ def test_a_server_that_stops_early_is_counted_truly_and_gets_no_speed_up(ask):
 )
 def test_a_servers_fault_is_a_row_with_its_reason(ask, habits, status, words):
     result, requests = ask("backend.timeout=1", good_requests=7, **habits)
-    assert (result.row()["status"], words in result.row()["error"]) == (status, True), result.row()["error"]
+    assert result.row()["status"] == status, result.row()["error"]
+    assert words in result.row()["error"], result.row()["error"]
     assert not any("elsewhere" in path for path, _, _ in requests)
 
 
@@ -126,7 +132,9 @@ def test_the_key_is_sent_to_the_url_alone_and_is_in_no_file(start, chat_model):
 )
 def test_mistakes_are_refused_without_repeating_a_key(generate, arguments, words):
     result = generate(ENDPOINT, *arguments)
-    assert (result.code, words in result.err, KEY in result.err) == (2, True, False), result.err
+    assert result.code == 2, result.err
+    assert words in result.err, result.err
+    assert KEY not in result.err, result.err
 
 
 @pytest.mark.parametrize(
@@ -139,7 +147,8 @@ def test_mistakes_are_refused_without_repeating_a_key(generate, arguments, words
 def test_a_command_that_does_not_become_a_server_is_a_row(generate, chat_model, code, status, words):
     command = f"backend.command={shlex.join([sys.executable, str(write('serve.py', code).resolve())])} {{port}}"
     row = generate(f"model={chat_model}", ENDPOINT, command, "backend.start_timeout=1").row()
-    assert (row["status"], words in row["error"]) == (status, True)
+    assert row["status"] == status
+    assert words in row["error"]
 
 
 def test_a_command_is_not_started_where_another_server_answers(ask):
@@ -151,7 +160,8 @@ def test_only_events_with_text_are_tokens(texts, field):
     events = [{"choices": [{"delta": {"role": "assistant"}}]}, *({"choices": [{"delta": {field: t}}]} for t in texts)]
     answer = read_answer(enumerate([*events, {"choices": [], "usage": None}]))
     assert answer.marks == [number for number, text in enumerate(texts, 1) if text]
-    assert ("".join(piece.text for piece in answer.pieces), answer.finished) == ("".join(texts), False)
+    assert "".join(piece.text for piece in answer.pieces) == "".join(texts)
+    assert not answer.finished
 
 
 def serving(generate, llama_server, model, *more):
@@ -168,8 +178,10 @@ def test_llama_server_gives_chats_and_completions(generate, llama_server, chat_m
     result.assert_ok(2)
     for row in result.rows:
         ran = result.report(job=row["job"])["ran"]
-        assert (ran["checked_by"], ran["prompt_cache"]) == ("log-probabilities of its own tokens", False)
-        assert (float(row["process_memory_mib"]) > 10, "stopped early" in row["warnings"]) == (True, False)
+        assert ran["checked_by"] == "log-probabilities of its own tokens"
+        assert ran["prompt_cache"] is False
+        assert float(row["process_memory_mib"]) > 10
+        assert "stopped early" not in row["warnings"]
 
 
 @pytest.mark.slow
@@ -182,7 +194,8 @@ def test_llama_server_gives_embeddings(run, generate, llama_server, chat_model, 
     write("texts.txt", "the film was good\na very dull plot but it really is not bad\nit is fine")
     job = (f"model={chat_model}", "task=sentence-similarity", "inputs=texts.txt", "hardware.threads=1")
     result = run(*job, ENDPOINT, command, "+backend.extra_body.embd_normalize=-1")
-    assert (result.row()["status"], result.report()["ran"]["api"]) == (status, "embeddings"), result.out
+    assert result.row()["status"] == status, result.out
+    assert result.report()["ran"]["api"] == "embeddings", result.out
 
 
 @pytest.mark.slow
@@ -192,4 +205,5 @@ def test_transformers_serve_gives_chats(generate, chat_model, chats):
     command = f"backend.command={program} serve {{model}} --host 127.0.0.1 --port {{port}}"
     result = generate(f"model={chat_model}", chats, ENDPOINT, command)
     result.assert_ok(1)
-    assert (result.report()["ran"]["checked_by"], result.row()["agreement"]) == ("next tokens", "1.0")
+    assert result.report()["ran"]["checked_by"] == "next tokens"
+    assert result.row()["agreement"] == "1.0"

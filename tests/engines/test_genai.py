@@ -15,11 +15,14 @@ def test_padded_chats_give_the_references_answers_in_each_precision(generate, ch
     for backend, basis in (("openvino-genai", "log-probabilities"), ("onnxruntime-genai", "logits")):
         plain, eight, four = (result.row(backend=backend, quantization=name) for name in ("none", "int8", "int4"))
         assert float(plain["relative_error"]) < 1e-4 < float(eight["relative_error"]) < float(four["relative_error"])
-        assert (plain["agreement"], plain["examples"]) == ("1.0", "4")
+        assert plain["agreement"] == "1.0"
+        assert plain["examples"] == "4"
         assert float(plain["perplexity"]) == pytest.approx(float(plain["reference_perplexity"]), rel=1e-3)
         assert 0 < float(plain["ttft_p50_ms"]) < float(plain["latency_p50_ms"])
         ran = result.report(backend=backend, quantization="int8")["ran"]
-        assert (ran["checked_by"], ran["quantization"], ran["threads"]) == (basis, "int8", 1)
+        assert ran["checked_by"] == basis
+        assert ran["quantization"] == "int8"
+        assert ran["threads"] == 1
 
 
 def test_a_model_without_a_tokenizer_samples_and_searches_beams(generate):

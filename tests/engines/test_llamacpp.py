@@ -30,7 +30,8 @@ LLAMA3["original_max_position_embeddings"] = 16
 def test_each_family_is_converted_and_gives_the_references_answers(generate, llama_server, family, settings):
     result = generate(tiny(family, **settings), LLAMA)
     result.assert_ok(1)
-    assert (result.row()["agreement"], result.report()["ran"]["checked_by"]) == ("1.0", "log-probabilities")
+    assert result.row()["agreement"] == "1.0"
+    assert result.report()["ran"]["checked_by"] == "log-probabilities"
 
 
 @pytest.mark.slow
@@ -39,7 +40,9 @@ def test_precisions_map_to_its_types_and_are_read_back(generate, llama_server, c
     result.assert_ok(3)
     for name, kind in (("none", "F32"), ("int8", "Q8_0"), ("int4", "Q4_0")):
         ran = result.report(quantization=name)["ran"]
-        assert (next(iter(ran["tensor_types"])), ran["threads"], ran["prompt_cache"]) == (kind, 1, False)
+        assert next(iter(ran["tensor_types"])) == kind
+        assert ran["threads"] == 1
+        assert ran["prompt_cache"] is False
     row = result.row(quantization="none")
     assert float(row["perplexity"]) == pytest.approx(float(row["reference_perplexity"]), rel=1e-3)
     assert float(row["process_memory_mib"]) > 10
@@ -49,7 +52,8 @@ def test_precisions_map_to_its_types_and_are_read_back(generate, llama_server, c
 def test_another_type_says_what_the_tensors_really_got(generate, llama_server, chat_model):
     result = generate(f"model={chat_model}", LLAMA, "backend.gguf_type=q4_k_m,Q9_9")
     row = result.row(status="ok")
-    assert (row["quantization"], "most weight matrices got other types" in row["warnings"]) == ("int5", True)
+    assert row["quantization"] == "int5"
+    assert "most weight matrices got other types" in row["warnings"]
     assert "Check backend.gguf_type" in result.row(status="failed")["error"]
 
 
@@ -59,7 +63,9 @@ def test_a_gguf_file_runs_as_it_is_and_another_models_is_a_mismatch(generate, ll
     shutil.copy(saved.file("model/model.gguf"), "my model.GGUF")
     alone = generate("model=my model.GGUF", LLAMA, chats, "baseline=pytorch", "tag=alone", "hardware.cores=0")
     row = alone.row(tag="alone")
-    assert (row["status"], row["dtype"], float(row["speedup"]) > 0) == ("ok", "float16", True)
+    assert row["status"] == "ok"
+    assert row["dtype"] == "float16"
+    assert float(row["speedup"]) > 0
     assert "file's own weights" in row["warnings"]
     other = save_chat_model(Path("other"), initializer_range=0.1)
     result = generate("model=my model.GGUF", LLAMA, f"reference={chat_model},./{other}", "tag=checked")
@@ -123,7 +129,8 @@ def test_a_tokenizer_keeps_its_own_way_of_splitting_text_or_is_refused():
 def test_without_the_program_the_row_says_how_to_get_it_and_resumes_once_it_is_there(generate, llama_server):
     job = ("model=builtin:llama-tiny", LLAMA, "backend.server=./bin/llama-server")
     row = generate(*job).row()
-    assert (row["status"], "conda install -c conda-forge llama.cpp" in row["error"]) == ("unsupported", True)
+    assert row["status"] == "unsupported"
+    assert "conda install -c conda-forge llama.cpp" in row["error"]
     write("bin/llama-server", f'#!/bin/sh\nexec {llama_server} "$@"').chmod(0o755)
     generate(*job).assert_ok(1)
 
@@ -151,7 +158,8 @@ def test_a_build_that_lacks_the_cpus_instructions_is_called_unfair(monkeypatch, 
     info = log.read_log(
         f"system_info: n_threads = 3 (n_threads_batch = 3) / 8 | CPU : {built_for} |\nK (f32)", "float32"
     )
-    assert (info.threads, any("AVX, AVX2" in message for message, _ in info.cautions)) == (3, warned)
+    assert info.threads == 3
+    assert any("AVX, AVX2" in message for message, _ in info.cautions) == warned
 
 
 @pytest.mark.parametrize(
@@ -163,7 +171,8 @@ def test_a_build_that_lacks_the_cpus_instructions_is_called_unfair(monkeypatch, 
 )
 def test_a_file_that_is_no_whole_gguf_is_refused(generate, name, content, words):
     result = generate(f"model={write(name, content)}", LLAMA)
-    assert (result.code, words in result.err) == (2, True)
+    assert result.code == 2
+    assert words in result.err
 
 
 @pytest.mark.hub

@@ -23,8 +23,10 @@ def test_each_engine_answers_rightly_with_several_requests_open(run, chat_model,
     result.assert_ok(3)
     for row in result.rows:
         batches = row["backend"] != "onnxruntime-genai"
-        assert (most_at_once(result, job=row["job"]) > 1, row["queue_p95_ms"] == "") == (batches, batches)
-        assert (row["load_agreement"], float(row["ttft_p95_ms"]) > 0) == ("1.0", True)
+        assert (most_at_once(result, job=row["job"]) > 1) == batches
+        assert (row["queue_p95_ms"] == "") == batches
+        assert row["load_agreement"] == "1.0"
+        assert float(row["ttft_p95_ms"]) > 0
 
 
 @pytest.mark.slow
@@ -33,7 +35,9 @@ def test_requests_that_a_server_refuses_are_counted(run, chat_model, chats):
         job = (f"model={chat_model}", chats, "backend=endpoint", f"backend.url={server.url}")
         result = run(*LOAD, *job, "scenario.rate=1000")
     row = result.row()
-    assert (row["status"], row["response_p95_ms"], int(row["failed_requests"]) > 0) == ("ok", "", True), result.out
+    assert row["status"] == "ok", result.out
+    assert row["response_p95_ms"] == "", result.out
+    assert int(row["failed_requests"]) > 0, result.out
     assert "HTTP 429" in json.dumps(result.report()["warnings"])
 
 

@@ -100,12 +100,10 @@ def test_a_released_sweep_compares_with_a_new_one_and_has_an_answer(run, cli):
     shutil.copytree(SWEEP, "old")
     run(*SWEEP_ARGUMENTS)
     compared = json.loads(cli("compare", "old", "out", "--json").out)
-    assert (len(compared["jobs"]), compared["only_old"], compared["only_new"], compared["unreadable"]) == (
-        4,
-        [],
-        [],
-        [],
-    )
+    assert len(compared["jobs"]) == 4
+    assert compared["only_old"] == []
+    assert compared["only_new"] == []
+    assert compared["unreadable"] == []
     assert sum(bool(job["time_ratio"]) for job in compared["jobs"]) == 2
     assert "Ship OpenVINO" in cli("aggregate", "old").out
 

@@ -42,7 +42,10 @@ def test_each_fault_in_each_process_is_a_row_with_stage_reason_and_log(run, stat
         settings = [*settings, "launcher.timeout=3"]
     result = run(f"model={script('net', action, step)}", *settings)
     row = result.row()
-    assert (result.code, row["status"], row["stage"], row["latency_p50_ms"]) == (1, status, stage, "")
+    assert result.code == 1
+    assert row["status"] == status
+    assert row["stage"] == stage
+    assert row["latency_p50_ms"] == ""
     assert words in row["error"]
     assert "net.py" in result.file("job.log").read_text()
 
@@ -51,14 +54,16 @@ def test_good_raises_killed_good_gives_four_rows(run):
     kill = "os.kill(os.getpid(), signal.SIGKILL)"
     models = [script("a"), script("b", FAULTS["failed"][0], "timing"), script("c", kill, "timing"), script("d")]
     result = run(f"model={','.join(models)}")
-    assert (result.code, result.statuses) == (1, ["ok", "failed", "crashed", "ok"])
+    assert result.code == 1
+    assert result.statuses == ["ok", "failed", "crashed", "ok"]
     assert "the sky fell" in result.out
     assert "SIGKILL" in result.out
 
 
 def test_fail_fast_leaves_the_rest_incomplete(run):
     result = run(f"model={script('a')},{script('b', 'assert False')},{script('c')}", "fail_fast=true")
-    assert (result.code, result.statuses) == (1, ["ok", "failed", "incomplete"])
+    assert result.code == 1
+    assert result.statuses == ["ok", "failed", "incomplete"]
     assert "To resume" in result.out
 
 
@@ -84,7 +89,8 @@ def test_a_kill_by_the_kernel_for_memory_is_oom(run, monkeypatch):
 def test_max_memory_caps_a_job(run, action):
     usual = float(run(f"model={script('good')}").row()["process_memory_mib"])
     result = run(f"model={script('net', action, 'timing')}", f"launcher.max_memory={usual + 400:.0f}")
-    assert (result.row(status="oom")["stage"], "launcher.max_memory" in result.out) == ("run", True)
+    assert result.row(status="oom")["stage"] == "run"
+    assert "launcher.max_memory" in result.out
 
 
 @pytest.mark.slow
@@ -104,7 +110,8 @@ def test_a_worker_killed_while_it_starts_is_crashed(run, monkeypatch):
 
     monkeypatch.setattr(workers.WorkerProcess, "call", killing)
     row = run("model=builtin:bert-tiny").row()
-    assert (row["status"], row["stage"]) == ("crashed", "load")
+    assert row["status"] == "crashed"
+    assert row["stage"] == "load"
 
 
 def test_a_crash_is_seen_although_a_grandchild_holds_the_connection(run):
@@ -160,7 +167,8 @@ def test_a_full_disk_stops_the_sweep_and_leaves_no_half_report(run, monkeypatch)
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", fills_up)
         result = run(*arguments)
-    assert (result.code, sorted(result.statuses)) == (1, ["incomplete", "incomplete", "ok"])
+    assert result.code == 1
+    assert sorted(result.statuses) == ["incomplete", "incomplete", "ok"]
     assert "the disk is full" in result.err
     assert "output_dir=out" in result.err
     assert not list(result.folder.rglob("*.tmp"))
@@ -173,5 +181,6 @@ def test_an_export_that_cannot_be_written_leaves_nothing_in_the_cache(start):
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
     result = start("model=builtin:bert-tiny", "backend=onnxruntime", "cache_dir=cache", preexec_fn=small_files).finish()
-    assert (result.row()["status"], result.row()["stage"]) == ("failed", "export")
+    assert result.row()["status"] == "failed"
+    assert result.row()["stage"] == "export"
     assert not [path for path in Path("cache/exports").iterdir() if path.is_dir()]

@@ -19,11 +19,14 @@ def gate(run, new, old, *more):
 def test_a_slower_model_fails_and_a_faster_one_passes(run):
     slow, quick = script("slow", SLEEP), script("quick")
     failed = gate(run, slow, quick, "--fail-over", "5%")
-    assert (failed.code, failed.out.splitlines()[-1].split()[0].rstrip(":.")) == (1, "Failed")
+    assert failed.code == 1
+    assert failed.out.splitlines()[-1].split()[0].rstrip(":.") == "Failed"
     assert "Failed" in Path("out/gate.md").read_text()
     passed = gate(run, quick, slow, "--fail-over", "5%", "--strict", "output_dir=other")
-    assert (passed.code, passed.out.splitlines()[-1].split()[0].rstrip(":.")) == (0, "Passed")
-    assert (failed.row()["baseline_relative_error"], failed.report()["baseline"]["model"]) == ("0.0", quick)
+    assert passed.code == 0
+    assert passed.out.splitlines()[-1].split()[0].rstrip(":.") == "Passed"
+    assert failed.row()["baseline_relative_error"] == "0.0"
+    assert failed.report()["baseline"]["model"] == quick
 
 
 def test_the_report_says_how_far_the_two_models_answers_differ(run):
@@ -35,7 +38,8 @@ def test_the_report_says_how_far_the_two_models_answers_differ(run):
 
 def test_answers_of_another_shape_are_not_compared(run):
     result = gate(run, script("new", "y = y[:, :2]"), script("old"))
-    assert (result.row()["baseline_relative_error"], "shape" in result.warnings()["incomparable"]) == ("", True)
+    assert result.row()["baseline_relative_error"] == ""
+    assert "shape" in result.warnings()["incomparable"]
 
 
 @pytest.mark.slow
@@ -70,4 +74,5 @@ def test_a_changed_baseline_model_is_measured_again(run):
 )
 def test_a_gate_that_could_not_judge_is_refused_before_any_job(cli, arguments, named):
     result = cli(*arguments)
-    assert (result.code, named in result.err) == (2, True), result.err
+    assert result.code == 2, result.err
+    assert named in result.err, result.err

@@ -219,7 +219,9 @@ def test_other_load_is_a_warning_that_names_the_process_or_an_error(run, hog):
     assert "other_load" not in result.warnings(**{"hardware.isolation": "off"})
     assert name in result.warnings(**{"hardware.isolation": "warn"})["other_load"]
     row = result.row(**{"hardware.isolation": "error"})
-    assert (row["status"], row["stage"], row["latency_p50_ms"]) == ("failed", "isolation", "")
+    assert row["status"] == "failed"
+    assert row["stage"] == "isolation"
+    assert row["latency_p50_ms"] == ""
     assert row["error"].startswith("Before timing")
     assert name in row["error"]
 
@@ -255,7 +257,8 @@ def test_a_job_on_a_busy_core_is_disturbed_and_is_measured_again_on_resuming(run
     hog()
     result = run(*job)
     result.assert_ok(1)
-    assert (result.row()["disturbed"], result.row()["rank"]) == ("True", "")
+    assert result.row()["disturbed"] == "True"
+    assert result.row()["rank"] == ""
     assert float(result.row()["core_wait_share"]) > 0.15
     assert "faster than" not in result.out
     assert cli("recommend", "out").code == 1

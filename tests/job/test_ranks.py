@@ -32,7 +32,8 @@ def test_two_ranks_train_on_their_own_batches_and_end_with_equal_weights(run):
 def test_replicas_of_any_backend_are_paired_and_keep_each_ranks_samples(run):
     result = run(TINY, "launcher=torchrun", "backend=openvino", "baseline=openvino", "backend.static_shapes=true")
     result.assert_ok(1)
-    assert (result.row()["ranks"], float(result.row()["speedup"]) > 0) == ("2", True)
+    assert result.row()["ranks"] == "2"
+    assert float(result.row()["speedup"]) > 0
     for item in json.loads(result.file("samples.json").read_text())["job"]:
         assert item["seconds"] == list(map(max, *(rank["seconds"] for rank in item["ranks"])))
 
@@ -51,7 +52,9 @@ def test_a_rank_that_exits_hangs_or_raises_is_named_and_no_process_is_left(run, 
     # With the servers started, no step but the hanging one comes near the time limit.
     run(f"model={script('idle')}", "output_dir=idle")
     row = run(f"model={model}", *TRAIN, f"launcher.timeout={25 if status == 'timeout' else 600}").row()
-    assert (row["status"], row["stage"], named in row["error"]) == (status, "run", True), row["error"]
+    assert row["status"] == status, row["error"]
+    assert row["stage"] == "run", row["error"]
+    assert named in row["error"], row["error"]
     started = [int(path.stem) for path in Path().glob("*.pid")]
     assert len(started) >= 2
     assert not any(map(psutil.pid_exists, started))

@@ -54,9 +54,13 @@ def test_the_figures_follow_from_the_results():
     expected = {"latency_p50_ms": 10, "speedup": 3, "throughput_samples_s": 200, "peak_memory_mib": 2, "agreement": 1}
     expected |= {"export_s": 4, "optimize_s": 1, "export_peak_memory_mib": 100, "weights_mib": 8, "nodes": 6}
     assert {name: report.metrics[name] for name in expected} == pytest.approx(expected)
-    assert (report.status, report.stage, report.error, report.finished_at) == ("ok", None, None, "then")
+    assert report.status == "ok"
+    assert report.stage is None
+    assert report.error is None
+    assert report.finished_at == "then"
     assert {"weights_dtype": "int8", "hint": "latency", "kernels": "avx"}.items() <= report.ran.items()
-    assert (report.export["exporter"], report.export["exported_operators"]) == ("tracer", {"MatMul": 4})
+    assert report.export["exporter"] == "tracer"
+    assert report.export["exported_operators"] == {"MatMul": 4}
     assert list(map(str, report.warnings)) == ["Mind. Do."]
 
 
@@ -67,13 +71,18 @@ def test_it_is_the_same_each_time_and_reads_back():
 
 def test_other_answers_are_a_mismatch_that_keeps_its_timings():
     report = report_of(checked=Checked([Inspection({}, {})], Comparison(mismatch="It differs.")))
-    assert (report.status, report.stage, report.error) == ("mismatch", "check", "It differs.")
+    assert report.status == "mismatch"
+    assert report.stage == "check"
+    assert report.error == "It differs."
     assert report.metrics["latency_p50_ms"] == pytest.approx(10)
 
 
 def test_a_job_that_fails_reports_as_far_as_it_got():
     report = report_of(fault=JobError("No room.", "oom", "load"), loaded=None, measured=None, checked=None)
-    assert (report.status, report.stage, report.ran, report.model["fingerprint"]) == ("oom", "load", {}, "abc")
+    assert report.status == "oom"
+    assert report.stage == "load"
+    assert report.ran == {}
+    assert report.model["fingerprint"] == "abc"
     assert set(report.metrics) == {"export_s", "optimize_s", "export_size_mib", "export_peak_memory_mib", "nodes"}
 
 

@@ -28,13 +28,15 @@ def test_time_runs_from_when_a_request_was_due(load):
     assert run["due_s"] == pytest.approx([number / 1000 for number in range(12)])
     assert float(result.row()["response_p95_ms"]) >= 12 * 30 - 11
     assert float(result.row()["queue_p95_ms"]) >= 11 * 30 - 11
-    assert (result.row()["speedup"], result.row()["checked_requests"] != "") == ("", True)
+    assert result.row()["speedup"] == ""
+    assert result.row()["checked_requests"] != ""
 
 
 def test_a_closed_loop_never_has_more_open_than_its_clients_and_a_file_sets_the_times(load):
     model = f"model={script('quick')}"
     [run] = reported(load(model, "scenario.arrivals=closed", "scenario.concurrency=3"))
-    assert (run["due_s"][:3], run["due_s"][3:]) == ([0] * 3, run["end_s"][:-3])
+    assert run["due_s"][:3] == [0] * 3
+    assert run["due_s"][3:] == run["end_s"][:-3]
     write("times.csv", "time_ms\n1000\n1010\n1200\n")
     [run] = reported(load(model, "scenario.arrivals=times.csv", "tag=file"), tag="file")
     assert run["due_s"] == [0, 0.01, 0.2]
@@ -47,15 +49,19 @@ def test_the_capacity_has_an_interval_and_a_cost_and_its_job_is_not_run_twice(lo
     low, value, high, cost = (
         float(result.row()[key]) for key in ("capacity_low", "capacity_requests_s", "capacity_high", "cost_per_million")
     )
-    assert (0 < low < value < high, value < 200, cost) == (True, True, pytest.approx(1000 / value))
+    assert 0 < low < value < high
+    assert value < 200
+    assert cost == pytest.approx(1000 / value)
     assert "(done before)" in load(*job, "scenario.duration=0.5").out
     [choice] = json.loads(cli("recommend", "out", "--rate", 2.5 * value, "--json").out)["choices"]
-    assert (choice["machines"], choice["cost_per_hour"]) == (3, pytest.approx(10.8))
+    assert choice["machines"] == 3
+    assert choice["cost_per_hour"] == pytest.approx(10.8)
 
 
 def test_a_limit_that_one_request_misses_gives_a_capacity_of_zero(load, cli):
     result = load(f"model={script('slow', 'time.sleep(0.01)')}", "scenario.max_p95_ms=5")
-    assert (result.row()["capacity_requests_s"], result.row()["rank"]) == ("0", "")
+    assert result.row()["capacity_requests_s"] == "0"
+    assert result.row()["rank"] == ""
     assert "even one request at a time" in result.warnings()["no_capacity"]
     assert cli("recommend", "out", "--rate", 1).code == 1
 
@@ -64,7 +70,9 @@ def test_an_overloaded_run_stops_early_and_has_no_rank(load):
     model = f"model={script('slow', 'time.sleep(0.02)', 'traffic')}"
     result = load(model, "scenario.rate=1000", "scenario.iterations=100000", "scenario.max_p95_ms=50")
     row = result.row()
-    assert (row["response_p95_ms"], row["rank"], "overloaded" in result.warnings()) == ("", "", True)
+    assert row["response_p95_ms"] == ""
+    assert row["rank"] == ""
+    assert "overloaded" in result.warnings()
     assert 0 < int(row["failed_requests"]) < int(row["requests"]) < 20_000
 
 
@@ -78,7 +86,8 @@ def test_an_overloaded_run_stops_early_and_has_no_rank(load):
 )
 def test_what_goes_wrong_only_under_load_is_caught(load, action, status, words):
     row = load(f"model={script('m', action, 'traffic')}", "scenario.rate=500", "scenario.max_batch_size=4").row()
-    assert (row["status"], words in row["error"]) == (status, True), row["error"]
+    assert row["status"] == status, row["error"]
+    assert words in row["error"], row["error"]
 
 
 @pytest.mark.slow
@@ -90,8 +99,11 @@ def test_replicas_share_one_queue_and_batch_the_users_texts_on_each_runtime(load
     result.assert_ok(3)
     for row in result.rows:
         [run] = reported(result, job=row["job"])
-        assert (set(run["replica"]), max(run["batch_size"]), set(run["example"])) == ({0, 1}, 4, set(range(9)))
-        assert (row["failed_requests"], row["load_agreement"]) == ("0", "1.0")
+        assert set(run["replica"]) == {0, 1}
+        assert max(run["batch_size"]) == 4
+        assert set(run["example"]) == set(range(9))
+        assert row["failed_requests"] == "0"
+        assert row["load_agreement"] == "1.0"
         assert float(row["load_relative_error"]) < 1e-4
     alone = load(model, "inputs=val.txt", "backend=openvino", *traffic, "hardware.threads=1", "tag=alone")
     one, two = (float(alone.row(backend="openvino", tag=tag)["process_memory_mib"]) for tag in ("alone", ""))
@@ -104,7 +116,8 @@ def test_a_model_that_generates_has_its_tokens_timed(load):
     result.assert_ok(2)
     for row in result.rows:
         assert 0 < float(row["tpot_p95_ms"]) < float(row["response_p95_ms"]) > float(row["ttft_p95_ms"]) > 0
-        assert (row["new_tokens"], row["load_agreement"]) == ("4", "1.0")
+        assert row["new_tokens"] == "4"
+        assert row["load_agreement"] == "1.0"
 
 
 @pytest.mark.slow
@@ -132,4 +145,5 @@ def test_no_replica_outlives_a_killed_sweep(start, tmp_path):
 )
 def test_mistakes_are_refused_before_anything_runs(load, arguments, words):
     result = load(*arguments.split())
-    assert (result.code, words in result.err) == (2, True), result.err
+    assert result.code == 2, result.err
+    assert words in result.err, result.err

@@ -59,7 +59,9 @@ def test_a_batch_leaves_when_it_is_full_or_its_first_request_has_waited():
 @given(st.sampled_from(["poisson", "constant"]), st.floats(0.1, 1e4), st.integers(1, 200), st.integers(0, 99))
 def test_arrivals_are_in_order_at_the_rate_and_repeat_with_their_seed(pattern, rate, count, seed):
     due = arrival_times(pattern, rate, count, seed).tolist()
-    assert (len(due), due, due) == (count, sorted(due), arrival_times(pattern, rate, count, seed).tolist())
+    assert len(due) == count
+    assert due == sorted(due)
+    assert due == arrival_times(pattern, rate, count, seed).tolist()
     assert 0 <= due[0] <= due[-1] <= count / rate
 
 
@@ -68,7 +70,9 @@ def test_a_request_that_failed_misses_every_limit():
     run = load_run(due, np.where(np.arange(100) < 97, due + 0.02, np.nan), 0.01, seconds=10)
     found = load_metrics([run], ResponseLimits(50), sees_the_queue=True)
     assert (found["response_p95_ms"], found["queue_p95_ms"]) == pytest.approx((20, 10))
-    assert (found["response_p99_ms"], found["failed_requests"], found["ttft_p95_ms"]) == (None, 3, None)
+    assert found["response_p99_ms"] is None
+    assert found["failed_requests"] == 3
+    assert found["ttft_p95_ms"] is None
     assert (found["offered_requests_s"], found["goodput_requests_s"]) == pytest.approx((10, 9.7))
     assert load_metrics([run], ResponseLimits(15), sees_the_queue=False)["goodput_requests_s"] == 0
 

@@ -38,7 +38,8 @@ def search(rig, seed=0, **options):
 
 def test_a_prediction_that_holds_is_confirmed_at_one_rate():
     found = search(Rig(), seed=1)
-    assert (found.capacity.value, found.confirmed) == (pytest.approx(69, rel=0.02), True)
+    assert found.capacity.value == pytest.approx(69, rel=0.02)
+    assert found.confirmed
     assert len({run.rate for run in found.runs if run.rate}) == 1
     assert [run for run in found.runs if run.reported] == found.reported == found.runs[1:]
 
@@ -46,7 +47,8 @@ def test_a_prediction_that_holds_is_confirmed_at_one_rate():
 @pytest.mark.parametrize(("slowdown", "truth"), [(1.5, 36), (0.5, 168)])
 def test_the_search_goes_on_where_real_arrivals_disagree(slowdown, truth):
     found = search(Rig(slowdown=slowdown))
-    assert (found.capacity.value, found.confirmed) == (pytest.approx(truth, rel=0.05), True)
+    assert found.capacity.value == pytest.approx(truth, rel=0.05)
+    assert found.confirmed
 
 
 @pytest.mark.slow
@@ -64,7 +66,8 @@ def test_a_server_that_refuses_requests_has_its_capacity_below_that():
 
 def test_a_limit_that_one_request_misses_gives_zero_at_once():
     found = search(Rig(), max_p95_ms=9)
-    assert (found.capacity.high, len(found.runs)) == (0, 1)
+    assert found.capacity.high == 0
+    assert len(found.runs) == 1
 
 
 def test_without_a_limit_it_is_five_times_a_request_alone():

@@ -27,11 +27,15 @@ def test_it_names_the_row_the_machines_and_the_cost(choose):
     fast, slow = under_load("backend=openvino", price), under_load("backend=onnxruntime", price, ms=20)
     store([slow, fast])
     choice = choose("--rate", 200, "--max-p95-ms", 50)
-    assert (choice["job"], choice["tied"], choice["machines"], choice["predicted"]) == (fast.job, [], 3, False)
+    assert choice["job"] == fast.job
+    assert choice["tied"] == []
+    assert choice["machines"] == 3
+    assert choice["predicted"] is False
     assert choice["cost_per_million"] == pytest.approx(0.27 / 200 / 3600 * 1e6)
     assert "3 machines take 200 requests a second within a p95 of 50 ms" in choice["reason"]
     other = choose("--rate", 200, "--max-p95-ms", 30.6)
-    assert (other["capacity_requests_s"], other["predicted"]) == (pytest.approx(50, rel=0.05), True)
+    assert other["capacity_requests_s"] == pytest.approx(50, rel=0.05)
+    assert other["predicted"] is True
     assert "None fits" in choose("--rate", 200, "--max-p95-ms", 5)["reason"]
 
 
@@ -55,15 +59,18 @@ def test_rows_timed_one_at_a_time_give_a_prediction_and_say_so(choose):
     assert "no row has its samples.json" in choose("--rate", 200)["reason"]
     write(file.with_name("samples.json"), encode(Samples([Round([0.01] * 50)])))
     choice = choose("--rate", 200, "--max-p95-ms", 50)
-    assert (choice["capacity_requests_s"], choice["machines"]) == (pytest.approx(69, rel=0.03), 3)
-    assert (choice["predicted"], "predicted" in choice["reason"]) == (True, True)
+    assert choice["capacity_requests_s"] == pytest.approx(69, rel=0.03)
+    assert choice["machines"] == 3
+    assert choice["predicted"] is True
+    assert "predicted" in choice["reason"]
     assert "one request at a time" in " ".join(choose()["notes"])
 
 
 def test_a_cost_needs_a_price(cli):
     store([under_load()])
     result = cli("recommend", "out", "--minimise", "cost")
-    assert (result.code, "hardware.price_per_hour" in result.err) == (2, True)
+    assert result.code == 2
+    assert "hardware.price_per_hour" in result.err
 
 
 def test_compare_fails_a_capacity_that_fell(cli):

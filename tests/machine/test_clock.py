@@ -37,4 +37,5 @@ def test_percentiles_interpolate_and_throughput_is_items_over_timed_seconds():
     metrics = latency_metrics(Samples([Round([0.01, 0.02]), Round([0.03, 0.04])]), batch_size=5)
     expected = {"p50": 25, "p90": 37, "p95": 38.5, "p99": 39.7, "mean": 25}
     assert {key: metrics[f"latency_{key}_ms"] for key in expected} == pytest.approx(expected)
-    assert (metrics["samples"], metrics["throughput_samples_s"]) == (4, pytest.approx(200))
+    assert metrics["samples"] == 4
+    assert metrics["throughput_samples_s"] == pytest.approx(200)

@@ -73,7 +73,10 @@ def devices(monkeypatch):
 
 def test_a_cuda_device_is_found_in_nvml_by_its_uuid(devices):
     [gpu] = Gpus(cuda_uuids()).describe()
-    assert (gpu["name"], gpu["driver"], gpu["sm_clock_mhz"], gpu["memory_clock_mhz"]) == ("H100", "580.1", 1400, 2600)
+    assert gpu["name"] == "H100"
+    assert gpu["driver"] == "580.1"
+    assert gpu["sm_clock_mhz"] == 1400
+    assert gpu["memory_clock_mhz"] == 2600
 
 
 def test_a_mig_slice_is_not_labelled_as_its_card(devices, monkeypatch):
@@ -103,7 +106,8 @@ def test_a_job_is_timed_alone_where_the_gpu_takes_no_second_copy(devices, parame
         free_bytes=2**40,
     )
     baseline, pairing = start_baseline(SimpleNamespace(job=resolve(config)), model)
-    assert (baseline, obstacle in pairing.obstacle.message) == (None, True)
+    assert baseline is None
+    assert obstacle in pairing.obstacle.message
 
 
 def test_memory_is_that_of_our_process_on_our_device(devices):
@@ -118,7 +122,8 @@ def test_energy_is_nvmls_counter_and_never_an_estimate(devices):
     before = meter.read()
     devices[1].millijoules += 12_000
     metrics = energy_metrics([meter.joules(before, meter.read())], 1, 4, 10, 0, "nvml")
-    assert (metrics["energy_j"], metrics["energy_source"]) == (3, "nvml")
+    assert metrics["energy_j"] == 3
+    assert metrics["energy_source"] == "nvml"
     devices[1].millijoules = None
     assert energy_metrics([meter.joules(before, meter.read())], 1, 4, 10, 0, "nvml") == {}
 
@@ -159,7 +164,9 @@ def test_without_nvml_nothing_is_known(monkeypatch):
 
     monkeypatch.setattr(pynvml, "nvmlInit", missing)
     gpus = Gpus([f"GPU-{IDS[0]}"])
-    assert (gpus.describe(), gpus.own_bytes(), gpus.joules()) == ([], None, None)
+    assert gpus.describe() == []
+    assert gpus.own_bytes() is None
+    assert gpus.joules() is None
 
 
 def test_each_rank_gets_its_own_cores_and_gpu():
@@ -207,4 +214,5 @@ def test_a_device_map_and_a_rank_run_on_one_real_gpu(run, how):
 @needs_gpu
 def test_generation_runs_on_a_real_gpu(run):
     result = run("model=builtin:llama-tiny", "scenario=generation", "scenario.new_tokens=8", "hardware=cuda")
-    assert (result.row()["status"], result.report()["machine"]["used_gpus"][0]["uuid"][:4]) == ("ok", "GPU-")
+    assert result.row()["status"] == "ok"
+    assert result.report()["machine"]["used_gpus"][0]["uuid"][:4] == "GPU-"

@@ -99,7 +99,8 @@ def test_energy_is_per_call_and_says_where_it_came_from():
     read = energy.energy_metrics([3.0, 4.2], cpu_seconds=1, calls=2, watts_per_core=10, grams_per_kwh=500)
     assert read == {"energy_j": pytest.approx(3.6), "co2_g": pytest.approx(0.0005), "energy_source": "rapl"}
     guessed = energy.energy_metrics([None, None], cpu_seconds=3, calls=2, watts_per_core=10, grams_per_kwh=500)
-    assert (guessed["energy_j"], guessed["energy_source"]) == (15, "estimate")
+    assert guessed["energy_j"] == 15
+    assert guessed["energy_source"] == "estimate"
 
 
 @pytest.mark.parametrize("siblings", [["0,4", "1,5", "2,6", "3,7"] * 2, sorted(["0-1", "2-3", "4-5", "6-7"] * 2)])
@@ -107,9 +108,12 @@ def test_threads_ranks_and_max_cores_go_by_physical_cores(system, siblings):
     for core, listed in enumerate(siblings):
         write(f"system/cpu/cpu{core}/topology/thread_siblings_list", listed)
     whole = cores.place(HardwareOptions())
-    assert (whole.threads, cores.place(HardwareOptions(max_cores=3)).threads) == (4, 3)
+    assert whole.threads == 4
+    assert cores.place(HardwareOptions(max_cores=3)).threads == 3
     first, second = cores.share_out(whole, 2, 1, None)
-    assert (first.threads, len(first.cores), len(second.cores)) == (2, 4, 4)
+    assert first.threads == 2
+    assert len(first.cores) == 4
+    assert len(second.cores) == 4
     assert not {siblings[core] for core in first.cores} & {siblings[core] for core in second.cores}
 
 

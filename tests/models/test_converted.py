@@ -24,12 +24,14 @@ def test_an_onnx_file_runs_unchecked_and_can_be_quantised(run):
     file = kept(run, f"model={TINY}", "backend=onnxruntime") / "model.onnx"
     bystanders = [write(f"{name}.onnx.data", "mine") for name in ("model", "float", "int8")]
     result = run(f"model={file}", BACKENDS, "scenario.input_shapes.sequence_length=9", "baseline=pytorch")
-    assert (result.code, result.statuses) == (0, ["ok", "ok", "unsupported"])
+    assert result.code == 0
+    assert result.statuses == ["ok", "ok", "unsupported"]
     assert [(row["relative_error"], row["sequence_length"]) for row in result.rows[:2]] == [("", "9")] * 2
     assert {"no_reference", "unpaired"} <= set(result.warnings(backend="onnxruntime"))
     assert "unchecked" in result.out
     row = run(f"model={file}", "backend=onnxruntime", "backend.quantization=int8").row(quantization="int8")
-    assert (row["status"], row["quantization_method"]) == ("ok", "dynamic")
+    assert row["status"] == "ok"
+    assert row["quantization_method"] == "dynamic"
     assert [path.read_text() for path in bystanders] == ["mine"] * 3
 
 
@@ -40,7 +42,9 @@ def test_a_damaged_quantised_model_is_a_mismatch(run):
     file = kept(run, f"model={TINY}", "backend=onnxruntime", "backend.quantization=int8") / "model.onnx"
     job = (f"model={file}", f"reference={TINY}", "backend=onnxruntime")
     row = run(*job, "baseline=pytorch").row()
-    assert (row["status"], row["quantization"], float(row["speedup"]) > 0) == ("ok", "int8", True)
+    assert row["status"] == "ok"
+    assert row["quantization"] == "int8"
+    assert float(row["speedup"]) > 0
     model = onnx.load(file)
     for weight in model.graph.initializer:
         if weight.data_type == onnx.TensorProto.INT8 and len(weight.dims) == 2:
@@ -49,7 +53,8 @@ def test_a_damaged_quantised_model_is_a_mismatch(run):
             )
     onnx.save(model, file)
     result = run(*job)
-    assert (result.code, result.row(baseline="none")["status"]) == (1, "mismatch")
+    assert result.code == 1
+    assert result.row(baseline="none")["status"] == "mismatch"
 
 
 @pytest.mark.parametrize("backend", ["onnxruntime", "openvino"])

@@ -52,8 +52,11 @@ def test_accuracy_and_agreement_cover_all_examples_on_every_backend(run, classif
     result = run(classifier, table(zip(TEXTS, spelt, strict=True)), BACKENDS, "scenario.input_shapes.batch_size=4")
     result.assert_ok(3)
     for row in result.rows:
-        assert (row["accuracy"], row["reference_accuracy"], row["agreement"]) == ("0.7", "0.7", "1.0")
-        assert (row["examples"], row["sequence_length"]) == ("11", "")
+        assert row["accuracy"] == "0.7"
+        assert row["reference_accuracy"] == "0.7"
+        assert row["agreement"] == "1.0"
+        assert row["examples"] == "11"
+        assert row["sequence_length"] == ""
     rounds = json.loads(result.file("samples.json", backend="pytorch").read_text())["job"]
     assert {batch for item in rounds for batch in item["batches"]} == {0, 1, 2}
     assert "the reference's accuracy is 0.700" in result.out
@@ -82,7 +85,9 @@ def test_a_tokenizer_that_cuts_on_the_left_keeps_the_accuracy_that_the_pipeline_
     labels = [answer["label"] for answer in pipeline(texts, truncation=True)]
     assert labels.count("POSITIVE") == 20
     row = run(classifier, table(zip(texts, labels, strict=True))).row()
-    assert (row["accuracy"], row["reference_accuracy"], row["agreement"]) == ("1.0", "1.0", "1.0")
+    assert row["accuracy"] == "1.0"
+    assert row["reference_accuracy"] == "1.0"
+    assert row["agreement"] == "1.0"
 
 
 def test_a_model_that_the_library_answers_otherwise_is_refused_with_both_answers(run, classifier, monkeypatch):
@@ -91,7 +96,8 @@ def test_a_model_that_the_library_answers_otherwise_is_refused_with_both_answers
     monkeypatch.setattr(texts, "cut", lambda tokens, length, **settings: tokens.at(range(1, length + 1)))
     inputs = write("val.txt", "\n".join([*sentences(30), " ".join(sentences(30))]))
     row = run(classifier, f"inputs={inputs}", "launcher=inline", "cache_dir=cache").row()
-    assert (row["status"], "For line 31, transformers gives {" in row["error"]) == ("unsupported", True), row["error"]
+    assert row["status"] == "unsupported", row["error"]
+    assert "For line 31, transformers gives {" in row["error"], row["error"]
 
 
 def test_a_text_beyond_the_models_limit_is_cut_to_it(run, classifier):

@@ -93,7 +93,8 @@ def test_a_question_answerer(prepared):
     records = [{"question": question, "context": context} for question, context in asked]
     answers = prepared(name, records).right_answers()
     assert [one["text"] for one in answers] == ["Angela Merkel", "Angela Merkel", "$1,249.50", "KX-204/B", "07:45"]
-    assert (answers[1]["start"], answers[1]["end"]) == (3000, 3013)
+    assert answers[1]["start"] == 3000
+    assert answers[1]["end"] == 3013
     found = prepared(name, records[:1])
     assert found.answers("start_logits")[0] == pytest.approx(expected.start_logits[0].numpy(), abs=1e-4)
 

@@ -29,11 +29,13 @@ def test_a_folder_with_spaces_runs_offline_without_task_or_tokenizer(start, save
 @pytest.mark.parametrize("model", ["enc", "dec"])
 def test_a_length_beyond_the_model_is_refused_before_any_export(run, saved, model):
     refused = run(f"model={saved / model}", "backend=openvino", f"{LENGTH}=65", "cache_dir=cache")
-    assert (refused.code, refused.row()["status"]) == (1, "unsupported")
+    assert refused.code == 1
+    assert refused.row()["status"] == "unsupported"
     assert "limit of 64" in refused.row()["error"]
     assert not Path("cache/exports").exists()
     both = run(f"model={saved / model}", "backend=openvino", f"{LENGTH}=64,65", "cache_dir=cache")
-    assert (both.code, both.statuses) == (0, ["ok", "unsupported"])
+    assert both.code == 0
+    assert both.statuses == ["ok", "unsupported"]
 
 
 @pytest.mark.slow
@@ -87,7 +89,8 @@ def test_a_function_gets_the_shapes_and_runs_on_every_backend(run):
 def test_a_broken_function_is_a_row_that_says_why(run, code, words):
     write("net.py", code)
     row = run("model=net.py:make").row()
-    assert (row["status"], row["stage"]) == ("failed", "load")
+    assert row["status"] == "failed"
+    assert row["stage"] == "load"
     assert words in row["error"]
 
 

@@ -122,7 +122,8 @@ def test_every_task_has_a_model_here():
 def test_the_task_and_its_inputs_are_found_from_the_model(run, task, architecture, kind, settings):
     result = run(*config_only(architecture, kind, settings))
     result.assert_ok(1)
-    assert (result.row()["task"], result.report()["model"]["architecture"]) == (task, architecture)
+    assert result.row()["task"] == task
+    assert result.report()["model"]["architecture"] == architecture
     assert result.row()["agreement"] == ("" if task in ("feature-extraction",) else "1.0")
 
 
@@ -171,7 +172,8 @@ def test_a_class_outside_our_tasks_runs_as_it_was_saved(run):
     settings = {"d_model": 32, "d_kv": 16, "d_ff": 32, "num_layers": 1, "num_heads": 2, "vocab_size": 200}
     result = run(*config_only("T5EncoderModel", "t5", settings), "backend=openvino")
     result.assert_ok(1)
-    assert (result.report()["model"]["architecture"], result.row()["task"]) == ("T5EncoderModel", "feature-extraction")
+    assert result.report()["model"]["architecture"] == "T5EncoderModel"
+    assert result.row()["task"] == "feature-extraction"
 
 
 def test_a_class_that_transformers_lacks_is_pointed_out(run):
@@ -186,7 +188,8 @@ def test_robertas_limit_allows_for_its_padding_offset(run):
 
 def test_an_image_size_that_the_model_refuses_is_unsupported_before_export(run):
     result = run("model=builtin:vit-tiny", "backend=openvino", "scenario.input_shapes.height=64")
-    assert (result.row()["status"], result.row()["stage"]) == ("unsupported", "reference")
+    assert result.row()["status"] == "unsupported"
+    assert result.row()["stage"] == "reference"
     assert "its own is 32" in result.row()["error"]
 
 

@@ -38,7 +38,8 @@ def test_an_embedder_gives_what_encode_gives(run, backends):
     result.assert_ok(backends.count(",") + 1)
     assert Prepared().matrix("sentence_embedding") == pytest.approx(model.encode(TEXTS), abs=1e-5)
     for row in result.rows:
-        assert (row["task"], row["agreement"]) == ("sentence-similarity", "1.0")
+        assert row["task"] == "sentence-similarity"
+        assert row["agreement"] == "1.0"
         assert float(row["cosine_min"]) > 0.99999
         assert float(row["preprocess_p50_ms"]) > 0
         assert "were cut to 8 tokens" in row["warnings"]
@@ -53,7 +54,8 @@ def test_queries_and_passages_get_their_own_prompts_which_the_pooling_may_leave_
     result.assert_ok(1)
     expected = np.concatenate([model.encode_query(queries), model.encode_document(passages)])
     assert Prepared().matrix("sentence_embedding") == pytest.approx(expected, abs=1e-5)
-    assert (result.row()["examples"], result.row()["recall_at_10"]) == ("5", "1.0")
+    assert result.row()["examples"] == "5"
+    assert result.row()["recall_at_10"] == "1.0"
 
 
 @pytest.mark.slow
@@ -99,7 +101,9 @@ def test_a_cross_encoder_is_judged_by_its_order(run):
     records = [{"query": query, "passage": text, "label": row in best} for row, (query, text) in enumerate(pairs)]
     row = run("model=./ranker", lines("val.jsonl", records), "cache_dir=cache").row()
     assert Prepared().matrix("logits")[:, 0] == pytest.approx(scores, abs=1e-5)
-    assert (row["task"], row["agreement"], row["ndcg_at_10"]) == ("text-ranking", "1.0", "1.0")
+    assert row["task"] == "text-ranking"
+    assert row["agreement"] == "1.0"
+    assert row["ndcg_at_10"] == "1.0"
 
 
 def tuned(base_head, folder="tuned"):
@@ -222,7 +226,8 @@ def test_a_vision_language_model_gets_its_image(run):
     made_up = run("model=./llava", BACKENDS)
     made_up.assert_ok(3)
     inputs = made_up.report(backend="openvino")["model"]["inputs"]
-    assert (inputs["pixel_values"], inputs["input_ids"]) == ([2, 3, 16, 16], [2, 4 + 16])
+    assert inputs["pixel_values"] == [2, 3, 16, 16]
+    assert inputs["input_ids"] == [2, 4 + 16]
     Image.new("RGB", (20, 30), "red").save("red.png")
     table = lines(
         "val.jsonl",

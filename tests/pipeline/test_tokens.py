@@ -33,7 +33,8 @@ def test_a_text_or_a_pair_is_cut_as_the_library_cuts_it(ours, in_python, text, p
     tokens = cut(tokenizer.encode(text, pair), length, left=left, in_python=tokenizer.is_in_python)
     tokenizer.full.truncation_side = "left" if left else "right"
     expected = tokenizer.full(text, pair, truncation=True, max_length=length, return_token_type_ids=True)
-    assert (tokens.ids, tokens.types) == (expected["input_ids"], expected["token_type_ids"])
+    assert tokens.ids == expected["input_ids"]
+    assert tokens.types == expected["token_type_ids"]
 
 
 @given(TEXTS, st.integers(12, 30), st.integers(0, 5), st.booleans())

@@ -41,12 +41,13 @@ def test_the_fastest_within_the_limits_is_measured_afresh_and_every_candidate_ha
     job = (f"model={script('m', SLEEP)}", *EAGER, f"{BATCH}=1,8,64", "--json")
     result = decide(*job, "--max-p95-ms", "180")
     chosen = result.row(job=choice(result)["job"])
-    assert (result.code, chosen["batch_size"], chosen["dropped"], chosen["outdated"]) == (0, "8", "", "")
+    assert result.code == 0
+    assert chosen["batch_size"] == "8"
+    assert chosen["dropped"] == ""
+    assert chosen["outdated"] == ""
     assert result.row(batch_size=8, outdated="measured again")["dropped"] == ""
-    assert (result.row(batch_size=1)["dropped"], "has a p95 of" in result.row(batch_size=64)["dropped"]) == (
-        "slower",
-        True,
-    )
+    assert result.row(batch_size=1)["dropped"] == "slower"
+    assert "has a p95 of" in result.row(batch_size=64)["dropped"]
     assert "Quality was judged on synthetic inputs" in words(result.err)
     assert (
         json.loads(cli("recommend", "out", "--max-p95-ms", "180", "--json").out)["choices"][0]["job"] == chosen["job"]
@@ -54,11 +55,13 @@ def test_the_fastest_within_the_limits_is_measured_afresh_and_every_candidate_ha
 
     before = {path: own for path, own in snapshot(Path("out")).items() if path.name in ("report.json", "samples.json")}
     again = decide(*job, "--max-p95-ms", "180")
-    assert (choice(again)["job"], len(again.rows)) == (chosen["job"], 4)
+    assert choice(again)["job"] == chosen["job"]
+    assert len(again.rows) == 4
     assert before.items() <= snapshot(Path("out")).items()
 
     impossible = decide(*job, "--max-p95-ms", "5")
-    assert (impossible.code, choice(impossible)["job"]) == (1, None)
+    assert impossible.code == 1
+    assert choice(impossible)["job"] is None
     assert "batch 1, 1 thread, has a p95" in choice(impossible)["reason"]
     assert "Raise --max-p95-ms from 5 to" in choice(impossible)["reason"]
 
@@ -67,7 +70,9 @@ def test_equal_candidates_are_tied_and_python_gets_the_same_answer(cli, common):
     model = script("m", "time.sleep(0.05)")
     found = runner.decide(*common, {BATCH: 1, "backend.use_cache": [True, False]}, *EAGER, model=model, min_agreement=1)
     [chosen] = found["choices"]
-    assert (len(chosen["tied"]), "It is tied with" in chosen["reason"], found["output_dir"]) == (1, True, "out")
+    assert len(chosen["tied"]) == 1
+    assert "It is tied with" in chosen["reason"]
+    assert found["output_dir"] == "out"
     with pytest.raises(runner.UsageError, match="min_agreement=99"):
         runner.decide(model=model, min_agreement=99)
 
@@ -82,7 +87,8 @@ if len(list(HERE.glob('8-*.timed'))) > 1 and len(x) == 8: time.sleep(0.4)"""
     result = decide(f"model={script('m', action, 'timing')}", *EAGER, f"{BATCH}=8,1,3", "--max-p95-ms", "300", "--json")
     assert result.row(job=choice(result)["job"])["batch_size"] == "1"
     assert "has a p95 of" in result.row(batch_size=8, outdated="")["dropped"]
-    assert (result.row(batch_size=3)["status"], "might have won" in words(result.err)) == ("crashed", True)
+    assert result.row(batch_size=3)["status"] == "crashed"
+    assert "might have won" in words(result.err)
 
 
 @pytest.mark.slow
@@ -91,12 +97,16 @@ def test_a_budget_ends_it_with_the_best_so_far_and_it_resumes(decide):
     job = (f"model={model}", *EAGER, "--json")
     decide(*job, f"{BATCH}=1")
     result = decide(*job, f"{BATCH}=1,8", "--budget", "6s")
-    assert (result.code, choice(result)["out_of_time"], "1 candidate untried" in words(result.err)) == (0, True, True)
-    assert (result.row(batch_size=8)["status"], result.row(batch_size=8)["dropped"]) == ("incomplete", "out of time")
+    assert result.code == 0
+    assert choice(result)["out_of_time"] is True
+    assert "1 candidate untried" in words(result.err)
+    assert result.row(batch_size=8)["status"] == "incomplete"
+    assert result.row(batch_size=8)["dropped"] == "out of time"
     Path("open").touch()
     assert set(decide(*job, f"{BATCH}=1,8").statuses) == {"ok"}
     nothing = decide(*job, "--budget", "0.001s", "output_dir=other")
-    assert (nothing.code, choice(nothing)["reason"].startswith("Cannot tell")) == (1, True)
+    assert nothing.code == 1
+    assert choice(nothing)["reason"].startswith("Cannot tell")
 
 
 @pytest.mark.slow
@@ -114,11 +124,9 @@ def test_a_killed_race_leaves_no_process_and_keeps_those_that_had_lost(decide, c
     command.assert_nothing_left()
     Path("open").touch()
     result = decide(*job)
-    assert (result.out.count("(done before)"), result.statuses, "Ship PyTorch float32, batch 16" in result.out) == (
-        1,
-        ["ok"] * 4,
-        True,
-    )
+    assert result.out.count("(done before)") == 1
+    assert result.statuses == ["ok"] * 4
+    assert "Ship PyTorch float32, batch 16" in result.out
 
 
 @pytest.mark.slow
@@ -126,7 +134,8 @@ def test_with_a_rate_it_chooses_batching_and_counts_machines(decide):
     job = (f"model={script('m', 'time.sleep(0.01)')}", *EAGER, "scenario.replicas=1", "scenario.iterations=40")
     result = decide(*job, "--rate", "5000", "--max-p95-ms", "2000", "--json")
     found = choice(result)
-    assert (result.row(job=found["job"])["scenario.max_batch_size"], found["machines"] > 1) == ("8", True)
+    assert result.row(job=found["job"])["scenario.max_batch_size"] == "8"
+    assert found["machines"] > 1
     assert "1 replica of 1 thread, batches of up to 8" in found["reason"]
 
 
@@ -144,11 +153,9 @@ def test_int8_that_changes_answers_is_rescued_on_other_examples_and_shipped(deci
     )
     assert "Ship ONNX Runtime int8 with 15% in float, batch 4" in words(result.out), result.out
     final = result.row(outdated="", status="ok")
-    assert (final["examples"], float(final["quantized_share"]) < 1, "too few to prove" in words(result.out)) == (
-        "40",
-        True,
-        True,
-    )
+    assert final["examples"] == "40"
+    assert float(final["quantized_share"]) < 1
+    assert "too few to prove" in words(result.out)
 
     folder = Path("to ship")
     assert {file.stat().st_mode & 0o044 for file in folder.iterdir()} == {0o044}
@@ -158,7 +165,8 @@ def test_int8_that_changes_answers_is_rescued_on_other_examples_and_shipped(deci
         "tokenizers",
     ]
     running = json.loads((folder / "settings.json").read_text())["runtime"]
-    assert (running["threads"], running["batch_size"]) == (1, 4)
+    assert running["threads"] == 1
+    assert running["batch_size"] == 4
     assert str(Path.cwd()) not in (folder / "decision.json").read_text() + (folder / "README.md").read_text()
     # Neither PyTorch nor this project can be imported.
     alone = "import sys, runpy; sys.modules.update(torch=None, runner=None, transformers=None); sys.argv.pop(0); "
@@ -168,7 +176,8 @@ def test_int8_that_changes_answers_is_rescued_on_other_examples_and_shipped(deci
 
     write(folder / "predict.py", "# mine")
     refused = decide(*job, "--ship", folder)
-    assert (refused.code, "predict.py was added or changed" in refused.err) == (2, True)
+    assert refused.code == 2
+    assert "predict.py was added or changed" in refused.err
 
 
 @pytest.mark.slow
@@ -179,7 +188,8 @@ def test_each_batch_size_is_judged_on_its_own_answers(decide):
     result = decide(*job, "hardware.threads=1,2", f"{BATCH}=1,8")
     raced = [row for row in result.rows if "checked_with" in result.report(job=row["job"])["race"]]
     errors = {(row["batch_size"], row["relative_error"]) for row in raced}
-    assert (len(errors), len({error for _, error in errors})) == (2, 2)
+    assert len(errors) == 2
+    assert len({error for _, error in errors}) == 2
     # The winner's last job checks again, and with two threads it sums in another order.
     [winner] = [row for row in result.rows if row not in raced]
     assert float(winner["relative_error"]) == pytest.approx(float(dict(errors)[winner["batch_size"]]), rel=1e-4)
@@ -200,7 +210,8 @@ def test_each_batch_size_is_judged_on_its_own_answers(decide):
     assert json.loads(Path("ship/settings.json").read_text())["runtime"]["batch_size"] == 8
 
     nothing = decide(*job, "hardware.threads=1", f"{BATCH}=1", "--max-p95-ms", "0.0001", "--ship", "ship")
-    assert (nothing.code, "ship still holds the model of an earlier decision" in words(nothing.out)) == (1, True)
+    assert nothing.code == 1
+    assert "ship still holds the model of an earlier decision" in words(nothing.out)
 
 
 def test_a_dry_run_lists_the_candidates_of_an_edited_preset_and_what_is_left_out(decide):
@@ -210,11 +221,9 @@ def test_a_dry_run_lists_the_candidates_of_an_edited_preset_and_what_is_left_out
     )
     listed = words(decide("model=builtin:bert-tiny", "hardware.threads=1", "dry_run=true").out)
     assert "PyTorch float32, batch 2, 1 thread Left out OpenVINO int8-static: it calibrates" in listed
-    assert ("Left out llama.cpp" in listed, listed.endswith("1 candidate. Nothing ran."), Path("out").exists()) == (
-        True,
-        True,
-        False,
-    )
+    assert "Left out llama.cpp" in listed
+    assert listed.endswith("1 candidate. Nothing ran.")
+    assert not Path("out").exists()
     narrowed = decide(
         "model=builtin:bert-tiny", "backend=onnxruntime", "backend.quantization=none,int4", "dry_run=true"
     ).out
@@ -246,4 +255,6 @@ def test_a_dry_run_lists_the_candidates_of_an_edited_preset_and_what_is_left_out
 def test_mistakes_are_refused_before_anything_runs(decide, arguments, said):
     write("mine/notes.txt", "mine")
     result = decide("model=builtin:bert-tiny", *arguments.split())
-    assert (result.code, said in result.err, Path("out").exists()) == (2, True, False), result.err
+    assert result.code == 2, result.err
+    assert said in result.err, result.err
+    assert not Path("out").exists(), result.err

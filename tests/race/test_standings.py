@@ -60,4 +60,5 @@ def test_a_candidate_that_met_only_long_texts_is_not_taken_for_slow():
 def test_a_ratio_is_the_inverse_of_its_reverse_at_any_speed(turns, scale):
     found = Standings(laps(np.random.default_rng(0), ["ab", *turns], {"a": scale, "b": 2 * scale, "c": scale}))
     there, back = found.ratio("a", "b"), found.ratio("b", "a")
-    assert (there.low * back.high, 0.2 < there.value < 1.3) == (pytest.approx(1), True)
+    assert there.low * back.high == pytest.approx(1)
+    assert 0.2 < there.value < 1.3

@@ -50,7 +50,8 @@ def test_when_nothing_fits_the_suggested_limits_would_hold():
 
 def test_a_disturbed_winner_is_no_answer():
     decision = Decision(LIMITS, [], row("openvino", disturbed=True))
-    assert (decision.choice, verdict_sentence(decision).startswith("Cannot tell")) == (None, True)
+    assert decision.choice is None
+    assert verdict_sentence(decision).startswith("Cannot tell")
 
 
 @pytest.mark.parametrize(

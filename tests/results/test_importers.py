@@ -36,7 +36,9 @@ def test_a_flat_csv_keeps_its_figures_as_printed_and_is_marked_unchecked(cli):
     )
     assert [first[key] for key in shown] == ["generation", "float16", "A100", "13200.0", "38.8", "15954.0", "False"]
     assert float(first["peak_device_memory_mib"]) == pytest.approx(15954e6 / 2**20)
-    assert (second["status"], second["output_tokens_s"], result.code) == ("incomplete", "", 0)
+    assert second["status"] == "incomplete"
+    assert second["output_tokens_s"] == ""
+    assert result.code == 0
     assert "unchecked" in result.out
 
 
@@ -89,7 +91,8 @@ def test_our_summary_reads_back_with_the_same_cells(cli):
     for row in before:
         for key in row.keys() - {"checked", "source", "warnings"}:
             assert after[row["job"]][key] == row[key], key
-        assert (after[row["job"]]["checked"], after[row["job"]]["source"]) == ("False", "summary.csv")
+        assert after[row["job"]]["checked"] == "False"
+        assert after[row["job"]]["source"] == "summary.csv"
 
 
 @pytest.mark.parametrize(
@@ -128,7 +131,9 @@ def test_a_csv_as_spreadsheets_save_it_reads_like_a_clean_one(saved):
 )
 def test_a_file_that_cannot_be_read_is_named_with_the_cause_and_the_rest_load(cli, text, message):
     result = cli("aggregate", write("bad.csv", text), write("good.csv", OURS), "--out", "out")
-    assert ("bad.csv" in result.err, message in result.err, len(result.rows)) == (True, True, 2), result.err
+    assert "bad.csv" in result.err, result.err
+    assert message in result.err, result.err
+    assert len(result.rows) == 2, result.err
 
 
 @given(st.lists(st.floats(1e-6, 1e9), min_size=1, max_size=4), st.sampled_from([(",", "."), (";", ","), ("\t", ".")]))
@@ -139,7 +144,8 @@ def test_numbers_read_back_exactly_or_are_refused_as_ambiguous(values, form):
     try:
         assert [report.metrics["latency_p50_ms"] for report in import_file(write("t.csv", file.getvalue()))] == values
     except UnreadableReport as error:
-        assert (form[0] != ",", "decimals or thousands" in str(error)) == (True, True)
+        assert form[0] != ","
+        assert "decimals or thousands" in str(error)
 
 
 @given(st.text(',;"\n\r 1.ae-%', max_size=40))

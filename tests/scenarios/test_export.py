@@ -93,7 +93,8 @@ def test_a_failure_names_its_stage_without_absolute_paths(run):
 def test_a_compiler_that_fails_does_so_at_compile(run):
     write("conf/backend/bad.yaml", "defaults: [pytorch-compile]\ntorch_compile_config: {fullgraph: true}")
     result = run(*EXPORT, "model=suite:issues/branch_on_data", "backend=bad")
-    assert (result.row()["status"], result.row()["stage"]) == ("failed", "compile")
+    assert result.row()["status"] == "failed"
+    assert result.row()["stage"] == "compile"
 
 
 @slow
@@ -153,7 +154,8 @@ def test_an_exported_program_has_its_dtype_and_holds_no_pickle(run):
 )
 def test_an_impossible_combination_is_unsupported_before_any_loading(run, arguments):
     row = run("scenario=export", f"model={script('net', 'sys.exit(3)')}", *arguments).row()
-    assert (row["status"], row["stage"]) == ("unsupported", "config")
+    assert row["status"] == "unsupported"
+    assert row["stage"] == "config"
 
 
 @slow
@@ -248,5 +250,6 @@ def test_an_export_runs_on_a_gpu_and_its_kernels_are_profiled(run, backend):
     result = run(*DYNAMIC, "model=suite:huggingface/llama", f"backend={backend}", *gpu)
     result.assert_ok(1)
     report = result.report()
-    assert (report["ran"]["device"], report["metrics"]["peak_device_allocated_mib"] > 0) == ("cuda:0", True)
+    assert report["ran"]["device"] == "cuda:0"
+    assert report["metrics"]["peak_device_allocated_mib"] > 0
     assert report["profile"]["rows"][0]["ms"] > 0

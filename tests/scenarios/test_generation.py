@@ -51,13 +51,17 @@ def test_prompt_and_new_tokens_must_fit_the_positions_together(run, saved):
         return run(f"model={saved / 'dec'}", *GENERATE, *shape, *more).row(new_tokens=new)
 
     row = generate(60, 10, "backend=onnxruntime")
-    assert (row["status"], row["stage"], "limit of 64" in row["error"]) == ("unsupported", "load", True)
+    assert row["status"] == "unsupported"
+    assert row["stage"] == "load"
+    assert "limit of 64" in row["error"]
     assert generate(56, 8)["status"] == "ok"
 
 
 def test_one_new_token_has_no_tpot_or_decode_rate(run):
     row = run(GPT2, *GENERATE, "scenario.new_tokens=1").row(status="ok")
-    assert (row["tpot_p50_ms"], row["decode_tokens_s"], row["itl_p99_ms"]) == ("", "", "")
+    assert row["tpot_p50_ms"] == ""
+    assert row["decode_tokens_s"] == ""
+    assert row["itl_p99_ms"] == ""
     assert float(row["ttft_p50_ms"]) > 0
 
 
@@ -87,7 +91,8 @@ def test_every_strategy_runs_on_every_backend(run, family, head):
     assert_the_references_tokens(result, 9)
     for backend in ("pytorch", "onnxruntime", "openvino"):
         ran = result.report(backend=backend, strategy="greedy")["ran"]
-        assert (ran["kv_cache"], ran["prompt_logits"]) == ("float32", "last position")
+        assert ran["kv_cache"] == "float32"
+        assert ran["prompt_logits"] == "last position"
     assert all((row["prefill_tokens_s"] == "") == (family == "whisper") for row in result.rows)
     bound = ("backend=onnxruntime", "backend.use_io_binding=true", "scenario.strategy=beam", "output_dir=bound")
     assert "all of the beam tokens" in run(model, *GENERATE, *bound).out
@@ -154,7 +159,8 @@ def test_a_state_that_is_no_kv_cache_is_refused_by_the_export_and_runs_on_pytorc
 )
 def test_a_setting_that_cannot_work_is_refused_before_any_job(run, arguments, named):
     result = run(GPT2, *GENERATE, *arguments)
-    assert (result.code, named in result.err) == (2, True), result.err
+    assert result.code == 2, result.err
+    assert named in result.err, result.err
 
 
 @pytest.mark.slow

@@ -121,13 +121,15 @@ def test_a_step_counts_all_the_batches_that_it_accumulates(run):
 )
 def test_an_argument_that_cannot_work_is_refused(run, settings, named):
     result = run(TINY, *TRAIN, *arguments(**settings))
-    assert (result.code, named in result.err) == (2, True), result.err
+    assert result.code == 2, result.err
+    assert named in result.err, result.err
 
 
 def test_a_loss_that_is_not_finite_is_a_mismatch(run):
     result = run(f"model={script('net')}", *TRAIN, *arguments(optim="sgd", learning_rate=1e9, max_grad_norm=0))
     row = result.row(status="mismatch")
-    assert ("is not finite" in row["error"], row["last_loss"]) == (True, "")
+    assert "is not finite" in row["error"]
+    assert row["last_loss"] == ""
     json.loads(result.file("samples.json").read_text(), parse_constant=pytest.fail)
 
 
@@ -152,7 +154,8 @@ def test_autocast_and_compilation_train_paired_with_the_baseline(run):
     result = run(TINY, *TRAIN, *compiled, "baseline=pytorch")
     result.assert_ok(1)
     report = result.report()
-    assert (report["ran"]["autocast"], report["ran"]["compiled_graphs"] > 0) == ("bfloat16", True)
+    assert report["ran"]["autocast"] == "bfloat16"
+    assert report["ran"]["compiled_graphs"] > 0
     assert report["metrics"]["speedup_low"] > 0
     assert report["metrics"]["relative_error"] > 1e-6
 

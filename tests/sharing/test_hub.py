@@ -46,7 +46,8 @@ def test_a_push_is_one_commit_to_a_private_dataset_and_a_second_changes_nothing(
     names = ("config.yaml", "report.json", "samples.json")
     assert set(dataset.files) == {"README.md", *(f"monday/{job}/{name}" for job in jobs for name in names)}
     assert "already" in cli(*PUSH).out
-    assert (dataset.commits, dataset.private) == (1, True)
+    assert dataset.commits == 1
+    assert dataset.private
     assert "(public)" in cli("push", "monday", "--repo", "ann/open", "--public").out
 
 
@@ -63,14 +64,17 @@ def test_a_pull_gives_the_same_rows_and_follows_the_dataset(cli, hub, monday):
     cli(*PULL)
     assert runner.load("pulled")["backend"].tolist() == ["pytorch"]
     edited = write(next(Path("pulled").rglob("report.json")), "mine")
-    assert ("was not pulled from" in cli(*PULL).err, edited.read_text()) == (True, "mine")
+    assert "was not pulled from" in cli(*PULL).err
+    assert edited.read_text() == "mine"
 
 
 @pytest.mark.parametrize("place", ["/repos/create", "/validate-yaml", "/preupload", "/commit"])
 @pytest.mark.parametrize("fault", [429, 500, "drop", "drop after"])
 def test_a_passing_fault_is_tried_again_without_a_second_commit(cli, hub, monday, place, fault):
     hub.faults[place] = [fault]
-    assert (cli(*PUSH).code, hub.datasets[REPO].commits, hub.faults[place]) == (0, 1, [])
+    assert cli(*PUSH).code == 0
+    assert hub.datasets[REPO].commits == 1
+    assert hub.faults[place] == []
 
 
 @pytest.mark.parametrize(
@@ -80,16 +84,21 @@ def test_a_passing_fault_is_tried_again_without_a_second_commit(cli, hub, monday
 def test_a_failed_push_or_pull_loses_nothing_and_says_how_to_retry(cli, hub, monday, fault, message):
     before, hub.faults["/commit"] = snapshot(Path("monday")), [fault] * 3
     result = cli(*PUSH)
-    assert (result.code, hub.datasets[REPO].files, snapshot(Path("monday"))) == (1, {}, before)
+    assert result.code == 1
+    assert hub.datasets[REPO].files == {}
+    assert snapshot(Path("monday")) == before
     assert all(words in result.err for words in (message, f"python -m runner {' '.join(PUSH)}")), result.err
     assert TOKEN not in result.err + result.out
     hub.faults.clear()
-    assert (cli(*PUSH).code, cli(*PULL).code) == (0, 0)
+    assert cli(*PUSH).code == 0
+    assert cli(*PULL).code == 0
     store([timed("backend=onnxruntime")], "monday")
     cli(*PUSH)
     before, hub.faults["/report.json"] = snapshot(Path("pulled")), [fault] * 100
     result = cli(*PULL)
-    assert (result.code, snapshot(Path("pulled")), "Traceback" in result.err) == (1, before, False)
+    assert result.code == 1
+    assert snapshot(Path("pulled")) == before
+    assert "Traceback" not in result.err
 
 
 def test_another_measurement_of_the_same_name_is_never_replaced_nor_is_the_card(cli, hub, monday):
@@ -97,7 +106,8 @@ def test_another_measurement_of_the_same_name_is_never_replaced_nor_is_the_card(
     cli(*PUSH)
     store([timed("backend=openvino", ms=9)], "monday")
     assert "--name" in cli(*PUSH).err
-    assert (cli(*PUSH, "--name", "again").code, hub.datasets[REPO].files["README.md"]) == (0, b"Ours.")
+    assert cli(*PUSH, "--name", "again").code == 0
+    assert hub.datasets[REPO].files["README.md"] == b"Ours."
     cli(*PULL)
     assert sorted(set(runner.load("pulled")["latency_p50_ms"])) == [4, 9, 10]
 
@@ -126,5 +136,7 @@ def test_a_sweep_pushes_itself_and_is_refused_at_once_without_a_token(run, hub, 
     assert not any(TOKEN.encode() in data for data, _ in snapshot(Path("out")).values())
     monkeypatch.delenv("HF_TOKEN")
     result = run("seed=1", f"push_to={REPO}")
-    assert (result.code, "hf auth login" in result.err, len(result.rows)) == (2, True, 1)
+    assert result.code == 2
+    assert "hf auth login" in result.err
+    assert len(result.rows) == 1
     assert "OWNER/NAME" in run("push_to=benchmarks").err

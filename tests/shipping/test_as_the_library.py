@@ -221,7 +221,8 @@ def test_an_image_classifier(ship, backend, chance):
             records, ship(model, backend, records=records, folder=f"ship{number}")(records), strict=True
         ):
             top = pipeline(record["image"])[0]
-            assert (answer["label"], answer["score"]) == (top["label"], approx(top["score"], abs=0.01))
+            assert answer["label"] == top["label"]
+            assert answer["score"] == approx(top["score"], abs=0.01)
 
 
 def wav2vec2(head, chance, **settings):

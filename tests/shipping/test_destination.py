@@ -38,7 +38,8 @@ def test_shipping_again_keeps_modes_and_a_link_to_the_folder():
     ship("new")
     assert Path("ship/model.bin").read_text() == "new"
     assert [Path(name).stat().st_mode & 0o7777 for name in ("real", "real/model.bin")] == [0o2700, 0o600]
-    assert (names(), Path("ship").is_symlink()) == (["real", "ship"], True)
+    assert names() == ["real", "ship"]
+    assert Path("ship").is_symlink()
 
 
 def edit_decision(change):
@@ -72,7 +73,8 @@ def test_whatever_the_user_has_added_or_changed_is_refused_by_name(change, named
     before = sorted(Path("ship").rglob("*"))
     with pytest.raises(StorageError, match=named):
         ship("new")
-    assert (sorted(Path("ship").rglob("*")), Path("ship/model.bin").read_text()) == (before, "old")
+    assert sorted(Path("ship").rglob("*")) == before
+    assert Path("ship/model.bin").read_text() == "old"
     assert not any(name.startswith(".") for name in names())
 
 
@@ -82,7 +84,8 @@ def test_a_change_while_the_draft_is_written_is_not_lost_either():
     with pytest.raises(StorageError, match=r"notes\.txt"), destination.claim(), destination.draft() as draft:
         fill(draft, "new")
         write("ship/notes.txt", "mine")
-    assert (names(), Path("ship/model.bin").read_text()) == (["ship"], "old")
+    assert names() == ["ship"]
+    assert Path("ship/model.bin").read_text() == "old"
 
 
 def test_a_run_that_ships_nothing_leaves_no_folder():
@@ -109,7 +112,8 @@ def test_the_next_run_clears_up_after_a_kill_and_the_old_folder_is_back(before_r
     assert ".ship.runner-draft" in names()
     with Destination(Path("ship").resolve()).claim():
         pass
-    assert (names(), Path("ship/model.bin").read_text()) == (["ship"], "old")
+    assert names() == ["ship"]
+    assert Path("ship/model.bin").read_text() == "old"
 
 
 def test_a_second_run_is_refused_at_once_and_disturbs_nothing(cli):
@@ -117,5 +121,7 @@ def test_a_second_run_is_refused_at_once_and_disturbs_nothing(cli):
     with destination.claim(), destination.draft() as draft:
         fill(draft, "first")
         result = cli("decide", "model=builtin:bert-tiny", "backend=pytorch", "--ship", "ship")
-        assert (result.code, "Another `decide` is shipping" in result.err) == (2, True)
-    assert (names(), Path("ship/model.bin").read_text()) == (["ship"], "first")
+        assert result.code == 2
+        assert "Another `decide` is shipping" in result.err
+    assert names() == ["ship"]
+    assert Path("ship/model.bin").read_text() == "first"

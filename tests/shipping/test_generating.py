@@ -108,7 +108,8 @@ def test_a_translator(ship, backend):
     kind = transformers.AutoModelForSeq2SeqLM
     assert [answer["text"] for answer in found] == [generated(model, record, kind)[0] for record in records]
     timed = json.loads(next(Path("out").glob("*/report.json")).read_text())["config"]["scenario"]
-    assert (timed["strategy"], timed["num_beams"]) == ("beam", 3)
+    assert timed["strategy"] == "beam"
+    assert timed["num_beams"] == 3
 
 
 @pytest.mark.parametrize("backend", ["pytorch", "openvino"])
@@ -152,16 +153,21 @@ def test_llama_server_takes_the_models_whole_context_and_a_prompt_beyond_it_is_c
     assert server.environ()["LLAMA_ARG_CACHE_RAM"] == "0"
     private = Path(server.cmdline()[-1]).parent
     predictor.close()
-    assert (server.is_running(), private.exists()) == (False, False)
+    assert not server.is_running()
+    assert not private.exists()
 
     done = predict("ship", "the film", "--stream", env={"LLAMA_ARG_N_PREDICT": "1"})
-    assert (done.returncode, done.stderr, len(done.answers)) == (0, "", 5)
+    assert done.returncode == 0
+    assert done.stderr == ""
+    assert len(done.answers) == 5
     missing = predict("ship", "--check", env={"LLAMA_SERVER": "absent"})
-    assert (missing.returncode, "Install llama.cpp" in missing.stderr) == (1, True)
+    assert missing.returncode == 1
+    assert "Install llama.cpp" in missing.stderr
 
 
 def test_a_setting_that_a_runtime_cannot_honour_is_named_before_anything_runs(decide_one):
     transformers.GenerationConfig(eos_token_id=2, no_repeat_ngram_size=2).save_pretrained(model := chat_model())
     result = decide_one(model, "llamacpp", generates=True)
-    assert (result.code, Path("out").exists()) == (2, False)
+    assert result.code == 2
+    assert not Path("out").exists()
     assert "cannot honour no_repeat_ngram_size=2" in " ".join(result.err.split())

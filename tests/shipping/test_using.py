@@ -68,7 +68,9 @@ def test_a_bad_line_is_named_and_the_others_keep_their_answers_and_their_order(s
         (["--jsonl", "absent"], "No such file"),
     ]:
         refused = predict("ship", *arguments)
-        assert (refused.returncode, said in refused.stderr, refused.stdout) == (1, True, "")
+        assert refused.returncode == 1
+        assert said in refused.stderr
+        assert refused.stdout == ""
     with pytest.raises(ValueError, match="Record 2: its text is null"):
         list(predictor([RECORDS[0], {"text": None}]))
 
@@ -118,7 +120,9 @@ def test_a_folder_that_would_answer_otherwise_refuses_to_answer(ship, model, mon
         damage(folder / name)
         for arguments in (["--check"], ["a fine film"]):
             done = predict(folder, *arguments)
-            assert (done.returncode, done.stdout, said in done.stderr) == (1, "", True), done.stderr
+            assert done.returncode == 1, done.stderr
+            assert done.stdout == "", done.stderr
+            assert said in done.stderr, done.stderr
 
     # Loading leaves out the largest files of a huge model, and --check does not.
     monkeypatch.setattr(self_check, "_QUICK_BYTES", 100)

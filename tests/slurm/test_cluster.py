@@ -43,8 +43,13 @@ def test_each_hardware_preset_is_an_array_with_its_own_resources_and_node(slurm,
     arrays = {(row["hardware"], job_id(result, job=row["job"]).partition("_")[0]) for row in result.rows}
     assert len(arrays) == len({array for _, array in arrays}) == 2
     a, b = (facts(slurm, result, hardware=name, backend="openvino") for name in "ab")
-    assert (a["Account"], a["TimeLimit"], a["MinMemoryNode"], a["OverSubscribe"]) == ("ours", "00:20:00", "2G", "NO")
-    assert (b["TimeLimit"], b["NumCPUs"], b["OverSubscribe"]) == ("00:07:00", "1", "OK")
+    assert a["Account"] == "ours"
+    assert a["TimeLimit"] == "00:20:00"
+    assert a["MinMemoryNode"] == "2G"
+    assert a["OverSubscribe"] == "NO"
+    assert b["TimeLimit"] == "00:07:00"
+    assert b["NumCPUs"] == "1"
+    assert b["OverSubscribe"] == "OK"
     for name, node in (("a", "node1"), ("b", "node2")):
         report = result.report(hardware=name, backend="openvino")
         assert report["machine"]["slurm"]["node"] == node
@@ -57,7 +62,8 @@ def test_replicas_take_traffic_on_a_node(slurm, run):
     result = run(*job)
     result.assert_ok(1)
     calibration = json.loads(result.file("samples.json").read_text())["load"][1]
-    assert (float(result.row()["capacity_requests_s"]) > 0, calibration["concurrency"]) == (True, 2)
+    assert float(result.row()["capacity_requests_s"]) > 0
+    assert calibration["concurrency"] == 2
     assert "Submitted" not in run(*job).out
 
 
@@ -71,14 +77,16 @@ def test_hydras_own_launcher_settings_work(slurm, run):
     )
     result.folder = Path("my out").resolve()
     result.assert_ok(1)
-    assert (facts(slurm, result)["TimeLimit"], result.report()["machine"]["slurm"]["node"]) == ("00:09:00", "node2")
+    assert facts(slurm, result)["TimeLimit"] == "00:09:00"
+    assert result.report()["machine"]["slurm"]["node"] == "node2"
 
 
 def test_a_failed_job_is_failed_in_slurm_too_with_its_unpicklable_message(slurm, run):
     unpicklable = "class Odd(Exception): pass\nraise Odd('the original message', lambda: 0)"
     bad, good = script("bad", unpicklable), script("good")
     result = run(f"model={bad},{good}", SLURM)
-    assert (result.code, result.statuses) == (1, ["failed", "ok"])
+    assert result.code == 1
+    assert result.statuses == ["failed", "ok"]
     assert "the original message" in result.row(model=bad)["error"]
     drain(slurm)
     assert [facts(slurm, result, model=model)["JobState"] for model in (bad, good)] == ["FAILED", "COMPLETED"]
@@ -121,7 +129,8 @@ def test_a_waiting_sweep_notices_a_job_that_someone_else_cancels(slurm, start):
     wait_for(lambda: list(Path("out").glob("*/slurm.json")))
     slurm("scancel", "--me")
     result = command.finish(60)
-    assert (result.code, result.statuses) == (1, ["incomplete"])
+    assert result.code == 1
+    assert result.statuses == ["incomplete"]
     assert "Cancelled" in result.out
 
 
@@ -130,7 +139,8 @@ def test_ctrl_c_cancels_the_jobs_and_prints_the_resume_command(slurm, start):
     wait_for(lambda: len(list(Path("out").glob("*/slurm.json"))) == 2)
     command.process.send_signal(signal.SIGINT)
     result = command.finish(30)
-    assert (result.code, result.statuses) == (130, ["incomplete"] * 2)
+    assert result.code == 130
+    assert result.statuses == ["incomplete"] * 2
     assert "To resume" in result.out
     assert not slurm("squeue", "-h")
 
@@ -152,7 +162,8 @@ def test_a_job_that_slurm_ends_is_a_row_without_accounting(
     if forgotten:
         monkeypatch.setattr(scheduler, "queue", dict)
     row = cli("aggregate", "out").row()
-    assert (row["status"], row["stage"]) == (status, "run")
+    assert row["status"] == status
+    assert row["stage"] == "run"
     assert words in row["error"]
 
 
@@ -166,16 +177,16 @@ def test_a_job_whose_own_process_dies_on_the_node_is_crashed(slurm, run):
 def test_a_submission_that_slurm_refuses_is_a_row_and_the_rest_go_on(slurm, run):
     result = run(TINY, SLURM, "hardware.slurm.partition=nowhere,first")
     row = result.row(status="failed")
-    assert (row["stage"], "nvalid partition" in row["error"], sorted(result.statuses)) == (
-        "submit",
-        True,
-        ["failed", "ok"],
-    )
+    assert row["stage"] == "submit"
+    assert "nvalid partition" in row["error"]
+    assert sorted(result.statuses) == ["failed", "ok"]
 
 
 def test_a_node_that_does_not_match_its_preset_gives_no_result(slurm, run):
     row = run(TINY, SLURM, "hardware.expects.cpu=Z80").row()
-    assert (row["status"], row["latency_p50_ms"], "expects Z80" in row["error"]) == ("unsupported", "", True)
+    assert row["status"] == "unsupported"
+    assert row["latency_p50_ms"] == ""
+    assert "expects Z80" in row["error"]
 
 
 def test_fail_fast_cancels_the_rest(slurm, run):
@@ -200,7 +211,8 @@ def test_a_sample_of_the_matrix_ends_as_documented(slurm, run):
 def test_an_ordinary_user_submits_a_hub_model(slurm, ordinary_user):
     result, home = ordinary_user(*QUICK, "model=distilbert/distilgpt2", "no_weights=true", SLURM, "output_dir=out")
     [row] = read_rows(home / "out")
-    assert (row["status"], result.code) == ("ok", 0), result.out
+    assert row["status"] == "ok", result.out
+    assert result.code == 0, result.out
     assert (home / "out" / row["job"] / "report.json").owner() == "nobody"
 
 
@@ -211,7 +223,8 @@ BRIEF = (TINY, SLURM, "hardware.expects.cpu=Z80", "hardware.slurm.exclusive=fals
 def test_a_sweep_beyond_max_array_size_goes_in_parts(slurm, run):
     result = run(*BRIEF, "seed=range(4)")
     assert result.statuses == ["unsupported"] * 4
-    assert ("Submitted 3" in result.out, "Submitted 1" in result.out) == (True, True)
+    assert "Submitted 3" in result.out
+    assert "Submitted 1" in result.out
 
 
 # The real limit needs an accounting database. This refuses as sbatch then does.
@@ -228,7 +241,9 @@ def test_jobs_beyond_the_submit_limit_wait_for_room(slurm, run, monkeypatch):
     write("bin/sbatch", LIMITED_SBATCH.format(sbatch=shutil.which("sbatch"))).chmod(0o755)
     monkeypatch.setenv("PATH", str(Path("bin").resolve()), prepend=":")
     left = run(*BRIEF, "seed=range(3)", "launcher.wait=false", "hardware.slurm.partition=closed", "output_dir=left")
-    assert (left.code, "no room for the other 1" in left.out, "output_dir=left" in left.out) == (0, True, True)
+    assert left.code == 0
+    assert "no room for the other 1" in left.out
+    assert "output_dir=left" in left.out
     slurm("scancel", "--me")
     assert run(*BRIEF, "seed=range(4)").statuses == ["unsupported"] * 4
 

@@ -14,7 +14,9 @@ def parameters(*arguments):
 
 def test_a_gpu_preset_asks_for_its_gpus_cpus_memory_and_a_node_of_its_own():
     asked = parameters("hardware=a100x4")
-    assert (asked["slurm_gres"], asked["cpus_per_task"], asked["timeout_min"]) == ("gpu:4", 32, 60)
+    assert asked["slurm_gres"] == "gpu:4"
+    assert asked["cpus_per_task"] == 32
+    assert asked["timeout_min"] == 60
     assert asked["slurm_additional_parameters"] == {"exclusive": True, "mem": "262144M", "no-requeue": True}
 
 

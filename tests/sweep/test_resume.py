@@ -25,7 +25,8 @@ def test_an_interrupted_sweep_shows_its_table_and_resumes_with_the_command_it_pr
     command.process.send_signal(number)
     stopped = command.finish(timeout=20)
     command.assert_nothing_left()
-    assert (stopped.code, stopped.statuses) == (130, ["ok", "ok", "incomplete", "incomplete"])
+    assert stopped.code == 130
+    assert stopped.statuses == ["ok", "ok", "incomplete", "incomplete"]
     assert "p50" in stopped.out
     if number == signal.SIGTERM:
         return

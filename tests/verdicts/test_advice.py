@@ -51,10 +51,8 @@ def test_rows_with_different_baseline_models_share_no_baseline(cli):
     fast = timed(ONNX, ms=10, speedup=2, also={"baseline_model": "./old"}, metrics={"baseline_agreement": 0.975})
     store([slow, fast])
     said = cli("aggregate", "out", "--no-workbook").out
-    assert ("faster than ./old on pytorch" in " ".join(said.split()), "97.5% of the decisions are equal" in said) == (
-        True,
-        True,
-    )
+    assert "faster than ./old on pytorch" in " ".join(said.split())
+    assert "97.5% of the decisions are equal" in said
     assert [advise(cli, path=path)[0]["job"] for path in ("out", "out/summary.csv")] == [fast.job] * 2
 
 
@@ -62,22 +60,28 @@ def test_a_disturbed_row_has_no_rank_and_is_not_called_faster(cli):
     disturbed, quiet = timed(OPENVINO, ms=1, speedup=1416, disturbed=True), timed(speedup=1)
     store([disturbed])
     [choice] = advise(cli)
-    assert (choice["job"], "Cannot tell" in choice["reason"], "output_dir" in choice["reason"]) == (None, True, True)
+    assert choice["job"] is None
+    assert "Cannot tell" in choice["reason"]
+    assert "output_dir" in choice["reason"]
     store([quiet])
     result = cli("aggregate", "out", "--no-workbook")
     assert [(row["disturbed"], row["rank"]) for row in result.rows] == [("True", ""), ("False", "1")]
     ProgressView(make_console(screen := io.StringIO()), 1).end("job", disturbed)
     for said in (result.out, screen.getvalue()):
-        assert ("disturbed" in said, "faster" in said, "1416" in said) == (True, False, False)
+        assert "disturbed" in said
+        assert "faster" not in said
+        assert "1416" not in said
     for path in ("out", "out/summary.csv"):
         [choice] = advise(cli, path=path)
-        assert (choice["job"], "1 disturbed row" in choice["reason"]) == (quiet.job, True)
+        assert choice["job"] == quiet.job
+        assert "1 disturbed row" in choice["reason"]
 
 
 def test_an_older_interval_from_one_pair_does_not_call_a_twin_slower(cli):
     store([timed(OPENVINO, speedup=0.97, reach=0.01, baseline={"pairs": 1})])
     said = cli("aggregate", "out", "--no-workbook").out
-    assert ("Cannot tell OpenVINO" in said, "0.97× (0.93–1.02)" in said) == (True, True)
+    assert "Cannot tell OpenVINO" in said
+    assert "0.97× (0.93–1.02)" in said
 
 
 @pytest.mark.parametrize("other", [LONG, "model=org/other", "scenario=training", "+forward_kwargs.a=1"])
@@ -107,7 +111,9 @@ def test_an_outdated_row_never_stands_in(cli, arguments, fields):
     assert sorted(row["rank"] for row in cli("aggregate", "out", "--no-workbook").rows) == ["", "1"]
     for path in ("out", "out/summary.csv"):
         [choice] = advise(cli, path=path)
-        assert (choice["job"], choice["tied"], "Left out: 1 row" in choice["reason"]) == (current.job, [], True)
+        assert choice["job"] == current.job
+        assert choice["tied"] == []
+        assert "Left out: 1 row" in choice["reason"]
 
 
 def test_older_weights_do_not_stand_in_for_new_ones_that_fail(cli):

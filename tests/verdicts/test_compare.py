@@ -66,7 +66,8 @@ def test_a_paired_job_is_judged_by_its_speed_up_and_its_latency(cli, judge, new,
     store([timed(OPENVINO, "tag=a", **PAIRED)], "old")
     store([timed(OPENVINO, "tag=b", **PAIRED | new)], "new")
     found = judge()
-    assert (found["jobs"][0]["finding"], found["verdict"]) == (finding, verdict)
+    assert found["jobs"][0]["finding"] == finding
+    assert found["verdict"] == verdict
     assert cli("compare", "old", "new").code == 0
 
 
@@ -142,7 +143,9 @@ def test_a_job_is_matched_with_itself_and_not_with_a_variant(cli, judge, variant
     job, other = timed(OPENVINO, tag, ms=30), timed(OPENVINO, tag, variant, ms=9, finished_at="2026-02-02")
     store([job, other], "new")
     found = judge(old=old)
-    assert (found["verdict"], found["jobs"][0]["job"], found["only_new"]) == ("failed", job.job, [other.job])
+    assert found["verdict"] == "failed"
+    assert found["jobs"][0]["job"] == job.job
+    assert found["only_new"] == [other.job]
 
 
 @pytest.mark.parametrize("slower", ["a", "b"])
@@ -204,7 +207,8 @@ def test_an_unreadable_report_never_passes(judge, side, verdict):
     files = {name: store([timed(), timed(OPENVINO)], name) for name in ("old", "new")}
     write(files[side][0], "{")
     found = judge()
-    assert (found["verdict"], f"1 report in {side.upper()} cannot be read" in found["reason"]) == (verdict, True)
+    assert found["verdict"] == verdict
+    assert f"1 report in {side.upper()} cannot be read" in found["reason"]
 
 
 @pytest.mark.parametrize(

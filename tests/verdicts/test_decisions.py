@@ -46,14 +46,16 @@ def deploy():
 )
 def test_the_ok_row_with_the_highest_throughput_within_the_limits_is_recommended(cli, deploy, limits, best):
     result = cli("recommend", "out", *limits)
-    assert (result.code, verdicts(result)[0]) == (0, ("best", best))
+    assert result.code == 0
+    assert verdicts(result)[0] == ("best", best)
     assert "tied" not in result.out
     assert ("10.0% of its decisions differ" in result.out) == (best == "openvino")
 
 
 def test_if_none_fits_the_nearest_is_named_with_the_reason(cli, deploy):
     result = cli("recommend", "out", "--max-p95-ms", 5)
-    assert (result.code, verdicts(result)) == (1, [("nearest", "openvino")])
+    assert result.code == 1
+    assert verdicts(result) == [("nearest", "openvino")]
     assert "p95: 12.5 against 5 ms" in result.out
 
 
@@ -108,7 +110,9 @@ def test_a_file_that_runner_did_not_write_is_never_replaced(cli, name):
     store([timed()])
     mine = write(f"out/{name}", "mine")
     result = cli("aggregate", "out")
-    assert (result.code, mine.read_text(), "was not written by runner" in result.err) == (2, "mine", True)
+    assert result.code == 2
+    assert mine.read_text() == "mine"
+    assert "was not written by runner" in result.err
 
 
 def test_sweeps_at_any_depth_are_told_apart_and_a_newer_or_broken_report_is_named(cli):
@@ -122,7 +126,8 @@ def test_sweeps_at_any_depth_are_told_apart_and_a_newer_or_broken_report_is_name
     result = cli("aggregate", "all", "--out", "out")
     assert mistyped.parent.name in result.err
     assert [row["folder"] for row in result.rows] == ["a/monday", "b/c/tuesday"]
-    assert ("from a newer runner" in result.err, broken.parent.name in result.err) == (True, True)
+    assert "from a newer runner" in result.err
+    assert broken.parent.name in result.err
 
 
 def test_the_workbook_has_its_sheets_formats_and_filters_and_text_stays_text(cli):
@@ -179,8 +184,10 @@ def test_the_python_api_runs_a_sweep_and_loads_its_results(cli, cache_dir):
     frame = runner.run(
         "baseline=none", given_as_mapping, model="builtin:bert-tiny", tag="a,${b}", output_dir=Path("out")
     )
-    assert (frame["batch_size"].tolist(), frame["status"].tolist()) == ([1, 3], ["ok", "ok"])
-    assert (frame["latency_p50_ms"].dtype, frame["energy_j"].dtype) == (float, float)
+    assert frame["batch_size"].tolist() == [1, 3]
+    assert frame["status"].tolist() == ["ok", "ok"]
+    assert frame["latency_p50_ms"].dtype == float
+    assert frame["energy_j"].dtype == float
     assert runner.load(frame.attrs["output_dir"]).equals(frame)
     assert json.loads(next(Path("out").glob("*/report.json")).read_text())["config"]["tag"] == "a,${b}"
     with pytest.raises(runner.UsageError, match="Did you mean openvino"):

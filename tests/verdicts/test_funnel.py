@@ -47,7 +47,9 @@ def test_without_a_baseline_no_model_is_called_slower():
 def test_a_disturbed_row_is_in_no_bucket_and_no_mean():
     table = build_table([job(0, "openvino", 2.0), job(1, "openvino", 1416.0, disturbed=True)])
     [funnel] = named_funnels(table).values()
-    assert (funnel.counts[-2:], sum(funnel.buckets), funnel.geometric_mean.value) == ([2, 1], 1, pytest.approx(2))
+    assert funnel.counts[-2:] == [2, 1]
+    assert sum(funnel.buckets) == 1
+    assert funnel.geometric_mean.value == pytest.approx(2)
     assert "1 disturbed row left out" in summary_markdown(table)
 
 

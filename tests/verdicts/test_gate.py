@@ -45,10 +45,13 @@ def test_the_markdown_has_the_change_the_answers_and_the_versions_and_text_stays
     markdown = Path("gate.md").read_text()
     for words in ("+25.0% (+22.5% to +27.5%)", "97.5% of the decisions", "error of 0.0200", "openvino 1 → 2"):
         assert words in markdown
-    assert ("&lt;b&gt;\\|\\*" in markdown, "<b>" in markdown, "@old" in markdown) == (True, False, False)
+    assert "&lt;b&gt;\\|\\*" in markdown
+    assert "<b>" not in markdown
+    assert "@old" not in markdown
 
 
 def test_a_foreign_file_stays_and_the_verdict_stands(capfd):
     mine = write("gate.md", "mine")
-    assert (finish_gate([job(0.5)], 0.05, False, Path()), mine.read_text()) == (1, "mine")
+    assert finish_gate([job(0.5)], 0.05, False, Path()) == 1
+    assert mine.read_text() == "mine"
     assert "not written by runner" in capfd.readouterr().err

@@ -64,7 +64,8 @@ def test_the_terminal_has_only_the_warnings_that_could_change_the_decision_each_
     warnings = [JobWarning(WarningKind.TRUNCATED, "Texts were cut.", ""), JobWarning(WarningKind.WARM_UP, "Cold.", "")]
     store([timed("backend=openvino", ms=8, speedup=2.5, warnings=warnings), timed(speedup=1, warnings=warnings)])
     printed = cli("aggregate", "out").out
-    assert (printed.count("Texts were cut."), "Cold." in printed) == (1, False)
+    assert printed.count("Texts were cut.") == 1
+    assert "Cold." not in printed
     assert "Cold." in Path("out/summary.md").read_text()
 
 

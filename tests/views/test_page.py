@@ -53,7 +53,8 @@ def test_the_filters_work_alone_and_together_live_in_the_url_and_back_undoes_the
     page.get_by_label("Search").press_sequentially("ORG/")
     assert ranked(page) == [FAST, BETA, SLOW]
     page.go_back()
-    assert (ranked(page), page.get_by_label("Search").input_value()) == ([TINY, FAST, BETA, SLOW], "")
+    assert ranked(page) == [TINY, FAST, BETA, SLOW]
+    assert page.get_by_label("Search").input_value() == ""
     page.get_by_label("openvino").uncheck()
     assert ranked(page) == [TINY, BETA, SLOW]
     page.get_by_label("Least score").fill("40")
@@ -61,7 +62,8 @@ def test_the_filters_work_alone_and_together_live_in_the_url_and_back_undoes_the
     page.get_by_label("bfloat16").uncheck()
     page.get_by_label("Search").fill("pytorch")
     page.reload()
-    assert (ranked(page), page.get_by_label("Least score").input_value()) == ([SLOW], "40")
+    assert ranked(page) == [SLOW]
+    assert page.get_by_label("Least score").input_value() == "40"
     page.get_by_label("Least score").fill("71")
     assert page.get_by_text("No row passes").is_visible()
 
@@ -95,17 +97,20 @@ def test_each_chart_draws_its_data_and_one_without_data_is_left_out(page, board)
     page.get_by_role("tab", name="Charts").click()
     page.get_by_label("Model").select_option("org/alpha")
     bars = traces(page, "bars")
-    assert (bars["pytorch"]["y"], bars["openvino"]["y"]) == ([20, 3], [5, None])
+    assert bars["pytorch"]["y"] == [20, 3]
+    assert bars["openvino"]["y"] == [5, None]
     assert sorted(page.locator("#chart-bars .annotation").all_text_contents()) == ["mismatch", "oom"]
     [speedup] = traces(page, "speedup").values()
-    assert (speedup["x"], speedup["error_x"]["array"]) == ([4], [pytest.approx(0.08)])
+    assert speedup["x"] == [4]
+    assert speedup["error_x"]["array"] == [pytest.approx(0.08)]
     assert traces(page, "distribution")["openvino, cpu"]["upperfence"] == [6.25]
     assert traces(page, "batch")["pytorch, cpu"]["y"] == [100, 200]
     assert traces(page, "quality")["Frontier"]["x"] == [pytest.approx(2000 / 3)]
     assert traces(page, "memory")["Frontier"]["y"] == [60]
     assert page.locator("#chart-funnel, #chart-history").count() == 0
     page.get_by_label("openvino").uncheck()
-    assert ("openvino" in traces(page, "bars"), page.locator("#chart-speedup").count()) == (False, 0)
+    assert "openvino" not in traces(page, "bars")
+    assert page.locator("#chart-speedup").count() == 0
 
 
 def test_the_board_shows_the_shared_order_with_ties_and_no_rank_for_a_disturbed_row(page, show):
@@ -146,7 +151,8 @@ def test_strategies_have_tabs_and_tags_and_suites_have_their_charts(page, show):
     store([timed("scenario=export", "suite=issues", f"models={n}", **fate) for n, fate in enumerate([{}, OOM])])
     show(at="view=charts")
     history = traces(page, "history")["pytorch"]
-    assert (history["x"], history["y"]) == (["tag=z", "tag=a"], [1, 2])
+    assert history["x"] == ["tag=z", "tag=a"]
+    assert history["y"] == [1, 2]
     assert [trace["y"] for trace in traces(page, "funnel").values()] == [[2, 2, 2, 1, 1, None]]
     for strategy, ms in (("greedy", 2), ("sample", 7), ("beam", 9)):
         page.get_by_role("tab", name=strategy).click()

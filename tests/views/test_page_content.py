@@ -75,7 +75,8 @@ def test_a_failure_has_the_command_that_repeats_it_and_the_end_of_its_log(page, 
     assert "launcher.max_memory=300MiB" in page.locator("code").inner_text()
     page.get_by_text("The end of its log").click()
     log = page.locator("td pre").inner_text()
-    assert ("The last words." in log, "first" in log) == (True, False)
+    assert "The last words." in log
+    assert "first" not in log
     assert page.get_by_role("tab", name="Charts").count() == 0
 
 
@@ -92,7 +93,9 @@ def test_one_computer_is_one_machine_and_no_other_program_is_named(page, show):
     show(at="view=information")
     assert page.locator("#machines tbody tr").count() == 1
     written = Path("out/report.html").read_text()
-    assert ("Other processes took" in written, "payroll" in written, "pid 4242" in written) == (True, False, False)
+    assert "Other processes took" in written
+    assert "payroll" not in written
+    assert "pid 4242" not in written
 
 
 def test_accuracies_on_different_examples_are_not_drawn_against_each_other(page, show):

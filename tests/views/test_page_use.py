@@ -65,18 +65,22 @@ def test_the_keyboard_keeps_its_place_after_a_filter_a_sort_and_more_rows(page, 
     show()
     tab_to(page, "no-backend=onnxruntime")
     page.keyboard.press("Space")
-    assert (focused(page), set(ranked(page, "backend"))) == ("no-backend=onnxruntime", {"openvino"})
+    assert focused(page) == "no-backend=onnxruntime"
+    assert set(ranked(page, "backend")) == {"openvino"}
     tab_to(page, " latency")
     for _ in range(2):
         page.keyboard.press("Enter")
-    assert (focused(page).endswith(" latency"), ranked(page, "latency")[0]) == (True, "209")
+    assert focused(page).endswith(" latency")
+    assert ranked(page, "latency")[0] == "209"
     tab_to(page, "more ")
     page.keyboard.press("Enter")
-    assert (len(ranked(page)), "org/model-8" in focused(page)) == (105, True)
+    assert len(ranked(page)) == 105
+    assert "org/model-8" in focused(page)
     page.get_by_role("button", name="Median latency").press("Enter")
     assert len(ranked(page)) == 105
     page.get_by_role("tab", name="Leaderboard").press("ArrowRight")
-    assert (focused(page), "view=charts" in page.url) == ("view=charts", True)
+    assert focused(page) == "view=charts"
+    assert "view=charts" in page.url
 
 
 def test_sorting_keeps_a_table_that_show_more_brought(page, show):
@@ -94,6 +98,7 @@ def test_paper_has_every_row_in_dark_ink_and_no_control(page, show):
     page.set_viewport_size({"width": 720, "height": 1000})
     page.emulate_media(media="print")
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
-    assert (len(ranked(page)), page.get_by_label("Search").is_visible()) == (120, False)
+    assert len(ranked(page)) == 120
+    assert not page.get_by_label("Search").is_visible()
     assert page.evaluate("document.querySelector('table').getBoundingClientRect().right") <= 720
     assert page.evaluate("getComputedStyle(document.body).color.match(/\\d+/g).every(part => part < 60)")

@@ -35,7 +35,8 @@ def test_the_csv_has_the_fixed_columns_then_any_key_that_differs():
     fixed = "job model task scenario backend dtype quantization hardware threads batch_size sequence_length"
     assert columns[:15] == [*fixed.split(), "status", "stage", "error", "warnings"]
     assert columns[-3:] == ["weights", "baseline", "seed"]
-    assert (rows[0]["samples"], rows[0]["energy_j"]) == ("700", "")
+    assert rows[0]["samples"] == "700"
+    assert rows[0]["energy_j"] == ""
 
 
 def test_the_table_shows_only_the_settings_that_differ():

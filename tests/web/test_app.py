@@ -44,7 +44,8 @@ def test_the_first_screen_takes_a_model_and_its_examples_to_a_download(page, ser
     with page.expect_download() as download:
         page.get_by_role("link", name="Download the model").click()
     with zipfile.ZipFile(download.value.path()) as archive:
-        assert (archive.testzip(), "ship/predict.py" in archive.namelist()) == (None, True)
+        assert archive.testzip() is None
+        assert "ship/predict.py" in archive.namelist()
     [folder] = Path("out").glob("2*")
     assert (folder / ".examples/My_Texts.csv").read_bytes() == Path("mine/My Texts.CSV").read_bytes()
     press(page, "All runs")

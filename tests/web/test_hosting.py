@@ -107,7 +107,9 @@ def test_a_public_leaderboard_names_no_path_of_an_aggregated_table_and_runs_noth
     cli("aggregate", "outputs", "--out", "out")
     url = serve("--read-only").url
     served = httpx.get(url, timeout=60).text
-    assert ("/net" in served, "secret place" in served, str(tmp_path) in served) == (True, False, False)
+    assert "/net" in served
+    assert "secret place" not in served
+    assert str(tmp_path) not in served
     assert httpx.get(f"{url}version").status_code == 200
     assert httpx.post(f"{url}gradio_api/run/predict", json={}).status_code == 404
 

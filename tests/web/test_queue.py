@@ -43,7 +43,8 @@ def test_a_run_that_outlived_its_server_can_be_cancelled_and_a_killed_one_is_not
     page.goto(serve().url)
     open_run(page, "first")
     expect(page.locator("#run h3")).to_contain_text("Running")
-    assert (stored("pid"), orphan.is_running()) == ([orphan.pid], True)
+    assert stored("pid") == [orphan.pid]
+    assert orphan.is_running()
     press(page, "Cancel")
     expect(page.locator("#run h3")).to_have_text("Cancelled")
     server.assert_nothing_left()
@@ -61,4 +62,5 @@ def test_a_run_is_checked_again_when_it_starts_and_ends_at_the_time_limit(serve)
     serve("--max-time", "2s")
     wait_for(lambda: stored("state") == ["stopped", "stopped"])
     first, second = stored("reason")
-    assert ("Python files" in first, "limit of 2 s" in second) == (True, True)
+    assert "Python files" in first
+    assert "limit of 2 s" in second

@@ -78,7 +78,8 @@ def test_the_command_line_and_the_yaml_give_the_same_jobs_and_an_option_reaches_
 )
 def test_a_value_that_is_no_plain_data_or_beyond_a_limit_is_refused_at_its_field(read, name, value, message):
     mistakes = read({name: value}).mistakes
-    assert (list(mistakes), message in str(mistakes)) == ([name], True), mistakes
+    assert list(mistakes) == [name], mistakes
+    assert message in str(mistakes), mistakes
 
 
 def test_what_only_the_operator_may_set_has_no_field_and_is_passed_over(read, catalogue):
@@ -136,4 +137,5 @@ def test_a_users_preset_appears_and_the_task_is_found_from_the_model(read):
 @pytest.mark.slow
 def test_a_model_beyond_the_limit_is_unsupported_before_it_is_built(run):
     row = run("model=suite:huggingface-big/tinyllama-1.1b", "max_parameters=1000000").row()
-    assert (row["status"], "has 1,100,048,384 parameters" in row["error"]) == ("unsupported", True)
+    assert row["status"] == "unsupported"
+    assert "has 1,100,048,384 parameters" in row["error"]
