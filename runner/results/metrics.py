@@ -1,8 +1,8 @@
 """Each metric, declared once."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-
-from runner.results.report import Metrics
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ METRICS = {
 }
 
 
-def is_rough(name: str, metrics: Metrics) -> bool:
+def is_rough(name: str, metrics: Mapping[str, Any]) -> bool:
     if (metric := METRICS.get(name)) is None:
         return False
     return metrics.get(name) is not None and (metrics.get(metric.counted_by) or 0) < metric.min_samples
