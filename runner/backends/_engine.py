@@ -54,6 +54,6 @@ def must_be_a_decoder(module: Any) -> None:
 
 def own_tokenizer(spec: ModelSpec) -> Any | None:
     """None for a model without one, or whose random weights make it meaningless."""
-    from runner.models.texts import has_tokenizer, load_tokenizer
+    from runner.models.tokenizer import has_tokenizer, load_tokenizer
 
     return load_tokenizer(spec) if has_tokenizer(spec) and not spec.no_weights else None

@@ -33,8 +33,8 @@ TORCH_IMPORTS = (
     "transformers.models.auto.modeling_auto",
     "transformers.generation.utils",
     "runner.models.load",
-    "runner.models.prompting",
-    "runner.models.generating",
+    "runner.models.prompt_builder",
+    "runner.models.generate_loop",
 )
 
 # The quantization_method of a model whose values are rounded, but which gains nothing by it.

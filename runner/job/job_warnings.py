@@ -121,8 +121,9 @@ def _of_the_answers(built: Built, checked: Checked, report: Report) -> Iterator[
     if checked.baseline_answers and (mismatch := checked.baseline_answers.mismatch):
         message = f"The baseline's own answers are wrong. {mismatch.partition('. ')[0].rstrip('.')}."
         yield JobWarning(WarningKind.BASELINE_MISMATCH, message, "Choose another `baseline`.")
-    if checked.answers and (doubt := checked.answers.doubt):
-        yield JobWarning(WarningKind.BELOW_CHANCE, doubt, "Check the labels; names are safer than indices.")
+    if checked.answers and checked.answers.label_warning:
+        remedy = "Check the labels; names are safer than indices."
+        yield JobWarning(WarningKind.BELOW_CHANCE, checked.answers.label_warning, remedy)
     if checked.difference and (problem := checked.difference.mismatch):
         message = f"The two models' answers cannot be compared. {problem.replace('the reference', 'the baseline')}"
         yield JobWarning(WarningKind.INCOMPARABLE, message, "Check that they have the same task, labels and tokenizer.")

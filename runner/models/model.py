@@ -25,7 +25,7 @@ class Inputs:
     # The sizes that the model really gets.
     shapes: dict[str, int]
     # For the user's own examples: which rows are `counted`, as a batch is filled up with repeats, and their `labels`.
-    truth: dict[str, np.ndarray] = field(default_factory=dict)
+    row_info: dict[str, np.ndarray] = field(default_factory=dict)
 
     def tensors(self) -> dict[str, torch.Tensor]:
         return {name: torch.from_numpy(array) for name, array in self.arrays.items()}
@@ -64,7 +64,7 @@ class Model:
     @property
     def has_pooling(self) -> bool:
         """Whether `module` is a `SentenceModel`: an `encoder`, followed by sentence-transformers' layers."""
-        return type(self.module).__module__ == "runner.models.sentences"
+        return type(self.module).__module__ == "runner.models.sentence_model"
 
     @property
     def classifies(self) -> bool:

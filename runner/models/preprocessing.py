@@ -18,12 +18,12 @@ import torch
 
 from runner.codec import JsonObject, decode
 from runner.errors import JobError, Unsupported
-from runner.models.cases import Labels, record_of
+from runner.models.case_builder import CaseBuilder, record_of
 from runner.models.checks.cases import READER_FOLDER, write_cases
-from runner.models.describing import Use, describe, reader_kind
 from runner.models.generation_config import saved_config, whisper_start
 from runner.models.inputs import make_inputs, reads_images_in_text
 from runner.models.model import Inputs, Model
+from runner.models.pipeline_settings import Use, describe, reader_kind
 from runner.models.prompts import Chats, write_chats
 from runner.models.source import ModelSpec
 from runner.pipeline.batcher import collate, fill_up
@@ -72,10 +72,10 @@ class Preprocessing:
         self.reader = open_reader(self._folder, self.settings)
         self.grading = dataclasses.replace(model.grading(has_examples=True), decoder=self.settings.decoder)
         self.transcribes = kind == "recordings" and self.settings.reader.text is not None
-        self._labels = Labels(model, self.grading, transcribes=self.transcribes)
-        self._examples, self.cases = self._labels.cases_of(examples)
+        self._case_builder = CaseBuilder(model, self.grading, transcribes=self.transcribes)
+        self._examples, self.cases = self._case_builder.cases_of(examples)
         self.records = [record_of(example, kind, generates=use.generates) for example in self._examples]
-        self.counts = self._labels.counts
+        self.counts = self._case_builder.counts
         self._chats: Chats = {}
         self._seconds: list[float] = []
         # The first call also loads libraries, and is not timed.
@@ -106,12 +106,12 @@ class Preprocessing:
             arrays = self._collated(fill_up([row for _, row in batch], size))
             self._seconds.append(time.perf_counter() - start)
             arrays |= self._whisper_start(arrays)
-            truth = {"counted": np.arange(size) < len(batch)}
-            truth |= self._labels.for_training([batch[row % len(batch)][0] for row in range(size)])
+            row_info = {"counted": np.arange(size) < len(batch)}
+            row_info |= self._case_builder.for_training([batch[row % len(batch)][0] for row in range(size)])
             alone = [collate([row], self.settings.reader) for _, row in batch]
             for number, inputs in enumerate(alone if DECODER_START in arrays and not self.transcribes else ()):
                 inputs[DECODER_START] = arrays[DECODER_START][number : number + 1]
-            yield ExampleBatch(arrays, self._like.dynamic_axes, self._shapes(arrays), truth, alone)
+            yield ExampleBatch(arrays, self._like.dynamic_axes, self._shapes(arrays), row_info, alone)
 
     def encode(self, rows: list[int]) -> Arrays:
         """One batch of these rows, as a service would make it."""

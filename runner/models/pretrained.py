@@ -156,7 +156,7 @@ def _built(
 
 
 def _with_layers(model: Model, layout: SentenceLayout, spec: ModelSpec) -> Model:
-    from runner.models.sentences import SentenceModel
+    from runner.models.sentence_model import SentenceModel
 
     model.module = SentenceModel(model.module, layout, model.constants, spec.trust_remote_code)
     model.task, model.constants = "text-ranking" if layout.scores else "sentence-similarity", {}

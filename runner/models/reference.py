@@ -8,8 +8,8 @@ import torch
 from runner.codec import JsonObject, encode
 from runner.errors import Unsupported
 from runner.models.checks.cases import AnswerCollector
-from runner.models.checks.likeness import are_alike
-from runner.models.library import Library
+from runner.models.checks.same_answer import is_same_answer
+from runner.models.library_answers import Library
 from runner.models.model import Model, to_numpy
 from runner.models.preprocessing import ExampleBatch, Preprocessing
 from runner.pipeline.batcher import collate, split, stack
@@ -38,14 +38,14 @@ class ForwardReference:
         if any(array.shape[:1] != (1,) for array in each[0].values()):  # It has no part for each row.
             found = _run(self._model, batch.arrays)
         else:
-            text, size = self._examples.settings.reader.text, len(batch.truth["counted"])
+            text, size = self._examples.settings.reader.text, len(batch.row_info["counted"])
             left = text is not None and text.pad_left
             found = {
                 name: stack([each[row % len(each)][name] for row in range(size)], _missing(array), left)
                 for name, array in each[0].items()
             }
         if self._has_answers:
-            self._answers += [answer for _, answer in self._collector.add(found, batch.truth["counted"])]
+            self._answers += [answer for _, answer in self._collector.add(found, batch.row_info["counted"])]
         return found
 
     def answers(self) -> Iterator[Answer]:
@@ -98,7 +98,7 @@ def named_sample(examples: Preprocessing) -> dict[str, Record]:
 
 def _confirm(library: Library, place: str, right: Answer | None, ours: Answer) -> None:
     found = {name: value for name, value in ours.items() if name in (right or ())}
-    if right is not None and not are_alike(right, found, _SAME):
+    if right is not None and not is_same_answer(right, found, _SAME):
         raise Unsupported(
             f"For {place}, {library.name} gives {encode(right)[:150]}, and runner {encode(found)[:150]}. So the model "
             "has a setting that runner does not honour. Please report it; check=false times the model unchecked."

@@ -16,7 +16,7 @@ from transformers.modeling_outputs import CausalLMOutputWithPast
 
 from runner.errors import Unsupported
 from runner.models.decoding import Decoding, Generation
-from runner.models.generating import Loop, Tensors
+from runner.models.generate_loop import Loop, Tensors
 from runner.models.model import to_numpy
 from runner.models.prompts import Prompt
 from runner.pipeline.records import DECODER_START

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from runner.pipeline.choosing import adjusted, draw, log_softmax
 from runner.pipeline.generation import Rules
+from runner.pipeline.next_token import adjusted, draw, log_softmax
 
 # From the scores of the next token, and the sequence so far, to the scores to choose by.
 Adjust = Callable[[np.ndarray, list[int]], np.ndarray]

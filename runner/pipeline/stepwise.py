@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from runner.pipeline import choosing
+from runner.pipeline import next_token
 from runner.pipeline.generation import Output, Rules, start_of
 from runner.pipeline.records import DECODER_START, Arrays
 from runner.pipeline.search import Steps, search
@@ -10,7 +10,7 @@ from runner.pipeline.whisper import transcribe
 
 
 class Stepwise(Steps):
-    honours: Collection[str] = (*choosing.HONOURED, "num_beams")
+    honours: Collection[str] = (*next_token.HONOURED, "num_beams")
 
     def generate(self, prompt: Arrays, rules: Rules, output: Output) -> None:
         if rules.whisper:
@@ -22,7 +22,7 @@ class Stepwise(Steps):
 
     def likeliest(self, prompt: Arrays) -> dict[int, float]:
         self.begin(_source(prompt), 1)
-        return choosing.likeliest_of(self.next_logits(start_of(prompt).tolist(), is_first=True)[0])
+        return next_token.likeliest_of(self.next_logits(start_of(prompt).tolist(), is_first=True)[0])
 
 
 def _source(prompt: Arrays) -> Arrays:

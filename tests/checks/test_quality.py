@@ -11,7 +11,7 @@ from runner.models.checks import quality
 from runner.models.checks.answers import default_tolerance
 from runner.models.checks.cases import AnswerCollector, Cases, write_answers, write_cases
 from runner.models.checks.quality import Grader
-from runner.models.truth import Classes
+from runner.models.user_labels import Classes
 from runner.pipeline.decoders import Decoder
 from runner.pipeline.records import Layout, Window
 from runner.pipeline.settings import DecoderSettings
@@ -91,8 +91,8 @@ def test_only_the_ten_that_changed_most_are_kept():
 )
 def test_labels_in_another_order_are_pointed_out(labels, words):
     cases = [Case(classes=[label]) for label in labels]
-    doubt = in_one_batch(np.eye(3), np.eye(3), Decision.TOP, cases, "abc").doubt
-    assert doubt is None if words is None else words in doubt
+    label_warning = in_one_batch(np.eye(3), np.eye(3), Decision.TOP, cases, "abc").label_warning
+    assert label_warning is None if words is None else words in label_warning
 
 
 def test_a_multi_label_decision_is_the_whole_set():
@@ -153,7 +153,7 @@ def test_scores_are_ordered_within_a_query_or_all_together():
     assert result.agreement == 3 / 4
     assert result.scores == pytest.approx({"ndcg_at_10": (1 / math.log2(3) + 1) / 2, "reference_ndcg_at_10": 1})
     assert in_one_batch(expected, made, Decision.ORDER).agreement == 3 / 10
-    assert "may be ranks" in in_one_batch(-expected, made, Decision.ORDER, cases).doubt
+    assert "may be ranks" in in_one_batch(-expected, made, Decision.ORDER, cases).label_warning
 
 
 def test_each_value_of_a_regression_orders_the_examples():

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from runner.models.decoding import Decoding
-from runner.models.generating import Loop
+from runner.models.generate_loop import Loop
 from tests.support.tiny import build
 
 IDS = np.array([[5, 9, 33, 7], [8, 8, 100, 41]])

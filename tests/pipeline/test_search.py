@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from runner.models.generation_config import generation_settings
 from runner.models.model import Model
 from runner.models.source import ModelSpec, Source
-from runner.pipeline.choosing import draw
 from runner.pipeline.generation import Output, Rules, refuse_unhonoured, rules_for
+from runner.pipeline.next_token import draw
 from runner.pipeline.records import ModelError
 from runner.pipeline.stepwise import Stepwise
 from runner.schema.groups import InputShapes

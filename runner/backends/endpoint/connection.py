@@ -45,7 +45,7 @@ class Connection:
 
     @functools.cached_property
     def tokenizer(self) -> Any:
-        from runner.models.texts import load_tokenizer
+        from runner.models.tokenizer import load_tokenizer
 
         return load_tokenizer(self._spec)
 

@@ -21,7 +21,7 @@ from runner.backends.base import Export
 from runner.backends.onnxruntime import ENCODER_FILE, FILE, OnnxRuntimeOptions
 from runner.backends.onnxruntime.convert import write_graph
 from runner.errors import Unsupported
-from runner.models.generating import Tensors
+from runner.models.generate_loop import Tensors
 from runner.models.model import Inputs, Model
 
 # Example sizes: rows, cached tokens, new tokens. The exporter ties equal sizes together, so all differ.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnxruntime_genai as genai
 
-from runner.pipeline import choosing
+from runner.pipeline import next_token
 from runner.pipeline.generation import Output, Rules
 from runner.pipeline.records import Arrays
 from runner.pipeline.settings import RuntimeSettings
@@ -19,7 +19,7 @@ _NONE = -1
 
 
 class OnnxRuntimeGenAI(Stepwise):
-    honours: Collection[str] = choosing.HONOURED
+    honours: Collection[str] = next_token.HONOURED
 
     def __init__(self, folder: Path, settings: RuntimeSettings, padding: int = _NONE, file: str | None = None) -> None:
         """It masks each token that has the `padding` id, and many models pad with the token that ends a chat's turn."""

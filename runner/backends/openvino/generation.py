@@ -13,7 +13,7 @@ from runner.backends.openvino.settings import read_type
 from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.machine.cores import Placement
-from runner.models.generating import Tensors
+from runner.models.generate_loop import Tensors
 from runner.models.stepping import Stepper
 
 

@@ -14,7 +14,7 @@ from runner.backends.pytorch.session import PyTorchSession
 from runner.codec import JsonObject
 from runner.machine.cores import Placement
 from runner.models.decoding import Decoding, Generation
-from runner.models.generating import Loop
+from runner.models.generate_loop import Loop
 from runner.models.prompts import Prompt
 from runner.models.source import ModelSpec
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 import transformers
 
-from runner.pipeline import choosing
+from runner.pipeline import next_token
 from runner.pipeline.generation import Output, Rules, start_of
 from runner.pipeline.records import Arrays, ModelError
 from runner.pipeline.settings import RuntimeSettings
@@ -68,7 +68,7 @@ class Generating:
     """Through transformers' own `generate`."""
 
     honours: Collection[str] = (
-        *choosing.HONOURED,
+        *next_token.HONOURED,
         *("num_beams", "encoder_repetition_penalty", "exponential_decay_length_penalty", "remove_invalid_values"),
         *("top_h", "typical_p", "epsilon_cutoff", "eta_cutoff", "guidance_scale"),
         *("compression_ratio_threshold", "logprob_threshold", "no_speech_threshold", "condition_on_prev_tokens"),
@@ -104,7 +104,7 @@ class Generating:
     def likeliest(self, prompt: Arrays) -> dict[int, float]:
         with torch.inference_mode(), self._context():
             logits = self._module(**{name: self._to_tensor(array) for name, array in prompt.items()}).logits
-        return choosing.likeliest_of(logits[0, -1].float().cpu().numpy())
+        return next_token.likeliest_of(logits[0, -1].float().cpu().numpy())
 
     def _transcribe(self, features: torch.Tensor, config: Any, rules: Rules, output: Output) -> None:
         assert rules.whisper is not None

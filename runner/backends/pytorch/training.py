@@ -17,8 +17,8 @@ from runner.backends.pytorch.session import PyTorchSession
 from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.machine.cores import Placement
-from runner.models.labels import first_step, loss_of
 from runner.models.source import ModelSpec
+from runner.models.training_labels import first_step, loss_of
 from runner.schema.training import TrainingArguments
 
 _PHASES = ("forward_s", "backward_s", "optimizer_s")

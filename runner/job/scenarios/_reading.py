@@ -35,12 +35,12 @@ def whole_recordings(rows: list[Arrays]) -> Arrays:
     return {f"{_RECORDING} {row} {name}": array for row, inputs in enumerate(rows) for name, array in inputs.items()}
 
 
-def reference(loop: Any, prompt: Arrays, truth: Arrays) -> Arrays:
-    if any(name.startswith(_RECORDING) for name in truth):
-        return {f"@{name}": array for name, array in truth.items()}
+def reference(loop: Any, prompt: Arrays, row_info: Arrays) -> Arrays:
+    if any(name.startswith(_RECORDING) for name in row_info):
+        return {f"@{name}": array for name, array in row_info.items()}
     texts = _padded_on_the_right(prompt)
     outputs = {"logits": loop.logits_of(texts) if _is_read(prompt) else loop.greedy(prompt, 1, [0])[1]}
-    return make_grader().reference(outputs, texts, truth, whole=False)
+    return make_grader().reference(outputs, texts, row_info, whole=False)
 
 
 def grade(grader: Grader, session: Generator, prompt: Arrays, stored: Arrays, cases: Cases) -> None:

@@ -74,7 +74,7 @@ class GenerationScenario(Scenario):
         return {"use_cache": backend.options.use_cache} if isinstance(backend, ConvertsGenerator) else {}
 
     def inputs(self, model: Model, spec: ModelSpec) -> Inputs:
-        from runner.models.prompting import make_prompt
+        from runner.models.prompt_builder import make_prompt
 
         if spec.examples:
             return next(self.batches(model, spec))
@@ -86,12 +86,12 @@ class GenerationScenario(Scenario):
     def _own_prompts(self, model: Model, spec: ModelSpec) -> Iterator[Inputs]:
         from runner.job.scenarios._reading import whole_recordings
         from runner.models.preprocessing import Preprocessing
-        from runner.models.prompting import as_prompt
+        from runner.models.prompt_builder import as_prompt
 
         new_tokens, multiple = self.options.new_tokens, self.options.pad_to_multiple_of
         self.examples = Preprocessing(model, spec, new_tokens + (multiple or 1) - 1, self.generation_changes())
         for batch in self.examples.batches():
-            batch.truth |= whole_recordings(batch.alone) if self.examples.transcribes else {}
+            batch.row_info |= whole_recordings(batch.alone) if self.examples.transcribes else {}
             yield as_prompt(model, batch, new_tokens, multiple)
 
     def _made_up_prompts(self, model: Model, spec: ModelSpec) -> Iterator[Inputs]:
@@ -111,11 +111,11 @@ class GenerationScenario(Scenario):
         import torch
 
         from runner.job.scenarios import _reading as reading
-        from runner.models.generating import Loop
+        from runner.models.generate_loop import Loop
 
         loop = Loop(model.module, torch.from_numpy)
         self._referenced += 1
-        read = reading.reference(loop, inputs.arrays, inputs.truth) if inputs.truth else {}
+        read = reading.reference(loop, inputs.arrays, inputs.row_info) if inputs.row_info else {}
         if self._referenced > _CHECKED_BATCHES:
             return read
         tokens, logits = loop.greedy(inputs.arrays, self.options.new_tokens, self._checked_steps())
@@ -124,7 +124,7 @@ class GenerationScenario(Scenario):
         return {"logits": logits, "greedy": tokens, "chosen": chosen, **read}
 
     def right_answers(self, model: Model) -> Iterator[Answer]:
-        from runner.models.library import Library
+        from runner.models.library_answers import Library
         from runner.models.reference import confirm_tokens, generated, named_sample
 
         if examples := self.examples:

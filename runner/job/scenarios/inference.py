@@ -50,7 +50,7 @@ class Inference(Scenario):
         if self._examples_reference is None:
             self._examples_reference = ForwardReference(model, self.examples), make_grader(self.examples.grading)
         reference, grader = self._examples_reference
-        return grader.reference(reference.outputs(inputs), inputs.arrays, inputs.truth)
+        return grader.reference(reference.outputs(inputs), inputs.arrays, inputs.row_info)
 
     def right_answers(self, model: Model) -> Iterator[Answer]:
         return self._examples_reference[0].answers() if self._examples_reference else iter(())

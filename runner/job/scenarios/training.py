@@ -45,8 +45,8 @@ class Training(Scenario):
 
     def batches(self, model: Model, spec: ModelSpec) -> Iterator[Inputs]:
         from runner.models.inputs import make_inputs
-        from runner.models.labels import with_labels
         from runner.models.preprocessing import Preprocessing
+        from runner.models.training_labels import with_labels
 
         count = 1 if model.inputs is not None else self.options.dataset_size // spec.shapes.batch_size
         if spec.examples:
@@ -58,7 +58,7 @@ class Training(Scenario):
             yield dataclasses.replace(batch, arrays=with_labels(model, batch, spec.seed + number))
 
     def reference(self, model: Model, inputs: Inputs) -> dict[str, np.ndarray]:
-        from runner.models.labels import first_step
+        from runner.models.training_labels import first_step
 
         if self._referenced:
             return {}

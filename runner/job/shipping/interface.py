@@ -97,8 +97,8 @@ class WriteInterface(Request[Interface]):
         return Interface(dataclasses.replace(settings, runtime=runtime), self._packages(model, settings.reader))
 
     def _described(self, model: Model) -> Settings:
-        from runner.models.describing import Use, describe, reader_kind
         from runner.models.media import NoPreprocessor, refuse_language_model
+        from runner.models.pipeline_settings import Use, describe, reader_kind
 
         spec, inputs, generates = self.spec, list(self.facts.inputs), self.changes is not None
         counts = self.facts.examples or {}

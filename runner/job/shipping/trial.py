@@ -14,7 +14,7 @@ from runner.errors import JobError
 from runner.job.shipping.script import SCRIPT_FILE
 from runner.job.worker.setup import model_imports
 from runner.machine.processes.requests import Imports, Request, WorkerState
-from runner.models.checks.likeness import are_alike
+from runner.models.checks.same_answer import is_same_answer
 from runner.models.source import ModelSpec
 from runner.pipeline.self_check import EXAMPLE_FILE, neutral_records
 from runner.pipeline.settings import Settings
@@ -79,7 +79,7 @@ class PlanTrial(Request[Trial]):
 
     def run(self, worker: WorkerState) -> Trial:
         from runner.models import reference
-        from runner.models.library import Library
+        from runner.models.library_answers import Library
         from runner.models.load import load_model
         from runner.pipeline.readers import open_reader
 
@@ -100,7 +100,7 @@ class PlanTrial(Request[Trial]):
         )
 
     def _own_records(self, settings: Settings) -> list[JsonObject]:
-        from runner.models.cases import record_of
+        from runner.models.case_builder import record_of
 
         reader = settings.reader
         if self.spec.examples is None or reader.kind == "arrays":
@@ -160,7 +160,7 @@ def judge_trial(
 
 
 def _count_alike(pairs: list[tuple[Any, Any]], allowed: float, other: str) -> int:
-    differing = [pair for pair in pairs if not are_alike(*pair, _CLOSE)]
+    differing = [pair for pair in pairs if not is_same_answer(*pair, _CLOSE)]
     if len(differing) > allowed * len(pairs):
         theirs, ours = (encode(answer)[:120] for answer in differing[0])
         raise JobError(

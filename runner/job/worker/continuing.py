@@ -47,7 +47,7 @@ class JudgeContinuations(Request[Comparison]):
 
     def run(self, worker: WorkerState) -> Comparison:
         from runner.models.load import load_model
-        from runner.models.texts import load_tokenizer
+        from runner.models.tokenizer import load_tokenizer
 
         take_cores(worker, self.placement, for_torch=True)
         logits_of = functools.partial(_logits_of, worker, load_model(self.spec).module)
@@ -71,9 +71,9 @@ class JudgeGenerated(Request[Comparison]):
     def run(self, worker: WorkerState) -> Comparison:
         import torch
 
-        from runner.models.generating import Loop
+        from runner.models.generate_loop import Loop
         from runner.models.load import load_model
-        from runner.models.texts import has_tokenizer, load_tokenizer
+        from runner.models.tokenizer import has_tokenizer, load_tokenizer
 
         take_cores(worker, self.placement, for_torch=True)
         module, prompts = load_model(self.spec).module, Batches(self.prepared / INPUTS)

@@ -55,7 +55,7 @@ def model_imports(spec: ModelSpec) -> Imports:
     is_folder, pools = spec.source.kind == "folder", spec.pools and spec.task in ("auto", "sentence-similarity")
     modules = []
     if is_folder and pools and Path(spec.source.location, MODULES_FILE).exists():
-        modules.append("runner.models.sentences")
+        modules.append("runner.models.sentence_model")
     if spec.has_adapter and not is_missing("peft"):
         modules.append("runner.models.saved_adapter")
     return (TORCH_IMPORTS, tuple(modules)) if modules else (TORCH_IMPORTS,)

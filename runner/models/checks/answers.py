@@ -47,7 +47,7 @@ class Comparison:
     scores: dict[str, float] = field(default_factory=dict)
     # On the user's examples: those that changed most, and why their labels may not mean what the model's do.
     changed: list[ChangedExample] = field(default_factory=list)
-    doubt: str | None = None
+    label_warning: str | None = None
 
     def metrics(self) -> dict[str, float | None]:
         return {name: getattr(self, name) for name in ("max_abs_error", "relative_error", "agreement")} | self.scores

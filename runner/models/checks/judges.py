@@ -39,7 +39,7 @@ class Judge(ABC):
     def scores(self) -> dict[str, float]:
         return {"agreement": self.sums["equal"] / self.sums["decided"]} if self.sums["decided"] else {}
 
-    def doubt(self) -> str | None:
+    def label_warning(self) -> str | None:
         """Why the labels may not mean what the model's do."""
         return None
 
@@ -81,7 +81,7 @@ class TopClass(Judge):
         names = ("accuracy", "reference_accuracy") if self.sums["labelled"] else ()
         return super().scores() | {name: self.sums[name] / self.sums["labelled"] for name in names}
 
-    def doubt(self) -> str | None:
+    def label_warning(self) -> str | None:
         if not (count := self.sums["labelled"]):
             return None
         right, chance = self.sums["reference_accuracy"] / count, 1 / max(len(self.labels), 1)
@@ -201,7 +201,7 @@ class Transcript(Judge):
             name: sums[name] / sums[f"{name} words"] for name in ("wer", "reference_wer") if sums["wer words"]
         }
 
-    def doubt(self) -> str | None:
+    def label_warning(self) -> str | None:
         if (rate := self.scores().get("reference_wer", 0)) < 0.9:
             return None
         return f"The reference's word error rate is {rate:.0%}. The transcripts may be of other files, or languages."

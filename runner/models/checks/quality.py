@@ -67,14 +67,14 @@ class Grader:
         self._kept_bytes = 0
         self._sums: Counter[str] = Counter()
 
-    def reference(self, outputs: Arrays, inputs: Arrays, truth: Arrays, *, whole: bool = True) -> Arrays:
-        stored = {f"@{name}": array for name, array in truth.items()} | {"@names": np.array(list(outputs))}
+    def reference(self, outputs: Arrays, inputs: Arrays, row_info: Arrays, *, whole: bool = True) -> Arrays:
+        stored = {f"@{name}": array for name, array in row_info.items()} | {"@names": np.array(list(outputs))}
         if isinstance(self._judge, judges.TopTokens) and (tops := self._judge.decide(outputs, inputs)) is not None:
             stored["@decisions"] = tops
         if self._predicts and outputs["logits"].shape[:2] == inputs.get("input_ids", np.empty(0)).shape:
-            stored["@losses"] = _losses(outputs["logits"], inputs, truth["counted"])
+            stored["@losses"] = _losses(outputs["logits"], inputs, row_info["counted"])
         if whole and self._kept_bytes < _WHOLE_BYTES:
-            real = real_part(outputs, inputs, truth["counted"])
+            real = real_part(outputs, inputs, row_info["counted"])
             self._kept_bytes += sum(array.nbytes for array in real.values())
             stored |= real
         return stored
@@ -119,7 +119,7 @@ class Grader:
             if sums["tokens"] and (loss := sums[f"{prefix}perplexity"] / sums["tokens"]) < 700:
                 result.scores[f"{prefix}perplexity"] = math.exp(loss)
         if self._cases:
-            result.changed, result.doubt = self._judge.changed(), self._judge.doubt()
+            result.changed, result.label_warning = self._judge.changed(), self._judge.label_warning()
         return result
 
 

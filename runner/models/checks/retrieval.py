@@ -102,7 +102,7 @@ class Order(_Collecting):
     def describe(self, answer: np.ndarray, other: np.ndarray) -> str:
         return f"score {answer[0]:.3f}, place {answer[1]:.0f} of {answer[2]:.0f}"
 
-    def doubt(self) -> str | None:
+    def label_warning(self) -> str | None:
         if self.sums["against"] <= self.sums["along"]:
             return None
         share = self.sums["along"] / (self.sums["against"] + self.sums["along"])

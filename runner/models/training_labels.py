@@ -24,12 +24,12 @@ def with_labels(model: Model, inputs: Inputs, seed: int) -> Arrays:
     config, random = model.module.config, np.random.default_rng(seed)
     rows, ids = len(next(iter(arrays.values()))), arrays.get("input_ids", np.empty(0))
     real = arrays.get("attention_mask", np.ones_like(ids)) > 0
-    if inputs.truth and task not in ("text-generation", "fill-mask"):
-        if "labels" not in inputs.truth:
+    if inputs.row_info and task not in ("text-generation", "fill-mask"):
+        if "labels" not in inputs.row_info:
             raise Unsupported(
                 f"Training {task} on `inputs` needs a label for each example. Add them, or drop `inputs`."
             )
-        return arrays | {"labels": inputs.truth["labels"]}
+        return arrays | {"labels": inputs.row_info["labels"]}
     if "decoder_input_ids" in arrays and task != "question-answering":
         # The model shifts these right, and makes its decoder's input of them.
         shape = arrays.pop("decoder_input_ids").shape

@@ -13,7 +13,7 @@ from runner.models.generation_config import generation_settings
 from runner.models.inputs import reads_images_in_text
 from runner.models.model import Model
 from runner.models.source import ModelSpec
-from runner.models.texts import has_tokenizer, load_tokenizer, save_for_texts, save_tokenizer
+from runner.models.tokenizer import has_tokenizer, load_tokenizer, save_for_texts, save_tokenizer
 from runner.pipeline.records import DECODER_START
 from runner.pipeline.settings import DecoderSettings, GenerationSettings, ReaderKind, ReaderSettings, Settings
 
@@ -78,9 +78,9 @@ def _for_texts(
 ) -> tuple[ReaderSettings, DecoderSettings]:
     own = None
     if model.task in ("sentence-similarity", "text-ranking"):
-        from runner.models import sentence_library
+        from runner.models import sentence_settings
 
-        tokenizer = (own := sentence_library.load_own(model, spec)).tokenizer
+        tokenizer = (own := sentence_settings.load_library_model(model, spec)).tokenizer
     elif use.kind == "texts":
         tokenizer = load_tokenizer(spec)
     else:
@@ -90,9 +90,9 @@ def _for_texts(
         model, spec, tokenizer, folder, generates=use.generates, new_tokens=use.new_tokens, has_chats=use.has_chats
     )
     if own is not None:
-        text = sentence_library.with_prompts(own, text)
+        text = sentence_settings.with_prompts(own, text)
         if model.task == "text-ranking":
-            decoder = dataclasses.replace(decoder, activation=sentence_library.activation_of(own))
+            decoder = dataclasses.replace(decoder, activation=sentence_settings.activation_of(own))
     if model.task == "fill-mask":
         decoder = DecoderSettings("masks", mask_id=tokenizer.mask_token_id)
     return dataclasses.replace(reader, text=text), decoder

@@ -38,7 +38,7 @@ def as_prompt(model: Model, inputs: Inputs, new_tokens: int, multiple: int | Non
             f"{length} tokens of prompt and {new_tokens} new ones are beyond this model's limit of {limit} positions. "
             "Lower scenario.new_tokens, or the prompt's length."
         )
-    return Inputs(arrays, inputs.dynamic_axes, shapes, inputs.truth)
+    return Inputs(arrays, inputs.dynamic_axes, shapes, inputs.row_info)
 
 
 def _must_generate(model: Model) -> None:

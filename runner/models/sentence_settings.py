@@ -27,7 +27,7 @@ _ACTIVATIONS: dict[type, Literal["identity", "sigmoid", "tanh"]] = {
 _TASKS = {"query": "query", "passage": "document"}
 
 
-def load_own(model: Model, spec: ModelSpec) -> Any:
+def load_library_model(model: Model, spec: ModelSpec) -> Any:
     """It is given our encoder, or it would load the weights again."""
     encoder = model.module.encoder if model.has_pooling else model.module
     if not (model.has_pooling and model.module.layout.encoder_path):

@@ -16,7 +16,7 @@ from runner.models import media
 from runner.models.generation_config import saved_config
 from runner.models.model import Model
 from runner.models.source import ModelSpec
-from runner.models.texts import load_tokenizer
+from runner.models.tokenizer import load_tokenizer
 from runner.pipeline.decoders import LONGEST_SPAN
 from runner.pipeline.images import open_image
 from runner.pipeline.recordings import read_audio
@@ -110,9 +110,9 @@ class Library:
 
     @functools.cached_property
     def _own(self) -> Any:
-        from runner.models.sentence_library import load_own
+        from runner.models.sentence_settings import load_library_model
 
-        own = load_own(self.model, self._spec)
+        own = load_library_model(self.model, self._spec)
         if limit := self._text.max_length:
             own.max_seq_length = min(own.max_seq_length or limit, limit)
         return own

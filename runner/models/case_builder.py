@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from runner.models.model import Model
-from runner.models.truth import Classes, relevance
+from runner.models.user_labels import Classes, relevance
 from runner.pipeline.records import Arrays, Record
 from runner.pipeline.settings import ReaderKind
 from runner.schema.examples import Case, Decision, Example, ExampleCounts, Grading
@@ -29,7 +29,7 @@ def record_of(example: Example, kind: ReaderKind, *, generates: bool) -> Record:
     return {name: value for name, value in fields.items() if value}
 
 
-class Labels:
+class CaseBuilder:
     def __init__(self, model: Model, grading: Grading, *, transcribes: bool) -> None:
         self._model, self._grading, self._transcribes = model, grading, transcribes
         self._classes, self._queries = Classes(grading.decoder.labels), dict[str | None, int]()
