@@ -84,7 +84,9 @@ def against_the_grid(targets, name):
 
 def settings(report):
     """Held-out examples change which are judged, and not the model's speed."""
-    return tuple(sorted(own for own in report["config"]["arguments"] if not own.startswith("backend.hold_out")))
+    return tuple(
+        sorted(argument for argument in report["config"]["arguments"] if not argument.startswith("backend.hold_out"))
+    )
 
 
 def in_turns(one, other, shared):
@@ -112,15 +114,17 @@ def in_turns(one, other, shared):
 def choice(targets, best, shared):
     """Its builds are cached by now. That changes no timing."""
     runs = [json.loads(path.read_text()) for path in Path("distilbert").glob("*/report.json")]
-    found = [settings(own) for own in runs if "race" not in own]
+    found = [settings(report) for report in runs if "race" not in report]
     command = ["decide", *work("distilbert"), *LIMITS["distilbert"], "cache_dir=cache"]
     found += [settings(chosen(*command, f"output_dir=again{number}")) for number in range(9)]
     speeds = {}
-    for own in set(found):
-        same = {text for text in own if not text.startswith("scenario.") or "batch" in text} == set(settings(best))
-        speeds[own] = 1 if same else in_turns(own, settings(best), shared).value
-        print(f"{found.count(own)} times, at {speeds[own]:.3f} of the grid's best: {' '.join(own)}")
-    close = sum(speeds[own] >= 1 / 1.05 for own in found)
+    for candidate in set(found):
+        same = {text for text in candidate if not text.startswith("scenario.") or "batch" in text} == set(
+            settings(best)
+        )
+        speeds[candidate] = 1 if same else in_turns(candidate, settings(best), shared).value
+        print(f"{found.count(candidate)} times, at {speeds[candidate]:.3f} of the grid's best: {' '.join(candidate)}")
+    close = sum(speeds[candidate] >= 1 / 1.05 for candidate in found)
     targets.judge(close >= 9, f"the choice is within 5% of the grid's best in {close} of {len(found)} runs; at least 9")
 
 

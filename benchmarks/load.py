@@ -59,7 +59,7 @@ def worked(targets, shared):
     found = fixed["metrics"] | {"capacity_requests_s": search["metrics"]["capacity_requests_s"]}
     wanted = {"response_mean_ms": 15.0, "response_p95_ms": 30.6, "response_p99_ms": 43.4, "capacity_requests_s": 69}
     [sent] = [
-        own for own in json.loads(Path("out", fixed["job"], "samples.json").read_text())["load"] if own["reported"]
+        run for run in json.loads(Path("out", fixed["job"], "samples.json").read_text())["load"] if run["reported"]
     ]
     call_s = float(np.mean(np.subtract(sent["end_s"], sent["start_s"]) + sent["lag_s"]))
     ideal = Replicas(np.ones(1), np.nan, np.nan, np.array([call_s])).answer(np.array(sent["due_s"])).response * 1e3

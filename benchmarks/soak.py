@@ -50,9 +50,9 @@ def finished(output):
     """The samples of each job that is ok. A race rewrites its reports as candidates drop out."""
     done = [report for report in reports(output) if report["status"] == "ok" and not report["disturbed"]]
     files = (
-        Path(output, own["job"], name)
-        for own in done
-        for name in ("samples.json", "report.json")[: 2 - ("race" in own)]
+        Path(output, report["job"], name)
+        for report in done
+        for name in ("samples.json", "report.json")[: 2 - ("race" in report)]
     )
     return {file: hashlib.sha256(file.read_bytes()).hexdigest() for file in files}
 
@@ -62,7 +62,9 @@ def wait_for_timing(parent, output):
     since = time.time()
     while parent.poll() is None and time.time() < since + 60:
         with contextlib.suppress(OSError):
-            if any(own.stat().st_mtime > since and own.read_text() == "run" for own in Path(output).glob("*/.stage")):
+            if any(
+                stage.stat().st_mtime > since and stage.read_text() == "run" for stage in Path(output).glob("*/.stage")
+            ):
                 return
         time.sleep(0.05)
 
@@ -71,7 +73,7 @@ def kill_one(parent, chance):
     """Returns what it has killed. Most of the family only waits, so those without children count threefold."""
     with contextlib.suppress(psutil.Error, IndexError):
         family = psutil.Process(parent.pid).children(recursive=True)
-        [victim] = chance.choices(family, [1 if own.children() else 3 for own in family])
+        [victim] = chance.choices(family, [1 if process.children() else 3 for process in family])
         kind = "llama-server" if victim.name().startswith("llama") else "worker, replica or helper"
         victim.kill()
         return [kind]

@@ -31,8 +31,8 @@ def empty_folder(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def cache_dir(tmp_path_factory):
     """Shared by the processes of a parallel run, as users' sweeps share theirs."""
-    own = tmp_path_factory.getbasetemp()
-    return (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache"
+    base = tmp_path_factory.getbasetemp()
+    return (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"
 
 
 class _LastingPool(Pool):

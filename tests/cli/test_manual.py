@@ -70,9 +70,9 @@ def test_the_tutorials_commands_run(cli, cache_dir):
     write("examples/reviews.csv", "".join(reviews[:17]))
     write("conf/local/site.yaml", f"cache_dir: {cache_dir}")
     write("sweeps/decide.yaml", "jobs: [{backend: openvino}]")
-    brief = [own for own in QUICK if not own.startswith("baseline")]
+    brief = [argument for argument in QUICK if not argument.startswith("baseline")]
     for line in shell_lines(REPOSITORY / "docs/tutorial.md"):
-        program, *words = [model if own.startswith("model=distilbert/") else own for own in shlex.split(line)]
+        program, *words = [model if word.startswith("model=distilbert/") else word for word in shlex.split(line)]
         if program == "scripts/run":
             result = cli(*words, *brief * ("=" in line))
             assert result.code == 0, result.out

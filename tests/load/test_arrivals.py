@@ -42,4 +42,4 @@ def test_a_file_that_holds_no_times_names_the_cause(text, words):
 @given(st.lists(st.integers(0, 80_000_000), min_size=2, max_size=20), st.sampled_from(["\n", "\r\n", "\n\n"]))
 def test_any_times_come_back_in_order_from_the_first(milliseconds, end):
     file = write(f"{hash((*milliseconds, end))}.csv", end.join(["time_ms", *map(str, milliseconds)]))
-    assert read_arrivals(file) == pytest.approx([(own - min(milliseconds)) / 1e3 for own in sorted(milliseconds)])
+    assert read_arrivals(file) == pytest.approx([(moment - min(milliseconds)) / 1e3 for moment in sorted(milliseconds)])

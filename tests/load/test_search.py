@@ -54,8 +54,8 @@ def test_the_search_goes_on_where_real_arrivals_disagree(slowdown, truth):
 @pytest.mark.slow
 def test_the_interval_holds_on_a_machine_whose_speed_varies():
     found = [search(Rig(seed, noise=0.06), 100 * seed).capacity for seed in range(10)]
-    assert sum(own.low <= 69 <= own.high for own in found) >= 9
-    assert np.median([own.high / own.low for own in found]) < 1.4
+    assert sum(capacity.low <= 69 <= capacity.high for capacity in found) >= 9
+    assert np.median([capacity.high / capacity.low for capacity in found]) < 1.4
 
 
 def test_a_server_that_refuses_requests_has_its_capacity_below_that():

@@ -33,15 +33,15 @@ given = parser.parse_args()
 
 entries, faults = read_entries(), []
 for preset in given.presets:
-    places = [(grid, heading) for grid in GRIDS for own, heading in grid.places() if own == preset]
+    places = [(grid, heading) for grid in GRIDS for name, heading in grid.places() if name == preset]
     places = [(grid, heading) for grid, heading in places if grid.title in given.tables]
     cells = [cell for grid, heading in places for cell in grid.cells(preset, heading)]
     reports = run(cells, given.folder / preset) if cells else {}
-    wrong = {cell: own for cell, own in reports.items() if own["status"] not in ("ok", "unsupported")}
-    faults += [f"{cell}: {own['status']}: {own['error']}" for cell, own in wrong.items()]
+    wrong = {cell: report for cell, report in reports.items() if report["status"] not in ("ok", "unsupported")}
+    faults += [f"{cell}: {report['status']}: {report['error']}" for cell, report in wrong.items()]
     for grid, heading in places:
         entries[grid.title, preset, heading] = entry_of(
-            {own.model: reports[own] for own in grid.cells(preset, heading)}
+            {cell.model: reports[cell] for cell in grid.cells(preset, heading)}
         )
 lacking = {grid.title for grid in GRIDS for place in grid.places() if (grid.title, *place) not in entries}
 if faults or lacking:

@@ -42,11 +42,11 @@ class Cell(NamedTuple):
         else:
             # Neural Compressor's preset quantises unless it is told not to.
             backend = {"backend.quantization": "none", **_PRECISIONS[self.precision]}
-        own = {"backend": self.preset, "scenario": self.scenario, "tag": str(self)}
+        job = {"backend": self.preset, "scenario": self.scenario, "tag": str(self)}
         scenario = _SCENARIOS[self.scenario]
         if self.scenario == "load" and self.model not in ("Llama", "T5", "chat"):
             scenario = {key: value for key, value in scenario.items() if key != "scenario.new_tokens"}
-        return own | scenario | backend | ({"model": model["model"]} if self.scenario == "export" else model)
+        return job | scenario | backend | ({"model": model["model"]} if self.scenario == "export" else model)
 
 
 class Grid(NamedTuple):
@@ -97,5 +97,7 @@ def sweep_of(cells):
     """Writes a sweep of the cells and their models into the current folder, and returns the arguments that run it."""
     models = {name: make(name) for name in dict.fromkeys(cell.model for cell in cells)}
     Path("sweeps").mkdir(exist_ok=True)
-    Path("sweeps/cells.yaml").write_text(yaml.safe_dump({"jobs": [own.settings(models[own.model]) for own in cells]}))
+    Path("sweeps/cells.yaml").write_text(
+        yaml.safe_dump({"jobs": [cell.settings(models[cell.model]) for cell in cells]})
+    )
     return ["sweep=cells", "scenario.iterations=2", "scenario.warmup_runs=0"]

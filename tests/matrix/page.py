@@ -28,7 +28,9 @@ class Entry(NamedTuple):
 def entry_of(reports):
     """`reports` has each model's report.json, by its name."""
     good = tuple(model for model, report in reports.items() if report["status"] == "ok")
-    return Entry(good, tuple({_general(own["error"]): None for model, own in reports.items() if model not in good}))
+    return Entry(
+        good, tuple({_general(report["error"]): None for model, report in reports.items() if model not in good})
+    )
 
 
 def render(entries):

@@ -60,7 +60,7 @@ def test_a_reranker(prepared):
 
 def test_a_text_classifier(prepared):
     name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-    expected = [own["score"] for own in transformers.pipeline("text-classification", name)(TEXTS)]
+    expected = [answer["score"] for answer in transformers.pipeline("text-classification", name)(TEXTS)]
     assert softmax(prepared(name, TEXTS).answers("logits")).max(1) == pytest.approx(expected, abs=1e-5)
 
 
@@ -69,7 +69,7 @@ def test_a_token_classifier(prepared):
     texts = [*TEXTS, "Ferries sail to Ærøskøbing 🚢 from Tórshavn."]
     *answers, long = prepared(name, [*texts, "It rains. " * 300 + TEXTS[0]]).right_answers()
     for answer, expected in zip(answers, pipeline(texts), strict=True):
-        assert [token["label"] for token in answer["tokens"]] == [own["entity"] for own in expected]
+        assert [token["label"] for token in answer["tokens"]] == [token["entity"] for token in expected]
     grouped = transformers.pipeline("token-classification", name, aggregation_strategy="simple", stride=128)
     for answer, text in ((answers[-1], texts[-1]), (long, "It rains. " * 300 + TEXTS[0])):
         assert [one["text"] for one in answer["entities"]] == [text[one["start"] : one["end"]] for one in grouped(text)]
@@ -110,7 +110,7 @@ def test_an_image_classifier(prepared):
     twin = transformers.pipeline(
         "image-classification", name, image_processor=transformers.ViTImageProcessorPil.from_pretrained(name)
     )
-    scores = [own["score"] for own in twin(str(file))]
+    scores = [answer["score"] for answer in twin(str(file))]
     assert np.sort(softmax(found.answers("logits"))[0])[:-6:-1] == pytest.approx(scores, abs=1e-5)
 
 

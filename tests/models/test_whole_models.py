@@ -178,7 +178,10 @@ def test_a_multi_label_classifier_has_an_f1_and_trains(run):
     expected = logits_of(transformers.AutoModelForSequenceClassification.from_pretrained(model[6:]), model[6:])
     inputs = lines(
         "val.jsonl",
-        [{"text": text, "labels": np.flatnonzero(own > 0).tolist()} for text, own in zip(TEXTS, expected, strict=True)],
+        [
+            {"text": text, "labels": np.flatnonzero(logits > 0).tolist()}
+            for text, logits in zip(TEXTS, expected, strict=True)
+        ],
     )
     result = run(model, inputs, "scenario=inference,training")
     result.assert_ok(2)
@@ -233,14 +236,14 @@ def test_a_vision_language_model_gets_its_image(run):
         "val.jsonl",
         [{"image": "red.png", "question": text} for text in ("is it good", "was the film very dull", "the plot")],
     )
-    own = run("model=./llava", table, ONE_BATCH, "backend=pytorch,openvino", "cache_dir=cache", "tag=own")
-    own.assert_ok(5)
+    examples = run("model=./llava", table, ONE_BATCH, "backend=pytorch,openvino", "cache_dir=cache", "tag=examples")
+    examples.assert_ok(5)
     with torch.no_grad():
         expected = model(
             **processor(images=Image.open("red.png"), text="<image>\nis it good", return_tensors="pt")
         ).logits
     batches = [batch["logits"] for batch in Batches(Prepared().folder / "reference.npz")]
-    assert next(own for own in batches if len(own) == 4 + 3) == pytest.approx(expected[0].numpy(), abs=1e-4)
+    assert next(logits for logits in batches if len(logits) == 4 + 3) == pytest.approx(expected[0].numpy(), abs=1e-4)
     generated = run("model=./llava", table, "scenario=generation", "scenario.new_tokens=2", "backend=pytorch,openvino")
     assert generated.row(scenario="generation", backend="pytorch")["agreement"] == "1.0"
     assert "PyTorch only" in generated.row(status="unsupported")["error"]

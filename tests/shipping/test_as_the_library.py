@@ -137,11 +137,11 @@ def test_question_answering(ship, backend, chance):
     model, records = saved("ForQuestionAnswering"), [{"text": "is it good?", "text_pair": text} for text in TEXTS]
     for number, settings in enumerate(tokenizers(chance)):
         predictor = ship(save_wordpieces(model, **settings), backend, records=records, folder=f"ship{number}")
-        own = [
+        original = [
             kind.from_pretrained(model)
             for kind in (transformers.AutoModelForQuestionAnswering, transformers.AutoTokenizer)
         ]
-        assert list(predictor(records)) == [best_span(*own, *record.values()) for record in records]
+        assert list(predictor(records)) == [best_span(*original, *record.values()) for record in records]
 
 
 def test_filling_a_mask(ship, backend, chance):
@@ -173,8 +173,12 @@ def test_an_embedder(ship, backend, chance):
         layers = [first, pooling, modules.Dense(32, 32), modules.Normalize()]
         SentenceTransformer(modules=layers, device="cpu", **drawn).save(f"e{number}", create_model_card=False)
         predictor = ship(f"./e{number}", backend, records=pairs(), folder=f"ship{number}")
-        own = SentenceTransformer(f"e{number}", device="cpu")
-        ways = [({}, own.encode), ({"role": "query"}, own.encode_query), ({"role": "passage"}, own.encode_document)]
+        original = SentenceTransformer(f"e{number}", device="cpu")
+        ways = [
+            ({}, original.encode),
+            ({"role": "query"}, original.encode_query),
+            ({"role": "passage"}, original.encode_document),
+        ]
         # Each batch holds all three roles.
         found = predictor([{"text": text, **role} for text in TEXTS for role, _ in ways])
         expected = np.array([encode(text) for text in TEXTS for _, encode in ways])
@@ -192,11 +196,11 @@ def test_a_reranker(ship, backend, chance):
         default_prompt_name=[None, "ask"],
     )
     for number, (settings, drawn) in enumerate(zip(tokenizers(chance), choices, strict=True)):
-        own = CrossEncoder(save_wordpieces(model, **settings), device="cpu", prompts={"ask": "is it "}, **drawn)
-        own.save(f"r{number}", create_model_card=False)
+        ranker = CrossEncoder(save_wordpieces(model, **settings), device="cpu", prompts={"ask": "is it "}, **drawn)
+        ranker.save(f"r{number}", create_model_card=False)
         predictor = ship(f"./r{number}", backend, records=pairs(), folder=f"ship{number}")
-        own = CrossEncoder(f"r{number}", device="cpu")
-        expected = [float(own.predict(pair)) for pair in PAIRS]
+        original = CrossEncoder(f"r{number}", device="cpu")
+        expected = [float(original.predict(pair)) for pair in PAIRS]
         assert [answer["score"] for answer in predictor(pairs())] == approx(expected, abs=1e-4)
 
 

@@ -118,11 +118,11 @@ def test_whisper_hears_the_whole_recording(ship, backend):
     records, waves = zip(*(whisper_noise(f"{seconds}.wav", seconds) for seconds in (0.6, 3.7)), strict=True)
     predictor = ship(model, backend, records=records, generates=True)
     pipeline = transformers.pipeline("automatic-speech-recognition", model)
-    own, tokenizer, expected = pipeline.model, pipeline.tokenizer, []
+    original, tokenizer, expected = pipeline.model, pipeline.tokenizer, []
     for wave, is_long in zip(waves, (False, True), strict=True):
         whole = {"truncation": False, "padding": "longest"} if is_long else {}
         inputs = pipeline.feature_extractor(wave, sampling_rate=16_000, return_tensors="pt", **whole)
-        tokens = own.generate(**inputs, return_timestamps=is_long, max_new_tokens=20)[0]
+        tokens = original.generate(**inputs, return_timestamps=is_long, max_new_tokens=20)[0]
         expected.append(tokenizer.decode(tokens, skip_special_tokens=True))
     assert [answer["text"] for answer in predictor(records)] == expected
     assert len(expected[1]) > len(expected[0]) > 0

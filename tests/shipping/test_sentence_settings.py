@@ -26,11 +26,11 @@ def test_an_embedder_that_wraps_each_text_in_its_chat_template(ship):
     SentenceTransformer(modules=[first, modules.Pooling(32, "lasttoken")], device="cpu").save(
         "e", create_model_card=False
     )
-    own = SentenceTransformer("e", device="cpu")
-    assert "message" in own[0].modality_config
+    original = SentenceTransformer("e", device="cpu")
+    assert "message" in original[0].modality_config
 
     found = [answer["embedding"] for answer in ship("./e", "onnxruntime", records=RECORDS)(RECORDS)]
-    assert np.array(found) == pytest.approx(np.array([own.encode(text) for text in TEXTS]), abs=1e-4)
+    assert np.array(found) == pytest.approx(np.array([original.encode(text) for text in TEXTS]), abs=1e-4)
 
 
 @pytest.mark.parametrize("setting", ["activation_fn", "processing_kwargs"])

@@ -17,7 +17,9 @@ def ten_ms():
 
 def load_run(due, end, call_s, **fields):
     """A request whose end is NaN has failed."""
-    start, end = ([None if math.isnan(own) else own for own in times.tolist()] for times in (end - call_s, end))
+    start, end = (
+        [None if math.isnan(moment) else moment for moment in times.tolist()] for times in (end - call_s, end)
+    )
     none, zero = [None] * len(due), [0] * len(due)
     return LoadRun(due.tolist(), start, none, end, zero, none, [1] * len(due), zero, zero, **fields)
 
