@@ -15,6 +15,10 @@ def ten_ms():
     return Replicas(np.ones(1), math.nan, math.nan, np.array([0.01]))
 
 
+def _none_for_nan(times):
+    return [None if math.isnan(moment) else moment for moment in times.tolist()]
+
+
 def load_run(due, end, call_s, **fields):
     """A request whose end is NaN has failed."""
     start, end = (
