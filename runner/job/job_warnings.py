@@ -12,6 +12,7 @@ from runner.job.traffic_report import traffic_warnings
 from runner.job.worker.prepare import ModelFacts
 from runner.job.worker.timing import Loaded
 from runner.results.report import Report
+from runner.results.stats.disturbance import CORE_WAIT_SHARE
 from runner.results.stats.samples import Samples, noted_calls
 from runner.results.stats.speedup import estimate_speedup
 from runner.results.warnings import JobWarning, WarningKind
@@ -147,7 +148,7 @@ def _of_the_figures(job: Job, measured: Measured, report: Report) -> Iterator[Jo
         yield JobWarning(WarningKind.STOPPED_EARLY, message, remedy)
     if measured.disturbed:
         message = (
-            f"Other processes kept its threads from their cores for {report.metrics['core_wait_share']:.0%} of the "
+            f"Other processes kept its threads from their cores for {report.metrics[CORE_WAIT_SHARE.name]:.0%} of the "
             "time, so its speed says nothing."
         )
         yield JobWarning(

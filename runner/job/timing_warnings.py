@@ -8,7 +8,7 @@ from runner.results.metrics import METRICS, is_rough
 from runner.results.report import Metrics
 from runner.results.stats.estimate import Estimate, verdict
 from runner.results.stats.samples import Round, all_seconds, usual_seconds
-from runner.results.stats.tokens import ONE_TOKEN_CALL
+from runner.results.stats.tokens import ONE_TOKEN_CALL, TTFT_SOURCE
 from runner.results.warnings import JobWarning, WarningKind
 from runner.schema.groups import ScenarioOptions
 
@@ -31,7 +31,7 @@ def few_samples(metrics: Metrics) -> Iterator[JobWarning]:
 
 
 def derived_first_token(metrics: Metrics) -> Iterator[JobWarning]:
-    if metrics.get("ttft_source") == ONE_TOKEN_CALL:
+    if metrics.get(TTFT_SOURCE.name) == ONE_TOKEN_CALL:
         yield JobWarning(
             WarningKind.DERIVED_TTFT,
             "The compiled loop hides single tokens, so TTFT is the time of a one-token call, and there is no ITL.",
@@ -75,9 +75,8 @@ def _relative_to_their_batch(rounds: list[Round]) -> list[Round]:
 
 def _shift(before: np.ndarray, after: np.ndarray) -> float:
     """The change of the median; 0 while the middle halves overlap."""
-    (low, middle, high), (new_low, new_middle, new_high) = (
-        np.percentile(part, (25, 50, 75)) for part in (before, after)
-    )
+    low, middle, high = np.percentile(before, (25, 50, 75))
+    new_low, new_middle, new_high = np.percentile(after, (25, 50, 75))
     return float(new_middle / middle - 1) if new_low > high or new_high < low else 0.0
 
 

@@ -1,4 +1,4 @@
-"""Energy from RAPL's or NVML's counters, read before and after a round, or an estimate from CPU time."""
+"""Energy from RAPL's or NVML's counters, which are read before and after a round."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +8,6 @@ from runner.files import read_text
 from runner.machine.gpus import Gpus
 
 POWERCAP = Path("/sys/class/powercap")
-JOULES_PER_KWH = 3.6e6
 
 
 @dataclass(frozen=True)
@@ -57,24 +56,6 @@ class GpuMeter:
 
 def choose_meter(gpus: Gpus, *, on_gpu: bool, first_on_node: bool) -> Meter | None:
     """RAPL counts the whole node, so only one of its ranks reads it."""
-    return GpuMeter(gpus) if on_gpu else Rapl() if first_on_node else None
-
-
-def energy_metrics(
-    joules: list[float | None],
-    cpu_seconds: float,
-    calls: int,
-    watts_per_core: float,
-    grams_per_kwh: float,
-    source: str = "rapl",
-) -> dict[str, float | str]:
-    """`joules` has one reading a round. Counters that never moved, as in some virtual machines, are no reading."""
-    measured = sum(reading or 0 for reading in joules)
-    if source == "nvml" and not measured:
-        return {}  # CPU time says nothing of a GPU's energy.
-    per_call = (measured or cpu_seconds * watts_per_core) / calls
-    return {
-        "energy_j": per_call,
-        "co2_g": per_call / JOULES_PER_KWH * grams_per_kwh,
-        "energy_source": source if measured else "estimate",
-    }
+    if on_gpu:
+        return GpuMeter(gpus)
+    return Rapl() if first_on_node else None

@@ -64,6 +64,12 @@ def test_the_figures_follow_from_the_results():
     assert list(map(str, report.warnings)) == ["Mind. Do."]
 
 
+def test_a_figure_that_is_not_declared_is_never_stored():
+    checked = Checked([Inspection({}, {})], Comparison(scores={"bleu": 0.3}))
+    with pytest.raises(LookupError, match="bleu"):
+        report_of(checked=checked)
+
+
 def test_it_is_the_same_each_time_and_reads_back():
     text = report_of().to_json()
     assert report_of().to_json() == from_stored(json.loads(text)).to_json() == text

@@ -21,9 +21,10 @@ from runner.job.worker.prepare import ModelFacts
 from runner.job.worker.timing import Usage
 from runner.machine import host
 from runner.machine.cores import Placement, share_out
-from runner.machine.energy import choose_meter, energy_metrics
+from runner.machine.energy import choose_meter
 from runner.machine.gpus import Gpus, cuda_uuids
 from runner.machine.processes.failures import describe_failure
+from runner.results.stats.energy import energy_metrics
 from runner.schema.hardware import Expectations, HardwareOptions
 from tests.support.running import needs_gpu
 from tests.support.scripts import script

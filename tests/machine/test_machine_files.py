@@ -9,6 +9,7 @@ from runner.job.timing_warnings import slowed_machine
 from runner.machine import cgroup, cores, energy
 from runner.machine import host as machine
 from runner.machine.load import Slowdowns
+from runner.results.stats.energy import energy_metrics
 from runner.schema.hardware import Expectations, HardwareOptions
 from tests.support.running import write
 
@@ -96,9 +97,9 @@ def test_a_rapl_counter_that_wraps_gives_the_right_joules(monkeypatch):
 
 
 def test_energy_is_per_call_and_says_where_it_came_from():
-    read = energy.energy_metrics([3.0, 4.2], cpu_seconds=1, calls=2, watts_per_core=10, grams_per_kwh=500)
+    read = energy_metrics([3.0, 4.2], cpu_seconds=1, calls=2, watts_per_core=10, grams_per_kwh=500)
     assert read == {"energy_j": pytest.approx(3.6), "co2_g": pytest.approx(0.0005), "energy_source": "rapl"}
-    guessed = energy.energy_metrics([None, None], cpu_seconds=3, calls=2, watts_per_core=10, grams_per_kwh=500)
+    guessed = energy_metrics([None, None], cpu_seconds=3, calls=2, watts_per_core=10, grams_per_kwh=500)
     assert guessed["energy_j"] == 15
     assert guessed["energy_source"] == "estimate"
 

@@ -11,8 +11,9 @@ from runner.job.worker.timing import LoadedModel
 from runner.machine.clock import RoundPlan
 from runner.machine.processes.requests import WorkerState
 from runner.models.decoding import Generation
-from runner.results.stats.latency import first_call_metrics, latency_metrics
+from runner.results.stats.latency import latency_metrics
 from runner.results.stats.samples import Samples
+from runner.results.stats.startup import first_call_metrics
 from runner.results.stats.tokens import token_metrics
 from runner.schema.generation import GenerationOptions
 

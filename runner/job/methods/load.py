@@ -124,8 +124,8 @@ class _LoadTest:
         return LoadResult([], [run], self._limits, service.fitted([run], self._limits).curve(self._pattern))
 
     def find_capacity(self) -> LoadResult:
-        strain = times_of(self.runs).strain(self._limits)
-        if wilson(float((strain > 1).mean()), len(strain)).low > 1 - WITHIN:
+        missed = times_of(self.runs).share_of_limit(self._limits) > 1
+        if wilson(float(missed.mean()), len(missed)).low > 1 - WITHIN:
             curve = Replicas.measured(self.runs, self._options.replicas, 1, 0).curve(self._pattern)
             return LoadResult([], self.runs, self._limits, curve, Estimate(0, 0, 0), confirmed=True)
         service = self._calibrate()
@@ -164,7 +164,7 @@ class _LoadTest:
         """Some engines gain nothing from two requests, and much from four."""
         rates, last = [completed_per_second([run]) for run in self.runs], self.runs[-1]
         flat = len(rates) > 2 and max(rates[-2:]) < 1.1 * max(rates[:-2])
-        too_slow = percentile(times_of([last]).strain(self._limits), 0.5) > 1
+        too_slow = percentile(times_of([last]).share_of_limit(self._limits), 0.5) > 1
         return not (flat or too_slow or last.concurrency == MAX_IN_FLIGHT)
 
     def _saturate_with(self, batch_size: int) -> LoadRun:

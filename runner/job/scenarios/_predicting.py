@@ -12,6 +12,7 @@ from runner.models.checks.judges import TopTokens
 from runner.models.checks.predictions import PredictionTally
 from runner.models.prompts import unpadded
 from runner.pipeline.records import Arrays
+from runner.schema.answer_metrics import AGREEMENT, PERPLEXITY
 from runner.schema.examples import Grading
 
 
@@ -50,6 +51,6 @@ class PredictionCheck:
         result = self._tally.result(tolerance)
         if self._losses:
             ours, theirs = map(math.exp, np.mean(self._losses, axis=0))
-            result.scores = {"perplexity": ours, "reference_perplexity": theirs}
-        agreement = self._judge.scores().get("agreement", result.agreement)
+            result.scores = {PERPLEXITY.name: ours, PERPLEXITY.reference.name: theirs}
+        agreement = self._judge.scores().get(AGREEMENT.name, result.agreement)
         return dataclasses.replace(result, agreement=agreement, changed=self._judge.changed())

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, ClassVar
 from runner.errors import Unsupported, short_message
 from runner.job.scenarios.base import Check
 from runner.job.scenarios.inference import Inference
+from runner.schema.answer_metrics import DYNAMIC_MAX_ABS_ERROR, DYNAMIC_RELATIVE_ERROR
 from runner.schema.export import ExportOptions
 from runner.status import Stage
 
@@ -48,7 +49,8 @@ class ExportScenario(Inference):
         return {"dynamic": self.dynamic}
 
     def batches(self, model: Model, spec: ModelSpec) -> Iterator[Inputs]:
-        yield (first := self.inputs(model, spec))
+        first = self.inputs(model, spec)
+        yield first
         if self.dynamic:
             yield _of_transformers(model, spec, first) if model.inputs is None else _of_function(model, spec, first)
 
@@ -64,10 +66,10 @@ class ExportScenario(Inference):
             traceback.print_exc()
             problem = f"The export does not take it: {short_message(error)}"
         else:
-            problem, errors = second.mismatch, second.metrics()
-            for name in ("max_abs_error", "relative_error"):
-                if (size := errors[name]) is not None:
-                    comparison.scores[f"dynamic_{name}"] = size
+            problem = second.mismatch
+            if second.max_abs_error is not None and second.relative_error is not None:
+                comparison.scores[DYNAMIC_MAX_ABS_ERROR.name] = second.max_abs_error
+                comparison.scores[DYNAMIC_RELATIVE_ERROR.name] = second.relative_error
         if problem and not comparison.mismatch:
             shape = next(iter(others[0][0].values())).shape
             comparison.mismatch = f"On the second shape, {'×'.join(map(str, shape))}. {problem}"

@@ -27,6 +27,7 @@ from runner.job.scenarios.base import Check, Scenario
 from runner.machine.clock import time_call
 from runner.models.decoding import Decoding, Generation
 from runner.pipeline.records import Answer
+from runner.schema.answer_metrics import EQUAL_TOKENS
 from runner.schema.generation import GenerationOptions
 
 if TYPE_CHECKING:
@@ -199,7 +200,7 @@ class GenerationScenario(Scenario):
             tokens = _generate(session.generation(prompt, self._repeatable()))
             equal.append((tokens == reference["chosen"]).ravel())
         comparison = (sparse or grader).result(check.tolerance)
-        comparison.scores["equal_tokens"] = float(np.concatenate(equal).mean())
+        comparison.scores[EQUAL_TOKENS.name] = float(np.concatenate(equal).mean())
         return comparison
 
     def _decoding(self) -> Decoding:

@@ -13,6 +13,7 @@ from runner.backends.base import Backend, Call, Session, Trainer, Trains
 from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.job.scenarios.base import Check, Scenario
+from runner.results.stats.training import loss_metrics
 from runner.schema.training import TrainingOptions
 
 if TYPE_CHECKING:
@@ -99,8 +100,7 @@ class Training(Scenario):
         return call
 
     def scores(self) -> dict[str, float]:
-        ends = {"first_loss": self._losses[0], "last_loss": self._losses[-1]}
-        return {name: loss for name, loss in ends.items() if math.isfinite(loss)}
+        return loss_metrics(self._losses)
 
     def check(self, check: Check) -> Comparison:
         from runner.models.checks.answers import compare

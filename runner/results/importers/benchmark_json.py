@@ -15,6 +15,7 @@ from runner.results.importers import rows
 from runner.results.importers.precision import read_precision
 from runner.results.importers.sheet import MAX_BYTES, Unrecognised
 from runner.results.report import Metrics, Report, UnreadableReport
+from runner.results.stats import footprint, startup, tokens
 from runner.results.stats.latency import distribution, latency_metrics
 from runner.results.stats.samples import Round, Samples
 from runner.schema.option import leaves
@@ -74,7 +75,7 @@ def _report(path: Path, config: JsonObject, measured: JsonObject) -> Report:
         metrics |= latency_metrics(Samples([Round(seconds)]), rows_per_call)
         if call == "generate":
             metrics |= _tokens(measured, rows_per_call, shapes.get("sequence_length"), new_tokens)
-    for name, part in (("load_s", "load_model"), ("first_call_s", f"first_{call}")):
+    for name, part in ((startup.LOAD.name, "load_model"), (startup.FIRST_CALL.name, f"first_{call}")):
         metrics[name] = next(iter(_seconds(measured, part)), None)
     versions = {key.removesuffix("_version"): value for key, value in environment.items() if key.endswith("_version")}
     versions[backend["name"]] = backend.get("version")
@@ -107,23 +108,25 @@ def _seconds(measured: JsonObject, part: str) -> list[float]:
 
 def _tokens(measured: JsonObject, sequences: int, length: int | None, new_tokens: int) -> dict[str, float | None]:
     whole, first, gaps = (np.array(_seconds(measured, part)) for part in ("generate", "prefill", "per_token"))
-    metrics: dict[str, float | None] = {"output_tokens_s": float(sequences * new_tokens / whole.mean())}
+    metrics: dict[str, float | None] = {tokens.OUTPUT_RATE.name: float(sequences * new_tokens / whole.mean())}
     if len(first):
-        metrics["ttft_p50_ms"] = float(np.median(first)) * 1e3
-        metrics["prefill_tokens_s"] = length and float(sequences * length / first.mean())
+        metrics[tokens.TTFT_P50.name] = float(np.median(first)) * 1e3
+        metrics[tokens.PREFILL_RATE.name] = length and float(sequences * length / first.mean())
         # For some backends the two are timed in separate loops.
         rest = whole - (first if len(first) == len(whole) else first.mean())
         if new_tokens > 1 and rest.mean() > 0:
-            metrics["tpot_p50_ms"] = float(np.median(rest)) / (new_tokens - 1) * 1e3
-            metrics["decode_tokens_s"] = float(sequences * (new_tokens - 1) / rest.mean())
-    return metrics | ({"itl_p99_ms": float(np.percentile(gaps, 99)) * 1e3} if len(gaps) else {})
+            metrics[tokens.TPOT_P50.name] = float(np.median(rest)) / (new_tokens - 1) * 1e3
+            metrics[tokens.DECODE_RATE.name] = float(sequences * (new_tokens - 1) / rest.mean())
+    if len(gaps):
+        metrics[tokens.ITL_P99.name] = float(np.percentile(gaps, 99)) * 1e3
+    return metrics
 
 
 def _memory(memory: JsonObject) -> Metrics:
     names = {
-        "process_memory_mib": "max_ram",
-        "peak_device_memory_mib": "max_process_vram",
-        "peak_device_allocated_mib": "max_allocated",
-        "peak_device_reserved_mib": "max_reserved",
+        footprint.PROCESS_MEMORY.name: "max_ram",
+        footprint.PEAK_DEVICE_MEMORY.name: "max_process_vram",
+        footprint.PEAK_DEVICE_ALLOCATED.name: "max_allocated",
+        footprint.PEAK_DEVICE_RESERVED.name: "max_reserved",
     }
     return {ours: rows.mib(memory.get(theirs) or None) for ours, theirs in names.items()}

@@ -8,6 +8,7 @@ from runner.results.importers import rows
 from runner.results.importers.precision import read_precision
 from runner.results.importers.sheet import Line, Sheet
 from runner.results.report import Report
+from runner.results.stats import footprint, latency, tokens
 from runner.status import Stage, Status
 
 TREE_FILE = "inference_report.csv"
@@ -80,14 +81,15 @@ def _dropped(name: str) -> bool:
 def _metrics(figures: dict[str, Decimal], generates: bool, on_gpu: bool) -> dict[str, float]:
     call = "generate" if generates else "forward"
     seconds = figures.get(f"{call}.latency(s)")
+    peak = footprint.PEAK_DEVICE_MEMORY if on_gpu else footprint.PEAK_MEMORY
     found = {
-        "latency_mean_ms": seconds and seconds * 1000,
-        "throughput_samples_s": figures.get(f"{call}.throughput(samples/s)"),
-        "output_tokens_s": figures.get("generate.throughput(tokens/s)"),
-        "decode_tokens_s": figures.get("decode.throughput(tokens/s)"),
-        "peak_device_memory_mib" if on_gpu else "peak_memory_mib": rows.mib(figures.get(f"{call}.peak_memory(mb)")),
-        "peak_device_allocated_mib": rows.mib(figures.get(f"{call}.max_memory_allocated(mb)")),
-        "peak_device_reserved_mib": rows.mib(figures.get(f"{call}.max_memory_reserved(mb)")),
+        latency.LATENCY_MEAN.name: seconds and seconds * 1000,
+        latency.THROUGHPUT.name: figures.get(f"{call}.throughput(samples/s)"),
+        tokens.OUTPUT_RATE.name: figures.get("generate.throughput(tokens/s)"),
+        tokens.DECODE_RATE.name: figures.get("decode.throughput(tokens/s)"),
+        peak.name: rows.mib(figures.get(f"{call}.peak_memory(mb)")),
+        footprint.PEAK_DEVICE_ALLOCATED.name: rows.mib(figures.get(f"{call}.max_memory_allocated(mb)")),
+        footprint.PEAK_DEVICE_RESERVED.name: rows.mib(figures.get(f"{call}.max_memory_reserved(mb)")),
     }
     # These files write 0 for what was not measured.
     return {name: float(value) for name, value in found.items() if value}

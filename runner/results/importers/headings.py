@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from runner.results.metrics import METRICS, Metric
+from runner.results.metrics import METRICS
+from runner.schema.metric import Metric
 
 _SYNONYMS = {"median": "p50", "avg": "mean", "average": "mean", "mem": "memory"}
 _SECONDS = {"s": 1, "sec": 1, "seconds": 1, "ms": Decimal("1e-3"), "us": Decimal("1e-6"), "μs": Decimal("1e-6")}
@@ -31,11 +32,14 @@ def read_heading(column: str) -> Heading | None:
         return Heading(column)
     words = _words(column)
     unit = next((word for word in reversed(words) if word in _UNITS), "")
-    if is_key(column) or (metric := _by_words().get(frozenset(words) - {unit})) is None:
+    metric = _by_words().get(frozenset(words) - {unit})
+    if metric is None or is_key(column):
         return None
-    own = metric.unit.lower()
-    kind = next((kind for kind in _KINDS_OF_UNIT if own in kind and unit in kind), None)
-    return Heading(metric.name, Decimal(kind[unit]) / Decimal(kind[own])) if kind else None
+    our_unit = metric.unit.lower()
+    for sizes in _KINDS_OF_UNIT:
+        if unit in sizes and our_unit in sizes:
+            return Heading(metric.name, Decimal(sizes[unit]) / Decimal(sizes[our_unit]))
+    return None
 
 
 def is_key(column: str) -> bool:

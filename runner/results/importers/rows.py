@@ -14,13 +14,16 @@ UNCHECKED = JobWarning(WarningKind.IMPORTED, "Imported, so its answers are unche
 
 def imported(path: Path, job: str, settings: JsonObject, metrics: Metrics, **fields: Any) -> Report:
     """`settings` are by their dotted keys, which a table reads as it does nested ones. `fields` are the report's."""
-    config, metrics = ({key: value for key, value in own.items() if value is not None} for own in (settings, metrics))
+    config = {key: value for key, value in settings.items() if value is not None}
+    metrics = {name: value for name, value in metrics.items() if value is not None}
     fields["imported"] = {"source": path.name, **fields.get("imported", {})}
     return dataclasses.replace(Report(job, config, Status.OK, None, None, [UNCHECKED], metrics), **fields)
 
 
 def hardware_name(device: str | None, cpu: str | None, gpus: list[str]) -> str | None:
-    return (gpus[0] if gpus else "cuda") if on_gpu(device) else (cpu or "").strip() or device
+    if on_gpu(device):
+        return gpus[0] if gpus else "cuda"
+    return (cpu or "").strip() or device
 
 
 def on_gpu(device: str | None) -> bool:
@@ -28,7 +31,9 @@ def on_gpu(device: str | None) -> bool:
 
 
 def strategy(do_sample: object, num_beams: object) -> str:
-    return "beam" if isinstance(num_beams, int) and num_beams > 1 else "sample" if do_sample else "greedy"
+    if isinstance(num_beams, int) and num_beams > 1:
+        return "beam"
+    return "sample" if do_sample else "greedy"
 
 
 def mib(megabytes: Any) -> float | None:

@@ -39,14 +39,17 @@ class Line:
 
     def number(self, column: str, *, percent: int = 100) -> Decimal | None:
         """Exactly as printed. A percentage is divided by `percent`."""
-        if (digits := _digits(cell := self.cells.get(column, ""))) is None:
+        cell = self.cells.get(column, "")
+        digits = _digits(cell)
+        if digits is None:
             return None
         mark = self.sheet.decimal_mark
         if mark is None and re.search("[.,]", digits) and all(form.fullmatch(digits) for form in _NUMBERS.values()):
             raise self.fault(f"{column} is {cell}, which may have decimals or thousands. Save it without separators")
         if not _NUMBERS[mark or "."].fullmatch(digits):
             raise self.fault(f"{column} is {cell[:40]!r}, which is no number like the others. Mend or empty that cell")
-        value = Decimal(digits.replace("," if mark != "," else ".", "").replace(",", "."))
+        thousands_mark = "." if mark == "," else ","
+        value = Decimal(digits.replace(thousands_mark, "").replace(",", "."))
         return value / percent if cell.endswith("%") else value
 
     def amount(self, column: str) -> Decimal | None:
@@ -67,7 +70,9 @@ class Line:
             return text and text.lower() == "true"
         if re.fullmatch(r"-?(0|[1-9][0-9]{0,17})([.,][0-9]+)?", text) and "version" not in column:
             plain = text.replace(",", ".") if self.sheet.decimal_mark == "," else text
-            return text if "," in plain else int(number) if (number := Decimal(plain)) == int(number) else float(number)
+            if "," not in plain:
+                number = Decimal(plain)
+                return int(number) if number == int(number) else float(number)
         return text
 
     def fault(self, problem: str) -> UnreadableReport:
@@ -88,7 +93,8 @@ class Sheet:
         present = [column for column in columns if column in self.spellings]
         for line in self.lines:
             for digits in filter(None, (_digits(line.cells.get(column, "")) for column in present)):
-                if len(marks := [mark for mark, form in _NUMBERS.items() if form.fullmatch(digits)]) == 1:
+                marks = [mark for mark, form in _NUMBERS.items() if form.fullmatch(digits)]
+                if len(marks) == 1:
                     self.decimal_mark = marks[0]
                     return
         self.decimal_mark = "." if self.delimiter == "," else None
@@ -106,7 +112,8 @@ def read_sheet(path: Path, is_header: Callable[[list[str]], bool], header: str, 
         sheet = Sheet(path, table.delimiter, spellings)
         above: dict[str, str] = {}
         for place, cells in table.rows:
-            if len(filled := [cell for cell in cells.values() if cell]) > 1 and _is_total(filled):
+            filled = [cell for cell in cells.values() if cell]
+            if len(filled) > 1 and _is_total(filled):
                 continue
             above |= {name: cells[name] for name in grouped if cells.get(name)}
             # A single cell is a remark, or the heading of a group. A row with a `job` is ours, and complete.

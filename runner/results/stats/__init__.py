@@ -1,1 +1,1 @@
-"""Pure functions from timed calls to figures and their intervals."""
+"""Pure functions from measurements to figures and intervals. Each module declares the metrics that it computes."""

@@ -3,6 +3,9 @@
 import statistics
 
 from runner.results.stats.samples import LoadRun, Round, Samples
+from runner.schema.metric import Metric
+
+CORE_WAIT_SHARE = Metric("core_wait_share", "Share of the time spent waiting for a core", "", "lower")
 
 # An idle browser costs a thread a few percent of its time, and one busy process a third or more.
 _MOST_WAIT = 0.15
@@ -27,6 +30,6 @@ def has_disturbed_rounds(samples: Samples) -> bool:
 
 
 def mean_wait_share(samples: Samples) -> float | None:
-    timed: list[Round | LoadRun] = [*samples.load] or [*samples.job, *samples.baseline]
+    timed: list[Round | LoadRun] = list(samples.load) if samples.load else [*samples.job, *samples.baseline]
     shares = [item.wait_share for item in timed if item.wait_share is not None]
     return statistics.fmean(shares) if shares else None

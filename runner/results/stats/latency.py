@@ -1,22 +1,35 @@
-"""The figures that every job has, from its timed calls and its memory."""
+"""The figures that every job has, from its timed calls."""
 
 import numpy as np
 
 from runner.results.stats.samples import Round, Samples, all_seconds, usual_seconds
-from runner.schema.units import MIB
+from runner.schema.metric import Metric
+
+LATENCY_P50 = Metric("latency_p50_ms", "Latency p50", "ms", "lower")
+LATENCY_P90 = Metric("latency_p90_ms", "Latency p90", "ms", "lower", min_samples=64)
+LATENCY_P95 = Metric("latency_p95_ms", "Latency p95", "ms", "lower", min_samples=130)
+LATENCY_P99 = Metric("latency_p99_ms", "Latency p99", "ms", "lower", min_samples=662)
+LATENCY_MEAN = Metric("latency_mean_ms", "Latency mean", "ms", "lower")
+SAMPLES = Metric("samples", "Timed calls", values="count")
+DRIFT = Metric("drift", "Drift within the job", "", "lower", values="signed")
+THROUGHPUT = Metric("throughput_samples_s", "Throughput", "samples/s", "higher")
+# Timed once, while the user's examples are prepared.
+PREPROCESS_P50 = Metric("preprocess_p50_ms", "Tokenising or decoding one batch p50", "ms", "lower")
 
 _PARTS = 5
 
 
 def latency_metrics(samples: Samples, batch_size: int) -> dict[str, float]:
     seconds = np.array(all_seconds(samples.job))
-    metrics: dict[str, float] = {f"latency_p{q}_ms": float(np.percentile(seconds, q)) * 1e3 for q in (50, 90, 95, 99)}
-    metrics["latency_mean_ms"] = float(seconds.mean()) * 1e3
-    metrics["samples"] = len(seconds)
-    metrics["throughput_samples_s"] = batch_size * len(seconds) / float(seconds.sum())
-    if samples.baseline:
-        metrics["baseline_latency_p50_ms"] = float(np.median(all_seconds(samples.baseline))) * 1e3
-    return metrics
+    return {
+        LATENCY_P50.name: float(np.percentile(seconds, 50)) * 1e3,
+        LATENCY_P90.name: float(np.percentile(seconds, 90)) * 1e3,
+        LATENCY_P95.name: float(np.percentile(seconds, 95)) * 1e3,
+        LATENCY_P99.name: float(np.percentile(seconds, 99)) * 1e3,
+        LATENCY_MEAN.name: float(seconds.mean()) * 1e3,
+        SAMPLES.name: len(seconds),
+        THROUGHPUT.name: batch_size * len(seconds) / float(seconds.sum()),
+    }
 
 
 def distribution(seconds: list[float]) -> list[float]:
@@ -32,21 +45,3 @@ def drift_within(rounds: list[Round]) -> float | None:
         return None
     medians = [float(np.median(part)) for part in np.array_split(relative, _PARTS)]
     return max(medians) / min(medians) - 1
-
-
-def first_call_metrics(
-    first_calls: list[tuple[int, float]], rounds: list[Round], *, compiled: bool
-) -> dict[str, float]:
-    """`first_calls` holds the batch and time of each call that met a new shape. What they took extra is all counted."""
-    usual = usual_seconds(rounds)
-    extra = [max(seconds - usual.get(batch, seconds), 0.0) for batch, seconds in first_calls]
-    metrics = {"first_call_s": first_calls[0][1] + sum(extra[1:])}
-    return metrics | {"compile_s": sum(extra)} if compiled else metrics
-
-
-def memory_metrics(samples: Samples, *, own_process: bool) -> dict[str, float | None]:
-    """A worker starts at the level of a fresh process that has imported its runtime, so its peak is the whole need."""
-    return {
-        "peak_memory_mib": (samples.peak_bytes - samples.level_bytes) / MIB,
-        "process_memory_mib": samples.peak_bytes / MIB if own_process else None,
-    }

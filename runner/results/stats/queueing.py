@@ -68,17 +68,25 @@ class Service(ABC):
         missed = None
         for rate in (share * self.most_per_second for share in _SHARES[::-2]):
             if self.at(rate, pattern).meet(limits):
-                for _ in range(5 if missed else 0):
-                    middle = (rate + (missed or rate)) / 2
-                    rate, missed = (middle, missed) if self.at(middle, pattern).meet(limits) else (rate, middle)
-                return rate
+                return self._bisect(rate, missed, limits, pattern) if missed else rate
             missed = rate
         return 0.0
+
+    def _bisect(self, met: float, missed: float, limits: ResponseLimits, pattern: str) -> float:
+        """The highest rate that meets the limits, between one that does and one that does not."""
+        for _ in range(5):
+            middle = (met + missed) / 2
+            if self.at(middle, pattern).meet(limits):
+                met = middle
+            else:
+                missed = middle
+        return met
 
     def curve(self, pattern: str) -> Curve:
         points: Curve = []
         for rate in (share * self.most_per_second for share in _SHARES):
-            p95 = [percentile(own, WITHIN) * 1e3 for own in vars(self.at(rate, pattern)).values()]
+            times = self.at(rate, pattern)
+            p95 = [percentile(seconds, WITHIN) * 1e3 for seconds in (times.response, times.ttft, times.tpot)]
             points.append([float(f"{value:.5g}") if math.isfinite(value) else None for value in (rate, *p95)])
         return points
 
@@ -115,8 +123,9 @@ class Replicas(Service):
     def answer(self, due: np.ndarray) -> Times:
         sizes = np.resize(self.sizes, len(due))
         if self._is_simple:  # Lindley's recursion, without a loop.
-            work = np.cumsum(seconds := sizes * self.usual_s[0])
-            start = work - seconds + np.maximum.accumulate(due - (work - seconds))
+            seconds = sizes * self.usual_s[0]
+            work_before = np.cumsum(seconds) - seconds
+            start = work_before + np.maximum.accumulate(due - work_before)
         else:
             start, seconds = self._in_batches(due.tolist(), sizes.tolist())
         return self._times(due, start + seconds * self.first_share, start + seconds)
@@ -129,13 +138,16 @@ class Replicas(Service):
 
     def _in_batches(self, due: list[float], sizes: list[float]) -> tuple[np.ndarray, np.ndarray]:
         """When each request's call starts, and how long it takes."""
-        free, usual_s, most, head = [0.0] * self.count, self.usual_s.tolist(), len(self.usual_s), 0
+        usual_s, most = self.usual_s.tolist(), len(self.usual_s)
+        # When each replica is free, as a heap, and the first request that has not been taken.
+        free, head = [0.0] * self.count, 0
         calls: list[tuple[float, float, int]] = []
         while head < len(due):
             full = due[head + most - 1] if head + most <= len(due) else math.inf
             start = max(free[0], min(due[head] + self.max_wait_s, full))
             taken = bisect.bisect_right(due, start, head + 1, min(head + most, len(due))) - head
-            calls.append((start, seconds := usual_s[taken - 1] * sizes[len(calls)], taken))
+            seconds = usual_s[taken - 1] * sizes[len(calls)]
+            calls.append((start, seconds, taken))
             heapq.heapreplace(free, start + seconds)
             head += taken
         starts, durations, counts = np.array(calls).T
@@ -161,7 +173,10 @@ class Engine(Service):
         return len(self.usual_s) / float(self.usual_s[-1])
 
     def answer(self, due: np.ndarray) -> Times:
-        arrivals, sizes, pace = due.tolist(), np.resize(self.sizes, len(due)).tolist(), [0, *self.usual_s.tolist()]
+        arrivals = due.tolist()
+        sizes = np.resize(self.sizes, len(due)).tolist()
+        # The seconds that a usual request takes, by how many are active.
+        pace = [0, *self.usual_s.tolist()]
         first, end = [0.0] * len(due), [0.0] * len(due)
         # All active requests advance alike, so one measure of progress serves them all.
         active: list[tuple[float, int]] = []
@@ -170,25 +185,34 @@ class Engine(Service):
             ends = now + (active[0][0] - progress) * pace[len(active)] if active else math.inf
             enters = max(arrivals[head], now) if head < len(due) and len(active) < len(self.usual_s) else math.inf
             if ends < enters:
-                now, (progress, index) = ends, heapq.heappop(active)
+                now = ends
+                progress, index = heapq.heappop(active)
                 end[index] = now
                 continue
-            progress += (enters - now) / pace[len(active)] if active else 0
+            if active:
+                progress += (enters - now) / pace[len(active)]
             heapq.heappush(active, (progress + sizes[head], head))
-            now, first[head] = enters, enters + self.first_share * sizes[head] * pace[len(active)]
+            now = enters
+            first[head] = enters + self.first_share * sizes[head] * pace[len(active)]
             head += 1
         return self._times(due, np.minimum(first, end), np.array(end))
 
     def fitted(self, runs: Sequence[LoadRun], limits: ResponseLimits) -> Self:
         """Slowed until the very same arrivals come as close to the limits as they really did."""
-        arrivals, strain = [np.array(run.due_s) for run in runs], times_of(runs).strain(limits)
-        if not (ended := np.isfinite(strain)).any():
+        shares = times_of(runs).share_of_limit(limits)
+        ended = np.isfinite(shares)
+        if not ended.any():
             return self
-        seen, low, high = percentile(strain[ended], WITHIN), 1 / 8, 8.0
+        seen = percentile(shares[ended], WITHIN)
+        arrivals = [np.array(run.due_s) for run in runs]
+        low, high = 1 / 8, 8.0
         for _ in range(10):
-            trial = self.slower(middle := math.sqrt(low * high))
-            simulated = percentile(joined(list(map(trial.answer, arrivals))).strain(limits)[ended], WITHIN)
-            low, high = (middle, high) if simulated < seen else (low, middle)
+            middle = math.sqrt(low * high)
+            simulated = joined([self.slower(middle).answer(due) for due in arrivals])
+            if percentile(simulated.share_of_limit(limits)[ended], WITHIN) < seen:
+                low = middle
+            else:
+                high = middle
         return self.slower(math.sqrt(low * high))
 
 

@@ -6,7 +6,15 @@ import statistics
 import numpy as np
 
 from runner.results.stats.estimate import PAIR_SPREAD, Z_95, Estimate
-from runner.results.stats.samples import Round, Samples
+from runner.results.stats.samples import Round, Samples, all_seconds
+from runner.schema.metric import Metric
+
+SPEEDUP = Metric("speedup", "Speed-up", "×", "higher")
+SPEEDUP_LOW = Metric("speedup_low", "Speed-up, at least", "×", "higher")
+SPEEDUP_HIGH = Metric("speedup_high", "Speed-up, at most", "×", "higher")
+BASELINE_LATENCY_P50 = Metric("baseline_latency_p50_ms", "Baseline latency p50", "ms")
+# Only in stored results: jobs no longer time it.
+YARDSTICK = Metric("yardstick_ms", "Yardstick", "ms")
 
 # With fewer pairs of processes than this, their own spread says too little, and runs of rounds are compared instead.
 MIN_PAIRS = 4
@@ -14,6 +22,17 @@ MIN_PAIRS = 4
 LOAD_ORDER = 0.03
 _RUNS = 5
 _TRIM = 0.2
+
+
+def speedup_metrics(samples: Samples) -> dict[str, float]:
+    speedup = estimate_speedup(samples)
+    return {SPEEDUP.name: speedup.value, SPEEDUP_LOW.name: speedup.low, SPEEDUP_HIGH.name: speedup.high}
+
+
+def baseline_metrics(samples: Samples) -> dict[str, float]:
+    """Empty for a job that was timed alone."""
+    seconds = samples.load_baseline_s or all_seconds(samples.baseline)
+    return {BASELINE_LATENCY_P50.name: statistics.median(seconds) * 1e3} if seconds else {}
 
 
 def log_ratios(samples: Samples) -> np.ndarray:
@@ -29,12 +48,15 @@ def _ratio(job: Round, baseline: Round) -> float:
 
 def estimate_speedup(samples: Samples) -> Estimate:
     """The interval covers a repeat of the whole job. Needs at least two rounds a side."""
-    seen, pairs = noise_interval(samples), np.array([item.pair for item in samples.job])
-    known = Z_95 * PAIR_SPREAD / math.sqrt(count := len(set(pairs)))
+    seen = noise_interval(samples)
+    pairs = np.array([item.pair for item in samples.job])
+    count = len(set(pairs))
+    known = Z_95 * PAIR_SPREAD / math.sqrt(count)
     # Enough pairs show their own spread, unless they agree by luck.
     margin = max(seen.margin, known) if count >= MIN_PAIRS else math.hypot(seen.margin, known)
     # The order of loading cancels out only as far as each side was first in half of the turns.
-    return Estimate.around(seen.value, margin + LOAD_ORDER * abs(float(np.where(pairs % 2, 1, -1).mean())))
+    imbalance = abs(float(np.where(pairs % 2, 1, -1).mean()))
+    return Estimate.around(seen.value, margin + LOAD_ORDER * imbalance)
 
 
 def noise_interval(samples: Samples) -> Estimate:

@@ -3,6 +3,7 @@
 from runner.codec import JsonObject
 from runner.results.stats.latency import latency_metrics
 from runner.results.stats.samples import Samples
+from runner.results.stats.speedup import baseline_metrics
 from runner.results.stats.tokens import token_metrics
 from runner.results.stats.training import step_metrics
 
@@ -13,7 +14,7 @@ def timing_metrics(samples: Samples, batch_size: int) -> JsonObject:
     if ranks := rank_metrics(samples, batch_size):
         for name in [name for name in metrics if name.endswith(("_samples_s", "_tokens_s"))]:
             metrics[name] = sum(rank.get(name, 0) for rank in ranks)
-    return metrics
+    return metrics | baseline_metrics(samples)
 
 
 def rank_metrics(samples: Samples, batch_size: int) -> list[JsonObject]:

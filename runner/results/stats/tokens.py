@@ -4,6 +4,15 @@ import numpy as np
 
 from runner.codec import JsonObject
 from runner.results.stats.samples import Round, noted_calls
+from runner.schema.metric import Metric
+
+TTFT_P50 = Metric("ttft_p50_ms", "Time to first token p50", "ms", "lower")
+TPOT_P50 = Metric("tpot_p50_ms", "Time per output token p50", "ms", "lower")
+ITL_P99 = Metric("itl_p99_ms", "Gap between tokens p99", "ms", "lower")
+PREFILL_RATE = Metric("prefill_tokens_s", "Prefill", "tokens/s", "higher")
+DECODE_RATE = Metric("decode_tokens_s", "Decode", "tokens/s", "higher")
+OUTPUT_RATE = Metric("output_tokens_s", "Output", "tokens/s", "higher")
+TTFT_SOURCE = Metric("ttft_source", "First token timed by")
 
 ONE_TOKEN_CALL = "one-token call"
 
@@ -12,20 +21,25 @@ def token_metrics(rounds: list[Round]) -> JsonObject:
     calls = [(seconds, note) for seconds, note in noted_calls(rounds) if "new_tokens" in note]
     if not calls:
         return {}
-    whole = np.array([seconds for seconds, _ in calls])
-    first, rows, new = (np.array([note[key] for _, note in calls]) for key in ("first_token_s", "rows", "new_tokens"))
-    observed = "gaps_s" in calls[0][1]
+    notes = [note for _, note in calls]
+    whole_s = np.array([seconds for seconds, _ in calls])
+    first_s = np.array([note["first_token_s"] for note in notes])
+    rows = np.array([note["rows"] for note in notes])
+    new_tokens = np.array([note["new_tokens"] for note in notes])
+    saw_each_token = "gaps_s" in notes[0]
     metrics: JsonObject = {
-        "ttft_p50_ms": float(np.median(first)) * 1e3,
-        "ttft_source": "the loop" if observed else ONE_TOKEN_CALL,
-        "output_tokens_s": float((rows * new).sum() / whole.sum()),
+        TTFT_P50.name: float(np.median(first_s)) * 1e3,
+        TTFT_SOURCE.name: "the loop" if saw_each_token else ONE_TOKEN_CALL,
+        OUTPUT_RATE.name: float((rows * new_tokens).sum() / whole_s.sum()),
     }
-    if prompt_tokens := sum(note["prompt_tokens"] or 0 for _, note in calls):
-        metrics["prefill_tokens_s"] = prompt_tokens / float(first.sum())
+    if prompt_tokens := sum(note["prompt_tokens"] or 0 for note in notes):
+        metrics[PREFILL_RATE.name] = prompt_tokens / float(first_s.sum())
     # On a noisy machine a one-token call can outlast a whole generation of very few tokens.
-    if new.min() > 1 and min(np.median(whole - first), (whole - first).sum()) > 0:
-        metrics["tpot_p50_ms"] = float(np.median((whole - first) / (new - 1))) * 1e3
-        metrics["decode_tokens_s"] = float((rows * (new - 1)).sum() / (whole - first).sum())
-        if observed:
-            metrics["itl_p99_ms"] = float(np.percentile([gap for _, note in calls for gap in note["gaps_s"]], 99)) * 1e3
+    decode_s = whole_s - first_s
+    if new_tokens.min() > 1 and np.median(decode_s) > 0 and decode_s.sum() > 0:
+        metrics[TPOT_P50.name] = float(np.median(decode_s / (new_tokens - 1))) * 1e3
+        metrics[DECODE_RATE.name] = float((rows * (new_tokens - 1)).sum() / decode_s.sum())
+        if saw_each_token:
+            gaps_s = [gap for note in notes for gap in note["gaps_s"]]
+            metrics[ITL_P99.name] = float(np.percentile(gaps_s, 99)) * 1e3
     return metrics

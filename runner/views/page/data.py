@@ -8,7 +8,7 @@ from typing import Any
 
 from runner import __version__
 from runner.codec import JsonObject
-from runner.results.metrics import METRICS, QUALITY, Quality, is_rough
+from runner.results.metrics import METRICS, QUALITY, is_rough
 from runner.results.redaction import end_of_log, without_processes
 from runner.results.report import Report, Row
 from runner.results.table import Table
@@ -30,6 +30,7 @@ from runner.results.verdicts.work import (
     workload_of,
 )
 from runner.results.warnings import WarningKind
+from runner.schema.metric import Quality
 from runner.status import FAULTS
 from runner.views import text
 from runner.views.answers import answers

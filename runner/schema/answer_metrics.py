@@ -1,0 +1,56 @@
+"""The metrics of a model's answers. docs/inputs.md defines them.
+
+Workers compute them in runner.models.checks. They are declared here because results and views may not import that.
+"""
+
+from runner.schema.metric import Metric, Quality
+
+BASELINE_AGREEMENT = Metric("baseline_agreement", "Agreement with the baseline's model", "", "higher", values="share")
+BASELINE_RELATIVE_ERROR = Metric("baseline_relative_error", "Relative error against the baseline's model", "", "lower")
+MAX_ABS_ERROR = Metric("max_abs_error", "Largest error", "", "lower")
+RELATIVE_ERROR = Metric("relative_error", "Relative error", "", "lower")
+DYNAMIC_MAX_ABS_ERROR = Metric("dynamic_max_abs_error", "Largest error on the second shape", "", "lower")
+DYNAMIC_RELATIVE_ERROR = Metric("dynamic_relative_error", "Relative error on the second shape", "", "lower")
+AGREEMENT = Metric("agreement", "Agreement", "", "higher", values="share")
+EQUAL_TOKENS = Metric("equal_tokens", "Equal tokens", "", "higher", values="share")
+
+# Where a view has room for one figure of quality, it shows the first of these that the row has.
+F1 = Quality("f1", "F1", better="higher", word="F1", heading="F1", values="share", reference_label="Reference's F1")
+ACCURACY = Quality(
+    "accuracy",
+    "Accuracy",
+    better="higher",
+    word="accuracy",
+    heading="acc.",
+    values="share",
+    in_percent=True,
+    reference_label="Reference's accuracy",
+)
+NDCG = Quality(
+    "ndcg_at_10",
+    "nDCG at 10",
+    better="higher",
+    word="nDCG@10",
+    heading="nDCG@10",
+    values="share",
+    reference_label="Reference's nDCG at 10",
+)
+WER = Quality(
+    "wer", "Word error rate", better="lower", word="WER", heading="WER", reference_label="Reference's word error rate"
+)
+PERPLEXITY = Quality(
+    "perplexity",
+    "Perplexity",
+    better="lower",
+    word="perplexity",
+    heading="perplexity",
+    reference_label="Reference's perplexity",
+)
+COSINE_MEAN = Quality(
+    "cosine_mean", "Cosine with the reference, mean", better="higher", word="cosine", heading="cosine", values="signed"
+)
+
+COSINE_MIN = Metric("cosine_min", "Cosine with the reference, least", "", "higher", values="signed")
+RECALL = Metric(
+    "recall_at_10", "Recall at 10", "", "higher", values="share", reference_label="Reference's recall at 10"
+)
