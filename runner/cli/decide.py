@@ -4,9 +4,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from runner.cli.flag_types import seconds
 from runner.cli.limits import add_limits, limits_of
 from runner.cli.parser import Parser
-from runner.cli.values import seconds
 from runner.codec import encode
 from runner.config.presets import ROOT, Presets
 from runner.config.request import read_request

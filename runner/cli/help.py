@@ -1,11 +1,10 @@
 """--help for a topic, and the reference page. Both are built from the options' declarations."""
 
 import difflib
-import itertools
 import json
 import textwrap
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from runner import backends, registry
 from runner.cli.usage import FLAGS, OVERVIEW
@@ -21,7 +20,6 @@ from runner.schema.launchers import ProcessOptions, SlurmOptions, TorchrunOption
 from runner.schema.option import Rules, walk
 from runner.schema.root import GROUPS, Config
 
-Option = tuple[str, Any, Rules]
 _BASES = {
     "backend": BackendOptions,
     "scenario": ScenarioOptions,
@@ -30,30 +28,49 @@ _BASES = {
 }
 
 
+class Option(NamedTuple):
+    key: str
+    default: Any
+    rules: Rules
+
+
+class _Section(NamedTuple):
+    title: str
+    options: list[Option]
+    is_of_one_preset: bool = False
+
+
 def help_text() -> str:
     """What `--help all` prints."""
-    return "\n\n".join([OVERVIEW, FLAGS, *itertools.starmap(_listed, _sections())])
+    sections = [_listed(section.title, section.options) for section in _sections()]
+    return "\n\n".join([OVERVIEW, FLAGS, *sections])
 
 
 def topic_text(topic: str, presets: Presets) -> str:
     """Of `all`, `flags`, a preset such as backend=openvino, a group such as hardware, or a key. Raises UsageError."""
     key, _, names = topic.lstrip("+").partition("=")
-    if (key := key.lower()) in ("all", "flags"):
-        return help_text() if key == "all" else FLAGS
+    key = key.lower()
+    if key == "all":
+        return help_text()
+    if key == "flags":
+        return FLAGS
     if key in GROUPS and names:
         return "\n\n".join(_of_a_preset(key, name, presets) for name in names.split(","))
-    sections = list(_sections())
-    if key in GROUPS:
-        listed = [f"Presets: {', '.join(presets.files(key))}. `--help {key}=NAME` has the options of each."]
-        sections = [(title, own) for title, own in sections if "=" not in title]
-    else:
-        listed = []
-    found = [(title, [option for option in own if _matches(option[0], key)]) for title, own in sections]
-    if not any(own for _, own in found):
-        known = {"all", "flags", *GROUPS, *(option[0] for _, own in sections for option in own)}
-        nearest = "".join(f"Did you mean {own}? " for own in difflib.get_close_matches(key, known, n=1))
+    parts = []
+    topics = {"all", "flags", *GROUPS}
+    for section in _sections():
+        topics.update(option.key for option in section.options)
+        matching = [option for option in section.options if _matches(option.key, key)]
+        if matching and not (key in GROUPS and section.is_of_one_preset):
+            parts.append(_listed(section.title, matching))
+    if not parts:
+        nearest = "".join(f"Did you mean {match}? " for match in difflib.get_close_matches(key, topics, n=1))
         raise UsageError(f"--help {topic}: there is no such topic. {nearest}Try a key, backend=NAME, or all.")
-    return "\n\n".join([*(_listed(title, own) for title, own in found if own), *map(_wrapped, listed)])
+    if key in GROUPS:
+        parts.append(
+            _wrapped(f"Presets: {', '.join(presets.files(key))}. `--help {key}=NAME` has the options of each.")
+        )
+    return "\n\n".join(parts)
 
 
 def _matches(option: str, word: str) -> bool:
@@ -65,13 +82,15 @@ def _of_a_preset(group: str, name: str, presets: Presets) -> str:
     """With the values that this preset gives them, its own options first."""
     if name not in (files := presets.files(group)):
         raise UsageError(f"--help {group}={name}: there is no such preset. {suggest(name, files)}")
-    section = getattr(to_config(Composer(presets).compose({group: name})), group)
-    options = list(walk(section, f"{group}."))
-    common = {key for key, _, _ in walk(_BASES[group](), f"{group}.")}
-    own, shared = ([option for option in options if (option[0] in common) == wanted] for wanted in (False, True))
-    parts = [(f"Options of {group}={name}", own), (f"Options of every {group}", shared)]
-    head = _wrapped(f"{group}={name}: {description(files[name])}")
-    return "\n\n".join([head, *(_listed(title, listed) for title, listed in parts if listed)])
+    config = to_config(Composer(presets).compose({group: name}))
+    options = _options(getattr(config, group), f"{group}.")
+    common_keys = {option.key for option in _options(_BASES[group](), f"{group}.")}
+    parts = [_wrapped(f"{group}={name}: {description(files[name])}")]
+    if specific := [option for option in options if option.key not in common_keys]:
+        parts.append(_listed(f"Options of {group}={name}", specific))
+    if common := [option for option in options if option.key in common_keys]:
+        parts.append(_listed(f"Options of every {group}", common))
+    return "\n\n".join(parts)
 
 
 def _listed(title: str, options: list[Option]) -> str:
@@ -96,7 +115,7 @@ def reference_page() -> str:
         "That prints one part of this page, and `--help all` prints all of it.",
         "`python -m runner.cli.help > docs/options.md` writes the page.",
     ]
-    for title, options in _sections():
+    for title, options, _ in _sections():
         lines += ["", f"## {title}", "", "| Key | Default | Meaning |", "|---|---|---|"]
         lines += [
             f"| `{key}` | `{_shown(default)}` | {_explained(rules).replace('<', '&lt;')} |"
@@ -105,28 +124,38 @@ def reference_page() -> str:
     return "\n".join(lines)
 
 
-def _sections() -> Iterator[tuple[str, list[Option]]]:
-    yield "General options", [option for option in walk(Config()) if "." not in option[0]]
-    yield "The columns of your examples", _added(Columns, None, "columns")
+def _sections() -> Iterator[_Section]:
+    yield _Section("General options", [option for option in _options(Config()) if "." not in option.key])
+    yield _Section("The columns of your examples", _options(Columns(), "columns."))
     presets = Presets().files("backend")
-    yield "Every backend", _added(BackendOptions, None, "backend")
+    yield _Section("Every backend", _options(BackendOptions(), "backend."))
     for name in registry.names(backends.__name__):
-        if own := _added(backends.backend_class(name).Options, BackendOptions, "backend"):
-            yield f"backend={name if name in presets else name.replace('_', '-')}", own
-    yield "Every scenario", _added(ScenarioOptions, None, "scenario")
+        if added := _added(backends.backend_class(name).Options, BackendOptions, "backend"):
+            yield _Section(
+                f"backend={name if name in presets else name.replace('_', '-')}", added, is_of_one_preset=True
+            )
+    yield _Section("Every scenario", _options(ScenarioOptions(), "scenario."))
     for name in registry.names(scenarios.__name__):
-        if own := _added(scenarios.scenario_class(name).Options, ScenarioOptions, "scenario"):
-            yield f"scenario={name}", own
-    yield "Hardware", _added(HardwareOptions, None, "hardware")
-    yield "Every launcher but inline", _added(ProcessOptions, None, "launcher")
-    yield "launcher=torchrun and launcher=slurm", _added(TorchrunOptions, ProcessOptions, "launcher")
-    yield "launcher=slurm", _added(SlurmOptions, TorchrunOptions, "launcher")
+        if added := _added(scenarios.scenario_class(name).Options, ScenarioOptions, "scenario"):
+            yield _Section(f"scenario={name}", added, is_of_one_preset=True)
+    yield _Section("Hardware", _options(HardwareOptions(), "hardware."))
+    yield _Section("Every launcher but inline", _options(ProcessOptions(), "launcher."))
+    yield _Section(
+        "launcher=torchrun and launcher=slurm",
+        _added(TorchrunOptions, ProcessOptions, "launcher"),
+        is_of_one_preset=True,
+    )
+    yield _Section("launcher=slurm", _added(SlurmOptions, TorchrunOptions, "launcher"), is_of_one_preset=True)
 
 
-def _added(schema: type, base: type | None, group: str) -> list[Option]:
+def _options(values: object, prefix: str = "") -> list[Option]:
+    return [Option(*option) for option in walk(values, prefix)]
+
+
+def _added(schema: type, base: type, group: str) -> list[Option]:
     """The options that `schema` adds to `base`, or gives another default."""
-    inherited = [(key, default) for key, default, _ in walk(base(), f"{group}.")] if base else []
-    return [option for option in walk(schema(), f"{group}.") if option[:2] not in inherited]
+    inherited = [(option.key, option.default) for option in _options(base(), f"{group}.")]
+    return [option for option in _options(schema(), f"{group}.") if (option.key, option.default) not in inherited]
 
 
 def _explained(rules: Rules) -> str:

@@ -5,6 +5,7 @@ import os
 import shlex
 import sys
 from collections.abc import Iterator
+from typing import Any
 
 import yaml
 from hydra._internal.hydra import Hydra
@@ -36,12 +37,15 @@ complete -o default -F _runner_complete python python3 runner"""
 
 
 def print_configs(sweep: Expansion, part: str, package: str | None) -> None:
+    path = package.split(".") if package and package != "_global_" else []
     texts = []
     for config, hydra in zip(sweep.configs, sweep.hydra, strict=True):
-        shown = ({} if part == "job" else {"hydra": hydra.node()}) | (
-            {} if part == "hydra" else dataclasses.asdict(config)
-        )
-        for key in package.split(".") if package not in (None, "_global_") and package else ():
+        shown: Any = {}
+        if part in ("hydra", "all"):
+            shown["hydra"] = hydra.node()
+        if part in ("job", "all"):
+            shown |= dataclasses.asdict(config)
+        for key in path:
             if not isinstance(shown, dict) or key not in shown:
                 hint = suggest(key, shown) if isinstance(shown, dict) else "Name a section or an option."
                 raise UsageError(f"--package {package} is not in the config. {hint}")
@@ -80,11 +84,10 @@ def _options(word: str, presets: Presets) -> Iterator[str]:
             head, dot, _ = name[len(word) :].partition(".")
             yield name[: len(word)] + head + (dot or "=")
         return
-    if key in (*GROUPS, "sweep", "suite", "baseline"):
-        choices = [
-            *presets.files("backend" if key == "baseline" else key),
-            *(("self", "none") if key == "baseline" else ()),
-        ]
+    if key in (*GROUPS, "sweep", "suite"):
+        choices = list(presets.files(key))
+    elif key == "baseline":
+        choices = [*presets.files("backend"), "self", "none"]
     elif key == "model":
         choices = [f"builtin:{name}" for name in CATALOGUE if values.rpartition(",")[2].startswith("bui")]
     else:

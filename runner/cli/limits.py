@@ -3,8 +3,8 @@
 import argparse
 import dataclasses
 
+from runner.cli.flag_types import positive, share
 from runner.cli.parser import Parser
-from runner.cli.values import positive, share
 from runner.results.verdicts.recommend import Limits
 
 

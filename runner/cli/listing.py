@@ -26,7 +26,11 @@ def list_choices(arguments: Sequence[str]) -> int:
     parser.add_argument("topic", nargs="?", help=", ".join(_TOPICS))
     parser.add_argument("settings", nargs="*", metavar="suite=NAME", help="with `models`; models=CHOICE narrows it")
     given = parser.parse_args(arguments)
-    topic, settings = given.topic, dict(word.partition("=")[::2] for word in given.settings)
+    topic = given.topic
+    settings = {}
+    for word in given.settings:
+        key, _, value = word.partition("=")
+        settings[key] = value
     if settings:
         if topic != "models" or "suite" not in settings or settings.keys() - {"suite", "models"}:
             raise UsageError("Only `list models` takes settings: suite=NAME, and then models=CHOICE.")
@@ -38,7 +42,8 @@ def list_choices(arguments: Sequence[str]) -> int:
     for name in [topic] if topic else _TOPICS:
         entries = _entries(name)
         width = max(map(len, entries), default=0)
-        blocks.append("\n".join([f"{name}:", *(f"  {key:{width}}  {text}".rstrip() for key, text in entries.items())]))
+        lines = [f"  {key:{width}}  {text}".rstrip() for key, text in entries.items()]
+        blocks.append("\n".join([f"{name}:", *lines]))
     print("\n\n".join(blocks))
     return 0
 

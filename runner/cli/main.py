@@ -18,8 +18,8 @@ COMMANDS = {
     "aggregate": ("results", "aggregate"),
     "recommend": ("results", "recommend"),
     "compare": ("results", "compare"),
-    "status": ("folders", "status"),
-    "cancel": ("folders", "cancel"),
+    "status": ("status", "status"),
+    "cancel": ("status", "cancel"),
     "push": ("sharing", "push"),
     "pull": ("sharing", "pull"),
     "serve": ("serve", "serve"),
@@ -75,7 +75,8 @@ def _dispatch(arguments: list[str]) -> int:
     if os.name != "posix":
         raise UsageError("runner needs Linux or macOS. On Windows, use WSL.")
     if first in COMMANDS:
-        (module, function), arguments = COMMANDS[first], arguments[1:]
+        module, function = COMMANDS[first]
+        arguments = arguments[1:]
     elif "=" in first or first.startswith(("-", "~")):
         module, function = "run", "run"
     else:

@@ -8,10 +8,10 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from runner.cli.flag_types import percentage, share
 from runner.cli.gate import STRICT_HELP, gate_exit_code, say_verdict
 from runner.cli.limits import add_limits, limits_of
 from runner.cli.parser import Parser
-from runner.cli.values import percentage, share
 from runner.codec import encode
 from runner.errors import StorageError, UsageError
 from runner.models.data.text import read_text
@@ -180,7 +180,7 @@ def _gather(paths: Sequence[Path], scores: Path | None = None) -> tuple[Table, C
 
 def _ask_slurm(jobs: list[Path]) -> None:
     # Late, since it brings in all that runs a job.
-    from runner.cli.folders import track_if_possible
+    from runner.cli.status import track_if_possible
     from runner.job.folder import JobFolder
 
     track_if_possible(list(map(JobFolder, jobs)))

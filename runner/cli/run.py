@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from runner.cli import hydra_flags
+from runner.cli.flag_types import percentage
 from runner.cli.help import topic_text
 from runner.cli.parser import Parser
 from runner.cli.usage import OVERVIEW
-from runner.cli.values import percentage
 from runner.config.expand import expand_request
 from runner.config.presets import ROOT, Presets
 from runner.config.request import read_request
@@ -45,6 +45,7 @@ def run(arguments: Sequence[str]) -> int:
         hydra_flags.print_configs(jobs, given.cfg, given.package)
         return 0
 
+    # The imports are late, so that --help, a refusal and a dry run load only what they need.
     if jobs.configs[0].dry_run:
         from runner.runs.dry_run import dry_run
 

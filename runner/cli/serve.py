@@ -2,15 +2,14 @@
 
 import argparse
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import psutil
 
+from runner.cli.flag_types import count, seconds, size
 from runner.cli.parser import Parser
 from runner.cli.results import add_page_options, front_of
-from runner.cli.values import seconds
 from runner.cli.web.settings import LOGIN, Settings, is_loopback
 from runner.errors import StorageError, UsageError
 from runner.extras import require_extra
@@ -18,7 +17,7 @@ from runner.privacy import switch_off_telemetry
 from runner.runs.gather import read_scores
 from runner.runs.sharing.client import check_repo_id
 from runner.runs.sweep.output import make_output_dir
-from runner.schema.units import MIB, parse_size
+from runner.schema.units import MIB
 
 
 def serve(arguments: Sequence[str]) -> int:
@@ -34,8 +33,8 @@ def serve(arguments: Sequence[str]) -> int:
     parser.add_argument("--refresh", type=seconds, metavar="1h", help="pull it again this often")
     parser.add_argument("--allow", type=Path, action="append", default=[], metavar="DIR", help="for models and inputs")
     parser.add_argument("--max-time", type=seconds, default=1800, metavar="30m", help="of one run")
-    parser.add_argument("--max-memory", type=_size, metavar="8GiB", help="of one job; 3/4 of this machine's by default")
-    parser.add_argument("--max-parameters", type=_count, default=1_500_000_000, metavar="1.5e9", help="of a model")
+    parser.add_argument("--max-memory", type=size, metavar="8GiB", help="of one job; 3/4 of this machine's by default")
+    parser.add_argument("--max-parameters", type=count, default=1_500_000_000, metavar="1.5e9", help="of a model")
     add_page_options(parser)
     given = parser.parse_intermixed_args(arguments)
     require_extra("web", "serve", UsageError)
@@ -60,7 +59,9 @@ def _settings(given: argparse.Namespace) -> Settings:
     paths = [path.expanduser().resolve() for path in given.paths or [Path("outputs")]]
     writes = not given.read_only or given.repo
     allowed = [path.expanduser().resolve() for path in given.allow]
-    for path in (*paths[bool(writes) :], *allowed):
+    # The first path is made if the app writes to it.
+    must_exist = paths[1:] if writes else paths
+    for path in (*must_exist, *allowed):
         if not path.exists():
             raise UsageError(f"{path} does not exist. Check the path.")
     settings = Settings(
@@ -93,22 +94,12 @@ def _settings(given: argparse.Namespace) -> Settings:
 
 def _logins() -> dict[str, str]:
     # Out of the environment, so that no job sees it.
-    pairs = [word.partition(":")[::2] for word in os.environ.pop(LOGIN, "").split()]
-    if any(not user or len(password) < 8 for user, password in pairs):
-        raise UsageError(
-            f"{LOGIN} takes USER:PASSWORD, with spaces between several, and passwords of 8 characters or more."
-        )
-    return dict(pairs)
-
-
-def _size(text: str) -> int:
-    try:
-        return parse_size(text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from error
-
-
-def _count(text: str) -> int:
-    if not re.fullmatch(r"[1-9][0-9_]{0,14}(\.[0-9]+)?(e[0-9]{1,2})?", text.lower()):
-        raise argparse.ArgumentTypeError(f"{text} is no number such as 500000000 or 5e8")
-    return int(float(text))
+    logins = {}
+    for word in os.environ.pop(LOGIN, "").split():
+        user, _, password = word.partition(":")
+        if not user or len(password) < 8:
+            raise UsageError(
+                f"{LOGIN} takes USER:PASSWORD, with spaces between several, and passwords of 8 characters or more."
+            )
+        logins[user] = password
+    return logins

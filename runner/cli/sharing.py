@@ -6,7 +6,7 @@ from pathlib import Path
 
 from runner import PROGRAM
 from runner.cli.parser import Parser
-from runner.runs import publishing
+from runner.runs.sharing import publish
 
 
 def push(arguments: Sequence[str]) -> int:
@@ -16,8 +16,8 @@ def push(arguments: Sequence[str]) -> int:
     parser.add_argument("--public", action="store_true", help="if it is created; it is private otherwise")
     parser.add_argument("--name", help="of the run in the dataset; the folder's own by default")
     given = parser.parse_args(arguments)
-    publishing.check_push(given.repo, "--repo")
-    publishing.push(given.folder, given.repo, given.name, public=given.public)
+    publish.check_push(given.repo, "--repo")
+    publish.push(given.folder, given.repo, given.name, public=given.public)
     return 0
 
 

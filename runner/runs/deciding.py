@@ -26,15 +26,15 @@ from runner.machine.processes.interrupts import interruptible
 from runner.pipeline.self_check import EXAMPLE_FILE
 from runner.results.verdicts.race import Decision
 from runner.results.verdicts.recommend import Limits
-from runner.runs import publishing
-from runner.runs.checking import check_sweep
-from runner.runs.opening import install_what_is_missing, open_folders, resume_command
+from runner.runs.preflight import check_sweep
 from runner.runs.race.candidates import Field, by_work
 from runner.runs.race.listing import list_candidates
 from runner.runs.race.race import Budget, Race
 from runner.runs.race.record import record_answer
 from runner.runs.race.ship import ship
 from runner.runs.race.traffic import LoadRace
+from runner.runs.sharing import publish
+from runner.runs.startup import install_what_is_missing, open_folders, resume_command
 from runner.runs.sweep.hooks import Hooks
 from runner.runs.sweep.running import RunningSweep
 from runner.runs.sweep.summary import PAGE_FILE
@@ -125,7 +125,7 @@ def decide(request: Request, order: Order, arguments: Sequence[str], console: Co
     _show(console, result, fields, resume, order.ship)
     if first.push_to and not result.interrupted:
         with contextlib.redirect_stdout(console.file):
-            publishing.push(summary.folder, first.push_to)
+            publish.push(summary.folder, first.push_to)
     return result
 
 

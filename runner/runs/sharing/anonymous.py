@@ -47,18 +47,29 @@ def anonymous(report: JsonObject) -> JsonObject:
             return placeholders[text]
         for path in longest_first:
             text = text.replace(path, placeholders[path])
-        is_a_path = _WHOLE_PATH.match(text) and key not in ("error", "message")
-        text = without_processes(without_tokens(_placeholder(text, users) if is_a_path else without_folders(text)))
+        if _WHOLE_PATH.match(text) and key not in ("error", "message"):
+            text = _placeholder(text, users)
+        else:
+            text = without_folders(text)
+        text = without_processes(without_tokens(text))
         return without_names(users, text) if key in _PROSE else text
 
     cleaned = _cleaned(report, "", clean)
-    if isinstance(arguments := cleaned["config"].get("arguments"), list):
-        own = {key: value for key, value in flatten(cleaned["config"]).items() if key in (*paths, "tag", *_SERVER)}
-        words = [(word.partition("=")[0], word) for word in arguments]
-        cleaned["config"]["arguments"] = [
-            f"{key}={own[key]}" if key in own else word for key, word in words if not _is_dropped(key)
-        ]
+    if isinstance(cleaned["config"].get("arguments"), list):
+        cleaned["config"]["arguments"] = _arguments(cleaned["config"], [*paths, "tag", *_SERVER])
     return cleaned
+
+
+def _arguments(config: JsonObject, replaced_keys: list[str]) -> list[str]:
+    """The job's command line, with the values of `replaced_keys` taken from the anonymised `config`."""
+    values = flatten(config)
+    arguments = []
+    for argument in config["arguments"]:
+        key = argument.partition("=")[0]
+        if _is_dropped(key):
+            continue
+        arguments.append(f"{key}={values[key]}" if key in replaced_keys and key in values else argument)
+    return arguments
 
 
 def anonymous_name(name: str) -> str:
@@ -67,9 +78,9 @@ def anonymous_name(name: str) -> str:
 
 
 def _is_local(key: str, value: str, model: JsonObject) -> bool:
-    if key in ("inputs", "baseline_python") or (
-        key == "model" and model.get("source") in ("folder", "onnx", "openvino", "gguf")
-    ):
+    if key in ("inputs", "baseline_python"):
+        return True
+    if key == "model" and model.get("source") in ("folder", "onnx", "openvino", "gguf"):
         return True
     is_a_name = re.fullmatch(r"(builtin|suite):.*|(\w[\w.-]*/)?\w[\w .-]*", value)
     return not is_a_name

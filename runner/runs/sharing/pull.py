@@ -47,10 +47,10 @@ def pull(repo: str, folder: Path) -> Pulled:
         folder.mkdir(parents=True, exist_ok=True)
     with locked(folder / ".pull.lock"), writing(folder), tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
         record = _read_record(folder)
-        ours = {path for path, digest in record.get(repo, {}).items() if _is_unchanged(folder, path, digest)}
+        pulled_before = {path for path, digest in record.get(repo, {}).items() if _is_unchanged(folder, path, digest)}
         new = [path for path, entry in wanted.items() if not _is_there(folder / path, entry)]
         for path in new:
-            if (folder / path).exists() and path not in ours:
+            if (folder / path).exists() and path not in pulled_before:
                 raise StorageError(
                     f"{folder / path} was not pulled from {repo}, or has changed. Choose another folder."
                 )
@@ -68,9 +68,10 @@ def pull(repo: str, folder: Path) -> Pulled:
         for path, file in sorted(zip(new, fetched, strict=True), key=lambda pair: pair[0].endswith("report.json")):
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             write_atomically(folder / path, Path(file).read_bytes())
-        for path in (gone := ours - wanted.keys()):
+        gone = pulled_before - wanted.keys()
+        for path in gone:
             (folder / path).unlink()
-        record[repo] = {path: file_digest(folder / path) for path in (ours - gone).union(new)}
+        record[repo] = {path: file_digest(folder / path) for path in (pulled_before - gone).union(new)}
         write_atomically(folder / _RECORD, json.dumps(record))
     return Pulled(len(wanted), len(new) + len(gone))
 

@@ -69,14 +69,14 @@ def push(folder: Path, repo: str, *, name: str | None = None, public: bool = Fal
     def upload() -> Pushed:
         api.create_repo(repo, repo_type="dataset", private=not public, exist_ok=True)
         info = api.dataset_info(repo)
-        there = remote_files(api, repo, info.sha)
+        remote = remote_files(api, repo, info.sha)
         new = {
             path: content
             for path, content in files.items()
-            if not (path in there and has_content(there[path], content))
+            if not (path in remote and has_content(remote[path], content))
         }
-        _refuse_to_replace(api, repo, info.sha, {path: new[path] for path in new.keys() & there.keys()})
-        if _CARD_FILE not in there:
+        _refuse_to_replace(api, repo, info.sha, {path: new[path] for path in new.keys() & remote.keys()})
+        if _CARD_FILE not in remote:
             new[_CARD_FILE] = _CARD.format(repo=repo).encode()
         jobs = sum(path.endswith(REPORT_FILE) for path in files)
         if new:
@@ -94,7 +94,8 @@ def _collect(root: Path, name: str | None) -> tuple[dict[str, bytes], list[str]]
     if len(folders) > MAX_JOBS:
         raise UsageError(f"{root} holds more than the limit of {MAX_JOBS:,} jobs for one push. Push its parts.")
     files: dict[str, bytes] = {}
-    left_out, size = [], 0
+    left_out = []
+    size = 0
     for folder in folders:
         try:
             if read_report(folder / REPORT_FILE).status == Status.INCOMPLETE:
@@ -104,12 +105,13 @@ def _collect(root: Path, name: str | None) -> tuple[dict[str, bytes], list[str]]
             continue
         # Below a folder of sweeps, each is a run of its own.
         sweep = folder.parent.relative_to(root).parts if folder != root else ()
-        parts = [name, *sweep] if name else sweep or [folder.parent.name]
-        place = f"{_safe('_'.join(parts))}/{_safe(folder.name)}"
-        own = _job_files(folder)
-        if (size := size + sum(map(len, own.values()))) > MAX_BYTES:
+        parts = [name, *sweep] if name else list(sweep)
+        place = f"{_safe('_'.join(parts) or folder.parent.name)}/{_safe(folder.name)}"
+        job_files = _job_files(folder)
+        size += sum(map(len, job_files.values()))
+        if size > MAX_BYTES:
             raise UsageError(f"{root} is beyond the limit of {MAX_BYTES // 2**20} MiB for one push. Push its parts.")
-        files |= {f"{place}/{file}": content for file, content in own.items()}
+        files |= {f"{place}/{file}": content for file, content in job_files.items()}
     if not files:
         raise UsageError(f"{root} holds no job that has ended. Name a sweep's output_dir.")
     return files, left_out
@@ -123,7 +125,9 @@ def _job_files(folder: Path) -> dict[str, bytes]:
         REPORT_FILE: json.dumps(report, indent=1).encode() + b"\n",
     }
     samples = folder / SAMPLES_FILE
-    return files | {SAMPLES_FILE: samples.read_bytes()} if samples.is_file() and not samples.is_symlink() else files
+    if samples.is_file() and not samples.is_symlink():
+        files[SAMPLES_FILE] = samples.read_bytes()
+    return files
 
 
 def _safe(name: str) -> str:

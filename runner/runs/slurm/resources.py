@@ -25,7 +25,7 @@ _RESERVED = {
     "_target_": "hydra/launcher chooses it",
 }
 # With these SBATCH_* variables, we could not follow the jobs.
-_OURS_ALONE = ("JOB_NAME", "OUTPUT", "ERROR", "OPEN_MODE", "ARRAY_INX", "WAIT", "REQUEUE", "CLUSTERS", "SIGNAL")
+_RESERVED_VARIABLES = ("JOB_NAME", "OUTPUT", "ERROR", "OPEN_MODE", "ARRAY_INX", "WAIT", "REQUEUE", "CLUSTERS", "SIGNAL")
 # A setting, and the variables that would replace or contradict it.
 _OTHER_NAMES = {
     **dict.fromkeys(("TIMEOUT_MIN", "TIME"), ("TIMELIMIT",)),
@@ -39,7 +39,8 @@ def executor_parameters(config: Config) -> JsonObject:
     from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf, SlurmQueueConf
 
     assert isinstance(config.launcher, SlurmOptions)
-    schema, given = OmegaConf.structured(SlurmQueueConf), config.launcher.submitit
+    schema = OmegaConf.structured(SlurmQueueConf)
+    given = config.launcher.submitit
     for key in given:
         if key in _RESERVED:
             raise UsageError(f"hydra.launcher.{key} cannot be set: {_RESERVED[key]}.")
@@ -61,9 +62,10 @@ def executor_parameters(config: Config) -> JsonObject:
         chosen.pop("srun_args", None)
         chosen |= {"nodes": nodes, "tasks_per_node": 1, "use_srun": False}
     common = {field.name for field in dataclasses.fields(BaseQueueConf)}
-    return {"name": "runner", "slurm_signal_delay_s": 0} | {
-        key if key in common else f"slurm_{key}": value for key, value in chosen.items()
-    }
+    parameters: JsonObject = {"name": "runner", "slurm_signal_delay_s": 0}
+    for key, value in chosen.items():
+        parameters[key if key in common else f"slurm_{key}"] = value
+    return parameters
 
 
 def sbatch_defaults(config: Config) -> dict[str, str]:
@@ -74,7 +76,9 @@ def sbatch_defaults(config: Config) -> dict[str, str]:
         del parameters["timeout_min"]
     keys = [*parameters, *parameters["slurm_additional_parameters"]]
     names = [key.removeprefix("slurm_").replace("-", "_").upper() for key in keys]
-    taken = (*_OURS_ALONE, *names, *(other for name in names for other in _OTHER_NAMES.get(name, ())))
+    taken = {*_RESERVED_VARIABLES, *names}
+    for name in names:
+        taken.update(_OTHER_NAMES.get(name, ()))
     return {
         name: value
         for name, value in os.environ.items()
@@ -90,6 +94,9 @@ def _from_hardware(config: Config) -> JsonObject:
         flags["exclusive"] = True
     if slurm.memory:
         flags["mem"] = f"{math.ceil(parse_size(slurm.memory) / MIB)}M"
+    cpus = slurm.cpus
+    if not cpus and hardware.threads and not slurm.exclusive:
+        cpus = hardware.threads * config.ranks()[0]
     settings = {
         "partition": slurm.partition,
         "account": slurm.account,
@@ -97,8 +104,7 @@ def _from_hardware(config: Config) -> JsonObject:
         "constraint": slurm.constraint,
         "timeout_min": parse_minutes(slurm.time) if slurm.time else None,
         "gres": f"gpu:{slurm.gpus}" if slurm.gpus else None,
-        "cpus_per_task": slurm.cpus
-        or (None if slurm.exclusive or not hardware.threads else hardware.threads * config.ranks()[0]),
+        "cpus_per_task": cpus,
         "setup": slurm.setup or None,
         "stderr_to_stdout": True,
         "additional_parameters": flags,

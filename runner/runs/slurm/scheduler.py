@@ -36,11 +36,14 @@ def installed() -> bool:
 
 
 def queue() -> dict[str, tuple[str, str]]:
-    """PlannedJob id: its state, and its node or why it waits. Slurm forgets a job some minutes after its end."""
+    """By job id: the job's state, and its node or why it waits. Slurm forgets a job some minutes after its end."""
     lines = _run("squeue", "--all", "--array", "--noheader", "--states=all", "--name=runner", "--format=%i|%T|%R")
-    return {
-        parts[0]: (parts[1], parts[2]) for parts in (line.strip().split("|", 2) for line in lines) if len(parts) == 3
-    }
+    jobs = {}
+    for line in lines:
+        if line.count("|") >= 2:
+            job_id, state, detail = line.strip().split("|", 2)
+            jobs[job_id] = (state, detail)
+    return jobs
 
 
 def accounted_state(job_id: str) -> str | None:
@@ -67,10 +70,10 @@ def cancel(job_ids: Iterable[str]) -> None:
 
 
 def _run(*command: str) -> list[str]:
-    plain = {name: value for name, value in os.environ.items() if not name.startswith(_OUTPUT_VARIABLES)}
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(_OUTPUT_VARIABLES)}
     try:
         done = subprocess.run(
-            command, capture_output=True, text=True, timeout=_TIMEOUT_S, stdin=subprocess.DEVNULL, env=plain
+            command, capture_output=True, text=True, timeout=_TIMEOUT_S, stdin=subprocess.DEVNULL, env=environment
         )
     except FileNotFoundError as error:
         raise SlurmError(f"{command[0]} is not on the PATH. Run this on the cluster's login node.") from error

@@ -50,15 +50,19 @@ def check_submittable(configs: Sequence[Config]) -> None:
 
 
 def submit(
-    jobs: Sequence[PlannedJob], siblings: list[str], output: Path, say: Callable[[str], None], most: int | None = None
+    jobs: Sequence[PlannedJob],
+    siblings: list[str],
+    output: Path,
+    say: Callable[[str], None],
+    array_size: int | None = None,
 ) -> list[PlannedJob]:
-    """Returns the jobs that the queue has no room for yet. An array holds at most `most` jobs.
+    """Returns the jobs that the queue has no room for yet. An array holds at most `array_size` jobs.
 
     An array that Slurm refuses for any other reason becomes failed rows, and the rest go on.
     """
     held: list[PlannedJob] = []
     for group in _groups(jobs):
-        size = min(scheduler.max_array_size(), most or len(group))
+        size = min(scheduler.max_array_size(), array_size or len(group))
         while group and size:
             array = group[:size]
             try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from runner.files import read_text
 from runner.job.folder import JobFolder
@@ -31,18 +32,20 @@ _LOG_SIGNS = {
 
 
 @dataclass
-class Live:
+class LiveJob:
     job_id: str
-    state: str  # queued or running
+    is_running: bool
     # Its node, or why it waits.
     detail: str
 
 
-def track(folders: Iterable[JobFolder]) -> dict[JobFolder, Live]:
+def track(folders: Iterable[JobFolder]) -> dict[JobFolder, LiveJob]:
     """The jobs that Slurm still has. Asks Slurm only if a job has been submitted and is not settled."""
-    open_jobs = {
-        folder: ticket for folder in folders if (ticket := read_ticket(folder.path)) and _unsettled(folder.report())
-    }
+    open_jobs = {}
+    for folder in folders:
+        ticket = read_ticket(folder.path)
+        if ticket and _unsettled(folder.report()):
+            open_jobs[folder] = ticket
     if not open_jobs:
         return {}
     queue = scheduler.queue()
@@ -51,7 +54,7 @@ def track(folders: Iterable[JobFolder]) -> dict[JobFolder, Live]:
         state, detail = queue.get(ticket.job_id, (None, ""))
         # A completed job has written its report, which a network file system may be slow to show.
         if state in (*scheduler.LIVE, "COMPLETED"):
-            live[folder] = Live(ticket.job_id, "queued" if state in ("PENDING", "CONFIGURING") else "running", detail)
+            live[folder] = LiveJob(ticket.job_id, state not in ("PENDING", "CONFIGURING"), detail)
         else:
             _settle(folder, ticket, state)
     return live
@@ -62,26 +65,32 @@ def _unsettled(report: Report | None) -> bool:
 
 
 def _settle(folder: JobFolder, ticket: Ticket, state: str | None) -> None:
-    with folder.claim() as ours:
+    with folder.claim() as claimed:
         # Read again: the job may have ended, or been submitted anew, since the first look.
         report = folder.report()
-        if not ours or report is None or not _unsettled(report) or read_ticket(folder.path) != ticket:
+        if not claimed or report is None or not _unsettled(report) or read_ticket(folder.path) != ticket:
             return
-        log = read_text(folder.path / ticket.log)
-        signs = (known for sign, known in _LOG_SIGNS.items() if sign in log)
-        # A job that never started has no log, and only a cancellation takes such a job from the queue.
-        never_started = None if (folder.path / ticket.log).exists() else "CANCELLED"
-        told = state or scheduler.accounted_state(ticket.job_id)
-        # A job that we stopped cleanly on SIGTERM may count as failed; the log says why it was stopped.
-        state = (told if told in _ENDINGS else next(signs, told)) or never_started or "UNKNOWN"
-        last_words = "".join(log.splitlines()[-1:])[:200]
-        status, error = _ENDINGS.get(
-            state,
-            (
-                Status.CRASHED,
-                f"Slurm job {ticket.job_id} ended as {state} without a report ({last_words}). See {ticket.log}.",
-            ),
-        )
-        folder.save(
-            replace(report, machine={**report.machine, "slurm_state": state}).ended(status, report.stage, error)
-        )
+        log = folder.path / ticket.log
+        state = _final_state(state or scheduler.accounted_state(ticket.job_id), log)
+        if state in _ENDINGS:
+            status, error = _ENDINGS[state]
+        else:
+            last_line = "".join(read_text(log).splitlines()[-1:])[:200]
+            status = Status.CRASHED
+            error = f"Slurm job {ticket.job_id} ended as {state} without a report ({last_line}). See {ticket.log}."
+        report = replace(report, machine={**report.machine, "slurm_state": state})
+        folder.save(report.ended(status, report.stage, error))
+
+
+def _final_state(from_slurm: str | None, log: Path) -> str:
+    if from_slurm and from_slurm in _ENDINGS:
+        return from_slurm
+    # A job that we stopped cleanly on SIGTERM may count as failed; the log says why it was stopped.
+    text = read_text(log)
+    for sign, state in _LOG_SIGNS.items():
+        if sign in text:
+            return state
+    if from_slurm:
+        return from_slurm
+    # A job that never started has no log, and only a cancellation takes such a job from the queue.
+    return "UNKNOWN" if log.exists() else "CANCELLED"

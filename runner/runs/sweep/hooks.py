@@ -27,10 +27,11 @@ from runner.status import Status
 class Hooks:
     def __init__(self, sweep: Expansion) -> None:
         """Raises UsageError for a callback that cannot be made, or a name that cannot be given."""
-        self._first, self._hydra = sweep.configs[0], sweep.hydra[0]
-        self._of: dict[Path, HydraJob] = {}
-        names = [name for config, job in zip(sweep.configs, sweep.hydra, strict=True) if (name := job.subdir(config))]
-        _check_names(names)
+        self._first = sweep.configs[0]
+        self._hydra = sweep.hydra[0]
+        self._hydra_by_folder: dict[Path, HydraJob] = {}
+        names = [job.subdir(config) for config, job in zip(sweep.configs, sweep.hydra, strict=True)]
+        _check_names([name for name in names if name])
         self._callbacks: Callbacks | None = None
         if self._hydra.has_callbacks:
             if not getattr(self._first.launcher, "wait", True):
@@ -46,7 +47,8 @@ class Hooks:
         if self._callbacks is None:
             yield
             return
-        config, kind = self._hydra.whole_config(self._first), "multirun" if self._hydra.multirun else "run"
+        config = self._hydra.whole_config(self._first)
+        kind = "multirun" if self._hydra.multirun else "run"
         with _logging_as_hydra_does():
             getattr(self._callbacks, f"on_{kind}_start")(config=config, config_name=config.hydra.job.config_name)
             yield
@@ -54,11 +56,12 @@ class Hooks:
 
     def add(self, jobs: Sequence[PlannedJob], hydra: Sequence[HydraJob]) -> None:
         """A job's folder keeps its own name, by which a sweep resumes. The user's name is a link to it."""
-        for job, own in zip(jobs, hydra, strict=True):
-            self._of[job.folder.path] = own
-            if name := own.subdir(job.config):
+        for job, settings in zip(jobs, hydra, strict=True):
+            self._hydra_by_folder[job.folder.path] = settings
+            if name := settings.subdir(job.config):
                 _check_names([name])
-                with writing(link := job.folder.path.parent / name):
+                link = job.folder.path.parent / name
+                with writing(link):
                     link.parent.mkdir(parents=True, exist_ok=True)
                     if link.is_symlink():
                         link.unlink()
@@ -70,9 +73,10 @@ class Hooks:
 
     def job_ends(self, job: PlannedJob, report: Report) -> None:
         if self._callbacks:
-            config, went_well = self._config(job), report.status in (Status.OK, Status.UNSUPPORTED)
+            config = self._config(job)
+            went_well = report.status in (Status.OK, Status.UNSUPPORTED)
             result = JobReturn(
-                overrides=self._of[job.folder.path].overrides,
+                overrides=self._hydra_by_folder[job.folder.path].overrides,
                 cfg=OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]),
                 hydra_cfg=OmegaConf.masked_copy(config, "hydra"),
                 working_dir=str(Path.cwd()),
@@ -83,7 +87,7 @@ class Hooks:
             self._callbacks.on_job_end(config=config, job_return=result)
 
     def _config(self, job: PlannedJob) -> DictConfig:
-        return self._of[job.folder.path].whole_config(job.config, job.folder.path)
+        return self._hydra_by_folder[job.folder.path].whole_config(job.config, job.folder.path)
 
 
 def _check_names(names: list[str]) -> None:

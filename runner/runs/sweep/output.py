@@ -22,7 +22,8 @@ def make_dated_dir(parent: Path) -> Path:
     stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
     with writing(parent):
         for number in count(1):
+            folder = parent / (stamp if number == 1 else f"{stamp}_{number}")
             with contextlib.suppress(FileExistsError):
-                (fresh := parent / (stamp if number == 1 else f"{stamp}_{number}")).mkdir()
+                folder.mkdir()
                 break
-    return fresh
+    return folder

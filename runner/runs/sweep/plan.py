@@ -16,7 +16,7 @@ from runner.machine.host import describe_machine
 from runner.results.report import JOB_NAME, Report
 from runner.runs.sweep.labels import job_labels
 from runner.schema.root import Config
-from runner.status import MEASURED, Status
+from runner.status import FAULTS, MEASURED, Status
 
 _TRIES = 3
 
@@ -30,9 +30,13 @@ class PlannedJob:
     # Its report, if it need not run.
     done: Report | None = None
 
+    def stops_the_sweep(self, report: Report) -> bool:
+        return self.config.fail_fast and not self.done and report.status in (*FAULTS, Status.MISMATCH)
+
 
 def plan(configs: Sequence[Config], output: Path, resources: SweepResources) -> list[PlannedJob]:
     """Reads the folder, and writes nothing."""
+    # By the job's name, then by the number of its run. A rerun gets the folder NAME-2, and so on.
     runs: dict[str, dict[int, JobFolder]] = {}
     for path in output.glob("*"):
         if name := JOB_NAME.fullmatch(path.name):
@@ -48,14 +52,19 @@ def plan(configs: Sequence[Config], output: Path, resources: SweepResources) -> 
 def _choose(
     config: Config, runs: dict[int, JobFolder], first: Path, resources: SweepResources
 ) -> tuple[JobFolder, Report | None]:
+    """The job's folder, and its report if the job need not run."""
     newest = runs[max(runs)]
     measured = newest.holds_a_result()
-    # A newest run without a result is what an interrupted or failed rerun left, and is taken up again.
-    candidates = [runs[number] for number in sorted(runs, reverse=True)] if measured else [newest]
-    for folder in () if config.rerun else candidates:
-        if (report := folder.report()) and _still_holds(report, config, resources):
-            return folder, report
-    return JobFolder(first.with_name(f"{first.name}-{max(runs) + 1}")) if measured else newest, None
+    if not config.rerun:
+        # A newest run without a result is what an interrupted or failed rerun left, and is taken up again.
+        candidates = [runs[number] for number in sorted(runs, reverse=True)] if measured else [newest]
+        for folder in candidates:
+            report = folder.report()
+            if report and _still_holds(report, config, resources):
+                return folder, report
+    if measured:
+        return JobFolder(first.with_name(f"{first.name}-{max(runs) + 1}")), None
+    return newest, None
 
 
 def announce(jobs: Sequence[PlannedJob], output: Path) -> None:
@@ -94,11 +103,11 @@ def _is_current(report: Report, context: Context) -> bool:
             return False
     if not report.versions.items() <= versions.items():
         return False
-    if job.baseline and (theirs := report.baseline.get("versions")):
-        now = identify.versions(context, job.baseline.backend, job.baseline.python)
-        if not theirs.items() <= now.items():
+    if job.baseline and (stored_versions := report.baseline.get("versions")):
+        baseline_versions = identify.versions(context, job.baseline.backend, job.baseline.python)
+        if not stored_versions.items() <= baseline_versions.items():
             return False
     if "fingerprint" not in report.model:
         return True
-    then = Fingerprints(report.model["fingerprint"], report.model.get("other_fingerprints", {}))
-    return then == identify.fingerprints(context)
+    stored = Fingerprints(report.model["fingerprint"], report.model.get("other_fingerprints", {}))
+    return stored == identify.fingerprints(context)

@@ -18,20 +18,26 @@ from runner.schema.root import Config
 
 def install_what_is_missing(configs: Sequence[Config]) -> bool:
     """Whether an extra was added. That happens before the first job, so that no timing is disturbed."""
-    variants = (own for job in map(resolve, configs) for own in (job.subject, job.baseline) if own)
-    return install_extras(extra for variant in variants for extra in extras_of(variant))
+    extras: list[str] = []
+    for job in map(resolve, configs):
+        extras += extras_of(job.subject)
+        if job.baseline:
+            extras += extras_of(job.baseline)
+    return install_extras(extras)
 
 
 def open_folders(configs: Sequence[Config]) -> Summary:
-    key = "cache_dir"
+    """Makes the cache's folder and the output folder. Raises UsageError if either cannot be used."""
     try:
         for root in {cache_root(config.cache_dir) for config in configs}:
             make_output_dir(str(root))
-        key = "output_dir"
+    except StorageError as error:
+        raise UsageError(f"cache_dir: {error}") from error
+    try:
         summary = Summary(make_output_dir(configs[0].output_dir))
         summary.refuse_foreign_files()
     except StorageError as error:
-        raise UsageError(f"{key}: {error}") from error
+        raise UsageError(f"output_dir: {error}") from error
     use_folder(configs, summary.folder)
     return summary
 

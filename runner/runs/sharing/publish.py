@@ -1,4 +1,4 @@
-"""Pushes a folder to the Hub. Its client is imported inside each function, since every sweep imports this module."""
+"""A push from a terminal, for `push` and `push_to`. The Hub's client is imported late, as every sweep imports this."""
 
 import shlex
 from pathlib import Path

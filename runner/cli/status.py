@@ -12,16 +12,15 @@ from runner.job.folder import STAGE_FILE, JobFolder
 from runner.results.collect import job_folders
 from runner.runs.slurm.scheduler import SlurmError
 from runner.runs.slurm.sweep import cancel_jobs
-from runner.runs.slurm.track import Live, track
+from runner.runs.slurm.track import LiveJob, track
 from runner.runs.sweep.summary import Summary
 from runner.status import Status
 from runner.views.text import plain
 
 
 def status(arguments: Sequence[str]) -> int:
-    folders = _jobs_below(
-        [_one_folder("status", "Show which of a sweep's jobs are queued, running or ended.", arguments)]
-    )
+    output = _one_folder("status", "Show which of a sweep's jobs are queued, running or ended.", arguments)
+    folders = _jobs_below(output)
     live = track_if_possible(folders)
     counts: Counter[str] = Counter()
     for folder in folders:
@@ -34,18 +33,17 @@ def status(arguments: Sequence[str]) -> int:
 
 def cancel(arguments: Sequence[str]) -> int:
     output = _one_folder("cancel", "Cancel a sweep's queued and running Slurm jobs. Finished results stay.", arguments)
-    folders = _jobs_below([output])
+    folders = _jobs_below(output)
     try:
         cancelled = cancel_jobs(folders)
     except SlurmError as error:
         raise UsageError(str(error)) from error
-    for sweep in {folder.path.parent for folder in folders} if cancelled else ():
+    if not cancelled:
+        print("None of its jobs is in Slurm's queue. Ctrl-C stops a local sweep.")
+        return 0
+    for sweep in {folder.path.parent for folder in folders}:
         Summary(sweep).write()
-    print(
-        f"Cancelled {cancelled} jobs."
-        if cancelled
-        else "None of its jobs is in Slurm's queue. Ctrl-C stops a local sweep."
-    )
+    print(f"Cancelled {cancelled} jobs.")
     return 0
 
 
@@ -55,19 +53,16 @@ def _one_folder(command: str, description: str, arguments: Sequence[str]) -> Pat
     return parser.parse_args(arguments).folder
 
 
-def _jobs_below(paths: Sequence[Path]) -> list[JobFolder]:
-    folders: list[JobFolder] = []
-    for path in paths:
-        found = list(job_folders(path)) if path.exists() else []
-        if not found:
-            raise UsageError(
-                f"{path} {'holds no job' if path.exists() else 'does not exist'}. Name a sweep's output_dir."
-            )
-        folders += map(JobFolder, found)
+def _jobs_below(path: Path) -> list[JobFolder]:
+    if not path.exists():
+        raise UsageError(f"{path} does not exist. Name a sweep's output_dir.")
+    folders = [JobFolder(folder) for folder in job_folders(path)]
+    if not folders:
+        raise UsageError(f"{path} holds no job. Name a sweep's output_dir.")
     return folders
 
 
-def track_if_possible(folders: Sequence[JobFolder]) -> dict[JobFolder, Live]:
+def track_if_possible(folders: Sequence[JobFolder]) -> dict[JobFolder, LiveJob]:
     """A copy of a folder on a laptop is still worth reading."""
     try:
         return track(folders)
@@ -76,9 +71,9 @@ def track_if_possible(folders: Sequence[JobFolder]) -> dict[JobFolder, Live]:
         return {}
 
 
-def _state(folder: JobFolder, live: Live | None) -> tuple[str, str]:
+def _state(folder: JobFolder, live: LiveJob | None) -> tuple[str, str]:
     if live:
-        return live.state, f"Slurm job {live.job_id} {live.detail}"
+        return "running" if live.is_running else "queued", f"Slurm job {live.job_id} {live.detail}"
     report = folder.report()
     if report is None:
         return Status.INCOMPLETE, "It has no readable report."

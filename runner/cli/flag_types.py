@@ -1,9 +1,10 @@
-"""The types of flags that take a limit."""
+"""Converters for argparse's `type=`: numbers, shares, times and sizes."""
 
 import argparse
 import math
+import re
 
-from runner.schema.units import parse_duration
+from runner.schema.units import parse_duration, parse_size
 
 
 def positive(text: str) -> float:
@@ -33,6 +34,19 @@ def seconds(text: str) -> float:
         raise argparse.ArgumentTypeError(str(error)) from error
 
 
+def size(text: str) -> int:
+    try:
+        return parse_size(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+
+
+def count(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9_]{0,14}(\.[0-9]+)?(e[0-9]{1,2})?", text.lower()):
+        raise argparse.ArgumentTypeError(f"{text} is no number such as 500000000 or 5e8")
+    return int(float(text))
+
+
 def _share(text: str) -> float:
     if (value := _number(text.strip().removesuffix("%"))) is None or value < 0:
         raise argparse.ArgumentTypeError(f"{text} is no number of at least 0")
@@ -42,6 +56,7 @@ def _share(text: str) -> float:
 
 def _number(text: str) -> float | None:
     try:
-        return value if math.isfinite(value := float(text)) else None
+        value = float(text)
     except ValueError:
         return None
+    return value if math.isfinite(value) else None

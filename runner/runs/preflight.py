@@ -9,7 +9,7 @@ from runner.config.expand import Expansion
 from runner.errors import Unsupported, UsageError
 from runner.machine.host import claim
 from runner.models.data.survey import survey
-from runner.runs import publishing
+from runner.runs.sharing import publish
 from runner.schema.launchers import SlurmOptions
 from runner.schema.root import Config
 from runner.views.console import say, warn
@@ -18,7 +18,8 @@ from runner.views.examples import what_was_read
 
 def check_sweep(sweep: Expansion, console: Console) -> None:
     """Raises UsageError for what would stop it, and says which examples were read."""
-    configs, first = sweep.configs, sweep.configs[0]
+    configs = sweep.configs
+    first = configs[0]
     if isinstance(first.launcher, SlurmOptions):
         from runner.runs.slurm.submit import check_submittable  # Late, which keeps a dry run quick.
 
@@ -33,7 +34,7 @@ def check_sweep(sweep: Expansion, console: Console) -> None:
 
 
 def _check_push(config: Config) -> None:
-    publishing.check_push(str(config.push_to), "push_to")
+    publish.check_push(str(config.push_to), "push_to")
     if not getattr(config.launcher, "wait", True):
         raise UsageError("push_to needs the jobs to end, and launcher.wait=false does not wait. Use `push` afterwards.")
 
