@@ -32,7 +32,8 @@ _REFUSED |= {"megatron_config", "megatron_core", "auto_mapping", "inference_mode
 def adapt(model: Model, strategy: str, settings: JsonObject, seed: int) -> None:
     kind, defaults = _CONFIGS[strategy]
     known = {field.name for field in dataclasses.fields(kind)} - _REFUSED
-    for name in settings.keys() - known:
+    if unknown := settings.keys() - known:
+        name = min(unknown)
         raise JobError(f"backend.peft_config.{name} is not a setting of {strategy} here. {suggest(name, known)}")
     task = PEFT_TASKS.get(model.task) if model.inputs is None else None
     if strategy.endswith("_tuning") and task is None:

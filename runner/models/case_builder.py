@@ -20,9 +20,9 @@ def record_of(example: Example, kind: ReaderKind, *, generates: bool) -> Record:
     while generates and messages and messages[-1]["role"] == "assistant":
         messages.pop()
     fields: dict[str, Any] = {}
-    if kind.startswith("texts"):
+    if kind in ("texts", "texts with images"):
         fields = {"text": example.text, "text_pair": example.pair, "messages": messages, "role": example.role}
-    if kind.endswith("images"):
+    if kind in ("images", "texts with images"):
         fields["image"] = example.image and str(example.image)
     if kind == "recordings":
         fields["audio"] = example.audio and str(example.audio)
@@ -30,9 +30,12 @@ def record_of(example: Example, kind: ReaderKind, *, generates: bool) -> Record:
 
 
 class CaseBuilder:
+    """Reads each example's label as the model's task needs it, and counts the labels that it could use."""
+
     def __init__(self, model: Model, grading: Grading, *, transcribes: bool) -> None:
         self._model, self._grading, self._transcribes = model, grading, transcribes
-        self._classes, self._queries = Classes(grading.decoder.labels), dict[str | None, int]()
+        self._classes = Classes(grading.decoder.labels)
+        self._queries: dict[str | None, int] = {}
         self.counts = ExampleCounts(count=0, labelled=0, ignored_labels=0, truncated=0)
 
     def cases_of(self, examples: list[Example]) -> tuple[list[Example], list[Case]]:
@@ -57,19 +60,23 @@ class CaseBuilder:
         if self._model.task == "automatic-speech-recognition":
             # A speaker's folder is no label.
             transcript = example.text or (example.label if example.place != str(example.audio) else None)
-            case.transcript, given = transcript if self._transcribes else None, transcript is not None
+            case.transcript = transcript if self._transcribes else None
+            given = transcript is not None
         elif decision == Decision.ORDER:
             case.relevance = relevance(example.label) if len(self._grading.decoder.labels) <= 1 else None
             case.query = self._queries.setdefault(example.text, len(self._queries)) if example.pair else None
+        elif self._model.classifies and decision == Decision.LABEL_SET:
+            case.classes = self._classes.several(example)
         elif self._model.classifies:
-            case.classes = (self._classes.several if decision == Decision.LABEL_SET else self._classes.one)(example)
-        used = (case.classes, case.relevance, case.transcript) != (None, None, None)
+            case.classes = self._classes.one(example)
+        used = any(label is not None for label in (case.classes, case.relevance, case.transcript))
         self._count(given=given, used=used)
         return case
 
     def _count(self, *, given: bool, used: bool) -> None:
         self.counts["count"] += 1
-        self.counts["labelled" if used else "ignored_labels"] += given
+        if given:
+            self.counts["labelled" if used else "ignored_labels"] += 1
 
     def _queries_and_passages(self, examples: list[Example]) -> tuple[list[Example], list[Case]]:
         """An embedder encodes the two texts of a pair apart, and each different text once."""
@@ -78,17 +85,17 @@ class CaseBuilder:
         places: dict[tuple[str, str], int] = {}
 
         def row_of(example: Example, role: str, text: str) -> int:
-            if (place := places.setdefault((role, text), len(rows))) == len(rows):
+            if (role, text) not in places:
+                places[role, text] = len(rows)
                 rows.append(Example(example.place, text, role=role))
                 cases.append(dataclasses.replace(_bare_case(rows[-1]), is_passage=role == "passage"))
-            return place
+            return places[role, text]
 
         for example in examples:
             query, grade = row_of(example, "query", example.text or ""), relevance(example.label)
             if example.pair:
-                cases[query].passages.append(
-                    (row_of(example, "passage", example.pair), 1.0 if grade is None else grade)
-                )
+                passage = row_of(example, "passage", example.pair)
+                cases[query].passages.append((passage, 1.0 if grade is None else grade))
             self._count(given=example.label is not None, used=grade is not None)
         return rows, cases
 

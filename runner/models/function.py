@@ -84,6 +84,6 @@ def _import(script: Path, name: str) -> Any:
     assert spec.loader is not None
     spec.loader.exec_module(module)
     if not callable(getattr(module, name, None)):
-        own = [key for key, value in vars(module).items() if callable(value) and value.__module__ == spec.name]
-        raise JobError(f"{script.name} has no function {name}. {suggest(name, own)}")
+        defined = [key for key, value in vars(module).items() if callable(value) and value.__module__ == spec.name]
+        raise JobError(f"{script.name} has no function {name}. {suggest(name, defined)}")
     return getattr(module, name)

@@ -16,12 +16,12 @@ from runner.models.source import ModelSpec
 from runner.pipeline.settings import GenerationSettings, WhisperSettings
 
 # These change no token, or are honoured on every runtime.
-_ALWAYS = {
+_ALWAYS_HONOURED = {
     *("max_length", "max_new_tokens", "stop_strings", "do_sample", "temperature", "top_k", "top_p"),
     *("pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id"),
 }
-_OF_BEAMS = {"length_penalty", "early_stopping", "renormalize_logits"}
-_OF_SAMPLING = {"min_p", "top_h", "typical_p", "epsilon_cutoff", "eta_cutoff"}
+_BEAM_SETTINGS = {"length_penalty", "early_stopping", "renormalize_logits"}
+_SAMPLING_SETTINGS = {"min_p", "top_h", "typical_p", "epsilon_cutoff", "eta_cutoff"}
 # These say how transformers computes, or what it returns beside the tokens.
 _IGNORED = (
     *("_", "transformers_version", "use_cache", "cache_", "output_", "return_dict", "compile_", "disable_compile"),
@@ -29,7 +29,12 @@ _IGNORED = (
     *("prompt_lookup_", "max_matching_", "alignment_heads"),
 )
 # Whisper's own, by which it tries a window again or skips it.
-_OF_WHISPER = {"compression_ratio_threshold", "logprob_threshold", "no_speech_threshold", "condition_on_prev_tokens"}
+_WHISPER_SETTINGS = {
+    "compression_ratio_threshold",
+    "logprob_threshold",
+    "no_speech_threshold",
+    "condition_on_prev_tokens",
+}
 _DETECTED = -1
 
 
@@ -48,22 +53,22 @@ def saved_config(model: Model, spec: ModelSpec, changes: JsonObject) -> Any:
 
 def generation_settings(model: Model, spec: ModelSpec, changes: JsonObject) -> GenerationSettings:
     """`changes` are what the user has asked for beside the saved config."""
-    saved, usual = saved_config(model, spec, changes), GenerationConfig._get_default_generation_params()
+    saved, defaults = saved_config(model, spec, changes), GenerationConfig._get_default_generation_params()
     config = {
         name: value
         for name, value in saved.to_dict().items()
-        if value not in (None, [], usual.get(name)) and not name.startswith(_IGNORED)
+        if value not in (None, [], defaults.get(name)) and not name.startswith(_IGNORED)
     }
     # Any other name is the author's own, which `generate` does not read either.
-    read = {*vars(GenerationConfig()), *_OF_WHISPER} - _ALWAYS
+    read = {*vars(GenerationConfig()), *_WHISPER_SETTINGS} - _ALWAYS_HONOURED
     needs = {name for name in read & config.keys() if config[name] is not False}
     if "num_beams" in needs and "stop_strings" in config:
         needs.add("stop_strings")
     whisper = _whisper(model, saved) if model.module.config.model_type == "whisper" else None
     return GenerationSettings(
         config,
-        sorted(needs - _OF_BEAMS - _OF_SAMPLING),
-        sorted(needs & _OF_SAMPLING),
+        sorted(needs - _BEAM_SETTINGS - _SAMPLING_SETTINGS),
+        sorted(needs & _SAMPLING_SETTINGS),
         decoder_positions(model),
         whisper,
     )
@@ -72,9 +77,9 @@ def generation_settings(model: Model, spec: ModelSpec, changes: JsonObject) -> G
 def whisper_start(model: Model, saved: Any, features: Any, detect: Callable[..., Any], *, timestamps: bool) -> Any:
     """The tokens for the language and the task that each row of `features` starts from."""
     module, config = model.module, GenerationConfig.from_dict(saved.to_dict() | {"return_timestamps": timestamps})
-    listener = SimpleNamespace(device=torch.device("cpu"), detect_language=detect)
+    stand_in = SimpleNamespace(device=torch.device("cpu"), detect_language=detect)
     return type(module)._retrieve_init_tokens(
-        listener, features, len(features), config, module.config, features.shape[-1], {}
+        stand_in, features, len(features), config, module.config, features.shape[-1], {}
     )
 
 

@@ -33,7 +33,7 @@ _CONTROL, _USER_DEFINED = 3, 4
 
 def read(kind: Any, spec: ModelSpec, **settings: Any) -> Any:
     """`kind` is one of transformers' classes with `from_pretrained`."""
-    _need_the_extra()
+    require_extra("llamacpp", "A GGUF model")
     file = Path(spec.source.location)
     try:
         return kind.from_pretrained(file.parent, gguf_file=file.name, **settings)
@@ -46,25 +46,31 @@ def read(kind: Any, spec: ModelSpec, **settings: Any) -> Any:
 
 def read_tokenizer(spec: ModelSpec) -> Any:
     """transformers takes every Llama's byte-level vocabulary for Llama 3's, and adds tokens that it does not have."""
-    _need_the_extra()
+    require_extra("llamacpp", "A GGUF model")
     import gguf
 
     fields = gguf.GGUFReader(spec.source.location).fields
-    told = {name.rpartition(".")[2]: own.contents() for name, own in fields.items() if name.startswith("tokenizer.")}
-    if told.get("model") != "gpt2" or told.get("pre") not in SPLITTERS or "token_type" not in told:
+    metadata = {
+        name.rpartition(".")[2]: field.contents() for name, field in fields.items() if name.startswith("tokenizer.")
+    }
+    if metadata.get("model") != "gpt2" or metadata.get("pre") not in SPLITTERS or "token_type" not in metadata:
         return read(transformers.AutoTokenizer, spec)
-    tokens, rule = told["tokens"], told["pre"]
-    merges = [tuple(pair.split(" ")) for pair in told["merges"]]
+    tokens, rule = metadata["tokens"], metadata["pre"]
+    merges = [tuple(pair.split(" ")) for pair in metadata["merges"]]
     vocabulary = {token: number for number, token in enumerate(tokens)}
     fast = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, merges, ignore_merges=rule in _WHOLE_WORDS))
     fast.pre_tokenizer, fast.decoder = pre_tokenizer(rule), tokenizers.decoders.ByteLevel()
     for kind, add in ((_CONTROL, fast.add_special_tokens), (_USER_DEFINED, fast.add_tokens)):
-        add([token for token, own in zip(tokens, told["token_type"], strict=True) if own == kind])
-    ends = {f"{end}_token": tokens[told[f"{end}_token_id"]] for end in ("bos", "eos") if f"{end}_token_id" in told}
-    if told.get("add_bos_token", rule in _WHOLE_WORDS):
-        start = [("start", told["bos_token_id"])]
+        add([token for token, token_type in zip(tokens, metadata["token_type"], strict=True) if token_type == kind])
+    ends = {
+        f"{end}_token": tokens[metadata[f"{end}_token_id"]] for end in ("bos", "eos") if f"{end}_token_id" in metadata
+    }
+    if metadata.get("add_bos_token", rule in _WHOLE_WORDS):
+        start = [("start", metadata["bos_token_id"])]
         fast.post_processor = tokenizers.processors.TemplateProcessing("start $A", "start $A $B", start)
-    return transformers.PreTrainedTokenizerFast(tokenizer_object=fast, chat_template=told.get("chat_template"), **ends)
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=fast, chat_template=metadata.get("chat_template"), **ends
+    )
 
 
 def pre_tokenizer(rule: str) -> Any:
@@ -72,7 +78,3 @@ def pre_tokenizer(rule: str) -> Any:
     if pattern := SPLITTERS[rule]:
         steps.append(pre_tokenizers.Split(tokenizers.Regex(pattern), "isolated"))
     return pre_tokenizers.Sequence([*steps, pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=not pattern)])
-
-
-def _need_the_extra() -> None:
-    require_extra("llamacpp", "A GGUF model")

@@ -24,7 +24,8 @@ _FLOAT_AXES = {
 
 def make_graph_inputs(spec: ModelSpec) -> tuple[dict[str, np.ndarray], dict[str, int]]:
     """The arrays, and the sizes that they have by name."""
-    random, arrays, shapes = np.random.default_rng(spec.seed), {}, {}
+    random = np.random.default_rng(spec.seed)
+    arrays, shapes = {}, {}
     ports, _ = read_ports(spec.source)
     for name, dtype, declared in ports:
         if "past" in name or name == "beam_idx":

@@ -13,7 +13,7 @@ from runner.errors import JobError, Unsupported
 from runner.models.layout import MAIN_FILES, MODULES_FILE, sentence_layout
 from runner.models.weights import TOKENIZER_FILES, Listing, WantedFiles, needed_files, with_shards
 
-_PATIENCE_S = 20
+_TIMEOUT_S = 20
 _PREPROCESSORS = (*TOKENIZER_FILES, "preprocessor_config.json", "processor_config.json")
 
 
@@ -22,10 +22,11 @@ def look_up(repo: str, revision: str | None) -> Listing:
     folder = str(Path(hub.constants.HF_HUB_CACHE) / repo_folder_name(repo_id=repo, repo_type="model"))
     try:
         with _explained(repo, revision):
-            info = hub.model_info(repo, revision=revision, timeout=_PATIENCE_S)
+            info = hub.model_info(repo, revision=revision, timeout=_TIMEOUT_S)
     except JobError as error:
         cached = (hub.try_to_load_from_cache(repo, name, revision=revision) for name in MAIN_FILES)
-        if not (snapshot := next((Path(file).parent for file in cached if isinstance(file, str)), None)):
+        snapshot = next((Path(file).parent for file in cached if isinstance(file, str)), None)
+        if snapshot is None:
             raise
         files = [path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*") if path.is_file()]
         return Listing(snapshot.name, files, folder, str(error))
@@ -39,7 +40,8 @@ def download(repo: str, revision: str | None, listing: Listing, wanted: WantedFi
     size = 0
 
     def names() -> Iterator[str]:
-        yield from [MODULES_FILE] if MODULES_FILE in listing.files else []  # It names the sub-folders.
+        if MODULES_FILE in listing.files:
+            yield MODULES_FILE  # It names the sub-folders.
         try:
             needed = needed_files(listing.files, wanted, sentence_layout(snapshot).paths)
         except JobError as error:

@@ -30,8 +30,10 @@ def make_inputs(model: Model, asked: InputShapes, seed: int, *, with_image: bool
     # Some audio and vision models leave main_input_name at its default, and two-tower models name one tower.
     first = next(iter(takes))
     two_towers = model.task == "feature-extraction" and hasattr(builder.config, "vision_config")
-    wanted = (mains & set(takes) or {first}) | ({"input_ids", "pixel_values"} & set(takes) if two_towers else set())
-    if first in ("input_features", "input_values", "pixel_values") and not two_towers:
+    wanted = mains & set(takes) or {first}
+    if two_towers:
+        wanted |= {"input_ids", "pixel_values"} & set(takes)
+    elif first in ("input_features", "input_values", "pixel_values"):
         wanted = {first}
     builders = {
         "input_ids": builder.text,
@@ -149,10 +151,11 @@ class _InputBuilder:
         config = getattr(self.config, "vision_config", None) or getattr(self.config, "encoder", None) or self.config
         timm = getattr(config, "pretrained_cfg", None) or {}
         size = getattr(config, "image_size", None)
-        channels, height, width = timm.get("input_size") or (
-            getattr(config, "num_channels", 3),
-            *(size if isinstance(size, list | tuple) else [size or 224] * 2),
-        )
+        if timm.get("input_size"):
+            channels, height, width = timm["input_size"]
+        else:
+            channels = getattr(config, "num_channels", 3)
+            height, width = size if isinstance(size, list | tuple) else (size or 224, size or 224)
         axes = [
             "batch_size",
             self._size("num_channels", channels, exact=True),
@@ -164,7 +167,8 @@ class _InputBuilder:
         self._noise(name, axes, fixed=("num_channels", "height", "width") if stated else ("num_channels",))
 
     def waveform(self, name: str) -> None:
-        self._noise(name, axes := ["batch_size", self._size("audio_sequence_length", 16_000)])
+        axes = ["batch_size", self._size("audio_sequence_length", 16_000)]
+        self._noise(name, axes)
         # Only these were trained with a mask. The others expect to hear the padding as silence.
         if getattr(self.config, "feat_extract_norm", None) == "layer" and "attention_mask" in self.parameters:
             self._add("attention_mask", axes, np.ones(self._shape(axes), np.int64))
@@ -172,17 +176,16 @@ class _InputBuilder:
     def spectrogram(self, name: str) -> None:
         config = self.config
         sizes = ("num_mel_bins", "input_feat_per_channel", "feature_projection_input_dim", "input_dim")
-        bins = self._size(
-            "feature_size", next(filter(None, (getattr(config, key, None) for key in sizes)), 80), exact=True
-        )
+        stated = [getattr(config, key) for key in sizes if getattr(config, key, None)]
+        bins = self._size("feature_size", stated[0] if stated else 80, exact=True)
         if hasattr(config, "num_mel_bins") and hasattr(config, "max_source_positions"):
             # Whisper's layout: bins first, and exactly two frames for each position.
             axes = [bins, self._size("nb_max_frames", 2 * config.max_source_positions, exact=True)]
             self._noise(name, ["batch_size", *axes], fixed=axes)
         else:
-            own = getattr(config, "max_length", None) if hasattr(config, "num_mel_bins") else None
-            frames = self._size("nb_max_frames", own or 100, exact=bool(own))
-            self._noise(name, ["batch_size", frames, bins], fixed=(frames, bins) if own else (bins,))
+            fixed_frames = getattr(config, "max_length", None) if hasattr(config, "num_mel_bins") else None
+            frames = self._size("nb_max_frames", fixed_frames or 100, exact=bool(fixed_frames))
+            self._noise(name, ["batch_size", frames, bins], fixed=(frames, bins) if fixed_frames else (bins,))
 
     def _size(self, name: str, default: int, *, limit: int | None = None, exact: bool = False) -> str:
         size = self.asked[name] or default

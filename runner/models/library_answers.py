@@ -1,4 +1,4 @@
-"""The judge from outside: what the model's own library answers to one record.
+"""What the model's own library answers to one record. The pipeline is checked against this.
 
 Nothing here goes through our reader or decoder. It takes from the pipeline only the decoded image or audio, and the
 choices that the library leaves to its caller, such as the length of a window.
@@ -33,7 +33,7 @@ class Library:
 
     @property
     def preprocesses_alike(self) -> bool:
-        """False where the pipeline has the twin of the library's image processor, which rounds otherwise."""
+        """False where the pipeline has the Pillow version of the library's image processor, which rounds otherwise."""
         reader = self.settings.reader
         return reader.kind != "images" or reader.image_processor == type(self._image_processor).__name__
 
@@ -48,10 +48,15 @@ class Library:
             if kind in ("label", "labels", "regression"):
                 return self._classified(record)
             if kind == "letters":
-                return self._heard(record)
+                return self._transcribed(record)
             if reader.kind != "texts" or self._chat(record):
                 return None
-            ways = {"embedding": self._mean, "entities": self._entities, "span": self._span, "masks": self._filled}
+            ways = {
+                "embedding": self._mean_embedding,
+                "entities": self._entities,
+                "span": self._span,
+                "masks": self._masks_filled,
+            }
             return ways[kind](record) if kind in ways else None
 
     def tokens(self, record: Record) -> list[int]:
@@ -59,16 +64,17 @@ class Library:
         texts, settings = self._for_the_tokenizer(record)
         ids = self._tokenizer(*texts, add_special_tokens=settings["add_special_tokens"], verbose=False)["input_ids"]
         if self._text.max_length and len(ids) > self._text.max_length:
-            return self._tokenizer(*texts, **settings | {"max_length": self._text.max_length - self._text.room})[
-                "input_ids"
-            ]
+            settings["max_length"] = self._text.max_length - self._text.room
+            return self._tokenizer(*texts, **settings)["input_ids"]
         return ids
 
     def generate(self, record: Record, changes: JsonObject, max_new_tokens: int) -> Answer | None:
         """With the model's own generation config and these `changes`, without sampling."""
-        reader, settings = self.settings.reader, dict[str, Any]()
+        reader = self.settings.reader
+        settings: dict[str, Any] = {}
         if reader.kind == "texts":
-            inputs = {"input_ids": (ids := torch.tensor([self.tokens(record)])), "attention_mask": torch.ones_like(ids)}
+            ids = torch.tensor([self.tokens(record)])
+            inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
         elif reader.kind == "images" and reader.text:
             image = open_image(Path(record["image"]), grey=reader.grey)
             inputs = {"pixel_values": self._image_processor(image, return_tensors="pt")["pixel_values"]}
@@ -87,8 +93,12 @@ class Library:
         config.max_length, config.max_new_tokens, config.do_sample = None, max_new_tokens, False
         with torch.inference_mode():
             tokens = self._module.generate(**inputs, **settings)[0].tolist()
-        new = tokens if self._module.config.model_type == "whisper" else tokens[1:]
-        new = new if self._module.config.is_encoder_decoder else tokens[inputs["input_ids"].shape[1] :]
+        if not self._module.config.is_encoder_decoder:
+            new = tokens[inputs["input_ids"].shape[1] :]
+        elif self._module.config.model_type == "whisper":
+            new = tokens  # Its generate has dropped the tokens that it started from.
+        else:
+            new = tokens[1:]
         if new and config.eos_token_id is not None and new[-1] in torch.tensor(config.eos_token_id):
             new.pop()
         return {"text": self._tokenizer.decode(new, skip_special_tokens=True)}
@@ -109,13 +119,13 @@ class Library:
         return media.load_processor(transformers.AutoFeatureExtractor, self._spec)
 
     @functools.cached_property
-    def _own(self) -> Any:
+    def _library_model(self) -> Any:
         from runner.models.sentence_settings import load_library_model
 
-        own = load_library_model(self.model, self._spec)
+        model = load_library_model(self.model, self._spec)
         if limit := self._text.max_length:
-            own.max_seq_length = min(own.max_seq_length or limit, limit)
-        return own
+            model.max_seq_length = min(model.max_seq_length or limit, limit)
+        return model
 
     def _pipeline(self, name: str, **parts: Any) -> Any:
         if name not in self._pipelines:
@@ -145,19 +155,25 @@ class Library:
         return texts, {"add_special_tokens": not has_special, "truncation": True}
 
     def _from_sentence_transformers(self, record: Record) -> Answer:
-        own, (text, pair) = self._own, _texts(record)
+        model = self._library_model
+        text, pair = _texts(record)
         if self.model.task == "text-ranking":
-            scores = own.predict([(text, pair)], show_progress_bar=False).ravel().tolist()
+            scores = model.predict([(text, pair)], show_progress_bar=False).ravel().tolist()
             return {"score": scores[0]} if len(scores) == 1 else {"scores": {str(n): v for n, v in enumerate(scores)}}
-        encode = {"query": own.encode_query, "passage": own.encode_document}.get(record.get("role", ""), own.encode)
+        encode = {"query": model.encode_query, "passage": model.encode_document}.get(
+            record.get("role", ""), model.encode
+        )
         return {"embedding": encode(self._chat(record) or text, show_progress_bar=False).tolist()}
 
     def _classified(self, record: Record) -> Answer:
         config, kind = self._module.config, self.settings.reader.kind
         # Only the pipeline for texts reads all of this from the config.
-        function = {"regression": "none", "multi_label_classification": "sigmoid"}.get(
-            config.problem_type, "sigmoid" if config.num_labels == 1 else "softmax"
-        )
+        if config.problem_type == "regression":
+            function = "none"
+        elif config.problem_type == "multi_label_classification" or config.num_labels == 1:
+            function = "sigmoid"
+        else:
+            function = "softmax"
         if kind == "texts":
             (text, pair), settings = self._for_the_tokenizer(record)
             pipeline = self._pipeline("TextClassification", tokenizer=self._tokenizer)
@@ -176,15 +192,14 @@ class Library:
             return answer | {"labels": {label: score for label, score in scores.items() if score > 0.5}}
         return answer
 
-    def _heard(self, record: Record) -> Answer:
+    def _transcribed(self, record: Record) -> Answer:
         parts = {"feature_extractor": self._extractor, "tokenizer": self._tokenizer}
         wave = self._wave(record)
-        windows = (
-            {"chunk_length_s": media.WINDOW_S} if len(wave) > media.WINDOW_S * self._extractor.sampling_rate else {}
-        )
+        is_long = len(wave) > media.WINDOW_S * self._extractor.sampling_rate
+        windows = {"chunk_length_s": media.WINDOW_S} if is_long else {}
         return {"text": self._pipeline("AutomaticSpeechRecognition", **parts)(wave, **windows)["text"]}
 
-    def _mean(self, record: Record) -> Answer | None:
+    def _mean_embedding(self, record: Record) -> Answer | None:
         if "text_pair" in record or "text" not in record:
             return None
         pipeline = self._pipeline("FeatureExtraction", tokenizer=self._tokenizer)
@@ -210,21 +225,21 @@ class Library:
         if len(tokenizer.tokenize(question)) > tokenizer.model_max_length // 2:
             return None
         windows = {"truncation": "only_second", "stride": self._text.overlap, "return_overflowing_tokens": True}
-        encoded, spans = tokenizer(question, context, **windows), []
+        encoded = tokenizer(question, context, **windows)
+        spans = []
         for number, window in enumerate(encoded.encodings):
             names = [name for name in tokenizer.model_input_names if name in self.settings.reader.inputs]
             outputs = self._module(**{name: torch.tensor([encoded[name][number]]) for name in names})
             inside = [place for place, part in enumerate(window.sequence_ids) if part == 1]
-            starts, ends = (
-                logits[0, [0, *inside]].softmax(0)[1:] for logits in (outputs.start_logits, outputs.end_logits)
-            )
+            starts = outputs.start_logits[0, [0, *inside]].softmax(0)[1:]
+            ends = outputs.end_logits[0, [0, *inside]].softmax(0)[1:]
             scores = torch.outer(starts, ends).triu().tril(LONGEST_SPAN - 1)
             first, last = divmod(int(scores.argmax()), len(inside))
             spans.append((float(scores.max()), window.offsets[inside[first]][0], window.offsets[inside[last]][1]))
         score, start, end = max(spans, key=lambda span: span[0])
         return {"text": context[start:end], "score": score, "start": start, "end": end}
 
-    def _filled(self, record: Record) -> Answer | None:
+    def _masks_filled(self, record: Record) -> Answer | None:
         if "text_pair" in record or self.tokens(record).count(self._tokenizer.mask_token_id) != 1:
             return None
         pipeline = self._pipeline("FillMask", tokenizer=self._tokenizer)

@@ -44,7 +44,7 @@ def load_image_processor(model: Model, spec: ModelSpec) -> Any:
 
 
 def save_image_processor(model: Model, spec: ModelSpec, folder: Path) -> str:
-    """Returns the class that loads it. Its twin that is built on Pillow needs no PyTorch, and serves if it is alike."""
+    """Returns the class that loads it. Its Pillow version needs no PyTorch, and serves if it gives the same pixels."""
     processor = load_image_processor(model, spec)
     name = type(processor).__name__
     if model.module.config.model_type == "timm_wrapper":
@@ -54,10 +54,12 @@ def save_image_processor(model: Model, spec: ModelSpec, folder: Path) -> str:
     if not hasattr(transformers, name):
         return "AutoImageProcessor"
     with contextlib.suppress(AttributeError, ValueError):
-        twin, image = getattr(transformers, f"{name}Pil").from_pretrained(folder), neutral_image()
-        ours, theirs = (np.stack(one([image])["pixel_values"]) for one in (twin, processor))
-        if ours.shape == theirs.shape and np.abs(ours - theirs).max() <= _ROUNDING * np.ptp(theirs):
-            return type(twin).__name__
+        pillow_processor = getattr(transformers, f"{name}Pil").from_pretrained(folder)
+        images = [neutral_image()]
+        expected = np.stack(processor(images)["pixel_values"])
+        found = np.stack(pillow_processor(images)["pixel_values"])
+        if found.shape == expected.shape and np.abs(found - expected).max() <= _ROUNDING * np.ptp(expected):
+            return type(pillow_processor).__name__
     return name
 
 

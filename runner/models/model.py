@@ -13,7 +13,7 @@ from runner.models.tasks import find_task
 from runner.pipeline.settings import DecoderKind, DecoderSettings
 from runner.schema.examples import Decision, Grading
 
-_OPTIONAL_OUTPUTS = ("hidden_states", "attentions")
+OPTIONAL_OUTPUTS = ("hidden_states", "attentions")
 _DECODERS: dict[Decision, DecoderKind] = {Decision.NEIGHBOURS: "embedding", Decision.SPAN: "span"}
 
 
@@ -69,8 +69,8 @@ class Model:
     @property
     def classifies(self) -> bool:
         """Whether it gives each example one row of logits, which labels can be compared with."""
-        whole = self.task in ("text-classification", "text-ranking", "image-classification", "audio-classification")
-        return whole and self.inputs is None
+        tasks = ("text-classification", "text-ranking", "image-classification", "audio-classification")
+        return self.task in tasks and self.inputs is None
 
     def grading(self, *, has_examples: bool) -> Grading:
         decision, config = find_task(self.task).decision, getattr(self.module, "config", None)
@@ -130,7 +130,7 @@ def _answers(result: Any, wanted: tuple[str, ...]) -> dict[str, torch.Tensor]:
         return _tensors(result, "output")
     given = dict(result.items())
     if any(name in given for name in wanted):
-        given = {name: value for name, value in given.items() if name in wanted or name.endswith(_OPTIONAL_OUTPUTS)}
+        given = {name: value for name, value in given.items() if name in wanted or name.endswith(OPTIONAL_OUTPUTS)}
     return _tensors(given, "")
 
 

@@ -17,7 +17,7 @@ from runner.models.tokenizer import has_tokenizer, load_tokenizer, save_for_text
 from runner.pipeline.records import DECODER_START
 from runner.pipeline.settings import DecoderSettings, GenerationSettings, ReaderKind, ReaderSettings, Settings
 
-_OF_TEXTS = {"input_ids", "attention_mask", "token_type_ids", "position_ids", "pooling_mask"}
+_TEXT_INPUTS = {"input_ids", "attention_mask", "token_type_ids", "position_ids", "pooling_mask"}
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def reader_kind(model: Model, inputs: Collection[str]) -> ReaderKind:
     takes = set(inputs) - {DECODER_START}
     if model.inputs is not None or model.task == "multiple-choice":
         return "arrays"
-    if takes <= _OF_TEXTS:
+    if takes <= _TEXT_INPUTS:
         return "texts"
     if takes == {"pixel_values"}:
         return "images"
@@ -76,33 +76,35 @@ def describe(model: Model, spec: ModelSpec, use: Use, folder: Path) -> Settings:
 def _for_texts(
     model: Model, spec: ModelSpec, use: Use, folder: Path, reader: ReaderSettings, decoder: DecoderSettings
 ) -> tuple[ReaderSettings, DecoderSettings]:
-    own = None
+    library_model = None
     if model.task in ("sentence-similarity", "text-ranking"):
         from runner.models import sentence_settings
 
-        tokenizer = (own := sentence_settings.load_library_model(model, spec)).tokenizer
+        library_model = sentence_settings.load_library_model(model, spec)
+        tokenizer = library_model.tokenizer
     elif use.kind == "texts":
         tokenizer = load_tokenizer(spec)
     else:
-        (processor := media.load_processor(transformers.AutoProcessor, spec)).save_pretrained(folder)
+        processor = media.load_processor(transformers.AutoProcessor, spec)
+        processor.save_pretrained(folder)
         tokenizer = processor.tokenizer
     text = save_for_texts(
         model, spec, tokenizer, folder, generates=use.generates, new_tokens=use.new_tokens, has_chats=use.has_chats
     )
-    if own is not None:
-        text = sentence_settings.with_prompts(own, text)
+    if library_model is not None:
+        text = sentence_settings.with_prompts(library_model, text)
         if model.task == "text-ranking":
-            decoder = dataclasses.replace(decoder, activation=sentence_settings.activation_of(own))
+            decoder = dataclasses.replace(decoder, activation=sentence_settings.activation_of(library_model))
     if model.task == "fill-mask":
         decoder = DecoderSettings("masks", mask_id=tokenizer.mask_token_id)
     return dataclasses.replace(reader, text=text), decoder
 
 
 def _decoder_start(model: Model, generation: GenerationSettings | None) -> int:
-    saved, config = generation.config if generation else {}, model.module.config
+    saved = generation.config if generation else {}
     found = (
         saved.get("decoder_start_token_id"),
-        getattr(config, "decoder_start_token_id", None),
+        getattr(model.module.config, "decoder_start_token_id", None),
         saved.get("bos_token_id"),
     )
     return next((token for token in found if isinstance(token, int)), 0)

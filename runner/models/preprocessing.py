@@ -61,11 +61,11 @@ class Preprocessing:
         self.left_out: list[str] = []
         # Made-up inputs show which ones the model takes, and refuse a length beyond its limit.
         shapes = dataclasses.replace(spec.shapes, sequence_length=2) if self._own_lengths else spec.shapes
-        self._like = make_inputs(model, shapes, spec.seed, with_image=False)
-        kind, like = self._kind(examples), self._like.arrays
-        grey = kind == "images" and like["pixel_values"].shape[1] == 1
+        self._made_up = make_inputs(model, shapes, spec.seed, with_image=False)
+        kind, made_up = self._kind(examples), self._made_up.arrays
+        grey = kind == "images" and made_up["pixel_values"].shape[1] == 1
         has_chats = any(example.messages for example in examples)
-        use = Use(kind, list(like), bool(new_tokens), new_tokens, changes or {}, has_chats, grey)
+        use = Use(kind, list(made_up), bool(new_tokens), new_tokens, changes or {}, has_chats, grey)
         # Beside the examples, so that it goes when they do.
         self._folder = Path(tempfile.mkdtemp(dir=chosen.parent))
         self.settings = describe(model, spec, use, self._folder)
@@ -109,9 +109,10 @@ class Preprocessing:
             row_info = {"counted": np.arange(size) < len(batch)}
             row_info |= self._case_builder.for_training([batch[row % len(batch)][0] for row in range(size)])
             alone = [collate([row], self.settings.reader) for _, row in batch]
-            for number, inputs in enumerate(alone if DECODER_START in arrays and not self.transcribes else ()):
-                inputs[DECODER_START] = arrays[DECODER_START][number : number + 1]
-            yield ExampleBatch(arrays, self._like.dynamic_axes, self._shapes(arrays), row_info, alone)
+            if DECODER_START in arrays and not self.transcribes:
+                for number, inputs in enumerate(alone):
+                    inputs[DECODER_START] = arrays[DECODER_START][number : number + 1]
+            yield ExampleBatch(arrays, self._made_up.dynamic_axes, self._shapes(arrays), row_info, alone)
 
     def encode(self, rows: list[int]) -> Arrays:
         """One batch of these rows, as a service would make it."""
@@ -178,11 +179,11 @@ class Preprocessing:
             "audio": any(example.audio for example in examples),
         }
         with_images = reads_images_in_text(model) and has["images"]
-        kind = "texts with images" if with_images else reader_kind(model, self._like.arrays)
+        kind = "texts with images" if with_images else reader_kind(model, self._made_up.arrays)
         if kind == "arrays" or not has[_NEEDS[kind][0]]:
             given = " and ".join(name for name, present in has.items() if present)
             raise Unsupported(
-                f"`inputs` holds {given}, but this model takes {', '.join(self._like.arrays)} for {model.task}."
+                f"`inputs` holds {given}, but this model takes {', '.join(self._made_up.arrays)} for {model.task}."
             )
         if kind == "images" and (shapes.height or shapes.width):
             raise Unsupported("The model's own preprocessor sizes the images of `inputs`. Drop height and width.")
@@ -194,5 +195,6 @@ class Preprocessing:
 
     def _shapes(self, arrays: Arrays) -> dict[str, int]:
         shapes = {"batch_size": self.spec.shapes.batch_size}
-        fixed = "input_ids" in arrays and not self._own_lengths
-        return shapes | {"sequence_length": arrays["input_ids"].shape[1]} if fixed else shapes
+        if "input_ids" in arrays and not self._own_lengths:
+            shapes["sequence_length"] = arrays["input_ids"].shape[1]
+        return shapes

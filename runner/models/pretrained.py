@@ -48,7 +48,7 @@ def load_transformers(
         model = _built(spec, layout, builder, config, dtype, skeleton=skeleton, **loading)
     except ImportError as error:
         if "timm" in str(error):
-            _need_timm()
+            require_extra("timm", "This model", JobError)
         if quantized:
             raise Unsupported(f"The checkpoint's quantiser is not installed: {' '.join(str(error).split())}") from error
         raise
@@ -70,21 +70,28 @@ def load_transformers(
 
 def _config_and_task(spec: ModelSpec, layout: SentenceLayout) -> tuple[Any, str | None]:
     """The task is None for a class that serves none of ours."""
-    own = layout.folder / layout.encoder_path
-    task = spec.task if spec.task != "auto" else "text-ranking" if layout.scores else None
-    if task is None and layout.kind == "SentenceTransformer":
+    encoder_folder = layout.folder / layout.encoder_path
+    task = None
+    if spec.task != "auto":
+        task = spec.task
+    elif layout.scores:
+        task = "text-ranking"
+    elif layout.kind == "SentenceTransformer":
         task = "sentence-similarity" if spec.pools else "feature-extraction"
     if task == "sentence-similarity" and not re.fullmatch(r"sentence_transformers\..*\.Transformer", layout.encoder):
         raise Unsupported(
             f"The model starts with a {layout.encoder}, and only a Transformer runs here. Load it with "
             "model=FILE.py:FUNCTION, or run a plain encoder with task=feature-extraction."
         )
-    config = _config(spec, Path(spec.base) if spec.base and not (own / "config.json").exists() else own)
+    config = _config(
+        spec, Path(spec.base) if spec.base and not (encoder_folder / "config.json").exists() else encoder_folder
+    )
     if spec.has_adapter:
         require_extra("peft", "The model has an adapter, which")
         from runner.models.saved_adapter import describe_adapter
 
-        task = next(filter(None, (task, describe_adapter(config, layout.folder))), None)
+        adapter_task = describe_adapter(config, layout.folder)  # It also changes the config.
+        task = task or adapter_task
     if spec.task == "auto" and layout.scores and "LogitScore" in layout.layer_names:
         task = None
     task = task or _find_task(config)
@@ -166,10 +173,6 @@ def _with_layers(model: Model, layout: SentenceLayout, spec: ModelSpec) -> Model
     return model
 
 
-def _need_timm() -> None:
-    require_extra("timm", "This model", JobError)
-
-
 def _config(spec: ModelSpec, folder: Path) -> Any:
     if spec.recipe:
         return recipes.config_of(spec.recipe)
@@ -186,7 +189,7 @@ def _config(spec: ModelSpec, folder: Path) -> Any:
     except (OSError, ValueError, TypeError) as error:
         raise JobError(f"{path} is not a valid config ({error}). Save the model again.") from error
     if "pretrained_cfg" in raw:
-        _need_timm()
+        require_extra("timm", "This model", JobError)
         return transformers.TimmWrapperConfig.from_dict(raw)
     if "AutoConfig" in raw.get("auto_map", {}) and spec.trust_remote_code:
         return transformers.AutoConfig.from_pretrained(path.parent, trust_remote_code=True)

@@ -39,11 +39,12 @@ def spare_token(vocabulary: int, in_use: Set[int]) -> int:
 
 
 def describe_prompts(prompts: Iterable[Prompt], new_tokens: int) -> PromptFacts:
-    lengths, tokens = [], set[int]()
+    lengths = []
+    tokens: set[int] = set()
     for rows in (unpadded(prompt) for prompt in prompts if "input_ids" in prompt):
         lengths.append(list(map(len, rows)))
         tokens.update(*rows)
-    padded = any(len(set(own)) > 1 for own in lengths)
+    padded = any(len(set(batch)) > 1 for batch in lengths)
     return PromptFacts(
         max(map(len, lengths), default=1), max(map(max, lengths), default=0), new_tokens, padded, frozenset(tokens)
     )

@@ -18,7 +18,7 @@ from runner.pipeline.generation import rules_for
 from runner.pipeline.readers import Reader
 from runner.pipeline.records import Answer, Arrays, Record
 
-_SAME = 1e-3
+_TOLERANCE = 1e-3
 # The library answers this many of the first examples, and two of each unusual kind.
 _FIRST = 4
 
@@ -29,7 +29,8 @@ class ForwardReference:
     def __init__(self, model: Model, examples: Preprocessing) -> None:
         self._model, self._examples = model, examples
         decoder = Decoder(examples.settings.decoder, examples.reader.tokenizer)
-        self._collector, self._answers = AnswerCollector(decoder, examples.cases), list[Answer]()
+        self._collector = AnswerCollector(decoder, examples.cases)
+        self._answers: list[Answer] = []
         self._has_answers = examples.settings.decoder.kind != "outputs"
 
     def outputs(self, batch: ExampleBatch) -> Arrays:
@@ -66,9 +67,11 @@ class ForwardReference:
 
 def confirm_answers(library: Library, reader: Reader, records: Sequence[Record]) -> None:
     """For records that no job has checked."""
+    if not library.preprocesses_alike:
+        return
     settings = library.settings
     decoder = Decoder(settings.decoder, reader.tokenizer)
-    for record in records if library.preprocesses_alike else ():
+    for record in records:
         item = reader.read(record)
         outputs = [split(_run(library.model, collate([row], settings.reader)), 1)[0] for row in item.rows]
         _confirm(library, "a made-up input", library.answer(record), decoder.decode(item.layout, outputs))
@@ -76,7 +79,9 @@ def confirm_answers(library: Library, reader: Reader, records: Sequence[Record])
 
 def confirm_tokens(library: Library, reader: Reader, records: Mapping[str, Record]) -> None:
     """For a model that is judged on its outputs, which are right if its tokens are. `records` are by their place."""
-    for place, record in records.items() if library.settings.reader.kind == "texts" else ():
+    if library.settings.reader.kind != "texts":
+        return
+    for place, record in records.items():
         theirs, ours = library.tokens(record), reader.read(record).rows[0]["input_ids"][0].tolist()
         _confirm(library, place, {"tokens": str(theirs)}, {"tokens": str(ours)})
 
@@ -97,8 +102,10 @@ def named_sample(examples: Preprocessing) -> dict[str, Record]:
 
 
 def _confirm(library: Library, place: str, right: Answer | None, ours: Answer) -> None:
-    found = {name: value for name, value in ours.items() if name in (right or ())}
-    if right is not None and not is_same_answer(right, found, _SAME):
+    if right is None:
+        return
+    found = {name: value for name, value in ours.items() if name in right}
+    if not is_same_answer(right, found, _TOLERANCE):
         raise Unsupported(
             f"For {place}, {library.name} gives {encode(right)[:150]}, and runner {encode(found)[:150]}. So the model "
             "has a setting that runner does not honour. Please report it; check=false times the model unchecked."
@@ -110,6 +117,7 @@ def _sample(examples: Preprocessing) -> list[int]:
     records, cases = examples.records, examples.cases
     numbers = range(len(records))
     by_length = sorted(numbers, key=lambda n: sum(window.length or 0 for window in cases[n].layout.windows))
+    # ascii() spells out each character beyond ASCII, and repr() does not.
     by_characters = sorted(numbers, key=lambda n: len(ascii(records[n])) - len(repr(records[n])))
     forms = {(*records[n], records[n].get("role"), cases[n].layout.truncated): n for n in numbers}
     return sorted({*numbers[:_FIRST], *by_length[:2], *by_length[-2:], *by_characters[-2:], *forms.values()})

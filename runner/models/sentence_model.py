@@ -11,10 +11,9 @@ from sentence_transformers.util.misc import import_module_class
 from runner.codec import JsonObject
 from runner.errors import JobError, Unsupported, short_message
 from runner.models.layout import SentenceLayout
+from runner.models.model import OPTIONAL_OUTPUTS
 from runner.models.tasks import EMBEDDING
 from runner.models.weights import PREPROCESSOR_FILES, SENTENCE_FILES
-
-_OPTIONAL_OUTPUTS = ("hidden_states", "attentions")
 
 
 class SentenceModel(torch.nn.Module):
@@ -26,7 +25,7 @@ class SentenceModel(torch.nn.Module):
         super().__init__()
         self.encoder, self.layout, self.encoder_constants = encoder, layout, constants
         layers = [_load_layer(layout.folder, kind, path, trust_remote_code) for kind, path in layout.layers]
-        self.layers = torch.nn.ModuleList(layers or [_usual_pooling(encoder.config)]).to(encoder.dtype)
+        self.layers = torch.nn.ModuleList(layers or [_default_pooling(encoder.config)]).to(encoder.dtype)
         excluding = [layer for layer in self.layers if not getattr(layer, "include_prompt", True)]
         # The library finds the prompt's tokens with Python code that no exporter can follow, so they become an input.
         self.takes_pooling_mask = bool(excluding) and any(layout.prompts.values())
@@ -56,7 +55,7 @@ class SentenceModel(torch.nn.Module):
             features["all_layer_embeddings"] = encoded.hidden_states
         for layer in self.layers:
             features = layer(features)
-        more = {name: encoded[name] for name in _OPTIONAL_OUTPUTS if self.encoder_constants.get(f"output_{name}")}
+        more = {name: encoded[name] for name in OPTIONAL_OUTPUTS if self.encoder_constants.get(f"output_{name}")}
         if self._scores:
             return {"logits": features["scores"], **more}
         return {EMBEDDING: features[EMBEDDING][:, : self._width] if self._width else features[EMBEDDING], **more}
@@ -77,11 +76,10 @@ class SentenceModel(torch.nn.Module):
                 shutil.copytree(layout.folder / path, Path(folder, path), copy_function=shutil.copyfile)
 
 
-def _usual_pooling(config: Any) -> torch.nn.Module:
+def _default_pooling(config: Any) -> torch.nn.Module:
     """The library's choice for a folder without modules.json."""
-    is_causal = next(iter(config.architectures or ()), "").endswith("ForCausalLM") and getattr(
-        config, "is_causal", True
-    )
+    architecture = config.architectures[0] if config.architectures else ""
+    is_causal = architecture.endswith("ForCausalLM") and getattr(config, "is_causal", True)
     return Pooling(config.hidden_size, "lasttoken" if is_causal else "mean")
 
 

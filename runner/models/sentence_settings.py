@@ -40,42 +40,44 @@ def load_library_model(model: Model, spec: ModelSpec) -> Any:
         mock.patch.object(Transformer, "_load_config", return_value=(encoder.config, False)),
     ):
         kind = CrossEncoder if model.task == "text-ranking" else SentenceTransformer
-        own = kind(
+        library_model = kind(
             spec.source.location,
             device=str(encoder.device),
             local_files_only=True,
             trust_remote_code=spec.trust_remote_code,
         )
     vars(encoder.config).update(stored)
-    return own
+    return library_model
 
 
-def activation_of(own: Any) -> Literal["identity", "sigmoid", "tanh"]:
-    if (found := _ACTIVATIONS.get(type(own.activation_fn))) is None:
+def activation_of(model: Any) -> Literal["identity", "sigmoid", "tanh"]:
+    if (found := _ACTIVATIONS.get(type(model.activation_fn))) is None:
         raise Unsupported(
-            f"The model's activation_fn is {type(own.activation_fn).__name__}, and only Identity, Sigmoid and Tanh "
+            f"The model's activation_fn is {type(model.activation_fn).__name__}, and only Identity, Sigmoid and Tanh "
             "are honoured. Save it with one of those."
         )
     return found
 
 
-def with_prompts(own: Any, settings: TextSettings) -> TextSettings:
-    first = own[0]
+def with_prompts(model: Any, settings: TextSettings) -> TextSettings:
+    first = model[0]
     for name in ("processing_kwargs", "query_expansion"):
         if getattr(first, name):
             raise Unsupported(f"The model's {name} in sentence_bert_config.json is not honoured. Save it without.")
-    roles = [""] if isinstance(own, CrossEncoder) else ["", *_TASKS]
-    return dataclasses.replace(settings, prompts=[_prompt(own, role, settings.fixed_length) for role in roles])
+    roles = [""] if isinstance(model, CrossEncoder) else ["", *_TASKS]
+    return dataclasses.replace(settings, prompts=[_prompt(model, role, settings.fixed_length) for role in roles])
 
 
-def _prompt(own: Any, role: str, fixed_length: int | None) -> Prompt:
-    first, task = own[0], _TASKS.get(role)
-    text, named = own.prompts.get(task or own.default_prompt_name) or "", {"task": task} if task else {}
+def _prompt(model: Any, role: str, fixed_length: int | None) -> Prompt:
+    first, task = model[0], _TASKS.get(role)
+    text = model.prompts.get(task or model.default_prompt_name) or ""
+    named = {"task": task} if task else {}
     limit = getattr(first, f"{task}_length") if task else None
-    limit = limit and min(limit, fixed_length or limit)
+    if limit and fixed_length:
+        limit = min(limit, fixed_length)
 
     def read(*texts: str) -> Any:
-        return first.preprocess([texts if isinstance(own, CrossEncoder) else texts[0]], prompt=text, **named)
+        return first.preprocess([texts if isinstance(model, CrossEncoder) else texts[0]], prompt=text, **named)
 
     if "message" not in first.modality_config:
         return Prompt(role, text, unpooled=read("a", "b").get("prompt_length", 0), max_length=limit)
@@ -86,11 +88,8 @@ def _prompt(own: Any, role: str, fixed_length: int | None) -> Prompt:
     places = [place for place, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1]]
     spelt = [first.tokenizer.decode(tokens, clean_up_tokenization_spaces=False) for tokens in (one, other)]
     differing = [place for place, pair in enumerate(zip(*spelt, strict=False)) if pair[0] != pair[1]]
-    if len(one) != len(other) or len(differing) != (2 if isinstance(own, CrossEncoder) else 1):
+    if len(one) != len(other) or len(differing) != (2 if isinstance(model, CrossEncoder) else 1):
         raise Unsupported("The model's chat template does more than wrap a text. Save its tokenizer without one.")
-    before, between, after = (
-        spelt[0][: differing[0]],
-        spelt[0][differing[0] + 1 : differing[-1]],
-        spelt[0][differing[-1] + 1 :],
-    )
+    wrapped, start, end = spelt[0], differing[0], differing[-1]
+    before, between, after = wrapped[:start], wrapped[start + 1 : end], wrapped[end + 1 :]
     return Prompt(role, before, between, after, uncut=len(one) - places[-1] - 1, max_length=limit)

@@ -94,8 +94,8 @@ def _path_or_hub_id(model: str) -> Source:
         return _gguf(path.parent.resolve() / path.name)
     if path.is_dir():
         if not any((path / name).is_file() for name in MAIN_FILES):
-            for own in path.glob("*.gguf"):
-                raise UsageError(f"model: {path.resolve()} has no config.json. Name one of its files, such as {own}.")
+            if gguf := next(path.glob("*.gguf"), None):
+                raise UsageError(f"model: {path.resolve()} has no config.json. Name one of its files, such as {gguf}.")
             raise UsageError(f"model: {path.resolve()} has no config.json. Name the folder that save_pretrained wrote.")
         return Source("folder", str(path.resolve()))
     file, colon, function = model.rpartition(":")

@@ -26,7 +26,9 @@ _CONTINUES_TEXT = ("text-generation", "image-to-text")
 
 def has_tokenizer(spec: ModelSpec) -> bool:
     folders = filter(None, (spec.source.location, spec.base)) if spec.source.kind == "folder" else ()
-    return spec.source.kind == "gguf" or any(Path(own, name).exists() for own in folders for name in TOKENIZER_FILES)
+    return spec.source.kind == "gguf" or any(
+        Path(folder, name).exists() for folder in folders for name in TOKENIZER_FILES
+    )
 
 
 def load_tokenizer(spec: ModelSpec) -> Any:
@@ -39,7 +41,9 @@ def load_tokenizer(spec: ModelSpec) -> Any:
 def save_tokenizer(tokenizer: Any, folder: Path, *, decodes: bool) -> TextSettings:
     """With the settings that belong to the tokenizer alone."""
     tokenizer.save_pretrained(folder)
-    steps = ["__call__", "_encode_plus", *(["decode", "_decode"] if decodes else [])]
+    steps = ["__call__", "_encode_plus"]
+    if decodes:
+        steps += ["decode", "_decode"]
     base = transformers.PreTrainedTokenizerFast
     is_plain = all(getattr(type(tokenizer), step) is getattr(base, step) for step in steps)
     tidies = decodes and tokenizer.clean_up_tokenization_spaces
@@ -60,7 +64,8 @@ def save_for_texts(
     width = spec.shapes.sequence_length if spec.examples and not spec.examples["own_lengths"] else None
     limit, room = width or text_positions(model), 0
     if limit and continues and not width:
-        limit, room = max(limit - (new_tokens or 1), 1), 0 if new_tokens else min(_ROOM, limit // 2)
+        room = 0 if new_tokens else min(_ROOM, limit // 2)
+        limit = max(limit - (new_tokens or 1), 1)
     if not model.generates and tokenizer.model_max_length < _NO_LIMIT:
         limit = min(limit or _NO_LIMIT, int(tokenizer.model_max_length))
     in_windows = task in ("token-classification", "question-answering") and tokenizer.is_fast

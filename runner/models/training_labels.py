@@ -8,8 +8,7 @@ import torch
 
 from runner.errors import JobError, Unsupported
 from runner.models.model import Inputs, Model
-
-Arrays = dict[str, np.ndarray]
+from runner.pipeline.records import Arrays
 
 # The label that transformers' losses ignore.
 IGNORED = -100

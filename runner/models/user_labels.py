@@ -23,8 +23,9 @@ class Classes:
     def one(self, example: Example) -> list[int] | None:
         if example.label is None:
             return None
-        alone = _plain(example.label) in self._numbers or len(parts := _parts(example.label)) != 1
-        return [self._number(example.label if alone else parts[0], example)]
+        parts = _parts(example.label)
+        is_list_of_one = len(parts) == 1 and _plain(example.label) not in self._numbers
+        return [self._number(parts[0] if is_list_of_one else example.label, example)]
 
     def several(self, example: Example) -> list[int] | None:
         """From names or indices in a list, or from a 0 or 1 for each class."""
@@ -38,7 +39,8 @@ class Classes:
     def _number(self, label: str, example: Example) -> int:
         name, names = _plain(label), self._names
         # A spreadsheet writes 1 as 1.0, or as 1,0.
-        name = whole[1] if (whole := re.fullmatch(r"0*([0-9]+)(?:[.,]0+)?", name)) else name
+        if whole := re.fullmatch(r"0*([0-9]+)(?:[.,]0+)?", name):
+            name = whole[1]
         if name not in self._numbers:
             choices = suggest(label, names) if len(names) <= 20 else f"It has {names[0]}, {names[1]} and more."
             raise JobError(

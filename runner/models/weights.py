@@ -111,14 +111,16 @@ def needed_files(names: Iterable[str], wanted: WantedFiles, modules: Iterable[st
 
 
 def is_adapter_alone(names: Iterable[str]) -> bool:
-    return ADAPTER_FILE in (listed := list(names)) and not weight_files(listed)
+    listed = list(names)
+    return ADAPTER_FILE in listed and not weight_files(listed)
 
 
 def folder_fingerprint(folder: Path, wanted: WantedFiles) -> str:
     modules = sentence_layout(folder).paths
     files = (file for path in (".", *modules) if (folder / path).is_dir() for file in (folder / path).iterdir())
     names = needed_files((file.relative_to(folder).as_posix() for file in files), wanted, modules)
-    for name in (names := list(with_shards(folder, names))):
+    names = list(with_shards(folder, names))
+    for name in names:
         if not (folder / name).is_file():
             raise JobError(f"{folder / name} is missing. Copy or save the model again.")
     return digest({name: file_digest(folder / name) for name in names})
@@ -130,10 +132,11 @@ def graph_fingerprint(file: Path) -> str:
         return file_digest(file)
     near = (file.stem, "encoder.onnx", "openvino_encoder_model")
     names = {path.name for path in file.parent.iterdir() if path.name.startswith(near) or path.suffix == ".data"}
-    for graph in (file, file.with_name("encoder.onnx")) if file.suffix.lower() == ".onnx" else ():
-        # A graph that cannot be read is refused when it is loaded.
-        with contextlib.suppress(Exception):
-            names.update(_external_files(graph))
+    if file.suffix.lower() == ".onnx":
+        for graph in (file, file.with_name("encoder.onnx")):
+            # A graph that cannot be read is refused when it is loaded.
+            with contextlib.suppress(Exception):
+                names.update(_external_files(graph))
     return digest({name: file_digest(file.parent / name) for name in names if (file.parent / name).is_file()})
 
 

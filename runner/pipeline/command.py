@@ -70,7 +70,8 @@ def _open(name: str) -> Any:
 def _record(predictor: Predictor, argument: str) -> Record | InputError:
     if (kind := predictor.settings.reader.kind) != "arrays":
         return {_FIELDS.get(kind, "text"): argument}
-    return arrays if isinstance(arrays := parse(argument), InputError) else {"arrays": arrays}
+    arrays = parse(argument)
+    return arrays if isinstance(arrays, InputError) else {"arrays": arrays}
 
 
 def _answer(predictor: Predictor, lines: Iterable[Line], given: argparse.Namespace) -> bool:
@@ -90,7 +91,8 @@ def _answer(predictor: Predictor, lines: Iterable[Line], given: argparse.Namespa
     for answer in answers:
         number = numbers.popleft()
         if isinstance(answer, InputError):
-            message, failed = f"{'Input' if given.inputs else 'Line'} {number}: {answer}", True
+            failed = True
+            message = f"{'Input' if given.inputs else 'Line'} {number}: {answer}"
             print(f"Error: {message}", file=sys.stderr)
             answer = {"error": message}
         print(json.dumps(answer), flush=True)

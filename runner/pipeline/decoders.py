@@ -21,13 +21,15 @@ class Decoder:
 
     def decode(self, layout: Layout, outputs: Sequence[Arrays]) -> Answer:
         """`outputs` has those of each of the record's rows."""
+        # Each DecoderKind has a method of its name.
         answer: Answer = getattr(self, f"_{self._settings.kind}")(layout, outputs)
         return answer | {"truncated": True} if layout.truncated else answer
 
     def _outputs(self, layout: Layout, outputs: Sequence[Arrays]) -> Answer:
         window = layout.windows[0]
         return {
-            name: (_real(array, window) if array.ndim == 2 else array).tolist() for name, array in outputs[0].items()
+            name: (_unpadded(array, window) if array.ndim == 2 else array).tolist()
+            for name, array in outputs[0].items()
         }
 
     def _label(self, layout: Layout, outputs: Sequence[Arrays]) -> Answer:
@@ -49,7 +51,7 @@ class Decoder:
         found = outputs[0]
         vector = next((found[name] for name in _POOLED if name in found), next(iter(found.values())))
         if vector.ndim == 2:  # One for each token.
-            vector = _real(vector, layout.windows[0]).mean(0)
+            vector = _unpadded(vector, layout.windows[0]).mean(0)
         elif vector.ndim > 2:  # A map for each channel.
             vector = vector.reshape(len(vector), -1).mean(1)
         return {"embedding": vector.ravel().tolist()}
@@ -70,7 +72,7 @@ class Decoder:
     def _masks(self, layout: Layout, outputs: Sequence[Arrays]) -> Answer:
         """The text, with the likeliest token in the place of each mask."""
         assert self._tokenizer is not None
-        ids, likeliest = np.array(layout.windows[0].ids), _real(outputs[0]["logits"], layout.windows[0]).argmax(-1)
+        ids, likeliest = np.array(layout.windows[0].ids), _unpadded(outputs[0]["logits"], layout.windows[0]).argmax(-1)
         return {"text": self._tokenizer.decode(np.where(ids == self._settings.mask_id, likeliest, ids).tolist())}
 
     def _letters(self, layout: Layout, outputs: Sequence[Arrays]) -> Answer:
@@ -78,7 +80,7 @@ class Decoder:
         assert self._tokenizer is not None
         letters = []
         for window, found in zip(layout.windows, outputs, strict=True):
-            top = _real(found["logits"], window).argmax(-1)
+            top = _unpadded(found["logits"], window).argmax(-1)
             before, after = (round(share * len(top)) for share in window.margins)
             letters += top[before : len(top) - after].tolist()
         return {"text": self._tokenizer.decode(letters, special=True)}
@@ -98,7 +100,7 @@ class Decoder:
         return dict(zip(self._settings.labels, self._scores(outputs["logits"]).tolist(), strict=True))
 
     def _tagged(self, window: Window, outputs: Arrays, text: str) -> list[Answer]:
-        scores = _softmax(_real(outputs["logits"], window).astype(np.float64))
+        scores = _softmax(_unpadded(outputs["logits"], window).astype(np.float64))
         return [
             _piece(text, self._settings.labels[row.argmax()], float(row.max()), *offset)
             for offset, row in zip(window.offsets, scores, strict=True)
@@ -106,8 +108,7 @@ class Decoder:
         ]
 
 
-def _real(array: np.ndarray, window: Window) -> np.ndarray:
-    """Without the padding."""
+def _unpadded(array: np.ndarray, window: Window) -> np.ndarray:
     if window.length is None:
         return array
     return array[-window.length :] if window.padded_left else array[: window.length]
@@ -173,7 +174,7 @@ def _best_span(window: Window, outputs: Arrays) -> tuple[float, int, int]:
     inside = np.array([offset is not None for offset in window.offsets])
     counted = inside | (np.arange(len(inside)) == 0)
     starts, ends = (
-        _softmax(np.where(counted, _real(outputs[name], window).astype(np.float64), -np.inf))
+        _softmax(np.where(counted, _unpadded(outputs[name], window).astype(np.float64), -np.inf))
         for name in ("start_logits", "end_logits")
     )
     starts, ends = np.where(inside, starts, np.nan), np.where(inside, ends, np.nan)

@@ -73,7 +73,8 @@ class ImageAndTextReader:
             {"role": message["role"], "content": [{"type": "text", "text": message["content"].replace(marker, "")}]}
             for message in messages
         ]
-        next((turn for turn in chat if turn["role"] == "user"), chat[0])["content"].insert(0, {"type": "image"})
+        first_question = next((turn for turn in chat if turn["role"] == "user"), chat[0])
+        first_question["content"].insert(0, {"type": "image"})
         return render(self._processor, chat, generates=self._generates)
 
 
@@ -100,6 +101,11 @@ def open_image(file: Path, *, grey: bool = False) -> Any:
 def _eight_bits(values: np.ndarray, mode: str) -> np.ndarray:
     """Only 16 bits have a known white. For wider numbers, it is the least usual one that holds them all."""
     values = np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
-    usual = (65535,) if mode.startswith("I;16") else (1, 255, 65535) if mode == "F" else (255, 65535)
-    white = next((white for white in usual if values.max() <= white), values.max())
+    if mode.startswith("I;16"):
+        whites = [65535]
+    elif mode == "F":
+        whites = [1, 255, 65535]
+    else:
+        whites = [255, 65535]
+    white = next((white for white in whites if values.max() <= white), values.max())
     return np.round(values.clip(0) / white * 255).astype(np.uint8)

@@ -10,7 +10,7 @@ from runner.pipeline.records import InputError, Record
 
 MAX_LINE_BYTES = 64 * 2**20
 # A program may wait for one answer before it sends the next line, so a batch waits no longer than this for more.
-_PATIENCE_S = 0.02
+_WAIT_S = 0.02
 
 # With its number.
 Line = tuple[int, Record | InputError]
@@ -37,7 +37,7 @@ def read_bursts(file: BinaryIO) -> Iterator[Iterator[Line]]:
         while line:
             yield line
             try:
-                line = arrived.get(timeout=_PATIENCE_S)
+                line = arrived.get(timeout=_WAIT_S)
             except queue.Empty:
                 return
         has_ended = True
@@ -49,7 +49,7 @@ def read_bursts(file: BinaryIO) -> Iterator[Iterator[Line]]:
 
 def parse(text: str) -> Record | InputError:
     try:
-        return json.loads(text, object_pairs_hook=_without_doubles)
+        return json.loads(text, object_pairs_hook=_without_repeated_fields)
     except InputError as error:
         return error
     except (ValueError, RecursionError) as error:
@@ -76,7 +76,7 @@ def _lines(file: BinaryIO) -> Iterator[Line]:
             yield number, parse(text)
 
 
-def _without_doubles(fields: list[tuple[str, object]]) -> Record:
+def _without_repeated_fields(fields: list[tuple[str, object]]) -> Record:
     names = [name for name, _ in fields]
     if len(set(names)) < len(names):
         raise InputError("it has a field twice. Keep one.")

@@ -49,14 +49,14 @@ def adjusted(scores: np.ndarray, tokens: list[int], start: int, source: list[int
     return log_softmax(scores) if config.get("renormalize_logits") else scores
 
 
-def draw(scores: np.ndarray, rules: Rules, chance: np.random.Generator) -> int:
+def draw(scores: np.ndarray, rules: Rules, random: np.random.Generator) -> int:
     config = rules.config
     count = min(config["top_k"] or len(scores), len(scores))
     best = np.argpartition(-scores, count - 1)[:count]
     best = best[np.argsort(-scores[best], kind="stable")]
     shares = np.exp(log_softmax(scores[best].astype(np.float64) / config["temperature"]))
     kept = (shares.cumsum() - shares < config["top_p"]) & (shares >= config.get("min_p", 0) * shares[0])
-    return int(chance.choice(best[kept], p=shares[kept] / shares[kept].sum()))
+    return int(random.choice(best[kept], p=shares[kept] / shares[kept].sum()))
 
 
 def log_softmax(scores: np.ndarray) -> np.ndarray:

@@ -35,14 +35,16 @@ class Pipeline:
         self.settings, self.runtime = settings, runtime
         self.reader = open_reader(folder, settings)
         self._decoder = Decoder(settings.decoder, self.reader.tokenizer)
-        self._turn = threading.Semaphore(getattr(runtime, "callers", 1))
+        self._runtime_lock = threading.Semaphore(getattr(runtime, "callers", 1))
 
     def answers(self, records: Iterable[Record | InputError]) -> Iterator[Answer | InputError]:
         """For a forward pass, in the records' order. An error stands in the place of a record that has no answer."""
-        size, waiting = self.settings.runtime.batch_size, deque[_Waiting]()
+        size = self.settings.runtime.batch_size
+        waiting: deque[_Waiting] = deque()
         batch: list[tuple[_Waiting, Arrays]] = []
         for record in records:
-            waiting.append(entry := self._read(record))
+            entry = self._read(record)
+            waiting.append(entry)
             for row in entry.item.rows if entry.item else ():
                 batch.append((entry, row))
                 if len(batch) == size:
@@ -57,7 +59,7 @@ class Pipeline:
         """One batch, and each row's outputs."""
         size = self.settings.runtime.fixed_batch_size or len(rows)
         inputs = collate(fill_up(rows, size), self.settings.reader)
-        with self._turn:
+        with self._runtime_lock:
             outputs = self.runtime.run(inputs)
         return split(dict(zip(self.settings.runtime.outputs, outputs, strict=True)), size)[: len(rows)]
 
@@ -75,25 +77,32 @@ class Pipeline:
         prompt = collate(item.rows, self.settings.reader)
         rules = rules_for(self.settings.generation, prompt, max_new_tokens, sampling)
         output = Output(rules, self._spell, watch)
-        with self._turn:
+        with self._runtime_lock:
             self.runtime.generate(prompt, rules, output)
-        return output.answer() | ({"truncated": True} if item.layout.truncated else {})
+        answer = output.answer()
+        if item.layout.truncated:
+            answer["truncated"] = True
+        return answer
 
     def _spell(self, tokens: Sequence[int]) -> str:
         return self.reader.tokenizer.decode(tokens) if self.reader.tokenizer else " ".join(map(str, tokens))
 
     def _read(self, record: Record | InputError) -> _Waiting:
+        if isinstance(record, InputError):
+            return _Waiting(error=record)
         try:
-            return _Waiting(error=record) if isinstance(record, InputError) else _Waiting(self.reader.read(record))
+            return _Waiting(self.reader.read(record))
         except InputError as error:
             return _Waiting(error=error)
 
     def _answer(self, batch: list[tuple[_Waiting, Arrays]]) -> None:
         """Empties `batch`. If the runtime refuses it, each row is tried alone, so that only the bad one fails."""
+        if not batch:
+            return
         entries, rows = [entry for entry, _ in batch], [row for _, row in batch]
         batch.clear()
         try:
-            for entry, outputs in zip(entries, self.run(rows) if rows else (), strict=True):
+            for entry, outputs in zip(entries, self.run(rows), strict=True):
                 entry.outputs.append(outputs)
         except Exception as error:  # Each runtime has its own kinds.
             if len(rows) == 1:

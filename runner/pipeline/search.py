@@ -46,16 +46,16 @@ def search(
         return more(scores, tokens) if more else scores
 
     steps.begin(source, rules.beams)
-    return (
-        iter(_with_beams(steps, start, rules, adjust)) if rules.beams > 1 else _one_by_one(steps, start, rules, adjust)
-    )
+    if rules.beams > 1:
+        return iter(_with_beams(steps, start, rules, adjust))
+    return _one_by_one(steps, start, rules, adjust)
 
 
 def _one_by_one(steps: Steps, start: list[int], rules: Rules, adjust: Adjust) -> Iterator[int]:
-    tokens, chance = list(start), np.random.default_rng(rules.seed)
+    tokens, random = list(start), np.random.default_rng(rules.seed)
     for made in range(rules.max_new_tokens):
         scores = adjust(steps.next_logits([tokens], is_first=made == 0)[0], tokens)
-        tokens.append(draw(scores, rules, chance) if rules.samples else int(scores.argmax()))
+        tokens.append(draw(scores, rules, random) if rules.samples else int(scores.argmax()))
         yield tokens[-1]
         if tokens[-1] in rules.ends:
             return

@@ -78,10 +78,13 @@ def check_outputs(folder: Path, expected: Expected, pipeline: Pipeline) -> float
 def remedy(folder: Path) -> str:
     others = []
     requirements = folder / REQUIREMENTS_FILE
-    for line in requirements.read_text().splitlines() if requirements.exists() else ():
+    lines = requirements.read_text().splitlines() if requirements.exists() else []
+    for line in lines:
         name, _, wanted = line.partition("==")
-        found = next(iter(metadata.distributions(name=name.partition("[")[0])), None) if wanted else None
-        if wanted and (found is None or found.version.partition("+")[0] != wanted):
+        if not wanted:
+            continue
+        found = next(iter(metadata.distributions(name=name.partition("[")[0])), None)
+        if found is None or found.version.partition("+")[0] != wanted:
             others.append(f"{name} is {found.version if found else 'missing'}, and was {wanted}")
     if others:
         return f"Here {'; '.join(others)}. Run: pip install -r {requirements}"
@@ -126,11 +129,11 @@ def _output_difference(stored: list[dict[str, list[float]]], found: list[dict[st
 def _token_difference(stored: list[dict[str, list[float]]], found: list[dict[str, list[float]]]) -> float:
     differences = []
     for wanted, made in zip(stored, found, strict=True):
-        told = [value for (value,) in made.values()]
-        if not told or not np.isfinite(told).all():
+        listed = [value for (value,) in made.values()]
+        if not listed or not np.isfinite(listed).all():
             return math.inf
         # A token that the runtime does not list is less likely than those that it does, and than all that is left.
-        at_most = min(*told, math.log(max(1 - sum(map(math.exp, told)), 1e-9)))
+        at_most = min(*listed, math.log(max(1 - sum(map(math.exp, listed)), 1e-9)))
         for token, (value,) in wanted.items():
             differences.append(abs(made[token][0] - value) if token in made else max(value - at_most, 0.0))
     return max(differences)

@@ -13,7 +13,9 @@ _UNSURE_CHARACTERS = 4
 
 def stream(generate: Callable[[Callable[[Output], bool]], Answer], *, may_take_back: bool) -> Iterator[Answer]:
     """It generates in a thread of its own, so a caller that stops reading keeps no other waiting."""
-    events, is_wanted, sent = queue.SimpleQueue[str | Answer | Exception](), True, ""
+    events: queue.SimpleQueue[str | Answer | Exception] = queue.SimpleQueue()
+    is_wanted = True
+    sent = ""
 
     def watch(output: Output) -> bool:
         text = output.text.rstrip("\ufffd")  # A character may take several tokens.

@@ -40,24 +40,23 @@ class TextReader:
     def read(self, record: Record) -> Item:
         check_fields(record, self.fields)
         prompt, chat = self._prompt_for(record), self.chat_of(record)
-        text, pair = (
-            self._texts_of(record)
-            if chat is None
-            else (render(self.tokenizer.full, chat, generates=self._generates), None)
-        )
+        if chat is None:
+            text, pair = self._texts_of(record)
+        else:
+            text, pair = render(self.tokenizer.full, chat, generates=self._generates), None
         tokens = self._encode(text, pair, prompt, is_chat=chat is not None)
         if not tokens.ids:
             raise InputError("its text gives no tokens. Give some text.")
         if self._settings.overlap is not None:
             return self._in_windows(tokens, text, pair, self._settings.overlap)
         limit = prompt.max_length or self._settings.max_length or len(tokens.ids)
-        if truncated := len(tokens.ids) > limit:
+        truncated = len(tokens.ids) > limit
+        if truncated:
             # The end of a chat asks for the answer.
             left = self._settings.cut_left or (chat is not None and not self._prompts)
             tokens = cut(tokens, limit - self._settings.room, left=left, in_python=self.tokenizer.is_in_python)
-        return Item(
-            [_row(tokens, prompt, self._settings.gives_token_types)], Layout([self._window(tokens)], "", truncated)
-        )
+        row = _row(tokens, prompt, self._settings.gives_token_types)
+        return Item([row], Layout([self._window(tokens)], truncated=truncated))
 
     def chat_of(self, record: Record) -> list[dict[str, str]] | None:
         """None for a record that does not go through the chat template."""
@@ -92,10 +91,9 @@ class TextReader:
         # A chat template writes the special tokens itself, but sentence-transformers adds its own to any text.
         start = self._settings.start_token
         has_special = (is_chat and not self._prompts) or bool(start and text.startswith(start))
-        # transformers takes an empty second text for none.
-        return self.tokenizer.encode(
-            prompt.before + text, pair if self._prompts else pair or None, special=not has_special
-        )
+        if not pair and not self._prompts:
+            pair = None  # transformers takes an empty second text for none.
+        return self.tokenizer.encode(prompt.before + text, pair, special=not has_special)
 
     def _in_windows(self, tokens: Tokens, text: str, pair: str | None, overlap: int) -> Item:
         limit, whole = self._settings.max_length or len(tokens.ids), len(tokens.ids)

@@ -23,7 +23,12 @@ class Tokens:
         return [place for place, found in enumerate(self.parts) if found == part]
 
     def at(self, places: Sequence[int]) -> "Tokens":
-        return Tokens(*([values[place] for place in places] for values in vars(self).values()))
+        return Tokens(
+            [self.ids[place] for place in places],
+            [self.types[place] for place in places],
+            [self.parts[place] for place in places],
+            [self.offsets[place] for place in places],
+        )
 
     def without(self, places: Container[int]) -> "Tokens":
         return self.at([place for place in range(len(self.ids)) if place not in places])

@@ -25,10 +25,11 @@ def transcribe(steps: Steps, features: np.ndarray, rules: Rules, output: Output)
         start = start or [_language(steps, source, rules) if token is None else token for token in template]
         keep_order = functools.partial(_keep_timestamps_in_order, len(start), rules) if with_timestamps else None
         tokens = list(search(steps, source, start, rules, keep_order))
-        if not (was_cut := tokens[-1] not in rules.ends):
+        was_cut = tokens[-1] not in rules.ends
+        if not was_cut:
             tokens.pop()
         kept, timestamp = _whole_sentences(tokens, first_timestamp)
-        heard += timestamp * _FRAMES_A_TIMESTAMP or size
+        heard += timestamp * _FRAMES_A_TIMESTAMP if timestamp else size
         if not output.add_window(kept, was_cut=was_cut and not timestamp):
             return
 

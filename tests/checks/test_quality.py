@@ -28,7 +28,11 @@ DECODERS = {
 def graded(batches, grading, cases=(), name="logits"):
     """The right answers are those that the expected outputs give."""
     batches = [
-        (*({name: np.array(own, float)} if name else own for own in (expected, made)), inputs, np.array(counted))
+        (
+            *({name: np.array(outputs, float)} if name else outputs for outputs in (expected, made)),
+            inputs,
+            np.array(counted),
+        )
         for expected, made, inputs, counted in batches
     ]
     collector = AnswerCollector(Decoder(grading.decoder), cases)
@@ -65,7 +69,7 @@ def test_all_examples_count_also_those_whose_outputs_were_not_kept(monkeypatch):
     assert result.relative_error == 0
     assert result.agreement == 3 / 5
     assert result.scores == {"accuracy": 2 / 4, "reference_accuracy": 3 / 4}
-    assert [(own.place, own.reference, own.answer) for own in result.changed] == [
+    assert [(changed.place, changed.reference, changed.answer) for changed in result.changed] == [
         ("line 2", "no (0.731)", "yes (0.731)"),
         ("line 3", "yes (0.731)", "no (0.731)"),
     ]
@@ -82,7 +86,7 @@ def test_perplexity_leaves_out_padding_and_each_first_token():
 
 def test_only_the_ten_that_changed_most_are_kept():
     result = in_one_batch([[0, 1]] * 30, [[row, 1] for row in range(30)], Decision.TOP, labels="ab")
-    assert [own.place for own in result.changed] == [f"line {row}" for row in range(29, 19, -1)]
+    assert [changed.place for changed in result.changed] == [f"line {row}" for row in range(29, 19, -1)]
 
 
 @pytest.mark.parametrize(
@@ -119,8 +123,8 @@ def test_neighbours_are_those_that_a_plain_search_finds(seed, count, noise):
     chance = np.random.default_rng(seed)
     expected = chance.normal(size=(count, 8))
     made = expected + noise * chance.normal(size=expected.shape)
-    theirs, ours = (own / np.linalg.norm(own, axis=1, keepdims=True) for own in (expected, made))
-    nearest = [np.argsort(-own @ own.T)[:, 1:11] for own in (theirs, ours)]
+    theirs, ours = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True) for vectors in (expected, made))
+    nearest = [np.argsort(-vectors @ vectors.T)[:, 1:11] for vectors in (theirs, ours)]
     kept = np.mean([len(set(one) & set(other)) / 10 for one, other in zip(*nearest, strict=True)])
     result = in_one_batch(expected, made, Decision.NEIGHBOURS, name="sentence_embedding")
     assert result.agreement == pytest.approx(kept, abs=0.005)

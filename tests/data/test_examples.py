@@ -120,7 +120,9 @@ def line(path, **columns):
 )
 def test_pairs_are_found_by_their_usual_names_in_any_order(names):
     path = write("val.csv", f"idx,{names[1]},label,{names[0]}\n7,second,1,first\n")
-    assert [(own.text, own.pair, own.label) for own in read_examples(path)] == [("first", "second", "1")]
+    assert [(example.text, example.pair, example.label) for example in read_examples(path)] == [
+        ("first", "second", "1")
+    ]
     assert line(path) == (
         f"Read 1 example from val.csv: {' + '.join(names).lower()}, all labelled by label; 11 to 11 characters "
         "(median 11). Left out: the column idx."
@@ -169,7 +171,7 @@ def test_parquet_excel_and_a_json_list_read_like_a_table():
         pandas.DataFrame({"notes": ["none"]}).to_excel(book, sheet_name="About")
         frame.to_excel(book, sheet_name="Data", startrow=2, startcol=1, index=False)
     for name in ("val.parquet", "val.json", "val.xlsx"):
-        assert [(own.text, own.label) for own in read_examples(Path(name))] == EXPECTED
+        assert [(example.text, example.label) for example in read_examples(Path(name))] == EXPECTED
     assert line(Path("val.xlsx")).endswith("Left out: 2 lines above the header; the sheet About.")
 
 
@@ -182,7 +184,7 @@ def test_chats_are_read_in_their_usual_forms():
     pandas.DataFrame({"messages": [chat] * 4}).to_parquet("val.parquet")
     pandas.DataFrame({"messages": [json.dumps(chat)] * 4}).to_csv("val.csv")
     for name in ("val.jsonl", "val.parquet", "val.csv"):
-        assert [own.messages for own in read_examples(Path(name))] == [chat] * 4
+        assert [example.messages for example in read_examples(Path(name))] == [chat] * 4
 
 
 def test_transcripts_lie_beside_the_audio_or_in_a_list_or_a_table():
@@ -191,14 +193,14 @@ def test_transcripts_lie_beside_the_audio_or_in_a_list_or_a_table():
     write("audio/a.txt", "\ufeffFirst one\r\n")
     write("audio/deep/b.trans.txt", "b-1 SECOND ONE\n")
     write("audio/cover.png", "")
-    assert [own.text for own in read_examples(Path("audio"))] == ["First one", None, "SECOND ONE"]
+    assert [example.text for example in read_examples(Path("audio"))] == ["First one", None, "SECOND ONE"]
     assert line(Path("audio")).endswith("0.500 to 0.500 seconds (median 0.500). Left out: cover.png.")
     before = examples_fingerprint(Path("audio"), Columns())
     write("audio/a.txt", "Another")
     assert examples_fingerprint(Path("audio"), Columns()) != before
     table = write("audio/metadata.csv", "file_name,transcription\nc.WAV,Third\n")
     for path in (Path("audio"), table):
-        assert [(own.audio, own.text) for own in read_examples(path)] == [(Path("audio/c.WAV"), "Third")]
+        assert [(example.audio, example.text) for example in read_examples(path)] == [(Path("audio/c.WAV"), "Third")]
     before = examples_fingerprint(table, Columns())
     tone("audio/c.WAV", hertz=880)
     assert examples_fingerprint(table, Columns()) != before

@@ -42,15 +42,19 @@ class Cases:
 
     def __iter__(self) -> Iterator[Case]:
         """Blank ones follow the last, without end."""
-        return itertools.chain((decode(Case, line) for line in self._lines(_CASES)), iter(Case, None))
+        for line in self._lines(_CASES):
+            yield decode(Case, line)
+        while True:
+            yield Case()
 
     def right_answers(self) -> Iterator[Answer]:
         return self._lines(_ANSWERS)
 
     @functools.cached_property
     def settings(self) -> Settings:
-        has_reader = self._folder is not None and (self._folder / READER_FOLDER / SETTINGS_FILE).exists()
-        return Settings.load(self._folder / READER_FOLDER) if self._folder and has_reader else Settings()
+        if self._folder and (self._folder / READER_FOLDER / SETTINGS_FILE).exists():
+            return Settings.load(self._folder / READER_FOLDER)
+        return Settings()
 
     @functools.cached_property
     def tokenizer(self) -> Tokenizer | None:

@@ -58,23 +58,24 @@ def judge_continuations(
 
     A server that is kept from ending does not choose the tokens in `ends`, so those are not held against it.
     """
-    tally, reader, miscount = PredictionTally(), _Reader(tokenizer), None
-    for own in continuations:
-        if own.prompt_tokens not in (None, len(own.prompt)):
-            miscount = own
-        if not (told := reader.tokens(own.pieces)):
+    tally, reader = PredictionTally(), _PieceTokenizer(tokenizer)
+    miscount = None
+    for continuation in continuations:
+        if continuation.prompt_tokens not in (None, len(continuation.prompt)):
+            miscount = continuation
+        if not (predicted := reader.tokens(continuation.pieces)):
             continue
-        hidden = (own.new_tokens or 0) - len(told)
+        hidden = (continuation.new_tokens or 0) - len(predicted)
         while True:
-            logits = logits_of(own.prompt + [token for token, _ in told[:-1]], len(told))
+            logits = logits_of(continuation.prompt + [token for token, _ in predicted[:-1]], len(predicted))
             # A server leaves special tokens such as <think> out of its text, but counts them.
             tops = logits.argmax(-1).tolist()
-            place = next((place for place, top in enumerate(tops) if top not in (told[place][0], *ends)), None)
+            place = next((place for place, top in enumerate(tops) if top not in (predicted[place][0], *ends)), None)
             if hidden <= 0 or place is None or not reader.may_be_hidden(tops[place]):
                 break
-            told.insert(place, (tops[place], Prediction(None, {})))
+            predicted.insert(place, (tops[place], Prediction(None, {})))
             hidden -= 1
-        for expected, (_, prediction) in zip(logits, told, strict=True):
+        for expected, (_, prediction) in zip(logits, predicted, strict=True):
             if expected.argmax() not in ends:
                 tally.add(expected, prediction)
     result = tally.result(tolerance, _REMEDY)
@@ -86,7 +87,7 @@ def judge_continuations(
     return result
 
 
-class _Reader:
+class _PieceTokenizer:
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer, self._added = tokenizer, set(tokenizer.added_tokens_decoder)
         # After another token, since some tokenizers drop a space at the start of a text.
@@ -102,16 +103,16 @@ class _Reader:
     def tokens(self, pieces: list[Piece]) -> list[tuple[int, Prediction]]:
         if 2 * sum(piece.text in self._tokens for piece in pieces) < len(pieces):
             # The server sends several tokens at a time.
-            return [(token, Prediction(token, {})) for token in self._encode("".join(own.text for own in pieces))]
-        told: list[tuple[int, Prediction]] = []
+            return [(token, Prediction(token, {})) for token in self._encode("".join(piece.text for piece in pieces))]
+        predicted: list[tuple[int, Prediction]] = []
         for piece in pieces:
             if (token := self._tokens.get(piece.text)) is None:
                 # How the server split this text is a guess, so it is not judged.
-                told += [(token, Prediction(None, {})) for token in self._encode(piece.text)]
+                predicted += [(token, Prediction(None, {})) for token in self._encode(piece.text)]
             else:
                 known = {} if piece.log_probability is None else {token: piece.log_probability}
-                told.append((token, Prediction(token, known, piece.highest)))
-        return told
+                predicted.append((token, Prediction(token, known, piece.highest)))
+        return predicted
 
     def _encode(self, text: str) -> list[int]:
         return self._tokenizer.encode(text, add_special_tokens=False)

@@ -24,19 +24,21 @@ def difference(
 ) -> Comparison:
     """Each holds one model's outputs, batch by batch. The `mismatch` says why they cannot be compared."""
     tally, equal_tokens = Tally(decisions), []
-    for own, other in zip(ours, theirs, strict=False):
-        if TOKENS in own and own[TOKENS].shape == other[TOKENS].shape:
-            equal_tokens.append((own[TOKENS] == other[TOKENS]).ravel())
+    for our_batch, their_batch in zip(ours, theirs, strict=False):
+        if TOKENS in our_batch and our_batch[TOKENS].shape == their_batch[TOKENS].shape:
+            equal_tokens.append((our_batch[TOKENS] == their_batch[TOKENS]).ravel())
         else:
-            tally.add(
-                dict(zip(own, other.values(), strict=True)) if len(own) == len(other) else other, list(own.values())
-            )
+            # Two models may name the same outputs differently, so those are paired by their order.
+            expected = their_batch
+            if len(our_batch) == len(their_batch):
+                expected = dict(zip(our_batch, their_batch.values(), strict=True))
+            tally.add(expected, list(our_batch.values()))
     if equal_tokens:
         return Comparison(agreement=float(np.concatenate(equal_tokens).mean()))
     found = tally.result(tolerance=np.inf) if ours and theirs else Comparison()
     if grading and grading.decision in _OF_WHOLE_OUTPUTS and not found.mismatch:
         judge = make_judge(grading, Cases())
-        for own, other in zip(ours, theirs, strict=False):
-            judge_outputs(judge, grading, other, own)
+        for our_batch, their_batch in zip(ours, theirs, strict=False):
+            judge_outputs(judge, grading, their_batch, our_batch)
         found.agreement = judge.scores().get("agreement")
     return found

@@ -15,7 +15,7 @@ from runner.schema.examples import Case, ChangedExample, Grading
 
 Outputs = Mapping[str, np.ndarray]
 
-MOST_CHANGED = 10
+_MOST_CHANGED = 10
 _SHOWN_TOKENS = 4
 _PADDING = -1
 
@@ -52,7 +52,7 @@ class Judge(ABC):
     def note(self, distance: float, case: Case, expected: Any, made: Any) -> None:
         """A change below a thousandth would not show in the answers as they are printed."""
         if distance >= 1e-3:
-            keep = heapq.heappush if len(self._worst) < MOST_CHANGED else heapq.heappushpop
+            keep = heapq.heappush if len(self._worst) < _MOST_CHANGED else heapq.heappushpop
             keep(self._worst, (distance, next(self._order), case, expected, made))
 
 
@@ -85,13 +85,15 @@ class TopClass(Judge):
         if not (count := self.sums["labelled"]):
             return None
         right, chance = self.sums["reference_accuracy"] / count, 1 / max(len(self.labels), 1)
-        usual = {label: chosen.most_common(1)[0] for label, chosen in sorted(self._chosen.items())}
-        best, moved = sum(times for _, times in usual.values()) / count, [own for own in usual if usual[own][0] != own]
+        # For each label, the class that the reference chose most often.
+        commonest = {label: chosen.most_common(1)[0][0] for label, chosen in sorted(self._chosen.items())}
+        best = sum(self._chosen[label][top] for label, top in commonest.items()) / count
         found = f"The reference gets only {right:.0%} of the labels right"
         found += f", where chance gives {chance:.2g}" if chance < 0.01 else f", where chance gives {chance:.0%}"
+        is_permutation = len(commonest) > 1 and len(set(commonest.values())) == len(commonest)
         # Two swapped classes of three leave it at chance, and not below.
-        if len({top for top, _ in usual.values()}) == len(usual) > 1 and best >= max(0.7, right + 0.3):
-            label, top = moved[0], usual[moved[0]][0]
+        if is_permutation and best >= max(0.7, right + 0.3):
+            label, top = next((label, top) for label, top in commonest.items() if top != label)
             return (
                 f"{found}. The labels' indices are likely in another order than the model's: it answers "
                 f"{top} ({self.labels[top]}) where the file says {label}. Reordered, it would get {best:.0%}."
@@ -118,7 +120,8 @@ class TopTokens(Judge):
     def add(self, case: Case, expected: np.ndarray, made: np.ndarray) -> None:
         decided, changed = int((expected[0] != _PADDING).sum()), int((expected[0] != made[0]).sum())
         self.sums.update(decided=decided, equal=decided - changed)
-        self.note(changed and 1 + changed / decided, case, expected, made)
+        if changed:
+            self.note(1 + changed / decided, case, expected, made)
 
     def describe(self, answer: np.ndarray, other: np.ndarray) -> str:
         places = np.flatnonzero(answer[0] != other[0])
@@ -134,7 +137,8 @@ class TokenLabels(Judge):
     def add(self, case: Case, expected: Answer, made: Answer) -> None:
         decided, changed = len(expected["tokens"]), len(self._changed(expected, made))
         self.sums.update(decided=decided, equal=decided - changed)
-        self.note(changed and 1 + changed / decided, case, expected, made)
+        if changed:
+            self.note(1 + changed / decided, case, expected, made)
 
     def describe(self, answer: Answer, other: Answer) -> str:
         changed = self._changed(answer, other)
@@ -149,7 +153,8 @@ class LabelSet(Judge):
     """An empty cell among labelled examples means that no label applies."""
 
     def add(self, case: Case, expected: Answer, made: Answer) -> None:
-        theirs, ours, true = expected["labels"], made["labels"], {self.labels[index] for index in case.classes or ()}
+        theirs, ours = expected["labels"], made["labels"]
+        true = {self.labels[index] for index in case.classes or ()}
         changed = len(theirs.keys() ^ ours.keys())
         self.sums.update(decided=1, equal=int(not changed), labelled=int(case.classes is not None), true=len(true))
         for name, chosen in (("f1", ours), ("reference_f1", theirs)):
@@ -186,9 +191,10 @@ class Transcript(Judge):
         theirs, ours = self.describe(expected, made), self.describe(made, expected)
         errors, words = _word_errors(theirs, ours)
         self.sums.update(errors=errors, words=words, heard=1)
-        for name, text in (("wer", ours), ("reference_wer", theirs)) if case.transcript else ():
-            wrong, spoken = _word_errors(str(case.transcript), text)
-            self.sums.update({name: wrong, f"{name} words": spoken})
+        if case.transcript:
+            for name, text in (("wer", ours), ("reference_wer", theirs)):
+                wrong, spoken = _word_errors(case.transcript, text)
+                self.sums.update({name: wrong, f"{name} words": spoken})
         self.note(errors / max(words, 1) + 1e-3 * (theirs != ours), case, expected, made)
 
     def describe(self, answer: Answer, other: Answer) -> str:

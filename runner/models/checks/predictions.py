@@ -34,18 +34,19 @@ class PredictionTally:
         self._spreads: list[float] = []
         self._equal: list[bool] = []
 
-    def add(self, logits: np.ndarray, told: Prediction) -> None:
-        if told.top is None:
+    def add(self, logits: np.ndarray, prediction: Prediction) -> None:
+        if prediction.top is None:
             return
         logits = logits.astype(np.float64)
         expected = logits - np.logaddexp.reduce(logits)
-        pairs = [(value, expected[token]) for token, value in told.log_probabilities.items()]
-        pairs += zip(told.highest, np.sort(expected)[::-1], strict=False) if told.highest else ()
+        pairs = [(value, expected[token]) for token, value in prediction.log_probabilities.items()]
+        if prediction.highest:
+            pairs += zip(prediction.highest, np.sort(expected)[::-1], strict=False)
         errors = [max(theirs, _LEAST) - max(ours, _LEAST) for theirs, ours in pairs]
-        errors = errors or [expected.max() - expected[told.top]]
+        errors = errors or [expected.max() - expected[prediction.top]]
         self._errors += errors
         self._spreads += [float(logits[np.isfinite(logits)].std())] * len(errors)
-        self._equal.append(told.top == expected.argmax())
+        self._equal.append(prediction.top == expected.argmax())
 
     def result(self, tolerance: float, remedy: str = "If that is acceptable, raise `tolerance`.") -> Comparison:
         if not self._equal:

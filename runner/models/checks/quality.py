@@ -63,7 +63,7 @@ class Grader:
         self._next_case, self._right_answers = iter(self._cases), self._cases.right_answers()
         tokenizer = self._cases.tokenizer if grading.decoder.kind == "letters" else None
         self._collector = AnswerCollector(Decoder(grading.decoder, tokenizer), self._next_case)
-        self._predicts = grading.task == "text-generation"
+        self._is_language_model = grading.task == "text-generation"
         self._kept_bytes = 0
         self._sums: Counter[str] = Counter()
 
@@ -71,7 +71,7 @@ class Grader:
         stored = {f"@{name}": array for name, array in row_info.items()} | {"@names": np.array(list(outputs))}
         if isinstance(self._judge, judges.TopTokens) and (tops := self._judge.decide(outputs, inputs)) is not None:
             stored["@decisions"] = tops
-        if self._predicts and outputs["logits"].shape[:2] == inputs.get("input_ids", np.empty(0)).shape:
+        if self._is_language_model and outputs["logits"].shape[:2] == inputs.get("input_ids", np.empty(0)).shape:
             stored["@losses"] = _losses(outputs["logits"], inputs, row_info["counted"])
         if whole and self._kept_bytes < _WHOLE_BYTES:
             real = real_part(outputs, inputs, row_info["counted"])
@@ -87,8 +87,9 @@ class Grader:
         if self.tally.failed:
             return
         if not isinstance(self._judge, judges.TopTokens):
-            for case, answer in self._collector.add(answers, counted) if self._cases else ():
-                self._judge.add(case, next(self._right_answers), answer)
+            if self._cases:
+                for case, answer in self._collector.add(answers, counted):
+                    self._judge.add(case, next(self._right_answers), answer)
         elif "@decisions" in reference and (made := self._judge.decide(answers, inputs)) is not None:
             for theirs, ours in zip(reference["@decisions"][counted], made, strict=False):
                 self._judge.add(next(self._next_case), theirs, ours)

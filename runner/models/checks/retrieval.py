@@ -1,6 +1,7 @@
 """Judges of embeddings and of scores, whose decisions are about several examples: which is nearer, or ranks higher."""
 
 from abc import abstractmethod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,18 @@ _ROWS_AT_ONCE = 100
 # Equal texts get values that differ by rounding alone, which must not count as an order.
 _TIE = 1e-5
 _DISCOUNTS = 1 / np.log2(np.arange(2, _TOP + 2))
+
+
+class _Embedded(NamedTuple):
+    row: int
+    # With the reference's embedding. None for that one itself.
+    cosine: float | None = None
+
+
+class _Ranked(NamedTuple):
+    score: float
+    rank: int
+    among: int
 
 
 class _Collecting(Judge):
@@ -50,18 +63,17 @@ class Neighbours(_Collecting):
             found["agreement"] = _share_kept(theirs, ours, count)
         for row in np.argsort(cosines)[:_TOP]:
             if cosines[row] < 1 - _TIE:
-                self.note(2 - cosines[row], self.seen[row], np.array([row, 1]), np.array([row, cosines[row], 0]))
+                self.note(2 - cosines[row], self.seen[row], _Embedded(row), _Embedded(row, cosines[row]))
         for prefix, vectors in (("", ours), ("reference_", theirs)):
             found |= {prefix + name: value for name, value in self._retrieval(vectors).items()}
         return found
 
-    def describe(self, answer: np.ndarray, other: np.ndarray) -> str:
-        """The reference's `answer` is its row. The job's also has its cosine."""
-        row, is_ours = int(answer[0]), len(answer) > 2
-        vectors = self._ours if is_ours else self._theirs
-        nearness = np.where(np.arange(len(vectors)) == row, -np.inf, vectors @ vectors[row])
-        nearest = self.seen[int(nearness.argmax())]
-        return (f"cosine {answer[1]:.4f}; " if is_ours else "") + f"nearest: {nearest.preview[:60] or nearest.place}"
+    def describe(self, answer: _Embedded, other: _Embedded) -> str:
+        vectors = self._theirs if answer.cosine is None else self._ours
+        nearness = np.where(np.arange(len(vectors)) == answer.row, -np.inf, vectors @ vectors[answer.row])
+        case = self.seen[int(nearness.argmax())]
+        nearest = f"nearest: {case.preview[:60] or case.place}"
+        return nearest if answer.cosine is None else f"cosine {answer.cosine:.4f}; {nearest}"
 
     def _retrieval(self, vectors: np.ndarray) -> dict[str, float]:
         """Each query searches all passages."""
@@ -99,8 +111,8 @@ class Order(_Collecting):
                 found[name] = float(np.mean(gains))
         return found
 
-    def describe(self, answer: np.ndarray, other: np.ndarray) -> str:
-        return f"score {answer[0]:.3f}, place {answer[1]:.0f} of {answer[2]:.0f}"
+    def describe(self, answer: _Ranked, other: _Ranked) -> str:
+        return f"score {answer.score:.3f}, place {answer.rank} of {answer.among}"
 
     def label_warning(self) -> str | None:
         if self.sums["against"] <= self.sums["along"]:
@@ -120,8 +132,8 @@ class Order(_Collecting):
         self.sums.update(along=int((higher & (grade_gaps > 0)).sum()), against=int((higher & (grade_gaps < 0)).sum()))
         for row, before, after in zip(rows, (their_gaps < 0).sum(1), (our_gaps < 0).sum(1), strict=True):
             distance = abs(before - after) + np.tanh(abs(theirs[row] - ours[row]))
-            answers = np.array([[theirs[row], before + 1, len(rows)], [ours[row], after + 1, len(rows)]])
-            self.note(float(distance), self.seen[row], *answers)
+            expected, made = _Ranked(theirs[row], before + 1, len(rows)), _Ranked(ours[row], after + 1, len(rows))
+            self.note(float(distance), self.seen[row], expected, made)
 
 
 def ndcg(ranked: list[float] | np.ndarray, grades: list[float] | np.ndarray) -> float:

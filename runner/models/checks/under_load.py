@@ -32,7 +32,9 @@ class Answered(NamedTuple):
 
     def row(self, row: int) -> list[np.ndarray]:
         rows = len(self.examples)
-        return [own[row : row + 1] if rows > 1 and own.shape[:1] == (rows,) else own for own in self.outputs]
+        return [
+            output[row : row + 1] if rows > 1 and output.shape[:1] == (rows,) else output for output in self.outputs
+        ]
 
 
 def compare_with_reference(

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from runner.errors import UsageError
 from runner.models.data.columns import Roles
+from runner.pipeline.records import MAX_CHARACTERS
 from runner.schema.examples import Example, Message
 
-MAX_CHARACTERS = 1_000_000
 IMAGES = (".avif", ".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 AUDIO = (".aif", ".aiff", ".flac", ".mp3", ".ogg", ".opus", ".wav")
 

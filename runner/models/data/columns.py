@@ -48,8 +48,8 @@ class Roles:
 def find_roles(names: tuple[str, ...], asked: Columns) -> Roles:
     """Raises Ambiguous if the names fit several pairs."""
 
-    def choose(given: str | None, usual: tuple[str, ...]) -> str | None:
-        return next((name for name in (usual if given is None else [column_name(given)]) if name in names), None)
+    def choose(given: str | None, common_names: tuple[str, ...]) -> str | None:
+        return next((name for name in (common_names if given is None else [column_name(given)]) if name in names), None)
 
     pair = choose(asked.text_pair, ("text_pair",))
     pairs = [both for both in _PAIRS if set(both) <= set(names) and pair in (None, both[1])]

@@ -5,9 +5,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from runner.models.data.cells import AUDIO, IMAGES, MAX_CHARACTERS, cell_text
+from runner.models.data.cells import AUDIO, IMAGES, cell_text
 from runner.models.data.records import MAX_BYTES, SUFFIXES
 from runner.models.data.text import read_text
+from runner.pipeline.records import MAX_CHARACTERS
 from runner.schema.examples import Example
 
 _HIDDEN = (".", "__MACOSX", "Thumbs.db")

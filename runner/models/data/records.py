@@ -78,24 +78,34 @@ class RecordReader:
             if table.delimiter == "\t" or len(self._known(names)) > 1 or (names == ["text"] and not table.titles):
                 return self._rows(table)
         lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-        if len(lines) > 1 and len(tabs := {line.strip().count("\t") for _, line in lines}) == 1 and 0 not in tabs:
+        tab_counts = {line.strip().count("\t") for _, line in lines}
+        if len(lines) > 1 and len(tab_counts) == 1 and 0 not in tab_counts:  # A table without a header.
             raise self._no_header(lines[0][1])
         self.has_columns = False
         return ((f"{self._path}, line {number}", {"text": line}) for number, line in lines)
 
     def _json(self, text: str) -> Records:
-        """One list of all examples, or one example a line."""
-        items: Iterator[tuple[str, object]] | None = None
+        for place, item in self._json_items(text):
+            if isinstance(item, str):
+                yield place, {"text": item}
+            elif isinstance(item, list):
+                yield place, {"messages": item}
+            elif isinstance(item, dict):
+                yield place, _by_column_name(item)
+            else:
+                raise UsageError(f'{place}: no JSON object. Write {{"text": "…", "label": "…"}} for each example.')
+
+    def _json_items(self, text: str) -> Iterator[tuple[str, object]]:
+        """From one list of all examples, or one example a line."""
         # A line that holds a list is a chat, so in a .jsonl file only a list over several lines is the whole file.
         if text.lstrip().startswith("[" if self._path.suffix.lower() == ".json" else "[\n"):
-            whole = enumerate(_parsed(str(self._path), text), 1)
-            items = ((f"{self._path}, item {number}", item) for number, item in whole)
-        lines = ((f"{self._path}, line {n}", line) for n, line in enumerate(text.split("\n"), 1) if line.strip())
-        for place, item in items or ((place, _parsed(place, line)) for place, line in lines):
-            record = {"text": item} if isinstance(item, str) else {"messages": item} if isinstance(item, list) else item
-            if not isinstance(record, dict):
-                raise UsageError(f'{place}: no JSON object. Write {{"text": "…", "label": "…"}} for each example.')
-            yield place, _by_column_name(record)
+            for number, item in enumerate(_parsed(str(self._path), text), 1):
+                yield f"{self._path}, item {number}", item
+            return
+        for number, line in enumerate(text.split("\n"), 1):
+            if line.strip():
+                place = f"{self._path}, line {number}"
+                yield place, _parsed(place, line)
 
     def _binary(self, records: Records) -> Records:
         self._refuse_beyond(self._path.stat().st_size, MAX_BYTES, "")
@@ -135,7 +145,8 @@ class RecordReader:
                 top = list(itertools.islice(rows, SAMPLED_LINES))
                 starts += [", ".join(row) for row in top if any(row)]
                 if found := find_header({"": top}, self._known):
-                    self._skipped_titles(titles := found[1])
+                    _, titles = found
+                    self._skipped_titles(titles)
                     self.left_out += [f"the sheet {name}" for name in book.sheetnames if name != sheet.title]
                     keys = keys_of(f"{self._path}, row {titles + 1}", top[titles], self._known)
                     for number, row in enumerate(itertools.chain(top[titles + 1 :], rows), titles + 2):

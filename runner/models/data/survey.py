@@ -34,7 +34,7 @@ class Survey:
 def survey(path: Path, columns: Columns) -> Survey:
     """Raises UsageError."""
     changed = [path, *(Path(folder) for folder, _, _ in os.walk(path))]
-    stamp = tuple((stat.st_mtime_ns, stat.st_size) for stat in (own.stat() for own in changed if own.exists()))
+    stamp = tuple((stat.st_mtime_ns, stat.st_size) for stat in (entry.stat() for entry in changed if entry.exists()))
     return _survey(path.absolute(), columns, stamp)
 
 

@@ -54,7 +54,8 @@ def read_table(path: Path, text: str, pick_columns: PickColumns, wanted: str) ->
         first = "".join(lines).strip().partition("\n")[0].strip()[:60]
         raise NoHeader(f"{path} has no {wanted}; it starts with {first!r}. Add a header that names the columns.")
     delimiter, titles = found
-    keys = keys_of(f"{path}, line {titles + 1}", header := readings[delimiter][titles], pick_columns)
+    header = readings[delimiter][titles]
+    keys = keys_of(f"{path}, line {titles + 1}", header, pick_columns)
     body = text.split("\n", titles)[-1].lstrip("\ufeff")
     return CsvTable(delimiter, header, _rows(path, titles + 1, body, delimiter, header, keys), titles)
 
@@ -69,7 +70,8 @@ def find_header(readings: Mapping[str, list[list[str]]], pick_columns: PickColum
     for index in range(min(_TITLE_LINES, *map(len, readings.values()))):
         header = readings[best[0]][best[1]] if best else []
         for delimiter, rows in readings.items():
-            if picked := pick_columns(list(map(column_name, row := rows[index]))):
+            row = rows[index]
+            if picked := pick_columns(list(map(column_name, row))):
                 widths = [len(below) for below in rows[index + 1 :] if _filled(below)]
                 fits = 2 * widths.count(len(row)) > len(widths)
                 score = (len(picked) + fits, fits, _filled(row))
@@ -106,7 +108,8 @@ def _rows(
         if any(cells[len(keys) :]):
             raise UsageError(f"{place}: more cells than the header has. Put a cell that holds {delimiter!r} in quotes.")
         # Skips empty rows, the header, and its repeats in files that were joined end to end.
-        if [column_name(cell[:200]) for cell in list(filter(None, cells))[:2]] not in ([], header_start):
+        filled = [cell for cell in cells if cell]
+        if filled and [column_name(cell[:200]) for cell in filled[:2]] != header_start:
             yield place, dict(zip(keys, cells, strict=False))
 
 
@@ -114,7 +117,7 @@ def _quoting(path: Path, line: int, text: str, delimiter: str, width: int) -> in
     """Whether quotes enclose cells, or are part of the text as in most TSV files. A wrong guess would lose rows."""
 
     def each_line_is_a_row() -> bool:
-        return all(own.count(delimiter) == width - 1 for own in text.split("\n") if own.strip())
+        return all(row.count(delimiter) == width - 1 for row in text.split("\n") if row.strip())
 
     spans_lines = False
     for quoted in re.finditer(f'(?<![^{delimiter}\n]) *"(?P<closed>[^"]*(""[^"]*)*"(?![^{delimiter}\n]))?', text):
