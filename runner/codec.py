@@ -5,7 +5,6 @@ import functools
 import json
 import types
 import typing
-from collections.abc import Callable
 from enum import Enum
 from pathlib import Path
 from typing import Any, TypeVar
@@ -33,20 +32,25 @@ def decode(kind: type[T], data: Any) -> T:
 
 def _decode(kind: Any, data: Any) -> Any:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if origin in (types.UnionType, typing.Union) and arguments[1:] == (type(None),):
-        return None if data is None else _decode(arguments[0], data)
-    if dataclasses.is_dataclass(kind) and isinstance(data, dict):
-        # A base class whose subclasses have fields of their own says which one the data belongs to.
-        schema: Any = vars(kind)["subclass_for"](data) if "subclass_for" in vars(kind) else kind
-        return from_fields(schema, data)
-    if origin is list and arguments not in ((), (float,)) and isinstance(data, list):
+    is_optional = origin in (types.UnionType, typing.Union) and arguments[1:] == (type(None),)
+    if is_optional and data is not None:
+        return _decode(arguments[0], data)
+    if isinstance(data, dict) and dataclasses.is_dataclass(kind):
+        return _decode_dataclass(kind, data)
+    # A list of timings is long, and has nothing to convert.
+    if isinstance(data, list) and origin is list and arguments not in ((), (float,)):
         return [_decode(arguments[0], item) for item in data]
-    if origin is tuple and isinstance(data, list):
+    if isinstance(data, list) and origin is tuple:
         return tuple(data)
-    return kind(data) if isinstance(data, str) and isinstance(kind, type) and issubclass(kind, Enum | Path) else data
+    if isinstance(data, str) and isinstance(kind, type) and issubclass(kind, Enum | Path):
+        return kind(data)
+    return data
 
 
-def from_fields(schema: Callable[..., T], values: Any) -> T:
+def _decode_dataclass(schema: Any, values: JsonObject) -> Any:
+    # A base class whose subclasses have fields of their own says which one the data belongs to.
+    if "subclass_for" in vars(schema):
+        schema = schema.subclass_for(values)
     hints = field_types(schema)
     return schema(**{key: _decode(hints[key], value) for key, value in values.items() if key in hints})
 

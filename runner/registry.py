@@ -11,13 +11,13 @@ from runner.errors import UsageError, suggest
 
 def names(package: str) -> list[str]:
     plugged = [point.name for point in metadata.entry_points(group=package)]
-    return sorted({*_own(package), *plugged})
+    return sorted({*_built_in(package), *plugged})
 
 
 @functools.cache
 def find(package: str, name: str, key: str) -> Any:
     """The `PLUGIN` of the module called `name`. `key` is the option that named it, for the refusal."""
-    if name in _own(package):
+    if name in _built_in(package):
         return importlib.import_module(f"{package}.{name}").PLUGIN
     for point in metadata.entry_points(group=package, name=name):
         try:
@@ -27,6 +27,6 @@ def find(package: str, name: str, key: str) -> Any:
     raise UsageError(f"{key}={name} is unknown. {suggest(name, names(package))}")
 
 
-def _own(package: str) -> list[str]:
+def _built_in(package: str) -> list[str]:
     modules = pkgutil.iter_modules(importlib.import_module(package).__path__)
     return [module.name for module in modules if module.name != "base" and not module.name.startswith("_")]

@@ -12,11 +12,12 @@ from runner.config.checks import check_job
 from runner.config.compose import CALLBACKS_GROUP, HYDRA_GROUPS, Composer
 from runner.config.hydra_settings import HydraJob, resolved
 from runner.config.idle import IdleOptions
+from runner.config.keys import refuse_key
 from runner.config.overrides import UNSET
 from runner.config.presets import ROOT, Presets
 from runner.config.suites import Suites
 from runner.config.sweep_file import Settings, dotted
-from runner.config.typed import blank_config, refuse_key, to_config
+from runner.config.typed import blank_config, to_config
 from runner.errors import UsageError
 from runner.job.job import ignored_options
 from runner.models.source import SUITE_PREFIX
@@ -54,21 +55,24 @@ class Builder:
     ) -> tuple[Config, HydraJob] | None:
         """None for a job that is excluded. `number` is its place in the sweep."""
         recipe = None
-        if isinstance(model := settings.get("model"), str) and model.startswith(SUITE_PREFIX):
+        model = settings.get("model")
+        if isinstance(model, str) and model.startswith(SUITE_PREFIX):
             member = self.suites.member(model)
-            recipe, settings = member.recipe, member.settings | settings | {"model": member.model}
+            recipe = member.recipe
+            settings = member.settings | settings | {"model": member.model}
         choices = self.choices(settings)
         values = dotted({key: value for key, value in settings.items() if key not in choices})
-        tree, ours = self.composer.compose(choices), {key: _own_key(key) for key in values}
+        tree = self.composer.compose(choices)
+        our_keys = {key: _our_key(key) for key in values}
         values = self.idle.without_other_servers(values, tree["backend"].get("runtime"))
-        theirs = {key[len("hydra.") :]: values[key] for key in values if ours[key].startswith("hydra.")}
-        hydra = HydraJob(self.composer.hydra_node(choices), theirs, _overrides(choices | values), number, multirun)
+        for_hydra = {key.removeprefix("hydra."): values[key] for key in values if our_keys[key].startswith("hydra.")}
+        hydra = HydraJob(self.composer.hydra_node(choices), for_hydra, _overrides(choices | values), number, multirun)
         for key, value in hydra.as_our_settings().items():
             if key != "output_dir" or tree.get(key) is None:
                 _assign(tree, key, value)
         for key, value in values.items():
-            if not ours[key].startswith("hydra."):
-                _assign(tree, ours[key], value)
+            if not our_keys[key].startswith("hydra."):
+                _assign(tree, our_keys[key], value)
         if any(_matches(rule, tree) for rule in exclude):
             return None
         config = to_config(self._resolve(tree, hydra))
@@ -97,8 +101,8 @@ class Builder:
 
     def _chooses(self, key: str, value: Any) -> bool:
         """The user's conf/ may have groups of its own. Another project's conf/model/ must not take over `model`."""
-        own_group = key not in ("hydra", *field_types(Config)) and self._presets.is_group(key)
-        return (key in (*GROUPS, *HYDRA_GROUPS, CALLBACKS_GROUP) or own_group) and not isinstance(value, dict)
+        is_users_group = key not in ("hydra", *field_types(Config)) and self._presets.is_group(key)
+        return (key in (*GROUPS, *HYDRA_GROUPS, CALLBACKS_GROUP) or is_users_group) and not isinstance(value, dict)
 
     def _choice(self, group: str, name: Any) -> str:
         if name is UNSET:
@@ -112,16 +116,17 @@ class Builder:
             return dataclasses.asdict(config.backend)
         config.baseline = self._presets.find("backend", config.baseline, "baseline").stem
         preset = self.composer.compose({"backend": config.baseline}, ROOT)["backend"]
-        theirs = to_config(self._resolve({**tree, "backend": preset}, hydra))
-        _imply(theirs, {})
-        options = theirs.backend
+        baseline = to_config(self._resolve({**tree, "backend": preset}, hydra))
+        _imply(baseline, {})
+        options = baseline.backend
         options.validate()
         if options == config.backend and not overridden and not (config.baseline_python or config.baseline_model):
             return None
         return dataclasses.asdict(options)
 
     def _resolve(self, tree: Settings, hydra: HydraJob) -> Settings:
-        if "${" not in (text := str(tree)):
+        text = str(tree)
+        if "${" not in text:
             return tree
         known = {key: hydra.node()[key] for key in ("job", "runtime", "overrides", "mode")} if "hydra" in text else {}
         try:
@@ -157,22 +162,30 @@ def _arguments(choices: Settings, values: Settings, config: Config) -> list[str]
     ]
 
 
-def _own_key(key: str) -> str:
+def _our_key(key: str) -> str:
     if key in _DERIVED or key.startswith(NOT_SETTINGS):
         raise UsageError(f"{key} is set by the presets. Use {our_name(key) or key.partition('.')[0] + '=PRESET'}.")
     if key.startswith("hydra/"):
         raise UsageError(f"{key} has no effect here. Of Hydra's own groups, {', '.join(HYDRA_GROUPS[:2])} do.")
-    start = next((start for start in _HYDRA_KEYS if key.startswith(start)), None)
-    return _HYDRA_KEYS[start] + key.removeprefix(start) if start else key
+    for start, ours in _HYDRA_KEYS.items():
+        if key.startswith(start):
+            return ours + key.removeprefix(start)
+    return key
 
 
 def _overrides(settings: Settings) -> list[str]:
     """As Hydra's `override_dirname` lists them: without its own settings, which include the output folder."""
-    return [
-        f"~{key}" if value is UNSET else f"{key}={value}" if isinstance(value, str) else argument(key, value)
-        for key, value in settings.items()
-        if not key.startswith(("hydra.", "hydra/", "output_dir")) and (key, value) != ("sweep", None)
-    ]
+    overrides = []
+    for key, value in settings.items():
+        if key.startswith(("hydra.", "hydra/", "output_dir")) or (key == "sweep" and value is None):
+            continue
+        if value is UNSET:
+            overrides.append(f"~{key}")
+        elif isinstance(value, str):
+            overrides.append(f"{key}={value}")
+        else:
+            overrides.append(argument(key, value))
+    return overrides
 
 
 def _assign(tree: Settings, key: str, value: Any) -> None:
@@ -184,8 +197,12 @@ def _assign(tree: Settings, key: str, value: Any) -> None:
         section = section[part]
     if value is not UNSET:
         section[last] = _merged(section.get(last), value)
-    elif section.pop(last, UNSET) is UNSET and key not in dotted(dataclasses.asdict(config := blank_config(tree))):
-        refuse_key(key, config, tree)
+    elif last in section:
+        del section[last]
+    else:
+        blank = blank_config(tree)
+        if key not in dotted(dataclasses.asdict(blank)):
+            refuse_key(key, blank, tree["backend"].get("name"))
 
 
 def _merged(base: Any, update: Any) -> Any:
@@ -202,9 +219,11 @@ def _matches(rule: Settings, tree: Settings) -> bool:
     for key in rule:
         # Another backend may have the key.
         if key not in flat and not key.startswith("backend."):
-            refuse_key(key, blank, tree)
-    return all(
-        key in flat
-        and str(flat[key]).lower() in [str(item).lower() for item in (wanted if isinstance(wanted, list) else [wanted])]
-        for key, wanted in rule.items()
-    )
+            refuse_key(key, blank, tree["backend"].get("name"))
+    return all(key in flat and _is_among(flat[key], wanted) for key, wanted in rule.items())
+
+
+def _is_among(value: Any, wanted: Any) -> bool:
+    """`wanted` is one value or a list of them. Neither is typed yet, so they are compared as text."""
+    listed = wanted if isinstance(wanted, list) else [wanted]
+    return any(str(value).lower() == str(item).lower() for item in listed)

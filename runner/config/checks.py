@@ -178,7 +178,8 @@ def _check_hardware(hardware: HardwareOptions) -> None:
 
 
 def _check_ranks(config: Config) -> None:
-    (per_node, nodes), ids = config.ranks(), config.hardware.device_ids or ()
+    per_node, nodes = config.ranks()
+    ids = config.hardware.device_ids or ()
     if len(ids) not in (0, per_node) and not getattr(config.backend, "device_map", None):
         raise UsageError(
             f"hardware.device_ids names {len(ids)} GPUs for {per_node} ranks. Give one for each rank of "

@@ -6,21 +6,22 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn, cast
 
+# hydra.compose needs the process-wide GlobalHydra, which a Hydra program that calls us has taken.
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.core_plugins.file_config_source import FileConfigSource
-from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_store import ConfigStore
+from hydra.core.object_type import ObjectType
+from hydra.core.plugins import Plugins
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException
-from hydra.plugins.config_source import ConfigResult
+from hydra.plugins.config_source import ConfigResult, ConfigSource
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from runner.codec import JsonObject
-from runner.config.own_root import as_layer
 from runner.config.presets import ROOT, Presets
+from runner.config.user_root import as_layer
 from runner.config.yaml_files import read_text, read_yaml
 from runner.errors import UsageError
 from runner.extras import require_extra
@@ -36,12 +37,18 @@ _LAYERED = "runner and you"
 _BOTH_ROOTS = "your_config_on_the_built_in_one"
 
 
-class _PresetSource(FileConfigSource):
+class _PresetSource(ConfigSource):
     """Lets Hydra read presets through our `read_yaml`, in place of its own reader."""
 
     @staticmethod
     def scheme() -> str:
         return "preset"
+
+    def available(self) -> bool:
+        return self.is_group("")
+
+    def is_group(self, config_path: str) -> bool:
+        return Path(self.path, config_path).is_dir()
 
     def is_config(self, config_path: str) -> bool:
         return self._file(config_path).is_file()
@@ -53,6 +60,12 @@ class _PresetSource(FileConfigSource):
             content = as_layer(content, Presets([file.parent]))
         return ConfigResult(self.provider, str(file), OmegaConf.create(content), header)
 
+    def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
+        names: list[str] = []
+        for file in Path(self.path, config_path).iterdir():
+            self._list_add_result(names, str(Path(config_path, file.name)), file.name, results_filter)
+        return sorted(set(names))
+
     def _file(self, config_path: str) -> Path:
         file = Path(self.path, self._normalize_file_name(config_path))
         return file if file.exists() else file.with_suffix(".yml")
@@ -63,7 +76,7 @@ class Composer:
         self.presets = presets
         setup_globals()
         search_path = create_config_search_path(None)
-        SourcesRegistry.instance().register(_PresetSource)
+        Plugins.instance().register(_PresetSource)
         # Prepended, since a folder added the usual way could not replace a built-in preset.
         for folder in reversed(presets.conf):
             search_path.prepend("runner" if presets.root == ROOT else _LAYERED, f"preset://{folder}")
@@ -75,11 +88,11 @@ class Composer:
 
     def compose(self, choices: dict[str, str], root: str | None = None) -> JsonObject:
         """The unresolved config for one preset of each group, with each preset's name filled in."""
-        return copy.deepcopy(self._once(choices, root or self.root)[0])
+        return copy.deepcopy(self._cached(choices, root or self.root)[0])
 
     def hydra_node(self, choices: dict[str, str]) -> JsonObject:
         """Hydra's own part of that config. It is shared, so do not change it."""
-        return self._once(choices, self.root)[1]
+        return self._cached(choices, self.root)[1]
 
     def load(self, overrides: Sequence[str], root: str | None) -> DictConfig:
         try:
@@ -93,8 +106,9 @@ class Composer:
                 require_extra("optuna", f"{HYDRA_SWEEPER}=optuna", UsageError)
             raise UsageError(f"The presets do not compose: {reason}") from error
 
-    def _once(self, choices: dict[str, str], root: str) -> tuple[JsonObject, JsonObject]:
-        if (key := (root, *sorted(choices.items()))) not in self._composed:
+    def _cached(self, choices: dict[str, str], root: str) -> tuple[JsonObject, JsonObject]:
+        key = (root, *sorted(choices.items()))
+        if key not in self._composed:
             self._composed[key] = self._compose(choices, root)
         return self._composed[key]
 
@@ -105,7 +119,8 @@ class Composer:
             section = tree.setdefault(group, {})
             if not isinstance(section, dict):
                 raise UsageError(f"A file in conf/ sets {group} to {section!r}. Choose presets in its `defaults` list.")
-            section["name"] = (group == "hardware" and section.get("name")) or hydra["runtime"]["choices"].get(group)
+            if group != "hardware" or not section.get("name"):
+                section["name"] = hydra["runtime"]["choices"].get(group)
         launcher = hydra["launcher"]
         if launcher["_target_"].endswith(".SlurmLauncher"):
             if tree["launcher"].get("kind") != "slurm":

@@ -80,7 +80,8 @@ def expand_request(
 
 
 def _combinations(sweep: SweepFile, given: dict[str, Axis], so_far: int) -> Iterator[Settings]:
-    axes = [*{axis.key: axis for axis in sweep.grid if axis.key not in given}.values(), *given.values()]
+    from_preset = {axis.key: axis for axis in sweep.grid if axis.key not in given}
+    axes = [*from_preset.values(), *given.values()]
     _refuse_too_many(so_far + len(sweep.jobs) * math.prod(len(axis.values) for axis in axes))
     for job in sweep.jobs:
         for values in itertools.product(*(axis.values for axis in axes)):
@@ -88,9 +89,11 @@ def _combinations(sweep: SweepFile, given: dict[str, Axis], so_far: int) -> Iter
             # The later wins: the preset's settings, its grid, the listed job, the command line.
             layers = (sweep.settings, chosen, job, {key: chosen[key] for key in given})
             settings: Settings = {}
-            for key, value in (item for layer in layers for item in layer.items()):
-                settings.pop(key, None)
-                settings[key] = value
+            for layer in layers:
+                for key, value in layer.items():
+                    # Settings are applied in order, so one that is given again moves to the end.
+                    settings.pop(key, None)
+                    settings[key] = value
             yield settings
 
 

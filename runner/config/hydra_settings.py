@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import functools
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -77,8 +76,9 @@ class HydraJob:
         """What the presets' `hydra.*` settings mean in our own keys."""
         variables = self.composed["job"]["env_set"].items()
         settings: JsonObject = {f"env.{name}": value for name, value in variables if not SECRET.fullmatch(name)}
-        folder = self._changed("sweep.dir" if self.multirun else "run.dir")
-        return settings | ({"output_dir": folder} if folder else {})
+        if folder := self._changed("sweep.dir" if self.multirun else "run.dir"):
+            settings["output_dir"] = folder
+        return settings
 
     @property
     def has_callbacks(self) -> bool:
@@ -103,9 +103,15 @@ class HydraJob:
         node = copy.deepcopy(self.composed)
         for key, value in self.given.items():
             *path, last = key.split(".")
-            section = functools.reduce(lambda inner, part: inner.setdefault(part, {}), path, node)
-            section.pop(last, None) if value is UNSET else section.update({last: value})
-        job, style = node["job"], JobConf.JobConfig.OverrideDirname(**node["job"]["config"]["override_dirname"])
+            section = node
+            for part in path:
+                section = section.setdefault(part, {})
+            if value is UNSET:
+                section.pop(last, None)
+            else:
+                section[last] = value
+        job = node["job"]
+        style = JobConf.JobConfig.OverrideDirname(**job["config"]["override_dirname"])
         named = sorted(line for line in self.overrides if line.partition("=")[0] not in style.exclude_keys)
         job["override_dirname"] = as_data(style.item_sep.join(line.replace("=", style.kv_sep, 1) for line in named))
         job |= {"num": self.number, "id": str(self.number)}

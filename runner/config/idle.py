@@ -3,7 +3,7 @@
 import dataclasses
 
 from runner.codec import JsonObject
-from runner.config.typed import server_keys
+from runner.config.keys import backend_rules
 from runner.errors import UsageError
 from runner.schema.root import Config
 
@@ -33,8 +33,10 @@ class IdleOptions:
         kept = {}
         for key, value in values.items():
             option = ".".join(key.split(".")[:2])
-            if key.startswith("backend.") and runtime not in (owners := server_keys().get(option, {runtime})):
-                self._needs[option] = f"backend={' or '.join(sorted(map(str, owners)))}"
+            # The operator's options of a backend are those that say where its server is.
+            owners = [name for name, rules in backend_rules(option).items() if rules.operator]
+            if owners and runtime not in owners:
+                self._needs[option] = f"backend={' or '.join(owners)}"
             else:
                 kept[key] = value
         return kept

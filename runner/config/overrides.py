@@ -12,6 +12,7 @@ from hydra.core.override_parser.types import Glob, Override, QuotedString
 from hydra.errors import HydraException
 
 from runner import PROGRAM
+from runner.config.keys import backend_rules
 from runner.config.presets import Presets
 from runner.errors import UsageError
 from runner.schema.root import GROUPS
@@ -20,7 +21,7 @@ MAX_JOBS = 10_000
 # The value of `~key`: back to the default.
 UNSET = object()
 
-_PATHS = ("backend.command", "output_dir", "cache_dir", "hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")
+_PATHS = ("output_dir", "cache_dir", "hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")
 _LABELS = ("meta.", "env.", "hydra.job.env_set.")
 _FREE_TEXT = (*_PATHS, "tag", "hardware.name", "hardware.cores", "hardware.device_ids", "hardware.slurm.partition")
 _TEXT = (
@@ -29,9 +30,6 @@ _TEXT = (
     "reference",
     "inputs",
     "revision",
-    "backend.url",
-    "backend.served_model",
-    "backend.server",
     "baseline_python",
     "hardware.slurm.time",
     "hardware.slurm.constraint",
@@ -53,9 +51,7 @@ def parse_override(argument: str, presets: Presets, *, sweeping: bool) -> Axis:
         raise UsageError(f"{argument} is not KEY=VALUE. See `{PROGRAM} --help`.")
     if key == "models":  # Its commas make one choice, and not a sweep.
         return Axis(key, [None if text == "null" else text.strip("'\"")])
-    values = (
-        _text_values(key, text, sweeping) if key in _TEXT or key.startswith(_LABELS) else _values(key, text, presets)
-    )
+    values = _text_values(key, text, sweeping) if _is_text(key) else _values(key, text, presets)
     if len(values) > 1 and not sweeping:
         raise UsageError(f"{argument} has several values. Add -m to run a job for each.")
     return Axis(key, values)
@@ -64,10 +60,21 @@ def parse_override(argument: str, presets: Presets, *, sweeping: bool) -> Axis:
 def as_range(argument: str) -> tuple[str, list[Any]] | None:
     """The key and the two ends of an interval or a range, which a search may sample. None for any other argument."""
     key, _, text = argument.lstrip("+").partition("=")
-    if not (parsed := _parse(text)) or not (parsed.is_interval_sweep() or parsed.is_range_sweep()):
+    parsed = _parse(text)
+    if parsed is None or not (parsed.is_interval_sweep() or parsed.is_range_sweep()):
         return None
     span: Any = parsed.value()
     return key, [span.start, span.end if parsed.is_interval_sweep() else span.stop]
+
+
+def _is_text(key: str) -> bool:
+    return key in _TEXT or key.startswith(_LABELS) or any(rules.verbatim for rules in backend_rules(key).values())
+
+
+def _keeps_commas(key: str, sweeping: bool) -> bool:
+    if key in _PATHS or any(not rules.sweepable for rules in backend_rules(key).values()):
+        return True
+    return not sweeping and (key in _FREE_TEXT or key.startswith(_LABELS))
 
 
 def _text_values(key: str, text: str, sweeping: bool) -> list[Any]:
@@ -80,7 +87,7 @@ def _text_values(key: str, text: str, sweeping: bool) -> list[Any]:
     is_list = key in ("hardware.cores", "hardware.device_ids") and text.startswith("[")
     if (quoted or is_list or "${" in text or text.startswith("choice(")) and (parsed := _parse(text)):
         return _listed(key, parsed)
-    if key in _PATHS or (not sweeping and (key in _FREE_TEXT or key.startswith(_LABELS))):
+    if _keeps_commas(key, sweeping):
         return [text]
     return list(text.split(","))
 

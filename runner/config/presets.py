@@ -22,10 +22,9 @@ class Presets:
         self.conf = list(dict.fromkeys(folder.resolve() for folder in folders if folder.is_dir()))
         self.root = root
         if root != ROOT:
-            places = (folder / f"{root}{suffix}" for folder in (*self.conf, Path()) for suffix in ("", *_SUFFIXES))
-            if not (file := next((place for place in places if place.suffix in _SUFFIXES and place.is_file()), None)):
-                raise UsageError(f"--config-name {root}: no such YAML file in ./conf or in --config-path. Check it.")
-            self.conf, self.root = list(dict.fromkeys([file.parent.resolve(), *self.conf])), file.stem
+            file = _find_root(root, [*self.conf, Path()])
+            self.conf = list(dict.fromkeys([file.parent.resolve(), *self.conf]))
+            self.root = file.stem
         self._sweeps = [Path("sweeps").resolve(), BUILT_IN / "sweeps"]
 
     def files(self, group: str) -> dict[str, Path]:
@@ -51,6 +50,15 @@ def description(file: Path) -> str:
     """A preset's first comment line."""
     comments = (line.lstrip("# ") for line in read_text(file).splitlines() if line.startswith("#"))
     return next((line for line in comments if line and not line.startswith("@")), "")
+
+
+def _find_root(name: str, folders: Sequence[Path]) -> Path:
+    for folder in folders:
+        for suffix in ("", *_SUFFIXES):
+            file = folder / f"{name}{suffix}"
+            if file.suffix in _SUFFIXES and file.is_file():
+                return file
+    raise UsageError(f"--config-name {name}: no such YAML file in ./conf or in --config-path. Check it.")
 
 
 def _plugged_in() -> list[Path]:

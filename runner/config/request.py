@@ -37,7 +37,8 @@ class Request:
 
 def read_request(arguments: Sequence[str], presets: Presets, *, sweeping: bool) -> Request:
     arguments = [with_full_key(text, presets) for text in arguments]
-    composer, first = Composer(presets), _first_values(arguments, presets)
+    composer = Composer(presets)
+    first = _first_values(arguments, presets)
     preset = read_sweep(first["sweep"], presets) if first.get("sweep") else None
     settings = (preset.settings if preset else {}) | first
     choices = Builder(presets, composer).choices(settings)
@@ -48,16 +49,18 @@ def read_request(arguments: Sequence[str], presets: Presets, *, sweeping: bool) 
     params = sweeper_params(node["sweeper"].get("params")) + sweeper_params(first.get(_PARAMS))
     params += [f"{key[len(_PARAMS) + 1 :]}={text}" for key, text in first.items() if key.startswith(f"{_PARAMS}.")]
     params = [with_full_key(text, presets) for text in params]
-    own = {key: value for key, value in settings.items() if key.startswith(_SWEEPER) and not key.startswith(_PARAMS)}
+    sweeper_settings = {
+        key: value for key, value in settings.items() if key.startswith(_SWEEPER) and not key.startswith(_PARAMS)
+    }
     sweeping = sweeping or mode == "MULTIRUN" or bool(first.keys() & {"sweep", "suite"})
     rest = [text for text in arguments if not text.lstrip("+").startswith(("hydra.mode=", _SWEEPER))]
     if node["sweeper"]["_target_"].endswith(".BasicSweeper"):
-        for key in own:
+        for key in sweeper_settings:
             raise UsageError(f"{key} has no effect on a grid. Add {HYDRA_SWEEPER}=optuna, or drop it.")
         return Request(presets, composer, rest, params if sweeping else [], sweeping, choices)
     if not node["sweeper"]["_target_"].endswith(".OptunaSweeper"):
         raise UsageError(f"{HYDRA_SWEEPER}={node['runtime']['choices'][HYDRA_SWEEPER]} is refused. Use optuna.")
-    overrides = [*choice_overrides(choices), *(argument(key, value) for key, value in own.items())]
+    overrides = [*choice_overrides(choices), *(argument(key, value) for key, value in sweeper_settings.items())]
     sweeper = composer.load(overrides, composer.root).hydra.sweeper
     return Request(presets, composer, rest, params + (preset.params if preset else []), True, choices, sweeper)
 

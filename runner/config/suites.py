@@ -55,7 +55,9 @@ class Suites:
 
 def choose(members: Sequence[Member], wanted: Any) -> list[int]:
     """The indices of the members that `models=` names, in the suite's order."""
-    words = wanted if isinstance(wanted, list) else str("all" if wanted is None else wanted).strip("[]").split(",")
+    if wanted is None:
+        wanted = "all"
+    words = wanted if isinstance(wanted, list) else str(wanted).strip("[]").split(",")
     names = [member.name for member in members]
     return sorted({number for word in words for number in _numbers(names, str(word).strip())})
 
@@ -64,8 +66,9 @@ def _numbers(names: list[str], word: str) -> Sequence[int]:
     everything = range(len(names))
     if word in names:
         return [names.index(word)]
-    if ends := {"all": everything, "head": everything[:_END_SIZE], "tail": everything[-_END_SIZE:]}.get(word.lower()):
-        return ends
+    parts = {"all": everything, "head": everything[:_END_SIZE], "tail": everything[-_END_SIZE:]}
+    if word.lower() in parts:
+        return parts[word.lower()]
     if span := re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", word):
         first, last = int(span[1]), int(span[2] or span[1])
         if not first <= last < len(names):
@@ -95,7 +98,9 @@ def _member(path: Path, name: str, entry: Any) -> Member:
     if len(kinds) != 1 or not isinstance(entry[kinds[0]], str):
         raise UsageError(f"{where} needs exactly one of {', '.join(_KINDS)}, with a name as its value.")
     [kind] = kinds
-    known = (kind, "settings", *(("config",) if kind in RECIPE_LIBRARIES else ()))
+    known = [kind, "settings"]
+    if kind in RECIPE_LIBRARIES:
+        known.append("config")
     for key in entry.keys() - {kind}:
         if key not in known:
             raise UsageError(f"{where} has no key `{key}`. {suggest(key, known)}")

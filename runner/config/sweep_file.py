@@ -65,7 +65,10 @@ def dotted(tree: Settings, prefix: str = "") -> Settings:
     flat: Settings = {}
     for key, value in tree.items():
         name = prefix + key.lstrip("+")
-        flat |= dotted(value, f"{name}.") if isinstance(value, dict) and name not in _MAPPINGS else {name: value}
+        if isinstance(value, dict) and name not in _MAPPINGS:
+            flat |= dotted(value, f"{name}.")
+        else:
+            flat[name] = value
     return flat
 
 

@@ -24,7 +24,7 @@ _GENERATE_KWARGS: dict[str, type | tuple[type, ...]] = {
     "cache_implementation": str,
 }
 _FOR_SAMPLING = ("min_p", "typical_p", "epsilon_cutoff", "eta_cutoff")
-_OWN_OPTIONS = {
+_OUR_OPTIONS = {
     **dict.fromkeys(("max_new_tokens", "min_new_tokens", "max_length", "min_length"), "scenario.new_tokens"),
     **{name: f"scenario.{name}" for name in ("num_beams", "temperature", "top_k", "top_p")},
     "do_sample": "scenario.strategy=sample",
@@ -67,16 +67,22 @@ class GenerationOptions(ScenarioOptions):
             self._validate_kwarg(name, value)
 
     def idle_options(self) -> dict[str, str]:
-        idle = {name: f"scenario.strategy={own}" for name, own in _OF_A_STRATEGY.items() if own != self.strategy}
-        return idle if self.min_sequence_length else idle | {"num_lengths": "scenario.min_sequence_length"}
+        idle = {}
+        for name, strategy in _OF_A_STRATEGY.items():
+            if strategy != self.strategy:
+                idle[name] = f"scenario.strategy={strategy}"
+        if not self.min_sequence_length:
+            idle["num_lengths"] = "scenario.min_sequence_length"
+        return idle
 
     def _validate_kwarg(self, name: str, value: Any) -> None:
         key = f"scenario.generate_kwargs.{name}"
-        if name in _OWN_OPTIONS:
-            raise UsageError(f"{key} has an option of its own. Use {_OWN_OPTIONS[name]}.")
+        if name in _OUR_OPTIONS:
+            raise UsageError(f"{key} has an option of its own. Use {_OUR_OPTIONS[name]}.")
         if name not in _GENERATE_KWARGS:
             raise UsageError(f"{key} cannot be timed token by token. {suggest(name, _GENERATE_KWARGS)}")
-        if not isinstance(value, kind := _GENERATE_KWARGS[name]):
+        kind = _GENERATE_KWARGS[name]
+        if not isinstance(value, kind):
             raise UsageError(f"{key}={value}: give {'a number' if isinstance(kind, tuple) else 'a ' + kind.__name__}.")
         if name in _FOR_SAMPLING and self.strategy != "sample":
             raise UsageError(f"{key} needs scenario.strategy=sample.")

@@ -83,7 +83,9 @@ class QuantizingOptions(BackendOptions):
         idle = super().idle_options()
         if not self.calibrates:
             idle |= dict.fromkeys(("calibration_samples", "hold_out"), "backend.quantization=int8-static")
-        return idle | {"quantization_config": "backend.quantization"} if self.quantization == "none" else idle
+        if self.quantization == "none":
+            idle["quantization_config"] = "backend.quantization"
+        return idle
 
 
 @dataclass
@@ -100,7 +102,9 @@ class GraphOptions(QuantizingOptions):
 
     def idle_options(self) -> dict[str, str]:
         idle = super().idle_options()
-        return idle if self.quantization.startswith("int8") else idle | {"keep_float": "backend.quantization=int8"}
+        if not self.quantization.startswith("int8"):
+            idle["keep_float"] = "backend.quantization=int8"
+        return idle
 
 
 @dataclass

@@ -83,10 +83,15 @@ class LoadOptions(ScenarioOptions):
 
     def idle_options(self) -> dict[str, str]:
         idle = {"target_error": "a scenario that has a speed-up, such as scenario=inference"}
-        idle |= {"rate": "open arrivals, such as scenario.arrivals=poisson"} if self.arrivals == CLOSED else {}
-        idle |= {} if self.arrivals == CLOSED else {"concurrency": "scenario.arrivals=closed"}
-        idle |= {} if self.max_batch_size > 1 else {"max_wait_ms": "scenario.max_batch_size"}
-        return idle | (self.of_generation() if self.request == "inference" else {})
+        if self.arrivals == CLOSED:
+            idle["rate"] = "open arrivals, such as scenario.arrivals=poisson"
+        else:
+            idle["concurrency"] = "scenario.arrivals=closed"
+        if self.max_batch_size == 1:
+            idle["max_wait_ms"] = "scenario.max_batch_size"
+        if self.request == "inference":
+            idle |= self.of_generation()
+        return idle
 
     def of_generation(self) -> dict[str, str]:
         """The options that only a request which generates has, each with what it needs."""

@@ -4,11 +4,9 @@ import copy
 import dataclasses
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from runner import codec
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -21,6 +19,10 @@ class Rules:
     identity: bool = True
     # True for one that only whoever owns the machine may set, so that the web form lacks it.
     operator: bool = False
+    # For a backend's option: True if the command line's text stays as typed, as a URL or a path must.
+    verbatim: bool = False
+    # For such an option: False if a comma is part of the value, even with -m.
+    sweepable: bool = True
 
 
 def option(default: Any, help: str, **rules: Any) -> Any:
@@ -47,11 +49,6 @@ def leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
             yield from leaves(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
-
-
-def from_dict(schema: type[T], values: Mapping[str, Any]) -> T:
-    """The reverse of `dataclasses.asdict`. Unknown keys are dropped."""
-    return codec.from_fields(schema, values)
 
 
 def field_types(schema: type) -> dict[str, Any]:

@@ -38,7 +38,7 @@ _CHOICES = {
     "lr_scheduler_type": ("constant_with_warmup", "constant", "linear", "cosine"),
 }
 _BATCH = "per_device_train_batch_size"
-_OWN_OPTIONS = {
+_OUR_OPTIONS = {
     "bf16": "backend.amp_autocast=true backend.amp_dtype=bfloat16",
     "fp16": "backend.amp_autocast=true backend.amp_dtype=float16",
     "torch_compile": "backend=pytorch-compile",
@@ -88,15 +88,16 @@ class TrainingOptions(ScenarioOptions):
 
 def _checked(name: str, value: Any) -> Any:
     key, defaults = f"scenario.training_arguments.{name}", {**TRAINING_ARGUMENTS, _BATCH: 1}
-    if name in _OWN_OPTIONS:
-        raise UsageError(f"{key} has an option of its own. Use {_OWN_OPTIONS[name]}.")
+    if name in _OUR_OPTIONS:
+        raise UsageError(f"{key} has an option of its own. Use {_OUR_OPTIONS[name]}.")
     if name not in defaults:
         raise UsageError(f"{key} does not affect a training step. {suggest(name, defaults)}")
     if name in _CHOICES:
         if value not in _CHOICES[name]:
             raise UsageError(f"{key}={value} is not a choice. {suggest(str(value), _CHOICES[name])}")
         return value
-    kind, least = type(defaults[name]), int(name in (_BATCH, "gradient_accumulation_steps", "ddp_bucket_cap_mb"))
+    kind = type(defaults[name])
+    least = 1 if name in (_BATCH, "gradient_accumulation_steps", "ddp_bucket_cap_mb") else 0
     if kind is float and type(value) is int:
         value = float(value)
     if type(value) is not kind or not least <= value <= 1_000_000_000:

@@ -243,3 +243,42 @@ def test_any_value_parses_or_is_refused(key, text):
         assert parse_override(f"{key}={text}", Presets(), sweeping=True).values
     except UsageError as error:
         assert key in str(error)
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "value"),
+    [
+        ("check", "yes", True),
+        ("check", "OFF", False),
+        ("check", "0", False),
+        ("seed", "'007'", 7),
+        ("tolerance", "'.5'", 0.5),
+        ("tolerance", "1", 1.0),
+    ],
+)
+def test_a_value_may_be_spelt_as_people_write_it(key, text, value):
+    read = getattr(one(f"{key}={text}"), key)
+    assert read == value
+    assert type(read) is type(value)
+
+
+@pytest.mark.parametrize(
+    ("argument", "said"),
+    [
+        ("seed=true", "seed=true: give a whole number"),
+        ("seed=null", "seed=null: give a whole number"),
+        ("tolerance=nan", "tolerance=NaN: give a number"),
+        ("check=2", "check=2: give true or false"),
+        ("hardware.slurm.setup=ls", "give a list such as"),
+        ("hardware.slurm.setup=[ls,true]", "an item has the wrong type"),
+    ],
+)
+def test_a_value_of_the_wrong_type_is_refused(argument, said):
+    with pytest.raises(UsageError, match=said):
+        one(argument)
+
+
+def test_a_backend_says_which_of_its_options_stay_as_typed():
+    [config] = jobs("backend=endpoint", "backend.command=serve {port} --gpus 0,1", "backend.served_model=007")
+    assert config.backend.command == "serve {port} --gpus 0,1"
+    assert config.backend.served_model == "007"

@@ -32,11 +32,17 @@ _OUR_FIELDS = ("model", "prompt", "messages", "input", "stream", "max_tokens", "
 class EndpointOptions(BackendOptions):
     dtype: str = option(UNKNOWN, _NOT_TOLD, choices=(UNKNOWN, *DTYPES, "auto"))
     quantization: str = option(UNKNOWN, _NOT_TOLD, choices=(UNKNOWN, *QUANTIZATIONS))
-    url: str | None = option(None, "The server's base URL, ending in /v1.", operator=True)
+    url: str | None = option(None, "The server's base URL, ending in /v1.", operator=True, verbatim=True)
     command: str | None = option(
-        None, "A command that starts the server. {port}, {model} and {threads} are filled in.", operator=True
+        None,
+        "A command that starts the server. {port}, {model} and {threads} are filled in.",
+        operator=True,
+        verbatim=True,
+        sweepable=False,
     )
-    served_model: str | None = option(None, "The server's name for the model; null asks it.", operator=True)
+    served_model: str | None = option(
+        None, "The server's name for the model; null asks it.", operator=True, verbatim=True
+    )
     api_key_env: str | None = option(
         None, "The name of the environment variable that holds its key.", identity=False, operator=True
     )

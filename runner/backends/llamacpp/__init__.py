@@ -35,8 +35,8 @@ _TYPES = {"int8": "Q8_0", "int4": "Q4_0", "float16": "F16", "bfloat16": "BF16"}
 class LlamaCppOptions(BackendOptions):
     gguf_type: str | None = option(None, "Any type of llama-quantize, such as Q4_K_M, in place of `quantization`.")
     prompt_cache: bool = option(False, PROMPT_CACHE_HELP)
-    server: str | None = option(None, "The path of llama-server; null looks on the PATH.", operator=True)
-    server_arguments: list[str] = option(
+    server: str | None = option(None, "The path of llama-server; null looks on the PATH.", operator=True, verbatim=True)
+    server_arguments: list[str | int | float | bool] = option(
         [], "More arguments for llama-server, such as [--flash-attn,off].", operator=True
     )
     timeout: float = option(300.0, "Give up when the server is silent for this many seconds.", low=0.1, identity=False)

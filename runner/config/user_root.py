@@ -1,4 +1,4 @@
-"""A root config of the user's own, named by --config-name. It is a layer on the built-in one."""
+"""A root config of the user's, named by --config-name. It is a layer on the built-in one."""
 
 from typing import Any
 
@@ -27,6 +27,8 @@ def as_layer(content: JsonObject, presets: Presets) -> JsonObject:
 
 
 def _as_override(entry: Any) -> Any:
-    if isinstance(entry, dict) and len(entry) == 1 and (group := next(iter(entry)).lstrip("/")) in GROUPS:
-        return {f"override {group}": next(iter(entry.values()))}
-    return entry
+    if not isinstance(entry, dict) or len(entry) != 1:
+        return entry
+    [(path, preset)] = entry.items()
+    group = path.lstrip("/")
+    return {f"override {group}": preset} if group in GROUPS else entry
