@@ -10,31 +10,26 @@ from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 
+from runner import registry
 from runner.errors import JobError, Unsupported, UsageError
 from runner.files import locked
 
 # scripts/run sets this to the script that installs extras.
 _SETUP = "RUNNER_SETUP"
+# The modules that each extra brings. A backend's extra is named after its folder, and lists them in `extra_modules`.
 _MODULES = {
-    "onnxruntime": ("onnxruntime", "onnx", "onnxscript"),
-    "openvino": ("openvino", "nncf"),
     "timm": ("timm", "torchvision"),
     "slurm": ("submitit", "hydra_plugins.hydra_submitit_launcher"),
-    "tensorflow": ("tensorflow", "keras", "keras_hub"),
     "nvtx": ("nvtx",),
     "optuna": ("optuna", "hydra_plugins.hydra_optuna_sweeper"),
-    "openvino-genai": ("openvino_genai",),
-    "onnxruntime-genai": ("onnxruntime_genai", "accelerate"),
-    "llamacpp": ("gguf", "accelerate"),
     "web": ("gradio",),
     "peft": ("peft", "accelerate"),
     "quantization": ("torchao", "bitsandbytes", "accelerate"),
-    "neural-compressor": ("neural_compressor", "torchao", "accelerate"),
 }
 
 
 def is_missing(extra: str) -> bool:
-    return not all(_importable(module) for module in _MODULES[extra])
+    return not all(_importable(module) for module in _modules_of(extra))
 
 
 def require_extra(extra: str, subject: str, refusal: type[JobError | UsageError] = Unsupported) -> None:
@@ -49,7 +44,10 @@ def installs_extras() -> bool:
 
 def install_extras(extras: Iterable[str]) -> bool:
     """Whether it has added any, and none is missing now. It installs only under scripts/run."""
-    if not installs_extras() or not (missing := sorted(filter(is_missing, set(extras)))):
+    if not installs_extras():
+        return False
+    missing = sorted(filter(is_missing, set(extras)))
+    if not missing:
         return False
     with locked(Path(sys.prefix, ".setup.lock")):
         ended = subprocess.run([os.environ[_SETUP], "--only", *missing], stdout=sys.stderr, check=False)
@@ -59,6 +57,12 @@ def install_extras(extras: Iterable[str]) -> bool:
         del os.environ[_SETUP]
         return False
     return True
+
+
+def _modules_of(extra: str) -> tuple[str, ...]:
+    if extra in _MODULES:
+        return _MODULES[extra]
+    return registry.find("runner.backends", extra.replace("-", "_"), "extra").extra_modules
 
 
 def _importable(module: str) -> bool:
@@ -80,7 +84,8 @@ def _install_command(extra: str) -> str:
         requirements = []
     packages = [line.split(";")[0].strip() for line in requirements if re.search(rf"extra == .{extra}['\"]", line)]
     # `uv tool install` makes an environment without pip.
-    pip = (
-        [sys.executable, "-m", "pip", "install"] if find_spec("pip") else ["uv", "pip", "install", "-p", sys.executable]
-    )
+    if find_spec("pip"):
+        pip = [sys.executable, "-m", "pip", "install"]
+    else:
+        pip = ["uv", "pip", "install", "-p", sys.executable]
     return shlex.join([*pip, *(packages or [f".[{extra}]"])])

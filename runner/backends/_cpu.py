@@ -11,7 +11,9 @@ def int8_target() -> str:
     if platform.machine() in ("aarch64", "arm64"):
         return "arm64"
     flags = set(read_text(Path("/proc/cpuinfo")).split())
-    return "avx512_vnni" if flags & {"avx512_vnni", "avx_vnni"} else "avx512" if "avx512f" in flags else "avx2"
+    if flags & {"avx512_vnni", "avx_vnni"}:
+        return "avx512_vnni"
+    return "avx512" if "avx512f" in flags else "avx2"
 
 
 def has_vnni() -> bool:

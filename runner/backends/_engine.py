@@ -52,7 +52,7 @@ def must_be_a_decoder(module: Any) -> None:
         raise Unsupported("This engine runs decoder-only language models here. Use backend=pytorch or openvino.")
 
 
-def own_tokenizer(spec: ModelSpec) -> Any | None:
+def tokenizer_of(spec: ModelSpec) -> Any | None:
     """None for a model without one, or whose random weights make it meaningless."""
     from runner.models.tokenizer import has_tokenizer, load_tokenizer
 

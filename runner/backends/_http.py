@@ -55,7 +55,9 @@ class Client:
         secure = url.startswith("https")
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=None if secure else 0)
         transport = httpx.HTTPTransport(secure and ssl.create_default_context(), limits=limits, uds=socket)
-        headers = {"Accept-Encoding": "identity"} | ({"Authorization": f"Bearer {key}"} if key else {})
+        headers = {"Accept-Encoding": "identity"}
+        if key:
+            headers["Authorization"] = f"Bearer {key}"
         self._client = httpx.Client(transport=transport, timeout=timeout, headers=headers, trust_env=False)
 
     def clean(self, text: str) -> str:
@@ -87,7 +89,7 @@ class Client:
                         yield arrived, self._parsed(data.decode(errors="replace"))
 
     def cut_short(self, cause: str = "it ended before its last event") -> JobError:
-        self._ask_the_server()
+        self._check_server_is_alive()
         return JobError(f"The server's answer was cut short: {cause}. See its log, and any proxy before it.")
 
     @contextlib.contextmanager
@@ -99,20 +101,20 @@ class Client:
                     remedy = _REMEDIES.get(code, "See the server's log.")
                     if response.is_redirect:
                         remedy = "Redirects are not followed: give the final address as backend.url."
-                    self._ask_the_server(0)
+                    self._check_server_is_alive(0)
                     raise Refused(f"The server answered /{path} with HTTP {code} ({said}). {remedy}", code)
                 yield response
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-            self._ask_the_server()
+            self._check_server_is_alive()
             raise JobError(f"The server cannot be reached ({error}). Start it, or check backend.url.") from None
         except httpx.TimeoutException:
-            self._ask_the_server(0)
+            self._check_server_is_alive(0)
             message = f"The server stalled: it sent nothing for {self._timeout:g} s. If it is only slow, raise"
             raise JobError(f"{message} backend.timeout.", Status.TIMEOUT) from None
         except httpx.HTTPError as error:
             raise self.cut_short(self._quoted(str(error))) from None
 
-    def _ask_the_server(self, patience: float = 0.5) -> None:
+    def _check_server_is_alive(self, patience: float = 0.5) -> None:
         if self.server:
             self.server.must_run(patience)
             self.server.new_output()
@@ -158,9 +160,9 @@ class Rows:
             marks[:] = map(max, zip(*(stream.marks for stream in streams), strict=False))
 
         def tokens() -> np.ndarray:
-            own = [tokens_of(stream) for stream in streams]
-            width = max(*map(len, own), *(stream.new_tokens for stream in streams))
-            return np.array([row + [-1] * (width - len(row)) for row in own])
+            generated = [tokens_of(stream) for stream in streams]
+            width = max(*map(len, generated), *(stream.new_tokens for stream in streams))
+            return np.array([row + [-1] * (width - len(row)) for row in generated])
 
         pieces = (lambda: [stream.pieces for stream in streams]) if as_text else None
         return Generation(run, tokens, None, marks, None, lambda: [stream.new_tokens for stream in streams], pieces)

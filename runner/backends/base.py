@@ -1,4 +1,8 @@
-"""What a backend is. It declares what it can do by the protocols that it and its sessions satisfy."""
+"""The interface for a backend's author.
+
+The smallest backend subclasses `Backend`, and its `load` returns a session with `forward` and `read_back`. All else is
+optional. A backend or a session opts in by having a protocol's methods; it need not inherit from the protocol.
+"""
 
 from __future__ import annotations
 
@@ -37,289 +41,13 @@ TORCH_IMPORTS = (
     "runner.models.generate_loop",
 )
 
-# The quantization_method of a model whose values are rounded, but which gains nothing by it.
-SIMULATED = "simulated"
-# Details of a job on a GPU: the products that ran on the CPU, and how many int8 ones missed their int8 kernel.
-CPU_KERNELS = "cpu_kernels"
-INT8_FALLBACKS = "int8_fallbacks"
-# The detail `checked_by` of an engine: what it gives that can be compared with the reference.
-BY_LOGITS = "logits"
-BY_LOG_PROBABILITIES = "log-probabilities"
-BY_OWN_LOG_PROBABILITIES = "log-probabilities of its own tokens"
-BY_NEXT_TOKENS = "next tokens"
 
-
-@dataclass
-class RuntimeInfo:
-    """What really ran, as the runtime tells it. A job that asked for something else is unsupported.
-
-    What a server does not tell is UNKNOWN, or None for a number.
-    """
-
-    device: str
-    dtype: str
-    threads: int | None
-    inter_op_threads: int | None = None
-    details: JsonObject = field(default_factory=dict)
-    # Message and remedy of each thing that the user should know.
-    cautions: list[tuple[str, str]] = field(default_factory=list)
-
-
-@dataclass
-class Call:
-    # One call, complete when it returns. This alone is timed.
-    run: Callable[[], object]
-    # One more call, with its outputs in the model's order.
-    answers: Callable[[], list[np.ndarray]]
-    # Off the clock, just before each call.
-    before: Callable[[], object] | None = None
-    # Off the clock, just after each timed call. It gets the clock's reading at the start, and returns what to store.
-    after: Callable[[float], JsonObject] | None = None
-    # Once for each timed call, when its round is over. What it returns is stored too.
-    later: Callable[[], JsonObject] | None = None
-    # The outputs' names, where the runtime knows them.
-    names: list[str] = field(default_factory=list)
-
-
-@dataclass
-class Export:
-    """What a conversion wrote, read back from its files."""
-
-    exporter: str
-    weights_dtype: str | None
-    # None where the graph takes any size.
-    input_shapes: dict[str, list[int | None]]
-    # Stored with what really ran.
-    details: JsonObject = field(default_factory=dict)
-    cautions: list[tuple[str, str]] = field(default_factory=list)
-    # The number of nodes of each operator.
-    operators: dict[str, int] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Shipped:
-    """The backend's part of the pipeline. Its sessions must load the model by the same code and settings."""
-
-    # As package.module:Class. The module is copied into the folder, so of ours it may import only runner.pipeline.
-    runtime: str
-    # The distributions that it needs, and what it finds in `RuntimeSettings.options`.
-    packages: list[str]
-    settings: JsonObject = field(default_factory=dict)
-    # Environment variables for trying the folder on this machine. They are not shipped.
-    variables: dict[str, str] = field(default_factory=dict)
-
-
-@dataclass
-class RunContext:
-    """What a worker tells a backend before it exports or loads."""
-
-    placement: Placement | None = None
-    # Whether scenario.dynamic asks for a model that takes any size.
-    dynamic: bool = False
-    # Names a new stage, such as compile, so that a failure or a timeout is reported in that stage.
-    progress: Callable[[str | None], None] = lambda stage: None
-    # The model, and the user's name for it and its task.
-    spec: ModelSpec | None = None
-    model_name: str = ""
-    task: str = ""
-    # For an engine: the folder of the job's inputs, and what it must know of all its prompts before it loads.
-    prepared: Path | None = None
-    prompts: PromptFacts = field(default_factory=PromptFacts)
-    # For a backend that starts a server: a short path that only this user may enter, and a way to have it stopped.
-    private_folder: Path | None = None
-    on_close: Callable[[Callable[[], None]], object] = lambda undo: None
-    # For `Backend.shipped`: the folder that the conversion filled, once there is one.
-    files: Path | None = None
-
-
-@dataclass
-class Operator:
-    """One kind of operator in a profile, summed over all calls."""
-
-    name: str
-    count: int
-    seconds: float
-
-
-class Session(Protocol):
-    """A loaded model."""
-
-    def read_back(self) -> RuntimeInfo:
-        """Called after the first call, so that compilation has happened."""
-
-
-@runtime_checkable
-class RunsForward(Protocol):
-    """A session that can do a forward pass."""
-
-    def forward(self, inputs: dict[str, np.ndarray]) -> Call:
-        """Puts `inputs` in the runtime's own form and on its device."""
-
-
-@runtime_checkable
-class Compiles(Protocol):
-    """A session that may compile when it is called. Timing starts only once it has stopped doing so."""
-
-    def compiled_graphs(self) -> int: ...
-
-
-@runtime_checkable
-class Inspects(Protocol):
-    """A session that can find out which kernels run. That costs memory, so it is asked after the last round.
-
-    One that loads the model again for it sets `inspects_a_copy`, and is not asked where that would not fit.
-    """
-
-    def inspect(self, call: Call) -> JsonObject:
-        """More details of what really ran."""
-
-
-@runtime_checkable
-class Profiles(Protocol):
-    """A session that can time its operators. Its backend sets `profiles`."""
-
-    def profile(self, bind: Callable[[], Call], calls: int, trace: Path) -> list[Operator]:
-        """Also writes a Chrome trace. `bind` gives the job's call on the session as it is by then."""
-
-
-@runtime_checkable
-class ShowsGraph(Protocol):
-    """A session whose runtime rewrites the graph as it loads it."""
-
-    def write_graph(self, folder: Path) -> None: ...
-
-
-class Generator(Session, Protocol):
-    """A session that can generate. Prompts are padded as transformers pads them: a decoder's on the left.
-
-    One that is shipped, or that transcribes, also has a `runtime` that satisfies runner.pipeline.generation.Generates.
-    """
-
-    def generation(self, prompt: dict[str, np.ndarray], decoding: Decoding) -> Generation: ...
-
-    def logits_along(self, prompt: dict[str, np.ndarray], tokens: np.ndarray, steps: list[int]) -> np.ndarray:
-        """The logits at `steps`, as batch × step × vocabulary, of a generation that is made to choose `tokens`."""
-
-
-@runtime_checkable
-class Predicts(Protocol):
-    """A session that generates and, in place of `logits_along`, tells some log-probabilities."""
-
-    def predictions(self, tokens: list[int], positions: list[int]) -> list[Prediction]:
-        """For each position, given the tokens before it. Where it can, it includes the token that stands there."""
-
-
-@runtime_checkable
-class Continues(Protocol):
-    """A session that generates, and cannot be fed tokens. It is checked on its own greedy text."""
-
-    def continuations(self, prompt: dict[str, np.ndarray], new_tokens: int) -> list[Continuation]: ...
-
-
-@runtime_checkable
-class Served(Protocol):
-    """A session whose work a server does. The server's memory and CPU time count, and not the session's own."""
-
-    def server_ids(self) -> list[int]:
-        """Its processes. Empty for a server that we did not start."""
-
-
-@runtime_checkable
-class Steps(Protocol):
-    """A session that batches requests in this process, in steps during which no other Python thread can run."""
-
-    def before_each_step(self, let_requests_in: Callable[[], None]) -> None: ...
-
-
-@runtime_checkable
-class Generates(Protocol):
-    """A backend for scenario=generation."""
-
-    # Like `Backend.imports`, in groups that build on each other.
-    generation_imports: ClassVar[tuple[tuple[str, ...], ...]]
-
-    def load_generator(self, model: ModelSpec, export: Path | None, placement: Placement) -> Session:
-        """A Generator, or a session that has its `generation` and satisfies Predicts or Continues."""
-
-
-class Trainer(Session, Protocol):
-    """A session that can train."""
-
-    def feed(self, batches: list[dict[str, np.ndarray]]) -> None:
-        """Puts the next step's batches on the device."""
-
-    def step(self) -> None: ...
-
-    def last_step(self) -> dict[str, float]:
-        """Its `loss`, and its `forward_s`, `backward_s` and `optimizer_s`."""
-
-    def first_step(self, batch: dict[str, np.ndarray]) -> list[np.ndarray]:
-        """The untrained model's loss and gradient norm, without dropout. The session need not train afterwards."""
-
-
-@runtime_checkable
-class Trains(Protocol):
-    """A backend for scenario=training."""
-
-    def load_trainer(self, model: ModelSpec, placement: Placement, arguments: JsonObject) -> Trainer: ...
-
-
-@runtime_checkable
-class ConvertsGenerator(Protocol):
-    """A backend that converts, and needs other files for generation than for a forward pass."""
-
-    def export_generator(self, model: Model, example: Inputs, folder: Path) -> Export: ...
-
-
-@runtime_checkable
-class Converts(Protocol):
-    """A backend that runs a converted file. Conversion has a process of its own, and its result is cached."""
-
-    export_imports: ClassVar[tuple[str, ...]]
-
-    def export_options(self) -> JsonObject:
-        """The options that change the file."""
-
-    def export(self, model: Model, example: Inputs, folder: Path) -> Export: ...
-
-
-@dataclass
-class RefineInputs:
-    """What `refine` works from."""
-
-    spec: ModelSpec
-    # The folder that the conversion filled, for a backend that converts.
-    source: Path | None
-    # Batches to calibrate on; they are prompts if the job `generates`.
-    calibration: list[dict[str, np.ndarray]]
-    generates: bool
-    placement: Placement
-
-
-@runtime_checkable
-class Refines(Protocol):
-    """A backend that optimises or quantises. That has its own process and cache entry, so one conversion serves all."""
-
-    refine_imports: ClassVar[tuple[str, ...]]
-
-    def refine_options(self) -> JsonObject | None:
-        """The options that change the result; None if there is nothing to do."""
-
-    def refine(self, material: RefineInputs, folder: Path) -> Export: ...
-
-
-@runtime_checkable
-class Adopts(Protocol):
-    """A backend that runs models which were converted elsewhere."""
-
-    # Kinds of Source.
-    formats: ClassVar[tuple[str, ...]]
-
-    def adopt(self, file: Path, folder: Path, *, generates: bool) -> Export:
-        """Leaves `folder` as this backend's own conversion would."""
+# 1. What every backend needs
 
 
 class Backend(ABC):
+    """A runtime. The parent process imports this class too, so import the runtime's library only inside methods."""
+
     Options: ClassVar[type[BackendOptions]] = BackendOptions
     # Imported once a sweep, in a process from which the timed ones are forked.
     imports: ClassVar[tuple[str, ...]] = ()
@@ -327,6 +55,8 @@ class Backend(ABC):
     forkable: ClassVar[bool] = True
     # Distributions whose versions are reported, and key the cache.
     packages: ClassVar[tuple[str, ...]] = ()
+    # If pyproject.toml has an extra that is named after the backend's folder: the modules that it brings.
+    extra_modules: ClassVar[tuple[str, ...]] = ()
     # Whether its sessions satisfy Profiles.
     profiles: ClassVar[bool] = False
     # False if what it exports serves only the processor and the kind of device that it was made on.
@@ -346,15 +76,16 @@ class Backend(ABC):
 
     @property
     def compiles_in_first_call(self) -> bool:
+        """If so, scenario=export reports the first call as the compile stage."""
         return False
 
     @property
     def runs_elsewhere(self) -> bool:
-        """Whether a server that we did not start does its work. If that is on this machine, it is no other load."""
+        """Whether a server that we did not start runs the model. Its CPU time then does not count as disturbance."""
         return False
 
     def program_versions(self) -> dict[str, str]:
-        """Of programs that are no Python packages. Runs in a worker."""
+        """The versions of programs that are not Python packages, such as a server. Runs in a worker."""
         return {}
 
     def admit(self, *, generates: bool, dynamic: bool) -> None:
@@ -390,6 +121,304 @@ class Backend(ABC):
     def loading_code(self, folder: Path) -> str:
         """Python that loads what was converted into `folder`, from beside that folder."""
         return ""
+
+
+@dataclass
+class RunContext:
+    """What a worker tells a backend before it exports or loads."""
+
+    placement: Placement | None = None
+    # Whether scenario.dynamic asks for a model that takes any size.
+    dynamic: bool = False
+    # Names a new stage, such as compile, so that a failure or a timeout is reported in that stage.
+    progress: Callable[[str | None], None] = lambda stage: None
+    # The model, and the user's name for it and its task.
+    spec: ModelSpec | None = None
+    model_name: str = ""
+    task: str = ""
+    # For an engine: the folder of the job's inputs, and what it must know of all its prompts before it loads.
+    prepared: Path | None = None
+    prompts: PromptFacts = field(default_factory=PromptFacts)
+    # For a backend that starts a server: a short path that only this user may enter, and a way to have it stopped.
+    private_folder: Path | None = None
+    on_close: Callable[[Callable[[], None]], object] = lambda undo: None
+    # For `Backend.shipped`: the folder that the conversion filled, once there is one.
+    files: Path | None = None
+
+
+class Session(Protocol):
+    """A loaded model."""
+
+    def read_back(self) -> RuntimeInfo:
+        """Called after the first call, so that compilation has happened."""
+
+
+@runtime_checkable
+class RunsForward(Protocol):
+    """A session that can do a forward pass."""
+
+    def forward(self, inputs: dict[str, np.ndarray]) -> Call:
+        """Puts `inputs` in the runtime's own form and on its device."""
+
+
+@dataclass
+class Call:
+    # One call, complete when it returns. This alone is timed.
+    run: Callable[[], object]
+    # One more call, with its outputs in the model's order.
+    answers: Callable[[], list[np.ndarray]]
+    # Off the clock, just before each call.
+    before: Callable[[], object] | None = None
+    # Off the clock, just after each timed call. It gets the clock's reading at the start, and returns what to store.
+    after: Callable[[float], JsonObject] | None = None
+    # Once for each timed call, when its round is over. What it returns is stored too.
+    later: Callable[[], JsonObject] | None = None
+    # The outputs' names, where the runtime knows them.
+    names: list[str] = field(default_factory=list)
+
+
+@dataclass
+class RuntimeInfo:
+    """What really ran, as the runtime reports it. A job that asked for something else is unsupported.
+
+    If a server does not report a field, give UNKNOWN, or None for a number.
+    """
+
+    device: str
+    dtype: str
+    threads: int | None
+    inter_op_threads: int | None = None
+    details: JsonObject = field(default_factory=dict)
+    # Message and remedy of each thing that the user should know.
+    cautions: list[tuple[str, str]] = field(default_factory=list)
+
+
+# 2. Converting, quantising and shipping: optional methods of a backend
+
+
+@runtime_checkable
+class Converts(Protocol):
+    """A backend that runs a converted file. Conversion has a process of its own, and its result is cached."""
+
+    export_imports: ClassVar[tuple[str, ...]]
+
+    def export_options(self) -> JsonObject:
+        """The options that change the file."""
+
+    def export(self, model: Model, example: Inputs, folder: Path) -> Export: ...
+
+
+@runtime_checkable
+class Refines(Protocol):
+    """A backend that optimises or quantises. That has its own process and cache entry, so one conversion serves all."""
+
+    refine_imports: ClassVar[tuple[str, ...]]
+
+    def refine_options(self) -> JsonObject | None:
+        """The options that change the result; None if there is nothing to do."""
+
+    def refine(self, material: RefineInputs, folder: Path) -> Export: ...
+
+
+@runtime_checkable
+class Adopts(Protocol):
+    """A backend that runs models which were converted elsewhere."""
+
+    # Kinds of Source.
+    formats: ClassVar[tuple[str, ...]]
+
+    def adopt(self, file: Path, folder: Path, *, generates: bool) -> Export:
+        """Leaves `folder` as this backend's own conversion would."""
+
+
+@dataclass
+class RefineInputs:
+    """What `refine` works from."""
+
+    spec: ModelSpec
+    # The folder that the conversion filled, for a backend that converts.
+    source: Path | None
+    # Batches to calibrate on; they are prompts if the job `generates`.
+    calibration: list[dict[str, np.ndarray]]
+    generates: bool
+    placement: Placement
+
+
+@dataclass
+class Export:
+    """What a conversion wrote, read back from its files."""
+
+    exporter: str
+    weights_dtype: str | None
+    # None where the graph takes any size.
+    input_shapes: dict[str, list[int | None]]
+    # Stored with what really ran.
+    details: JsonObject = field(default_factory=dict)
+    # As in RuntimeInfo.
+    cautions: list[tuple[str, str]] = field(default_factory=list)
+    # The number of nodes of each operator.
+    operators: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Shipped:
+    """The backend's part of the pipeline. Its sessions must load the model by the same code and settings."""
+
+    # As package.module:Class. The module is copied into the folder, so of ours it may import only runner.pipeline.
+    runtime: str
+    # The distributions that it needs, and what it finds in `RuntimeSettings.options`.
+    packages: list[str]
+    settings: JsonObject = field(default_factory=dict)
+    # Environment variables for trying the folder on this machine. They are not shipped.
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+# 3. Generation
+
+
+@runtime_checkable
+class Generates(Protocol):
+    """A backend for scenario=generation."""
+
+    # Like `Backend.imports`, in groups that build on each other.
+    generation_imports: ClassVar[tuple[tuple[str, ...], ...]]
+
+    def load_generator(self, model: ModelSpec, export: Path | None, placement: Placement) -> Session:
+        """A Generator, or a session that has its `generation` and satisfies Predicts or Continues."""
+
+
+@runtime_checkable
+class ConvertsGenerator(Protocol):
+    """A backend that converts, and needs other files for generation than for a forward pass."""
+
+    def export_generator(self, model: Model, example: Inputs, folder: Path) -> Export: ...
+
+
+class Generator(Session, Protocol):
+    """A session that can generate. Prompts are padded as transformers pads them: a decoder's on the left.
+
+    To be shipped or to transcribe, it also needs a `runtime` that satisfies runner.pipeline.generation.Generates.
+    """
+
+    def generation(self, prompt: dict[str, np.ndarray], decoding: Decoding) -> Generation: ...
+
+    def logits_along(self, prompt: dict[str, np.ndarray], tokens: np.ndarray, steps: list[int]) -> np.ndarray:
+        """The logits at `steps`, as batch × step × vocabulary, of a generation that is made to choose `tokens`."""
+
+
+@runtime_checkable
+class Predicts(Protocol):
+    """A session that generates and, in place of `logits_along`, tells some log-probabilities."""
+
+    def predictions(self, tokens: list[int], positions: list[int]) -> list[Prediction]:
+        """For each position, given the tokens before it. Where it can, it includes the token that stands there."""
+
+
+@runtime_checkable
+class Continues(Protocol):
+    """A session that generates, and cannot be fed tokens. It is checked on its own greedy text."""
+
+    def continuations(self, prompt: dict[str, np.ndarray], new_tokens: int) -> list[Continuation]: ...
+
+
+@runtime_checkable
+class Served(Protocol):
+    """A session whose model runs in a server process. The server's memory and CPU time count, not the session's."""
+
+    def server_ids(self) -> list[int]:
+        """The server's process ids. Empty for a server that we did not start."""
+
+
+@runtime_checkable
+class Steps(Protocol):
+    """A session that batches requests in this process, in steps during which no other Python thread can run."""
+
+    def before_each_step(self, let_requests_in: Callable[[], None]) -> None: ...
+
+
+# 4. Training
+
+
+@runtime_checkable
+class Trains(Protocol):
+    """A backend for scenario=training."""
+
+    def load_trainer(self, model: ModelSpec, placement: Placement, arguments: JsonObject) -> Trainer: ...
+
+
+class Trainer(Session, Protocol):
+    """A session that can train."""
+
+    def feed(self, batches: list[dict[str, np.ndarray]]) -> None:
+        """Puts the next step's batches on the device."""
+
+    def step(self) -> None: ...
+
+    def last_step(self) -> dict[str, float]:
+        """Its `loss`, and its `forward_s`, `backward_s` and `optimizer_s`."""
+
+    def first_step(self, batch: dict[str, np.ndarray]) -> list[np.ndarray]:
+        """The untrained model's loss and gradient norm, without dropout. The session need not train afterwards."""
+
+
+# 5. Telling more of what ran: optional methods of a session
+
+
+@runtime_checkable
+class Compiles(Protocol):
+    """A session that may compile when it is called. Timing starts only once it has stopped doing so."""
+
+    def compiled_graphs(self) -> int: ...
+
+
+@runtime_checkable
+class Inspects(Protocol):
+    """A session that can find out which kernels run. That costs memory, so it is asked after the last round.
+
+    If `inspect` loads the model again, set `inspects_a_copy = True`. It is then skipped when memory is short.
+    """
+
+    def inspect(self, call: Call) -> JsonObject:
+        """More details of what really ran."""
+
+
+@runtime_checkable
+class Profiles(Protocol):
+    """A session that can time its operators. Its backend sets `profiles`."""
+
+    def profile(self, bind: Callable[[], Call], calls: int, trace: Path) -> list[Operator]:
+        """Also writes a Chrome trace. `bind` gives the job's call on the session as it is by then."""
+
+
+@dataclass
+class Operator:
+    """One kind of operator in a profile, summed over all calls."""
+
+    name: str
+    count: int
+    seconds: float
+
+
+@runtime_checkable
+class ShowsGraph(Protocol):
+    """A session whose runtime rewrites the graph as it loads it."""
+
+    def write_graph(self, folder: Path) -> None: ...
+
+
+# 6. Helpers for the `details` of a RuntimeInfo or an Export
+
+
+# The quantization_method of a model whose values are rounded, but which gains nothing by it.
+SIMULATED = "simulated"
+# Details of a job on a GPU: the products that ran on the CPU, and how many int8 ones missed their int8 kernel.
+CPU_KERNELS = "cpu_kernels"
+INT8_FALLBACKS = "int8_fallbacks"
+# The detail `checked_by` of an engine: what it gives that can be compared with the reference.
+BY_LOGITS = "logits"
+BY_LOG_PROBABILITIES = "log-probabilities"
+BY_OWN_LOG_PROBABILITIES = "log-probabilities of its own tokens"
+BY_NEXT_TOKENS = "next tokens"
 
 
 def describe_generation(ran: RuntimeInfo, kv_cache: str | None, *, all_logits: bool) -> RuntimeInfo:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from runner.backends import make_backend
+from runner.backends import make_backend, runtimes_that_adopt
 from runner.backends.base import Adopts, Refines
 from runner.errors import Unsupported
 from runner.extras import require_extra
@@ -30,7 +30,7 @@ def check_backend(context: Context, variant: Variant, placement: Placement) -> N
     for extra in extras_of(variant):
         require_extra(extra, f"backend={options.name}")
     if kind in GRAPHS and not (isinstance(backend, Adopts) and kind in backend.formats):
-        runs = "onnxruntime or openvino" if kind == "onnx" else "openvino"
+        runs = " or ".join(runtimes_that_adopt(kind))
         raise Unsupported(f"{options.name} cannot run a model that is converted already. That needs {runs}.")
     context.scenario.admit(backend)
     if (traffic := context.job.traffic) and not variant.is_baseline:

@@ -29,7 +29,7 @@ class ProcessOptions(LauncherOptions):
     )
     start_method: str = option(
         "auto",
-        "Fork workers from a process that has imported their libraries, or spawn each afresh.",
+        "Fork workers from a process that has imported their libraries, or spawn each as a new process.",
         choices=("auto", "fork", "spawn"),
     )
 

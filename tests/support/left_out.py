@@ -1,14 +1,18 @@
 """A plugin for tests that this machine cannot run: they are listed by cause at the end, and in CI they fail."""
 
 import os
+import tomllib
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from runner import extras
 
+_PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+_EXTRAS = [name for name in _PROJECT["optional-dependencies"] if name not in ("all", "dev", "onnxruntime-gpu")]
 # Taken now, since some tests pretend that an extra is missing.
-MISSING_EXTRAS = [name for name in extras._MODULES if extras.is_missing(name)]
+MISSING_EXTRAS = [name for name in _EXTRAS if extras.is_missing(name)]
 
 
 def needs_extra(name):

@@ -8,7 +8,7 @@ import re
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from runner.backends._engine import PROMPT_CACHE_HELP, Engine
@@ -121,7 +121,7 @@ def _is_loopback(host: str) -> bool:
 class EndpointBackend(Engine):
     Options = EndpointOptions
     imports = (f"{__name__}.embeddings",)
-    generation_imports: ClassVar[tuple[tuple[str, ...], ...]] = ((f"{__name__}.generation",),)
+    generation_imports = ((f"{__name__}.generation",),)
     strategies = ("greedy", "sample")
     batches_requests = True
 
@@ -130,7 +130,11 @@ class EndpointBackend(Engine):
         return self.options.command is None
 
     def admit(self, *, generates: bool, dynamic: bool) -> None:
-        (Engine if generates else Backend).admit(self, generates=generates, dynamic=dynamic)
+        if generates:
+            super().admit(generates=True, dynamic=dynamic)
+        else:
+            # Unlike the other engines, it also gives embeddings.
+            Backend.admit(self, generates=False, dynamic=dynamic)
         if not (self.options.url or self.options.command):
             raise Unsupported(
                 "backend=endpoint needs a server. Give its backend.url, or a backend.command to start it."

@@ -38,17 +38,21 @@ def read_answer(events: Iterable[tuple[float, JsonObject]]) -> Answer:
     return answer
 
 
-def _piece(text: str, told: JsonObject) -> Piece:
-    if len(listed := told.get("content") or []) == 1:
-        own, others = listed[0]["logprob"], [item["logprob"] for item in listed[0].get("top_logprobs") or ()]
-    elif len(listed := told.get("token_logprobs") or []) == 1:
-        own, others = listed[0], list(((told.get("top_logprobs") or [{}])[0] or {}).values())
+def _piece(text: str, logprobs: JsonObject) -> Piece:
+    of_a_chat = logprobs.get("content") or []
+    of_a_completion = logprobs.get("token_logprobs") or []
+    if len(of_a_chat) == 1:
+        chosen = of_a_chat[0]["logprob"]
+        likeliest = [item["logprob"] for item in of_a_chat[0].get("top_logprobs") or ()]
+    elif len(of_a_completion) == 1:
+        chosen = of_a_completion[0]
+        by_token = (logprobs.get("top_logprobs") or [{}])[0] or {}
+        likeliest = list(by_token.values())
     else:
         return Piece(text)
-    highest = sorted((value for value in others if value is not None), reverse=True)
+    highest = sorted((value for value in likeliest if value is not None), reverse=True)
     # Some servers tell the probabilities after greedy sampling has set all but one to zero.
-    return (
-        Piece(text)
-        if own is None or (own == 0 and max(highest[1:], default=-1e3) < -100)
-        else Piece(text, own, highest)
-    )
+    is_after_sampling = chosen == 0 and all(value < -100 for value in highest[1:])
+    if chosen is None or is_after_sampling:
+        return Piece(text)
+    return Piece(text, chosen, highest)

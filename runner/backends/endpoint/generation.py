@@ -44,8 +44,9 @@ class Completions(Connection):
         settings = {"temperature": 0} | self._optional
         if decoding.sample:
             settings |= {"temperature": decoding.temperature, "top_p": decoding.top_p, "seed": decoding.seed}
-            settings |= {"top_k": decoding.top_k} if decoding.top_k else {}
-            if decoding.top_k and not self._takes(self._body(rows[0], 1) | settings):
+        if decoding.sample and decoding.top_k:
+            settings["top_k"] = decoding.top_k
+            if not self._takes(self._body(rows[0], 1) | settings):
                 raise Unsupported("The server does not take top_k. Add scenario.top_k=0.")
         bodies = [self._body(row, decoding.new_tokens) | settings | self.options.extra_body for row in rows]
         return self._rows.generation(self._timed, bodies, self._tokens_of, as_text=True)
@@ -54,15 +55,16 @@ class Completions(Connection):
         rows = unpadded(prompt)
         answers = self._rows.map(lambda row: self._ask(self._greedy_body(row, new_tokens)), rows)
         return [
-            Continuation(row, own.pieces, own.prompt_tokens, own.new_tokens if own.counted else None)
-            for row, own in zip(rows, answers, strict=True)
+            Continuation(row, answer.pieces, answer.prompt_tokens, answer.new_tokens if answer.counted else None)
+            for row, answer in zip(rows, answers, strict=True)
         ]
 
     def read_back(self) -> RuntimeInfo:
         info, last = super().read_back(), self._last
+        plain_prompts = "text" if self._sends_text else "tokens"
         info.details |= {
             "api": self._path,
-            "prompts_sent_as": "messages" if self._chats else "text" if self._sends_text else "tokens",
+            "prompts_sent_as": "messages" if self._chats else plain_prompts,
             "kv_cache": UNKNOWN,
             "prompt_cache": UNKNOWN if last.cached_tokens is None else last.cached_tokens > 0,
             "checked_by": BY_OWN_LOG_PROBABILITIES if self._tells_probabilities else BY_NEXT_TOKENS,
@@ -86,7 +88,8 @@ class Completions(Connection):
         wanted: JsonObject = {"stream_options": {"include_usage": True}, "ignore_eos": True}
         # llama.cpp's way to switch the prompt cache, and that of vLLM and SGLang.
         wanted["cache_prompt"] = self.options.prompt_cache
-        wanted |= {} if self.options.prompt_cache else {"cache_salt": ""}
+        if not self.options.prompt_cache:
+            wanted["cache_salt"] = ""
         body = self._body(row, 1)
         if not self._takes(body | wanted):
             wanted = {name: value for name, value in wanted.items() if self._takes(body | {name: value})}
@@ -125,7 +128,8 @@ class Completions(Connection):
     def _greedy_body(self, row: list[int], new_tokens: int) -> JsonObject:
         """It may end by itself: a server that is kept from ending chooses other tokens than its model would."""
         settings = {name: value for name, value in (self._optional or {}).items() if name != "ignore_eos"}
-        settings |= self._for_probabilities() if self._tells_probabilities else {}
+        if self._tells_probabilities:
+            settings |= self._for_probabilities()
         return self._body(row, new_tokens) | settings | self.options.extra_body | {"temperature": 0}
 
     def _body(self, row: list[int], new_tokens: int) -> JsonObject:

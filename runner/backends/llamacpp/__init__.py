@@ -6,9 +6,9 @@ import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
-from runner.backends._engine import PROMPT_CACHE_HELP, Engine, must_be_a_decoder, own_tokenizer
+from runner.backends._engine import PROMPT_CACHE_HELP, Engine, must_be_a_decoder, tokenizer_of
 from runner.backends.base import Export, RefineInputs, Session, Shipped
 from runner.backends.llamacpp import programs
 from runner.codec import JsonObject
@@ -74,11 +74,12 @@ def weights_type(folder: Path) -> str:
 
 class LlamaCppBackend(Engine):
     Options = LlamaCppOptions
-    generation_imports: ClassVar[tuple[tuple[str, ...], ...]] = ((f"{__name__}.session",),)
-    export_imports: ClassVar[tuple[str, ...]] = (f"{__name__}.convert", f"{__name__}.files")
-    refine_imports: ClassVar[tuple[str, ...]] = (f"{__name__}.files",)
-    formats: ClassVar[tuple[str, ...]] = ("gguf",)
+    generation_imports = ((f"{__name__}.session",),)
+    export_imports = (f"{__name__}.convert", f"{__name__}.files")
+    refine_imports = (f"{__name__}.files",)
+    formats = ("gguf",)
     packages = ("gguf",)
+    extra_modules = ("gguf", "accelerate")
     strategies = ("greedy", "sample")
     starts_a_server = True
     batches_requests = True
@@ -86,7 +87,8 @@ class LlamaCppBackend(Engine):
     def admit(self, *, generates: bool, dynamic: bool) -> None:
         super().admit(generates=generates, dynamic=dynamic)
         options = self.options
-        if (options.gguf_type is not None) + (options.quantization != "none") + (options.dtype in _TYPES) > 1:
+        types_given = [options.gguf_type is not None, options.quantization != "none", options.dtype in _TYPES]
+        if types_given.count(True) > 1:
             raise Unsupported("A GGUF file has one type. Give only one of backend.dtype, quantization and gguf_type.")
 
     def extra(self) -> str:
@@ -111,7 +113,7 @@ class LlamaCppBackend(Engine):
 
         must_be_a_decoder(model.module)
         assert self.run_context.spec is not None
-        cautions = convert(model.module, own_tokenizer(self.run_context.spec), folder / FILE)
+        cautions = convert(model.module, tokenizer_of(self.run_context.spec), folder / FILE)
         return describe("runner", folder, cautions)
 
     def adopt(self, file: Path, folder: Path, *, generates: bool) -> Export:
@@ -136,10 +138,9 @@ class LlamaCppBackend(Engine):
         return LlamaServer(export, self.options, placement, self.run_context)
 
     def shipped(self, placement: Placement, *, generates: bool) -> Shipped:
-        files, slots = self.run_context.files, slots_for(self.run_context.prompts)
-        settings = self.options.runtime_settings(
-            placement, slots, in_float32=bool(files and weights_type(files) == "float32")
-        )
+        files = self.run_context.files
+        in_float32 = files is not None and weights_type(files) == "float32"
+        settings = self.options.runtime_settings(placement, slots_for(self.run_context.prompts), in_float32=in_float32)
         program = {"LLAMA_SERVER": programs.find("llama-server", self.options.server)} if files else {}
         return Shipped(f"{__name__}.runtime:LlamaCpp", ["httpx"], settings.options, program)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import gguf
 
 from runner.backends.base import Export, describe_quantization, dominant_type
-from runner.backends.llamacpp import FILE, TYPE_FILE, LlamaCppOptions, programs
+from runner.backends.llamacpp import FILE, TYPE_FILE, LlamaCppOptions, programs, weights_type
 from runner.errors import JobError, Unsupported
 
 _FLOATS = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
@@ -17,11 +17,12 @@ _FLOATS = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 
 def quantize(options: LlamaCppOptions, source: Path, folder: Path, threads: int) -> Export:
     wanted = str(options.wanted_type)
-    if (source / TYPE_FILE).read_text() not in _FLOATS.values():
+    if weights_type(source) not in _FLOATS.values():
         raise Unsupported("The GGUF file is quantised already, and runs as it is. Ask for no other precision.")
     program = programs.find("llama-quantize", options.server)
     done = subprocess.run([program, source / FILE, folder / FILE, wanted, str(threads)], capture_output=True)
-    print(said := (done.stdout + done.stderr).decode(errors="replace"))
+    said = (done.stdout + done.stderr).decode(errors="replace")
+    print(said)
     if done.returncode:
         reason = next((line for line in reversed(said.splitlines()) if re.search("invalid|failed to q", line)), "")
         raise JobError(f"llama-quantize did not make {wanted} ({reason.strip()[:200]}). Check backend.gguf_type.")
@@ -46,10 +47,12 @@ def describe(exporter: str, folder: Path, cautions: Sequence[tuple[str, str]] = 
     layers = [tensor for tensor in matrices if tensor.name.startswith("blk.")] or matrices
     usual = dominant_type((tensor.tensor_type.name, int(tensor.n_elements)) for tensor in layers) or "F32"
     kind = _FLOATS.get(usual) or f"int{re.findall('[0-9]', usual)[0]}"
-    quantized = sum(count for name, count in types.items() if name not in _FLOATS) * (usual not in _FLOATS)
+    quantized = 0 if usual in _FLOATS else sum(count for name, count in types.items() if name not in _FLOATS)
     # Its kernels round the activations to int8 too.
     details = describe_quantization(kind, "dynamic", quantized, len(matrices))
-    details |= {"tensor_types": dict(types.most_common())} | ({"kernel_dtype": "int8"} if quantized else {})
+    details["tensor_types"] = dict(types.most_common())
+    if quantized:
+        details["kernel_dtype"] = "int8"
     if reader.fields["general.architecture"].contents() == "gpt2":
         details["approximated"] = "gelu"  # From a table in float16.
     (folder / TYPE_FILE).write_text(kind)

@@ -32,7 +32,8 @@ def read_log(log: str, dtype: str) -> RuntimeInfo:
     built_for = re.findall(r"(\w+) = 1\b", system[2].partition("CPU :")[2])
     info.details["instructions"] = built_for
     flags = set(read_text(CPU_INFO).split())
-    if not gpus and (lacking := [own for flag, own in _INSTRUCTIONS.items() if flag in flags and own not in built_for]):
+    lacking = [name for flag, name in _INSTRUCTIONS.items() if flag in flags and name not in built_for]
+    if lacking and not gpus:
         message = f"This build of llama.cpp lacks this CPU's {', '.join(lacking)}, so the comparison is unfair to it."
         info.cautions.append((message, "Build llama.cpp on this machine, and name it with backend.server."))
     # A model such as Mamba has no KV cache.

@@ -12,8 +12,16 @@ from runner.errors import Unsupported
 def find(name: str, server: str | None) -> str:
     """`server` is the option: the path of llama-server, or its folder. The other programs lie beside it."""
     given = Path(server).expanduser() if server else Path(shutil.which("llama-server") or "llama-server")
-    own = given / name if given.is_dir() else given if name == "llama-server" else given.with_name(name)
-    if found := shutil.which(own) or (not server and shutil.which(name)):
+    if given.is_dir():
+        expected = given / name
+    elif name == "llama-server":
+        expected = given
+    else:
+        expected = given.with_name(name)
+    found = shutil.which(expected)
+    if not found and not server:
+        found = shutil.which(name)
+    if found:
         return str(Path(found).absolute())
     where = f"at backend.server={server}" if server else "on the PATH"
     raise Unsupported(

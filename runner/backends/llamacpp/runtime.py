@@ -59,9 +59,8 @@ class Completions:
         config, start = rules.config, prompt["input_ids"][0].tolist()
         body: dict[str, Any] = GREEDY | {"stream": True, "cache_prompt": self._caches}
         if rules.samples:
-            body |= {name: config[name] for name in ("temperature", "top_k", "top_p")} | {
-                "min_p": config.get("min_p", 0)
-            }
+            body |= {name: config[name] for name in ("temperature", "top_k", "top_p")}
+            body["min_p"] = config.get("min_p", 0)
             body["samplers"] = ["temperature", "top_k", "top_p", "min_p"]
             body["seed"] = random.randrange(2**31) if rules.seed is None else rules.seed
         if penalty := config.get("repetition_penalty"):
@@ -104,9 +103,10 @@ class Completions:
             # By bytes, since a text's own line separators, such as U+2028, do not end an event.
             for chunk in response.iter_bytes():
                 *lines, rest = (rest + chunk).split(b"\n")
-                for event in (
-                    json.loads(line[5:].decode(errors="replace")) for line in lines if line.startswith(b"data:")
-                ):
+                for line in lines:
+                    if not line.startswith(b"data:"):
+                        continue
+                    event = json.loads(line.removeprefix(b"data:").decode(errors="replace"))
                     if "error" in event:
                         raise ModelError(f"llama-server has failed: {str(event['error'])[:300]}")
                     yield event

@@ -32,13 +32,14 @@ class _Stream(Stream):
 class LlamaServer:
     def __init__(self, folder: Path, options: LlamaCppOptions, placement: Placement, context: RunContext) -> None:
         assert context.private_folder is not None
-        self._options, self._weights, prompts = options, weights_type(folder), context.prompts
-        self._rows, self._slots = Rows(prompts.rows), slots_for(prompts)
+        prompts = context.prompts
+        self._options = options
+        self._weights = weights_type(folder)
+        self._rows = Rows(prompts.rows)
+        self._slots = slots_for(prompts)
         settings = options.runtime_settings(placement, self._slots, in_float32=self._weights == "float32")
-        program, socket = (
-            programs.find("llama-server", options.server),
-            str(context.private_folder / f"{os.getpid()}.sock"),
-        )
+        program = programs.find("llama-server", options.server)
+        socket = str(context.private_folder / f"{os.getpid()}.sock")
         command = server_command(program, folder / FILE, socket, prompts.longest + prompts.new_tokens, settings)
         # Newer builds tell what they run with only at the level `trace`. In older ones that level logs every token.
         if _has_trace_level(program):

@@ -3,7 +3,6 @@
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
 
 from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, RefineInputs, Session
 from runner.backends.pytorch import PyTorchBackend, PyTorchOptions
@@ -34,15 +33,18 @@ class NeuralCompressorOptions(QuantizingOptions):
 
     def idle_options(self) -> dict[str, str]:
         idle = super().idle_options()
-        return idle if self.quantization == "int8" else idle | {"weight_only": "backend.quantization=int8"}
+        if self.quantization != "int8":
+            idle["weight_only"] = "backend.quantization=int8"
+        return idle
 
 
 class NeuralCompressorBackend(Backend):
     Options = NeuralCompressorOptions
     imports = TORCH_IMPORTS
-    generation_imports: ClassVar[tuple[tuple[str, ...], ...]] = (TORCH_IMPORTS,)
-    refine_imports: ClassVar[tuple[str, ...]] = ("runner.backends.neural_compressor.quantize",)
+    generation_imports = (TORCH_IMPORTS,)
+    refine_imports = ("runner.backends.neural_compressor.quantize",)
     packages = ("neural-compressor-pt", "torchao")
+    extra_modules = ("neural_compressor", "torchao", "accelerate")
     profiles = True
 
     def admit(self, *, generates: bool, dynamic: bool) -> None:
@@ -78,7 +80,9 @@ class NeuralCompressorBackend(Backend):
     def refine(self, material: RefineInputs, folder: Path) -> Export:
         from runner.backends.neural_compressor.quantize import round_weights, with_activations
 
-        return (with_activations if self.options.compiles else round_weights)(self.options, material, folder)
+        if self.options.compiles:
+            return with_activations(self.options, material, folder)
+        return round_weights(self.options, material, folder)
 
     def load(self, model: ModelSpec, export: Path | None, placement: Placement) -> Session:
         from runner.backends.neural_compressor.session import CompiledSession, RoundedSession

@@ -31,8 +31,8 @@ def with_activations(options: NeuralCompressorOptions, inputs: RefineInputs, fol
     names = list(inputs.calibration[0])
     batches = [tuple(map(torch.from_numpy, batch.values())) for batch in inputs.calibration]
     example = max(batches, key=lambda batch: batch[0].numel())
-    own_lengths = inputs.spec.examples and inputs.spec.examples["own_lengths"] and "input_ids" in names
-    free = {1: torch.export.Dim.AUTO} if own_lengths else {}
+    lengths_vary = inputs.spec.examples and inputs.spec.examples["own_lengths"] and "input_ids" in names
+    free = {1: torch.export.Dim.AUTO} if lengths_vary else {}
     dynamic = (tuple({} if name.startswith("decoder") else free for name in names),) if free else None
     try:
         graph = export(Positional(model, names), example, dynamic)
@@ -61,7 +61,9 @@ def with_activations(options: NeuralCompressorOptions, inputs: RefineInputs, fol
     (folder / INPUTS_FILE).write_text(json.dumps(names))
     kernels = _integer_kernels(folder / FILE)
     real = sum(kernels.values())
-    method = SIMULATED if not real else "static" if static else "dynamic"
+    method = "static" if static else "dynamic"
+    if not real:
+        method = SIMULATED
     details = describe_quantization(options.quantization, method, real or weighted, max(weighted, real))
     details |= {"kernels": kernels, "kernel_dtype": "int8" if real else "float32", "compiler": "AOTInductor"}
     return Export(_NAME, "int8" if real else "float32", {}, details | {"shapes": "dynamic" if free else "static"})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 from runner.backends._settings import refuse_keep_float
 from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, RefineInputs, Session, Shipped
@@ -25,17 +25,19 @@ ENCODER_FILE = "encoder.onnx"
 class OnnxRuntimeBackend(Backend):
     Options = OnnxRuntimeOptions
     imports = ("numpy", "onnxruntime")
-    generation_imports: ClassVar[tuple[tuple[str, ...], ...]] = (TORCH_IMPORTS, (f"{__name__}.generation",))
-    export_imports: ClassVar[tuple[str, ...]] = (f"{__name__}.convert_generator",)
-    refine_imports: ClassVar[tuple[str, ...]] = (f"{__name__}.refine",)
-    formats: ClassVar[tuple[str, ...]] = ("onnx",)
+    generation_imports = (TORCH_IMPORTS, (f"{__name__}.generation",))
+    export_imports = (f"{__name__}.convert_generator",)
+    refine_imports = (f"{__name__}.refine",)
+    formats = ("onnx",)
     packages = ("onnxruntime", "onnxruntime-gpu", "onnx", "onnxscript")
+    extra_modules = ("onnxruntime", "onnx", "onnxscript")
     profiles = True
 
     def admit(self, *, generates: bool, dynamic: bool) -> None:
         options = self.options
         traces = options.exporter == "torchscript"
-        if (options.opset or 0) > (highest := TORCHSCRIPT_OPSET if traces else DYNAMO_OPSET):
+        highest = TORCHSCRIPT_OPSET if traces else DYNAMO_OPSET
+        if options.opset is not None and options.opset > highest:
             raise Unsupported(f"Asked for opset {options.opset}, but this exporter stops at {highest}. Use that.")
         refuse_keep_float(options, generates=generates)
         if generates and traces:
@@ -95,9 +97,8 @@ class OnnxRuntimeBackend(Backend):
         fuses = options.optimization.enable_transformers_specific_optimizations
         if not fuses and not options.runs_passes and (options.dtype, options.quantization) == ("float32", "none"):
             return None
-        names: tuple[str, ...]
-        names = ("dtype", "quantization", "auto_quantization", "quantization_config", "calibration_config")
-        names += ("calibration_samples", "keep_float", "runs_passes", "disabled_passes")
+        names = ["dtype", "quantization", "auto_quantization", "quantization_config", "calibration_config"]
+        names += ["calibration_samples", "keep_float", "runs_passes", "disabled_passes"]
         return {"fuses": fuses} | {name: getattr(options, name) for name in names}
 
     def refine(self, material: RefineInputs, folder: Path) -> Export:

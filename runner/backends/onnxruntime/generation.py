@@ -51,7 +51,8 @@ class OnnxRuntimeGenerator(Stepper):
         state, decoder = self._state, self._decoder
         if self._past and self._past[0] not in state:
             for name in self._past:
-                _, heads, _, width = (port := decoder.inputs[name]).shape
+                port = decoder.inputs[name]
+                _, heads, _, width = port.shape
                 state[name] = self._to_device(np.empty((len(ids), heads, 0, width), numpy_type(port)))
         for name, tensor in (("input_ids", ids), ("attention_mask", mask), ("position_ids", positions)):
             if name in decoder.inputs:

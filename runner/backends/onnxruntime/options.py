@@ -151,8 +151,9 @@ class OnnxRuntimeOptions(GraphOptions):
             idle["disabled_passes"] = "backend.optimize=true"
         if not self.quantization.startswith("int8"):
             idle["auto_quantization"] = "backend.quantization=int8 or int8-static"
-        static = self.quantization == "int8-static"
-        return idle if static else idle | {"calibration_config": "backend.quantization=int8-static"}
+        if self.quantization != "int8-static":
+            idle["calibration_config"] = "backend.quantization=int8-static"
+        return idle
 
     def validate(self) -> None:
         _check_names("optimization_config", self.optimization_config, _OPTIMIZATION)

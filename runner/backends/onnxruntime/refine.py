@@ -46,11 +46,14 @@ def refine(options: OnnxRuntimeOptions, inputs: RefineInputs, folder: Path) -> E
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             file = source / name
             if options.runs_passes:
-                passes.optimize(graph := onnx_ir.load(file), options.disabled_passes)
-                onnx_ir.save(graph, file := Path(scratch, "optimized.onnx"), external_data="optimized.onnx.data")
+                graph = onnx_ir.load(file)
+                passes.optimize(graph, options.disabled_passes)
+                file = Path(scratch, "optimized.onnx")
+                onnx_ir.save(graph, file, external_data="optimized.onnx.data")
             if options.optimization.enable_transformers_specific_optimizations:
                 fused, _ = optimize_for_ort(onnx_ir.load(file))
-                onnx_ir.save(fused, file := Path(scratch, "fused.onnx"), external_data="fused.onnx.data")
+                file = Path(scratch, "fused.onnx")
+                onnx_ir.save(fused, file, external_data="fused.onnx.data")
             model = onnx.load(file) if options.quantization == "none" else _folded(file, Path(scratch))
             if options.dtype == "float16":
                 model = convert_float_to_float16(model, keep_io_types=False, disable_shape_infer=True)

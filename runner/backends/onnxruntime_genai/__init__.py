@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 from runner.backends._engine import Engine
 from runner.backends.base import Export, Generator, RefineInputs, Shipped
@@ -36,14 +36,17 @@ class OnnxRuntimeGenAIOptions(BackendOptions):
 
     def idle_options(self) -> dict[str, str]:
         idle = super().idle_options()
-        return idle | {"quantization_config": "backend.quantization"} if self.quantization == "none" else idle
+        if self.quantization == "none":
+            idle["quantization_config"] = "backend.quantization"
+        return idle
 
 
 class OnnxRuntimeGenAIBackend(Engine):
     Options = OnnxRuntimeGenAIOptions
-    generation_imports: ClassVar[tuple[tuple[str, ...], ...]] = ((f"{__name__}.session",),)
-    refine_imports: ClassVar[tuple[str, ...]] = (f"{__name__}.build",)
+    generation_imports = ((f"{__name__}.session",),)
+    refine_imports = (f"{__name__}.build",)
     packages = (*OnnxRuntimeBackend.packages, "onnxruntime-genai")
+    extra_modules = ("onnxruntime_genai", "accelerate")
     builds_on = (OnnxRuntimeBackend,)
 
     def extra(self) -> str:

@@ -10,7 +10,7 @@ import tokenizers
 import transformers
 from onnxruntime_genai.models import builder
 
-from runner.backends._engine import must_be_a_decoder, own_tokenizer
+from runner.backends._engine import must_be_a_decoder, tokenizer_of
 from runner.backends.base import Export
 from runner.backends.onnxruntime import FILE, graphs
 from runner.backends.onnxruntime_genai import PADDED_FILE, OnnxRuntimeGenAIOptions
@@ -31,14 +31,13 @@ def build(options: OnnxRuntimeGenAIOptions, spec: ModelSpec, folder: Path) -> Ex
         # As on the other backends: the output layer loses too much accuracy in four bits.
         settings |= {"matmul_mixed_precision": "last_matmul:int8", "algo_config": "rtn"}
         # With that method, the builder misnames such a layer where the embedding shares it.
-        settings |= (
-            {"shared_embeddings": "false"} if options.quantization_config.get("algo_config") == "default" else {}
-        )
+        if options.quantization_config.get("algo_config") == "default":
+            settings["shared_embeddings"] = "false"
     listed = [f"{name}={value}" for name, value in (settings | options.quantization_config).items()]
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         # Saved again, so that it gets the very weights of the reference, with any adapter merged.
         load_model(spec).module.save_pretrained(scratch)
-        (own_tokenizer(spec) or _no_tokenizer()).save_pretrained(scratch)
+        (tokenizer_of(spec) or _no_tokenizer()).save_pretrained(scratch)
         precision = "fp32" if options.quantization == "none" else options.quantization
         given = (None, scratch, str(folder), precision, "cpu", f"{scratch}/cache")
         try:
@@ -78,8 +77,10 @@ def _write_for_padding(folder: Path) -> None:
     """The pruned graph reads the last column, which in a padded row is not its last token."""
     model = onnx.load(folder / FILE, load_external_data=False)
     pruning = [node for node in model.graph.node if "/prune/" in node.name]
-    for node in model.graph.node if pruning else ():
-        node.input[:] = [pruning[0].input[0] if name == pruning[-1].output[0] else name for name in node.input]
+    if pruning:
+        whole, pruned = pruning[0].input[0], pruning[-1].output[0]
+        for node in model.graph.node:
+            node.input[:] = [whole if name == pruned else name for name in node.input]
     for node in pruning:
         model.graph.node.remove(node)
     del model.graph.value_info[:]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 from runner.backends._cpu import has_vnni
 from runner.backends._settings import refuse_keep_float
@@ -69,11 +69,12 @@ class OpenVINOOptions(GraphOptions):
 class OpenVINOBackend(Backend):
     Options = OpenVINOOptions
     imports = ("numpy", "openvino")
-    export_imports: ClassVar[tuple[str, ...]] = (f"{__name__}.convert",)
-    refine_imports: ClassVar[tuple[str, ...]] = (f"{__name__}.refine",)
-    formats: ClassVar[tuple[str, ...]] = ("openvino", "onnx")
-    generation_imports: ClassVar[tuple[tuple[str, ...], ...]] = (TORCH_IMPORTS, (f"{__name__}.generation",))
+    export_imports = (f"{__name__}.convert",)
+    refine_imports = (f"{__name__}.refine",)
+    formats = ("openvino", "onnx")
+    generation_imports = (TORCH_IMPORTS, (f"{__name__}.generation",))
     packages = ("openvino", "optimum-intel", "optimum", "nncf")
+    extra_modules = ("openvino", "nncf")
     profiles = True
 
     @property

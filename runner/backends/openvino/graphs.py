@@ -43,7 +43,8 @@ def describe(exporter: str, *files: Path) -> Export:
     kinds = Counter(
         _KINDS.get(weight.get_element_type().get_type_name()) for graph in graphs for _, weight in products(graph)
     )
-    kind, method = "int4" if kinds["int4"] else "int8", "weights only"
+    kind = "int4" if kinds["int4"] else "int8"
+    method = "weights only"
     if any(node.get_type_name() == "FakeQuantize" for node in nodes):
         kind, method = "int8-static", "static"
     details = describe_quantization(kind, method, kinds.total() - kinds[None], kinds.total())
@@ -70,7 +71,9 @@ def adopt(file: Path, folder: Path, *, generates: bool) -> Export:
         if file.suffix.lower() != ".xml":
             raise Unsupported("OpenVINO generates from optimum-intel's graphs, not from ONNX. Name the original.")
         encoder = file.with_name(ENCODER_FILE)
-        sources = {DECODER_FILES[0]: file} | ({ENCODER_FILE: encoder} if encoder.exists() else {})
+        sources = {DECODER_FILES[0]: file}
+        if encoder.exists():
+            sources[ENCODER_FILE] = encoder
     for name, source in sources.items():
         try:
             graph = openvino.Core().read_model(source)

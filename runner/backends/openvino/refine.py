@@ -40,7 +40,8 @@ def refine(options: OpenVINOOptions, inputs: RefineInputs, folder: Path) -> Expo
         elif options.calibrates:
             feeds = [dict(enumerate(feeds_for(graph, batch))) for batch in inputs.calibration]
         if any(graphs.products(graph)):
-            graph = (_static if options.quantization == "int8-static" else _weights)(graph, options, feeds)
+            quantize = _static if options.quantization == "int8-static" else _weights
+            graph = quantize(graph, options, feeds)
         graphs.save(graph, folder / file.name)
     return graphs.describe("", *graphs.parts(folder))
 

@@ -27,7 +27,8 @@ def feeds_for(model: openvino.Model | openvino.CompiledModel, inputs: dict[str, 
     """In the order and the types of the model's ports."""
     feeds = []
     for port in model.inputs:
-        if (name := next((name for name in inputs if name in port.get_names()), None)) is None:
+        name = next((name for name in inputs if name in port.get_names()), None)
+        if name is None:
             raise Unsupported(
                 f"The model needs the input {port.get_any_name()}, which its reference does not take. "
                 "For a generator use scenario=generation; otherwise drop `reference`."
@@ -103,9 +104,11 @@ class OpenVINOSession:
         events: list[JsonObject] = []
         for session in filter(None, (self, encoder)):
             # Performance counters can be switched on only by compiling again.
-            session._events, session._settings.options["properties"]["PERF_COUNT"] = events, True
+            session._events = events
+            session._settings.options["properties"]["PERF_COUNT"] = True
             session._open()
-        make_calls(call := bind(), 1)
+        call = bind()
+        make_calls(call, 1)
         events.clear()  # That call was a warm-up.
         make_calls(call, calls)
         return write_profile(trace, events, (event["name"] for event in events))

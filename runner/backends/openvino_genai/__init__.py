@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
-from runner.backends._engine import PROMPT_CACHE_HELP, Engine, must_be_a_decoder, own_tokenizer
+from runner.backends._engine import PROMPT_CACHE_HELP, Engine, must_be_a_decoder, tokenizer_of
 from runner.backends.base import Export, RefineInputs, Session, Shipped
 from runner.backends.openvino import HINTS, PACKAGES, OpenVINOBackend, OpenVINOOptions
 from runner.codec import JsonObject
@@ -44,10 +44,11 @@ class OpenVINOGenAIOptions(QuantizingOptions):
 class OpenVINOGenAIBackend(Engine):
     Options = OpenVINOGenAIOptions
     imports = OpenVINOBackend.imports
-    generation_imports: ClassVar[tuple[tuple[str, ...], ...]] = (imports, (f"{__name__}.session",))
-    export_imports: ClassVar[tuple[str, ...]] = OpenVINOBackend.export_imports
-    refine_imports: ClassVar[tuple[str, ...]] = OpenVINOBackend.refine_imports
+    generation_imports = (imports, (f"{__name__}.session",))
+    export_imports = OpenVINOBackend.export_imports
+    refine_imports = OpenVINOBackend.refine_imports
     packages = (*OpenVINOBackend.packages, "openvino-genai", "openvino-tokenizers")
+    extra_modules = ("openvino_genai",)
     builds_on = (OpenVINOBackend,)
     batches_requests = True
 
@@ -73,7 +74,7 @@ class OpenVINOGenAIBackend(Engine):
         assert self.run_context.spec is not None
         # The pipeline rewrites the attention as it loads, and then picks the last position's logits itself.
         written = convert_generator(model, example, folder, use_cache=True, last_logits=False)
-        written.cautions += write_tokenizer(own_tokenizer(self.run_context.spec), folder)
+        written.cautions += write_tokenizer(tokenizer_of(self.run_context.spec), folder)
         return written
 
     def refine_options(self) -> JsonObject | None:
@@ -94,10 +95,8 @@ class OpenVINOGenAIBackend(Engine):
         return Pipeline(export, self.options, placement, self.run_context)
 
     def shipped(self, placement: Placement, *, generates: bool) -> Shipped:
-        packages, settings = (
-            [*PACKAGES, "openvino-genai", "openvino-tokenizers"],
-            self.options.runtime_settings(placement),
-        )
+        packages = [*PACKAGES, "openvino-genai", "openvino-tokenizers"]
+        settings = self.options.runtime_settings(placement)
         return Shipped(f"{__name__}.runtime:OpenVINOGenAI", packages, settings.options)
 
     def loading_code(self, folder: Path) -> str:

@@ -82,7 +82,8 @@ class Pipeline:
         known = {position: value for position, value in enumerate(self._score(tokens)) if value is not None}
         found = []
         for position in positions:
-            top, told = tokens[position], {tokens[position]: known[position]} if position in known else {}
+            top = tokens[position]
+            told = {top: known[position]} if position in known else {}
             # A token with more than half of the probability is the likeliest.
             if math.exp(told.get(top, -1)) <= 0.5:
                 generated = self._run(tokens[:position])

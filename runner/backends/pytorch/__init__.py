@@ -5,7 +5,6 @@ import os
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import ClassVar
 
 from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, RefineInputs, Session, Shipped, Trainer
 from runner.codec import JsonObject
@@ -94,9 +93,9 @@ def runtime_settings(placement: Placement, dtype: str = "float32") -> RuntimeSet
 class PyTorchBackend(Backend):
     Options = PyTorchOptions
     imports = TORCH_IMPORTS
-    generation_imports: ClassVar[tuple[tuple[str, ...], ...]] = (TORCH_IMPORTS,)
-    refine_imports: ClassVar[tuple[str, ...]] = ("runner.backends.pytorch.quantize",)
-    packages: ClassVar[tuple[str, ...]] = ("torchao", "bitsandbytes", "gptqmodel", "peft")
+    generation_imports = (TORCH_IMPORTS,)
+    refine_imports = ("runner.backends.pytorch.quantize",)
+    packages = ("torchao", "bitsandbytes", "gptqmodel", "peft")
     profiles = True
 
     @property

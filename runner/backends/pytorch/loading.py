@@ -28,10 +28,11 @@ def load_on_device(options: PyTorchOptions, spec: ModelSpec, export: Path | None
         _spread(model, options.device_map, placement.gpus or list(range(torch.cuda.device_count())))
     elif not model.saved_quantization:
         model.caller.to(placement.device)
-    for layer in model.module.modules() if model.saved_quantization else ():
+    if model.saved_quantization:
         # On a CPU with bfloat16, bitsandbytes packs 4-bit layers in blocks of 32 outputs, and fails on other sizes.
-        if getattr(layer, "support_avx512bf16_for_cpu", False) and layer.out_features % 32:
-            layer.support_avx512bf16_for_cpu = False
+        for layer in model.module.modules():
+            if getattr(layer, "support_avx512bf16_for_cpu", False) and layer.out_features % 32:
+                layer.support_avx512bf16_for_cpu = False
     if wanted := options.attn_implementation:
         _set_attention(model, wanted)
     return model

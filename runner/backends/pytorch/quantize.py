@@ -101,7 +101,8 @@ def float_model(inputs: RefineInputs, dtype: str) -> Model:
 
 def describe_export(library: str, module: torch.nn.Module, kind: str, method: str) -> Export:
     details = describe_layers(module)
-    details |= {"quantization": kind, "quantization_method": method} if details else {}
+    if details:
+        details |= {"quantization": kind, "quantization_method": method}
     return Export(library, kind.removesuffix("-static"), {}, details)
 
 
@@ -159,7 +160,8 @@ def _static(model: Model, layers: Layers, settings: JsonObject, inputs: RefineIn
     seen: dict[torch.nn.Module, tuple[float, float, int]] = {}
 
     def watch(layer: torch.nn.Module, arguments: tuple[torch.Tensor, ...]) -> None:
-        (low, high, _), value = seen.get(layer, (0.0, 1e-6, 0)), arguments[0]
+        value = arguments[0]
+        low, high, _ = seen.get(layer, (0.0, 1e-6, 0))
         seen[layer] = (min(low, float(value.min())), max(high, float(value.max())), value.dim())
 
     hooks = [layer.register_forward_pre_hook(watch) for layer in layers.values()]

@@ -39,7 +39,8 @@ class TorchSession:
 
     def read_back(self) -> RuntimeInfo:
         info = RuntimeInfo(str(self.device), self.dtype, torch.get_num_threads(), torch.get_num_interop_threads())
-        info.cautions += [] if self.gpus else facts.emulation(self.dtype)
+        if not self.gpus:
+            info.cautions += facts.emulation(self.dtype)
         return info
 
     def inspect(self, call: Call) -> JsonObject:
@@ -52,7 +53,9 @@ class TorchSession:
 
     def profile(self, bind: Callable[[], Call], calls: int, trace: Path) -> list[Operator]:
         """Each operator's self time: on a GPU, that of the kernels which it launched."""
-        call, on_gpu, kinds = bind(), bool(self.gpus), torch.profiler.ProfilerActivity
+        call = bind()
+        on_gpu = bool(self.gpus)
+        kinds = torch.profiler.ProfilerActivity
         with torch.profiler.profile(activities=[kinds.CPU, kinds.CUDA] if on_gpu else [kinds.CPU]) as profiler:
             make_calls(call, calls)
         profiler.export_chrome_trace(str(trace))
@@ -127,7 +130,8 @@ class PyTorchSession(TorchSession):
         info.details = {"weights_dtype": dtype if parameters else None, "weights_bytes": size, "shapes": "dynamic"}
         if self._layers:
             info.details["weights_dtype"] = self._layers["quantization"]
-            info.details |= self._layers if self._came_quantized else {}
+            if self._came_quantized:
+                info.details |= self._layers
         if attention := attention_of(self.model):
             info.details["attention"] = attention
         if self.model.adapted is not None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 from runner.backends.base import TORCH_IMPORTS, Backend, Export, Session
 from runner.backends.pytorch import PyTorchBackend, PyTorchOptions
@@ -34,7 +34,7 @@ class PyTorchExportBackend(Backend):
     Options = PyTorchExportOptions
     # A graph may call operators that transformers registers.
     imports = TORCH_IMPORTS
-    export_imports: ClassVar[tuple[str, ...]] = (f"{__name__}.convert",)
+    export_imports = (f"{__name__}.convert",)
     profiles = True
     portable = False
 
@@ -59,10 +59,10 @@ class PyTorchExportBackend(Backend):
 
     def loading_code(self, folder: Path) -> str:
         path = f'"{folder.name}/{FILE}"'
-        load = "_inductor.aoti_load_package({})" if self.options.aot_inductor else "export.load({}).module()"
+        load = f"_inductor.aoti_load_package({path})" if self.options.aot_inductor else f"export.load({path}).module()"
         return (
             f"import torch._inductor\n\n# It takes the tensors that {SIGNATURE_FILE} names, by position.\n"
-            f"model = torch.{load.format(path)}"
+            f"model = torch.{load}"
         )
 
 

@@ -9,7 +9,6 @@ from typing import Any
 import torch
 
 # torch.export imports these late. Here that is paid once a sweep, and does not count as export time.
-import torch._export.serde.serialize
 import torch._inductor.compile_fx
 import torch.export._trace
 import torch.fx.experimental._config
@@ -81,7 +80,9 @@ def _shapes(program: torch.export.ExportedProgram, names: list[str]) -> dict[str
 
 
 def _fixed(size: Any) -> int | None:
-    return size if isinstance(size, int) else int(size.node.expr) if size.node.expr.is_number else None
+    if isinstance(size, int):
+        return size
+    return int(size.node.expr) if size.node.expr.is_number else None
 
 
 def _operators(program: torch.export.ExportedProgram) -> dict[str, int]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 from runner.backends.base import Backend, Export, Generator, Session
 from runner.codec import JsonObject
@@ -34,9 +34,10 @@ class TensorFlowOptions(BackendOptions):
 class TensorFlowBackend(Backend):
     Options = TensorFlowOptions
     imports = ("runner.backends.tensorflow.generation",)
-    generation_imports: ClassVar[tuple[tuple[str, ...], ...]] = (imports,)
-    export_imports: ClassVar[tuple[str, ...]] = ("runner.backends.tensorflow.convert",)
+    generation_imports = (imports,)
+    export_imports = ("runner.backends.tensorflow.convert",)
     packages = ("tensorflow", "keras", "keras-hub")
+    extra_modules = ("tensorflow", "keras", "keras_hub")
 
     @property
     def compiles_in_first_call(self) -> bool:

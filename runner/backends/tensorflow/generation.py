@@ -36,7 +36,8 @@ class TensorFlowGenerator(TensorFlowSession):
     def generation(self, prompt: Prompt, decoding: Decoding) -> Generation:
         if decoding.extra:
             raise Unsupported(f"generate_kwargs.{next(iter(decoding.extra))} does not exist on TensorFlow. Drop it.")
-        if (key := repr(decoding)) not in self._loops:
+        key = repr(decoding)
+        if key not in self._loops:
             self._loops[key] = self.in_mode(lambda feeds, count: self._generate(decoding, feeds, count))
         loop = functools.partial(self._loops[key], self._feeds(prompt))
         one, whole = tf.constant(1), tf.constant(decoding.new_tokens)
@@ -82,7 +83,8 @@ class TensorFlowGenerator(TensorFlowSession):
         return {name: tf.constant(array, tf.int32) for name, array in feeds.items()}
 
     def _generate(self, decoding: Decoding, feeds: Feeds, count: Any) -> tuple[Any, Any]:
-        if (beams := decoding.num_beams) > 1:
+        beams = decoding.num_beams
+        if beams > 1:
             feeds = {name: tf.repeat(value, beams, 0) if value.shape.rank else value for name, value in feeds.items()}
         count, tokens, _ = self._loop(feeds, decoding.new_tokens, count, *chooser(decoding, feeds["ids"].shape[0]))
         # Each prompt's best beam comes first.
@@ -111,4 +113,6 @@ class TensorFlowGenerator(TensorFlowSession):
 
         first = take(tf.constant(0), tf.zeros((steps.rows, size), tf.int32), state, *steps.first())
         # The length is carried by the loop. As an outer value, XLA would compile once for each that it meets.
-        return tuple(tf.while_loop(lambda length, step, *rest: step < count, body, (feeds["length"] + 1, *first)))[1:4]
+        last = tf.while_loop(lambda length, step, *rest: step < count, body, (feeds["length"] + 1, *first))
+        _, steps_taken, tokens, final_state, _ = last
+        return steps_taken, tokens, final_state

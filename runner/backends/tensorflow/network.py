@@ -65,8 +65,9 @@ class Network:
         def feed(name: str) -> Any:
             if name == "images":
                 images = inputs["pixel_values"].transpose(0, 2, 3, 1)
-                if images.shape[1:] != (own := tuple(self.backbone.image_shape)):
-                    raise Unsupported(f"keras-hub builds this model for images of {own[0]} × {own[1]}. Use that size.")
+                if images.shape[1:] != tuple(self.backbone.image_shape):
+                    height, width = self.backbone.image_shape[:2]
+                    raise Unsupported(f"keras-hub builds this model for images of {height} × {width}. Use that size.")
                 return tf.cast(images, self.backbone.compute_dtype)
             if _INPUTS.get(name) in inputs:
                 return tf.constant(inputs[_INPUTS[name]], tf.int32)
@@ -132,7 +133,8 @@ def _backbone(folder: Path, config: JsonObject) -> Any:
     if config["model_type"] == "gpt2" and config["n_inner"]:
         settings["intermediate_dim"] = config["n_inner"]
     backbone = converter.backbone_cls(**settings)
-    converter.convert_weights(backbone, weights := _Weights(folder), config)
+    weights = _Weights(folder)
+    converter.convert_weights(backbone, weights, config)
     if config["model_type"] == "roberta":
         # Its converter drops the embedding of the one token type, which every position gets.
         positions = backbone.embeddings.position_embedding.position_embeddings
@@ -179,16 +181,18 @@ class _Weights:
         return self._find(key) is not None
 
     def get_tensor(self, hf_weight_key: str) -> np.ndarray:
-        if (found := self._find(hf_weight_key)) is None:
+        found = self._find(hf_weight_key)
+        if found is None:
             raise Unsupported(f"keras-hub's model needs the weight {hf_weight_key}, which this one lacks.")
-        return found[0].get_tensor(found[1])
+        file, key = found
+        return file.get_tensor(key)
 
     def port_weight(self, keras_variable: Any, hf_weight_key: str, hook_fn: Any = None) -> None:
         if "pooler" not in hf_weight_key:  # The heads have their own, where they need one.
             tensor = self.get_tensor(hf_weight_key)
-            keras_variable.assign(
-                np.asarray(hook_fn(tensor.view(_Exact), list(keras_variable.shape))) if hook_fn else tensor
-            )
+            if hook_fn:
+                tensor = np.asarray(hook_fn(tensor.view(_Exact), list(keras_variable.shape)))
+            keras_variable.assign(tensor)
 
     def _find(self, key: str) -> Any:
         # Older checkpoints call a LayerNorm's weights gamma and beta, and so do some converters.

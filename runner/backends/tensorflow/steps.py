@@ -78,7 +78,7 @@ class EncoderDecoderSteps(Steps):
         return self.task._initialize_cache(self.prompt["ids"], tf.zeros((self.rows, length), tf.int32))
 
     def _decode(self, ids: Any, cache: Any, cross: Any, position: Any = None) -> tuple[Any, Any, Any]:
-        """Without a `position`, it starts afresh and fills the cross-attention's cache."""
+        """Without a `position`, it starts a new text and fills the cross-attention's cache."""
         fresh = position is None
         logits, _, cache, cross = self.task.call_decoder_with_cache(
             self._hidden, self.prompt["mask"], ids, cache, 0 if fresh else position, cross, 0 if fresh else None
