@@ -18,6 +18,7 @@ from runner.job.downloads import Downloads
 from runner.job.folder import SCRATCH_FOLDER, STAGE_FILE, JobFolder
 from runner.job.job import Job
 from runner.job.scenarios import make_scenario
+from runner.job.worker import checking, convert, prepare, sources, timing
 from runner.machine.processes.launcher import Launcher
 from runner.machine.processes.pool import Pool
 from runner.machine.processes.requests import Request
@@ -26,6 +27,9 @@ from runner.models.checks.answers import Comparison
 from runner.status import Stage, Status
 
 T = TypeVar("T")
+
+# A job starts half a dozen workers, and each would otherwise import these anew.
+_WORKER_MODULES = tuple(module.__name__ for module in (sources, checking, prepare, convert, timing))
 
 OUT_OF_TIME = "--budget left no time for it. Run the same command into the same output_dir to go on."
 
@@ -78,7 +82,7 @@ class Context:
         self.stage = Stage.CONFIG
         log = folder.log if folder else Path(os.devnull)
         supervision = Supervision(log, job.launch.timeout, job.launch.max_bytes, self.enter, self.tick, job.launch.env)
-        self.launcher = Launcher(sweep.pool, job.launch, supervision)
+        self.launcher = Launcher(sweep.pool, job.launch, supervision, _WORKER_MODULES)
         # The core on which the last round ended, on either side.
         self.last_core: int | None = None
         # Stops the model that was called last. That waits until something else needs the cores, because a virtual

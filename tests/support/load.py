@@ -21,9 +21,7 @@ def _none_for_nan(times):
 
 def load_run(due, end, call_s, **fields):
     """A request whose end is NaN has failed."""
-    start, end = (
-        [None if math.isnan(moment) else moment for moment in times.tolist()] for times in (end - call_s, end)
-    )
+    start, end = _none_for_nan(end - call_s), _none_for_nan(end)
     none, zero = [None] * len(due), [0] * len(due)
     return LoadRun(due.tolist(), start, none, end, zero, none, [1] * len(due), zero, zero, **fields)
 

@@ -5,8 +5,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import onnx
-import onnxscript  # noqa: F401  torch.onnx imports it lazily, which would count as export time.
+
+# torch.onnx imports these late. Here that is paid once a sweep, and does not count as export time.
+import onnxscript.function_libs.torch_lib.ops  # noqa: F401
 import torch
+import torch.export._trace
 
 from runner.backends.base import Export
 from runner.backends.onnxruntime import graphs

@@ -1,5 +1,6 @@
 """Quantises OpenVINO models with NNCF."""
 
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +16,10 @@ from runner.backends.openvino import ENCODER_FILE, OpenVINOOptions, graphs
 from runner.backends.openvino.generation import OpenVINOGenerator
 from runner.backends.openvino.session import feeds_for
 from runner.errors import JobError, Unsupported
+
+# NNCF imports it, where it is installed, to tell what kind of model it was given. Here that is paid once a sweep.
+with contextlib.suppress(ImportError):
+    import onnx  # noqa: F401
 
 # The inputs of each call, by name or by position.
 Feeds = Sequence[dict[str, np.ndarray] | dict[int, np.ndarray]]

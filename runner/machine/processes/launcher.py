@@ -32,8 +32,12 @@ class LaunchSettings:
 
 
 class Launcher:
-    def __init__(self, pool: Pool, settings: LaunchSettings, supervision: Supervision) -> None:
+    def __init__(
+        self, pool: Pool, settings: LaunchSettings, supervision: Supervision, common_imports: tuple[str, ...]
+    ) -> None:
+        """`common_imports` are the modules that nearly every worker needs. The first fork server imports them."""
         self._pool, self._settings, self._supervision = pool, settings, supervision
+        self._common_imports = common_imports
 
     def ask(self, request: Request[R], python: str | None = None) -> R:
         """Runs one request in a worker of its own."""
@@ -53,7 +57,9 @@ class Launcher:
         if self._settings.start_method == "inline":
             worker = InlineWorker(self._supervision, verbose=self._settings.verbose)
         else:
-            worker = self._pool.start(imports, self._supervision, python=python, fork=self._forks(forkable))
+            fork = self._forks(forkable)
+            imports = self._with_common(imports, python) if fork else imports
+            worker = self._pool.start(imports, self._supervision, python=python, fork=fork)
         # Another environment may lack the package.
         if self._settings.nvtx and python is None:
             worker.call(EnableNvtx())
@@ -69,7 +75,12 @@ class Launcher:
     def import_ahead(self, imports: Imports, python: str | None, *, forkable: bool) -> None:
         """Pays for the imports that happen once a sweep, so that they do not count as the cost of one `start`."""
         if self._forks(forkable):
+            imports = self._with_common(imports, python)
             self._pool.server(interpreter(python, self._supervision), imports, self._supervision)
+
+    def _with_common(self, imports: Imports, python: str | None) -> Imports:
+        # Another environment may lack numpy, and must still be able to say what it has.
+        return imports if python else (self._common_imports, *imports)
 
     def _forks(self, forkable: bool) -> bool:
         method = self._settings.start_method
