@@ -21,7 +21,7 @@ from runner.schema.examples import Columns
 
 path, start = Path(sys.argv[1]), time.process_time()
 examples_fingerprint(path, Columns())
-count = sum(bool(encode(example)) for example in sample_examples(path, Columns(), None, 0))
+count = sum(bool(encode(example)) for example in sample_examples(path, Columns(), None, 0, Path()))
 print(count, time.process_time() - start, peak_bytes() / 2**20)
 """
 WRITERS = {

@@ -12,7 +12,7 @@ from runner.errors import UsageError, suggest
 from runner.extras import require_extra
 from runner.job.scenarios import make_scenario, scenario_class
 from runner.models.data.arrivals import read_arrivals
-from runner.models.data.survey import survey
+from runner.models.data.sampling import sample_size
 from runner.models.source import GRAPHS, SUITE_PREFIX, parse_source, source_of
 from runner.models.tasks import TASKS
 from runner.schema.examples import Columns
@@ -152,8 +152,8 @@ def _check_inputs(config: Config) -> None:
         )
     if getattr(config.scenario, "min_sequence_length", None):
         raise UsageError("scenario.min_sequence_length makes up prompts, and `inputs` brings its own. Drop one.")
-    count = survey(Path(config.inputs).expanduser(), config.columns).count
-    if getattr(config.backend, "hold_out", False) and 1 in (count, config.max_examples):
+    count = sample_size(Path(config.inputs).expanduser(), config.columns, config.max_examples)
+    if getattr(config.backend, "hold_out", False) and count == 1:
         raise UsageError("backend.hold_out needs at least two examples. Add more, or drop it.")
 
 

@@ -55,6 +55,8 @@ class Job:
     columns: Columns
     # Those of the examples' columns that go unused, although the user chose none and they may matter.
     unused_columns: list[str]
+    # Rows of `inputs` that were skipped.
+    blank_examples: int
     scenario: ScenarioOptions
     hardware: HardwareOptions
     launch: LaunchSettings
@@ -104,6 +106,7 @@ def resolve(config: Config) -> Job:
         reference=reference,
         columns=config.columns,
         unused_columns=_unused_columns(config),
+        blank_examples=survey(Path(config.inputs).expanduser(), config.columns).blank if config.inputs else 0,
         scenario=config.scenario,
         hardware=config.hardware,
         launch=_launch(config),

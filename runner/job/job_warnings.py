@@ -89,6 +89,9 @@ def _of_the_examples(job: Job, facts: ModelFacts, counts: ExampleCounts) -> Iter
     elif counts["ignored_labels"]:
         message = "The examples have labels that this model's answers cannot be compared with, so they are unused."
         yield JobWarning(WarningKind.UNUSED_LABELS, message, "Check `task`, or add columns.label=none.")
+    if job.blank_examples:
+        message = f"Blank examples were skipped: {job.blank_examples:,}."
+        yield JobWarning(WarningKind.LEFT_OUT, message, "If that is not meant, fill them in, or check columns.text.")
     if job.unused_columns:
         message = f"These columns of the examples are unused: {', '.join(job.unused_columns)}."
         remedy = "If one matters, name it with columns.label=NAME or columns.text_pair=NAME."

@@ -135,8 +135,9 @@ def with_examples(context: Context, spec: ModelSpec, part: slice | None = None) 
     if (options := spec.examples) is None:
         return spec
     part = part or slice(context.job.used_examples)
-    examples = sample_examples(Path(options["path"]), context.job.columns, options["max_examples"], spec.seed)
-    with writing(file := context.scratch("examples") / "examples.jsonl"), file.open("w") as lines:
+    folder = context.scratch("examples")
+    examples = sample_examples(Path(options["path"]), context.job.columns, options["max_examples"], spec.seed, folder)
+    with writing(file := folder / "examples.jsonl"), file.open("w") as lines:
         lines.writelines(f"{encode(example)}\n" for example in itertools.islice(examples, part.start, part.stop))
     return replace(spec, examples={**options, "chosen": str(file)})
 

@@ -39,6 +39,8 @@ class Example:
     messages: list[Message] | None = None
     # query or passage, for one text of a pair that is embedded on its own.
     role: str | None = None
+    # Set where the table holds the bytes of the image or audio. Its path then names a file that is yet to be written.
+    content: bytes | None = field(default=None, repr=False)
 
 
 class ExampleOptions(TypedDict):

@@ -23,6 +23,8 @@ def what_was_read(name: str, found: Survey) -> str:
     names = found.unused_columns
     listed = ", ".join(names[:_MOST_NAMES]) + (f" and {len(names) - _MOST_NAMES} more" if names[_MOST_NAMES:] else "")
     left_out = list(found.left_out)
+    if found.blank:
+        left_out.insert(0, text.counted(found.blank, "blank example"))
     if names:
         left_out.insert(0, f"the {'columns' if len(names) > 1 else 'column'} {listed}")
     return text.plain(f"{line}. Left out: {'; '.join(left_out) or 'nothing'}.")

@@ -35,7 +35,6 @@ def read(name, content):
         CLEAN.replace("\n", "\r"),
         CLEAN.encode("utf-16"),
         CLEAN.encode("utf-32"),
-        CLEAN.encode("cp1252"),
         "".join(f",,{line}\n" for line in CLEAN.splitlines()),
         CLEAN.replace("1\n", "1,,,,\n"),
         'Text;LABEL\ngood, really;1\n"café; dull";0',
@@ -49,6 +48,51 @@ def read(name, content):
 )
 def test_a_table_reads_like_a_clean_one(content):
     assert read("val.CSV", content) == EXPECTED
+
+
+@pytest.mark.parametrize("good_rows", [0, 3000])
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Отличный фильм", "cp1251"),
+        ("这部电影很好看", "gbk"),
+        ("とても良い映画です", "shift_jis"),
+        ("a naïve plot", "cp1252"),
+        ("świetny film", "cp1250"),
+        ("çok güzel değil", "cp1254"),
+        ("정말 좋은 영화", "euc_kr"),
+    ],
+)
+def test_a_code_page_is_refused_and_the_same_file_in_unicode_is_read(text, encoding, good_rows):
+    content = "text,label\n" + "fine,0\n" * good_rows + f"{text},1\n"
+    with pytest.raises(UsageError, match=f"line {good_rows + 2}: this is not UTF-8.*code page.*CSV UTF-8"):
+        read("val.csv", content.encode(encoding))
+    for unicode in ("utf-8", "utf-16"):
+        assert read("val.csv", content.encode(unicode))[-1] == (text, "1")
+
+
+def test_a_transcript_in_a_code_page_is_refused():
+    tone("audio/a.wav")
+    write("audio/a.txt", "Привет".encode("cp1251"))
+    with pytest.raises(UsageError, match=r"a\.txt, line 1: this is not UTF-8"):
+        survey(Path("audio"), Columns())
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("val.csv", 'text,label\none,1\n,0\n\n,\n" \t",1\ntwo,0\n'),
+        ("val.tsv", "id\ttext\n1\tone\n2\n3\t\u00a0\u3000\n4\ttwo\n"),
+        ("val.csv", "question,context\none,a\n,b\n,c\ntwo,d\n"),
+        ("val.jsonl", '{"text": "one"}\n{"text": null}\n\n{"text": NaN, "label": 1}\n"two"\n'),
+        ("val.json", '["one", "", "\\n", "two"]'),
+        ("val.jsonl", '"one"\n{"messages": []}\n{"messages": [{"role": "user", "content": " "}]}\n"two"\n'),
+    ],
+)
+def test_blank_examples_are_skipped_and_counted(name, content):
+    assert [text for text, _ in read(name, content)] == ["one", "two"]
+    assert line(Path(name)).startswith("Read 2 examples")
+    assert line(Path(name)).endswith("2 blank examples.")
 
 
 def test_a_table_of_one_column_keeps_its_commas():
@@ -68,13 +112,14 @@ def test_plain_text_and_json_lines():
     ("name", "content", "named"),
     [
         ("val.csv", "text,label\nfine,1\ngood, really,1\n", "line 3: more cells"),
-        ("val.csv", 'text,label\n"two\nlines",1\n,0\n', "line 4: it has no text"),
+        ("val.csv", 'text,label\n"two\nlines",1\na,b,0\n', "line 4: more cells"),
+        ("val.csv", "text,label\n,1\n ,0\n", "only blank examples"),
         ("val.csv", 'text,label\nfine,1\n"open, so,0\nmore,1\n', "line 3: its quotes"),
         ("val.csv", "review,stars\nfine,1\n", "no column called text.*columns.text=NAME"),
         ("val.csv", "text,Text\na,b\n", "two columns"),
         ("val.csv", 'text,label\n"a, "b" c",1\nmore,1\n', "line 2: its quotes"),
         ("val.csv", "text,label\nfine,1,,,,late\n", "line 2: more cells"),
-        pytest.param("val.csv", "Title\n\ntext,label\n" + '"a\nb",1\n\n' * 6000 + ",1\n", "line 18004: ", id="long"),
+        pytest.param("val.csv", "Title\n\ntext,label\n" + '"a\nb",1\n\n' * 6000 + "a,b,1\n", "line 18004: ", id="long"),
         ("val.csv", b"PK\x03\x04", "workbook"),
         ("val.csv", "text,label\n", "holds no examples"),
         ("val.jsonl", '{"text": "a"}\n{"text": \n', "line 2: no valid JSON"),

@@ -7,11 +7,9 @@ from pathlib import Path
 
 from runner.errors import UsageError
 from runner.models.data.columns import Roles
+from runner.models.data.media_cells import Media, media_in
 from runner.pipeline.records import MAX_CHARACTERS
 from runner.schema.examples import Example, Message
-
-IMAGES = (".avif", ".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
-AUDIO = (".aif", ".aiff", ".flac", ".mp3", ".ogg", ".opus", ".wav")
 
 # ShareGPT's names for the speakers.
 _ROLES = {"human": "user", "gpt": "assistant", "bot": "assistant", "model": "assistant"}
@@ -19,26 +17,26 @@ _NO = ("0", "0.0", "0,0", "false", "no")
 _HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
-def make_example(place: str, record: Mapping[str, object], roles: Roles, folder: Path) -> tuple[Example, Roles]:
-    """Also returns the roles that its cells could fill. A relative path in a cell starts at `folder`."""
+def make_example(place: str, record: Mapping[str, object], roles: Roles, folder: Path) -> tuple[Example, Roles] | None:
+    """Also returns the roles that its cells could fill. None if it is blank. A relative path starts at `folder`."""
     chat = next((name for name in (roles.messages, roles.text) if name and _is_chat(record[name])), None)
     messages = _messages(place, record[chat]) if chat else None
     text = None if chat or not roles.text else cell_text(place, "text", record[roles.text])
     pair = cell_text(place, "pair", record[roles.pair]) if roles.pair and not chat else None
-    named = record[roles.file] if roles.file else None
-    file = folder / named.strip() if isinstance(named, str) and named.strip().lower().endswith(IMAGES + AUDIO) else None
-    if not (text or messages or file):
-        if roles.text:
-            raise UsageError(f"{place}: it has no text. Fill that in, or remove the line.")
+    media = media_in(place, record[roles.file], folder) if roles.file else None
+    if not (text or messages or media):
+        if roles.text or chat or any(_is_empty(record[name]) for name in (roles.messages, roles.file) if name):
+            return None
         raise UsageError(
             f"{place}: it has no text, chat, or path of an image or audio file, but only {', '.join(record)[:200]}. "
             "Name the text with columns.text=NAME, or a path with columns.file=NAME."
         )
-    image, audio = (file if file and file.suffix.lower() in kinds else None for kinds in (IMAGES, AUDIO))
-    example = Example(place, text, pair, image, _label(place, record, roles.labels), audio, messages)
+    file_column = roles.file if media else None
+    image, audio, content = media or Media()
+    example = Example(place, text, pair, image, _label(place, record, roles.labels), audio, messages, content=content)
     if chat:
-        return example, Roles(None, None, roles.labels, chat, roles.file if file else None)
-    return example, Roles(roles.text, roles.pair, roles.labels, None, roles.file if file else None)
+        return example, Roles(None, None, roles.labels, chat, file_column)
+    return example, Roles(roles.text, roles.pair, roles.labels, None, file_column)
 
 
 def cell_text(place: str, field: str, value: object) -> str | None:
@@ -51,6 +49,12 @@ def cell_text(place: str, field: str, value: object) -> str | None:
     if _HALF_A_CHARACTER.search(text):
         raise UsageError(f"{place}: its {field} holds half of an escaped character. Mend or remove it.")
     return text or None
+
+
+def _is_empty(cell: object) -> bool:
+    if isinstance(cell, dict):
+        return not any(cell.values())
+    return not (cell.strip() if isinstance(cell, str) else cell)
 
 
 def _label(place: str, record: Mapping[str, object], names: tuple[str, ...]) -> str | None:
@@ -68,7 +72,8 @@ def _is_chat(value: object) -> bool:
     return isinstance(value, list) and any(isinstance(item, dict) for item in value)
 
 
-def _messages(place: str, value: object) -> list[Message]:
+def _messages(place: str, value: object) -> list[Message] | None:
+    """None if all are blank."""
     form = 'Write each message as {"role": "user", "content": "…"}.'
     try:
         turns = json.loads(value) if isinstance(value, str) else value
@@ -85,6 +90,8 @@ def _messages(place: str, value: object) -> list[Message]:
         cell_text(place, "message", content)
         role = role.strip().lower()
         messages.append(Message(role=_ROLES.get(role, role), content=content))
+    if not any(message["content"].strip() for message in messages):
+        return None
     if all(message["role"] == "assistant" or not message["content"].strip() for message in messages):
         raise UsageError(f"{place}: its chat has no message to answer. {form}")
     return messages

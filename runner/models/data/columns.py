@@ -25,7 +25,18 @@ _PAIRS = (
 )
 _LABELS = ("label", "labels", "relevance")
 _MESSAGES = ("messages", "conversations", "conversation")
-_FILES = ("audio", "image", "file_name", "filename", "file", "path", "audio_path", "audio_filepath", "image_path")
+_FILES = (
+    "audio",
+    "image",
+    "img",
+    "file_name",
+    "filename",
+    "file",
+    "path",
+    "audio_path",
+    "audio_filepath",
+    "image_path",
+)
 
 
 class Ambiguous(UsageError):

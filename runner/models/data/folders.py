@@ -5,9 +5,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from runner.models.data.cells import AUDIO, IMAGES, cell_text
+from runner.models.data.cells import cell_text
+from runner.models.data.media_cells import AUDIO, IMAGES
 from runner.models.data.records import MAX_BYTES, SUFFIXES
-from runner.models.data.text import read_text
+from runner.models.data.text import UNICODE, read_text
 from runner.pipeline.records import MAX_CHARACTERS
 from runner.schema.examples import Example
 
@@ -56,7 +57,7 @@ class MediaFolder:
 
     def _read(self, file: Path, most: int) -> str:
         self.unread.discard(file)
-        return read_text(file, most, "Shorten it.")
+        return read_text(file, most, "Shorten it.", UNICODE)
 
 
 def _visible_files(folder: Path) -> Iterator[Path]:

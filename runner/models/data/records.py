@@ -10,7 +10,7 @@ from pathlib import Path
 from runner.errors import UsageError, short_message
 from runner.models.data.columns import known_columns
 from runner.models.data.tables import SAMPLED_LINES, CsvTable, NoHeader, column_name, find_header, keys_of, read_table
-from runner.models.data.text import read_text
+from runner.models.data.text import UNICODE, read_text
 from runner.schema.examples import Columns
 
 MAX_BYTES = 256 * 2**20
@@ -37,9 +37,12 @@ class RecordReader:
                 f"inputs: {path} is no .txt, .csv, .tsv, .jsonl, .json, .parquet or .xlsx file, nor a folder of images "
                 "or audio. Save it as one of those."
             )
-        if suffix in (".parquet", ".xlsx"):
-            return self._binary(self._parquet() if suffix == ".parquet" else self._workbook())
-        text = read_text(path, MAX_BYTES, _SAMPLE)
+        if suffix == ".parquet":
+            # It is read piece by piece. Images and audio do not shrink, and the Hub's shards of them have about 500 MB.
+            return self._binary(self._parquet(), _UNPACKED * MAX_BYTES)
+        if suffix == ".xlsx":
+            return self._binary(self._workbook(), MAX_BYTES)
+        text = read_text(path, MAX_BYTES, _SAMPLE, UNICODE)
         if suffix in (".csv", ".tsv"):
             return self._rows(self._table(text))
         return self._plain(text) if suffix == ".txt" else self._json(text)
@@ -107,8 +110,8 @@ class RecordReader:
                 place = f"{self._path}, line {number}"
                 yield place, _parsed(place, line)
 
-    def _binary(self, records: Records) -> Records:
-        self._refuse_beyond(self._path.stat().st_size, MAX_BYTES, "")
+    def _binary(self, records: Records, max_bytes: int) -> Records:
+        self._refuse_beyond(self._path.stat().st_size, max_bytes, "")
         try:
             yield from records
         except UsageError:
@@ -125,10 +128,10 @@ class RecordReader:
     def _parquet(self) -> Records:
         from pyarrow import parquet
 
-        with parquet.ParquetFile(self._path) as file:
+        with parquet.ParquetFile(self._path, buffer_size=2**20) as file:
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             self._refuse_beyond(sum(group.total_byte_size for group in groups), _UNPACKED * MAX_BYTES, " unpacked")
-            rows = (row for batch in file.iter_batches(1024, use_threads=False) for row in batch.to_pylist())
+            rows = (row for batch in file.iter_batches(128, use_threads=False) for row in batch.to_pylist())
             yield from ((f"{self._path}, row {number}", _by_column_name(row)) for number, row in enumerate(rows, 1))
 
     def _workbook(self) -> Records:

@@ -4,10 +4,13 @@ from pathlib import Path
 
 from runner.errors import UsageError
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+# The bytes tell these apart for certain. They do not tell one code page from another.
+UNICODE = ("utf_8", "utf_16", "utf_32")
+# For files of settings and figures, in which a wrong letter changes no result.
+_UNICODE_OR_WESTERN = (*UNICODE, "cp1252")
 
 
-def read_text(path: Path, max_bytes: int, if_too_large: str) -> str:
+def read_text(path: Path, max_bytes: int, if_too_large: str, encodings: tuple[str, ...] = _UNICODE_OR_WESTERN) -> str:
     """The text, without a byte-order mark and with `\\n` line endings. `if_too_large` is the remedy to suggest."""
     from charset_normalizer import from_bytes
 
@@ -22,9 +25,14 @@ def read_text(path: Path, max_bytes: int, if_too_large: str) -> str:
             f"{path} is a workbook or an archive under another name. Give it its own ending, or save it as CSV."
         )
     # chunk_size=0 turns off the guessing by letter statistics, which can take short or unusual UTF-8 for Windows-1252.
-    match = from_bytes(data, cp_isolation=_ENCODINGS, steps=1, chunk_size=0, preemptive_behaviour=False).best()
+    match = from_bytes(data, cp_isolation=list(encodings), steps=1, chunk_size=0, preemptive_behaviour=False).best()
     if match is None:
-        raise UsageError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8.")
+        readable, _, _ = data.decode(errors="replace").partition("\ufffd")
+        line = readable.count("\n") + 1
+        raise UsageError(
+            f"{path}, line {line}: this is not UTF-8, and the file does not say which code page it is in. Save it as "
+            'UTF-8 ("CSV UTF-8" in Excel), or convert it with `iconv -f CODEPAGE -t UTF-8`.'
+        )
     text = str(match).replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
