@@ -24,7 +24,7 @@ from turns import our_side
 from runner.job.context import SweepResources
 from runner.job.methods.load import LoadTrial, under_load
 from runner.job.model_process import ModelProcess
-from runner.job.traffic import ReplicaRig
+from runner.job.traffic import ReplicaLoadGenerator
 from runner.job.worker.files import INPUTS, Batches
 from runner.results.stats.queueing import Replicas
 from runner.results.stats.traffic import arrival_times, percentile, times_of
@@ -94,7 +94,8 @@ def sender(targets, shared):
 @contextlib.contextmanager
 def rig_of(arguments, shared):
     with our_side([*LOAD, *arguments], shared) as (context, prepared, built):
-        yield ReplicaRig(context, ModelProcess(context, prepared, built), context.job.traffic), context, prepared, built
+        model = ModelProcess(context, prepared, built)
+        yield ReplicaLoadGenerator(context, model, context.job.traffic), context, prepared, built
 
 
 def p95_ms(run):

@@ -75,7 +75,10 @@ def _rows(profile: Profile) -> list[ProfileRow]:
     calls, whole = profile.calls, profile.seconds or 1.0
     return [
         ProfileRow(
-            name=own.name, count=round(own.count / calls), ms=own.seconds / calls * 1e3, share=own.seconds / whole
+            name=entry.name,
+            count=round(entry.count / calls),
+            ms=entry.seconds / calls * 1e3,
+            share=entry.seconds / whole,
         )
-        for own in profile.slowest
+        for entry in profile.slowest
     ]

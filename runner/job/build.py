@@ -32,23 +32,21 @@ Shapes = dict[str, list[int | None]]
 def build(context: Context, prepared: Prepared, variant: Variant) -> Built:
     variant = _with_known_dtype(context, prepared, variant)
     spec = replace(identify.fetch(context, variant.model), adapter=variant.backend.adapter)
-    builder = _Builder(
-        context,
-        prepared,
-        variant,
-        Setup(spec, variant.backend, context.job.scenario, prepared.placement, prepared.entry.folder),
-    )
+    setup = Setup(spec, variant.backend, context.job.scenario, prepared.placement, prepared.entry.folder)
+    builder = _Builder(context, prepared, variant, setup)
     backend, stages, settings = builder.backend, [], None
     if isinstance(backend, Converts):
         stages.append(builder.export(backend))
     if isinstance(backend, Refines) and (settings := backend.refine_options()) is not None:
         stages.append(builder.refine(backend, settings, stages[0] if stages else None))
-        if (asked := variant.backend.quantization) != "none" and "quantization" not in stages[-1].facts.export.details:
+        asked = variant.backend.quantization
+        if asked != "none" and "quantization" not in stages[-1].facts.export.details:
             raise Unsupported(
                 f"Asked for {asked}, but 0 operators were quantised: the model has no layer that "
                 f"{variant.backend.runtime} quantises that way. Use backend.quantization=none."
             )
-    places, size = places_of(context, variant, prepared.placement), stages[-1].size() if stages else 0
+    places = places_of(context, variant, prepared.placement)
+    size = stages[-1].size() if stages else 0
     return Built(variant, spec, places, stages, settings is not None, size, builder.first_request)
 
 
@@ -57,11 +55,10 @@ def _with_known_dtype(context: Context, prepared: Prepared, variant: Variant) ->
     if variant.backend.dtype != "auto":
         return variant
     if (saved := prepared.entry.facts.saved_dtype) in DTYPES:
+        as_saved = replace(variant, backend=replace(variant.backend, dtype=saved))
         with contextlib.suppress(JobError):
-            check_backend(
-                context, own := replace(variant, backend=replace(variant.backend, dtype=saved)), prepared.placement
-            )
-            return own
+            check_backend(context, as_saved, prepared.placement)
+            return as_saved
     return replace(variant, backend=replace(variant.backend, dtype="float32"))
 
 
@@ -90,7 +87,8 @@ class _Builder:
         if scenario.batch_size_varies:
             needed = {name: [None, *shape[1:]] for name, shape in needed.items()}
         if kind in GRAPHS:
-            _must_serve((given := export(None)).facts.export.input_shapes, needed)
+            given = export(None)
+            _must_serve(given.facts.export.input_shapes, needed)
             return given
         # A vision-language model splits its images in Python, which fixes the batch size without the graph saying so.
         splits_images = {"pixel_values", "input_ids"} <= needed.keys() and self._prepared.entry.facts.generates
@@ -100,7 +98,8 @@ class _Builder:
         refused = self._context.sweep.once("exports that failed for general shapes", set[str])
         if kind != "function" and (varies or digest(self._key(key)) not in refused):
             try:
-                if _serves((general := export(None)).facts.export.input_shapes, needed):
+                general = export(None)
+                if _serves(general.facts.export.input_shapes, needed):
                     return general
             except JobError as error:
                 if varies or error.status not in (Status.FAILED, Status.UNSUPPORTED):
@@ -136,7 +135,7 @@ class _Builder:
         found = prepare(self._context, setup.placement, replace(model, spec=replace(model.spec, shapes=shapes)), part)
         return replace(setup, spec=replace(setup.spec, shapes=shapes), prepared=found.entry.folder)
 
-    def _key(self, own: object) -> list[object]:
+    def _key(self, of_the_stage: object) -> list[object]:
         context, variant = self._context, self._variant
         model = model_key(identify.fingerprint(context, variant.model), self._setup.spec)
         code = [code_digest(Path(inspect.getfile(kind))) for kind in (type(self.backend), *self.backend.builds_on)]
@@ -147,7 +146,7 @@ class _Builder:
             variant.backend.runtime,
             code,
             identify.versions(context, variant.backend, variant.python),
-            own,
+            of_the_stage,
         ]
 
     def _run(self, request: Conversion, key: object, graph_name: str, precision: str) -> Entry[Converted]:

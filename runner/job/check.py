@@ -3,6 +3,7 @@
 It comes after the last round, so that the reference's answers are not in the worker's peak memory.
 """
 
+import itertools
 from dataclasses import replace
 
 from runner.backends.base import BY_NEXT_TOKENS, BY_OWN_LOG_PROBABILITIES
@@ -45,12 +46,8 @@ def check(context: Context, model: ModelProcess, baseline: ModelProcess | None) 
         return Checked(inspections, ours, theirs, under_load=_under_load(context, model, inspections[0].details))
     if their_answers is None:
         return Checked(inspections, ours, theirs)
-    return Checked(
-        inspections,
-        ours,
-        theirs,
-        difference(_answers(context, model), their_answers, find_task(facts.task).decisions, facts.grading),
-    )
+    between = difference(_answers(context, model), their_answers, find_task(facts.task).decisions, facts.grading)
+    return Checked(inspections, ours, theirs, between)
 
 
 def _under_load(context: Context, model: ModelProcess, inspected: JsonObject) -> Comparison:
@@ -62,13 +59,13 @@ def _under_load(context: Context, model: ModelProcess, inspected: JsonObject) ->
         is_top = entry.facts.grading is None or entry.facts.grading.decision == Decision.TOP
         decisions = list(find_task(entry.facts.task).decisions) if is_top else []
         each = model.call(CheckKeptAnswers(entry.folder, decisions, tolerance))
-        count = sum(own.scores.get(CHECKED, 0) for own in each)
+        count = sum(replica.scores.get(CHECKED, 0) for replica in each)
         return replace(max(each, key=_badness), scores={CHECKED: count})
     answers = [answer for replica in model.call(HandOverTexts()) for answer in replica]
     context.pause_last()
     spec, chosen = identify.fetch(context, job.original), choose_to_judge(answers)
     found = context.launcher.ask(JudgeGenerated(spec, model.prepared.placement, entry.folder, list(chosen), tolerance))
-    return replace(found, scores={CHECKED: sum(own in chosen for own in answers)})
+    return replace(found, scores={CHECKED: sum(answer in chosen for answer in answers)})
 
 
 def _badness(found: Comparison) -> tuple[bool, float]:
@@ -105,9 +102,9 @@ def _compare(
     if model.loaded.runtime.details.get("checked_by") in (BY_OWN_LOG_PROBABILITIES, BY_NEXT_TOKENS):
         job, variant = context.job, model.built.variant
         spec = identify.fetch(context, variant.model if variant.is_baseline else job.original)
-        said = [own for rank in model.call(Continue()) for own in rank]
+        continuations = list(itertools.chain.from_iterable(model.call(Continue())))
         context.pause_last()
-        return context.launcher.ask(JudgeContinuations(spec, model.prepared.placement, said, tolerance))
+        return context.launcher.ask(JudgeContinuations(spec, model.prepared.placement, continuations, tolerance))
     entry, by_example = model.prepared.entry, not model.built.variant.is_baseline
     comparisons = model.call(CheckAnswers(entry.folder, entry.facts.task, tolerance, entry.facts.grading, by_example))
     return max(comparisons, key=_badness)

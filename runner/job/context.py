@@ -1,7 +1,6 @@
 """What the jobs of one sweep share, and one job's access to it."""
 
 import contextlib
-import functools
 import math
 import os
 import tempfile
@@ -22,7 +21,7 @@ from runner.job.worker import checking, convert, prepare, sources, timing
 from runner.machine.processes.launcher import Launcher
 from runner.machine.processes.pool import Pool
 from runner.machine.processes.requests import Request
-from runner.machine.processes.workers import Supervision
+from runner.machine.processes.workers import WorkerGroup
 from runner.models.checks.answers import Comparison
 from runner.status import Stage, Status
 
@@ -48,7 +47,6 @@ class SweepResources:
         self.has_more_jobs = has_more_jobs
         self.pool = Pool()
         self.downloads = Downloads()
-        self.cache = functools.cache(Cache)
         # By a job's name: how its answers compared, where a race has just checked these very files and examples.
         self.checked: dict[str, Comparison] = {}
         # A job that is still running at this reading of time.monotonic is stopped.
@@ -81,8 +79,8 @@ class Context:
         self.scenario = make_scenario(job.scenario)
         self.stage = Stage.CONFIG
         log = folder.log if folder else Path(os.devnull)
-        supervision = Supervision(log, job.launch.timeout, job.launch.max_bytes, self.enter, self.tick, job.launch.env)
-        self.launcher = Launcher(sweep.pool, job.launch, supervision, _WORKER_MODULES)
+        group = WorkerGroup(log, job.launch.timeout, job.launch.max_bytes, self.enter, self.tick, job.launch.env)
+        self.launcher = Launcher(sweep.pool, job.launch, group, _WORKER_MODULES)
         # The core on which the last round ended, on either side.
         self.last_core: int | None = None
         # Stops the model that was called last. That waits until something else needs the cores, because a virtual
@@ -119,4 +117,5 @@ class Context:
 
     def cached(self, kind: str, key: object, label: str, facts: type[T], build: Callable[[Path], T]) -> Entry[T]:
         key = [key, self.job.launch.env] if self.job.launch.env else key
-        return self.held.enter_context(self.sweep.cache(self.job.cache).use(kind, key, label, facts, build, self.tick))
+        cache = self.sweep.once(["cache", self.job.cache], lambda: Cache(self.job.cache))
+        return self.held.enter_context(cache.use(kind, key, label, facts, build, self.tick))

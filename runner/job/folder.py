@@ -49,9 +49,10 @@ class JobFolder:
 
     def holds_a_result(self) -> bool:
         try:
-            return (report := read_report(self.path / REPORT_FILE)).status in MEASURED and not report.disturbed
+            report = read_report(self.path / REPORT_FILE)
         except UnreadableReport as error:
             return isinstance(error, NewerReport)
+        return report.status in MEASURED and not report.disturbed
 
     def claim(self, *, wait: bool = False) -> contextlib.AbstractContextManager[bool]:
         """Yields False while another process runs this job."""
@@ -71,24 +72,26 @@ class JobFolder:
         with writing(self.path):
             self.path.mkdir(exist_ok=True)
             # Drafts that a killed writer left. A submitted job's ticket may be being written just now.
-            for draft in () if submitted else self.path.glob(".*.tmp"):
-                draft.unlink()
+            if not submitted:
+                for draft in self.path.glob(".*.tmp"):
+                    draft.unlink()
             self._keep_attempt()
         text = yaml.dump(
             report.config, Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper), sort_keys=False, allow_unicode=True
         )
         write_atomically(self.path / CONFIG_FILE, text)
         self.note(report)
-        for name in (LOG_FILE, _MARKDOWN_FILE, SAMPLES_FILE, STAGE_FILE, *(() if submitted else (TICKET_FILE,))):
+        for name in (LOG_FILE, _MARKDOWN_FILE, SAMPLES_FILE, STAGE_FILE):
             (self.path / name).unlink(missing_ok=True)
+        if not submitted:
+            (self.path / TICKET_FILE).unlink(missing_ok=True)
         for name in (MODEL_FOLDER, GRAPHS_FOLDER, SCRATCH_FOLDER):
             shutil.rmtree(self.path / name, ignore_errors=True)
         return report
 
-    def keep(self, files: Entry[Any], name: str) -> Path:
-        with writing(kept := self.path / name):
-            files.copy_to(kept)
-        return kept
+    def keep(self, files: Entry[Any], name: str) -> None:
+        with writing(self.path / name):
+            files.copy_to(self.path / name)
 
     def note(self, report: Report) -> None:
         write_atomically(self.path / REPORT_FILE, report.to_json())

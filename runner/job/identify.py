@@ -44,12 +44,13 @@ def tokenizer_fingerprint(context: Context, spec: ModelSpec) -> str | None:
 
 
 def fingerprints(context: Context) -> Fingerprints:
-    job, own = context.job, fingerprint(context, context.job.subject.model)
+    job = context.job
+    subject = fingerprint(context, job.subject.model)
     named = {"reference": job.reference, "baseline_model": job.baseline_model}
     others = {key: fingerprint(context, model) for key, model in named.items() if model}
     if job.traffic and (file := job.traffic.arrivals_file):
         others["arrivals"] = digest(read_arrivals(Path(file).expanduser()))
-    return Fingerprints(own, others | input_fingerprints(context, job.original.spec))
+    return Fingerprints(subject, others | input_fingerprints(context, job.original.spec))
 
 
 def input_fingerprints(context: Context, spec: ModelSpec) -> dict[str, str]:
@@ -65,13 +66,15 @@ def input_fingerprints(context: Context, spec: ModelSpec) -> dict[str, str]:
 
 def fingerprint(context: Context, model: NamedModel) -> str:
     """Changes when the weights do. No weights are downloaded for it."""
-    own = _own_fingerprint(context, model)
-    if (base := _base_of(context, model)) is None:
-        return own
-    return digest([own, _own_fingerprint(context, base), input_fingerprints(context, base.spec).get("preprocessor")])
+    files = _fingerprint_without_base(context, model)
+    base = _base_of(context, model)
+    if base is None:
+        return files
+    preprocessor = input_fingerprints(context, base.spec).get("preprocessor")
+    return digest([files, _fingerprint_without_base(context, base), preprocessor])
 
 
-def _own_fingerprint(context: Context, model: NamedModel) -> str:
+def _fingerprint_without_base(context: Context, model: NamedModel) -> str:
     spec, source = model.spec, model.spec.source
     if source.kind == "builtin":
         return digest(spec.recipe or CATALOGUE[source.location])
@@ -117,11 +120,12 @@ def _download(context: Context, model: NamedModel, *, weights: bool, preprocesso
     if spec.source.kind != "hub":
         return spec
     listing = context.ask_once(LookUp(model.name, model.revision))
-    variants = filter(None, (context.job.subject, context.job.baseline))
-    tokenizer = spec.examples is not None or any(backend_class(own.backend.runtime).needs_tokenizer for own in variants)
+    backends = [backend_class(variant.backend.runtime) for variant in context.job.variants]
+    tokenizer = spec.examples is not None or any(backend.needs_tokenizer for backend in backends)
     wanted = WantedFiles(weights and not spec.no_weights, spec.trust_remote_code, tokenizer or preprocessor)
     # A small config can come with files of any size.
-    request = Download(model.name, model.revision, listing, wanted, most and 8 * most + _ROOM_FOR_TOKENIZERS)
+    max_bytes = 8 * most + _ROOM_FOR_TOKENIZERS if most else None
+    request = Download(model.name, model.revision, listing, wanted, max_bytes)
 
     def download() -> Path:
         context.enter(Stage.DOWNLOAD)

@@ -83,6 +83,10 @@ class Job:
         return self.scenario if isinstance(self.scenario, LoadOptions) else None
 
     @property
+    def variants(self) -> list[Variant]:
+        return [self.subject, self.baseline] if self.baseline else [self.subject]
+
+    @property
     def models(self) -> list[NamedModel]:
         return [model for model in (self.subject.model, self.reference, self.baseline_model) if model]
 
@@ -124,7 +128,8 @@ def resolve(config: Config) -> Job:
 
 
 def _split(config: Config) -> tuple[int | None, slice | None]:
-    if config.inputs is None or not (isinstance(options := config.backend, QuantizingOptions) and options.hold_out):
+    options = config.backend
+    if config.inputs is None or not (isinstance(options, QuantizingOptions) and options.hold_out):
         return None, None
     count = survey(Path(config.inputs).expanduser(), config.columns).count
     count = min(count, config.max_examples or count)
@@ -139,7 +144,9 @@ def _model(config: Config) -> NamedModel:
     spec = ModelSpec(
         source, config.task, config.no_weights, config.trust_remote_code, config.seed, config.forward_kwargs, shapes
     )
-    spec.adapter, spec.recipe = config.backend.adapter, config.recipe if source.kind == "builtin" else None
+    spec.adapter = config.backend.adapter
+    if source.kind == "builtin":
+        spec.recipe = config.recipe
     if config.inputs is not None:
         path = str(Path(config.inputs).expanduser().resolve())
         spec.examples = {"path": path, "max_examples": config.max_examples, "own_lengths": config.own_lengths}

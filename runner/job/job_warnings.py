@@ -101,9 +101,9 @@ def _of_the_examples(job: Job, facts: ModelFacts, counts: ExampleCounts) -> Iter
 def _of_the_runtime(job: Job, prepared: Prepared, built: Built, loaded: Loaded) -> Iterator[JobWarning]:
     for cautions in (*(stage.facts.export.cautions for stage in built.stages), loaded.runtime.cautions):
         yield from (JobWarning(WarningKind.RUNTIME, message, remedy) for message, remedy in cautions)
-    if (threads := built.places[0].threads * len(built.places) // job.launch.nodes) > (
-        cores := len(prepared.placement.cores)
-    ):
+    threads = built.places[0].threads * len(built.places) // job.launch.nodes
+    cores = len(prepared.placement.cores)
+    if threads > cores:
         yield JobWarning(
             WarningKind.OVERSUBSCRIBED,
             f"{threads} threads shared {cores} cores.",

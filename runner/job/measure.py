@@ -114,7 +114,8 @@ def memory_shortage(context: Context, prepared: Prepared, model: ModelProcess) -
         return None
     # The copy may be in float32 where the loaded model is not.
     weights = 4 * (facts.parameters or 0) + _CUDA_CONTEXT_BYTES
-    if (needed := _MEMORY_MARGIN * max(weights, model.usage.device_bytes / len(model.ranks))) > free:
+    needed = _MEMORY_MARGIN * max(weights, model.usage.device_bytes / len(model.ranks))
+    if needed > free:
         return f"A second copy needs about {needed / MIB:.0f} MiB of the GPU's memory, and {free / MIB:.0f} are free."
     return None
 

@@ -2,10 +2,9 @@
 
 import contextlib
 import itertools
-import operator
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,7 +24,7 @@ from runner.machine.processes.launcher import Worker
 from runner.machine.processes.private import private_folder
 from runner.machine.processes.ranks import Ranks
 from runner.machine.processes.replicas import Replicas
-from runner.machine.processes.requests import Request
+from runner.machine.processes.requests import Imports, Request
 from runner.machine.processes.workers import WorkerProcess
 from runner.results.stats.samples import Round, together
 from runner.schema.groups import UNKNOWN
@@ -57,9 +56,10 @@ class ModelProcess:
             _check_room(len(built.places), built, prepared, self.free_bytes)
         # A measured export is timed with the compilers' caches empty.
         self._empty_caches = context.scratch("caches") if context.scenario.measures_export and not is_baseline else None
-        context.enter(
-            Stage.BASELINE if is_baseline else Stage.COMPILE if self._empty_caches and built.files else Stage.LOAD
-        )
+        if is_baseline:
+            context.enter(Stage.BASELINE)
+        else:
+            context.enter(Stage.COMPILE if self._empty_caches and built.files else Stage.LOAD)
         self.restart()
         self.loaded = self.ranks[0].loaded
 
@@ -67,10 +67,10 @@ class ModelProcess:
         with failures_of(self.built.variant):
             nodes = self.start_unloaded()
             loaded = self._call_each(self.load_requests(self._empty_caches))
-            for place, own in zip(self.built.places, loaded, strict=True):
-                _check_settings(own, place, self.built.variant)
+            for place, one in zip(self.built.places, loaded, strict=True):
+                _check_settings(one, place, self.built.variant)
             usages = self._call_each([WarmUp(self._context.job.scenario.warmup_runs)] * len(loaded))
-        self.ranks = [Rank(nodes.get(rank), own, usages[rank]) for rank, own in enumerate(loaded)]
+        self.ranks = [Rank(nodes.get(rank), loaded[rank], usages[rank]) for rank in range(len(loaded))]
         self.note(usages)
         self.start_s = time.monotonic() - self._started
 
@@ -88,8 +88,7 @@ class ModelProcess:
         if self._is_under_load and variant.model.spec.examples:
             imports = (*imports, (*itertools.chain(*model_imports(self.built.spec)), "runner.models.preprocessing"))
             # transformers brings PyTorch, which a service on another runtime would not hold for a tokenizer's sake.
-            weigh = (WeighImports(list(map(list, own)), backend.forkable) for own in (imports, imports[:-1]))
-            self._uncounted_bytes = max(operator.sub(*map(self._context.ask_once, weigh)), 0)
+            self._uncounted_bytes = max(self._weigh(imports) - self._weigh(imports[:-1]), 0)
         if self._is_under_load and len(self.built.places) > 1:
             self._started, self._workers = time.monotonic(), Replicas()
             for _ in self.built.places:
@@ -106,11 +105,25 @@ class ModelProcess:
         self._workers = launcher.start(imports, variant.python, forkable=backend.forkable)
         return {}
 
+    def _weigh(self, imports: Imports) -> int:
+        forkable = make_backend(self.built.variant.backend).forkable
+        return self._context.ask_once(WeighImports([list(modules) for modules in imports], forkable))
+
     def load_requests(self, empty_caches: Path | None) -> list[Load]:
-        built, scenario, inputs = self.built, self._context.job.scenario, self.prepared.entry.folder
-        told = (empty_caches, built.variant.model.name, self.prepared.entry.facts.task, self.private_folder)
-        setups = (Setup(built.spec, built.variant.backend, scenario, place, inputs, *told) for place in built.places)
-        return [Load(setup, built.files.folder if built.files else None) for setup in setups]
+        built = self.built
+        setup = Setup(
+            spec=built.spec,
+            backend=built.variant.backend,
+            scenario=self._context.job.scenario,
+            placement=built.places[0],
+            prepared=self.prepared.entry.folder,
+            empty_caches=empty_caches,
+            model_name=built.variant.model.name,
+            task=self.prepared.entry.facts.task,
+            private_folder=self.private_folder,
+        )
+        export = built.files.folder if built.files else None
+        return [Load(replace(setup, placement=place), export) for place in built.places]
 
     def stop(self) -> None:
         if self._workers:
@@ -152,9 +165,14 @@ class ModelProcess:
 
     def note(self, usages: list[Usage]) -> None:
         self.ranks = [replace(rank, usage=usage) for rank, usage in zip(self.ranks, usages, strict=True)]
-        total = Usage(*map(sum, zip(*map(astuple, usages), strict=True)))
-        if total.level_bytes and (less := self._uncounted_bytes * len(usages)):  # A server's usage has no level.
-            total = replace(total, level_bytes=total.level_bytes - less, peak_bytes=total.peak_bytes - less)
+        level_bytes = sum(usage.level_bytes for usage in usages)
+        uncounted = self._uncounted_bytes * len(usages) if level_bytes else 0  # A server's usage has no level.
+        total = Usage(
+            level_bytes=level_bytes - uncounted,
+            peak_bytes=sum(usage.peak_bytes for usage in usages) - uncounted,
+            device_bytes=sum(usage.device_bytes for usage in usages),
+            last_call_s=self.last_call_s,
+        )
         largest = max(self.usage, total, key=lambda usage: usage.peak_bytes - usage.level_bytes)
         self.usage = replace(largest, device_bytes=max(self.usage.device_bytes, total.device_bytes))
 
@@ -172,13 +190,10 @@ def _check_settings(loaded: Loaded, place: Placement, variant: Variant) -> None:
     ran = loaded.runtime
     # A GGUF file runs in its own precision, unless another is asked for.
     as_it_is = variant.model.spec.source.kind == "gguf" and variant.backend.dtype == "float32"
+    dtype = ran.dtype if as_it_is or getattr(variant.backend, "gguf_type", None) else variant.backend.dtype
     for key, asked, chosen in (
         ("device", place.device, ran.device),
-        (
-            "dtype",
-            ran.dtype if as_it_is or getattr(variant.backend, "gguf_type", None) else variant.backend.dtype,
-            ran.dtype,
-        ),
+        ("dtype", dtype, ran.dtype),
         ("threads", place.threads, ran.threads),
         ("inter_op_threads", place.inter_op_threads or ran.inter_op_threads, ran.inter_op_threads),
     ):

@@ -7,7 +7,7 @@ from runner.errors import JobError
 from runner.job.timing_warnings import slowed_machine
 from runner.machine.cores import Placement
 from runner.machine.gpus import Gpus
-from runner.machine.load import WINDOW_S, GpuWatch, Intrusion, LoadWatch, Slowdowns
+from runner.machine.load import WINDOW_S, GpuWatch, LoadWatch, OtherLoad, Slowdowns
 from runner.machine.processes.pool import Pool
 from runner.results.warnings import JobWarning, WarningKind
 from runner.schema.machine import MachineInfo
@@ -19,13 +19,13 @@ _REMEDY = "Runtimes suffer unequally from that: stop it, or choose other cores w
 
 class LoadMonitor:
     def __init__(self, isolation: str, cores: list[int], places: list[Placement], pool: Pool) -> None:
-        self._used_gpus = gpus = Gpus(list(dict.fromkeys(name for place in places for name in place.gpu_uuids)))
+        self._used_gpus = Gpus(list(dict.fromkeys(name for place in places for name in place.gpu_uuids)))
         self._strict = isolation == "error"
         self._cores = cores
         self._watch = None if isolation == "off" else LoadWatch(cores, pool.root_ids)
-        self._gpus = None if isolation == "off" else GpuWatch(gpus, pool.root_ids)
+        self._gpu_watch = None if isolation == "off" else GpuWatch(self._used_gpus, pool.root_ids)
         self._on_gpu: JobWarning | None = None
-        self._seen: dict[str, list[Intrusion]] = {}
+        self._seen: dict[str, list[OtherLoad]] = {}
         self._slowdowns = Slowdowns(cores)
 
     @property
@@ -46,8 +46,8 @@ class LoadMonitor:
 
     def expect(self, processes: int) -> None:
         """How many of ours compute on this node."""
-        if self._gpus:
-            self._gpus.expected = processes
+        if self._gpu_watch:
+            self._gpu_watch.expected = processes
 
     def between_rounds(self) -> None:
         self._look("While timing", WINDOW_S)
@@ -69,18 +69,18 @@ class LoadMonitor:
             yield self._on_gpu
         if self._seen:
             when, seen = list(self._seen.items())[-1]
-            names = dict.fromkeys(name for intrusion in seen for name in intrusion.processes)
-            worst = Intrusion(max(intrusion.cores for intrusion in seen), list(names)[:3])
+            names = dict.fromkeys(name for load in seen for name in load.processes)
+            worst = OtherLoad(max(load.cores for load in seen), list(names)[:3])
             yield JobWarning(WarningKind.OTHER_LOAD, f"{when}, {worst}", _REMEDY)
 
     def _look(self, when: str, at_least: float) -> None:
-        if self._watch and (intrusion := self._watch.look(at_least)):
+        if self._watch and (load := self._watch.look(at_least)):
             if self._strict:
-                raise JobError(f"{when}, {intrusion} {_REMEDY}", stage=Stage.ISOLATION)
-            self._seen.setdefault(when, []).append(intrusion)
+                raise JobError(f"{when}, {load} {_REMEDY}", stage=Stage.ISOLATION)
+            self._seen.setdefault(when, []).append(load)
 
     def _look_at_gpus(self, when: str) -> None:
-        if self._gpus and (others := self._gpus.others()):
+        if self._gpu_watch and (others := self._gpu_watch.others()):
             message = f"{when}, other processes were on the job's GPU: {', '.join(others)}."
             remedy = "Stop them, or choose another GPU with hardware.device_ids."
             if self._strict:

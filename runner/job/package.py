@@ -52,16 +52,17 @@ def write_package(context: Context, model: ModelProcess, folder: Path, serving: 
     """It has a predict.py if its backend can be shipped."""
     built, entry, generates = model.built, model.prepared.entry, context.scenario.generates
     place: Placement = built.places[0]
-    told = RunContext(place, files=built.files.folder if built.files else None)
-    told.prompts = PromptFacts(rows=serving.batch_size, concurrent=serving.under_load)
-    shipped = shipped_as(built.variant, told, generates=generates)
+    run_context = RunContext(place, files=built.files.folder if built.files else None)
+    run_context.prompts = PromptFacts(rows=serving.batch_size, concurrent=serving.under_load)
+    shipped = shipped_as(built.variant, run_context, generates=generates)
     taken = built.files.facts.export.input_shapes if built.files and not generates else {}
     with writing(folder):
         if built.files:
             built.files.copy_to(folder)
         context.pause_last()
         spec = identify.fetch(context, context.job.original, preprocessor=True)
-        changes, length = serving.changes if generates else None, taken.get("input_ids", [None])[-1]
+        changes = serving.changes if generates else None
+        length = taken.get("input_ids", [None])[-1]
         interface = context.launcher.ask(
             WriteInterface(spec, entry.facts, folder, entry.folder, changes, length, with_weights=built.files is None)
         )
@@ -94,7 +95,7 @@ def try_package(context: Context, model: ModelProcess, folder: Path, serving: Se
     new_tokens = min(getattr(job.scenario, "new_tokens", 0), _TRIED_TOKENS) if settings.generation else None
     has_original = spec.source.kind not in (*GRAPHS, "function") and not facts.is_quantized
     context.pause_last()
-    trial = context.launcher.ask(PlanTrial(folder, spec, has_original, serving.changes, new_tokens))
+    trial = context.launcher.ask(PlanTrial(spec, folder, has_original, serving.changes, new_tokens))
     measured = model.call(AnswerRecords(folder, trial.records, new_tokens))[0]
     model.stop()
     printed = context.launcher.ask(RunScript(folder, trial.records, new_tokens, shipped.variables))

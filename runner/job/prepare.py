@@ -34,7 +34,8 @@ from runner.schema.load import AUTO, LoadOptions
 def prepare(context: Context, placement: Placement, model: NamedModel, part: slice | None = None) -> Prepared:
     """With a `part` of the examples in place of the job's own, it makes only their inputs."""
     job, stage = context.job, context.stage
-    check, part = job.check and part is None, part or slice(job.used_examples)
+    check = job.check and part is None
+    part = part or slice(job.used_examples)
     # Under load, the user's examples are prepared just as they are for one call at a time.
     kind = job.traffic.request if job.traffic and model.spec.examples else job.scenario.kind
     spec = identify.fetch(context, model)
@@ -64,22 +65,24 @@ def prepare(context: Context, placement: Placement, model: NamedModel, part: sli
 
 def settle_request(context: Context) -> None:
     """Under load, finds out whether `request=auto` generates. Needs the model's config, but no weights."""
-    if (options := (job := context.job).traffic) is None or options.request != AUTO:
+    job, options = context.job, context.job.traffic
+    if options is None or options.request != AUTO:
         return
     generates = False
     if job.original.spec.source.kind not in (*GRAPHS, "function"):
         stage = context.stage
         generates = context.ask_once(CanGenerate(identify.fetch(context, job.original, weights=False)))
         context.enter(stage)
-    idle = {"forward_kwargs": "scenario.request=inference"} if generates and job.original.spec.forward_kwargs else {}
-    for name, needed in {} if generates else options.of_generation().items():
-        if getattr(options, name) != getattr(LoadOptions, name):
-            idle[f"scenario.{name}"] = needed
+    idle = {}
+    if not generates:
+        for name, needed in options.of_generation().items():
+            if getattr(options, name) != getattr(LoadOptions, name):
+                idle[f"scenario.{name}"] = needed
+    elif job.original.spec.forward_kwargs:
+        idle["forward_kwargs"] = "scenario.request=inference"
     options = replace(options, request="generation" if generates else "inference")
-    context.job, context.scenario = (
-        replace(job, scenario=options, idle_options=job.idle_options | idle),
-        make_scenario(options),
-    )
+    context.job = replace(job, scenario=options, idle_options=job.idle_options | idle)
+    context.scenario = make_scenario(options)
 
 
 def fit_to_graph(context: Context) -> Job:
@@ -137,7 +140,8 @@ def with_examples(context: Context, spec: ModelSpec, part: slice | None = None) 
     part = part or slice(context.job.used_examples)
     folder = context.scratch("examples")
     examples = sample_examples(Path(options["path"]), context.job.columns, options["max_examples"], spec.seed, folder)
-    with writing(file := folder / "examples.jsonl"), file.open("w") as lines:
+    file = folder / "examples.jsonl"
+    with writing(file), file.open("w") as lines:
         lines.writelines(f"{encode(example)}\n" for example in itertools.islice(examples, part.start, part.stop))
     return replace(spec, examples={**options, "chosen": str(file)})
 

@@ -117,14 +117,14 @@ class Results:
 
 def what_ran(built: Built, loaded: Loaded, inspected: JsonObject | None = None) -> JsonObject:
     """The report's `ran`. What the runtime says wins over what its files say."""
-    told: JsonObject = {}
+    ran: JsonObject = {}
     if built.files:
         first, last = built.stages[0].facts.export, built.files.facts.export
-        told = {key: value for key, value in first.details.items() if key == "failed_exporters"}
-        told = {"weights_dtype": last.weights_dtype, **told, **last.details}
+        ran = {key: value for key, value in first.details.items() if key == "failed_exporters"}
+        ran = {"weights_dtype": last.weights_dtype, **ran, **last.details}
     runtime = loaded.runtime
-    told |= {"device": runtime.device, "dtype": runtime.dtype, "threads": runtime.threads}
-    return told | {
+    ran |= {"device": runtime.device, "dtype": runtime.dtype, "threads": runtime.threads}
+    return ran | {
         "inter_op_threads": runtime.inter_op_threads,
         "cores": loaded.cores,
         **runtime.details,

@@ -35,7 +35,8 @@ def run_job(config: Config, folder: JobFolder, sweep: SweepResources, listener: 
     try:
         job = resolve(config)
     except UsageError as error:
-        folder.save(report := started.ended(Status.FAILED, Stage.CONFIG, str(error)))
+        report = started.ended(Status.FAILED, Stage.CONFIG, str(error))
+        folder.save(report)
         return report
     run, report = JobRun(Context(job, sweep, folder, listener), started), started
     try:
@@ -54,9 +55,8 @@ def run_job(config: Config, folder: JobFolder, sweep: SweepResources, listener: 
 
 def start_report(config: Config, folder: JobFolder) -> Report:
     queued = folder.queue(config, submitted=config.launcher.kind == "slurm")
-    folder.note(
-        started := replace(queued, stage=Stage.RUN, error=_RUNNING, started_at=now(), machine=describe_machine())
-    )
+    started = replace(queued, stage=Stage.RUN, error=_RUNNING, started_at=now(), machine=describe_machine())
+    folder.note(started)
     return started
 
 
@@ -67,7 +67,8 @@ class JobRun:
 
     def __init__(self, context: Context, started: Report) -> None:
         assert context.folder is not None
-        self.context, self._folder, self._started, self.results = context, context.folder, started, Results()
+        self.context, self._folder, self._started = context, context.folder, started
+        self.results = Results()
 
     def load(self) -> ModelProcess:
         context, job = self.context, self.context.job
@@ -76,7 +77,7 @@ class JobRun:
         settle_request(context)
         placement = admit(context)
         # A server that we did not start cannot be told from other load.
-        elsewhere = any(make_backend(own.backend).runs_elsewhere for own in (job.subject, job.baseline) if own)
+        elsewhere = any(make_backend(variant.backend).runs_elsewhere for variant in job.variants)
         self.monitor = LoadMonitor(
             "off" if elsewhere else job.hardware.isolation,
             placement.cores,

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from runner.job.model_process import ModelProcess
 from runner.job.prepare import with_examples
 from runner.job.worker.queues import Batching, ClosedLoop, OpenLoop, QueueSettings, reset_queue, stopped_at
 from runner.job.worker.serving import FIELDS, Answer, GetReady, Served
+from runner.job.worker.timing import KEEPS_COMPILING
 from runner.machine.clock import RoundPlan
 from runner.models.data.arrivals import read_arrivals
 from runner.results.stats.samples import LoadRun
@@ -46,8 +48,9 @@ def send_traffic(
             spent_s += time.monotonic() - start
         between_runs()
 
-    rig, seed = ReplicaRig(context, model, options), context.job.subject.model.spec.seed
-    return under_load(LoadTrial(rig, options, rig.is_engine, seed, _arrivals(options), between)), baseline_s
+    generator, seed = ReplicaLoadGenerator(context, model, options), context.job.subject.model.spec.seed
+    trial = LoadTrial(generator, options, generator.is_engine, seed, _arrivals(options), between)
+    return under_load(trial), baseline_s
 
 
 def _arrivals(options: LoadOptions) -> list[float] | None:
@@ -57,12 +60,13 @@ def _arrivals(options: LoadOptions) -> list[float] | None:
     times = read_arrivals(Path(options.arrivals_file).expanduser())
     if options.fixed_rate is None:
         return times
-    if not times[-1] or (seconds := len(times) / options.fixed_rate) > MAX_SECONDS:
+    seconds = len(times) / options.fixed_rate
+    if not times[-1] or seconds > MAX_SECONDS:
         raise JobError(f"{options.arrivals_file} cannot be stretched to scenario.rate={options.rate:g}. Drop that.")
     return [moment * seconds / times[-1] for moment in times]
 
 
-class ReplicaRig:
+class ReplicaLoadGenerator:
     def __init__(self, context: Context, model: ModelProcess, options: LoadOptions) -> None:
         self._model, self._sent = model, 0
         assert model.private_folder is not None
@@ -71,12 +75,11 @@ class ReplicaRig:
         self._batching = Batching() if self.is_engine else Batching(options.max_batch_size, options.max_wait_ms / 1e3)
         source = None
         # A server that is sent texts tokenises them itself.
-        if (
-            context.job.original.spec.examples
-            and model.loaded.runtime.details.get("prompts_sent_as", "tokens") == "tokens"
-        ):
+        is_sent_tokens = model.loaded.runtime.details.get("prompts_sent_as", "tokens") == "tokens"
+        if context.job.original.spec.examples and is_sent_tokens:
             source = with_examples(context, identify.fetch(context, context.job.original))
-        new_tokens, sizes = options.new_tokens * context.scenario.generates, batch_sizes(self._batching.max_size)
+        new_tokens = options.new_tokens if context.scenario.generates else 0
+        sizes = batch_sizes(self._batching.max_size)
         model.call(GetReady(model.prepared.entry.folder, source, new_tokens, model.built.places[0].threads, sizes))
 
     def open_loop(self, due_s: list[float], patience_s: float) -> LoadRun:
@@ -95,32 +98,33 @@ class ReplicaRig:
     def _run(
         self, batching: Batching, at_once: int, open_loop: OpenLoop | None = None, closed_loop: ClosedLoop | None = None
     ) -> list[Served]:
-        replicas, threads = len(self._model.ranks), min(at_once, MAX_IN_FLIGHT) if self.is_engine else 1
+        replicas = len(self._model.ranks)
+        threads = min(at_once, MAX_IN_FLIGHT) if self.is_engine else 1
         # Time for the replicas to read their schedule, and to start their threads.
         lead_s = 0.02 + (3e-6 * len(open_loop.due_s) * replicas if open_loop else 0) + 3e-4 * threads
         for _ in range(_TRIES):
             reset_queue(self._queue, closed_loop.clients if closed_loop else 0)
             settings = QueueSettings(self._queue, time.perf_counter() + lead_s, batching, replicas, threads)
             served = self._model.call(Answer(settings, self._sent, open_loop, closed_loop))
-            self._model.note([own.usage for own in served])
-            if not any(own.compiled for own in served):
-                self._sent += sum(len(own.records) for own in served) // len(FIELDS)
+            self._model.note([replica.usage for replica in served])
+            if not any(replica.compiled for replica in served):
+                self._sent += sum(len(replica.records) for replica in served) // len(FIELDS)
                 return served
-        raise JobError("The runtime keeps compiling, which would be timed. job.log may say why; time it uncompiled.")
+        raise JobError(KEEPS_COMPILING)
 
 
 def _as_run(served: list[Served], due_s: list[float]) -> LoadRun:
-    tables = [np.array(own.records).reshape(-1, len(FIELDS)) for own in served]
+    tables = [np.array(replica.records).reshape(-1, len(FIELDS)) for replica in served]
     whole = np.full((max(len(due_s), sum(map(len, tables))), len(FIELDS) + 1), np.nan)
     whole[: len(due_s), FIELDS.index("due_s")] = due_s
-    for replica, table in enumerate(tables):
-        whole[table[:, 0].astype(int)] = np.column_stack([table, np.full(len(table), replica)])
-    columns = {
-        name: [None if math.isnan(value) else value if name.endswith("_s") else int(value) for value in values]
-        for name, values in zip((*FIELDS, "replica"), whole.round(7).T.tolist(), strict=True)
-        if name != "number"
-    }
-    waits = [own.wait_share for own in served if own.wait_share is not None]
-    error = next((own.error for own in served if own.error), None)
-    errors = sum(own.errors for own in served)
-    return LoadRun(**columns, errors=errors, error=error, wait_share=max(waits, default=None))  # type: ignore[arg-type]
+    for number, table in enumerate(tables):
+        whole[table[:, 0].astype(int)] = np.column_stack([table, np.full(len(table), number)])
+    columns: dict[str, Any] = {}
+    for name, values in zip((*FIELDS, "replica"), whole.round(7).T.tolist(), strict=True):
+        kind = float if name.endswith("_s") else int
+        columns[name] = [None if math.isnan(value) else kind(value) for value in values]
+    del columns["number"]
+    waits = [replica.wait_share for replica in served if replica.wait_share is not None]
+    error = next((replica.error for replica in served if replica.error), None)
+    errors = sum(replica.errors for replica in served)
+    return LoadRun(**columns, errors=errors, error=error, wait_share=max(waits, default=None))

@@ -39,7 +39,8 @@ def time_calls(
     """`next_call` and `done` run off the clock; `done` gets the reading at the call's start."""
     samples: list[float] = []
     opened = clock()
-    full, enough, calls = math.inf if plan.exact else opened + ROUND_S, opened + plan.seconds, plan.calls
+    latest_end = math.inf if plan.exact else opened + ROUND_S
+    earliest_end, calls = opened + plan.seconds, plan.calls
     while True:
         call = next_call()
         start = clock()
@@ -47,5 +48,5 @@ def time_calls(
         end = clock()
         samples.append(end - start)
         done(start)
-        if end >= full or (end >= enough and len(samples) >= calls):
+        if end >= latest_end or (end >= earliest_end and len(samples) >= calls):
             return samples

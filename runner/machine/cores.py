@@ -59,10 +59,17 @@ def share_out(whole: Placement, per_node: int, nodes: int, threads: int | None) 
     gpus = [] if whole.gpu is None else whole.gpus or list(range(whole.gpu, whole.gpu + per_node))
     for rank in range(per_node * nodes):
         local = rank % per_node
-        cores = _share(whole.cores, local, per_node)
-        own = replace(whole, cores=cores, threads=threads or max(1, whole.threads // per_node), gpus=[])
         places.append(
-            replace(own, gpu=gpus[local] if gpus else None, rank=rank, ranks=per_node * nodes, local_rank=local)
+            replace(
+                whole,
+                cores=_share(whole.cores, local, per_node),
+                threads=threads or max(1, whole.threads // per_node),
+                gpu=gpus[local] if gpus else None,
+                gpus=[],
+                rank=rank,
+                ranks=per_node * nodes,
+                local_rank=local,
+            )
         )
     return places
 

@@ -32,7 +32,7 @@ def cuda_uuids() -> list[str]:
     except OSError:
         return []
     count, device = ctypes.c_int(), ctypes.c_int()
-    card, own = ctypes.create_string_buffer(16), ctypes.create_string_buffer(16)
+    card, part = ctypes.create_string_buffer(16), ctypes.create_string_buffer(16)
     if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
         return []
     found = []
@@ -40,8 +40,8 @@ def cuda_uuids() -> list[str]:
         if driver.cuDeviceGet(ctypes.byref(device), number) or driver.cuDeviceGetUuid(card, device):
             return []
         # For a MIG slice, the older call gives the whole card's UUID and the newer one the slice's.
-        is_slice = not driver.cuDeviceGetUuid_v2(own, device) and own.raw != card.raw
-        found.append(f"MIG-{uuid.UUID(bytes=own.raw)}" if is_slice else f"GPU-{uuid.UUID(bytes=card.raw)}")
+        is_slice = not driver.cuDeviceGetUuid_v2(part, device) and part.raw != card.raw
+        found.append(f"MIG-{uuid.UUID(bytes=part.raw)}" if is_slice else f"GPU-{uuid.UUID(bytes=card.raw)}")
     return found
 
 
@@ -70,8 +70,8 @@ class Gpus:
                 found[process.pid] = None if used is None else used + (found.get(process.pid) or 0)
         return found
 
-    def own_bytes(self, servers: Sequence[int] = ()) -> int | None:
-        """NVML gives the host's process ids, so inside a container with its own ids this is None."""
+    def used_bytes(self, servers: Sequence[int] = ()) -> int | None:
+        """By this process and its `servers`. None in a container with its own process ids, as NVML gives the host's."""
         held = self.processes()
         return sum(held.get(process) or 0 for process in (os.getpid(), *servers)) or None
 

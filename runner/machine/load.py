@@ -21,7 +21,7 @@ _NOISE_S = 0.08
 
 
 @dataclass
-class Intrusion:
+class OtherLoad:
     cores: float
     processes: list[str]
 
@@ -34,12 +34,12 @@ class Intrusion:
 class _Reading:
     at: float
     busy_s: float
-    own_s: float = 0.0
+    ours_s: float = 0.0
     # Process id: its name and its CPU seconds.
     others: dict[int, tuple[str, float]] = field(default_factory=dict)
 
 
-def _family(roots: list[int]) -> set[int]:
+def _our_processes(roots: list[int]) -> set[int]:
     ours = {os.getpid()}
     for root in roots:
         with contextlib.suppress(psutil.Error):
@@ -56,7 +56,7 @@ class GpuWatch:
     def others(self) -> list[str]:
         if not (listed := set(self._gpus.processes())):
             return []
-        ours = _family(self._roots())
+        ours = _our_processes(self._roots())
         if self.expected and not listed & ours:
             # NVML gives the host's ids, which in a container are not ours. Only their number tells.
             extra = len(listed) - self.expected
@@ -74,28 +74,28 @@ class LoadWatch:
         self._threshold = max(0.15, 0.05 * len(cores))
         self._last = self._read()
 
-    def look(self, at_least: float = WINDOW_S) -> Intrusion | None:
+    def look(self, at_least: float = WINDOW_S) -> OtherLoad | None:
         """Judges the time since the last look, unless that is shorter than `at_least`."""
         if time.monotonic() - self._last.at < at_least:
             return None
         before, now = self._last, self._read()
         self._last = now
-        foreign = (now.busy_s - before.busy_s) - (now.own_s - before.own_s)
+        foreign = (now.busy_s - before.busy_s) - (now.ours_s - before.ours_s)
         if foreign < max(_NOISE_S, self._threshold * (now.at - before.at)):
             return None
         used = {pid: spent - before.others.get(pid, ("", 0.0))[1] for pid, (_, spent) in now.others.items()}
         busiest = [pid for pid in sorted(used, key=lambda pid: -used[pid]) if used[pid] >= foreign / 10]
         names = [f"{now.others[pid][0]} (pid {pid})" for pid in busiest if self._shares_cores(pid)]
-        return Intrusion(foreign / (now.at - before.at), names[:3])
+        return OtherLoad(foreign / (now.at - before.at), names[:3])
 
     def _read(self) -> _Reading:
-        ours = _family(self._roots())
+        ours = _our_processes(self._roots())
         times = _core_times(self._cores)
         reading = _Reading(time.monotonic(), sum(core.user + core.nice + core.system for core in times))
         for process in psutil.process_iter(["name", "cpu_times"]):
             if spent := process.info["cpu_times"]:
                 if process.pid in ours:
-                    reading.own_s += spent.user + spent.system + spent.children_user + spent.children_system
+                    reading.ours_s += spent.user + spent.system + spent.children_user + spent.children_system
                 else:
                     reading.others[process.pid] = (process.info["name"] or "?", spent.user + spent.system)
         return reading

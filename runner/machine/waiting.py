@@ -28,8 +28,10 @@ class CoreUse:
 class CoreTimer:
     def __init__(self, cores: list[int], servers: Sequence[int] = ()) -> None:
         """`servers` are other processes that do this one's work."""
-        self._servers, self._served = servers, _scheduled(servers, _RAN)
-        self._cores, self._stolen, self._waited = cores, _stolen_ticks(cores), _scheduled(["self", *servers], _WAITED)
+        self._cores, self._servers = cores, servers
+        self._served = _scheduled(servers, _RAN)
+        self._stolen = _stolen_ticks(cores)
+        self._waited = _scheduled(["self", *servers], _WAITED)
         self._started, self._cpu_started = time.perf_counter(), time.process_time()
 
     def stop(self) -> CoreUse:

@@ -113,9 +113,9 @@ def test_a_job_is_timed_alone_where_the_gpu_takes_no_second_copy(devices, parame
 
 def test_memory_is_that_of_our_process_on_our_device(devices):
     devices[0].processes, devices[1].processes = {os.getpid(): 1}, {os.getpid(): 300, 1: 9000}
-    assert Gpus(cuda_uuids()).own_bytes() == 300
+    assert Gpus(cuda_uuids()).used_bytes() == 300
     devices[1].processes = {1: 9000}
-    assert Gpus(cuda_uuids()).own_bytes() is None
+    assert Gpus(cuda_uuids()).used_bytes() is None
 
 
 def test_energy_is_nvmls_counter_and_never_an_estimate(devices):
@@ -166,7 +166,7 @@ def test_without_nvml_nothing_is_known(monkeypatch):
     monkeypatch.setattr(pynvml, "nvmlInit", missing)
     gpus = Gpus([f"GPU-{IDS[0]}"])
     assert gpus.describe() == []
-    assert gpus.own_bytes() is None
+    assert gpus.used_bytes() is None
     assert gpus.joules() is None
 
 

@@ -12,7 +12,7 @@ from runner.results.stats.samples import Round, Samples
 from runner.schema.groups import ScenarioOptions
 
 # The share of `max_duration` for which one round is repeated because the hypervisor took its cores.
-_PATIENCE = 0.1
+_REPEAT_SHARE = 0.1
 
 
 class Side(Protocol):
@@ -77,17 +77,20 @@ class Recorder:
 
     def record(self, job: Round, baseline: Round | None = None) -> bool:
         """Keeps a round or a turn. Returns False if it was disturbed, and there is time to repeat it."""
-        rounds, limit = [job, *([baseline] if baseline else [])], self._trial.schedule.max_duration
+        rounds = [job, baseline] if baseline else [job]
+        limit = self._trial.schedule.max_duration
         # A hypervisor may go on taking its share, and the user cannot stop it. So each round waits only a while.
-        stolen = any(map(is_stolen, rounds)) and self.elapsed - self._last_kept < _PATIENCE * limit
-        spoilt = stolen or any(map(is_disturbed, rounds))
-        repeat = spoilt and self._trial.repeats_disturbed_rounds and not self.out_of_time
+        stolen = any(map(is_stolen, rounds)) and self.elapsed - self._last_kept < _REPEAT_SHARE * limit
+        disturbed = stolen or any(map(is_disturbed, rounds))
+        repeat = disturbed and self._trial.repeats_disturbed_rounds and not self.out_of_time
         if repeat:
             self.samples.repeated_rounds += 1
         else:
             self._last_kept = self.elapsed
             self.samples.job.append(job)
-            self.samples.baseline += [baseline] if baseline else []
-            self.calls, self.seconds = self.calls + len(job.seconds), self.seconds + sum(job.seconds)
+            if baseline:
+                self.samples.baseline.append(baseline)
+            self.calls += len(job.seconds)
+            self.seconds += sum(job.seconds)
         self._trial.between_rounds()
         return not repeat

@@ -47,7 +47,7 @@ _FEW_RUNS = 0.25
 _DRIFT = 0.04
 
 
-class Rig(Protocol):
+class LoadGenerator(Protocol):
     """Replicas that are loaded and warm, and the means to send them requests."""
 
     def open_loop(self, due_s: list[float], patience_s: float) -> LoadRun: ...
@@ -58,7 +58,7 @@ class Rig(Protocol):
 
 @dataclass(frozen=True)
 class LoadTrial:
-    rig: Rig
+    generator: LoadGenerator
     options: LoadOptions
     # Whether the backend gets requests concurrently, and batches for itself.
     is_engine: bool
@@ -113,14 +113,14 @@ class _LoadTest:
         return self._trial.clock() - self._started
 
     def run_as_asked(self) -> LoadResult:
-        options, rig, service = self._options, self._trial.rig, self._calibrate()
+        options, generator, service = self._options, self._trial.generator, self._calibrate()
         if options.arrivals == CLOSED:
-            run = rig.closed_loop(options.concurrency, options.duration, range(options.iterations, MAX_REQUESTS))
+            run = generator.closed_loop(options.concurrency, options.duration, range(options.iterations, MAX_REQUESTS))
             return LoadResult([], [self._keep(run)], self._limits, service.curve(self._pattern))
         if (due := self._trial.arrivals) is None:
             run = self._send(options.rate, max(options.iterations, round(options.rate * options.duration)))
         else:
-            run = self._keep(rig.open_loop(due, self._patience_s))
+            run = self._keep(generator.open_loop(due, self._patience_s))
         return LoadResult([], [run], self._limits, service.fitted([run], self._limits).curve(self._pattern))
 
     def find_capacity(self) -> LoadResult:
@@ -133,20 +133,24 @@ class _LoadTest:
         duration, settling_s = self._options.duration, _SETTLING * (self._limits.response_ms or 0) / 1e3
         run_s = min(max(duration / _RUNS, settling_s), duration / 2)
         search = _Search(service, self._limits, self._pattern)
-        rate, at_rate = max(_AIM * service.capacity(self._limits, self._pattern), service.most_per_second / 10), []
+        rate = max(_AIM * service.capacity(self._limits, self._pattern), service.most_per_second / 10)
+        at_rate: list[LoadRun] = []
         while True:
             count = min(round(rate * run_s), _MOST_IN_A_SHORT_RUN)
-            at_rate.append(run := self._send(rate, max(count, self._options.iterations)))
+            run = self._send(rate, max(count, self._options.iterations))
+            at_rate.append(run)
             found = search.add(run)
             is_close = min(found.low, _CLOSE * found.value) <= rate <= min(found.high, found.value / _AIM)
-            met = times_of(at_rate).meet(self._limits) and not any(own.overloaded for own in at_rate)
-            seconds = sum(own.seconds for own in at_rate)
+            met = times_of(at_rate).meet(self._limits) and not any(part.overloaded for part in at_rate)
+            seconds = sum(part.seconds for part in at_rate)
             enough = len(at_rate) >= _RUNS or (len(at_rate) > 1 and seconds >= 0.95 * duration)
             if (enough and is_close and met) or self.elapsed >= self._options.max_duration:
                 curve = search.service.curve(self._pattern)
                 return LoadResult([], at_rate, self._limits, curve, found, is_close and met)
             if enough or run.overloaded or not is_close:
-                rate, at_rate = max(min(_AIM * found.value, rate * (2 if met else _STEP_DOWN)), rate / 2), []
+                highest = 2 * rate if met else _STEP_DOWN * rate
+                rate = max(min(_AIM * found.value, highest), rate / 2)
+                at_rate = []
 
     def _calibrate(self) -> Service:
         """Keeps every replica busy, with ever more requests at once."""
@@ -156,8 +160,11 @@ class _LoadTest:
                 self._saturate(2 * (self.runs[-1].concurrency or 1), None)
             return Engine.measured([run for run in self.runs if completed_per_second([run])])
         for size in batch_sizes(options.max_batch_size):
-            if options.replicas * size > 1 and not completed_per_second([run := self._saturate_with(size)]):
-                raise JobError(f"Every batch of {size} failed: {run.error}")
+            clients = options.replicas * size
+            if clients > 1:  # One at a time has been run already.
+                run = self._saturate(clients, size)
+                if not completed_per_second([run]):
+                    raise JobError(f"Every batch of {size} failed: {run.error}")
         return Replicas.measured(self.runs, options.replicas, options.max_batch_size, options.max_wait_ms / 1e3)
 
     def _gains_from_more(self) -> bool:
@@ -167,19 +174,18 @@ class _LoadTest:
         too_slow = percentile(times_of([last]).share_of_limit(self._limits), 0.5) > 1
         return not (flat or too_slow or last.concurrency == MAX_IN_FLIGHT)
 
-    def _saturate_with(self, batch_size: int) -> LoadRun:
-        return self._saturate(self._options.replicas * batch_size, batch_size)
-
     def _saturate(self, clients: int, batch_size: int | None) -> LoadRun:
         requests = range(max(2 * clients, min(self._options.iterations, 5)), _MOST_IN_A_SHORT_RUN)
         return self._keep(
-            self._trial.rig.closed_loop(clients, min(self._options.duration / 10, 2), requests, batch_size)
+            self._trial.generator.closed_loop(clients, min(self._options.duration / 10, 2), requests, batch_size)
         )
 
     def _send(self, rate: float, count: int) -> LoadRun:
         # Jobs with one seed get the same arrivals at a given rate, however many runs their calibration took.
         seed = self._trial.seed + sum(run.rate is not None for run in self.runs)
-        run = self._trial.rig.open_loop(arrival_times(self._pattern, rate, count, seed).tolist(), self._patience_s)
+        run = self._trial.generator.open_loop(
+            arrival_times(self._pattern, rate, count, seed).tolist(), self._patience_s
+        )
         return self._keep(replace(run, rate=rate, seconds=run.seconds if run.overloaded else count / rate))
 
     def _keep(self, run: LoadRun) -> LoadRun:
@@ -204,8 +210,9 @@ class _Search:
     def add(self, run: LoadRun) -> Estimate:
         self._runs.append((run, self._capacity(self._calibrated.fitted([run], self._limits))))
         # Calls take longer at other rates, as cores go idle or replicas compete.
-        near = [(own, implied) for own, implied in self._runs if 0.7 < (own.rate or 0) / (run.rate or 1) < 1 / 0.7]
-        self.service = self._calibrated.fitted([own for own, _ in near], self._limits)
+        rate = run.rate or 1
+        near = [(other, implied) for other, implied in self._runs if 0.7 < (other.rate or 0) / rate < 1 / 0.7]
+        self.service = self._calibrated.fitted([other for other, _ in near], self._limits)
         value, between_jobs = self._capacity(self.service), math.exp(Z_95 * math.hypot(PAIR_SPREAD, _DRIFT))
         between_runs = _margin([implied for _, implied in near], value)
         low, high = (self._capacity(self.service.slower(between_jobs**sign)) - value for sign in (1, -1))

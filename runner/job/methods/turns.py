@@ -58,9 +58,10 @@ class _Turns:
         """The first pair finds out how many turns fit into a pair's life."""
         recorder, many = self.recorder, 8 * self.restart_s <= self.budget
         # Pairs differ more than turns do, so many short lives narrow the interval most. Or two pairs share the budget.
-        life, progress = (
-            (self.restart_s / 2, 1 / _FEWEST_OF_MANY) if many else ((self.budget - self.restart_s) / 2, 0.5)
-        )
+        if many:
+            life, progress = self.restart_s / 2, 1 / _FEWEST_OF_MANY
+        else:
+            life, progress = (self.budget - self.restart_s) / 2, 0.5
         while (not self._count or recorder.elapsed < life or recorder.progress < progress) and not self._gives_up():
             self._take_two_turns()
         per_pair = self._count

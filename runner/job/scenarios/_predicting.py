@@ -26,8 +26,8 @@ class PredictionCheck:
     def follow(self, prompt: Arrays, reference: Arrays, steps: list[int]) -> None:
         """Along the reference's own greedy tokens."""
         for row, greedy, logits in zip(unpadded(prompt), reference["greedy"], reference["logits"], strict=True):
-            told = self._session.predictions(row + greedy.tolist(), [len(row) + step for step in steps])
-            for expected, prediction in zip(logits, told, strict=True):
+            predictions = self._session.predictions(row + greedy.tolist(), [len(row) + step for step in steps])
+            for expected, prediction in zip(logits, predictions, strict=True):
                 self._tally.add(expected, prediction)
 
     def read(self, prompt: Arrays, stored: Arrays) -> None:
@@ -37,13 +37,13 @@ class PredictionCheck:
             if not counted:
                 continue
             # The last position predicts what follows the text. Any token can stand there.
-            told = self._session.predictions([*text, text[-1]], list(range(1, len(text) + 1)))
+            predictions = self._session.predictions([*text, text[-1]], list(range(1, len(text) + 1)))
             expected, made = expected.copy(), expected.copy()
-            for position, prediction in enumerate(told):
+            for position, prediction in enumerate(predictions):
                 made[0, position] = -1 if prediction.top is None else prediction.top
             expected[0, made[0] < 0] = -1
             self._judge.add(next(self._next_case), expected, made)
-            for token, prediction, theirs in zip(text[1:], told, losses, strict=False):
+            for token, prediction, theirs in zip(text[1:], predictions, losses, strict=False):
                 if (value := prediction.log_probabilities.get(token)) is not None and value > -700:
                     self._losses.append((-value, theirs))
 

@@ -44,7 +44,8 @@ def reference(loop: Any, prompt: Arrays, row_info: Arrays) -> Arrays:
 
 
 def grade(grader: Grader, session: Generator, prompt: Arrays, stored: Arrays, cases: Cases) -> None:
-    texts, known = _padded_on_the_right(prompt), {name: array for name, array in stored.items() if name.startswith("@")}
+    texts = _padded_on_the_right(prompt)
+    known = {name: array for name, array in stored.items() if name.startswith("@")}
     if transcribes(cases):
         for row in np.flatnonzero(known["@counted"]):
             prefix = f"@{_RECORDING} {row} "
@@ -68,7 +69,8 @@ def _transcribe(session: Generator, recording: Arrays, cases: Cases) -> Answer:
     except ModelError as error:
         raise Unsupported(f"{error} Use backend=pytorch.") from error
     rules = rules_for(settings, recording)
-    runtime.generate(recording, rules, output := Output(rules, tokenizer.decode))
+    output = Output(rules, tokenizer.decode)
+    runtime.generate(recording, rules, output)
     return output.answer()
 
 

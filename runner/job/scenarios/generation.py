@@ -82,9 +82,9 @@ class GenerationScenario(Scenario):
         return make_prompt(model, spec.shapes, spec.seed, self.options.new_tokens, self.options.pad_to_multiple_of)
 
     def batches(self, model: Model, spec: ModelSpec) -> Iterator[Inputs]:
-        return self._own_prompts(model, spec) if spec.examples else self._made_up_prompts(model, spec)
+        return self._users_prompts(model, spec) if spec.examples else self._made_up_prompts(model, spec)
 
-    def _own_prompts(self, model: Model, spec: ModelSpec) -> Iterator[Inputs]:
+    def _users_prompts(self, model: Model, spec: ModelSpec) -> Iterator[Inputs]:
         from runner.job.scenarios._reading import whole_recordings
         from runner.models.preprocessing import Preprocessing
         from runner.models.prompt_builder import as_prompt
@@ -92,7 +92,8 @@ class GenerationScenario(Scenario):
         new_tokens, multiple = self.options.new_tokens, self.options.pad_to_multiple_of
         self.examples = Preprocessing(model, spec, new_tokens + (multiple or 1) - 1, self.generation_changes())
         for batch in self.examples.batches():
-            batch.row_info |= whole_recordings(batch.alone) if self.examples.transcribes else {}
+            if self.examples.transcribes:
+                batch.row_info |= whole_recordings(batch.alone)
             yield as_prompt(model, batch, new_tokens, multiple)
 
     def _made_up_prompts(self, model: Model, spec: ModelSpec) -> Iterator[Inputs]:
@@ -120,7 +121,8 @@ class GenerationScenario(Scenario):
         if self._referenced > _CHECKED_BATCHES:
             return read
         tokens, logits = loop.greedy(inputs.arrays, self.options.new_tokens, self._checked_steps())
-        plain = (decoding := self._repeatable()) == Decoding(decoding.new_tokens)
+        decoding = self._repeatable()
+        plain = decoding == Decoding(decoding.new_tokens)
         chosen = tokens if plain else _generate(loop.generation(inputs.arrays, decoding))
         return {"logits": logits, "greedy": tokens, "chosen": chosen, **read}
 
@@ -157,7 +159,8 @@ class GenerationScenario(Scenario):
 
         def after(start: float) -> JsonObject:
             if generation.lengths:
-                rows, count = len(lengths := generation.lengths()), statistics.mean(lengths)
+                lengths = generation.lengths()
+                rows, count = len(lengths), statistics.mean(lengths)
             else:
                 rows, count = generation.tokens().shape
                 if count != wanted or not (generation.first_token or len(generation.marks) == wanted):
@@ -225,7 +228,8 @@ class GenerationScenario(Scenario):
         """Long and short in turn, so that any few calls are a fair sample."""
         longest = self.options.input_shapes.sequence_length
         rising = _spread(self.options.min_sequence_length or longest, longest, self.options.num_lengths)
-        return [rising[index // 2 if index % 2 else -1 - index // 2] for index in range(len(rising))]
+        in_turn = [length for pair in zip(reversed(rising), rising, strict=True) for length in pair]
+        return in_turn[: len(rising)]
 
     def _checked_steps(self) -> list[int]:
         return _spread(0, self.options.new_tokens - 1, _CHECKED_STEPS)

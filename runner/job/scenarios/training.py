@@ -87,7 +87,8 @@ class Training(Scenario):
 
         def after(start: float) -> JsonObject:
             note = trainer.last_step()
-            self._losses.append(loss := note["loss"])
+            loss = note["loss"]
+            self._losses.append(loss)
             # JSON has no NaN.
             return work | note | {"loss": loss if math.isfinite(loss) else None}
 

@@ -85,7 +85,8 @@ class Destination:
     def _lock(self) -> Iterator[None]:
         with writing(self.folder):
             self._scratch.mkdir(parents=True, exist_ok=True)
-        with locked(lock := self._scratch / "lock", wait=False) as is_free:
+        lock = self._scratch / "lock"
+        with locked(lock, wait=False) as is_free:
             # A run that was just ending has removed the file that we locked.
             if not (is_free and lock.exists()):
                 raise StorageError(
@@ -96,7 +97,8 @@ class Destination:
     def _clear(self) -> None:
         """A run that ended between its two renames has left the old folder here."""
         with writing(self.folder):
-            if (old := self._scratch / "old").exists() and not self.folder.exists():
+            old = self._scratch / "old"
+            if old.exists() and not self.folder.exists():
                 old.rename(self.folder)
             for leftover in filter(Path.exists, (old, self._scratch / "new")):
                 for inner, _, _ in os.walk(leftover):

@@ -12,9 +12,9 @@ from runner.errors import Unsupported
 from runner.job.shipping.neutral import write_arrays, write_neutral
 from runner.job.worker.files import INPUTS, Batches
 from runner.job.worker.prepare import ModelFacts
-from runner.job.worker.setup import model_imports
-from runner.machine.processes.requests import Imports, Request, WorkerState
-from runner.models.source import GRAPHS, ModelSpec
+from runner.job.worker.setup import ModelRequest
+from runner.machine.processes.requests import Request, WorkerState
+from runner.models.source import GRAPHS
 from runner.pipeline.records import DECODER_START
 from runner.pipeline.settings import GenerationSettings, ReaderSettings, Settings
 
@@ -36,13 +36,7 @@ class Interface:
 
 
 @dataclass(frozen=True)
-class ReadGenerationConfig(Request[GenerationSettings]):
-    spec: ModelSpec
-
-    @property
-    def imports(self) -> Imports:
-        return model_imports(self.spec)
-
+class ReadGenerationConfig(ModelRequest[GenerationSettings]):
     def run(self, worker: WorkerState) -> GenerationSettings:
         from runner.models.generation_config import generation_settings
         from runner.models.load import load_model
@@ -51,8 +45,7 @@ class ReadGenerationConfig(Request[GenerationSettings]):
 
 
 @dataclass(frozen=True)
-class WriteInterface(Request[Interface]):
-    spec: ModelSpec
+class WriteInterface(ModelRequest[Interface]):
     facts: ModelFacts
     # The folder to fill, and that of the job's inputs.
     folder: Path
@@ -63,10 +56,6 @@ class WriteInterface(Request[Interface]):
     fixed_length: int | None
     # For a backend that converts nothing.
     with_weights: bool
-
-    @property
-    def imports(self) -> Imports:
-        return model_imports(self.spec)
 
     def run(self, worker: WorkerState) -> Interface:
         from runner.models.load import load_model

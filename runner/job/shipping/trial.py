@@ -12,10 +12,9 @@ from typing import Any
 from runner.codec import JsonObject, decode, encode
 from runner.errors import JobError
 from runner.job.shipping.script import SCRIPT_FILE
-from runner.job.worker.setup import model_imports
-from runner.machine.processes.requests import Imports, Request, WorkerState
+from runner.job.worker.setup import ModelRequest
+from runner.machine.processes.requests import Request, WorkerState
 from runner.models.checks.same_answer import is_same_answer
-from runner.models.source import ModelSpec
 from runner.pipeline.self_check import EXAMPLE_FILE, neutral_records
 from runner.pipeline.settings import Settings
 from runner.schema.examples import Example
@@ -32,7 +31,7 @@ _GENERATIONS = 4
 class Trial:
     records: list[JsonObject]
     # False where they were made up.
-    own_examples: bool
+    has_users_examples: bool
     # What the library generates for the first records. An answer is empty where it cannot be asked.
     generated: list[JsonObject]
 
@@ -41,7 +40,7 @@ class Trial:
 class Tried:
     inputs: int
     same: int
-    own_examples: bool
+    has_users_examples: bool
     # predict.py's arguments for a first try.
     example: list[str]
     # Of the texts that the library has generated too: how many, and how many are the same.
@@ -51,7 +50,7 @@ class Tried:
 
     @property
     def sentence(self) -> str:
-        inputs = "your own inputs" if self.own_examples else "made-up inputs"
+        inputs = "your own inputs" if self.has_users_examples else "made-up inputs"
         count = f"{self.same:,} of {self.inputs:,}"
         sentence = f"Tried on {inputs}, {SCRIPT_FILE} gave {count} answers as the measured model does."
         if not self.generated:
@@ -63,19 +62,14 @@ class Tried:
 
 
 @dataclass(frozen=True)
-class PlanTrial(Request[Trial]):
+class PlanTrial(ModelRequest[Trial]):
     """Chooses the records. It raises Unsupported if the library reads or answers them otherwise than the pipeline."""
 
     folder: Path
-    spec: ModelSpec
     # Whether PyTorch can run the original.
     has_original: bool
     changes: JsonObject
     new_tokens: int | None
-
-    @property
-    def imports(self) -> Imports:
-        return model_imports(self.spec)
 
     def run(self, worker: WorkerState) -> Trial:
         from runner.models import reference
@@ -84,11 +78,11 @@ class PlanTrial(Request[Trial]):
         from runner.pipeline.readers import open_reader
 
         settings = Settings.load(self.folder)
-        own = self._own_records(settings)
-        records = own or self._made_up_records(settings)
+        given = self._users_records(settings)
+        records = given or self._made_up_records(settings)
         # The job's check has confirmed the answers to the user's examples, but not what is generated from them.
-        if not self.has_original or settings.reader.kind == "arrays" or (own and not settings.generation):
-            return Trial(records, bool(own), [])
+        if not self.has_original or settings.reader.kind == "arrays" or (given and not settings.generation):
+            return Trial(records, bool(given), [])
         library, reader = Library(load_model(self.spec), self.spec, settings), open_reader(self.folder, settings)
         if not settings.generation:
             reference.confirm_answers(library, reader, records)
@@ -96,10 +90,10 @@ class PlanTrial(Request[Trial]):
         asked = records[:_GENERATIONS]
         reference.confirm_tokens(library, reader, {f"input {n}": record for n, record in enumerate(asked, 1)})
         return Trial(
-            records, bool(own), list(reference.generated(library, reader, asked, self.changes, self.new_tokens))
+            records, bool(given), list(reference.generated(library, reader, asked, self.changes, self.new_tokens))
         )
 
-    def _own_records(self, settings: Settings) -> list[JsonObject]:
+    def _users_records(self, settings: Settings) -> list[JsonObject]:
         from runner.models.case_builder import record_of
 
         reader = settings.reader
@@ -119,8 +113,10 @@ class PlanTrial(Request[Trial]):
             return records
         if settings.generation:
             return [*records, {"text": records[0]["prompt"]}]
-        name, words = list(records[0])[-1], " ".join(record["text"] for record in records)
-        return [*records, records[0] | {name: " ".join([words] * (min(text.max_length or 0, 1024) // 20 + 1))}]
+        last_field = list(records[0])[-1]
+        words = " ".join(record["text"] for record in records)
+        repeats = min(text.max_length or 0, 1024) // 20 + 1
+        return [*records, records[0] | {last_field: " ".join([words] * repeats)}]
 
 
 @dataclass(frozen=True)
@@ -129,11 +125,12 @@ class RunScript(Request[list[JsonObject]]):
     records: list[JsonObject]
     max_new_tokens: int | None
     variables: dict[str, str]
-    patient = True
+    has_time_limit = False
 
     def run(self, worker: WorkerState) -> list[JsonObject]:
         command = [sys.executable, "-B", str(self.folder / SCRIPT_FILE), "--jsonl", "-"]
-        command += ["--max-new-tokens", str(self.max_new_tokens)] if self.max_new_tokens else []
+        if self.max_new_tokens:
+            command += ["--max-new-tokens", str(self.max_new_tokens)]
         # A file and no pipe, so that each batch is full.
         with tempfile.TemporaryFile("w+") as file:
             file.writelines(f"{encode(record)}\n" for record in self.records)
@@ -156,7 +153,7 @@ def judge_trial(
     same = _count_alike(list(zip(measured, printed, strict=True)), allowed, "the model that was measured")
     texts = [(right, {"text": found["text"]}) for right, found in zip(trial.generated, printed, strict=False) if right]
     alike = _count_alike(texts, allowed if is_exact else 1, "transformers' generate")
-    return Tried(len(printed), same, trial.own_examples, _first_try(trial, settings), len(texts), alike)
+    return Tried(len(printed), same, trial.has_users_examples, _first_try(trial, settings), len(texts), alike)
 
 
 def _count_alike(pairs: list[tuple[Any, Any]], allowed: float, other: str) -> int:
@@ -173,7 +170,7 @@ def _count_alike(pairs: list[tuple[Any, Any]], allowed: float, other: str) -> in
 def _first_try(trial: Trial, settings: Settings) -> list[str]:
     reader, record = settings.reader, trial.records[0]
     if reader.kind in ("images", "recordings"):
-        return [str(record.get("image") or record["audio"]) if trial.own_examples else "FILE"]
+        return [str(record.get("image") or record["audio"]) if trial.has_users_examples else "FILE"]
     if reader.kind != "texts":
         return ["--jsonl", EXAMPLE_FILE] if reader.kind == "arrays" else ["--help"]
     if reader.generates:

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runner.job.worker.files import Arrays, Batches
+from runner.job.worker.files import Batches
 from runner.models.checks.continuations import Generated
 from runner.models.checks.under_load import Answered
 from runner.models.decoding import Decoding, Generation
 from runner.models.source import ModelSpec
-from runner.pipeline.records import DECODER_START
+from runner.pipeline.records import DECODER_START, Arrays
 
 # Kept answers count in the replica's memory, so there are few.
 _KEPT_BYTES = 4 * 2**20
@@ -32,13 +32,15 @@ class Examples:
 
         self._preprocessing = Preprocessing(load_model(source, skeleton=True), source, new_tokens)
         # Whisper's first tokens name the language, which only its reference can tell.
-        self._stored = [{DECODER_START: own[DECODER_START]} for own in prepared] if DECODER_START in self._names else []
+        self._stored = []
+        if DECODER_START in self._names:
+            self._stored = [{DECODER_START: batch[DECODER_START]} for batch in prepared]
 
     def batch(self, examples: list[int]) -> Arrays:
         if self._preprocessing is None and len(examples) == 1:
             return self._stored[examples[0]]
         stored = [self._stored[example] for example in examples] if self._stored else [{}]
-        arrays = {name: np.concatenate([own[name] for own in stored]) for name in stored[0]}
+        arrays = {name: np.concatenate([batch[name] for batch in stored]) for name in stored[0]}
         if self._preprocessing is None:
             return arrays
         arrays = self._preprocessing.encode(examples) | arrays
@@ -57,7 +59,10 @@ class Answerer(ABC):
         self.kept: list[Any] = []
         # The threads whose request has not reached the session yet.
         self.preparing: set[int] = set()
-        self._calls, self._stride, self._kept_bytes, self._keeping = 0, 1, 0, threading.Lock()
+        self._calls = self._kept_bytes = 0
+        # One answer in this many is kept.
+        self._stride = 1
+        self._keeping = threading.Lock()
 
     @abstractmethod
     def answer(self, examples: list[int]) -> Any:
@@ -77,12 +82,13 @@ class Answerer(ABC):
                 if self._kept_bytes > _KEPT_BYTES and len(self.kept) > _LEAST_KEPT:
                     # An odd stride does not fall in step with the rows of a batch.
                     self.kept, self._stride = self.kept[::2], 2 * self._stride + 1
-                    self._kept_bytes = sum(own.size_bytes for own in self.kept)
+                    self._kept_bytes = sum(kept.size_bytes for kept in self.kept)
 
 
 class Forward(Answerer):
     def answer(self, examples: list[int]) -> Answered:
-        call = self._session.forward(inputs := self.examples.batch(examples))
+        inputs = self.examples.batch(examples)
+        call = self._session.forward(inputs)
         return Answered(examples, call.answers(), call.names, inputs.get("attention_mask"))
 
     def finish(self, answer: Answered) -> None:
@@ -108,11 +114,11 @@ class Generate(Answerer):
     def finish(self, answer: tuple[list[int], Generation]) -> Tokens:
         examples, generation = answer
         if generation.pieces:
-            said = [Generated(own, [], text) for own, text in zip(examples, generation.pieces(), strict=True)]
+            rows = [Generated(example, [], text) for example, text in zip(examples, generation.pieces(), strict=True)]
         else:
-            said = [Generated(*pair) for pair in zip(examples, generation.tokens().tolist(), strict=True)]
-        lengths = generation.lengths() if generation.lengths else [len(own.tokens) for own in said]
-        for own, length in zip(said, lengths, strict=True):
-            own.new_tokens = length
-            self._keep(own)
+            rows = [Generated(*pair) for pair in zip(examples, generation.tokens().tolist(), strict=True)]
+        lengths = generation.lengths() if generation.lengths else [len(row.tokens) for row in rows]
+        for row, length in zip(rows, lengths, strict=True):
+            row.new_tokens = length
+            self._keep(row)
         return Tokens(generation.marks, lengths)

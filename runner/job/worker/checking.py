@@ -9,7 +9,7 @@ from runner.backends import make_backend
 from runner.backends.base import Inspects, ShowsGraph
 from runner.codec import JsonObject
 from runner.job.scenarios.base import Check
-from runner.job.worker.files import INPUTS, REFERENCE, Arrays, Batches, BatchWriter
+from runner.job.worker.files import INPUTS, REFERENCE, Batches, BatchWriter
 from runner.job.worker.timing import LoadedModel
 from runner.machine.cores import Placement
 from runner.machine.gpus import cuda_uuids
@@ -19,6 +19,7 @@ from runner.models.checks.cases import Cases
 from runner.models.checks.difference import TOKENS
 from runner.models.checks.quality import named, real_part
 from runner.models.tasks import find_task
+from runner.pipeline.records import Arrays
 from runner.schema.examples import Grading
 from runner.schema.groups import BackendOptions
 
@@ -129,7 +130,8 @@ class WriteAnswers(Request[None]):
         model: LoadedModel = worker.kept
         inputs, stored = Batches(self.prepared / INPUTS), self.prepared / REFERENCE
         references = Batches(stored) if self.task and stored.exists() else ()
-        wanted, calls, size = find_task(self.task).outputs if self.task else (), model.rotation.calls, 0
+        wanted = find_task(self.task).outputs if self.task else ()
+        calls, size = model.rotation.calls, 0
         with BatchWriter(self.file) as written:
             # Generating takes long, so only the timed prompts are answered.
             for index in range(len(calls) if model.scenario.generates else len(inputs)):
@@ -143,5 +145,6 @@ class WriteAnswers(Request[None]):
                     outputs = real_part(outputs, inputs[index], counted)
                 written.add(outputs)
                 worker.progress()
-                if (size := size + sum(array.nbytes for array in outputs.values())) > _MOST_ANSWER_BYTES:
+                size += sum(array.nbytes for array in outputs.values())
+                if size > _MOST_ANSWER_BYTES:
                     return

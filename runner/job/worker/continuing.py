@@ -10,15 +10,14 @@ import numpy as np
 
 from runner.backends.base import Continues
 from runner.job.worker.files import INPUTS, Batches
-from runner.job.worker.setup import model_imports, take_cores
+from runner.job.worker.setup import ModelRequest, take_cores
 from runner.job.worker.timing import LoadedModel
 from runner.machine.cores import Placement
-from runner.machine.processes.requests import Imports, Request, WorkerState
+from runner.machine.processes.requests import Request, WorkerState
 from runner.models.checks.answers import Comparison
 from runner.models.checks.continuations import Continuation, Generated, judge_continuations
 from runner.models.checks.predictions import Prediction, PredictionTally
 from runner.models.prompts import describe_prompts, spare_token, unpadded
-from runner.models.source import ModelSpec
 from runner.pipeline.records import DECODER_START
 
 
@@ -35,15 +34,10 @@ class Continue(Request[list[Continuation]]):
 
 
 @dataclass(frozen=True)
-class JudgeContinuations(Request[Comparison]):
-    spec: ModelSpec
+class JudgeContinuations(ModelRequest[Comparison]):
     placement: Placement
     continuations: list[Continuation]
     tolerance: float
-
-    @property
-    def imports(self) -> Imports:
-        return model_imports(self.spec)
 
     def run(self, worker: WorkerState) -> Comparison:
         from runner.models.load import load_model
@@ -55,18 +49,13 @@ class JudgeContinuations(Request[Comparison]):
 
 
 @dataclass(frozen=True)
-class JudgeGenerated(Request[Comparison]):
+class JudgeGenerated(ModelRequest[Comparison]):
     """Finds how much less likely the reference finds each token than its own choice."""
 
-    spec: ModelSpec
     placement: Placement
     prepared: Path
     answers: list[Generated]
     tolerance: float
-
-    @property
-    def imports(self) -> Imports:
-        return model_imports(self.spec)
 
     def run(self, worker: WorkerState) -> Comparison:
         import torch
@@ -86,12 +75,12 @@ class JudgeGenerated(Request[Comparison]):
         if DECODER_START not in prompts[0] and (size := getattr(module.config, "vocab_size", 0)):
             ends.add(spare_token(size, describe_prompts(prompts, 0).tokens))
         if self.answers[0].pieces:
-            said = [
-                Continuation(unpadded(prompts[own.example])[0], own.pieces, None, own.new_tokens)
-                for own in self.answers
+            continuations = [
+                Continuation(unpadded(prompts[answer.example])[0], answer.pieces, None, answer.new_tokens)
+                for answer in self.answers
             ]
             return judge_continuations(
-                said, tokenizer, functools.partial(_logits_of, worker, module), self.tolerance, ends
+                continuations, tokenizer, functools.partial(_logits_of, worker, module), self.tolerance, ends
             )
         tally, loop = PredictionTally(), Loop(module, torch.from_numpy)
         for answer in self.answers:

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from runner.pipeline.records import Arrays
+
 INPUTS = "inputs.npz"
 REFERENCE = "reference.npz"
-
-Arrays = dict[str, np.ndarray]
 
 
 class BatchWriter:

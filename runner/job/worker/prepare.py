@@ -15,15 +15,15 @@ from runner.backends.base import TORCH_IMPORTS
 from runner.errors import JobError, Unsupported
 from runner.job.scenarios import make_scenario
 from runner.job.scenarios.base import Scenario
-from runner.job.worker.files import INPUTS, REFERENCE, Arrays, BatchWriter
-from runner.job.worker.setup import model_imports, take_cores
+from runner.job.worker.files import INPUTS, REFERENCE, BatchWriter
+from runner.job.worker.setup import ModelRequest, take_cores
 from runner.machine import memory
 from runner.machine.cores import Placement
-from runner.machine.processes.requests import Imports, Request, WorkerState
+from runner.machine.processes.requests import Request, WorkerState
 from runner.models.checks.cases import write_answers
 from runner.models.source import ModelSpec, Source
 from runner.models.tasks import CUSTOM
-from runner.pipeline.records import Answer
+from runner.pipeline.records import Answer, Arrays
 from runner.schema.examples import ExampleCounts, Grading
 from runner.schema.groups import InputShapes, ScenarioOptions
 from runner.status import Stage
@@ -126,7 +126,8 @@ class ReadGraph(Request[GraphPorts]):
     def run(self, worker: WorkerState) -> GraphPorts:
         from runner.models.graph_inputs import read_ports
 
-        return GraphPorts(*({name: shape for name, _, shape in ports} for ports in read_ports(self.source)))
+        inputs, outputs = read_ports(self.source)
+        return GraphPorts({name: shape for name, _, shape in inputs}, {name: shape for name, _, shape in outputs})
 
 
 @dataclass(frozen=True)
@@ -153,18 +154,13 @@ class GraphInputs(Request[ModelFacts]):
 
 
 @dataclass(frozen=True)
-class Reference(Request[ModelFacts]):
+class Reference(ModelRequest[ModelFacts]):
     """Writes the inputs and, if they will be checked, the right answers."""
 
-    spec: ModelSpec
     scenario: ScenarioOptions
     folder: Path
     placement: Placement
     check: bool
-
-    @property
-    def imports(self) -> Imports:
-        return model_imports(self.spec)
 
     def run(self, worker: WorkerState) -> ModelFacts:
         level = take_cores(worker, self.placement, for_torch=True)
@@ -244,8 +240,8 @@ def _answers(scenario: Scenario, model: Model, inputs: Inputs, spec: ModelSpec) 
     try:
         return scenario.reference(model, inputs)
     except (ValueError, RuntimeError, AssertionError) as error:
-        own = InputShapes(spec.shapes.batch_size, spec.shapes.sequence_length)
-        usual = scenario.inputs(model, dataclasses.replace(spec, shapes=own))
+        usual_shapes = InputShapes(spec.shapes.batch_size, spec.shapes.sequence_length)
+        usual = scenario.inputs(model, dataclasses.replace(spec, shapes=usual_shapes))
         changed = {name: size for name, size in inputs.shapes.items() if usual.shapes.get(name) != size}
         if not changed or spec.examples or "allocate memory" in str(error):
             raise

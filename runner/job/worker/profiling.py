@@ -38,8 +38,8 @@ class ProfilePython(Request[Profile]):
         if _is_first_rank():
             profiler.dump_stats(self.file)
         functions = [
-            Operator(name if path == "~" else f"{name} ({trim_paths(path)}:{line})", calls, own_s)
-            for (path, line, name), (_, calls, own_s, *_) in vars(pstats.Stats(profiler))["stats"].items()
+            Operator(name if path == "~" else f"{name} ({trim_paths(path)}:{line})", calls, self_s)
+            for (path, line, name), (_, calls, self_s, *_) in vars(pstats.Stats(profiler))["stats"].items()
         ]
         return _profile(functions, 1)
 

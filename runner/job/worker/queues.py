@@ -85,7 +85,7 @@ class Queue(ABC):
         self.start, self._batching, self._progress = settings.start, settings.batching, progress
         self._file, self._is_shared = settings.file.open("r+b"), settings.replicas > 1
         self._state = memoryview(mmap.mmap(self._file.fileno(), 0)).cast("d")
-        self._among_threads, self._told_s = threading.Lock(), 0.0
+        self._among_threads, self._reported_s = threading.Lock(), 0.0
         # A thread that spins would keep Python from the others.
         self._spin_s = _SPIN_S if settings.threads == 1 else 0.0
 
@@ -122,13 +122,13 @@ class Queue(ABC):
 
     def _wait_until(self, moment_s: float) -> float:
         while True:
-            if (now := time.perf_counter() - self.start) > self._told_s + _PROGRESS_S:
-                self._told_s = now
+            if (now := time.perf_counter() - self.start) > self._reported_s + _PROGRESS_S:
+                self._reported_s = now
                 self._progress()
             elif now >= moment_s:
                 return now
-            elif (nap_s := moment_s - now - self._spin_s) > 0:
-                time.sleep(min(nap_s, _PROGRESS_S))
+            elif (sleep_s := moment_s - now - self._spin_s) > 0:
+                time.sleep(min(sleep_s, _PROGRESS_S))
 
 
 class OpenQueue(Queue):
@@ -145,11 +145,13 @@ class OpenQueue(Queue):
                 return None
             end = first + self._batching.max_size
             ready_s = min(due[first] + self._batching.max_wait_s, due[end - 1] if end <= len(due) else math.inf)
-            now, self._open[first] = self._wait_until(ready_s), ready_s
+            now = self._wait_until(ready_s)
+            self._open[first] = ready_s
             if now - min(self._open.values()) > self._loop.patience_s:
                 self.stop()
                 return None
-            state[_TAKEN] = end = bisect.bisect_right(due, now, first + 1, min(end, len(due)))
+            end = bisect.bisect_right(due, now, first + 1, min(end, len(due)))
+            state[_TAKEN] = end
         return Batch(first, due[first:end], ready_s)
 
     def done(self, batch: Batch, end_s: float) -> None:

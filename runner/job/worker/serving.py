@@ -65,11 +65,12 @@ class GetReady(Request[None]):
 
             torch.set_num_threads(self.threads)
         examples = Examples(Batches(self.prepared / INPUTS), self.source, self.new_tokens)
-        model.answerer = answerer = (
-            Generate(model.session, examples, self.new_tokens) if self.new_tokens else Forward(model.session, examples)
-        )
+        if self.new_tokens:
+            model.answerer = Generate(model.session, examples, self.new_tokens)
+        else:
+            model.answerer = Forward(model.session, examples)
         for size in self.batch_sizes:
-            answerer.answer([number % examples.count for number in range(size)])
+            model.answerer.answer([number % examples.count for number in range(size)])
             worker.progress()
         model.compiled_more()
 

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from runner.backends import make_backend
 from runner.backends._engine import Engine
@@ -14,11 +15,13 @@ from runner.job.worker.files import INPUTS, Batches
 from runner.machine import memory
 from runner.machine.cores import Placement, pin
 from runner.machine.processes.child import COMPILE_CACHES
-from runner.machine.processes.requests import Imports, WorkerState
+from runner.machine.processes.requests import Imports, Request, WorkerState
 from runner.models.layout import MODULES_FILE
 from runner.models.prompts import describe_prompts
 from runner.models.source import ModelSpec
 from runner.schema.groups import BackendOptions, ScenarioOptions
+
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,17 @@ class Setup:
             context.prompts = scenario.as_sent(prompts)
         backend.run_context = context
         return backend, scenario
+
+
+@dataclass(frozen=True)
+class ModelRequest(Request[R]):
+    """A request that builds the model in PyTorch."""
+
+    spec: ModelSpec
+
+    @property
+    def imports(self) -> Imports:
+        return model_imports(self.spec)
 
 
 def model_imports(spec: ModelSpec) -> Imports:

@@ -39,7 +39,7 @@ class FingerprintFiles(Request[str]):
 class LookUp(Request[Listing]):
     repo: str
     revision: str | None
-    patient = True
+    has_time_limit = False
     imports = _HUB_IMPORTS
 
     def run(self, worker: WorkerState) -> Listing:
@@ -55,7 +55,7 @@ class Download(Request[Path]):
     listing: Listing
     wanted: WantedFiles
     max_bytes: int | None
-    patient = True
+    has_time_limit = False
     imports = _HUB_IMPORTS
 
     def run(self, worker: WorkerState) -> Path:

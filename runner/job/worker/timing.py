@@ -9,19 +9,21 @@ from typing import Any
 from runner.backends.base import Compiles, RuntimeInfo, Served, Session
 from runner.errors import JobError
 from runner.job.scenarios.base import Scenario
-from runner.job.worker.files import INPUTS, Arrays, Batches
+from runner.job.worker.files import INPUTS, Batches
 from runner.job.worker.rotation import Rotation
 from runner.job.worker.setup import Setup, take_cores
-from runner.machine import family, memory
+from runner.machine import memory, process_tree
 from runner.machine.clock import LEAD_IN_S, ROUND_S, RoundPlan
 from runner.machine.cores import current_core, move_to, on_this_node, pinned_cores
 from runner.machine.energy import Meter, choose_meter
 from runner.machine.gpus import Gpus
 from runner.machine.processes.requests import Request, WorkerState
 from runner.machine.waiting import CoreTimer, CoreUse
+from runner.pipeline.records import Arrays
 from runner.results.stats.samples import Round
 from runner.status import Stage
 
+KEEPS_COMPILING = "The runtime keeps compiling, which would be timed. job.log may say why; time it uncompiled."
 _MOST_PASSES = 4
 
 
@@ -44,8 +46,8 @@ class LoadedModel:
     batches: list[Arrays]
     level_bytes: int = 0
     cores: list[int] = field(default_factory=list)
-    meter: Meter | None = None
     gpus: Gpus = field(default_factory=lambda: Gpus([]))
+    meter: Meter | None = None
     last_call_s: float = 0.0
     graphs: int = 0
     # The processes of the server that does its work, if one does. Empty for a server that we did not start.
@@ -54,13 +56,18 @@ class LoadedModel:
     answerer: Any = None
 
     def compiled_more(self) -> bool:
-        before, self.graphs = self.graphs, self.session.compiled_graphs() if isinstance(self.session, Compiles) else 0
+        """Since this was last asked."""
+        before = self.graphs
+        if isinstance(self.session, Compiles):
+            self.graphs = self.session.compiled_graphs()
         return self.graphs > before
 
     def usage(self) -> Usage:
         if self.servers is not None:
-            return Usage(0, family.peak_bytes(self.servers), self.gpus.own_bytes(self.servers) or 0, self.last_call_s)
-        return Usage(self.level_bytes, memory.peak_bytes(), self.gpus.own_bytes() or 0, self.last_call_s)
+            return Usage(
+                0, process_tree.peak_bytes(self.servers), self.gpus.used_bytes(self.servers) or 0, self.last_call_s
+            )
+        return Usage(self.level_bytes, memory.peak_bytes(), self.gpus.used_bytes() or 0, self.last_call_s)
 
     def first_calls(self, worker: WorkerState) -> Iterator[tuple[int, float]]:
         """Calls the model on each shape, and again for as long as that makes it compile."""
@@ -103,9 +110,8 @@ class Load(Request[Loaded]):
         session = scenario.load(backend, spec, self.export, place)
         load_s = time.perf_counter() - start
         calls, batches = scenario.calls(session, Batches(self.setup.prepared / INPUTS), spec)
-        model = worker.kept = LoadedModel(
-            scenario, session, Rotation(calls), batches, level, place.cores, gpus=Gpus(place.gpu_uuids)
-        )
+        model = LoadedModel(scenario, session, Rotation(calls), batches, level, place.cores, Gpus(place.gpu_uuids))
+        worker.kept = model
         if scenario.options.energy:
             model.meter = choose_meter(model.gpus, on_gpu=place.gpu is not None, first_on_node=place.local_rank == 0)
         worker.progress(Stage.COMPILE if scenario.measures_export and backend.compiles_in_first_call else Stage.RUN)
@@ -162,7 +168,5 @@ class RunRound(Request[RoundResult]):
         joules = model.meter.joules(before, model.meter.read()) if model.meter else None
         timed = replace(model.rotation.last_round(), joules=joules, **vars(use))
         if model.compiled_more():
-            raise JobError(
-                "The runtime keeps compiling, which would be timed. job.log may say why; time it uncompiled."
-            )
+            raise JobError(KEEPS_COMPILING)
         return RoundResult(timed, current_core(), model.usage())

@@ -20,8 +20,8 @@ from typing import NoReturn
 
 from runner.machine.gpus import cuda_is_started
 from runner.machine.processes.channel import Channel
-from runner.machine.processes.keeper import keep
 from runner.machine.processes.requests import Envelope, Reply, Serve, WorkerState, answer
+from runner.machine.processes.supervisor import supervise
 from runner.privacy import switch_off_telemetry
 
 FORK, SPAWN = b"f", b"s"
@@ -80,7 +80,8 @@ def _serve(channel: Channel, ready: Reply, touch_libraries: Callable[[], object]
         with contextlib.suppress(ChildProcessError):
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
-        how = SPAWN if cuda_is_started() else how
+        if cuda_is_started():
+            how = SPAWN
         if os.fork() == 0:
             channel.socket.close()
             connection, lifeline, log = descriptors
@@ -88,12 +89,10 @@ def _serve(channel: Channel, ready: Reply, touch_libraries: Callable[[], object]
             os.dup2(log, 2)
             os.close(log)
             os.set_inheritable(connection, how == SPAWN)
-            command = boot_command(sys.executable, connection)
-            start = (
-                functools.partial(os.execv, command[0], command)
-                if how == SPAWN
-                else functools.partial(_work, connection, touch_libraries)
-            )
-            keep(Channel(socket.socket(fileno=lifeline)), connection, start)
+            if how == SPAWN:
+                start = functools.partial(os.execv, sys.executable, boot_command(sys.executable, connection))
+            else:
+                start = functools.partial(_work, connection, touch_libraries)
+            supervise(Channel(socket.socket(fileno=lifeline)), connection, start)
         for descriptor in descriptors:
             os.close(descriptor)

@@ -12,21 +12,21 @@ from runner.codec import decode, encode
 from runner.machine.cores import allowed_cores, pin
 from runner.machine.processes.child import COMPILE_CACHES
 from runner.machine.processes.requests import Envelope, Request, WorkerState, answer
-from runner.machine.processes.workers import Supervision
+from runner.machine.processes.workers import WorkerGroup
 from runner.privacy import switch_off_telemetry
 
 R = TypeVar("R")
 
 
 class InlineWorker:
-    def __init__(self, supervision: Supervision, *, verbose: bool) -> None:
-        self._log = None if verbose else supervision.log
+    def __init__(self, group: WorkerGroup, *, verbose: bool) -> None:
+        self._log = None if verbose else group.log
         self._cores, self._environment = allowed_cores(), dict(os.environ)
-        self._added = [*COMPILE_CACHES, *supervision.env]
-        os.environ.update(supervision.env)
+        self._added = [*COMPILE_CACHES, *group.env]
+        os.environ.update(group.env)
         switch_off_telemetry()
         self._stages: list[str | None] = []
-        self._supervision = supervision
+        self._group = group
         self._state = WorkerState(self._stages.append)
 
     def call(self, request: Request[R]) -> R:
@@ -36,7 +36,7 @@ class InlineWorker:
                 return _through_json(reply).result_of(request)
         finally:
             for stage in filter(None, self._stages):
-                self._supervision.on_stage(stage)
+                self._group.on_stage(stage)
             self._stages.clear()
 
     def pause(self) -> None:

@@ -11,7 +11,7 @@ from runner.machine.processes.inline import InlineWorker
 from runner.machine.processes.pool import Pool, interpreter
 from runner.machine.processes.ranks import Ranks
 from runner.machine.processes.requests import EnableNvtx, Imports, Preload, Request
-from runner.machine.processes.workers import Supervision, WorkerProcess
+from runner.machine.processes.workers import WorkerGroup, WorkerProcess
 
 R = TypeVar("R")
 Worker = WorkerProcess | InlineWorker
@@ -33,10 +33,10 @@ class LaunchSettings:
 
 class Launcher:
     def __init__(
-        self, pool: Pool, settings: LaunchSettings, supervision: Supervision, common_imports: tuple[str, ...]
+        self, pool: Pool, settings: LaunchSettings, group: WorkerGroup, common_imports: tuple[str, ...]
     ) -> None:
         """`common_imports` are the modules that nearly every worker needs. The first fork server imports them."""
-        self._pool, self._settings, self._supervision = pool, settings, supervision
+        self._pool, self._settings, self._group = pool, settings, group
         self._common_imports = common_imports
 
     def ask(self, request: Request[R], python: str | None = None) -> R:
@@ -55,28 +55,28 @@ class Launcher:
     def start(self, imports: Imports, python: str | None = None, *, forkable: bool = True) -> Worker:
         worker: Worker
         if self._settings.start_method == "inline":
-            worker = InlineWorker(self._supervision, verbose=self._settings.verbose)
+            worker = InlineWorker(self._group, verbose=self._settings.verbose)
         else:
             fork = self._forks(forkable)
             imports = self._with_common(imports, python) if fork else imports
-            worker = self._pool.start(imports, self._supervision, python=python, fork=fork)
+            worker = self._pool.start(imports, self._group, python=python, fork=fork)
         # Another environment may lack the package.
         if self._settings.nvtx and python is None:
             worker.call(EnableNvtx())
         return worker
 
     def start_ranks(self, imports: Imports) -> Ranks:
-        agent = self._pool.start((), self._supervision, python=None, fork=self._forks(True))
-        setup: list[Request[None]] = [Preload([module for group in imports for module in group])]
+        agent = self._pool.start((), self._group, python=None, fork=self._forks(True))
+        setup: list[Request[None]] = [Preload.of(imports)]
         if self._settings.nvtx:
             setup.append(EnableNvtx())
-        return Ranks(agent, self._settings.ranks_per_node, self._settings.nodes, self._supervision, setup)
+        return Ranks(agent, self._settings.ranks_per_node, self._settings.nodes, self._group, setup)
 
     def import_ahead(self, imports: Imports, python: str | None, *, forkable: bool) -> None:
         """Pays for the imports that happen once a sweep, so that they do not count as the cost of one `start`."""
         if self._forks(forkable):
             imports = self._with_common(imports, python)
-            self._pool.server(interpreter(python, self._supervision), imports, self._supervision)
+            self._pool.server(interpreter(python, self._group), imports, self._group)
 
     def _with_common(self, imports: Imports, python: str | None) -> Imports:
         # Another environment may lack numpy, and must still be able to say what it has.

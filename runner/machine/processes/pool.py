@@ -12,7 +12,7 @@ from runner.files import writing
 from runner.machine.processes.channel import Channel
 from runner.machine.processes.child import FORK, SPAWN, boot_command
 from runner.machine.processes.requests import Envelope, Imports, Preload, Reply, Serve
-from runner.machine.processes.workers import Supervision, WorkerProcess
+from runner.machine.processes.workers import WorkerGroup, WorkerProcess
 from runner.status import Status
 
 _MAX_SERVERS = 12
@@ -26,8 +26,8 @@ class Interpreter:
     env: tuple[tuple[str, str], ...]
 
 
-def interpreter(python: str | None, supervision: Supervision) -> Interpreter:
-    return Interpreter(python or sys.executable, tuple(sorted(supervision.env.items())))
+def interpreter(python: str | None, group: WorkerGroup) -> Interpreter:
+    return Interpreter(python or sys.executable, tuple(sorted(group.env.items())))
 
 
 @dataclass
@@ -47,9 +47,9 @@ class Pool:
         # Least recently used first.
         self._servers: dict[tuple[Interpreter, Imports], WorkerProcess] = {}
 
-    def start(self, imports: Imports, supervision: Supervision, *, python: str | None, fork: bool) -> WorkerProcess:
-        server = self.server(interpreter(python, supervision), imports if fork else (), supervision)
-        return _preloaded(_branch(server, FORK if fork else SPAWN, supervision), imports)
+    def start(self, imports: Imports, group: WorkerGroup, *, python: str | None, fork: bool) -> WorkerProcess:
+        server = self.server(interpreter(python, group), imports if fork else (), group)
+        return _preloaded(_start_from(server, FORK if fork else SPAWN, group), imports)
 
     def root_ids(self) -> list[int]:
         return [root.process.pid for root in self._roots.values()]
@@ -60,18 +60,18 @@ class Pool:
         while self._roots:
             self._roots.popitem()[1].close()
 
-    def server(self, python: Interpreter, imports: Imports, supervision: Supervision) -> socket.socket:
+    def server(self, python: Interpreter, imports: Imports, group: WorkerGroup) -> socket.socket:
         if not imports:
-            return self._root(python, supervision)
+            return self._root(python, group)
         # The parent comes first: if it has died, so has this one.
-        parent = self.server(python, imports[:-1], supervision)
+        parent = self.server(python, imports[:-1], group)
         server = self._servers.pop((python, imports), None)
         if server is not None and not server.alive():
             server.close()
             server = None
         if server is None:
             self._evict(python, imports)
-            server = _preloaded(_branch(parent, FORK, supervision), imports)
+            server = _preloaded(_start_from(parent, FORK, group), imports)
             server.call(Serve())
             server.release()
         self._servers[python, imports] = server
@@ -79,6 +79,7 @@ class Pool:
 
     def _evict(self, python: Interpreter, imports: Imports) -> None:
         """A sweep over many architectures would otherwise keep a server for each."""
+        # A server from which another was forked must stay.
         needed = {
             (owner, chain[:length])
             for owner, chain in (*self._servers, (python, imports))
@@ -88,18 +89,18 @@ class Pool:
         if len(spare) >= _MAX_SERVERS:
             self._servers.pop(spare[0]).close()
 
-    def _root(self, python: Interpreter, supervision: Supervision) -> socket.socket:
+    def _root(self, python: Interpreter, group: WorkerGroup) -> socket.socket:
         if python in self._roots and self._roots[python].process.poll() is not None:
             self._roots.pop(python).close()
         if python not in self._roots:
-            self._roots[python] = _start_root(python, supervision)
+            self._roots[python] = _start_root(python, group)
         return self._roots[python].control
 
 
-def _start_root(python: Interpreter, supervision: Supervision) -> _Root:
+def _start_root(python: Interpreter, group: WorkerGroup) -> _Root:
     ours, theirs = socket.socketpair()
-    with writing(supervision.log):
-        log = supervision.log.open("ab")
+    with writing(group.log):
+        log = group.log.open("ab")
     with theirs, log:
         # Its own session, so that Ctrl-C reaches only the parent.
         process = subprocess.Popen(
@@ -112,7 +113,7 @@ def _start_root(python: Interpreter, supervision: Supervision) -> _Root:
             start_new_session=True,
         )
     root, channel = _Root(process, ours), Channel(ours)
-    ours.settimeout(max(supervision.timeout, 60))
+    ours.settimeout(max(group.timeout, 60))
     with contextlib.suppress(OSError):
         channel.send(Envelope.of(Serve()))
         if channel.receive(Reply):
@@ -121,21 +122,22 @@ def _start_root(python: Interpreter, supervision: Supervision) -> _Root:
     raise JobError(f"A worker could not start in {python.path}. See job.log.", Status.CRASHED)
 
 
-def _branch(server: socket.socket, how: bytes, supervision: Supervision) -> WorkerProcess:
-    (connection, their_connection), (lifeline, their_lifeline) = socket.socketpair(), socket.socketpair()
-    with writing(supervision.log):
-        log = os.open(supervision.log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+def _start_from(server: socket.socket, how: bytes, group: WorkerGroup) -> WorkerProcess:
+    connection, their_connection = socket.socketpair()
+    lifeline, their_lifeline = socket.socketpair()
+    with writing(group.log):
+        log = os.open(group.log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
     # If the server has just died, nobody answers on the lifeline, and that is reported.
     with their_connection, their_lifeline, contextlib.suppress(OSError):
         socket.send_fds(server, [how], [their_connection.fileno(), their_lifeline.fileno(), log])
     os.close(log)
-    return WorkerProcess(connection, lifeline, supervision)
+    return WorkerProcess(connection, lifeline, group)
 
 
 def _preloaded(worker: WorkerProcess, imports: Imports) -> WorkerProcess:
     """A forked worker has its server's modules already. But the server may have had to spawn it."""
     try:
-        worker.call(Preload([module for group in imports for module in group]))
+        worker.call(Preload.of(imports))
     except BaseException:
         worker.close()
         raise

@@ -35,7 +35,7 @@ class Position:
 
 @dataclass(frozen=True)
 class LaunchRanks(Request[None]):
-    """Returns at once. The ranks then call the parent, and this worker's keeper ends them all with it."""
+    """Returns at once. The ranks then call the parent, and this worker's supervisor ends them all with it."""
 
     per_node: int
     nodes: int

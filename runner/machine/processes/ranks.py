@@ -14,7 +14,7 @@ from runner.machine.processes.channel import Channel
 from runner.machine.processes.failures import Failure
 from runner.machine.processes.rank_child import Hello, LaunchRanks, Position
 from runner.machine.processes.requests import Envelope, Reply, Request
-from runner.machine.processes.workers import Supervision, WorkerProcess
+from runner.machine.processes.workers import WorkerGroup, WorkerProcess
 from runner.status import Status
 
 R = TypeVar("R")
@@ -29,10 +29,10 @@ _MAX_HELLO_BYTES = 4096
 
 class Ranks:
     def __init__(
-        self, agent: WorkerProcess, per_node: int, nodes: int, supervision: Supervision, setup: Sequence[Request[None]]
+        self, agent: WorkerProcess, per_node: int, nodes: int, group: WorkerGroup, setup: Sequence[Request[None]]
     ) -> None:
         """`agent` is a worker under which the ranks are started, and with which they end. Each first runs `setup`."""
-        self._agent, self._limits = agent, supervision
+        self._agent, self._group = agent, group
         self._work: dict[int, Channel] = {}
         self._watch: dict[int, Channel] = {}
         self.nodes: dict[int, str] = {}
@@ -55,23 +55,23 @@ class Ranks:
         for rank, channel in pending.items():
             with contextlib.suppress(ConnectionError):
                 channel.send(Envelope.of(requests[rank]))
-        results, deadline = {}, time.monotonic() + self._limits.timeout
+        results, deadline = {}, time.monotonic() + self._group.timeout
         while pending:
-            nap = self._limits.timeout if timed and not self._limits.max_bytes else _TICK_S
-            for rank, reply in _listen(pending, Reply, min(nap, max(deadline - time.monotonic(), 0))).items():
-                deadline = time.monotonic() + self._limits.timeout
+            poll_s = self._group.timeout if timed and not self._group.max_bytes else _TICK_S
+            for rank, reply in _listen(pending, Reply, min(poll_s, max(deadline - time.monotonic(), 0))).items():
+                deadline = time.monotonic() + self._group.timeout
                 if reply is None or reply.failure:
                     raise self._error(rank, reply.failure if reply else None, pending)
                 if reply.final:
                     results[rank] = reply.result_of(requests[rank])
                     del pending[rank]
                 elif reply.stage:
-                    self._limits.on_stage(reply.stage)
+                    self._group.on_stage(reply.stage)
             if pending and time.monotonic() >= deadline:
                 raise self._timeout_error(list(pending))
             self._agent.check_memory()
             if not timed:
-                self._limits.on_tick()
+                self._group.on_tick()
         return [results[rank] for rank in sorted(results)]
 
     def pause(self) -> None:
@@ -83,12 +83,12 @@ class Ranks:
         self._agent.close()
 
     def _accept_all(self, listener: socket.socket, secret: str, count: int) -> None:
-        deadline = time.monotonic() + max(self._limits.timeout, 120)
+        deadline = time.monotonic() + max(self._group.timeout, 120)
         while len(self._work) < count or len(self._watch) < count:
             if not self._agent.alive() or time.monotonic() > deadline:
                 absent = ", ".join(str(rank) for rank in range(count) if rank not in self._watch)
                 raise JobError(f"Rank {absent} did not start. See job.log.", Status.CRASHED)
-            self._limits.on_tick()
+            self._group.on_tick()
             if select.select([listener], [], [], _TICK_S)[0]:
                 self._accept(listener.accept()[0], secret)
 
@@ -109,7 +109,8 @@ class Ranks:
     def _error(self, rank: int, failure: Failure | None, pending: dict[int, Channel]) -> JobError:
         """Without a `failure`, the rank has died."""
         lost_a_peer = failure and any(word in failure.message.lower() for word in ("gloo", "nccl", "peer"))
-        deadline, others = time.monotonic() + _BLAME_S, {other: pending[other] for other in pending if other != rank}
+        deadline = time.monotonic() + _BLAME_S
+        others = {other: channel for other, channel in pending.items() if other != rank}
         while lost_a_peer and others and (left := deadline - time.monotonic()) > 0:
             if gone := [other for other, reply in _listen(others, Reply, left).items() if reply is None]:
                 rank, failure = gone[0], None
@@ -131,7 +132,7 @@ class Ranks:
         blamed = {rank: at for rank, at in positions.items() if not (at and at.waits_for_others)} or positions
         who = ", ".join(f"{rank} (at {at.file_and_line})" if at else str(rank) for rank, at in blamed.items())
         return JobError(
-            f"Rank {who} made no progress for {self._limits.timeout:g} s. If it is only slow, raise launcher.timeout.",
+            f"Rank {who} made no progress for {self._group.timeout:g} s. If it is only slow, raise launcher.timeout.",
             Status.TIMEOUT,
         )
 

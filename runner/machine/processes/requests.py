@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from runner.codec import decode
 from runner.errors import JobError
 from runner.machine.processes.failures import Failure, describe_failure
-from runner.machine.processes.marks import Marks
+from runner.machine.processes.nvtx_ranges import NvtxRanges
 
 R = TypeVar("R")
 
@@ -30,7 +30,7 @@ class WorkerState:
     send_progress: Callable[[str | None], None]
     # Maps the pages of its libraries back into a forked process, so that they are not counted as the model's.
     touch_libraries: Callable[[], object] = lambda: None
-    marks: Marks = field(default_factory=Marks)
+    nvtx: NvtxRanges = field(default_factory=NvtxRanges)
     # What one request leaves for the next.
     kept: Any = None
     # What an inline worker must undo when it is closed. Any other is killed, with all that it started.
@@ -39,7 +39,7 @@ class WorkerState:
     def progress(self, stage: str | None = None) -> None:
         """Tells the parent of a new stage or, without one, that work goes on."""
         if stage:
-            self.marks.stage(stage)
+            self.nvtx.stage(stage)
         self.send_progress(stage)
 
 
@@ -49,9 +49,9 @@ class Request(ABC, Generic[R]):
     The parent imports its module too, so that module imports ML libraries only inside functions.
     """
 
-    # While a timed request runs, the parent does nothing. A patient one has no time limit.
+    # While a timed request runs, the parent does nothing.
     timed: ClassVar[bool] = False
-    patient: ClassVar[bool] = False
+    has_time_limit: ClassVar[bool] = True
 
     @abstractmethod
     def run(self, worker: WorkerState) -> R: ...
@@ -103,8 +103,9 @@ def _result_type(run: Any) -> Any:
 
 
 def answer(envelope: Envelope, worker: WorkerState) -> Reply:
+    snake_case = re.sub("(?<!^)(?=[A-Z])", "_", envelope.name).lower()
     try:
-        with worker.marks.step(re.sub("(?<!^)(?=[A-Z])", "_", envelope.name).lower()):
+        with worker.nvtx.step(snake_case):
             return Reply(result=envelope.open().run(worker))
     except (Exception, SystemExit) as error:
         return Reply(failure=describe_failure(error))
@@ -113,6 +114,10 @@ def answer(envelope: Envelope, worker: WorkerState) -> Reply:
 @dataclass(frozen=True)
 class Preload(Request[None]):
     modules: list[str]
+
+    @classmethod
+    def of(cls, imports: Imports) -> "Preload":
+        return cls([module for modules in imports for module in modules])
 
     def run(self, worker: WorkerState) -> None:
         # Imports allocate much and free little, so collecting garbage during them only costs time.
@@ -130,7 +135,7 @@ class Preload(Request[None]):
 @dataclass(frozen=True)
 class EnableNvtx(Request[None]):
     def run(self, worker: WorkerState) -> None:
-        worker.marks.switch_on()
+        worker.nvtx.switch_on()
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A server that a worker starts. It shares the worker's cores, is paused with it, and is killed by its keeper."""
+"""A server that a worker starts. It shares the worker's cores, is paused with it, and is killed by its supervisor."""
 
 import contextlib
 import os
@@ -9,8 +9,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 
 from runner.errors import JobError
-from runner.machine.family import with_descendants
-from runner.machine.processes.keeper import die_with_parent
+from runner.machine.process_tree import with_descendants
+from runner.machine.processes.supervisor import die_with_parent
 from runner.status import Status
 
 _POLL_S = 0.02
@@ -37,24 +37,24 @@ class Server:
         except OSError as error:
             raise JobError(f"{command[0]} cannot be started ({error.strerror}). Check its name and path.") from error
 
-    def wait_until(self, is_ready: Callable[[], bool], patience: float, progress: Callable[[], object]) -> str:
+    def wait_until(self, is_ready: Callable[[], bool], timeout: float, progress: Callable[[], object]) -> str:
         """Returns what it has printed by then."""
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + timeout
         while not is_ready():
             self.must_run()
             if time.monotonic() > deadline:
                 self.new_output()
                 raise JobError(
-                    f"{self._name} was not ready after {patience:g} s. See job.log, or raise backend.start_timeout.",
+                    f"{self._name} was not ready after {timeout:g} s. See job.log, or raise backend.start_timeout.",
                     Status.TIMEOUT,
                 )
             progress()
             time.sleep(_POLL_S)
         return self.new_output()
 
-    def must_run(self, patience: float = 0) -> None:
+    def must_run(self, timeout: float = 0) -> None:
         with contextlib.suppress(subprocess.TimeoutExpired):
-            code = self._process.wait(patience)
+            code = self._process.wait(timeout)
             last = " ".join(self.new_output().strip().splitlines()[-_LAST_LINES:])[-300:]
             how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
             raise JobError(f"{self._name} {how} ({last or 'it printed nothing'}). See job.log.", Status.CRASHED)
@@ -64,15 +64,17 @@ class Server:
         size = os.fstat(self._output.fileno()).st_size
         text = os.pread(self._output.fileno(), size - self._passed_on, self._passed_on).decode(errors="replace")
         self._passed_on = size
-        print(text := self._clean(text), end="", flush=True)
+        text = self._clean(text)
+        print(text, end="", flush=True)
         return text
 
     def process_ids(self) -> list[int]:
         return with_descendants(self._process.pid)
 
     def stop(self) -> None:
-        for process in self.process_ids() if self._process.poll() is None else ():
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(process, signal.SIGKILL)
+        if self._process.poll() is None:
+            for process in self.process_ids():
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(process, signal.SIGKILL)
         self._process.wait()
         self._output.close()

@@ -14,11 +14,11 @@ from typing import TypeVar
 import psutil
 
 from runner.errors import JobError
-from runner.machine import cgroup, family
+from runner.machine import cgroup, process_tree
 from runner.machine.processes.channel import Channel
 from runner.machine.processes.child import DUMP_SIGNAL
-from runner.machine.processes.keeper import WorkerStatus
 from runner.machine.processes.requests import Envelope, Reply, Request
+from runner.machine.processes.supervisor import WorkerStatus
 from runner.schema.units import MIB
 from runner.status import Status
 
@@ -28,11 +28,11 @@ _TICK_S = 0.5
 _MEMORY_POLL_S = 0.1
 # A round is over long before this, so memory is polled only in one that has run away.
 _MEMORY_POLL_IN_ROUND_S = 1.0
-_EXIT_PATIENCE_S = 5.0
+_EXIT_WAIT_S = 5.0
 
 
 @dataclass
-class Supervision:
+class WorkerGroup:
     """What all of one job's workers share."""
 
     log: Path
@@ -48,20 +48,20 @@ class Supervision:
 
 
 class WorkerProcess:
-    def __init__(self, connection: socket.socket, lifeline: socket.socket, supervision: Supervision) -> None:
+    def __init__(self, connection: socket.socket, lifeline: socket.socket, group: WorkerGroup) -> None:
         self.channel = Channel(connection)
         self._lifeline = Channel(lifeline)
-        self._supervision = supervision
+        self._group = group
         self._oom_kills = cgroup.oom_kills()
         self._ending: WorkerStatus | None = None
         self._closed = False
-        hello = self._ask_keeper(min(supervision.timeout, 60) + _EXIT_PATIENCE_S)
+        hello = self._ask_supervisor(min(group.timeout, 60) + _EXIT_WAIT_S)
         if hello is None:
             connection.close()
             lifeline.close()
             raise JobError("The worker was killed while it started. Run the sweep again to retry.", Status.CRASHED)
         self.pid = hello.pid
-        supervision.live.append(self)
+        group.live.append(self)
 
     def call(self, request: Request[R]) -> R:
         self.send(request)
@@ -72,11 +72,11 @@ class WorkerProcess:
             self.channel.send(Envelope.of(request))
 
     def result_of(self, request: Request[R]) -> R:
-        while not (reply := self._next_reply(request.timed, request.patient)).final:
+        while not (reply := self._next_reply(request.timed, request.has_time_limit)).final:
             if reply.stage:
-                self._supervision.on_stage(reply.stage)
+                self._group.on_stage(reply.stage)
             elif not request.timed:
-                self._supervision.on_tick()
+                self._group.on_tick()
         self.check_memory()
         return reply.result_of(request)
 
@@ -89,8 +89,8 @@ class WorkerProcess:
 
     def release(self) -> None:
         """Takes it out of its job: a server outlives the job that started it."""
-        if self in self._supervision.live:
-            self._supervision.live.remove(self)
+        if self in self._group.live:
+            self._group.live.remove(self)
 
     def alive(self) -> bool:
         return not (self._closed or self._lifeline.has_message() or _readable([self._lifeline.socket], 0))
@@ -103,8 +103,8 @@ class WorkerProcess:
         self.release()
         with contextlib.suppress(OSError):
             self._lifeline.socket.shutdown(socket.SHUT_WR)
-        self._ending = self._ending or self._ask_keeper(_EXIT_PATIENCE_S)
-        if self._ending is None:  # Its keeper is gone, so nobody else will do this.
+        self._ending = self._ending or self._ask_supervisor(_EXIT_WAIT_S)
+        if self._ending is None:  # Its supervisor is gone, so nobody else will do this.
             self._signal(signal.SIGKILL)
         self.channel.socket.close()
         self._lifeline.socket.close()
@@ -114,22 +114,21 @@ class WorkerProcess:
         total = 0
         with contextlib.suppress(psutil.Error):
             process = psutil.Process(self.pid)
-            total = family.peak_bytes([self.pid]) or process.memory_info().rss
+            total = process_tree.peak_bytes([self.pid]) or process.memory_info().rss
             for child in process.children(recursive=True):
                 total += child.memory_info().rss
         return total
 
-    def _next_reply(self, timed: bool, patient: bool) -> Reply:
-        limits = self._supervision
-        deadline = time.monotonic() + limits.timeout
-        if limits.max_bytes:
-            nap = _MEMORY_POLL_IN_ROUND_S if timed else _MEMORY_POLL_S
+    def _next_reply(self, timed: bool, has_time_limit: bool) -> Reply:
+        deadline = time.monotonic() + self._group.timeout
+        if self._group.max_bytes:
+            poll_s = _MEMORY_POLL_IN_ROUND_S if timed else _MEMORY_POLL_S
         else:
-            nap = limits.timeout if timed else _TICK_S
+            poll_s = self._group.timeout if timed else _TICK_S
         while not self.channel.has_message():
-            left = nap if patient else deadline - time.monotonic()
+            left = deadline - time.monotonic() if has_time_limit else poll_s
             ended = self._lifeline.has_message()
-            ready = _readable([self.channel.socket, self._lifeline.socket], 0 if ended else min(nap, max(left, 0)))
+            ready = _readable([self.channel.socket, self._lifeline.socket], 0 if ended else min(poll_s, max(left, 0)))
             if self.channel.socket in ready and self.channel.fill():
                 continue
             if ready or ended:
@@ -138,12 +137,12 @@ class WorkerProcess:
                 raise self._timeout_error()
             self.check_memory()
             if not timed:
-                limits.on_tick()
+                self._group.on_tick()
         return self.channel.receive(Reply) or Reply()
 
     def check_memory(self) -> None:
-        limit = self._supervision.max_bytes
-        if limit and (held := self._supervision.resident_bytes()) > limit:
+        limit = self._group.max_bytes
+        if limit and (held := self._group.resident_bytes()) > limit:
             self.close()
             raise JobError(
                 f"The job's processes held {held / MIB:.0f} MiB, over launcher.max_memory of {limit / MIB:.0f} MiB. "
@@ -157,13 +156,13 @@ class WorkerProcess:
         time.sleep(0.2)
         self.close()
         return JobError(
-            f"No progress for {self._supervision.timeout:g} s; job.log shows where it hung. "
+            f"No progress for {self._group.timeout:g} s; job.log shows where it hung. "
             "If it is only slow, raise launcher.timeout.",
             Status.TIMEOUT,
         )
 
     def _exit_error(self) -> JobError:
-        self._ending = self._ask_keeper(_EXIT_PATIENCE_S)
+        self._ending = self._ask_supervisor(_EXIT_WAIT_S)
         self.close()
         code = (self._ending.exit_code or 0) if self._ending else -signal.SIGKILL
         if code == -signal.SIGKILL and cgroup.oom_kills() > self._oom_kills:
@@ -176,9 +175,9 @@ class WorkerProcess:
         how = f"was killed by {_signal_name(-code)}" if code < 0 else f"exited with code {code}"
         return JobError(f"The worker {how}. See job.log.", Status.CRASHED)
 
-    def _ask_keeper(self, patience: float) -> WorkerStatus | None:
-        """Waits for the keeper's next message."""
-        if self._lifeline.has_message() or _readable([self._lifeline.socket], patience):
+    def _ask_supervisor(self, timeout: float) -> WorkerStatus | None:
+        """Waits for the supervisor's next message."""
+        if self._lifeline.has_message() or _readable([self._lifeline.socket], timeout):
             return self._lifeline.receive(WorkerStatus)
         return None
 

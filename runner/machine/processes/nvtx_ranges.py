@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 
-class Marks:
+class NvtxRanges:
     """Does nothing until it is switched on."""
 
     def __init__(self) -> None:

@@ -1,6 +1,6 @@
-"""Each worker has a keeper: a supervisor process, which reports how it exited and kills whatever it started.
+"""Each worker has a supervisor process, which reports how it exited and kills whatever it started.
 
-The keeper holds one end of a socket, the lifeline, and the parent holds the other. The kernel closes it however the
+The supervisor holds one end of a socket, the lifeline, and the parent holds the other. The kernel closes it however the
 parent dies, so nothing outlives the parent, even after SIGKILL.
 """
 
@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from runner.machine.family import parents
+from runner.machine.process_tree import parents
 from runner.machine.processes.channel import Channel
 
 _PR_SET_PDEATHSIG = 1
@@ -25,13 +25,13 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 @dataclass(frozen=True)
 class WorkerStatus:
-    """The keeper sends one when its worker has started, and one when it has ended."""
+    """The supervisor sends one when its worker has started, and one when it has ended."""
 
     pid: int
     exit_code: int | None = None
 
 
-def keep(lifeline: Channel, connection: int, work: Callable[[], object]) -> NoReturn:
+def supervise(lifeline: Channel, connection: int, work: Callable[[], object]) -> NoReturn:
     """Runs `work` in a child. `connection` is the child's socket, which only the child may hold."""
     # Grandchildren that leave their process group come to us when their parent dies.
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
@@ -45,12 +45,13 @@ def keep(lifeline: Channel, connection: int, work: Callable[[], object]) -> NoRe
     os.close(connection)
     with contextlib.suppress(OSError):
         lifeline.send(WorkerStatus(worker))
-    threading.Thread(target=_kill_when_cut, args=(lifeline, worker), daemon=True).start()
-    while (ended := os.wait())[0] != worker:
-        pass
+    threading.Thread(target=_kill_when_parent_goes, args=(lifeline, worker), daemon=True).start()
+    ended, status = os.wait()
+    while ended != worker:  # An orphan that came to us.
+        ended, status = os.wait()
     _kill_the_rest(worker)
     with contextlib.suppress(OSError):
-        lifeline.send(WorkerStatus(worker, os.waitstatus_to_exitcode(ended[1])))
+        lifeline.send(WorkerStatus(worker, os.waitstatus_to_exitcode(status)))
     os._exit(0)
 
 
@@ -67,7 +68,7 @@ def die_with_parent() -> None:
     _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-def _kill_when_cut(lifeline: Channel, worker: int) -> None:
+def _kill_when_parent_goes(lifeline: Channel, worker: int) -> None:
     lifeline.fill()
     with contextlib.suppress(ProcessLookupError):
         os.kill(worker, signal.SIGKILL)

@@ -15,10 +15,10 @@ def parents() -> dict[int, int]:
 
 
 def with_descendants(root: int) -> list[int]:
-    family, known = [root], parents()
-    for member in family:
-        family += [child for child, parent in known.items() if parent == member]
-    return family
+    tree, known = [root], parents()
+    for member in tree:  # It grows while it is read.
+        tree += [child for child, parent in known.items() if parent == member]
+    return tree
 
 
 def peak_bytes(processes: Iterable[int]) -> int:
