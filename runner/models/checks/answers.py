@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from runner.schema.answer_metrics import AGREEMENT, MAX_ABS_ERROR, RELATIVE_ERROR
 from runner.schema.examples import ChangedExample
 
 # docs/method.md has the measurements that these rest on.
@@ -50,7 +51,12 @@ class Comparison:
     label_warning: str | None = None
 
     def metrics(self) -> dict[str, float | None]:
-        return {name: getattr(self, name) for name in ("max_abs_error", "relative_error", "agreement")} | self.scores
+        return {
+            MAX_ABS_ERROR.name: self.max_abs_error,
+            RELATIVE_ERROR.name: self.relative_error,
+            AGREEMENT.name: self.agreement,
+            **self.scores,
+        }
 
 
 class Tally:

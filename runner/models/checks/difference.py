@@ -8,6 +8,7 @@ from runner.models.checks.answers import Comparison, Tally
 from runner.models.checks.cases import Cases
 from runner.models.checks.quality import judge_outputs, make_judge
 from runner.pipeline.records import Arrays
+from runner.schema.answer_metrics import AGREEMENT
 from runner.schema.examples import Decision, Grading
 
 # The one output of a generation.
@@ -40,5 +41,5 @@ def difference(
         judge = make_judge(grading, Cases())
         for our_batch, their_batch in zip(ours, theirs, strict=False):
             judge_outputs(judge, grading, their_batch, our_batch)
-        found.agreement = judge.scores().get("agreement")
+        found.agreement = judge.scores().get(AGREEMENT.name)
     return found

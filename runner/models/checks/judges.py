@@ -11,6 +11,7 @@ import numpy as np
 
 from runner.models.checks.cases import Cases
 from runner.pipeline.records import Answer
+from runner.schema.answer_metrics import ACCURACY, AGREEMENT, F1, WER
 from runner.schema.examples import Case, ChangedExample, Grading
 
 Outputs = Mapping[str, np.ndarray]
@@ -37,7 +38,7 @@ class Judge(ABC):
         """One example's answer in words, to be shown beside the `other` one."""
 
     def scores(self) -> dict[str, float]:
-        return {"agreement": self.sums["equal"] / self.sums["decided"]} if self.sums["decided"] else {}
+        return {AGREEMENT.name: self.sums["equal"] / self.sums["decided"]} if self.sums["decided"] else {}
 
     def label_warning(self) -> str | None:
         """Why the labels may not mean what the model's do."""
@@ -68,7 +69,7 @@ class TopClass(Judge):
         if case.classes:
             true = self.labels[case.classes[0]]
             self.sums.update(
-                labelled=1, accuracy=int(made["label"] == true), reference_accuracy=int(expected["label"] == true)
+                labelled=1, right=int(made["label"] == true), reference_right=int(expected["label"] == true)
             )
             self._chosen.setdefault(self.labels.index(true), Counter())[self.labels.index(expected["label"])] += 1
         theirs, ours = expected["score"], made["score"]
@@ -78,13 +79,16 @@ class TopClass(Judge):
         return f"{answer['label']} ({answer['score']:.3f})"
 
     def scores(self) -> dict[str, float]:
-        names = ("accuracy", "reference_accuracy") if self.sums["labelled"] else ()
-        return super().scores() | {name: self.sums[name] / self.sums["labelled"] for name in names}
+        sums, found = self.sums, super().scores()
+        if sums["labelled"]:
+            found[ACCURACY.name] = sums["right"] / sums["labelled"]
+            found[ACCURACY.reference.name] = sums["reference_right"] / sums["labelled"]
+        return found
 
     def label_warning(self) -> str | None:
         if not (count := self.sums["labelled"]):
             return None
-        right, chance = self.sums["reference_accuracy"] / count, 1 / max(len(self.labels), 1)
+        right, chance = self.sums["reference_right"] / count, 1 / max(len(self.labels), 1)
         # For each label, the class that the reference chose most often.
         commonest = {label: chosen.most_common(1)[0][0] for label, chosen in sorted(self._chosen.items())}
         best = sum(self._chosen[label][top] for label, top in commonest.items()) / count
@@ -157,7 +161,7 @@ class LabelSet(Judge):
         true = {self.labels[index] for index in case.classes or ()}
         changed = len(theirs.keys() ^ ours.keys())
         self.sums.update(decided=1, equal=int(not changed), labelled=int(case.classes is not None), true=len(true))
-        for name, chosen in (("f1", ours), ("reference_f1", theirs)):
+        for name, chosen in ((F1.name, ours), (F1.reference.name, theirs)):
             self.sums.update({f"{name} chosen": len(chosen), f"{name} right": len(true & chosen.keys())})
         moved = [abs(theirs[label] - ours[label]) for label in theirs.keys() & ours.keys()]
         self.note(changed + max(moved, default=abs(expected["score"] - made["score"])), case, expected, made)
@@ -168,8 +172,9 @@ class LabelSet(Judge):
 
     def scores(self) -> dict[str, float]:
         sums, found = self.sums, super().scores()
-        for name in ("f1", "reference_f1") if sums["labelled"] else ():
-            if whole := sums[f"{name} chosen"] + sums["true"]:
+        for name in (F1.name, F1.reference.name):
+            whole = sums[f"{name} chosen"] + sums["true"]
+            if sums["labelled"] and whole:
                 found[name] = 2 * sums[f"{name} right"] / whole
         return found
 
@@ -192,9 +197,9 @@ class Transcript(Judge):
         errors, words = _word_errors(theirs, ours)
         self.sums.update(errors=errors, words=words, heard=1)
         if case.transcript:
-            for name, text in (("wer", ours), ("reference_wer", theirs)):
-                wrong, spoken = _word_errors(case.transcript, text)
-                self.sums.update({name: wrong, f"{name} words": spoken})
+            wrong, spoken = _word_errors(case.transcript, ours)
+            reference_wrong, _ = _word_errors(case.transcript, theirs)
+            self.sums.update(spoken=spoken, wrong=wrong, reference_wrong=reference_wrong)
         self.note(errors / max(words, 1) + 1e-3 * (theirs != ours), case, expected, made)
 
     def describe(self, answer: Answer, other: Answer) -> str:
@@ -202,13 +207,14 @@ class Transcript(Judge):
 
     def scores(self) -> dict[str, float]:
         sums = self.sums
-        found = {"agreement": max(0.0, 1 - sums["errors"] / max(sums["words"], 1))} if sums["heard"] else {}
-        return found | {
-            name: sums[name] / sums[f"{name} words"] for name in ("wer", "reference_wer") if sums["wer words"]
-        }
+        found = {AGREEMENT.name: max(0.0, 1 - sums["errors"] / max(sums["words"], 1))} if sums["heard"] else {}
+        if sums["spoken"]:
+            found[WER.name] = sums["wrong"] / sums["spoken"]
+            found[WER.reference.name] = sums["reference_wrong"] / sums["spoken"]
+        return found
 
     def label_warning(self) -> str | None:
-        if (rate := self.scores().get("reference_wer", 0)) < 0.9:
+        if (rate := self.scores().get(WER.reference.name, 0)) < 0.9:
             return None
         return f"The reference's word error rate is {rate:.0%}. The transcripts may be of other files, or languages."
 

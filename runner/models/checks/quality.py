@@ -17,6 +17,7 @@ from runner.pipeline.batcher import split
 from runner.pipeline.decoders import Decoder
 from runner.pipeline.records import Answer, Arrays, Layout, Window
 from runner.pipeline.settings import DecoderKind
+from runner.schema.answer_metrics import AGREEMENT, PERPLEXITY
 from runner.schema.examples import Case, Decision, Grading
 
 _WHOLE_BYTES = 128 * 2**20
@@ -96,7 +97,7 @@ class Grader:
         if "@losses" in reference and "logits" in real:
             losses = _losses(answers["logits"], inputs, counted)
             self._sums.update(
-                {"tokens": len(losses), "perplexity": losses.sum(), "reference_perplexity": reference["@losses"].sum()}
+                {"tokens": len(losses), "loss": losses.sum(), "reference loss": reference["@losses"].sum()}
             )
 
     def grade_answer(self, answer: Answer) -> None:
@@ -115,10 +116,10 @@ class Grader:
         if self.tally.failed:
             return result
         result.scores = self._judge.scores()
-        result.agreement = result.scores.pop("agreement", result.agreement)
-        for prefix in ("", "reference_"):
-            if sums["tokens"] and (loss := sums[f"{prefix}perplexity"] / sums["tokens"]) < 700:
-                result.scores[f"{prefix}perplexity"] = math.exp(loss)
+        result.agreement = result.scores.pop(AGREEMENT.name, result.agreement)
+        for metric, loss in ((PERPLEXITY, sums["loss"]), (PERPLEXITY.reference, sums["reference loss"])):
+            if sums["tokens"] and loss / sums["tokens"] < 700:  # More would overflow.
+                result.scores[metric.name] = math.exp(loss / sums["tokens"])
         if self._cases:
             result.changed, result.label_warning = self._judge.changed(), self._judge.label_warning()
         return result

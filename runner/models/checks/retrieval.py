@@ -8,7 +8,9 @@ import numpy as np
 from runner.models.checks.cases import Cases
 from runner.models.checks.judges import Judge
 from runner.pipeline.records import Answer
+from runner.schema.answer_metrics import AGREEMENT, COSINE_MEAN, COSINE_MIN, NDCG, RECALL
 from runner.schema.examples import Case, Grading
+from runner.schema.metric import Metric
 
 _TOP = 10
 # Each of this many examples is compared with all the others. They come in a seeded order, so they are a fair sample.
@@ -57,15 +59,15 @@ class Neighbours(_Collecting):
             return {}
         theirs, ours = self._theirs, self._ours = np.stack(self.expected), np.stack(self.made)
         cosines = np.minimum(np.einsum("ij,ij->i", theirs, ours, dtype=np.float64), 1)
-        found = {"cosine_mean": float(cosines.mean()), "cosine_min": float(cosines.min())}
+        found = {COSINE_MEAN.name: float(cosines.mean()), COSINE_MIN.name: float(cosines.min())}
         # With ten neighbours among eleven examples, none could ever be lost.
         if count := min(_TOP, (len(theirs) - 1) // 2):
-            found["agreement"] = _share_kept(theirs, ours, count)
+            found[AGREEMENT.name] = _share_kept(theirs, ours, count)
         for row in np.argsort(cosines)[:_TOP]:
             if cosines[row] < 1 - _TIE:
                 self.note(2 - cosines[row], self.seen[row], _Embedded(row), _Embedded(row, cosines[row]))
-        for prefix, vectors in (("", ours), ("reference_", theirs)):
-            found |= {prefix + name: value for name, value in self._retrieval(vectors).items()}
+        found |= {metric.name: value for metric, value in self._retrieval(ours).items()}
+        found |= {metric.reference.name: value for metric, value in self._retrieval(theirs).items()}
         return found
 
     def describe(self, answer: _Embedded, other: _Embedded) -> str:
@@ -75,7 +77,7 @@ class Neighbours(_Collecting):
         nearest = f"nearest: {case.preview[:60] or case.place}"
         return nearest if answer.cosine is None else f"cosine {answer.cosine:.4f}; {nearest}"
 
-    def _retrieval(self, vectors: np.ndarray) -> dict[str, float]:
+    def _retrieval(self, vectors: np.ndarray) -> dict[Metric, float]:
         """Each query searches all passages."""
         passages = np.flatnonzero([case.is_passage for case in self.seen])
         queries = [row for row, case in enumerate(self.seen) if any(grade > 0 for _, grade in case.passages)]
@@ -85,7 +87,7 @@ class Neighbours(_Collecting):
             ranked = [grades.get(int(passage), 0.0) for passage in passages[_highest(searched @ vectors[row], _TOP)]]
             recalls.append(np.count_nonzero(ranked) / len(grades))
             gains.append(ndcg(ranked, list(grades.values())))
-        return {"recall_at_10": float(np.mean(recalls)), "ndcg_at_10": float(np.mean(gains))} if recalls else {}
+        return {RECALL: float(np.mean(recalls)), NDCG: float(np.mean(gains))} if recalls else {}
 
 
 class Order(_Collecting):
@@ -106,7 +108,7 @@ class Order(_Collecting):
                 self._compare(rows[:_MOST_COMPARED], theirs, ours)
         found, grades = super().scores(), np.array([max(case.relevance or 0, 0) for case in self.seen])
         if graded := [rows for rows in repeated if grades[rows].any()]:
-            for name, scores in (("ndcg_at_10", ours), ("reference_ndcg_at_10", theirs)):
+            for name, scores in ((NDCG.name, ours), (NDCG.reference.name, theirs)):
                 gains = [ndcg(grades[rows][_highest(scores[rows], _TOP)], grades[rows]) for rows in graded]
                 found[name] = float(np.mean(gains))
         return found
