@@ -121,7 +121,7 @@ def test_what_cannot_take_examples_says_why(run, classifier, saved):
     inputs = table([("good", 1)])
     assert "has none" in run("model=builtin:bert-tiny", inputs).err
     assert "No such file" in run(classifier, "inputs=absent.csv").err
-    assert "line 2: it has no text" in run(classifier, f"inputs={write('bad.csv', 'text,label' + chr(10) + ',1')}").err
+    assert "only blank examples" in run(classifier, f"inputs={write('bad.csv', 'text,label' + chr(10) + ',1')}").err
     assert "has no tokenizer" in run(f"model={saved / 'enc'}", inputs).row()["error"]
 
 

@@ -17,7 +17,7 @@ MAX_BYTES = 256 * 2**20
 SUFFIXES = (".txt", ".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
 # Parquet and Excel files are compressed. This many times MAX_BYTES may be unpacked.
 _UNPACKED = 4
-_SAMPLE = "Take a sample of it."
+_TOO_LARGE = "Use a part of it."
 
 Records = Iterator[tuple[str, Mapping[str, object]]]
 
@@ -42,7 +42,7 @@ class RecordReader:
             return self._binary(self._parquet(), _UNPACKED * MAX_BYTES)
         if suffix == ".xlsx":
             return self._binary(self._workbook(), MAX_BYTES)
-        text = read_text(path, MAX_BYTES, _SAMPLE, UNICODE)
+        text = read_text(path, MAX_BYTES, _TOO_LARGE, UNICODE)
         if suffix in (".csv", ".tsv"):
             return self._rows(self._table(text))
         return self._plain(text) if suffix == ".txt" else self._json(text)
@@ -123,7 +123,7 @@ class RecordReader:
 
     def _refuse_beyond(self, size: int, limit: int, when: str) -> None:
         if size > limit:
-            raise UsageError(f"{self._path} is larger than the limit of {limit // 2**20} MiB{when}. {_SAMPLE}")
+            raise UsageError(f"{self._path} is larger than the limit of {limit // 2**20} MiB{when}. {_TOO_LARGE}")
 
     def _parquet(self) -> Records:
         from pyarrow import parquet
