@@ -1,6 +1,7 @@
 """The flags that a Hydra user knows, which print something and run nothing."""
 
 import dataclasses
+import logging
 import os
 import shlex
 import sys
@@ -60,6 +61,8 @@ def print_info(request: Request, topic: str) -> None:
     values = [text if text.startswith("~") else f"++{text.lstrip('+')}" for text in chosen]
     overrides = choice_overrides(request.choices) + values
     request.composer.load(overrides, request.composer.root)  # For our own words on a mistake.
+    # Hydra prints by logging at the level DEBUG, which would also show how each preset was decoded.
+    logging.getLogger("charset_normalizer").setLevel(logging.WARNING)
     Hydra("runner", request.composer.loader).show_info(topic, request.composer.root, overrides)
 
 
