@@ -10,7 +10,7 @@ from runner.errors import JobError
 from runner.job.worker.sources import Versions
 from runner.machine.processes import pool as pool_module
 from runner.machine.processes.pool import Pool
-from runner.machine.processes.workers import Supervision
+from runner.machine.processes.workers import WorkerGroup
 from tests.support.running import wait_for, write
 
 NOTES_ITS_IMPORT = "import os\nwith open({log!r}, 'a') as log: print(__name__, os.getpid(), file=log)"
@@ -21,13 +21,13 @@ class Servers:
 
     def __init__(self, folder):
         self.pool, self._log = Pool(), write(folder / "imports", "")
-        self._supervision = Supervision(folder / "job.log", 60, env={"PYTHONPATH": str(folder)})
+        self._group = WorkerGroup(folder / "job.log", 60, env={"PYTHONPATH": str(folder)})
         for name in ("base", "a", "b", "c"):
             write(folder / f"{name}.py", NOTES_ITS_IMPORT.format(log=str(self._log)))
 
     def work(self, *modules):
         """Each module has a server, which is forked from that of the module before it."""
-        worker = self.pool.start(tuple((name,) for name in modules), self._supervision, python=None, fork=True)
+        worker = self.pool.start(tuple((name,) for name in modules), self._group, python=None, fork=True)
         try:
             assert "python" in worker.call(Versions([]))
         finally:
@@ -76,9 +76,9 @@ def test_the_least_recently_used_server_makes_room_and_its_parent_stays(servers,
 def test_a_server_that_has_died_is_started_again_with_those_below_it(servers):
     servers.work("base", "a")
     [base] = servers.importers("base")
-    keeper = psutil.Process(base).ppid()
+    supervisor = psutil.Process(base).ppid()
     os.kill(base, signal.SIGKILL)
-    wait_for(lambda: not is_running(keeper), 10)
+    wait_for(lambda: not is_running(supervisor), 10)
     servers.work("base", "a")
     assert len(servers.importers("base")) == 2
     assert len(servers.importers("a")) == 2
