@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from runner.cli.web.tasks import guess_task
+from runner.cli.web.task_guess import guess_task
 from runner.config.presets import Presets
 from runner.config.suites import Suites
 from tests.support.running import BACKENDS, REPOSITORY, needs_gpu, write

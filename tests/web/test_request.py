@@ -5,10 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runner.cli.web.fields import read_catalogue
-from runner.cli.web.request import read_request
+from runner.cli.web.forms.catalogue import read_catalogue
+from runner.cli.web.forms.decide import DecideForm
+from runner.cli.web.forms.sweep import SweepForm
 from runner.cli.web.settings import Settings
-from runner.cli.web.tasks import guess_task
+from runner.cli.web.task_guess import guess_task
+from runner.cli.web.uploads import Uploads
 from runner.cli.web.wording import for_the_form
 from runner.config.expand import expand
 from runner.config.naming import job_name
@@ -24,14 +26,25 @@ def catalogue():
 
 
 @pytest.fixture
-def read(catalogue):
+def rules():
     write("models/good/config.json", '{"architectures": ["BertForMaskedLM"]}')
     write("models/net.py", "")
     write("private/model/config.json", "{}")
     write("private/texts.txt", "secret")
     Path("models/link").symlink_to(Path("private/model").resolve())
-    rules = Settings([Path("out")], allowed=[Path("models").resolve()])
-    return lambda values: read_request(FORM | values, catalogue, rules)
+    return Settings([Path("out")], allowed=[Path("models").resolve()])
+
+
+@pytest.fixture
+def read(catalogue, rules):
+    return lambda values: SweepForm(catalogue, rules).check(FORM | values)
+
+
+@pytest.fixture
+def read_decide(catalogue, rules):
+    uploads = Uploads()
+    yield lambda values, folder=None: DecideForm(catalogue, rules, uploads).check(FORM | values, folder)
+    uploads.close()
 
 
 def test_the_command_line_and_the_yaml_give_the_same_jobs_and_an_option_reaches_only_its_backend(read):
@@ -42,7 +55,7 @@ def test_the_command_line_and_the_yaml_give_the_same_jobs_and_an_option_reaches_
     typed = [
         config for line in lines for config in expand([word for word in line if word != "-m"], Presets(), sweeping=True)
     ]
-    write("sweeps/mine.yaml", request.as_yaml())
+    write("sweeps/mine.yaml", request.yaml)
     assert sorted(map(job_name, typed)) == sorted(map(job_name, expand(["sweep=mine"], Presets(), sweeping=True)))
     assert [(config.tag, getattr(config.backend, "static_shapes", None)) for config in typed] == [
         ("a, b=1+1", None),
@@ -82,18 +95,48 @@ def test_a_value_that_is_no_plain_data_or_beyond_a_limit_is_refused_at_its_field
     assert message in str(mistakes), mistakes
 
 
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("model", " ", "Name a model"),
+        ("model", "models/net.py:make", "Python files"),
+        ("inputs", "private/texts.txt", "a folder that this app may read"),
+        ("examples", "private/texts.txt", "no longer has the file"),
+        ("hardware", "cpu hydra.run.dir=x", "from the list"),
+        ("rate", "${oc.env:HOME}", "Requests a second: interpolations"),
+        ("budget", "1 --ship /", "a number above 0"),
+        ("min_agreement", "0.99", "write 99"),
+    ],
+)
+def test_the_first_screen_refuses_a_value_at_its_field(read_decide, name, value, message):
+    request = read_decide({name: value})
+    assert list(request.mistakes) == [name]
+    assert message in request.mistakes[name]
+    assert request.commands == []
+
+
+def test_a_decide_run_reads_its_kept_examples_and_has_a_budget_within_the_apps_limit(read_decide):
+    values = {"examples": "a-handle", "budget": "600", "max_p95_ms": "50 ms"}
+    assert "no longer in its folder" in read_decide(values, Path("out/run")).mistakes["examples"]
+    write("out/run/.examples/texts.txt", "good\nbad\n")
+    assert read_decide(values, Path("out/run")).command_line() == (
+        "python -m runner decide model=builtin:bert-tiny inputs=out/run/.examples/texts.txt "
+        "--max-p95-ms 50 --budget 24m --ship out/run/ship"
+    )
+
+
 def test_what_only_the_operator_may_set_has_no_field_and_is_passed_over(read, catalogue):
     keys = ["baseline_python", "trust_remote_code", "output_dir", "cache_dir", "sweep", "push_to", "max_parameters"]
     keys += ["launcher.max_memory", "hardware.slurm.setup", "hydra.run.dir", "env", "backend.server_arguments"]
     keys += [f"backend.{name}" for name in ("url", "command", "api_key_env", "extra_body", "server")]
-    assert not {item.key for group in catalogue.groups for item in group.fields} & set(keys)
+    assert not {option.key for group in catalogue.groups for option in group.options} & set(keys)
     sent = {"backend": ["endpoint"], "endpoint:backend.url": "http://127.0.0.1:1/v1", "endpoint:backend.command": "id"}
-    assert read(sent).commands() == read({"backend": ["endpoint"]}).commands()
-    assert read(dict.fromkeys(keys, "true")).commands() == read({}).commands()
+    assert read(sent).commands == read({"backend": ["endpoint"]}).commands
+    assert read(dict.fromkeys(keys, "true")).commands == read({}).commands
 
 
 def test_null_is_taken_where_the_help_offers_it(read):
-    assert read({"hardware.threads": "Null"}).shared["hardware.threads"] is None
+    assert read({"hardware.threads": "Null"}).values["hardware.threads"] is None
     assert list(read({"scenario.duration": "null"}).mistakes) == ["scenario.duration"]
 
 
@@ -119,7 +162,7 @@ def test_any_tag_is_refused_or_arrives_as_it_was_typed(read):
     @given(st.text("a ,'\"\\${}[]=:~-é", min_size=1, max_size=8))
     def check(tag):
         if not (request := read({"tag": tag, "backend": ["pytorch"]})).mistakes:
-            [config] = expand(request.commands()[0][:-1], Presets(), sweeping=True)
+            [config] = expand(request.commands[0][:-1], Presets(), sweeping=True)
             assert config.tag == tag.strip()
 
     check()
@@ -128,7 +171,7 @@ def test_any_tag_is_refused_or_arrives_as_it_was_typed(read):
 def test_a_users_preset_appears_and_the_task_is_found_from_the_model(read):
     write("conf/backend/half.yaml", "defaults: [pytorch]\ndtype: bfloat16")
     catalogue = read_catalogue(Presets())
-    assert "half" in next(group.presets[1] for group in catalogue.groups if group.title == "Only for pytorch")
+    assert "half" in next(group.presets for group in catalogue.groups if group.title == "Only for pytorch")
     assert read({"model": "models/good"}).mistakes == {}
     tasks = [guess_task(model, Presets()) for model in ("./models/good", "builtin:t5-tiny", "./private/model")]
     assert tasks == ["fill-mask", "text2text-generation", "auto"]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from runner.cli.web.decision_request import SHIP_FOLDER
+from runner.cli.web.forms.decide import SHIP_FOLDER
 
 _CHUNK_BYTES = 2**20
 

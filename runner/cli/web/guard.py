@@ -20,32 +20,37 @@ _ROUTES = re.compile(
 
 class Guard:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self._app, self._settings = app, settings
+        self._app = app
+        self._settings = settings
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "websocket":
             await send({"type": "websocket.close"})
         elif scope["type"] == "http" and (refusal := self._refusal(scope)):
-            await PlainTextResponse(refusal[1], refusal[0])(scope, receive, send)
+            await refusal(scope, receive, send)
         else:
             await self._app(scope, receive, send)
 
-    def _refusal(self, scope: Scope) -> tuple[int, str] | None:
-        headers, settings = Headers(scope=scope), self._settings
-        if not _ROUTES.fullmatch(path := scope["path"].removeprefix(settings.root_path) or "/"):
-            return 404, "Not found."
+    def _refusal(self, scope: Scope) -> PlainTextResponse | None:
+        headers = Headers(scope=scope)
+        settings = self._settings
+        path = scope["path"].removeprefix(settings.root_path) or "/"
+        if not _ROUTES.fullmatch(path):
+            return PlainTextResponse("Not found.", 404)
         hosts = [headers.get("host", ""), *headers.getlist("x-forwarded-host")]
         # Another site can point its own name at this machine, and a proxy opens it to others.
         if not (settings.logins or settings.read_only or all(is_loopback(_host_name(host)) for host in hosts)):
-            return 403, f"Under any name but localhost, this app needs a login. Start it with {LOGIN}=USER:PASSWORD."
+            return PlainTextResponse(
+                f"Under any name but localhost, this app needs a login. Start it with {LOGIN}=USER:PASSWORD.", 403
+            )
         if scope["method"] in ("GET", "HEAD"):
             return None
         if (origin := headers.get("origin")) and origin.partition("://")[2] not in hosts:
-            return 403, "A request from another site is refused."
+            return PlainTextResponse("A request from another site is refused.", 403)
         length = headers.get("content-length", "")
         most = uploads.MAX_BYTES if path == "/upload" else MAX_BODY_BYTES
         if not length.isdecimal() or int(length) > most:
-            return 413, f"A request must state its length, and may have {most // 2**10:,} KiB."
+            return PlainTextResponse(f"A request must state its length, and may have {most // 2**10:,} KiB.", 413)
         return None
 
 

@@ -22,19 +22,23 @@ _FRESH_S = 3.0
 
 class Library:
     def __init__(self, settings: Settings, is_timing: Callable[[], bool]) -> None:
-        self._settings, self._is_timing = settings, is_timing
-        self._collector, self._found = Collector(imports=True), Collection()
+        self._settings = settings
+        self._is_timing = is_timing
+        self._collector = Collector(imports=True)
+        self._found = Collection()
         self._lock = threading.RLock()
         self._stale_at = 0.0
         self._version = ""
         self._sweeps: dict[Path, str] = {}
+        # The version that it shows, and its HTML.
         self._page: tuple[str, str] | None = None
         self._closed = threading.Event()
 
     def version(self) -> str:
         """Changes when the results do."""
         with self._lock:
-            if (start := time.monotonic()) >= self._stale_at and not self._is_timing():
+            start = time.monotonic()
+            if start >= self._stale_at and not self._is_timing():
                 self._found = self._collector.collect([path for path in self._settings.paths if path.exists()])
                 self._version = digest([_state(report) for report in self._found.reports])[:16]
                 self._sweeps = _sweeps(self._found.reports)

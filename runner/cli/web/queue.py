@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import re
 import shutil
 import signal
 import subprocess
@@ -14,11 +15,10 @@ from typing import IO
 
 import psutil
 
-from runner.cli.web.request import Request, Values
+from runner.cli.web.forms.base import Request, Values, arguments
 from runner.cli.web.run import OUTPUT_FILE, REQUEST_FILE, Run, RunState, load_run
 from runner.cli.web.settings import Settings
 from runner.cli.web.uploads import EXAMPLES_FOLDER
-from runner.config.arguments import argument
 from runner.errors import StorageError, UsageError
 from runner.files import read_text, writing
 from runner.job.folder import STAGE_FILE
@@ -32,13 +32,16 @@ _GRACE_S = 20
 
 
 class Queue:
-    def __init__(self, settings: Settings, read: Callable[[Values, Path], Request]) -> None:
-        """`read` checks a run's values again, given its folder."""
-        self._settings, self._read, self._root = settings, read, settings.paths[0]
+    def __init__(self, settings: Settings, check: Callable[[Run], Request]) -> None:
+        """`check` gives a run's commands, from its stored values."""
+        self._settings = settings
+        self._check = check
+        self._root = settings.paths[0]
         self._changed = threading.Condition()
         self._closing = False
         self._thread = threading.Thread(target=self._work, daemon=True)
-        self.runs = {run.folder: run for run in map(load_run, sorted(self._root.glob(f"*/{REQUEST_FILE}"))) if run}
+        stored = map(load_run, sorted(self._root.glob(f"*/{REQUEST_FILE}")))
+        self.runs = {run.folder: run for run in stored if run}
         # The stage of each job that is under way. A race has several, and the latest comes last.
         self.stages: dict[str, str] = {}
         # Grows with each change that a visitor could see.
@@ -58,7 +61,8 @@ class Queue:
             given = {key: value for key, value in values.items() if value}
             run = Run(make_dated_dir(self._root), given, submitted_at=now())
             if examples:
-                with writing(kept := run.folder / EXAMPLES_FOLDER):
+                kept = run.folder / EXAMPLES_FOLDER
+                with writing(kept):
                     kept.mkdir()
                     shutil.copy(examples, kept)
             run.save()
@@ -113,7 +117,8 @@ class Queue:
             self._changed.wait_for(lambda: self._closing or self.waiting())
             if self._closing:
                 return None
-            self._set(run := self.waiting()[0], RunState.RUNNING)
+            run = self.waiting()[0]
+            self._set(run, RunState.RUNNING)
             return run
 
     def _end(self, run: Run, reason: str, otherwise: RunState = RunState.DONE) -> None:
@@ -126,25 +131,26 @@ class Queue:
     def _execute(self, run: Run) -> str:
         """Returns why the run had to stop, or nothing if it ran to its end."""
         # Checked again: the file may be older than the operator's present rules.
-        request, settings = self._read(run.values, run.folder), self._settings
+        request = self._check(run)
+        settings = self._settings
         if request.mistakes:
             return next(iter(request.mistakes.values()))
         imposed = {"max_parameters": settings.max_parameters, "launcher.max_memory": f"{settings.max_memory_mib}MiB"}
-        limits = [run.output_argument, *(argument(*pair) for pair in imposed.items())]
+        limits = [run.output_argument, *arguments(imposed)]
         # The command inherits the lock, so whatever outlives a killed server still keeps the machine to itself.
         with (self._root / ".timing.lock").open("a") as lock:
             while not _try_lock(lock) and self._is_wanted(run):
                 self._pause()
             run.deadline = time.time() + settings.max_seconds
-            for words in request.commands(run.folder):
+            for words in request.commands:
                 if self._is_wanted(run) and (reason := self._run_command(run, [*words, *limits], lock)):
                     return reason
         return ""
 
-    def _run_command(self, run: Run, arguments: list[str], lock: IO[str]) -> str:
+    def _run_command(self, run: Run, words: list[str], lock: IO[str]) -> str:
         with (run.folder / OUTPUT_FILE).open("wb") as output:
             process = subprocess.Popen(
-                [sys.executable, "-m", "runner", *arguments],
+                [sys.executable, "-m", "runner", *words],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -162,7 +168,8 @@ class Queue:
         while is_alive() and self._is_wanted(run) and not self._overdue(run):
             self._pause()
             if (stages := _stages(run.folder)) != self.stages:
-                self.stages, self.version = stages, self.version + 1
+                self.stages = stages
+                self.version += 1
         for stop in (signal.SIGTERM, signal.SIGKILL):
             if process := run.process():
                 with contextlib.suppress(psutil.Error):
@@ -183,7 +190,8 @@ class Queue:
             self._changed.wait(_POLL_S)
 
     def _set(self, run: Run, state: RunState, reason: str = "") -> None:
-        run.state, run.reason = state, reason
+        run.state = state
+        run.reason = reason
         with contextlib.suppress(StorageError):  # The queue must go on, on a full disk too.
             run.save()
         self._note_change()
@@ -195,17 +203,18 @@ class Queue:
 
 def _fault(code: int, output: str) -> str:
     """Why a command did not come to its end. With exit code 1 alone it did, and some job failed."""
+    if code == 0:
+        return ""
+    if code == -signal.SIGKILL:
+        return f"Its process was killed by signal {-code}, perhaps for lack of memory."
     if code < 0:
-        return (
-            f"Its process was killed by signal {-code}"
-            + (", perhaps for lack of memory" if -code == signal.SIGKILL else "")
-            + "."
-        )
+        return f"Its process was killed by signal {-code}."
     if code == INTERRUPTED:
         return "Its process was interrupted from outside this app."
-    if code and "\nTraceback (most recent" in f"\n{output}":
+    if re.search(r"^Traceback \(most recent", output, re.MULTILINE):
         return f"Its process crashed: {output.splitlines()[-1]}"
-    return f"\n{output}".rpartition("\nError: ")[2] if code and "\nError: " in f"\n{output}" else ""
+    _, *errors = re.split(r"^Error: ", output, flags=re.MULTILINE)
+    return errors[-1] if errors else ""
 
 
 def _stages(folder: Path) -> dict[str, str]:

@@ -60,9 +60,15 @@ def load_run(file: Path) -> Run | None:
     """One that was running waits for its turn again, unless its command still is."""
     try:
         stored = json.loads(file.read_bytes())
-        run = Run(file.parent, dict(stored["values"]), RunState(stored["state"]), str(stored["reason"]))
-        run.submitted_at, run.pid = str(stored.get("submitted_at", "")), abs(int(stored.get("pid") or 0)) or None
-        run.deadline = float(stored.get("deadline", 0))
+        run = Run(
+            folder=file.parent,
+            values=dict(stored["values"]),
+            state=RunState(stored["state"]),
+            reason=str(stored["reason"]),
+            submitted_at=str(stored.get("submitted_at", "")),
+            pid=abs(int(stored.get("pid") or 0)) or None,
+            deadline=float(stored.get("deadline", 0)),
+        )
     except (OSError, ValueError, TypeError, KeyError):
         return None
     if run.state == RunState.RUNNING and not run.process():

@@ -3,7 +3,7 @@
 import contextlib
 import hmac
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
 import fastapi
@@ -27,7 +27,7 @@ def serve_forever(settings: Settings) -> None:
             raise UsageError(f"Another app runs its jobs in {settings.paths[0]}. Use that one, or add --read-only.")
         listener = stack.enter_context(_listen(settings))
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        app = (_leaderboard if settings.read_only else _whole_app)(settings)
+        app = _leaderboard(settings) if settings.read_only else _whole_app(settings)
         # No access log: the address of a sign-in's callback holds a secret.
         config = uvicorn.Config(
             Guard(app, settings), log_level="warning", access_log=False, lifespan="on", timeout_graceful_shutdown=2
@@ -46,14 +46,14 @@ def _listen(settings: Settings) -> socket.socket:
         ) from error
 
 
-def _bare_app(*services: Any) -> fastapi.FastAPI:
+def _bare_app(start: Sequence[Callable[[], None]], stop: Sequence[Callable[[], None]]) -> fastapi.FastAPI:
     @contextlib.asynccontextmanager
     async def lifespan(_: fastapi.FastAPI) -> AsyncIterator[None]:
-        for service in services:
-            service.start()
+        for step in start:
+            step()
         yield
-        for service in services:
-            service.close()
+        for step in stop:
+            step()
 
     return fastapi.FastAPI(lifespan=lifespan, openapi_url=None)
 
@@ -62,7 +62,8 @@ def _leaderboard(settings: Settings) -> fastapi.FastAPI:
     """Without Gradio, so that nothing in it can start a run."""
     if settings.logins:
         raise UsageError("--read-only is public, and has no login. Unset RUNNER_LOGIN, or put a proxy before it.")
-    app = _bare_app(library := Library(settings, lambda: False))
+    library = Library(settings, is_timing=lambda: False)
+    app = _bare_app(start=[library.start], stop=[library.close])
     app.get("/")(lambda: HTMLResponse(library.page(), headers=_UNCACHED))
     app.get("/version")(lambda: PlainTextResponse(library.version(), headers=_UNCACHED))
     return app
@@ -74,12 +75,17 @@ def _whole_app(settings: Settings) -> fastapi.FastAPI:
     from runner.cli.web.app import CSS, HEAD, THEME, build_app
 
     state = State(settings)
-    app, blocks = _bare_app(state.queue, state.library, state.uploads), build_app(state)
+    app = _bare_app(
+        start=[state.queue.start, state.library.start],
+        stop=[state.queue.close, state.library.close, state.uploads.close],
+    )
+    blocks = build_app(state)
 
     def check_login(user: str, password: str) -> bool:
         return user in settings.logins and hmac.compare_digest(settings.logins[user].encode(), password.encode())
 
     def signed_in(request: fastapi.Request) -> None:
+        # Gradio's app is mounted last, and keeps the tokens of those who have logged in.
         gradio: Any = getattr(app.routes[-1], "app", None)
         cookies = (request.cookies.get(f"access-token-{kind}{gradio.cookie_id}") for kind in ("", "unsecure-"))
         if settings.logins and not any(gradio.tokens.get(cookie) for cookie in cookies):

@@ -24,3 +24,8 @@ _TEMPLATES.filters["for_the_form"] = for_the_form
 
 def render(template: str, **values: object) -> Markup:
     return Markup(_TEMPLATES.get_template(template).render(values))
+
+
+def snippet(name: str, *values: object) -> str:
+    """A macro of snippets.html."""
+    return str(getattr(_TEMPLATES.get_template("snippets.html").module, name)(*values))

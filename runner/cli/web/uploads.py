@@ -34,10 +34,13 @@ class Uploads:
 
     def add(self, name: str, content: bytes) -> str:
         """Returns the handle that the form holds. Raises UsageError or StorageError."""
-        stem, dot, suffix = re.sub(r"[^\w.-]+", "_", re.split(r"[/\\]", name)[-1]).rpartition(".")
-        if (suffix := f"{dot}{suffix}".lower()) not in SUFFIXES:
+        safe_name = re.sub(r"[^\w.-]+", "_", re.split(r"[/\\]", name)[-1])
+        stem, dot, ending = safe_name.rpartition(".")
+        suffix = f"{dot}{ending}".lower()
+        if suffix not in SUFFIXES:
             raise UsageError(f"Upload one of these kinds of file: {', '.join(SUFFIXES)}. Save yours as one of them.")
-        file = Path(self._folder.name, handle := secrets.token_hex(16), (stem[:50].strip(".-") or "examples") + suffix)
+        handle = secrets.token_hex(16)
+        file = Path(self._folder.name, handle, (stem[:50].strip(".-") or "examples") + suffix)
         with self._lock, writing(file):
             file.parent.mkdir()
             file.write_bytes(content)
@@ -53,9 +56,6 @@ class Uploads:
         if handle not in self._files:
             raise UsageError("The server no longer has the file that you uploaded. Upload it again.")
         return self._files[handle]
-
-    def start(self) -> None:
-        pass
 
     def close(self) -> None:
         self._folder.cleanup()

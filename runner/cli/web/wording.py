@@ -4,8 +4,8 @@ import functools
 import html
 import re
 
-from runner.cli.web.decision_request import LIMITS
-from runner.cli.web.fields import operator_keys
+from runner.cli.web.forms.catalogue import operator_keys
+from runner.cli.web.forms.decide import LIMITS
 from runner.results.redaction import without_processes, without_tokens
 
 _SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z`-])")
@@ -28,13 +28,23 @@ def escape(value: object) -> str:
 
 def for_the_form(message: str) -> str:
     """Names a flag by its field, and drops the advice that only the command line could follow."""
-    message = _SHARES.sub(lambda found: _NUMBER.sub(lambda share: f"{100 * float(share[0]):g}", found[0]), message)
-    for words, own in _IN_THE_FORM.items():
-        message = message.replace(words, own)
-    first, *rest = _SENTENCE_END.split(without_processes(message))
-    advice = ["Press Resume to go on." if "output_dir" in own else own for own in rest]
-    note = [f"Only whoever runs this app can change {found[0]}."] if (found := _not_in_the_form().search(first)) else []
-    return " ".join([first, *(note or (own for own in advice if not _not_in_the_form().search(own)))])
+    message = _SHARES.sub(lambda found: _in_percent(found[0]), message)
+    for on_the_command_line, in_the_form in _IN_THE_FORM.items():
+        message = message.replace(on_the_command_line, in_the_form)
+    cause, *advice = _SENTENCE_END.split(without_processes(message))
+    if found := _not_in_the_form().search(cause):
+        return f"{cause} Only whoever runs this app can change {found[0]}."
+    sentences = [cause]
+    for sentence in advice:
+        if "output_dir" in sentence:
+            sentences.append("Press Resume to go on.")
+        elif not _not_in_the_form().search(sentence):
+            sentences.append(sentence)
+    return " ".join(sentences)
+
+
+def _in_percent(text: str) -> str:
+    return _NUMBER.sub(lambda share: f"{100 * float(share[0]):g}", text)
 
 
 @functools.cache

@@ -1,9 +1,9 @@
-"""The form's fields, from the options' declarations. A new backend or option appears by itself."""
+"""The presets and options that a visitor may choose, from their declarations. A new one appears by itself."""
 
 import contextlib
 import dataclasses
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -81,7 +81,7 @@ MAIN = ("model", "task", "scenario", "backend", "hardware")
 
 
 @dataclass
-class Field:
+class Option:
     key: str
     default: Any
     rules: Rules
@@ -102,12 +102,10 @@ class Field:
 @dataclass
 class Group:
     title: str
-    fields: list[Field]
-    # Such as ("backend", ["openvino"]): the fields apply only if one of these presets is chosen. None means always.
-    presets: tuple[str, list[str]] | None = None
-
-    def applies(self, chosen: dict[str, list[str]]) -> bool:
-        return self.presets is None or bool(set(self.presets[1]) & set(chosen[self.presets[0]]))
+    options: list[Option]
+    # Such as "backend" and ["openvino"]: the options apply only if one of these presets is chosen.
+    only_for: str = ""
+    presets: Sequence[str] = ()
 
 
 @dataclass
@@ -119,27 +117,32 @@ class Catalogue:
 
 
 def read_catalogue(presets: Presets) -> Catalogue:
-    found, composer = Catalogue(presets), Composer(presets)
+    catalogue = Catalogue(presets)
+    composer = Composer(presets)
     for group in ("backend", "scenario", "hardware"):
-        found.configs[group] = {}
+        catalogue.configs[group] = {}
         for name in presets.files(group):
             # A preset may hold an interpolation, which only a whole job resolves.
             with contextlib.suppress(UsageError):
-                found.configs[group][name] = to_config(composer.compose({group: name}))
-    general = [item for item in _fields(Config, "") if item.key.partition(".")[0] not in (*GROUPS, *MAIN)]
-    for item in general:
-        if item.key == "baseline":
-            item.rules = dataclasses.replace(item.rules, choices=(*found.configs["backend"], "self", "none"))
-    found.groups = [
-        Group("Batch size, input size and timing", list(_fields(ScenarioOptions, "scenario."))),
-        *_own_groups(found, "scenario"),
-        Group("Precision and conversion", list(_fields(BackendOptions, "backend."))),
-        *_own_groups(found, "backend"),
+                catalogue.configs[group][name] = to_config(composer.compose({group: name}))
+    general = [option for option in _options(Config, "") if option.key.partition(".")[0] not in (*GROUPS, *MAIN)]
+    for option in general:
+        if option.key == "baseline":
+            option.rules = dataclasses.replace(option.rules, choices=(*catalogue.configs["backend"], "self", "none"))
+    kinds = {name: config.scenario.kind for name, config in catalogue.configs["scenario"].items()}
+    runtimes = {name: config.backend.runtime for name, config in catalogue.configs["backend"].items()}
+    timing = _options(ScenarioOptions, "scenario.")
+    conversion = _options(BackendOptions, "backend.")
+    catalogue.groups = [
+        Group("Batch size, input size and timing", timing),
+        *_specific_groups("scenario", scenarios.__name__, kinds, timing),
+        Group("Precision and conversion", conversion),
+        *_specific_groups("backend", backends.__name__, runtimes, conversion),
         Group("Examples and checks", general),
-        Group("Threads, energy and price", list(_fields(HardwareOptions, "hardware."))),
-        Group("Processes", list(_fields(ProcessOptions, "launcher."))),
+        Group("Threads, energy and price", _options(HardwareOptions, "hardware.")),
+        Group("Processes", _options(ProcessOptions, "launcher.")),
     ]
-    return found
+    return catalogue
 
 
 def operator_keys() -> set[str]:
@@ -150,25 +153,24 @@ def operator_keys() -> set[str]:
     return {key for key, _, rules in options if rules.operator}
 
 
-def _own_groups(found: Catalogue, group: str) -> Iterator[Group]:
-    package, base, key = (
-        (backends, BackendOptions, "runtime") if group == "backend" else (scenarios, ScenarioOptions, "kind")
-    )
-    shared = {item.key for item in _fields(base, f"{group}.")}
-    for owner in registry.names(package.__name__):
-        schema = registry.find(package.__name__, owner, group).Options
-        own = [
-            dataclasses.replace(item, owner=owner) for item in _fields(schema, f"{group}.") if item.key not in shared
-        ]
-        names = [name for name, config in found.configs[group].items() if getattr(getattr(config, group), key) == owner]
-        if own and names:
-            yield Group(f"Only for {owner}", own, (group, names))
+def _specific_groups(section: str, package: str, owners: dict[str, str], common: list[Option]) -> Iterator[Group]:
+    """One for each runtime or kind of scenario that adds options to the `common` ones. `owners` is by preset."""
+    common_keys = {option.key for option in common}
+    for owner in registry.names(package):
+        schema = registry.find(package, owner, section).Options
+        options = [option for option in _options(schema, f"{section}.", owner) if option.key not in common_keys]
+        presets = [name for name in owners if owners[name] == owner]
+        if options and presets:
+            yield Group(f"Only for {owner}", options, section, presets)
 
 
-def _fields(schema: type, prefix: str) -> Iterator[Field]:
+def _options(schema: type, prefix: str, owner: str = "") -> list[Option]:
+    options = []
     for key, default, rules in walk(schema(), prefix):
-        if not rules.operator:
-            kind = schema
-            for part in key.removeprefix(prefix).split("."):
-                kind = field_types(kind)[part]
-            yield Field(key, default, dataclasses.replace(rules, high=LIMITS.get(key, rules.high)), kind)
+        if rules.operator:
+            continue
+        kind = schema
+        for part in key.removeprefix(prefix).split("."):
+            kind = field_types(kind)[part]
+        options.append(Option(key, default, dataclasses.replace(rules, high=LIMITS.get(key, rules.high)), kind, owner))
+    return options

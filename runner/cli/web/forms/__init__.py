@@ -1,0 +1,1 @@
+"""What the two forms ask for, and how their values become commands. Nothing here imports Gradio."""
