@@ -1,28 +1,31 @@
-"""The two forms, and a run from either."""
+"""The two forms, a run from either, and the routes."""
 
 import re
+import shutil
 import zipfile
 from pathlib import Path
 
+import httpx
 import pytest
 
 from tests.support.app import expect, field, fill, press, stored, submit, tab
-from tests.support.hub import TOKEN, USER, stand_in
+from tests.support.hub import TOKEN, USER
 from tests.support.reports import store, timed
-from tests.support.running import read_rows, write
+from tests.support.running import read_rows, wait_for, write
 from tests.support.tiny import sentences, tiny, with_tokenizer
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("app")]
 
 
 def upload(page, name, content):
     page.locator("#ask-upload input").set_input_files(write(f"mine/{name}", content))
 
 
-def test_the_first_screen_takes_a_model_and_its_examples_to_a_download(page, serve):
+def test_the_first_screen_takes_a_model_and_its_examples_to_a_download(page, app):
     write("sweeps/decide.yaml", "scenario: {duration: 0, max_duration: 0}\njobs: [{backend: onnxruntime}]")
-    model = with_tokenizer(tiny("bert", "ForSequenceClassification")).removeprefix("model=")
-    page.goto(serve("--allow", model).url)
+    saved = with_tokenizer(tiny("bert", "ForSequenceClassification")).removeprefix("model=")
+    model = shutil.move(saved, "models")
+    page.goto(app.url)
     fill(page, "model", model, "ask")
     for name, content, said in (
         ("scores.csv", "a,b\n1,2\n", "Call the columns text and label"),
@@ -66,55 +69,55 @@ def test_the_first_screen_takes_a_model_and_its_examples_to_a_download(page, ser
     expect(page.locator("#ask-examples")).to_contain_text("Read 12 examples")
 
 
-def test_a_visitor_runs_two_backends_reads_the_results_and_pushes_them(page, serve):
-    with stand_in() as hub:
-        page.goto(serve(**hub.environment).url)
-        tab(page, "All options")
-        fill(page, "model", "builtin:gpt2-tiny")
-        expect(field(page, "task").locator("input")).to_have_value("text-generation")
-        page.get_by_text("Batch size, input size and timing").click()
-        fill(page, "scenario.duration", "601")
-        expect(field(page, "scenario.duration")).to_contain_text("beyond the limit of 60")
-        submit(page)
-        for name in ("scenario.duration", "scenario.max_duration"):
-            fill(page, name, "0")
-        expect(field(page, "scenario.duration")).not_to_contain_text("beyond the limit")
-        command = (
-            "python -m runner model=builtin:gpt2-tiny task=text-generation scenario.duration=0.0 "
-            "scenario.max_duration=0.0 backend=openvino,pytorch -m"
-        )
-        expect(page.locator("#command textarea")).to_have_value(command)
-        assert stored("state") == []
-        submit(page)
-        expect(page.locator("#run")).to_contain_text("Running")
-        page.reload()
-        tab(page, "All options")
-        expect(page.locator("#command textarea")).to_have_value(command)
-        tab(page, "Runs")
-        page.locator("#run-list [data-run]").click()
-        expect(page.locator("#run h3")).to_have_text("Done")
-        expect(page.locator("#run .sentence")).to_contain_text("the same answers")
-        [folder] = Path("out").glob("2*")
-        assert [row["status"] for row in read_rows(folder)] == ["ok", "ok"]
-        press(page, "Push to the Hub")
-        expect(page.locator("#said")).to_contain_text(f"Pushed 2 jobs to {hub.url}/datasets/{USER}/benchmarks")
-        assert TOKEN not in page.content()
-        tab(page, "Leaderboard")
-        board = page.frame_locator("#results iframe")
-        expect(board.locator("tbody tr")).to_have_count(2)
-        store([timed("backend=onnxruntime")], "out/by-hand")
-        expect(board.locator("tbody tr")).to_have_count(3)
-        edges = board.locator("td").evaluate_all(
-            "cells => cells.map(c => innerWidth - c.getBoundingClientRect().right)"
-        )
-        assert min(edges) >= 0
+def test_a_visitor_runs_two_backends_reads_the_results_and_pushes_them(page, app):
+    page.goto(app.url)
+    tab(page, "All options")
+    fill(page, "model", "builtin:gpt2-tiny")
+    expect(field(page, "task").locator("input")).to_have_value("text-generation")
+    fill(page, "model", "builtin:bert-tiny")
+    expect(field(page, "task").locator("input")).to_have_value("text-classification")
+    expect(page.get_by_text("20 minutes for a run")).to_be_visible()
+    page.get_by_text("Batch size, input size and timing").click()
+    fill(page, "scenario.duration", "601")
+    expect(field(page, "scenario.duration")).to_contain_text("beyond the limit of 60")
+    submit(page)
+    for name in ("scenario.duration", "scenario.max_duration"):
+        fill(page, name, "0")
+    expect(field(page, "scenario.duration")).not_to_contain_text("beyond the limit")
+    command = (
+        "python -m runner model=builtin:bert-tiny task=text-classification scenario.duration=0.0 "
+        "scenario.max_duration=0.0 backend=openvino,pytorch -m"
+    )
+    expect(page.locator("#command textarea")).to_have_value(command)
+    assert stored("state") == []
+    submit(page)
+    expect(page.locator("#run")).to_contain_text("Running")
+    page.reload()
+    tab(page, "All options")
+    expect(page.locator("#command textarea")).to_have_value(command)
+    tab(page, "Runs")
+    page.locator("#run-list [data-run]").click()
+    expect(page.locator("#run h3")).to_have_text("Done")
+    expect(page.locator("#run .sentence")).to_contain_text("the same answers")
+    [folder] = Path("out").glob("2*")
+    assert [row["status"] for row in read_rows(folder)] == ["ok", "ok"]
+    press(page, "Push to the Hub")
+    expect(page.locator("#said")).to_contain_text(f"Pushed 2 jobs to {app.hub.url}/datasets/{USER}/benchmarks")
+    assert TOKEN not in page.content()
+    tab(page, "Leaderboard")
+    board = page.frame_locator("#results iframe")
+    expect(board.locator("tbody tr")).to_have_count(2)
+    store([timed("backend=onnxruntime")], "out/by-hand")
+    expect(board.locator("tbody tr")).to_have_count(3)
+    edges = board.locator("td").evaluate_all("cells => cells.map(c => innerWidth - c.getBoundingClientRect().right)")
+    assert min(edges) >= 0
 
 
-def test_refusals_stand_beside_their_field_and_a_failure_shows_its_reason_and_log(page, serve):
+def test_refusals_stand_beside_their_field_and_a_failure_shows_its_reason_and_log(page, app):
     write("models/broken/config.json", '{"model_type": "bert", "hidden_size": 33, "num_attention_heads": 2}')
     write("models/broken/model.safetensors", "")
     page.emulate_media(color_scheme="dark")
-    page.goto(serve("--allow", "models").url)
+    page.goto(app.url)
     tab(page, "All options")
     for text, message in (("net.py:make", "Python files"), ("/etc", "may read"), ("${oc.env:HOME}", "interpolations")):
         fill(page, "model", text)
@@ -128,3 +131,19 @@ def test_refusals_stand_beside_their_field_and_a_failure_shows_its_reason_and_lo
     expect(page.locator("#run .mistake")).to_contain_text("At load: ValueError")
     page.get_by_text("Log", exact=True).click()
     expect(page.locator("#run pre")).to_contain_text("Traceback")
+
+
+def test_the_released_routes_answer_and_all_others_are_closed(app):
+    store([timed()], "out/earlier")
+    url = app.url
+    secret = write("secret.txt", "secret").resolve()
+    wait_for(lambda: httpx.get(f"{url}report?run=earlier", timeout=60).is_success)
+    routes = ["", "report", "report?run=earlier", "version"]
+    assert {route: httpx.get(url + route, timeout=60).status_code for route in routes} == dict.fromkeys(routes, 200)
+    closed = [f"gradio_api/file={secret}", f"gradio_api/file={url}version", "gradio_api/upload", "report?run=.."]
+    for path in (*closed, "static/..%2f..%2f__init__.py", "ship?run=earlier", "ship?run=.."):
+        assert httpx.get(url + path).status_code == 404
+    assert httpx.get(url, headers={"Host": "example.org"}).status_code == 403
+    predict = f"{url}gradio_api/run/predict"
+    assert httpx.post(predict, json={}, headers={"Origin": "http://example.org"}).status_code == 403
+    assert httpx.post(predict, content=b"x" * 300_000).status_code == 413

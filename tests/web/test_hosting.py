@@ -1,4 +1,4 @@
-"""The app for others: its routes, the login, a proxy, a public leaderboard and a Space."""
+"""The app for others: the login, a proxy, a public leaderboard and a Space."""
 
 import contextlib
 import getpass
@@ -39,18 +39,8 @@ def nginx_before(url):
             process.terminate()
 
 
-def test_the_released_routes_answer_and_all_others_are_closed(serve):
-    store([timed()], "out/earlier")
-    url, secret = serve().url, write("secret.txt", "secret").resolve()
-    routes = ["", "report", "report?run=earlier", "version"]
-    assert {route: httpx.get(url + route, timeout=60).status_code for route in routes} == dict.fromkeys(routes, 200)
-    closed = [f"gradio_api/file={secret}", f"gradio_api/file={url}version", "gradio_api/upload", "report?run=.."]
-    for path in (*closed, "static/..%2f..%2f__init__.py", "ship?run=earlier", "ship?run=.."):
-        assert httpx.get(url + path).status_code == 404
-    assert httpx.get(url, headers={"Host": "example.org"}).status_code == 403
-    predict = f"{url}gradio_api/run/predict"
-    assert httpx.post(predict, json={}, headers={"Origin": "http://example.org"}).status_code == 403
-    assert httpx.post(predict, content=b"x" * 300_000).status_code == 413
+def as_pushed(report):
+    return {f"a/{report.job}/report.json": report.to_json().encode()}
 
 
 def test_behind_nginx_a_login_guards_everything_and_a_logout_is_said(page, serve, cli):
@@ -83,19 +73,17 @@ def test_behind_nginx_a_login_guards_everything_and_a_logout_is_said(page, serve
         page.goto("about:blank")
 
 
-@pytest.mark.parametrize("flags", [["--read-only"], []])
-def test_a_dataset_is_pulled_again_and_again_and_kept_when_the_hub_fails(page, serve, flags):
-    first, second = timed(), timed("backend=openvino")
+def test_a_dataset_is_pulled_again_and_again_and_kept_when_the_hub_fails(page, serve):
     with stand_in() as hub:
-        dataset = hub.datasets["ann/board"] = Dataset(files={f"a/{first.job}/report.json": first.to_json().encode()})
-        server = serve(*flags, "--repo", "ann/board", "--refresh", "1s", **hub.environment)
-        page.goto(server.url + "report" * (not flags))
+        dataset = hub.datasets["ann/board"] = Dataset(files=as_pushed(timed()))
+        server = serve("--read-only", "--repo", "ann/board", "--refresh", "1s", **hub.environment)
+        page.goto(server.url)
         expect(page.locator("tbody tr")).to_have_count(1)
         hub.faults["/api/datasets"] = [401] * 1000
         assert "the results of the last pull stay" in server.process.stderr.readline()
         page.reload()
         expect(page.locator("tbody tr")).to_have_count(1)
-        dataset.files = dataset.files | {f"a/{second.job}/report.json": second.to_json().encode()}
+        dataset.files = dataset.files | as_pushed(timed("backend=openvino"))
         hub.faults.clear()
         expect(page.locator("tbody tr")).to_have_count(2)
 
@@ -114,13 +102,21 @@ def test_a_public_leaderboard_names_no_path_of_an_aggregated_table_and_runs_noth
     assert httpx.post(f"{url}gradio_api/run/predict", json={}).status_code == 404
 
 
-def test_on_a_space_only_the_visitors_own_sign_in_may_push(page, serve):
+def test_a_space_follows_a_dataset_and_only_the_visitors_own_sign_in_may_push(page, serve):
     store([timed()], "out/earlier")
     with stand_in() as hub:
+        dataset = hub.datasets["ann/board"] = Dataset(files=as_pushed(timed("backend=openvino")))
         space = {"SYSTEM": "spaces", "SPACE_ID": "ann/app", "OAUTH_SCOPES": "openid", "OPENID_PROVIDER_URL": hub.url}
-        page.goto(serve(**hub.environment, **space, OAUTH_CLIENT_ID="a", OAUTH_CLIENT_SECRET="b").url)
+        space |= {"OAUTH_CLIENT_ID": "a", "OAUTH_CLIENT_SECRET": "b"}
+        url = serve("--repo", "ann/board", "--refresh", "1s", **hub.environment, **space).url
+        page.goto(url)
         open_run(page, "earlier")
         expect(page.get_by_role("button", name="Sign in with Hugging Face")).to_be_visible()
         press(page, "Push to the Hub")
         expect(page.locator("#said")).to_contain_text("Sign in with Hugging Face first")
-        assert hub.datasets == {}
+        assert list(hub.datasets) == ["ann/board"]
+
+        page.goto(f"{url}report")
+        expect(page.locator("tbody tr")).to_have_count(2)
+        dataset.files = dataset.files | as_pushed(timed("backend=onnxruntime"))
+        expect(page.locator("tbody tr")).to_have_count(3)

@@ -1,23 +1,29 @@
 """A run's state follows its process."""
 
+import contextlib
+import shutil
 import signal
 from pathlib import Path
 
-import psutil
 import pytest
 
 from runner.cli.web.run import RunState, load_run
+from runner.cli.web.settings import Settings
+from runner.cli.web.state import State
 from tests.support.app import LONG_RUN, expect, open_run, press, queue_up, stored, submit, tab
 from tests.support.running import wait_for
 
-pytestmark = pytest.mark.browser
+
+def process_of(run):
+    return wait_for(lambda: load_run(Path("out", run, ".request.json")).process())
 
 
-def test_the_queue_holds_ten_survives_a_restart_and_a_run_can_be_cancelled(page, serve):
+@pytest.mark.browser
+def test_the_queue_holds_ten_and_outlives_its_server_and_each_run_ends_as_its_process_does(page, serve):
     for number in range(10):
         queue_up(f"0{number}", LONG_RUN)
-    server = serve()
-    page.goto(server.url)
+    killed = serve()
+    page.goto(killed.url)
     submit(page)
     expect(page.locator("#run h3")).to_have_text("Waiting, at position 10 of 10")
     submit(page)
@@ -26,41 +32,52 @@ def test_the_queue_holds_ten_survives_a_restart_and_a_run_can_be_cancelled(page,
     press(page, "Cancel")
     expect(page.locator("#run h3")).to_have_text("Cancelled")
     page.goto("about:blank")
-    server.process.send_signal(signal.SIGTERM)
-    server.finish()
-    server.assert_nothing_left()
+    orphan = process_of("00")
+    killed.process.kill()
+    killed.process.wait()
     assert stored("state") == ["running", *["waiting"] * 9, "cancelled"]
-    assert load_run(Path("out/00/.request.json")).state == RunState.WAITING
+    for number in range(2, 10):
+        shutil.rmtree(f"out/0{number}")
 
-
-def test_a_run_that_outlived_its_server_can_be_cancelled_and_a_killed_one_is_not_done(page, serve):
-    queue_up("first", LONG_RUN)
+    # The next server follows the run that is still going, and can cancel it.
     server = serve()
-    orphan = psutil.Process(wait_for(lambda: stored("pid")[0]))
-    server.process.kill()
-    server.process.wait()
-
-    page.goto(serve().url)
-    open_run(page, "first")
+    page.goto(server.url)
+    open_run(page, "00")
     expect(page.locator("#run h3")).to_contain_text("Running")
-    assert stored("pid") == [orphan.pid]
+    assert stored("pid") == [orphan.pid, None, None]
     assert orphan.is_running()
     press(page, "Cancel")
     expect(page.locator("#run h3")).to_have_text("Cancelled")
-    server.assert_nothing_left()
+    killed.assert_nothing_left()
 
+    # A resumed run goes to the end of the queue, and a killed one is not done.
+    waited = process_of("01")
     press(page, "Resume")
-    wait_for(lambda: stored("pid") != [orphan.pid])
-    psutil.Process(stored("pid")[0]).kill()
+    expect(page.locator("#run h3")).to_have_text("Waiting, at position 1 of 1")
+    press(page, "All runs")
+    waited.kill()
+    open_run(page, "01")
     expect(page.locator("#run h3")).to_have_text("Stopped")
     expect(page.locator("#run .mistake").first).to_contain_text("killed by signal 9")
 
+    # A server that is stopped ends its run, and leaves it to the next server.
+    process_of("00")
+    page.goto("about:blank")
+    server.process.send_signal(signal.SIGTERM)
+    server.finish()
+    server.assert_nothing_left()
+    assert stored("state") == ["running", "stopped", "cancelled"]
+    assert load_run(Path("out/00/.request.json")).state == RunState.WAITING
 
-def test_a_run_is_checked_again_when_it_starts_and_ends_at_the_time_limit(serve):
+
+@pytest.mark.slow
+def test_a_run_is_checked_again_when_it_starts_and_ends_at_the_time_limit():
     queue_up("a", LONG_RUN | {"model": "net.py:make"})
     queue_up("b", LONG_RUN)
-    serve("--max-time", "2s")
-    wait_for(lambda: stored("state") == ["stopped", "stopped"])
+    state = State(Settings([Path("out").resolve()], max_seconds=1))
+    state.queue.start()
+    with contextlib.closing(state.queue), contextlib.closing(state.uploads):
+        wait_for(lambda: stored("state") == ["stopped", "stopped"])
     first, second = stored("reason")
     assert "Python files" in first
-    assert "limit of 2 s" in second
+    assert "limit of 1 s" in second
