@@ -24,13 +24,13 @@ def cache(arguments: Sequence[str]) -> int:
     entries = store.entries()
     if action == ["clear"]:
         removed = [entry for entry in entries if store.remove(entry)]
-        print(
-            f"Removed {len(removed)} entries, {sum(entry.size for entry in removed) / MIB:,.1f} MiB, from {store.root}."
-        )
+        freed = sum(entry.size for entry in removed)
+        print(f"Removed {len(removed)} entries, {freed / MIB:,.1f} MiB, from {store.root}.")
         if len(removed) < len(entries):
             print(f"Kept {len(entries) - len(removed)} that running jobs use.")
         return 0
     for entry in entries:
-        print(f"{entry.size / MIB:9,.1f} MiB  {entry.folder.parent.name[:-1]:9}  {plain(entry.label)}")
+        kind = entry.folder.parent.name.removesuffix("s")
+        print(f"{entry.size / MIB:9,.1f} MiB  {kind:9}  {plain(entry.label)}")
     print(f"{len(entries)} entries, {sum(entry.size for entry in entries) / MIB:,.1f} MiB, in {store.root}.")
     return 0

@@ -6,12 +6,14 @@ import gradio as gr
 
 from runner.cli.web.form_tab import QUIET, ByComponent, FormTab, mistakes_html
 from runner.cli.web.forms.base import Request, Values
+from runner.cli.web.forms.safety import checked_model, checked_text
 from runner.cli.web.forms.sweep import SweepForm, placeholder
 from runner.cli.web.queue import MAX_WAITING
 from runner.cli.web.state import State
 from runner.cli.web.task_guess import guess_task
 from runner.cli.web.templating import snippet
 from runner.codec import JsonObject
+from runner.errors import UsageError
 from runner.schema.option import walk
 
 
@@ -106,9 +108,11 @@ class SweepTab(FormTab):
     def _find_task(self, typed: Any, earlier: Any) -> Any:
         if typed == earlier:  # The visitor may have chosen another task since.
             return gr.skip()
-        model = self.form.check({"model": typed}).values.get("model")
-        task = guess_task(model, self.form.catalogue.presets) if model else "auto"
-        return task, typed
+        try:
+            model = checked_model(checked_text("model", typed), self.form.settings)
+        except UsageError:
+            return "auto", typed
+        return guess_task(model, self.form.catalogue.presets), typed
 
     def _placeholders(self, scenario: str) -> list[Any]:
         options = self.form.catalogue.configs["scenario"][scenario].scenario

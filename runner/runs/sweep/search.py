@@ -48,14 +48,20 @@ class Search:
     def __init__(self, request: Request) -> None:
         """Raises UsageError for any mistake that the ends of the ranges show."""
         assert request.sweeper is not None
-        self._settings, self._space, fixed, ends = request.sweeper, [], [], {}
-        for text in {
-            text.lstrip("+").partition("=")[0]: text for text in (*request.params, *request.arguments)
-        }.values():
+        self._settings = request.sweeper
+        # The overrides that the plugin chooses from.
+        self._space: list[str] = []
+        fixed = []
+        # By key: the two ends of its range, or its listed values.
+        ends: dict[str, Sequence[Any]] = {}
+        for text in _last_for_each_key([*request.params, *request.arguments]):
             if span := as_range(text):
+                key, values = span
                 self._space.append(text.lstrip("+"))
-                ends[span[0]] = span[1]
-            elif len((axis := request.axis(text)).values) > 1:
+                ends[key] = values
+                continue
+            axis = request.axis(text)
+            if len(axis.values) > 1:
                 self._space.append(_listed(axis.key, axis.values))
                 ends[axis.key] = axis.values
             else:
@@ -63,12 +69,13 @@ class Search:
         if not ends:
             raise UsageError("There is nothing to search. Give an option several values, such as hardware.threads=1,2.")
         self._request = replace(request, arguments=fixed)
-        if math.prod(map(len, ends.values())) > _MOST_CORNERS:
-            ends = {key: values[: 2 if number < 8 else 1] for number, (key, values) in enumerate(ends.items())}
-        self.corners = self._expand([_listed(key, values) for key, values in ends.items()], 0)
-        if len(self._expand([_listed(key, values[:1]) for key, values in ends.items()], 0).configs) > 1:
+        # The jobs at the corners of the search space, which are checked before the search begins.
+        self.corners = self._expand(_corners(ends), 0)
+        one_trial = [_listed(key, values[:1]) for key, values in ends.items()]
+        if len(self._expand(one_trial, 0).configs) > 1:
             raise UsageError("A trial must be one job. Move the sweep preset's grid to hydra.sweeper.params.")
-        self.trials, self._column = self._settings.n_trials, self._checked_column()
+        self.trials = self._settings.n_trials
+        self._column = self._checked_column()
         self._sweeper = self._make_sweeper()
         self._tried: dict[str, _Trial] = {}
         self._folder = Path()
@@ -77,7 +84,8 @@ class Search:
         import optuna
 
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._run_jobs, self._folder = run_jobs, folder
+        self._run_jobs = run_jobs
+        self._folder = folder
         config = OmegaConf.create({"hydra": {"sweep": {"dir": as_data(str(folder))}}})
         # In place of the plugin's `setup`, which would make one of Hydra's launchers.
         vars(self._sweeper).update(config=config, launcher=self, hydra_context=self)
@@ -89,42 +97,54 @@ class Search:
 
     def launch(self, trials: Sequence[Sequence[str]], initial_job_idx: int) -> list[JobReturn]:
         """The plugin calls this for each batch of trials. A job that it asks for again is not run again."""
-        names, batch, labels = [], Expansion([], []), {}
+        names = []
+        configs = []
+        hydra = []
+        # Of the jobs that have not been tried yet, by their names.
+        labels: dict[str, str] = {}
         for number, overrides in enumerate(trials, initial_job_idx):
+            label = " ".join(overrides)
             try:
-                one = self._expand(overrides, number)
+                job = self._expand(overrides, number)
             except UsageError as error:
-                names.append(label := " ".join(overrides))
+                names.append(label)
                 self._tried[label] = _Trial(label, None, str(error))
                 continue
-            names.append(name := job_name(one.configs[0]))
+            name = job_name(job.configs[0])
+            names.append(name)
             if name not in self._tried and name not in labels:
-                batch, labels[name] = (
-                    Expansion(batch.configs + one.configs, batch.hydra + one.hydra),
-                    " ".join(overrides),
-                )
-        reports = self._run_jobs(batch, list(labels.values())) if labels else []
-        self._tried |= {name: _Trial(label, own) for (name, label), own in zip(labels.items(), reports, strict=True)}
-        if self.corners.configs[0].fail_fast and any(own.status in (*FAULTS, Status.MISMATCH) for own in reports):
+                configs += job.configs
+                hydra += job.hydra
+                labels[name] = label
+        reports = self._run_jobs(Expansion(configs, hydra), list(labels.values())) if labels else []
+        for name, report in zip(labels, reports, strict=True):
+            self._tried[name] = _Trial(labels[name], report)
+        has_failed = any(report.status in (*FAULTS, Status.MISMATCH) for report in reports)
+        if has_failed and self.corners.configs[0].fail_fast:
             raise _Stopped
+        return [self._result(self._tried[name]) for name in names]
+
+    def _result(self, trial: _Trial) -> JobReturn:
+        value = self._value(trial)
         # The worst value, and not a failure: Optuna ignores failed trials, and would ask for them again.
-        values = (self._worst if (value := self._value(self._tried[name])) is None else value for name in names)
-        return [JobReturn(status=JobStatus.COMPLETED, _return_value=value) for value in values]
+        if value is None:
+            value = math.inf if self._minimises else -math.inf
+        return JobReturn(status=JobStatus.COMPLETED, _return_value=value)
 
     def conclusion(self) -> str:
         refused = [trial for trial in self._tried.values() if trial.refusal]
         note = f" {len(refused)} could not run, such as {refused[0].label}: {refused[0].refusal}" if refused else ""
         if not (measured := self._measured()):
             return f"No trial was ok and had a value for {self._column}.{note}"
-        value, label = (min if self._worst > 0 else max)(measured)
+        value, label = min(measured) if self._minimises else max(measured)
         return (
             f"Best {self._column} of {len(self._tried)} different trials: {value:.4g}, with {label}.{note} "
             f"Others may be tied with it: see {PROGRAM} recommend {shlex.quote(str(self._folder))}"
         )
 
     @property
-    def _worst(self) -> float:
-        return math.inf if self._sweeper.direction == "minimize" else -math.inf
+    def _minimises(self) -> bool:
+        return self._sweeper.direction == "minimize"
 
     def _measured(self) -> list[tuple[float, str]]:
         return [(value, trial.label) for trial in self._tried.values() if (value := self._value(trial)) is not None]
@@ -137,7 +157,8 @@ class Search:
         return expand_request(request, first_number=number, trial=True)
 
     def _checked_column(self) -> str:
-        first, columns = self.corners.configs[0], [name for name in METRICS if not name.endswith("_source")]
+        first = self.corners.configs[0]
+        columns = [name for name in METRICS if not name.endswith("_source")]
         if first.objective is None:
             raise UsageError("A search needs a column to improve. Add one, such as objective=throughput_samples_s.")
         if first.objective not in columns:
@@ -168,6 +189,19 @@ class Search:
             return instantiate(settings, direction=direction, params=None).sweeper
         except HydraException as error:
             raise UsageError(f"hydra.sweeper: {short_message(error.__cause__ or error)}. Mend that setting.") from error
+
+
+def _last_for_each_key(overrides: Sequence[str]) -> list[str]:
+    by_key = {text.lstrip("+").partition("=")[0]: text for text in overrides}
+    return list(by_key.values())
+
+
+def _corners(ends: dict[str, Sequence[Any]]) -> list[str]:
+    """Overrides that sweep over the corners, or over some of them where there are too many."""
+    if math.prod(map(len, ends.values())) <= _MOST_CORNERS:
+        return [_listed(key, values) for key, values in ends.items()]
+    varied = list(ends)[: int(math.log2(_MOST_CORNERS))]
+    return [_listed(key, values[:2] if key in varied else values[:1]) for key, values in ends.items()]
 
 
 def _listed(key: str, values: Sequence[Any]) -> str:
