@@ -13,6 +13,7 @@ from runner.files import writing
 from runner.models.data.examples import read_examples
 from runner.models.data.records import SUFFIXES
 from runner.models.data.survey import survey
+from runner.models.data.tables import UnknownColumns
 from runner.schema.examples import Columns
 from runner.views.examples import what_was_read
 
@@ -77,6 +78,7 @@ def describe_upload(file: Path) -> str:
             )
         return what_was_read(file.name, survey(file, Columns()))
     except UsageError as error:
-        message = str(error).replace(f"{file.parent}/", "")
-        remedy = "Call the columns text and label, and for a pair text_pair."
-        raise UsageError(re.sub(r"Name (its columns|the text) with columns\..*", remedy, message)) from error
+        message = str(error)
+        if isinstance(error, UnknownColumns):  # This form has no fields that name the columns.
+            message = f"{error.cause} Call the columns text and label, and for a pair text_pair."
+        raise UsageError(message.replace(f"{file.parent}/", "")) from error

@@ -8,6 +8,7 @@ from pathlib import Path
 from runner.errors import UsageError
 from runner.models.data.columns import Roles
 from runner.models.data.media_cells import Media, media_in
+from runner.models.data.tables import UnknownColumns
 from runner.pipeline.records import MAX_CHARACTERS
 from runner.schema.examples import Example, Message
 
@@ -27,9 +28,9 @@ def make_example(place: str, record: Mapping[str, object], roles: Roles, folder:
     if not (text or messages or media):
         if roles.text or chat or any(_is_empty(record[name]) for name in (roles.messages, roles.file) if name):
             return None
-        raise UsageError(
-            f"{place}: it has no text, chat, or path of an image or audio file, but only {', '.join(record)[:200]}. "
-            "Name the text with columns.text=NAME, or a path with columns.file=NAME."
+        raise UnknownColumns(
+            f"{place}: it has no text, chat, or path of an image or audio file, but only {', '.join(record)[:200]}.",
+            "Name the text with columns.text=NAME, or a path with columns.file=NAME.",
         )
     file_column = roles.file if media else None
     image, audio, content = media or Media()

@@ -58,8 +58,8 @@ class RecordReader:
 
     def _no_header(self, first_line: str) -> NoHeader:
         return NoHeader(
-            f"{self._path} has no column called {self._columns.text or 'text'}; it starts with {first_line[:80]!r}. "
-            "Name its columns with columns.text=NAME, columns.text_pair=NAME and columns.label=NAME, or add a header."
+            f"{self._path} has no column called {self._columns.text or 'text'}; it starts with {first_line[:80]!r}.",
+            "Name its columns with columns.text=NAME, columns.text_pair=NAME and columns.label=NAME, or add a header.",
         )
 
     def _rows(self, table: CsvTable) -> Records:

@@ -18,7 +18,15 @@ _DELIMITERS = "\x1f,;\t|"
 _KEEP_CELLS_AND_LINES = {"engine": "python", "dtype": object, "na_filter": False, "skip_blank_lines": False}
 
 
-class NoHeader(UsageError):
+class UnknownColumns(UsageError):
+    """It keeps the cause apart, for a reader to whom the remedy is of no use."""
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(f"{cause} {remedy}".strip())
+        self.cause = cause
+
+
+class NoHeader(UnknownColumns):
     pass
 
 
@@ -52,7 +60,7 @@ def read_table(path: Path, text: str, pick_columns: PickColumns, wanted: str) ->
     }
     if (found := find_header(readings, pick_columns)) is None:
         first = "".join(lines).strip().partition("\n")[0].strip()[:60]
-        raise NoHeader(f"{path} has no {wanted}; it starts with {first!r}. Add a header that names the columns.")
+        raise NoHeader(f"{path} has no {wanted}; it starts with {first!r}.", "Add a header that names the columns.")
     delimiter, titles = found
     header = readings[delimiter][titles]
     keys = keys_of(f"{path}, line {titles + 1}", header, pick_columns)
