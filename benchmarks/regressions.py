@@ -11,6 +11,7 @@ from common import MINILM, RUNNER, Targets, run, scratch, tags
 from huggingface_hub import snapshot_download
 
 from runner.results.collect import Collector
+from runner.results.row import make_row
 from runner.results.verdicts.gate import judge_jobs
 
 JOBS = 20
@@ -73,7 +74,7 @@ def gate_verdicts(name, share):
     command += [tags(JOBS), "-m", f"output_dir={name}", "cache_dir=cache"]
     subprocess.run([*RUNNER, *command], stdout=subprocess.DEVNULL, check=False)
     reports = Collector().collect([Path(name)]).reports
-    return Counter(str(judge_jobs([report], 0.05).verdict) for report in reports)
+    return Counter(str(judge_jobs([make_row(report)], 0.05).verdict) for report in reports)
 
 
 def measured(name, slowdowns):

@@ -8,19 +8,20 @@ from rich.console import Console
 from runner.errors import StorageError
 from runner.files import write_atomically
 from runner.results.report import Report
-from runner.results.stats.estimate import Verdict
+from runner.results.row import make_row
+from runner.results.stats.estimate import GateStatus
 from runner.results.verdicts.gate import judge_jobs
 from runner.views.console import make_console, say, warn
 from runner.views.gate import MARK, gate_markdown, gate_sentence
 
 GATE_FILE = "gate.md"
 STRICT_HELP = "exit with 1 also if the verdict is inconclusive"
-_STYLES = {Verdict.PASSED: "bold green", Verdict.FAILED: "bold red", Verdict.INCONCLUSIVE: "bold yellow"}
+_STYLES = {GateStatus.PASSED: "bold green", GateStatus.FAILED: "bold red", GateStatus.INCONCLUSIVE: "bold yellow"}
 
 
 def finish_gate(reports: Iterable[Report], threshold: float, strict: bool, folder: Path) -> int:
     """Judges each job by its turns with its baseline, writes gate.md, prints the verdict and returns the exit code."""
-    result, console = judge_jobs(reports, threshold), make_console()
+    result, console = judge_jobs(map(make_row, reports), threshold), make_console()
     try:
         _write(folder / GATE_FILE, gate_markdown(result))
     except StorageError as error:
@@ -31,7 +32,7 @@ def finish_gate(reports: Iterable[Report], threshold: float, strict: bool, folde
     return gate_exit_code(result.verdict, strict=strict)
 
 
-def say_verdict(console: Console, verdict: Verdict, sentence: str) -> None:
+def say_verdict(console: Console, verdict: GateStatus, sentence: str) -> None:
     console.print()
     if console.is_terminal:
         say(console, sentence, _STYLES[verdict])
@@ -39,8 +40,8 @@ def say_verdict(console: Console, verdict: Verdict, sentence: str) -> None:
         console.print(sentence, soft_wrap=True)
 
 
-def gate_exit_code(verdict: Verdict | None, *, strict: bool) -> int:
-    return int(verdict == Verdict.FAILED or (strict and verdict == Verdict.INCONCLUSIVE))
+def gate_exit_code(verdict: GateStatus | None, *, strict: bool) -> int:
+    return int(verdict == GateStatus.FAILED or (strict and verdict == GateStatus.INCONCLUSIVE))
 
 
 def _write(file: Path, markdown: str) -> None:

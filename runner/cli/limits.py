@@ -5,7 +5,7 @@ import dataclasses
 
 from runner.cli.flag_types import positive, share
 from runner.cli.parser import Parser
-from runner.results.verdicts.recommend import Limits
+from runner.results.limits import Limits
 
 
 def add_limits(parser: Parser) -> None:

@@ -16,18 +16,17 @@ from runner.codec import encode
 from runner.errors import StorageError, UsageError
 from runner.models.data.text import read_text
 from runner.results.collect import Collection
-from runner.results.stats.estimate import Verdict
+from runner.results.stats.estimate import GateStatus
 from runner.results.table import Table
 from runner.results.verdicts import compare as comparing
 from runner.results.verdicts import recommend as recommending
 from runner.results.verdicts.figures import Figure
 from runner.results.verdicts.matching import without
-from runner.results.verdicts.work import generates
 from runner.runs.gather import gather, read_scores
 from runner.runs.outcome import exit_code, show_results
 from runner.runs.sweep.output import make_output_dir
 from runner.runs.sweep.summary import CSV_FILE, Summary
-from runner.views.advice import recommendation_section, recommendations_json
+from runner.views.advice import recommendation_section
 from runner.views.comparison import comparison_json, comparison_sections, comparison_sentence
 from runner.views.console import make_console, warn
 from runner.views.markdown import sections_markdown, verdict_markdown
@@ -35,6 +34,7 @@ from runner.views.page import Front
 from runner.views.sections import Section
 from runner.views.terminal import show_answers, show_section
 from runner.views.text import counted
+from runner.views.verdict_json import verdict_json
 
 _MOST_TEXT_BYTES = 2**20
 
@@ -59,11 +59,11 @@ def aggregate(arguments: Sequence[str]) -> int:
     given = parser.parse_intermixed_args(arguments)
     front = front_of(given)
     table, found = _gather(given.paths, given.scores)
-    own = given.paths[0] if len(given.paths) == 1 and given.paths[0].is_dir() else None
-    if own and (own / CSV_FILE).resolve() in found.files:
-        own = None
+    only = given.paths[0] if len(given.paths) == 1 and given.paths[0].is_dir() else None
+    if only and (only / CSV_FILE).resolve() in found.files:
+        only = None
     try:
-        summary = Summary(make_output_dir(given.out or (own and str(own))))
+        summary = Summary(make_output_dir(given.out or (only and str(only))))
         summary.front, summary.with_workbook = front, not given.no_workbook
         summary.refuse_foreign_files()
         if (summary.folder / CSV_FILE).resolve() in found.files:
@@ -74,8 +74,8 @@ def aggregate(arguments: Sequence[str]) -> int:
     show_results(console := make_console(), summary, table)
     show_answers(console, table)
     # What failed in somebody else's file is no failure of this command.
-    own_statuses = [row["status"] for row in table.rows if not row["source"]]
-    return exit_code(own_statuses) if own_statuses else 0
+    statuses = [row.status for row in table.rows if not row.source]
+    return exit_code(statuses) if statuses else 0
 
 
 def recommend(arguments: Sequence[str]) -> int:
@@ -86,21 +86,21 @@ def recommend(arguments: Sequence[str]) -> int:
     given = parser.parse_intermixed_args(arguments)
     table, read = _gather(given.paths)
     for flag, limit in (("--max-ttft-ms", given.max_ttft_ms), ("--max-tpot-ms", given.max_tpot_ms)):
-        if limit and not (table.has("ttft_p50_ms") or any(map(generates, table.rows))):
+        if limit and not (table.has("ttft_p50_ms") or any(row.generates for row in table.rows)):
             raise UsageError(f"{flag}: no row has a time to the first token. Measure with scenario=generation.")
     limits = limits_of(given)
     if given.minimise and all(report.settings.get("hardware.price_per_hour") is None for report in table.reports):
         raise UsageError("--minimise cost: no row has a price. Measure with hardware.price_per_hour=PRICE.")
     if not (found := recommending.recommend(table, limits)):
         raise UsageError("--rate and --minimise size a service, and these rows only train. Use scenario=load.")
-    sections = [recommendation_section(item, limits) for item in found]
+    sections = [recommendation_section(verdict, table.ranking) for verdict in found]
     if read.problems:
         lost = f"{counted(len(read.problems), 'file')} could not be read, and may hold a better row."
         sections.insert(0, Section("Missing results", [], [], notes=[lost]))
     _show(given, sections)
     if given.json:
-        print(encode(recommendations_json(found, limits, read.problems)))
-    return int(any(item.choice is None for item in found))
+        print(encode({"choices": list(map(verdict_json, found)), "unreadable": read.problems}))
+    return int(any(verdict.choice is None for verdict in found))
 
 
 def compare(arguments: Sequence[str]) -> int:
@@ -136,12 +136,12 @@ def compare(arguments: Sequence[str]) -> int:
 def _sides(old: Path, new: Path) -> tuple[comparing.Side, comparing.Side]:
     """Where one folder lies inside the other, its results are not the other's too."""
     (before, unread_before), (after, unread_after) = (
-        (table.reports, read.problems) for table, read in (_gather([old]), _gather([new]))
+        (table.rows, read.problems) for table, read in (_gather([old]), _gather([new]))
     )
     if new.resolve() in old.resolve().parents:
-        after, unread_after = without(after, before), [own for own in unread_after if own not in unread_before]
+        after, unread_after = without(after, before), [file for file in unread_after if file not in unread_before]
     elif old.resolve() in new.resolve().parents:
-        before, unread_before = without(before, after), [own for own in unread_before if own not in unread_after]
+        before, unread_before = without(before, after), [file for file in unread_before if file not in unread_after]
     return comparing.Side(before, unread_before), comparing.Side(after, unread_after)
 
 
@@ -187,7 +187,10 @@ def _ask_slurm(jobs: list[Path]) -> None:
 
 
 def _show(
-    given: argparse.Namespace, sections: Iterable[Section], verdict: Verdict | None = None, sentence: str | None = None
+    given: argparse.Namespace,
+    sections: Iterable[Section],
+    verdict: GateStatus | None = None,
+    sentence: str | None = None,
 ) -> None:
     """A verdict comes first in Markdown, which is read from the top, and last in a terminal."""
     stream = sys.stderr if given.json else sys.stdout

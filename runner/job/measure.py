@@ -14,12 +14,14 @@ from runner.job.methods.base import Trial
 from runner.job.model_process import ModelProcess, failures_of
 from runner.job.monitor import LoadMonitor
 from runner.job.prepare import prepare
-from runner.job.results import Measured, Pairing, Prepared, what_ran
+from runner.job.results import Measured, Pairing, Prepared, Rank, what_ran
 from runner.job.traffic import send_traffic
+from runner.job.worker.timing import Usage
 from runner.machine.gpus import Gpus
 from runner.models.source import GRAPHS
 from runner.results.sections import BaselineSection
 from runner.results.stats.disturbance import has_disturbed_rounds
+from runner.results.stats.samples import Samples
 from runner.results.warnings import JobWarning, WarningKind
 from runner.schema.units import MIB
 from runner.status import Stage, Status
@@ -54,11 +56,16 @@ def measure(context: Context, model: ModelProcess, baseline: ModelProcess | None
         samples = replace(samples, load=load.runs, load_baseline_s=baseline_s)
     else:
         samples = choose_method(trial)(trial)
-    usage = model.usage
+    monitor.after_timing()
+    return replace(summarise(samples, model.ranks, model.usage, monitor), load=load)
+
+
+def summarise(samples: Samples, ranks: list[Rank], usage: Usage, monitor: LoadMonitor) -> Measured:
+    """The rounds so far, with what the process and the machine did meanwhile."""
     samples = replace(samples, level_bytes=usage.level_bytes, peak_bytes=usage.peak_bytes)
-    machine, warnings = monitor.after_timing()
+    machine, warnings = monitor.so_far()
     disturbed = monitor.saw_other_load and has_disturbed_rounds(samples)
-    return Measured(samples, model.ranks, usage.device_bytes, machine, warnings, disturbed, load)
+    return Measured(samples, ranks, usage.device_bytes, machine, warnings, disturbed)
 
 
 def start_baseline(context: Context, model: ModelProcess) -> tuple[ModelProcess | None, Pairing]:

@@ -53,9 +53,8 @@ class LoadMonitor:
         self._look("While timing", WINDOW_S)
         self._look_at_gpus("While timing")
 
-    def after_timing(self) -> tuple[MachineInfo, list[JobWarning]]:
+    def after_timing(self) -> None:
         self._look("While timing", _SHORTEST_S)
-        return self.so_far()
 
     def so_far(self) -> tuple[MachineInfo, list[JobWarning]]:
         shares = self._slowdowns.shares()

@@ -6,7 +6,7 @@ import numpy as np
 
 from runner.results.metrics import METRICS, is_rough
 from runner.results.report import Metrics
-from runner.results.stats.estimate import Estimate, verdict
+from runner.results.stats.estimate import Estimate
 from runner.results.stats.samples import Round, all_seconds, usual_seconds
 from runner.results.stats.tokens import ONE_TOKEN_CALL, TTFT_SOURCE
 from runner.results.warnings import JobWarning, WarningKind
@@ -83,7 +83,7 @@ def _shift(before: np.ndarray, after: np.ndarray) -> float:
 def wide_interval(speedup: Estimate, target: float) -> Iterator[JobWarning]:
     """The default target only says when to stop early. Short of it, a clear and fairly exact result is enough."""
     is_enough = target == ScenarioOptions.target_error and speedup.error <= _EXACT_ENOUGH
-    if speedup.error > target and not (is_enough and verdict(speedup.low, speedup.high)):
+    if speedup.error > target and not (is_enough and speedup.direction):
         yield JobWarning(
             WarningKind.WIDE_INTERVAL,
             f"The speed-up is known to ±{speedup.error:.1%}, short of the ±{target:.1%} asked for.",

@@ -72,17 +72,8 @@ class Collector:
             return _never_reported(Path(folder), sweep)
         stamp = (stat.st_ino, stat.st_mtime_ns, stat.st_size, sweep)
         if folder not in self._read or self._read[folder][0] != stamp:
-            self._read[folder] = (stamp, _with_row(read_report(file, compact=self._compact, folder=sweep), file))
+            self._read[folder] = (stamp, read_report(file, compact=self._compact, folder=sweep))
         return self._read[folder][1]
-
-
-def _with_row(report: Report, file: str) -> Report:
-    """A value of the wrong type, deep inside one report, would otherwise break the whole table."""
-    try:
-        hash(tuple(report.row.values()))
-    except (TypeError, AttributeError) as error:
-        raise UnreadableReport(f"{file} holds a value of the wrong type ({error}). Measure it again.") from error
-    return report
 
 
 def job_folders(path: Path) -> Iterator[Path]:

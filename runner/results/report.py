@@ -1,6 +1,5 @@
 """report.json, which holds everything about one job but its timed calls, and samples.json, which holds those."""
 
-import copy
 import dataclasses
 import functools
 import json
@@ -12,7 +11,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
+
+import msgspec
 
 from runner.codec import JsonObject, decode, encode
 from runner.results.sections import (
@@ -21,12 +22,13 @@ from runner.results.sections import (
     ImportedSection,
     LoadSection,
     ModelSection,
+    Outcome,
     ProfileSection,
     RaceSection,
     SavedSection,
 )
 from runner.results.stats.samples import Samples, all_seconds
-from runner.results.warnings import JobWarning, WarningKind
+from runner.results.warnings import JobWarning
 from runner.schema.machine import MachineInfo
 from runner.schema.root import NOT_SETTINGS
 from runner.status import Stage, Status
@@ -51,8 +53,6 @@ class NewerReport(UnreadableReport):
     pass
 
 
-# One line of the table: a column's name, and its cell.
-Row = dict[str, Any]
 # By column name. Only the columns that end in _source hold text.
 Metrics = dict[str, Any]
 
@@ -92,28 +92,28 @@ class Report:
     race: RaceSection = field(default_factory=RaceSection)
 
     @functools.cached_property
-    def row(self) -> Row:
-        from runner.results.table import make_row  # That module needs this class.
-
-        return make_row(self)
-
-    @functools.cached_property
     def settings(self) -> JsonObject:
         """Its config, by dotted keys."""
         # An older report lacks this key. It must still count as a run of the same job.
         flat: JsonObject = {"chat_template": "auto"} if "own_lengths" in self.config else {}
-        for key, value in self.config.items():
-            if key not in NOT_SETTINGS:
-                if type(value) in (dict, list):
-                    flat.update(_flat_section(key, value))
-                else:
-                    flat[key] = value
-        return flat
+        return flat | flatten({key: value for key, value in self.config.items() if key not in NOT_SETTINGS})
 
-    @functools.cached_property
-    def derived(self) -> dict[str, Any]:
-        """What decisions have worked out from its row, so that the next view need not."""
-        return {}
+    @property
+    def is_checked_in_full(self) -> bool:
+        """A race checks most of its candidates on a sample of the examples."""
+        return self.race.get("checked_all", True)
+
+    @property
+    def was_dropped(self) -> bool:
+        """Whether `decide` chose another candidate, or none."""
+        if result := self.race.get("result"):
+            return result.outcome != Outcome.CHOSEN
+        return bool(self.race.get("dropped"))
+
+    @property
+    def time(self) -> str:
+        """When it ended, or else when it began. Empty for a job that never started."""
+        return self.finished_at or self.started_at or ""
 
     @property
     def kind(self) -> str | None:
@@ -130,8 +130,22 @@ class Report:
 
 
 _STORED = [key.name for key in dataclasses.fields(Report) if key.name not in ("path", "folder", "imported")]
-_MAPPINGS = [key for key, empty in vars(Report("", {})).items() if empty == {}]
-_RECENT_SECTIONS: dict[str, list[tuple[Any, JsonObject]]] = {}
+
+
+class _Ran(TypedDict, total=False):
+    """The keys of `ran` that become cells."""
+
+    threads: int | None
+    dtype: str | None
+    kernel_dtype: str | None
+    quantization: str | None
+    quantization_method: str | None
+    adapter: str | None
+
+
+class _Config(TypedDict, total=False):
+    baseline_backend: JsonObject | None
+    idle_options: list[str] | None
 
 
 def samples_json(samples: Samples) -> str:
@@ -151,23 +165,12 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> JsonObject:
     """By dotted keys, with lists as JSON."""
     flat = {}
     for key, value in tree.items():
-        if (kind := type(value)) is dict:
+        if isinstance(value, dict):
             flat.update(flatten(value, f"{prefix}{key}."))
+        elif isinstance(value, list):
+            flat[f"{prefix}{key}"] = json.dumps(value, ensure_ascii=False)
         else:
-            flat[f"{prefix}{key}"] = (
-                value if kind is not list else json.dumps(value, ensure_ascii=False) if value else "[]"
-            )
-    return flat
-
-
-def _flat_section(key: str, section: Any) -> JsonObject:
-    """A sweep's jobs share most of their sections, and comparing one is much quicker than flattening it."""
-    recent = _RECENT_SECTIONS.setdefault(key, [])
-    for known, flat in recent:
-        if known == section:
-            return flat
-    flat = flatten({key: section})
-    recent[:] = [(copy.deepcopy(section), flat), *recent[:15]]
+            flat[f"{prefix}{key}"] = value
     return flat
 
 
@@ -197,37 +200,16 @@ def _with_shared_keys(pairs: list[tuple[str, Any]]) -> JsonObject:
 def from_stored(stored: JsonObject, **unstored: Any) -> Report:
     """Raises ValueError, TypeError or KeyError for a report of the wrong form."""
     values = {key: stored[key] for key in _STORED if key in stored}
-    values["status"] = Status(stored.get("status", Status.INCOMPLETE))
-    if stored.get("stage") is not None:
-        values["stage"] = Stage(stored["stage"])
-    values["warnings"] = [
-        JobWarning(WarningKind(item["kind"]), item["message"], item["remedy"]) for item in stored.get("warnings", [])
-    ]
-    report = Report(**values, **unstored)
-    for key in _MAPPINGS:
-        if not isinstance(getattr(report, key), dict):
-            raise ValueError(f"its {key} is no mapping")
-    if not isinstance(report.ranks, list) or not isinstance(report.model.get("examples", {}), dict):
-        raise ValueError("its ranks or examples have the wrong form")
-    if type(report.disturbed) is not bool or type(report.baseline.get("pairs", 0)) is not int:
-        raise ValueError("its disturbed or its baseline's pairs have the wrong form")
-    for points, width in ((report.load.get("curve", []), 4), (report.load.get("measured", []), 2)):
-        if any(len(point) != width or not {*map(type, point)} <= {int, float, type(None)} for point in points):
-            raise ValueError("its load has the wrong form")
-    others, theirs = report.model.get("other_fingerprints", {}), report.baseline.get("versions") or {}
-    if {type(others), type(theirs), type(report.config.get("baseline_backend") or {})} != {dict}:
-        raise ValueError("its fingerprints or its baseline are no mappings")
-    for name, value in report.metrics.items():
-        if type(value) is float:
-            report.metrics[name] = value if math.isfinite(value) else None
-        elif not (value is None or type(value) is int or (name.endswith("_source") and type(value) is str)):
+    checked = msgspec.convert(values, Report)
+    msgspec.convert(checked.config, _Config)
+    msgspec.convert(checked.ran, _Ran)
+    for name, value in checked.metrics.items():
+        if isinstance(value, float):
+            checked.metrics[name] = value if math.isfinite(value) else None
+        elif not (value is None or type(value) is int or (name.endswith("_source") and isinstance(value, str))):
             raise ValueError(f"its {name} is no number")
-    texts = (report.error, report.started_at, report.finished_at, *report.versions.values())
-    if report.race:
-        texts += (report.race.get("dropped"), *report.race.get("turns", ()))
-        if answer := report.race.get("answer"):
-            texts += (answer["sentence"], answer["rivals"], answer["limits"], answer["until"], *answer["doubts"])
-    texts += (report.model.get("fingerprint"), report.machine.get("host"), *others.values(), *theirs.values())
-    if not isinstance(report.job, str) or not {type(text) for text in texts} <= {str, type(None)}:
-        raise ValueError("its name, error, times, versions or fingerprints are no text")
-    return report
+    # msgspec drops the keys that a section does not declare, and another release may have stored some.
+    sections: JsonObject = {
+        key: value for key, value in values.items() if isinstance(value, dict) and key not in ("metrics", "race")
+    }
+    return dataclasses.replace(checked, **sections, **unstored)

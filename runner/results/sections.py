@@ -1,8 +1,14 @@
 """The sections of a report. They stay dictionaries, as stored, because a job that ends early leaves keys out."""
 
-from typing import Literal, TypedDict
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+from typing import Annotated, Literal, TypedDict
+
+from msgspec import Meta
 
 from runner.codec import JsonObject
+from runner.results.limits import Limits, Miss
+from runner.results.stats.estimate import Estimate
 from runner.schema.examples import ExampleCounts
 
 Weights = Literal["pretrained", "random", "partly random", "own"]
@@ -71,9 +77,9 @@ class BaselineSection(TypedDict, total=False):
 
 class LoadSection(TypedDict, total=False):
     # Simulated at each of several rates: the rate, and the p95 of response time, TTFT and TPOT in milliseconds.
-    curve: list[list[float | None]]
+    curve: list[Annotated[list[float | None], Meta(min_length=4, max_length=4)]]
     # Each rate that was really sent, and its p95.
-    measured: list[list[float | None]]
+    measured: list[Annotated[list[float | None], Meta(min_length=2, max_length=2)]]
     overloaded: bool
     # Whether real arrivals met the limits near the capacity.
     confirmed: bool
@@ -81,8 +87,43 @@ class LoadSection(TypedDict, total=False):
     seconds: float
 
 
-class StoredAnswer(TypedDict):
-    """What `decide` said. It rests on limits and on rounds that the table does not hold, so it is kept in words."""
+class Outcome(StrEnum):
+    CHOSEN = auto()
+    TIED = auto()
+    SLOWER = auto()
+    # It misses a limit, gives wrong answers, or only simulates its quantisation.
+    MISSES = auto()
+    # Its row says why: by its status, or because it was disturbed.
+    UNTIMED = auto()
+
+
+@dataclass(frozen=True)
+class Result:
+    """How one candidate fared in a verdict."""
+
+    outcome: Outcome
+    # Over that of the chosen candidate, or else of the nearest.
+    speed: Estimate | None = None
+    misses: list[Miss] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class StoredVerdict:
+    """What `decide` found. It rests on limits and on rounds that no row holds."""
+
+    limits: Limits
+    # By job.
+    results: dict[str, Result]
+    # False where no candidate could be timed, so that this is not in the report of the best one.
+    has_a_best: bool
+    confirmed: bool
+    out_of_time: bool
+    # When the last job of the race ended. Later rows of the folder were no part of it.
+    until: str
+
+
+class WordedAnswer(TypedDict):
+    """What `decide` said, in the words that earlier releases stored."""
 
     sentence: str
     rivals: str
@@ -90,22 +131,23 @@ class StoredAnswer(TypedDict):
     # As flags, such as --max-p95-ms 50.
     limits: str
     chosen: bool
-    # When the last job of the race ended. Later rows of the folder were no part of it.
     until: str
 
 
 class RaceSection(TypedDict, total=False):
     """Of a candidate of `decide`."""
 
-    # Why it was not chosen.
-    dropped: str | None
     # For each of its rounds, the turn that it shared with other candidates, as SITTING:NUMBER.
     turns: list[str]
     # The job whose answers were checked for it, which ran the same files; and whether that was on every example.
     checked_with: str
     checked_all: bool
+    result: Result
     # Only of the chosen candidate, or else the nearest.
-    answer: StoredAnswer
+    verdict: StoredVerdict
+    # Earlier releases stored these in place of `result` and `verdict`.
+    dropped: str | None
+    answer: WordedAnswer
 
 
 class ImportedSection(TypedDict, total=False):

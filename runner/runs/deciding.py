@@ -24,13 +24,14 @@ from runner.job.shipping.script import SCRIPT_FILE
 from runner.job.shipping.trial import Tried
 from runner.machine.processes.interrupts import interruptible
 from runner.pipeline.self_check import EXAMPLE_FILE
-from runner.results.verdicts.race import Decision
-from runner.results.verdicts.recommend import Limits
+from runner.results.limits import Limits
+from runner.results.verdicts.verdict import Verdict
 from runner.runs.preflight import check_sweep
-from runner.runs.race.candidates import Field, by_work
+from runner.runs.race.bench import Bench, Budget
+from runner.runs.race.candidates import Candidates, by_work
 from runner.runs.race.listing import list_candidates
-from runner.runs.race.race import Budget, Race
-from runner.runs.race.record import record_answer
+from runner.runs.race.race import Race
+from runner.runs.race.record import record_verdict
 from runner.runs.race.ship import ship
 from runner.runs.race.traffic import LoadRace
 from runner.runs.sharing import publish
@@ -39,10 +40,12 @@ from runner.runs.sweep.hooks import Hooks
 from runner.runs.sweep.running import RunningSweep
 from runner.runs.sweep.summary import PAGE_FILE
 from runner.status import INTERRUPTED
+from runner.views.answers import answer_of
 from runner.views.console import say, warn
-from runner.views.decision import decision_json, doubts, rivals_sentence, verdict_sentence
 from runner.views.progress import ProgressView
+from runner.views.terminal import show_answer
 from runner.views.text import plain
+from runner.views.verdict_json import verdict_json
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ class Order:
 @dataclass
 class Decided:
     # One for each model and workload. Empty for a dry run.
-    decisions: list[Decision] = field(default_factory=list)
+    verdicts: list[Verdict] = field(default_factory=list)
     folder: Path | None = None
     shipped: Path | None = None
     tried: Tried | None = None
@@ -65,12 +68,12 @@ class Decided:
 
     @property
     def exit_code(self) -> int:
-        failed = self.ship_error or any(own.choice is None for own in self.decisions)
+        failed = self.ship_error or any(verdict.choice is None for verdict in self.verdicts)
         return INTERRUPTED if self.interrupted else int(bool(failed))
 
     def as_json(self) -> JsonObject:
         places = {"output_dir": self.folder, "shipped": self.shipped}
-        found = {"choices": list(map(decision_json, self.decisions)), "ship_error": self.ship_error}
+        found = {"choices": list(map(verdict_json, self.verdicts)), "ship_error": self.ship_error}
         return found | {name: path and str(path) for name, path in places.items()}
 
 
@@ -81,9 +84,9 @@ def decide(request: Request, order: Order, arguments: Sequence[str], console: Co
     resources = SweepResources(has_more_jobs=True)
     # The standings are solved between rounds, and idle BLAS threads would spin into the next one.
     with interruptible(), contextlib.closing(resources), threadpool_limits(1), contextlib.ExitStack() as held:
-        fields = [Field(own, order.limits, resources, ships=order.ship is not None) for own in requests]
-        candidates = [candidate for own in fields for candidate in own.candidates]
-        known = Expansion([own.config for own in candidates], [own.hydra for own in candidates])
+        races = [Candidates(work, order.limits, resources, ships=order.ship is not None) for work in requests]
+        every = [candidate for candidates in races for candidate in candidates.all]
+        known = Expansion([candidate.config for candidate in every], [candidate.hydra for candidate in every])
         check_sweep(known, console)
         hooks, first = Hooks(known), known.configs[0]
         if order.ship and Path(first.output_dir or "outputs").expanduser().resolve().is_relative_to(
@@ -91,8 +94,8 @@ def decide(request: Request, order: Order, arguments: Sequence[str], console: Co
         ):
             raise UsageError(f"--ship {order.ship} would hold the results too. Name another folder.")
         if first.dry_run:
-            for own in fields:
-                for line in list_candidates(own, order.limits, resources):
+            for candidates in races:
+                for line in list_candidates(candidates, order.limits, resources):
                     say(console, line)
             return Decided()
         if order.ship:
@@ -106,23 +109,23 @@ def decide(request: Request, order: Order, arguments: Sequence[str], console: Co
         try:
             with (
                 locked(summary.folder / ".decide.lock", wait=False) as free,
-                ProgressView(console, len(candidates), verbose=first.verbose) as progress,
+                ProgressView(console, len(every), verbose=first.verbose) as progress,
                 hooks.sweep(),
             ):
                 if not free:
                     raise UsageError(f"Another `decide` is running in {summary.folder}. Wait for it, or stop it.")
                 end = began + (order.budget_s or math.inf)
-                for number, own in enumerate(fields):
+                for number, candidates in enumerate(races):
                     start = time.monotonic() if number else began
-                    budget = Budget(start, start + (end - start) / (len(fields) - number))
-                    _race(own, order, RunningSweep(summary, resources, progress, hooks), budget, result)
+                    budget = Budget(start, start + (end - start) / (len(races) - number))
+                    _race(candidates, order, RunningSweep(summary, resources, progress, hooks), budget, result)
         except KeyboardInterrupt:
             result.interrupted = True
         except StorageError as error:
             raise StorageError(f"{error}\nFinished jobs are kept. To resume:\n  {resume}") from error
         summary.write()
     warn(summary.found.problems)
-    _show(console, result, fields, resume, order.ship)
+    _show(console, result, races, resume, order.ship)
     if first.push_to and not result.interrupted:
         with contextlib.redirect_stdout(console.file):
             publish.push(summary.folder, first.push_to)
@@ -147,48 +150,43 @@ def _as_usage_error() -> Iterator[None]:
         raise UsageError(f"--ship: {error}") from error
 
 
-def _race(candidates: Field, order: Order, sweep: RunningSweep, budget: Budget, result: Decided) -> None:
-    with Race(candidates, replace(order.limits, rate=None, minimise=None), sweep, budget) as race:
+def _race(candidates: Candidates, order: Order, sweep: RunningSweep, budget: Budget, result: Decided) -> None:
+    with contextlib.closing(Bench(sweep, budget)) as bench:
+        race = Race(candidates.all, candidates.rescues, replace(order.limits, rate=None, minimise=None), bench)
         if order.limits.sizes_a_service:
-            decision, winner = LoadRace(race, candidates, order.limits, sweep, budget).decide()
+            verdict, winner = LoadRace(race, candidates.under_load, order.limits, bench).decide()
         else:
-            decision, winner = race.decide()
+            verdict, winner = race.decide()
     sweep.resources.deadline = math.inf
-    result.decisions.append(decision)
-    record_answer(decision, sweep.summary)
-    if order.ship and decision.choice and winner:
+    result.verdicts.append(verdict)
+    record_verdict(verdict, sweep.summary)
+    if order.ship and verdict.choice and winner:
         try:
-            result.tried, result.shipped = ship(decision, winner, Destination(order.ship.resolve()), sweep), order.ship
+            result.tried, result.shipped = ship(verdict, winner, Destination(order.ship.resolve()), sweep), order.ship
         except (JobError, StorageError) as error:
             result.ship_error = plain(f"{order.ship} was not written: {error} See {winner.job.folder.log}.")
 
 
-def _show(console: Console, result: Decided, fields: list[Field], resume: str, asked: Path | None) -> None:
-    for decision, own in zip(result.decisions, fields, strict=False):
-        console.print()
-        if len(fields) > 1:
-            described = decision_json(decision)
-            say(console, plain(f"{described['model']}: {described['workload']}"), "bold")
-        say(console, verdict_sentence(decision), "bold green" if decision.choice else "bold red")
-        if rivals := rivals_sentence(decision):
-            say(console, rivals)
-        for doubt in doubts(decision):
-            say(console, doubt, "yellow")
-        for name, reason in own.left_out.items():
+def _show(console: Console, result: Decided, races: list[Candidates], resume: str, asked: Path | None) -> None:
+    for verdict, candidates in zip(result.verdicts, races, strict=False):
+        answer = answer_of(verdict)
+        show_answer(console, answer, with_subject=len(races) > 1)
+        for warning in answer.warnings:
+            say(console, warning, "yellow")
+        for name, reason in candidates.left_out.items():
             say(console, f"Left out {name}: {reason}", "dim")
     if result.tried and result.shipped:
         say(console, f"Done. {result.tried.sentence}")
         words = (SCRIPT_FILE, *result.tried.example)
         # Under scripts/run or `uv tool`, the shell's own python lacks the libraries.
         python = "python" if PROGRAM.startswith("python ") else sys.executable.removeprefix(f"{Path.cwd()}/")
-        command = shlex.join(
-            [python, *(str(result.shipped / own) if own in (SCRIPT_FILE, EXAMPLE_FILE) else own for own in words)]
-        )
+        in_the_folder = {name: str(result.shipped / name) for name in (SCRIPT_FILE, EXAMPLE_FILE)}
+        command = shlex.join([python, *(in_the_folder.get(word, word) for word in words)])
         console.print(f"Try it: {plain(command)}", soft_wrap=True)
     elif asked and (asked / DECISION_FILE).exists():
         say(console, plain(f"{asked} still holds the model of an earlier decision."), "yellow")
     console.print(f"Report: {result.folder}/{PAGE_FILE}", soft_wrap=True)
-    if result.interrupted or any(own.out_of_time or not own.confirmed for own in result.decisions):
+    if result.interrupted or any(verdict.out_of_time for verdict in result.verdicts):
         console.print(f"{'Interrupted. ' if result.interrupted else ''}To resume:\n  {resume}", soft_wrap=True)
     if result.ship_error:
         print(f"Error: {result.ship_error}", file=sys.stderr)

@@ -14,15 +14,15 @@ from runner.config.expand import expand_request
 from runner.config.presets import Presets
 from runner.config.request import read_request
 from runner.errors import UsageError
+from runner.results.limits import Limits
 from runner.results.metrics import METRICS
-from runner.results.verdicts.ranking import rank_table
-from runner.results.verdicts.recommend import Limits
 from runner.runs import deciding
 from runner.runs.gather import gather, read_scores
 from runner.runs.run_sweep import run_sweep
 from runner.runs.sweep.search import Search
 from runner.schema.option import leaves
 from runner.schema.units import parse_duration
+from runner.views.cells import cells
 from runner.views.console import make_console
 
 PathLike = str | os.PathLike[str]
@@ -91,10 +91,9 @@ def load(*paths: PathLike, scores: PathLike | None = None) -> pd.DataFrame:
     if not paths:
         raise TypeError("load needs a folder or a file of results.")
     table, found = gather([Path(path).expanduser() for path in paths], read_scores(Path(scores) if scores else None))
-    rank_table(table)
     for problem in found.problems:
         warnings.warn(problem, stacklevel=2)
-    frame = pd.DataFrame([[row.get(key) for key in table.columns] for row in table.rows], columns=table.columns)
+    frame = pd.DataFrame([cells(row, table.columns) for row in table.rows], columns=table.columns)
     return frame.astype({name: float for name in METRICS if frame[name].isna().all() and not name.endswith("_source")})
 
 

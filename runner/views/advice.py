@@ -1,199 +1,128 @@
-"""What `recommend` prints."""
+"""A verdict with a table of its candidates: what `recommend` prints, and what a shipped folder's README holds."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from runner import PROGRAM
-from runner.codec import JsonObject
+from runner.results.limits import Limits
 from runner.results.metrics import QUALITY
-from runner.results.report import Row
-from runner.results.stats.estimate import exceeds, wilson
+from runner.results.ranking import Ranking
+from runner.results.row import Row
+from runner.results.sections import Outcome
 from runner.results.table import build_table
-from runner.results.verdicts.recommend import Limits, Recommendation
 from runner.results.verdicts.sizing import Sizing
-from runner.results.verdicts.work import (
-    CLOSE_AGREEMENT,
-    agreement_of,
-    is_load,
-    latency_ms,
-    memory_mib,
-    p95_column,
-    throughput,
-)
-from runner.results.warnings import WarningKind
+from runner.results.verdicts.verdict import Verdict
 from runner.views import text
+from runner.views.answers import answer_of
+from runner.views.candidates import candidate_name, why_dropped
+from runner.views.caveats import answer_caveats, left_out
 from runner.views.keys import differing_keys
 from runner.views.labels import settings_label
 from runner.views.sections import Section
-from runner.views.sentence import (
-    answer_sentence,
-    misses_in_words,
-    missing_rows,
-    namer,
-    subject,
-    tie_sentence,
-    unproven_answers,
-)
-from runner.views.traffic import sizing_doubts, sizing_figures, sizing_json
+from runner.views.traffic import sizing_figures
 
 _MOST_TIES = 8
 
 
-def recommendation_section(found: Recommendation, limits: Limits) -> Section:
+def recommendation_section(verdict: Verdict, ranking: Ranking) -> Section:
     """It ends on the answer."""
-    title = subject(found)
-    if found.best is None:
-        return Section(title, [], [], notes=[*_missing(found), _answer(found, limits)])
-    keys = _keys(found)
-    shown = [("nearest" if found.misses else "best", found.best)]
-    shown += [("tied", place.report) for place in found.tied[:_MOST_TIES]]
-    shown += [("next", found.runner_up)] if found.runner_up else []
-    in_words = [key for key in keys if key not in ("batch_size", "threads") or is_load(found.best.row)]
+    answer, best = answer_of(verdict), verdict.best
+    notes = [*answer.caveats, *answer.warnings, *left_out(verdict)]
+    if best is None:
+        return Section(answer.subject, [], [], notes=[*notes, f"{answer.sentence} `aggregate` shows each row."])
+
+    shown = {best: "nearest" if verdict.misses else "best"}
+    shown |= dict.fromkeys(verdict.rows(Outcome.TIED)[:_MOST_TIES], "tied")
+    shown |= dict.fromkeys(verdict.rows(Outcome.SLOWER)[:1], "next")
+    with_a_column = ("run", "hardware.price_per_hour", *(() if best.is_load else ("batch_size", "threads")))
+    differing = differing_keys(build_table(row.report for row in verdict.sizes or verdict.results))
+    keys = [key for key in differing if key not in with_a_column]
     cells = [
-        {
-            "": word,
-            "settings": settings_label(report.row, in_words),
-            **_figures(report.row, limits, found.sizes.get(report)),
-        }
-        for word, report in shown
+        {"": word, "settings": settings_label(row, keys), **_figures(row, verdict.limits, verdict.sizes.get(row))}
+        for row, word in shown.items()
     ]
     headings = [name for name in cells[0] if any(line[name] for line in cells)]
     lines = [[line[name] for name in headings] for line in cells]
-    notes = [*_others(found, keys), *_doubts(found, limits), *_commands(found), *_missing(found)]
-    return Section(title, headings, lines, (0, 1), [*notes, _answer(found, limits)])
+    notes = [
+        *_why_tied(best, verdict, ranking),
+        *notes,
+        *_commands(verdict),
+        f"{answer.sentence} {answer.rivals}".strip(),
+    ]
+    return Section(answer.subject, headings, lines, (0, 1), notes)
 
 
-def recommendations_json(found: Sequence[Recommendation], limits: Limits, unreadable: Sequence[str]) -> JsonObject:
-    return {"choices": [_choice_json(item, limits) for item in found], "unreadable": list(unreadable)}
+def race_sections(verdict: Verdict, trial: str) -> list[Section]:
+    """`trial` says how the shipped folder was tried."""
+    assert verdict.best is not None
+    answer = answer_of(verdict)
+    notes = [answer.sentence] if verdict.sizing else []
+    notes += [f"Limits: {verdict.limits.as_flags() or 'none'}.", answer.rivals, trial]
+    notes += answer_caveats(verdict.best, verdict.limits)
+    if verdict.out_of_time or not verdict.confirmed:
+        notes.append("Time ran out, so this was only the best so far.")
 
-
-def _choice_json(found: Recommendation, limits: Limits) -> JsonObject:
-    return {
-        "job": found.choice and found.choice.job,
-        "tied": [place.report.job for place in found.tied],
-        "reason": " ".join([_answer(found, limits), *_missing(found)]),
-        "model": found.model,
-        "revision": found.revision,
-        "workload": found.workload.describe(),
-        "path": (found.choice and found.choice.path) or None,
-        "nearest": found.best.job if found.best and found.misses else None,
-        "unfinished": len(found.unfinished),
-        "disturbed": len(found.disturbed),
-        "notes": list(_doubts(found, limits)) if found.best else [],
-    } | (sizing_json(found.sizes[found.choice]) if found.choice in found.sizes else {})
-
-
-def _keys(found: Recommendation) -> list[str]:
-    keys = differing_keys(build_table(list(found.sizes) or found.current))
-    return [key for key in keys if key not in ("run", "hardware.price_per_hour")]
-
-
-def _times(row: Row, limits: Limits) -> dict[str, str]:
-    (rate, unit), share = throughput(row), "p95" if is_load(row) else "p50"
-    return {
-        unit: text.capacity(row) or text.number(rate),
-        "speed-up": f"{row['speedup']:.2f}×" if row["speedup"] else "",
-        "mean ms": "" if row["latency_p95_ms"] else text.number(latency_ms(row)),
-        "p95 ms": text.metric(row, p95_column(row)),
-        "TTFT ms": text.number(row[f"ttft_{share}_ms"]),
-        "TPOT ms": text.number(row[f"tpot_{share}_ms"]) if limits.max_tpot_ms else "",
-        "cost /million": text.number(row["cost_per_million"]),
-    }
+    speeds = {row: result.speed.value for row, result in verdict.results.items() if result.speed}
+    lines = [
+        [
+            candidate_name(row),
+            text.capacity(row) or (f"{speeds[row]:.2f}×" if row in speeds else ""),
+            text.number(row.memory_mib),
+            text.answers(row),
+            why_dropped(row, verdict.results[row]) or "chosen",
+        ]
+        for row in sorted(verdict.results, key=lambda row: (not row.is_load, -speeds.get(row, 0)))
+    ]
+    speed = "Speed, or capacity a second" if verdict.sizing else "Speed"
+    return [
+        Section("Why this one", [], [], notes=list(filter(None, notes))),
+        Section("Candidates", ["", speed, "MiB", "Answers", "Outcome"], lines, (0, 3, 4)),
+    ]
 
 
 def _figures(row: Row, limits: Limits, sizing: Sizing | None) -> dict[str, str]:
     return {
-        "batch": "" if is_load(row) else text.plain(row["batch_size"]),
-        "threads": "" if is_load(row) else text.plain(row["threads"]),
+        "batch": "" if row.is_load else text.plain(row.batch_size),
+        "threads": "" if row.is_load else text.plain(row.threads),
         **(sizing_figures(sizing) if sizing else _times(row, limits)),
-        "MiB": text.number(memory_mib(row)),
-        "agree": text.number(agreement_of(row)),
+        "MiB": text.number(row.memory_mib),
+        "agree": text.number(row.agreement),
         **{figure.heading: text.number(row[figure.name]) for figure in QUALITY},
         "answers": text.answers(row, with_figure=False),
     }
 
 
-def _missing(found: Recommendation) -> Iterator[str]:
-    yield from missing_rows(found)
-    if found.sizes and (count := sum(bool(own.row["rank"]) and own not in found.sizes for own in found.current)):
-        yield f"Left out: {text.counted(count, 'row')} that did not run under load."
-    for why, count in sorted(
-        Counter(report.row["outdated"] for report in found.rows if report.row["outdated"]).items()
-    ):
-        yield f"Left out: {text.counted(count, 'row')} ({why})."
+def _times(row: Row, limits: Limits) -> dict[str, str]:
+    percentile = "p95" if row.is_load else "p50"
+    return {
+        row.throughput_unit: text.capacity(row) or text.number(row.throughput),
+        "speed-up": f"{row['speedup']:.2f}×" if row["speedup"] else "",
+        "mean ms": "" if row["latency_p95_ms"] else text.number(row.latency_ms),
+        "p95 ms": text.metric(row, row.p95_column),
+        "TTFT ms": text.number(row[f"ttft_{percentile}_ms"]),
+        "TPOT ms": text.number(row[f"tpot_{percentile}_ms"]) if limits.max_tpot_ms else "",
+        "cost /million": text.number(row["cost_per_million"]),
+    }
 
 
-def _answer(found: Recommendation, limits: Limits) -> str:
-    name = namer(found, _keys(found))
-    sentences = (answer_sentence(found, limits, name), tie_sentence([place.report for place in found.tied], name))
-    return " ".join(filter(None, (*sentences, "" if found.best else "`aggregate` shows each row.")))
-
-
-def _others(found: Recommendation, keys: list[str]) -> Iterator[str]:
-    if found.faster:
-        report, misses = found.faster
-        best = "best" if found.sizes else "fastest"
-        yield f"The {best} of all, {settings_label(report.row, keys)}, misses on {misses_in_words(misses)}."
-    if len(found.tied) > _MOST_TIES:
-        yield f"{len(found.tied) - _MOST_TIES} more rows are tied."
-    if found.tied and found.best and (found.sizes or is_load(found.best.row)):
+def _why_tied(best: Row, verdict: Verdict, ranking: Ranking) -> Iterator[str]:
+    tied = verdict.rows(Outcome.TIED)
+    if len(tied) > _MOST_TIES:
+        yield f"{len(tied) - _MOST_TIES} more rows are tied."
+    if tied and (verdict.sizes or best.is_load):
         yield "Tied: their intervals, and the machine's drift, leave open which is better."
         return
-    if any(place.allowance is None for place in found.tied):
+    allowances = [ranking.allowance(best, row) for row in tied]
+    if None in allowances:
         yield "Tied: their speed-ups over the same baseline do not show the best to be faster."
-    if allowances := [place.allowance for place in found.tied if place.allowance is not None]:
+    if widest := max(filter(None, allowances), default=0):
         yield (
-            "Tied: they share no baseline with the best, and the gap is within the allowance for a drift of "
-            f"{max(allowances):.0%}."
+            "Tied: they share no baseline with the best, "
+            f"and the gap is within the allowance for a drift of {widest:.0%}."
         )
 
 
-def _doubts(found: Recommendation, limits: Limits) -> Iterator[str]:
-    report = found.best
-    assert report is not None
-    row = report.row
-    if sizing := found.sizes.get(report):
-        yield from sizing_doubts(report, sizing.capacity)
-    elif not is_load(row) and report.kind != "training" and row["latency_p95_ms"]:
-        yield "Its p95 holds for one request at a time. Requests that arrive at random also queue: add --rate."
-    if limits.max_p95_ms is not None and text.metric(row, p95_column(row)).startswith("~"):
-        count = text.counted(row["requests"], "request") if is_load(row) else f"{row['samples']} calls"
-        yield f"Its p95 is rough, from {count}. Confirm it with scenario.iterations=130."
-    yield from (
-        str(own) for own in report.warnings if own.kind in (WarningKind.SLOW_SENDER, WarningKind.FAILED_REQUESTS)
-    )
-    if "core_wait_share" not in report.metrics and any(own.kind == WarningKind.OTHER_LOAD for own in report.warnings):
-        yield "Other processes ran beside it, and its report does not say whether they disturbed it. Measure it again."
-    yield from unproven_answers(report, limits)
-    agreement = agreement_of(row)
-    if limits.min_agreement is None and agreement is not None and agreement < CLOSE_AGREEMENT:
-        yield f"{1 - agreement:.1%} of its decisions differ from the original's. --min-agreement sets a floor."
-    if limits.min_agreement is not None:
-        yield from _interval(row, "agreement", limits.min_agreement)
-    if limits.max_accuracy_drop is None:
-        return
-    if (theirs := row["reference_accuracy"]) is None:
-        yield "An accuracy needs examples with labels. Give them with inputs=FILE."
-    else:
-        yield f"The original's accuracy is {text.share(theirs)}."
-        yield from _interval(row, "accuracy", theirs - limits.max_accuracy_drop)
-
-
-def _interval(row: Row, name: str, floor: float) -> Iterator[str]:
-    """A limit is judged on the figure. This says how far the figure can be trusted."""
-    if row[name] is not None and (row["examples"] or 0) > 0:
-        found = wilson(row[name], row["examples"])
-        unsure = exceeds(floor, found.low) and not exceeds(floor, found.value)
-        yield (
-            f"Its {name} is {text.share(found.value)} on {text.counted(row['examples'], 'example')} "
-            f"(95% interval: {found.low:.1%} to {found.high:.1%})."
-            + (f" That is too few to show that it is at least {text.share(floor)} on others." if unsure else "")
-        )
-
-
-def _commands(found: Recommendation) -> Iterator[str]:
-    if found.choice and (command := text.command(found.choice)):
-        command = command.replace("python -m runner", PROGRAM, 1)
+def _commands(verdict: Verdict) -> Iterator[str]:
+    if (choice := verdict.choice) and (command := text.command(choice.report, PROGRAM)):
         yield f"To measure it again, or with save_model=true to keep its files:\n  {command}"
-        if not (found.choice.config.get("baseline_python") or is_load(found.choice.row)):
+        if not (choice.report.config.get("baseline_python") or choice.is_load):
             yield "To see whether a library upgrade made it slower, add: baseline=self baseline_python=OLD_ENVIRONMENT"

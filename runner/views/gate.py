@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-from runner.results.stats.estimate import Verdict
+from runner.results.stats.estimate import GateStatus
 from runner.results.table import build_table
 from runner.results.verdicts.gate import GatedJob, GateResult
-from runner.results.verdicts.work import latency_ms
 from runner.results.warnings import WarningKind
 from runner.status import Status
-from runner.views import text, verdicts
+from runner.views import gate_words, text
 from runner.views.keys import differing_keys
 from runner.views.labels import settings_label
 from runner.views.markdown import verdict_markdown
@@ -20,11 +19,11 @@ MARK = "<!-- Written by runner -->"
 
 
 def gate_sentence(result: GateResult) -> str:
-    limit, verdict = verdicts.percent(result.threshold), result.verdict
+    limit, verdict = gate_words.percent(result.threshold), result.verdict
     reasons = [f"{label} {_reason(job, limit)}" for label, job in _labelled(result) if job.verdict == verdict]
-    if verdict == Verdict.PASSED and len(reasons) > 1:
+    if verdict == GateStatus.PASSED and len(reasons) > 1:
         reasons = [f"all {len(reasons)} jobs are at most {limit} slower than their baselines"]
-    return verdicts.sentence(verdict, reasons or ["no job ran"])
+    return gate_words.sentence(verdict, reasons or ["no job ran"])
 
 
 def gate_markdown(result: GateResult) -> str:
@@ -34,13 +33,13 @@ def gate_markdown(result: GateResult) -> str:
 def _sections(result: GateResult) -> Iterator[Section]:
     if not (jobs := _labelled(result)):
         return
-    limit = f"limit of {verdicts.percent(result.threshold)}"
+    limit = f"limit of {gate_words.percent(result.threshold)}"
     headings = ["job", "baseline", "baseline ms", "job ms", "change in time (95% interval)", limit]
     yield Section("Time", headings, [[label, *_cells(job)] for label, job in jobs])
     answers = [f"{label}: {words}" for label, job in jobs for words in _answers(job)]
-    versions = dict.fromkeys(listed for _, job in jobs if (listed := version_differences(job.report)))
+    versions = dict.fromkeys(listed for _, job in jobs if (listed := version_differences(job.row)))
     problems = [f"{label}: {words}" for label, job in jobs for words in _problems(job)]
-    paired = any(job.report.baseline for _, job in jobs)
+    paired = any(job.row.report.baseline for _, job in jobs)
     for title, notes in (
         ("Answers", answers),
         ("Versions, from baseline to job", list(versions) or (["No difference."] if paired else [])),
@@ -51,52 +50,52 @@ def _sections(result: GateResult) -> Iterator[Section]:
 
 
 def _labelled(result: GateResult) -> list[tuple[str, GatedJob]]:
-    differing = differing_keys(build_table(job.report for job in result.jobs))
+    differing = differing_keys(build_table(job.row.report for job in result.jobs))
     keys = list(dict.fromkeys(["model", *(key for key in differing if key != "run")]))
-    return [(settings_label(job.report.row, keys), job) for job in result.jobs]
+    return [(settings_label(job.row, keys), job) for job in result.jobs]
 
 
 def _cells(job: GatedJob) -> list[str]:
-    report, row = job.report, job.report.row
-    times = [text.number(row["baseline_latency_p50_ms"]), text.number(latency_ms(row))]
+    row, row = job.row, job.row
+    times = [text.number(row["baseline_latency_p50_ms"]), text.number(row.latency_ms)]
     if job.time_ratio:
-        change = verdicts.change(job.time_ratio)
+        change = gate_words.change(job.time_ratio)
     else:
-        change = report.status if report.status != Status.OK else "disturbed" if report.disturbed else "timed alone"
-    broken = job.verdict == Verdict.FAILED and not job.time_ratio
-    return [text.baseline_name(report), *times, change, "not ok" if broken else verdicts.AGAINST_THE_LIMIT[job.verdict]]
+        change = row.status if row.status != Status.OK else "disturbed" if row.disturbed else "timed alone"
+    broken = job.verdict == GateStatus.FAILED and not job.time_ratio
+    return [text.baseline_name(row), *times, change, "not ok" if broken else gate_words.AGAINST_THE_LIMIT[job.verdict]]
 
 
 def _reason(job: GatedJob, limit: str) -> str:
-    report = job.report
-    if report.status != Status.OK:
-        return f"has the status {report.status}, at {report.stage}"
-    if report.disturbed:
+    row = job.row
+    if row.status != Status.OK:
+        return f"has the status {row.status}, at {row.stage}"
+    if row.disturbed:
         return "was disturbed by other processes, so run it again on a quieter machine"
     if job.time_ratio is None:
-        remedy = "see its warning" if report.config.get("baseline_backend") else "give it a `baseline`"
+        remedy = "see its warning" if row.report.config.get("baseline_backend") else "give it a `baseline`"
         return f"was timed alone, so {remedy}"
-    change = f"changes the time by {verdicts.change(job.time_ratio)} against {text.baseline_name(report)}"
-    if job.verdict == Verdict.INCONCLUSIVE:
+    change = f"changes the time by {gate_words.change(job.time_ratio)} against {text.baseline_name(row)}"
+    if job.verdict == GateStatus.INCONCLUSIVE:
         return f"{change}, which may be over the limit of {limit}, so raise scenario.max_duration"
-    return f"{change}, {verdicts.AGAINST_THE_LIMIT[job.verdict]} the limit of {limit}"
+    return f"{change}, {gate_words.AGAINST_THE_LIMIT[job.verdict]} the limit of {limit}"
 
 
 def _answers(job: GatedJob) -> Iterator[str]:
-    row = job.report.row
+    row = job.row
     if words := answers_apart(row):
         yield words
-    if row["status"] == Status.OK:
+    if row.status == Status.OK:
         against = f"against its own model in PyTorch eager, the answers are {text.answers(row)}."
-        yield against.replace("are same", "are the same") if row["checked"] else "its answers are unchecked."
+        yield against.replace("are same", "are the same") if row.checked else "its answers are unchecked."
     if row["accuracy"] is not None:
         yield f"its accuracy is {text.share(row['accuracy'])}."
 
 
 def _problems(job: GatedJob) -> Iterator[str]:
-    report = job.report
-    if report.status != Status.OK:
-        yield f"{report.status} at {report.stage}: {report.error}"
+    row = job.row
+    if row.status != Status.OK:
+        yield f"{row.status} at {row.stage}: {row.error}"
     # The gate judges no percentile, and stops as soon as its own verdict is clear.
     beside_the_point = (WarningKind.FEW_SAMPLES, WarningKind.WIDE_INTERVAL)
-    yield from (str(warning) for warning in report.warnings if warning.kind not in beside_the_point)
+    yield from (str(warning) for warning in row.report.warnings if warning.kind not in beside_the_point)

@@ -1,9 +1,10 @@
 """The settings that tell a table's rows apart, and their short names."""
 
-from operator import itemgetter
+import functools
 
-from runner.results.report import Row
-from runner.results.table import SETTINGS, Table
+from runner.results.columns import SETTINGS
+from runner.results.row import Row
+from runner.results.table import Table
 
 _SET_BY_A_RACE = [
     *(f"scenario.{name}" for name in ("warmup_runs", "iterations", "duration", "max_duration", "target_error")),
@@ -20,54 +21,55 @@ _SHORT = {
 }
 
 
+# Each view of one table asks for them.
+@functools.lru_cache(maxsize=4)
 def differing_keys(table: Table) -> list[str]:
     """Leaves out what only follows from the model, and what a job that never ran could not find out."""
-    if "keys" not in table.derived:
-        table.derived["keys"] = _differing_keys(table)
-    return table.derived["keys"]
-
-
-def _differing_keys(table: Table) -> list[str]:
-    rows, keys = table.rows, []
-    for key in SETTINGS:
-        by_model = key in ("task", "sequence_length")
-        pairs = (
-            set(map(itemgetter("model", key), rows))
-            if by_model
-            else {(None, own) for own in {row[key] for row in rows}}
-        )
-        groups = {pair for pair in pairs if pair[1] is not None}
-        # A quantisation is always shown, since its method differs between runtimes.
-        if (
-            key == "backend"
-            or (key == "quantization" and groups - {(None, "none"), (None, "unknown")})
-            or len(groups) > len({model for model, _ in groups})
-        ):
-            keys.append(key)
+    rows = table.rows
+    keys = [key for key in SETTINGS if _is_shown(rows, key)]
     # A race times its candidates briefly and alone. That tells only its winner's two rows apart.
-    raced = any("turns" in report.race for report in table.reports)
-    if len({row["baseline"] for row in rows} - {None, *(["none"] if raced else [])}) > 1:
+    raced = any("turns" in row.report.race for row in rows)
+    if len({row.baseline for row in rows} - ({None, "none"} if raced else {None})) > 1:
         keys.append("baseline")
-    if len({row["baseline_model"] for row in rows}) > 1:
+    if len({row.baseline_model for row in rows}) > 1:
         keys.append("baseline_model")
-    # A preset's own options follow from its name.
-    presets = ("backend", "scenario", "hardware")
-    implied = [key for key in table.other_keys if any(_follows(rows, key, group) for group in presets)]
-    implied += [key for key in table.other_keys if key.startswith("meta.") and len({row.get(key) for row in rows}) == 1]
-    if (
-        "scenario.replicas" in table.other_keys
-        and "threads" in keys
-        and len({own.settings.get("hardware.threads") for own in table.reports}) == 1
-    ):
+    same_threads_asked = len({row.report.settings.get("hardware.threads") for row in rows}) == 1
+    if "scenario.replicas" in table.other_keys and "threads" in keys and same_threads_asked:
         keys.remove("threads")  # They follow from the replicas.
-    implied += _SET_BY_A_RACE * raced
-    keys += [key for key in table.other_keys if key not in (*implied, "folder")]
+
+    left_out = ["folder", *_SET_BY_A_RACE] if raced else ["folder"]
+    keys += [key for key in table.other_keys if key not in left_out and not _is_implied(rows, key)]
     if "backend.command" in keys and not _tells_apart(rows, "backend.command", [*{*keys} - {"backend.command"}]):
         keys.remove("backend.command")  # It is long.
     if table.has("source"):
         # Imported files spell out every option, most of which follow from the others or only some files have.
-        keys = [key for key in keys if "." not in key or _tells_apart(rows, key, [k for k in keys if "." not in k])]
-    return [*keys, "folder"] if "folder" in table.other_keys and _tells_apart(rows, "folder", keys) else keys
+        main = [key for key in keys if "." not in key]
+        keys = [key for key in keys if key in main or _tells_apart(rows, key, main)]
+    if "folder" in table.other_keys and _tells_apart(rows, "folder", keys):
+        keys.append("folder")
+    return keys
+
+
+def varies_within_a_model(rows: list[Row], key: str) -> bool:
+    # A job that failed early has not found out its task, threads or length.
+    known = {(row.model, row.get(key)) for row in rows if row.get(key) is not None}
+    return len(known) > len({model for model, _ in known})
+
+
+def _is_shown(rows: list[Row], key: str) -> bool:
+    if key in ("task", "sequence_length"):
+        return varies_within_a_model(rows, key)
+    values = {row.get(key) for row in rows} - {None}
+    # A quantisation is always shown, since its method differs between runtimes.
+    return key == "backend" or len(values) > 1 or (key == "quantization" and bool(values - {"none", "unknown"}))
+
+
+def _is_implied(rows: list[Row], key: str) -> bool:
+    group = key.partition(".")[0]
+    if group == "meta":
+        return len({row.get(key) for row in rows}) == 1
+    # A preset's options follow from its name.
+    return group in ("backend", "scenario", "hardware") and not _tells_apart(rows, key, [group])
 
 
 def _tells_apart(rows: list[Row], key: str, others: list[str]) -> bool:
@@ -79,9 +81,3 @@ def heading(key: str, keys: list[str]) -> str:
     last = key.rpartition(".")[2]
     unique = sum(other.rpartition(".")[2] == last for other in keys) == 1
     return _SHORT.get(key) or (last if unique and last != "name" else key)
-
-
-def _follows(rows: list[Row], key: str, group: str) -> bool:
-    return key.startswith(f"{group}.") and len({(row[group], row.get(key)) for row in rows}) == len(
-        {row[group] for row in rows}
-    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from runner.results.report import Row
+from runner.results.row import Row
 from runner.views import text
 from runner.views.keys import heading
 
@@ -13,11 +13,7 @@ def settings_label(row: Row, keys: Sequence[str], among: Sequence[str] | None = 
     for key in keys:
         if (value := row.get(key)) in (None, "") or (key == "quantization" and value == "none"):
             continue
-        if (
-            (key, value) == ("dtype", "float32")
-            and "quantization" in keys
-            and row["quantization"] not in (None, "none")
-        ):
+        if (key, value) == ("dtype", "float32") and "quantization" in keys and row.quantization not in (None, "none"):
             continue
         bare = key in ("model", "backend", "dtype", "experiment")
         shown = text.quantization(row) if key == "quantization" else text.plain(value)

@@ -5,10 +5,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from runner.results.columns import SETTINGS
 from runner.results.metrics import METRICS
 from runner.results.report import Report, flatten
+from runner.results.row import Row, make_row
 from runner.results.sections import SavedSection
-from runner.results.table import SETTINGS, Table
+from runner.results.table import Table
 from runner.views import text
 from runner.views.answers import answers
 from runner.views.overview import overview
@@ -32,7 +34,7 @@ def _answers(table: Table) -> Iterator[str]:
     found = answers(table)
     for answer in found:
         subject = f"{_escape(answer.subject)}. " if len(found) > 1 else ""
-        more = " ".join(filter(None, (answer.rivals, *answer.doubts)))
+        more = " ".join(filter(None, (answer.rivals, *answer.caveats)))
         yield f"{subject}**{_escape(answer.sentence)}** {_escape(more)}".rstrip()
 
 
@@ -49,7 +51,7 @@ def verdict_markdown(sentence: str, parts: Iterable[Section]) -> str:
 
 
 def job_markdown(report: Report) -> str:
-    row = report.row
+    row = make_row(report)
     outcome = f"**{report.status}**" + (_escape(f" at {report.stage}: {report.error}") if report.error else "")
     if report.disturbed:
         outcome += ", but disturbed by other processes: its timings are not the model's."
@@ -60,13 +62,13 @@ def job_markdown(report: Report) -> str:
     ]
     baseline = {key: value for key, value in report.baseline.items() if key != "versions"}
     return _join(
-        f"# {_escape(row['model'])} on {_escape(row['backend'])}",
+        f"# {_escape(row.model)} on {_escape(row.backend)}",
         outcome,
         _list(map(str, report.warnings)),
         _table(["Metric", "Value"], figures),
-        _changed_examples(report),
+        _changed_examples(row),
         f"To run it again:\n\n    {text.command(report)}" if text.command(report) else "",
-        _section("Settings", {key: row[key] for key in (*SETTINGS, "weights", "adapter")}),
+        _section("Settings", {key: row.get(key) for key in (*SETTINGS, "weights", "adapter")}),
         _section("What really ran", {**report.ran, "exporter": report.export.get("exporter")}),
         *(_section(f"Rank {number}", rank) for number, rank in enumerate(report.ranks)),
         _section("Examples", report.model.get("examples", {})),
@@ -80,12 +82,12 @@ def job_markdown(report: Report) -> str:
     )
 
 
-def _changed_examples(report: Report) -> str:
+def _changed_examples(row: Row) -> str:
     lines = [
         [example.get(key, "") for key in ("place", "example", "reference", "answer")]
-        for example in report.model.get("changed_examples", ())
+        for example in row.report.model.get("changed_examples", ())
     ]
-    if not lines and (not report.row["examples"] or report.row["agreement"] is None):
+    if not lines and (not row.examples or row["agreement"] is None):
         return ""
     table = _table(["Where", "Example", "The reference's answer", "This job's answer"], lines)
     return f"## The examples that changed most\n\n{table or 'No answer changed.'}"

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Container, Iterator
 
-from runner.results.report import Report, Row
+from runner.results import noise
+from runner.results.baselines import baseline_of
+from runner.results.row import Row
 from runner.results.table import Table
-from runner.results.verdicts.drift import BETWEEN_PROCESSES
-from runner.results.verdicts.ranking import rank_table
-from runner.results.verdicts.work import direction
 from runner.results.warnings import JobWarning, WarningKind
 from runner.status import Status
 from runner.views import text
+from runner.views.candidates import dropped_by_decide
 from runner.views.remarks import remarks
 
 _MAX_NOTES_OF_A_KIND = 3
@@ -21,14 +21,14 @@ def findings(table: Table, *, in_brief: bool) -> Iterator[str]:
     """`in_brief` leaves out what the answer, a warning or a cell of the table says already."""
     verdicts: dict[str, list[int]] = {}
     others: dict[str, list[int]] = {}
-    for number, (row, report) in enumerate(zip(table.rows, table.reports, strict=True), 1):
+    for number, row in enumerate(table.rows, 1):
         if not in_brief and (words := text.against_baseline(row)):
-            verdicts.setdefault(f"{words} {text.baseline_name(report)}.", []).append(number)
-        if (why := text.why_unranked(row)) and (row["outdated"] or not in_brief):
+            verdicts.setdefault(f"{words} {text.baseline_name(row)}.", []).append(number)
+        if (why := text.why_unranked(row)) and (row.outdated or not in_brief):
             others.setdefault(f"not ranked ({why}).", []).append(number)
-        if row["dropped"] and not in_brief:
-            others.setdefault(f"dropped by decide ({text.plain(row['dropped'])}).", []).append(number)
-        for remark in remarks(row, report):
+        if (dropped := dropped_by_decide(row)) and not in_brief:
+            others.setdefault(f"dropped by decide ({text.plain(dropped)}).", []).append(number)
+        for remark in remarks(row):
             others.setdefault(remark, []).append(number)
     for note, numbers in (verdicts | others).items():
         yield _note(numbers, note)
@@ -38,45 +38,44 @@ def findings(table: Table, *, in_brief: bool) -> Iterator[str]:
 
 def _drifted_baselines(table: Table) -> Iterator[str]:
     """Says where dividing by a baseline's own row would not give the speed-ups."""
-    reports, baseline_of = table.reports, rank_table(table).baseline
-    own_rows = {baseline_of(report): number for number, report in enumerate(reports, 1) if _is_a_baseline(report.row)}
-    own_rows.pop(None, None)
+    ranked = {number: row for number, row in enumerate(table.rows, 1) if row.rank and baseline_of(row) is not None}
+    numbers = {baseline_of(row): number for number, row in ranked.items() if _is_a_baseline(row)}
     gaps: dict[int, float] = {}
-    for report in reports if own_rows else ():
-        in_turns = None if report.disturbed else report.row["baseline_latency_p50_ms"]
-        if in_turns and (number := own_rows.get(baseline_of(report))):
-            gaps[number] = max(gaps.get(number, 0), reports[number - 1].row["latency_p50_ms"] / in_turns - 1, key=abs)
+    for row in ranked.values():
+        if (in_turns := row["baseline_latency_p50_ms"]) and (number := numbers.get(baseline_of(row))):
+            alone = ranked[number]["latency_p50_ms"] or 0
+            gaps[number] = max(gaps.get(number, 0), alone / in_turns - 1, key=abs)
     for number, gap in gaps.items():
-        if abs(gap) > BETWEEN_PROCESSES:
+        if abs(gap) > noise.BETWEEN_PROCESSES:
             speed = f"{abs(gap):.0%} {'longer' if gap > 0 else 'less'}"
             yield _note([number], f"timed at another moment, when a call took {speed} than beside another row.")
 
 
 def _is_a_baseline(row: Row) -> bool:
-    return row["speedup"] == 1 and row["speedup_low"] is None and bool(row["latency_p50_ms"]) and not row["disturbed"]
+    return row["speedup"] == 1 and row["speedup_low"] is None and bool(row["latency_p50_ms"]) and not row.disturbed
 
 
 def failures(rows: list[Row], *, in_full: bool) -> Iterator[str]:
     """A suite's funnel groups them by cause instead."""
     causes: dict[str, list[int]] = {}
     for number, row in enumerate(rows, 1):
-        if in_full and row["status"] != Status.OK:
-            causes.setdefault(f"{row['status']} at {row['stage']}: {row['error']}", []).append(number)
+        if in_full and row.status != Status.OK:
+            causes.setdefault(f"{row.status} at {row.stage}: {row.error}", []).append(number)
     for cause, numbers in causes.items():
         first = rows[numbers[0] - 1]
         log = (
             ""
-            if first["source"] or cause.startswith((Status.UNSUPPORTED, Status.INCOMPLETE))
-            else f" [{first['job']}/job.log]"
+            if first.source or cause.startswith((Status.UNSUPPORTED, Status.INCOMPLETE))
+            else f" [{first.job}/job.log]"
         )
         yield _note(numbers, cause + log)
 
 
-def warnings(reports: list[Report]) -> Iterator[str]:
+def warnings(rows: list[Row]) -> Iterator[str]:
     """One note for each kind, so that a large sweep's footer stays short. summary.csv has them all in full."""
     kinds: dict[str, dict[JobWarning, list[int]]] = {}
-    for number, report in enumerate(reports, 1):
-        for warning in report.warnings:
+    for number, row in enumerate(rows, 1):
+        for warning in row.report.warnings:
             kinds.setdefault(warning.kind, {}).setdefault(warning, []).append(number)
     for alike in kinds.values():
         if len(alike) <= _MAX_NOTES_OF_A_KIND:
@@ -87,15 +86,15 @@ def warnings(reports: list[Report]) -> Iterator[str]:
             yield _note(numbers, f"as in row {example}: {first}")
 
 
-def weighty_warnings(reports: list[Report], tied: Container[Report]) -> Iterator[str]:
+def weighty_warnings(rows: list[Row], tied: Container[Row]) -> Iterator[str]:
     """Those that could change the decision. Each comes once, with the figures of the first row that has it.
 
     A wide interval matters only where it leaves a row `tied` for the first place, or level with its baseline.
     """
     alike: dict[tuple[str, str], dict[int, JobWarning]] = {}
-    for number, report in enumerate(reports, 1):
-        is_close = report in tied or (report.row["rank"] == 1 and direction(report.row) is None)
-        for warning in report.warnings:
+    for number, row in enumerate(rows, 1):
+        is_close = row in tied or (row.rank == 1 and row.direction is None)
+        for warning in row.report.warnings:
             if warning.could_change_the_decision or (is_close and warning.kind == WarningKind.WIDE_INTERVAL):
                 alike.setdefault((warning.kind, _FIGURE.sub("", warning.message)), {}).setdefault(number, warning)
     for by_row in alike.values():
@@ -107,7 +106,7 @@ def marks(rows: list[Row], cells: list[list[str]]) -> Iterator[str]:
     """The signs that would mislead without a word."""
     if any(map(text.is_random, rows)) and any(cell.endswith("*") for line in cells for cell in line):
         yield "* Random weights."
-    if any(row["energy_source"] == "estimate" for row in rows):
+    if any(row.get("energy_source") == "estimate" for row in rows):
         yield "~ J/call is an estimate from CPU time, since RAPL cannot be read here."
 
 
@@ -117,7 +116,7 @@ def legend(rows: list[Row], cells: list[list[str]], figures: list[str]) -> Itera
         yield "Speed-ups are measured by alternating with the baseline, which cancels background noise."
     if "base ms" in figures:
         yield "Base ms: the baseline's p50 while it alternated with that row."
-    if "rank" in figures and any(row["rank"] for row in rows):
+    if "rank" in figures and any(row.rank for row in rows):
         yield "Rank: among a model's rows of the same work and hardware. Rows that cannot be told apart share one."
     if any(row["capacity_requests_s"] is not None for row in rows):
         yield "Capacity: the highest rate at which 95% of requests meet the limits. Times are from near that rate."
@@ -133,14 +132,14 @@ def legend(rows: list[Row], cells: list[list[str]], figures: list[str]) -> Itera
         yield "Memory: peak is what the model adds; total includes the runtime's libraries."
     if any(cell.startswith(("same (", "near (")) for cell in shown):
         yield "Answers: the relative error against PyTorch eager in float32."
-    if counts := sorted({row["examples"] for row in rows if row["examples"] and text.quality(row)}):
+    if counts := sorted({row.examples for row in rows if row.examples and text.quality(row)}):
         listed = " or ".join(f"{count:,}" for count in counts)
         yield f"Agree: the share of decisions that are those of PyTorch eager in float32, on {listed} examples."
 
 
-def pointers(reports: list[Report]) -> Iterator[str]:
-    generating = [report for report in reports if report.model.get("generates")]
-    if {report.kind for report in generating} == {"inference"}:
+def pointers(rows: list[Row]) -> Iterator[str]:
+    generating = [row for row in rows if row.report.model.get("generates")]
+    if {row.report.kind for row in generating} == {"inference"}:
         yield "These are single forward passes of a model that generates. For tokens a second, use scenario=generation."
 
 

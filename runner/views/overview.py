@@ -4,10 +4,8 @@ from collections.abc import Container
 from dataclasses import dataclass
 
 from runner.results.metrics import QUALITY
-from runner.results.report import Report, Row
+from runner.results.row import Row
 from runner.results.table import Table
-from runner.results.verdicts.ranking import rank_table
-from runner.results.verdicts.work import is_load, workload
 from runner.status import Status
 from runner.views import notes, text
 from runner.views.keys import differing_keys, heading
@@ -54,12 +52,11 @@ class Overview:
     legend: list[str]
 
 
-def overview(table: Table, *, in_brief: bool = False, tied: Container[Report] = ()) -> Overview:
+def overview(table: Table, *, in_brief: bool = False, tied: Container[Row] = ()) -> Overview:
     """`in_brief` keeps only the notes that could change the decision. `tied` rows share the first place."""
-    rank_table(table)
     rows = table.rows
     keys = _with_precision(rows, differing_keys(table))
-    exports = all(report.kind == "export" for report in table.reports)
+    exports = all(row.report.kind == "export" for row in table.rows)
     figures = _figures(rows, exports=exports)
     columns = [[_setting(row, key) for row in rows] for key in keys] + [
         _column(rows, name) for name in figures.values()
@@ -71,11 +68,11 @@ def overview(table: Table, *, in_brief: bool = False, tied: Container[Report] = 
         settings=[heading(key, keys) for key in keys],
         figures=list(figures),
         cells=cells,
-        statuses=[row["status"] for row in rows],
+        statuses=[row.status for row in rows],
         findings=list(notes.findings(table, in_brief=in_brief)),
         failures=list(notes.failures(rows, in_full=not exports or "model" not in keys)),
-        warnings=list(notes.weighty_warnings(table.reports, tied) if in_brief else notes.warnings(table.reports)),
-        legend=[*legend, *notes.marks(rows, cells), *notes.pointers(table.reports)],
+        warnings=list(notes.weighty_warnings(table.rows, tied) if in_brief else notes.warnings(table.rows)),
+        legend=[*legend, *notes.marks(rows, cells), *notes.pointers(table.rows)],
     )
 
 
@@ -108,9 +105,9 @@ def _figures(rows: list[Row], *, exports: bool) -> dict[str, str]:
         **{figure.heading: figure.name for figure in QUALITY},
         "score": "score",
     }
-    if len({(row["dtype"], row["quantization"]) for row in rows} | {("float32", "none")}) == 1:
+    if len({(row.dtype, row.quantization) for row in rows} | {("float32", "none")}) == 1:
         del figures["size MiB"]
-        if not any(row["examples"] for row in rows):
+        if not any(row.examples for row in rows):
             del figures["agree"]
     if not any(row["cosine_mean"] and text.quality(row) for row in rows):
         del figures["cosine"]
@@ -118,15 +115,15 @@ def _figures(rows: list[Row], *, exports: bool) -> dict[str, str]:
         del figures["mean ms"]
     if all(row["output_tokens_s"] is not None for row in rows if row["throughput_samples_s"]):
         del figures["p95 ms"], figures["samples/s"]
-    if all(row["accuracy"] is not None for row in rows if row["score"] is not None):
+    if all(row["accuracy"] is not None for row in rows if row.score is not None):
         del figures["score"]
     if all(row["speedup_low"] is None for row in rows):
         del figures["base ms"]
     if exports:
         figures = _EXPORT_FIGURES
-    if any(map(is_load, rows)):
+    if any(row.is_load for row in rows):
         figures = _under_load(rows, figures)
-    present = {label: name for label, name in figures.items() if any(row[name] is not None for row in rows)}
+    present = {label: name for label, name in figures.items() if any(row.get(name) is not None for row in rows)}
     # A rank says something only where a row has others to be ranked against.
     if _has_rivals(rows):
         present["rank"] = "rank"
@@ -135,21 +132,21 @@ def _figures(rows: list[Row], *, exports: bool) -> dict[str, str]:
 
 def _under_load(rows: list[Row], figures: dict[str, str]) -> dict[str, str]:
     """Beside other rows, the columns of single calls stay, and those under load get longer names."""
-    own = {"capacity /s (95%)": "capacity_requests_s"}
+    loaded = {"capacity /s (95%)": "capacity_requests_s"}
     if any(row["requests_s"] and row["capacity_requests_s"] is None for row in rows):
-        own["done /s"] = "requests_s"
-    if not all(map(is_load, rows)):
-        return own | {"load p95 ms": "response_p95_ms"} | figures
+        loaded["done /s"] = "requests_s"
+    if not all(row.is_load for row in rows):
+        return loaded | {"load p95 ms": "response_p95_ms"} | figures
     if any(row["ttft_p95_ms"] for row in rows):
-        own |= {"whole p95": "response_p95_ms", "TTFT p95": "ttft_p95_ms", "TPOT p95": "tpot_p95_ms"}
+        loaded |= {"whole p95": "response_p95_ms", "TTFT p95": "ttft_p95_ms", "TPOT p95": "tpot_p95_ms"}
         figures = {label: name for label, name in figures.items() if name != "perplexity"}
     else:
-        own |= {f"p{share} ms": f"response_p{share}_ms" for share in (50, 95, 99)}
+        loaded |= {f"p{share} ms": f"response_p{share}_ms" for share in (50, 95, 99)}
     if any(row["capacity_requests_s"] is not None and not row.get("scenario.max_p95_ms") for row in rows):
-        own["limit ms"] = "response_limit_ms"
+        loaded["limit ms"] = "response_limit_ms"
     names = list(figures)
     return (
-        own
+        loaded
         | {"cost /million": "cost_per_million"}
         | {name: figures[name] for name in names[names.index("total MiB") :]}
     )
@@ -158,8 +155,8 @@ def _under_load(rows: list[Row], figures: dict[str, str]) -> dict[str, str]:
 def _has_rivals(rows: list[Row]) -> bool:
     seen = set()
     for row in rows:
-        if row["status"] == Status.OK:
-            if (work := (row["model"], row["hardware"], row["batch_size"], workload(row))) in seen:
+        if row.status == Status.OK:
+            if (work := (row.model, row.hardware, row.batch_size, row.workload)) in seen:
                 return True
             seen.add(work)
     return False
@@ -182,7 +179,7 @@ def _setting(row: Row, key: str) -> str:
 def _title(rows: list[Row], keys: list[str]) -> str:
     parts = []
     for key, form in _SHOWN_WHEN_COMMON.items():
-        if key == "batch_size" and all(map(is_load, rows)):
+        if key == "batch_size" and all(row.is_load for row in rows):
             parts.append(_traffic(rows))
             continue
         if key == "dtype" and _PRECISION in keys:
@@ -192,7 +189,7 @@ def _title(rows: list[Row], keys: list[str]) -> str:
             value = values.pop()
             if (
                 key == "model"
-                and (weights := {row["weights"] for row in rows if text.is_random(row)})
+                and (weights := {row.weights for row in rows if text.is_random(row)})
                 and "no_weights" not in keys
             ):
                 value += f" ({weights.pop()} weights)"

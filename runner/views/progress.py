@@ -11,7 +11,7 @@ from rich.table import Column
 from rich.text import Text
 
 from runner.results.report import Report
-from runner.results.verdicts.work import speedup_of
+from runner.results.row import make_row
 from runner.views import text
 from runner.views.console import say
 from runner.views.terminal import STYLES
@@ -99,19 +99,20 @@ class ProgressView:
         if "latency_p50_ms" in report.metrics:
             if self._begun is not None:
                 self._job_seconds.append(time.monotonic() - self._begun)
+            row = make_row(report)
             outcome = f"{text.number(report.metrics['latency_p50_ms'])} ms"
-            if text.capacity(report.row):
-                outcome = f"{text.capacity(report.row)} requests/s"
+            if text.capacity(row):
+                outcome = f"{text.capacity(row)} requests/s"
             elif report.load:
                 outcome = (
                     "overloaded"
                     if report.load["overloaded"]
-                    else f"p95 {text.metric(report.row, 'response_p95_ms') or 'unknown'} ms"
+                    else f"p95 {text.metric(row, 'response_p95_ms') or 'unknown'} ms"
                 )
             if report.disturbed:
                 outcome += ", disturbed"
-            elif speedup_of(report.row):
-                outcome += f", {text.speedup(report.row)}"
+            elif row.speedup:
+                outcome += f", {text.speedup(row)}"
         else:
             outcome = f"at {report.stage}"
         self._begun = None

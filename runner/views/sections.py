@@ -4,13 +4,13 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from runner.results.report import Report, Row
+from runner.results.report import Report
+from runner.results.row import Row
 from runner.results.stats.estimate import Estimate
 from runner.results.table import Table
 from runner.results.verdicts.funnel import BUCKETS, STEPS, Funnel, funnels
-from runner.results.verdicts.ranking import rank_table
 from runner.views import text
-from runner.views.keys import differing_keys
+from runner.views.keys import differing_keys, varies_within_a_model
 from runner.views.labels import settings_label
 
 _ROWS_OF_A_PROFILE = 5
@@ -33,20 +33,13 @@ def sections(table: Table) -> list[Section]:
 
 def named_funnels(table: Table) -> dict[str, Funnel]:
     """Empty unless several models went through scenario=export."""
-    rows = [row for row, report in zip(table.rows, table.reports, strict=True) if report.kind == "export"]
-    models = {row["model"] for row in rows}
+    rows = [row for row in table.rows if row.report.kind == "export"]
+    models = {row.model for row in rows}
     if len(models) < 2:
         return {}
-    rank_table(table)
-    keys = [key for key in differing_keys(table) if key != "run" and _varies_within_a_model(rows, key)]
+    keys = [key for key in differing_keys(table) if key != "run" and varies_within_a_model(rows, key)]
     keys = ["backend", *(key for key in keys if key != "backend")]
     return {settings_label(funnel.rows[0], keys): funnel for funnel in funnels(rows, keys)}
-
-
-def _varies_within_a_model(rows: list[Row], key: str) -> bool:
-    # A job that failed early has not found out its task, threads or length.
-    known = {(row["model"], row[key]) for row in rows if row.get(key) is not None}
-    return len(known) > len({model for model, _ in known})
 
 
 def _suite_sections(table: Table) -> Iterator[Section]:
@@ -79,15 +72,14 @@ def _suite_sections(table: Table) -> Iterator[Section]:
     causes = [(name, rows) for name, funnel in found.items() for rows in funnel.causes]
     if causes:
         notes = [
-            f"{name}, {len(rows)} {rows[0]['status']} at {rows[0]['stage']} ({_names(rows)}): "
-            + text.plain(rows[0]["error"])
+            f"{name}, {len(rows)} {rows[0].status} at {rows[0].stage} ({_names(rows)}): " + text.plain(rows[0].error)
             for name, rows in causes
         ]
         yield Section("Failures by cause", [], [], notes=notes)
 
 
 def _pass_rate(funnel: Funnel) -> str:
-    return f"{sum(row['status'] == 'ok' for row in funnel.rows) * 100 // len(funnel.rows)}%"
+    return f"{sum(row.status == 'ok' for row in funnel.rows) * 100 // len(funnel.rows)}%"
 
 
 def _times(speedup: Estimate | None) -> str:
@@ -102,20 +94,21 @@ def _export_times(funnel: Funnel) -> list[str]:
 
 
 def _names(rows: list[Row]) -> str:
-    names = [text.plain(row["model"]).rpartition("/")[2] for row in rows]
+    names = [text.plain(row.model).rpartition("/")[2] for row in rows]
     return ", ".join(names[:_MOST_NAMES]) + (", …" if len(names) > _MOST_NAMES else "")
 
 
 def _profiles(table: Table) -> Iterator[Section]:
     for kind, title in (("ops", "Slowest operators in one call"), ("python", "Slowest Python functions")):
-        profiled = [pair for pair in enumerate(table.reports) if pair[1].profile.get("kind") == kind]
+        profiled = {number: row for number, row in enumerate(table.rows, 1) if row.report.profile.get("kind") == kind}
         lines = [
-            [str(index + 1), text.plain(table.rows[index]["backend"]), *line]
-            for index, report in profiled
-            for line in profile_lines(report)[:_ROWS_OF_A_PROFILE]
+            [str(number), text.plain(row.backend), *line]
+            for number, row in profiled.items()
+            for line in profile_lines(row.report)[:_ROWS_OF_A_PROFILE]
         ]
         if lines:
-            note = f"Each job's folder has more in report.md, and all in {profiled[0][1].profile['file']}."
+            file = next(iter(profiled.values())).report.profile["file"]
+            note = f"Each job's folder has more in report.md, and all in {file}."
             yield Section(title, ["#", "backend", *PROFILE_HEADINGS], lines, (1, 2), [note])
 
 

@@ -1,145 +1,174 @@
-"""The sentence that says what to ship. The terminal, the page, the app, `recommend` and `decide` all use it."""
+"""A verdict in words: the sentence that says what to ship, and the one about the rows that came close."""
 
+import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
 
-from runner.results.report import Report
+from runner.results.baselines import baseline_of
+from runner.results.capacity import limits_of
+from runner.results.limits import Limit, Miss
+from runner.results.row import Row
+from runner.results.sections import Outcome
 from runner.results.stats.estimate import Estimate
-from runner.results.verdicts.capacity import own_limits
-from runner.results.verdicts.drift import baseline_of
-from runner.results.verdicts.recommend import Limits, Miss, Recommendation, Standing, standing
-from runner.results.verdicts.runs import has_no_weights
-from runner.results.verdicts.sizing import Sizing
-from runner.results.verdicts.work import is_load, is_rankable, speedup_of
+from runner.results.table import build_table
+from runner.results.verdicts.verdict import Finding, Subject, Verdict
 from runner.status import Status
 from runner.views import text
-from runner.views.candidates import baseline_title, candidate_name, evidence_clauses, speed_clause
+from runner.views.candidates import (
+    baseline_title,
+    candidate_name,
+    evidence_clauses,
+    speed_clause,
+    variant_name,
+    why_dropped,
+)
+from runner.views.keys import differing_keys
 from runner.views.labels import settings_label
 from runner.views.traffic import limits_in_words, sizing_sentence
 
-Namer = Callable[[Report], str]
-
 _OPENINGS = {
-    Standing.SHIP: "Ship {}",
-    Standing.UNCHECKED: "The fastest is {}",
-    Standing.ALONE: "Only {} has a rank",
-    Standing.LEVEL: "Cannot tell {} from its baseline",
-    Standing.SLOWER: "Keep the baseline, which beats {}",
+    Finding.SHIP: "Ship {}",
+    Finding.UNCHECKED: "The fastest is {}",
+    Finding.ONLY_RESULT: "{} is the only result, so there is nothing to compare",
+    Finding.LEVEL_WITH_BASELINE: "Cannot tell {} from its baseline",
+    Finding.SLOWER_THAN_BASELINE: "Keep the baseline, which beats {}",
+}
+_WITHOUT_A_ROW = {
+    Finding.DISTURBED: (
+        "Cannot tell: other processes disturbed the timings. Stop them or use a quieter machine, "
+        "then run the same command with the same output_dir."
+    ),
+    Finding.OUT_OF_TIME: "Cannot tell: --budget ended before a candidate had been measured. Give it more time.",
+    Finding.OUTDATED: "Cannot tell: no row has the model's current weights and examples. Run this workload again.",
+    Finding.NO_SAMPLES: (
+        "Cannot tell: no row has its samples.json to predict a capacity from. Measure with scenario=load."
+    ),
 }
 _MOST_NAMED = 2
 _IN_THE_NAME = ("backend", "dtype", "quantization", "hardware", "threads", "batch_size")
 _NEVER_NAMED = ("run", "hardware.price_per_hour", "scenario.replicas", "scenario.max_batch_size", "hardware.threads")
 
 
-def subject(found: Recommendation) -> str:
-    """The model and the workload that an answer is for."""
-    model = (found.model or "All rows") + (f" at {found.revision}" if found.revision else "")
-    return text.plain(f"{model}: {', '.join(filter(None, (found.task, found.workload.describe())))}")
+def subject_title(subject: Subject) -> str:
+    model = (subject.model or "All rows") + (f" at {subject.revision}" if subject.revision else "")
+    return text.plain(f"{model}: {', '.join(filter(None, (subject.task, subject.workload.describe())))}")
 
 
-def namer(found: Recommendation, keys: Sequence[str]) -> Namer:
-    """Adds to a row's name whichever of `keys` tell it from the other rows of that name."""
-
-    def name(report: Report) -> str:
-        own = [report.row[key] for key in _IN_THE_NAME]
-        twins = [other.row for other in found.current if [other.row[key] for key in _IN_THE_NAME] == own]
-        named = (*_NEVER_NAMED, *(() if report.imported else (key for key in keys if key.startswith("backend."))))
-        needed = [key for key in keys if key not in named and len({row.get(key) for row in twins}) > 1]
-        return ", ".join(filter(None, (candidate_name(report), settings_label(report.row, needed, keys))))
-
-    return name
-
-
-def ship_sentence(report: Report, name: str, sizing: Sizing | None = None) -> str:
+def verdict_sentence(verdict: Verdict) -> str:
     """Such as: Ship OpenVINO int8, batch 1, 2 threads: 3.1× (2.9–3.3) faster than PyTorch, p95 9.00 ms, …"""
-    return f"Ship {name}: {_evidence(report, sizing, '')}"
+    finding, best = verdict.finding, verdict.best
+    if finding in _WITHOUT_A_ROW:
+        return _WITHOUT_A_ROW[finding]
+    if finding == Finding.OVERLOADED:
+        loaded = [row for row in verdict.results if row.is_rankable and row.is_load]
+        causes = " or ".join(sorted({text.why_unranked(row) or "nothing to predict from" for row in loaded}))
+        return f"Nothing fits: no row takes this traffic ({causes})."
+    if best is None:
+        return _nothing_ran(verdict)
+    name = _name(best, verdict)
+    if finding == Finding.NOTHING_FITS:
+        remedies = " ".join(map(_remedy, verdict.misses))
+        return f"Nothing fits. The nearest, {name}, {why_dropped(best, verdict.results[best])}. {remedies}"
+    opening = "Train with {}" if finding == Finding.SHIP and best.report.kind == "training" else _OPENINGS[finding]
+    return f"{opening.format(name)}: {_evidence(best, verdict)}"
 
 
-def answer_sentence(found: Recommendation, limits: Limits, name: Namer) -> str:
-    if (best := found.best) is None:
-        return _why_none(found)
-    if found.misses:
-        return f"None fits. The nearest, {name(best)}, misses on {misses_in_words(found.misses)}."
-    opening = _OPENINGS[standing(found, limits)].format(name(best))
-    if best.kind == "training":
-        opening = opening.replace("Ship", "Train with", 1)
-    return f"{opening}: {_evidence(best, found.sizes.get(best), _lead(found, name))}"
+def rivals_sentence(verdict: Verdict) -> str:
+    """The rows that are tied with the choice, or that a limit kept out. Empty where there are none."""
+    if verdict.choice is None:
+        return ""
+    sentences = []
+    if tied := verdict.rows(Outcome.TIED):
+        names = [_name(row, verdict) for row in tied[:_MOST_NAMED]]
+        if len(tied) > _MOST_NAMED:
+            names.append(text.counted(len(tied) - _MOST_NAMED, "other"))
+        sentences.append(f"It is tied with {'; and with '.join(names)}.")
+
+    missing = verdict.rows(Outcome.MISSES)
+    kept_out = {row: speed for row in missing if (speed := verdict.results[row].speed) and speed.high >= 1}
+    fastest_of_each: dict[str, Row] = {}
+    for row in kept_out:
+        fastest_of_each.setdefault(variant_name(row), row)
+    named = list(fastest_of_each.values())[:_MOST_NAMED]
+    sentences += [_kept_out(row, kept_out[row], verdict) for row in named]
+
+    if verdict.raced:  # Elsewhere a table shows the others.
+        slower = len(verdict.rows(Outcome.SLOWER)) + len(missing) - len(kept_out)
+        counts = [
+            f"{text.counted(count, 'other')} {'was' if count == 1 else 'were'} {words}"
+            for count, words in ((slower, "slower"), (len(kept_out) - len(named), "outside a limit"))
+            if count
+        ]
+        if counts:
+            sentences.append(f"{', and '.join(counts)}.")
+    return " ".join(sentences)
 
 
-def tie_sentence(tied: Sequence[Report], name: Namer) -> str:
-    names = [name(report) for report in tied[:_MOST_NAMED]]
-    if len(tied) > _MOST_NAMED:
-        names.append(text.counted(len(tied) - _MOST_NAMED, "other"))
-    return f"It is tied with {'; and with '.join(names)}." if tied else ""
+def _name(row: Row, verdict: Verdict) -> str:
+    """With whichever settings tell it from the other rows of that name."""
+    named = list(map(row.get, _IN_THE_NAME))
+    twins = [other for other in verdict.results if list(map(other.get, _IN_THE_NAME)) == named]
+    if verdict.raced or len(twins) < 2:
+        return candidate_name(row)
+    keys = [key for key in differing_keys(build_table(twin.report for twin in twins)) if key not in _NEVER_NAMED]
+    # A job's name has its backend's options already.
+    needed = [
+        key
+        for key in keys
+        if len({twin.get(key) for twin in twins}) > 1 and (row.source or not key.startswith("backend."))
+    ]
+    return ", ".join(filter(None, (candidate_name(row), settings_label(row, needed))))
 
 
-def missing_rows(found: Recommendation) -> Iterator[str]:
-    """The rows that might have won."""
-    if count := len(found.unfinished):
-        jobs = f"{count} of {text.counted(len(found.current), 'job')}"
-        yield f"{jobs} {'is' if count == 1 else 'are'} missing (incomplete). Resume the sweep before you decide."
-    if found.best and found.disturbed:
-        rows = text.counted(len(found.disturbed), "disturbed row")
-        yield f"Left out: {rows}, whose speed is unknown. Resume the sweep on a quiet machine."
-
-
-def unproven_answers(report: Report, limits: Limits) -> Iterator[str]:
-    row = report.row
-    if has_no_weights(report):
-        yield "It ran with random weights, so its answers say nothing of the real model's."
-    if row["checked"] and (row["quantization"] != "none" or limits.min_agreement) and not row["examples"]:
-        yield "Its answers were checked on made-up inputs only. Confirm them with inputs=FILE."
-
-
-def misses_in_words(misses: list[Miss]) -> str:
-    return "; and on ".join(
-        f"{miss.what}, which was not measured"
-        if miss.value is None
-        else f"{miss.what}: {_told_from(miss.value, miss.limit)} against {miss.limit:g} {miss.unit}".strip()
-        for miss in misses
-    )
-
-
-def _told_from(value: float, limit: float) -> str:
-    """With more digits where the usual three would hide the miss."""
-    return f"{value:.7g}" if text.number(float(value)) == text.number(float(limit)) else text.number(value)
-
-
-def _evidence(report: Report, sizing: Sizing | None, lead: str) -> str:
-    clauses = ", ".join(evidence_clauses(report, lead))
-    if sizing:
-        return f"{sizing_sentence(sizing)} {clauses[:1].upper()}{clauses[1:]}."
-    if capacity := text.capacity(report.row):
-        within = limits_in_words(own_limits(report.row))
+def _evidence(best: Row, verdict: Verdict) -> str:
+    clauses = ", ".join(evidence_clauses(best, _lead(best, verdict)))
+    if verdict.sizing:
+        return f"{sizing_sentence(verdict.sizing)} {clauses[:1].upper()}{clauses[1:]}."
+    if capacity := text.capacity(best):
+        within = limits_in_words(limits_of(best))
         return f"{capacity} requests a second{f' within {within}' if within else ''}, {clauses}."
     return f"{clauses}."
 
 
-def _lead(found: Recommendation, name: Namer) -> str:
-    """For a best row that has no speed-up of its own, such as the baseline's: how far it is ahead of the next."""
-    best, next_best = found.best, found.runner_up
-    if not (best and next_best and found.lead) or found.sizes or speedup_of(best.row):
+def _lead(best: Row, verdict: Verdict) -> str:
+    """For a row that has no speed-up of its own, such as the baseline's: how far it is ahead of the next."""
+    slower = verdict.rows(Outcome.SLOWER)
+    if verdict.raced or verdict.sizes or best.speedup or not slower:
         return ""
-    if (speedup := best.row["speedup"]) not in (None, 1):
+    if (speedup := best["speedup"]) not in (None, 1):
         return f"{speedup:.2f}× the speed of {baseline_title(best)} (no interval)"
-    if (theirs := speedup_of(next_best.row)) and speedup and baseline_of(best) == baseline_of(next_best):
-        return speed_clause(Estimate.around(1, 0) / theirs, name(next_best))
-    return f"about {found.lead:.1f}× as fast as the next ({name(next_best)}; timed apart)"
+    second, behind = slower[0], verdict.results[slower[0]].speed
+    assert behind is not None
+    if speedup and second.speedup and baseline_of(best) == baseline_of(second):
+        return speed_clause(behind.inverse(), _name(second, verdict))
+    return f"about {1 / behind.value:.1f}× as fast as the next ({_name(second, verdict)}; timed apart)"
 
 
-def _why_none(found: Recommendation) -> str:
-    if found.disturbed:
-        return (
-            "Cannot tell: other processes disturbed every row that was timed. Stop them or use a quieter machine, "
-            "then run the sweep again with the same output_dir."
-        )
-    if not found.current:
-        return "Cannot tell: no row has the model's current weights and examples. Run this workload again."
-    if ok := [own.row for own in found.current if is_rankable(own.row) and is_load(own.row)]:
-        causes = " or ".join(sorted({text.why_unranked(row) or "nothing to predict from" for row in ok}))
-        return f"None fits: no row takes this traffic ({causes})."
-    if any(own.row["rank"] for own in found.current):
-        return "Cannot tell: no row has its samples.json to predict a capacity from. Measure with scenario=load."
-    counts = Counter("simulated or untimed" if own.status == Status.OK else own.status for own in found.current)
+def _kept_out(row: Row, speed: Estimate, verdict: Verdict) -> str:
+    result = verdict.results[row]
+    for_its_answers = all(miss.limit.is_on_answers for miss in result.misses)
+    name = variant_name(row) if for_its_answers else f"{_name(row, verdict)},"
+    if verdict.limits.minimise:
+        return f"{name} costs no more, but {why_dropped(row, result)}."
+    times = f"{speed.value:.2g}× " if speed.low > 1.05 else ""
+    return f"{name} is {times}as fast, but {why_dropped(row, result)}."
+
+
+def _remedy(miss: Miss) -> str:
+    flag = miss.limit.flag
+    if miss.value is None:
+        return f"Drop {flag}."
+    # Rounded away from the limit, so that the new one holds.
+    step = 0.001 if miss.limit.is_on_answers else 10 ** (math.floor(math.log10(miss.value)) - 2)
+    if miss.limit == Limit.AGREEMENT:
+        return f"Lower {flag} from {miss.allowed:g} to {math.floor(miss.value / step) * step:g}."
+    return f"Raise {flag} from {miss.allowed:g} to {math.ceil(miss.value / step) * step:g} or more."
+
+
+def _nothing_ran(verdict: Verdict) -> str:
+    counts = Counter("simulated or untimed" if row.status == Status.OK else row.status for row in verdict.results)
     listed = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
-    return f"Nothing to ship: no row is ok and timed ({listed})."
+    sentence = f"Nothing to ship: no row is ok and timed ({listed})."
+    if not verdict.raced:  # A table shows why.
+        return sentence
+    first = min(verdict.results, key=lambda row: row.status == Status.UNSUPPORTED)
+    return text.plain(f"{sentence} {variant_name(first)} {text.ending(first)}")

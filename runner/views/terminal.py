@@ -12,7 +12,7 @@ from rich.text import Text
 
 from runner.results.table import Table
 from runner.status import Status
-from runner.views.answers import answers, tied_rows
+from runner.views.answers import Answer, answers, tied_rows
 from runner.views.console import say
 from runner.views.keys import differing_keys
 from runner.views.overview import Overview, overview
@@ -51,7 +51,7 @@ def show_table(console: Console, table: Table) -> None:
     console.print()
     # Where many settings differ, each row takes many lines.
     if len(table.rows) * max(1, len(differing_keys(table)) - _MOST_SETTINGS) > _MOST_ROWS:
-        counts = Counter(row["status"] for row in table.rows).most_common()
+        counts = Counter(row.status for row in table.rows).most_common()
         listed = ", ".join(f"{count:,} {status}" for status, count in counts)
         say(console, f"{len(table.rows):,} rows, too many to show here: {listed}.")
     else:
@@ -63,15 +63,20 @@ def show_table(console: Console, table: Table) -> None:
 def show_answers(console: Console, table: Table) -> None:
     found = answers(table)
     for answer in found[:_MOST_ANSWERS]:
-        console.print()
-        if len(found) > 1:
-            say(console, answer.subject, "dim")
-        say(console, answer.sentence, "bold green" if answer.choice else "bold")
-        for words, style in ((answer.rivals, ""), *((doubt, "yellow") for doubt in answer.doubts)):
-            if words:
-                say(console, words, style)
+        show_answer(console, answer, with_subject=len(found) > 1)
     if len(found) > _MOST_ANSWERS:
         say(console, f"The report has the answers for {len(found) - _MOST_ANSWERS:,} more models and workloads.")
+
+
+def show_answer(console: Console, answer: Answer, *, with_subject: bool) -> None:
+    console.print()
+    if with_subject:
+        say(console, answer.subject, "dim")
+    say(console, answer.sentence, "bold green" if answer.choice else "bold")
+    if answer.rivals:
+        say(console, answer.rivals)
+    for caveat in answer.caveats:
+        say(console, caveat, "yellow")
 
 
 def _show_rows(console: Console, view: Overview) -> None:
@@ -88,7 +93,9 @@ def show_section(console: Console, section: Section) -> None:
     say(console, section.title, "bold")
     if section.lines:
         cells = zip(section.headings, zip(*section.lines, strict=True), strict=True)
-        columns = [_Column(name, list(own), index in section.text_columns) for index, (name, own) in enumerate(cells)]
+        columns = [
+            _Column(name, list(column), index in section.text_columns) for index, (name, column) in enumerate(cells)
+        ]
         columns = _fitted(columns, console.width)
         lines = [*_line(console, columns, [Text(column.heading, "bold") for column in columns], heading=True)]
         lines.append(Text("-" * _width(columns)))
@@ -136,8 +143,8 @@ def _lines(console: Console, view: Overview) -> Iterator[Text]:
 
 def _merged(settings: list[_Column]) -> list[_Column]:
     """Where too many settings differ to stand side by side, all but the backend share a column."""
-    own = [column for column in settings if column.heading == "backend"]
-    return [*own, _Column("settings", _pairs([column for column in settings if column not in own]), True)]
+    backend = [column for column in settings if column.heading == "backend"]
+    return [*backend, _Column("settings", _pairs([column for column in settings if column not in backend]), True)]
 
 
 def _work_labels(work: list[_Column]) -> list[str]:

@@ -1,20 +1,20 @@
 """How values are written for people, in every view."""
 
-import functools
 import math
 import re
 import shlex
 from typing import Any
 
-from runner.results.metrics import QUALITY, is_rough
-from runner.results.report import Report, Row
+from runner.results import metrics
+from runner.results.metrics import QUALITY
+from runner.results.report import Report
+from runner.results.row import SAME, Row
 from runner.results.stats.estimate import Estimate
-from runner.results.verdicts.work import SAME, direction, is_load, is_rankable, speedup_of
 from runner.schema.launchers import ProcessOptions
 from runner.status import Status
 
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\x7f-\x9f]")
-_OTHER_ERRORS = ("dynamic_relative_error", "load_relative_error")
+_ERRORS = ("relative_error", "dynamic_relative_error", "load_relative_error")
 # These cannot change a figure, so a job's arguments lack them. They can end a job, though. Each with its default.
 _LIMITS = {
     "launcher.max_memory": None,
@@ -53,36 +53,38 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def is_rough(row: Row, name: str) -> bool:
+    is_estimated = name in ("energy_j", "co2_g") and row.get("energy_source") == "estimate"
+    return is_estimated or metrics.is_rough(name, row.report.metrics)
+
+
 def metric(row: Row, name: str) -> str:
-    rough = is_rough(name, row) or (name in ("energy_j", "co2_g") and row.get("energy_source") == "estimate")
-    return ("~" if rough else "") + number(row.get(name))
+    return ("~" if is_rough(row, name) else "") + number(row.get(name))
 
 
 def is_random(row: Row) -> bool:
-    return "random" in (row["weights"] or "")
+    return "random" in (row.weights or "")
 
 
 def quantization(row: Row) -> str:
-    kind, method = plain(row["quantization"]), plain(row["quantization_method"])
+    kind, method = plain(row.quantization), plain(row.quantization_method)
     return kind if kind.endswith(method) else f"{kind} {method.removesuffix(' only')}"
 
 
 def precision(row: Row) -> str:
     """Such as bfloat16, or int8 dynamic. The rest of a quantised model is in float32, unless this names a dtype."""
-    if row["quantization"] in (None, "none", "unknown"):
-        return (
-            f"auto: {row['compute_dtype']}" if row["dtype"] == "auto" and row["compute_dtype"] else plain(row["dtype"])
-        )
-    is_usual = row["dtype"] in (None, "float32", "unknown", row["quantization"])
-    return quantization(row) if is_usual else f"{plain(row['dtype'])} {quantization(row)}"
+    if row.quantization in (None, "none", "unknown"):
+        return f"auto: {row.compute_dtype}" if row.dtype == "auto" and row.compute_dtype else plain(row.dtype)
+    is_usual = row.dtype in (None, "float32", "unknown", row.quantization)
+    return quantization(row) if is_usual else f"{plain(row.dtype)} {quantization(row)}"
 
 
 def speedup(row: Row) -> str:
     if row["speedup"] is None:
         return ""
-    if row["disturbed"]:
+    if row.disturbed:
         return "disturbed"
-    if found := speedup_of(row):
+    if found := row.speedup:
         return times(found)
     return "baseline" if row["speedup"] == 1 else f"{row['speedup']:.2f}×"
 
@@ -99,43 +101,53 @@ def ranged(found: Estimate) -> str:
 
 
 def capacity(row: Row) -> str:
-    figures = [row[f"capacity_{name}"] for name in ("requests_s", "low", "high")]
-    return number(figures[0]) if None in figures else ranged(Estimate(*figures))
+    return ranged(row.capacity) if row.capacity else number(row["capacity_requests_s"])
 
 
 def against_baseline(row: Row) -> str:
-    if not is_rankable(row) or speedup_of(row) is None:
+    if not row.is_rankable or row.speedup is None:
         return ""
-    return f"{word} than" if (word := direction(row)) else "no clear difference from"
+    return f"{word} than" if (word := row.direction) else "no clear difference from"
 
 
-def baseline_name(report: Report) -> str:
+def baseline_name(row: Row) -> str:
     """Such as pytorch, ./old, ./old on pytorch, or itself in ../old-env."""
-    preset, model = report.row["baseline"], report.row["baseline_model"]
+    preset, model = row.baseline, row.baseline_model
     name = (model or "itself") if preset == "self" else " on ".join(filter(None, (model, preset)))
-    return plain(name) + (f" in {plain(python)}" if (python := report.baseline.get("python")) else "")
+    return plain(name) + (f" in {plain(python)}" if (python := row.report.baseline.get("python")) else "")
 
 
 def why_unranked(row: Row) -> str | None:
     """For an ok row without a rank."""
-    if row["status"] != Status.OK:
+    if row.status != Status.OK:
         return None
-    simulated = "simulated" if row["quantization_method"] == "simulated" else None
-    if is_load(row) and not (row["rank"] or row["disturbed"] or row["outdated"] or simulated):
+    if row.outdated:
+        return row.outdated
+    if row.disturbed:
+        return "disturbed"
+    if row.is_simulated:
+        return "simulated"
+    if row.is_load and not row.rank:
         return "no capacity" if row["capacity_requests_s"] == 0 else "overloaded or failing"
-    return row["outdated"] or ("disturbed" if row["disturbed"] else simulated)
+    return None
+
+
+def ending(row: Row) -> str:
+    """Of a row that is not ok. It follows the row's name."""
+    stage = f" at {row.stage}" if row.stage else ""
+    return f"ended as {row.status}{stage}: {row.error or 'see its report.'}"
 
 
 def answers(row: Row, *, with_figure: bool = True) -> str:
     """Such as "near (cosine 0.993, 40 examples)". A table that has columns for quality leaves that figure out."""
-    if row["status"] != Status.OK:
-        return row["status"]
-    error = row.get("relative_error") if row["checked"] else None
-    if (error := error if error is None else max(error, *(row.get(name) or 0 for name in _OTHER_ERRORS))) is None:
+    if row.status != Status.OK:
+        return row.status
+    if not row.checked or row["relative_error"] is None:
         return "unchecked"
+    error = max(row[name] or 0 for name in _ERRORS)
     word = "same" if error <= SAME else "near"
     if figure := quality(row):
-        count = f", {counted(row['examples'], 'example')}" if row["examples"] else ""
+        count = f", {counted(row.examples, 'example')}" if row.examples else ""
         return f"{word} ({figure}{count})" if with_figure else word
     size = f"{error:.2f}" if error >= 0.01 else f"{error:.0e}".replace("e-0", "e-")
     return f"{word} ({size})" if error else word
@@ -143,7 +155,7 @@ def answers(row: Row, *, with_figure: bool = True) -> str:
 
 def quality(row: Row) -> str | None:
     """The figure that an engineer would quote. On made-up inputs, only a cosine means anything."""
-    if not row["examples"] and (row["cosine_mean"] is None or (row["relative_error"] or 0) <= SAME):
+    if not row.examples and (row["cosine_mean"] is None or (row["relative_error"] or 0) <= SAME):
         return None
     for figure in QUALITY:
         if row[figure.name] is not None:
@@ -151,16 +163,11 @@ def quality(row: Row) -> str | None:
     return None if row["agreement"] is None else f"agreement {number(row['agreement'])}"
 
 
-def command(report: Report) -> str | None:
+def command(report: Report, program: str = "python -m runner") -> str | None:
     """The one that runs this job again. None for an imported row."""
     if not isinstance(arguments := report.config.get("arguments"), list):
         return None
     if report.status != Status.OK:
         given = ((key, report.settings.get(key)) for key in _LIMITS)
         arguments = [*arguments, *(f"{key}={value}" for key, value in given if value not in (None, _LIMITS[key]))]
-    return f"python -m runner {' '.join(map(_quoted, map(str, arguments)))}"
-
-
-@functools.lru_cache(1024)
-def _quoted(argument: str) -> str:
-    return shlex.quote(plain(argument))
+    return f"{program} {shlex.join(map(plain, arguments))}"

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from runner.codec import JsonObject
-from runner.results.report import Report
-from runner.results.verdicts.capacity import PREDICTION, Capacity
+from runner.results import noise
+from runner.results.capacity import Capacity
+from runner.results.row import Row
 from runner.results.verdicts.sizing import Sizing
-from runner.results.verdicts.work import is_load
 from runner.schema.load import ResponseLimits
 from runner.views import text
 
@@ -44,15 +44,15 @@ def sizing_sentence(sizing: Sizing) -> str:
     return words
 
 
-def sizing_doubts(report: Report, capacity: Capacity) -> Iterator[str]:
+def capacity_caveats(row: Row, capacity: Capacity) -> Iterator[str]:
     if not capacity.predicted:
         return
-    source = "its runs under load at other rates or limits" if is_load(report.row) else "calls timed one at a time"
-    if report.row["capacity_requests_s"] is not None and not report.load.get("confirmed"):
+    source = "its runs under load at other rates or limits" if row.is_load else "calls timed one at a time"
+    if row["capacity_requests_s"] is not None and not row.report.load.get("confirmed"):
         yield "Its capacity is predicted: time ran out before real arrivals had confirmed it."
         return
     yield (
-        f"Its capacity is predicted from {source}, with an allowance of {PREDICTION:.0%} on their time. "
+        f"Its capacity is predicted from {source}, with an allowance of {noise.PREDICTION:.0%} on their time. "
         f"Measure it with scenario=load scenario.max_p95_ms={capacity.limits.response_ms:.4g}."
     )
 

@@ -8,12 +8,11 @@ from typing import Any
 import xlsxwriter
 
 from runner.results.metrics import METRICS, QUALITY
-from runner.results.report import Row
+from runner.results.row import Row
 from runner.results.table import Table
-from runner.results.verdicts.ranking import rank_table
-from runner.results.verdicts.work import is_rankable, latency_ms, machine_of, throughput, workload
 from runner.status import Status
 from runner.views import text
+from runner.views.cells import cells
 from runner.views.keys import differing_keys
 from runner.views.labels import settings_label
 from runner.views.sections import sections
@@ -40,18 +39,17 @@ _MOST_CHARACTERS = 32_767
 
 
 def summary_workbook(table: Table) -> bytes:
-    rank_table(table)
     file = io.BytesIO()
     with xlsxwriter.Workbook(file, {"in_memory": True}) as workbook:
         workbook.set_properties({"comments": MARK})
         book = _Book(workbook)
         keys = list(dict.fromkeys(["model", "backend", "hardware", "scenario", *differing_keys(table)]))
         figures = [name for name in (*_MAIN, *_MAIN_TOO, *_QUALITY) if table.has(name)]
-        doubts = [name for name in ("disturbed", "outdated") if any(row[name] for row in table.rows)]
-        book.add_rows("Summary", [*keys, "status", "checked", "rank", *doubts, *figures], table.rows, labelled=True)
+        flags = [name for name in ("disturbed", "outdated") if any(row.get(name) for row in table.rows)]
+        book.add_rows("Summary", [*keys, "status", "checked", "rank", *flags, *figures], table.rows, labelled=True)
         book.add_rows("Raw", table.columns, table.rows)
         book.add("Models × backends", *_pivot(table))
-        failed = [row for row in table.rows if row["status"] != Status.OK]
+        failed = [row for row in table.rows if row.status != Status.OK]
         book.add_rows("Errors", [*keys, "status", "stage", "error", "job"], failed)
         for section in sections(table):
             if section.lines:
@@ -74,15 +72,15 @@ def _pivot(table: Table) -> tuple[list[str], list[list[Any]]]:
     down = [key for key in differing if key not in (*across, "model", "hardware", "task", "scenario", "batch_size")]
     down = [key for key in down if key not in ("sequence_length", "new_tokens", "strategy")]
     lines: dict[tuple[Any, ...], dict[str, Any]] = {}
-    for row, report in zip(table.rows, table.reports, strict=True):
-        value, unit = throughput(row)
-        value, unit = (value, unit) if value or not latency_ms(row) else (latency_ms(row), "ms")
-        place = (row["model"], row["hardware"], machine_of(report), workload(row).describe(row["batch_size"]))
+    for row in table.rows:
+        value, unit = row.throughput, row.throughput_unit
+        value, unit = (value, unit) if value or not row.latency_ms else (row.latency_ms, "ms")
+        place = (row.model, row.hardware, row.processor, row.workload.describe(row.batch_size))
         line = lines.setdefault((*place, settings_label(row, down, differing)), {})
-        if is_rankable(row):
+        if row.is_rankable:
             line["unit"] = unit
-        unranked = text.why_unranked(row) or row["status"]
-        line[settings_label(row, across, differing)] = value if is_rankable(row) else unranked
+        unranked = text.why_unranked(row) or row.status
+        line[settings_label(row, across, differing)] = value if row.is_rankable else unranked
     backends = list(dict.fromkeys(name for line in lines.values() for name in line if name != "unit"))[:_MOST_COLUMNS]
     headings = ["model", "hardware", "machine", "workload", "settings", "unit", *backends]
     return headings, [[*place, *map(line.get, headings[5:])] for place, line in lines.items()]
@@ -96,7 +94,7 @@ class _Book:
 
     def add_rows(self, name: str, columns: Sequence[str], rows: Sequence[Row], *, labelled: bool = False) -> None:
         headings = [_label(column) if labelled else column for column in columns]
-        self.add(name, headings, [list(map(row.get, columns)) for row in rows], columns)
+        self.add(name, headings, [cells(row, columns) for row in rows], columns)
 
     def add(self, name: str, headings: Sequence[str], lines: list[list[Any]], columns: Sequence[str] = ()) -> None:
         sheet = self._workbook.add_worksheet(name)

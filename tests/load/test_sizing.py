@@ -36,7 +36,7 @@ def test_it_names_the_row_the_machines_and_the_cost(choose):
     other = choose("--rate", 200, "--max-p95-ms", 30.6)
     assert other["capacity_requests_s"] == pytest.approx(50, rel=0.05)
     assert other["predicted"] is True
-    assert "None fits" in choose("--rate", 200, "--max-p95-ms", 5)["reason"]
+    assert "Nothing fits" in choose("--rate", 200, "--max-p95-ms", 5)["reason"]
 
 
 def test_the_cheapest_hardware_depends_on_the_rate(choose):
@@ -63,7 +63,7 @@ def test_rows_timed_one_at_a_time_give_a_prediction_and_say_so(choose):
     assert choice["machines"] == 3
     assert choice["predicted"] is True
     assert "predicted" in choice["reason"]
-    assert "one request at a time" in " ".join(choose()["notes"])
+    assert "one request at a time" in " ".join(choose("--max-p95-ms", 50)["notes"])
 
 
 def test_a_cost_needs_a_price(cli):

@@ -138,7 +138,8 @@ def watched(isolation):
 def warnings_after_a_round(monitor):
     monitor.before_timing(processes=1)
     monitor.between_rounds()
-    return [caution.message for caution in monitor.after_timing()[1] if caution.kind == "other_gpu_load"]
+    monitor.after_timing()
+    return [caution.message for caution in monitor.so_far()[1] if caution.kind == "other_gpu_load"]
 
 
 def test_other_processes_on_the_device_are_named_before_and_during_a_job(devices):

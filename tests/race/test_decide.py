@@ -37,7 +37,7 @@ def words(text):
     return " ".join(text.split())
 
 
-def test_the_fastest_within_the_limits_is_measured_afresh_and_every_candidate_has_a_row(decide, cli):
+def test_the_fastest_within_the_limits_is_measured_in_full_and_every_candidate_has_a_row(decide, cli):
     job = (f"model={script('m', SLEEP)}", *EAGER, f"{BATCH}=1,8,64", "--json")
     result = decide(*job, "--max-p95-ms", "180")
     chosen = result.row(job=choice(result)["job"])
@@ -78,8 +78,8 @@ def test_equal_candidates_are_tied_and_python_gets_the_same_answer(cli, common):
 
 
 @pytest.mark.slow
-def test_a_winner_that_fails_afresh_gives_way_and_a_crash_is_a_row(decide):
-    # Each process that is timed leaves a file. At batch 8, the second is the one that measures it afresh.
+def test_a_winner_that_fails_in_full_gives_way_and_a_crash_is_a_row(decide):
+    # Each process that is timed leaves a file. At batch 8, the second is the one that measures it in full.
     action = f"""{SLEEP}
 if len(x) == 3: os.kill(os.getpid(), signal.SIGKILL)
 (HERE / f'{{len(x)}}-{{os.getpid()}}.timed').touch()

@@ -1,14 +1,15 @@
 """What a race's result says, and its rules on made-up rows."""
 
-import dataclasses
-
 import pytest
 
+from runner.results.limits import Limits
+from runner.results.sections import Outcome, Result
 from runner.results.stats.estimate import Estimate
-from runner.results.verdicts.race import Decision, Outcome, Placing, brief_misses, complexity, quality_misses
-from runner.results.verdicts.recommend import Limits, misses_of
-from runner.views.decision import doubts, rivals_sentence, verdict_sentence
-from tests.support.reports import timed
+from runner.results.verdicts.misses import misses_of, sure_misses_on_answers, sure_misses_on_resources
+from runner.results.verdicts.verdict import Subject, Verdict, complexity
+from runner.views.caveats import caveats
+from runner.views.sentence import rivals_sentence, verdict_sentence
+from tests.support.reports import timed_row
 
 LIMITS = Limits(max_p95_ms=50, min_agreement=0.99)
 
@@ -16,57 +17,63 @@ LIMITS = Limits(max_p95_ms=50, min_agreement=0.99)
 def row(backend, *arguments, agreement=1.0, examples=872, **more):
     job = (f"backend={backend}", "hardware.threads=2", "scenario.input_shapes.batch_size=1", *arguments)
     metrics = {"agreement": agreement, "relative_error": 0.05 if arguments else 1e-6}
-    return timed(*job, metrics=metrics, model={"examples": {"count": examples}}, **more)
+    return timed_row(*job, metrics=metrics, model={"examples": {"count": examples}}, **more)
+
+
+def raced(best, others=None):
+    misses = misses_of(best, LIMITS)
+    results = {best: Result(Outcome.MISSES if misses else Outcome.CHOSEN, None, misses), **(others or {})}
+    return Verdict(Subject.of(best), LIMITS, results, best, raced=True)
 
 
 def test_the_answer_comes_with_what_came_close():
     best = row("openvino", "backend.quantization=int8", agreement=0.9965, ms=7.2, speedup=3.1, reach=0.06)
     close = row("onnxruntime", "backend.quantization=int8", agreement=0.976)
-    placings = [Placing(close, Outcome.MISSES, Estimate(1, 0.9, 1.1), list(misses_of(close.row, LIMITS)))]
-    decision = Decision(LIMITS, placings + [Placing(row("pytorch"), Outcome.SLOWER)] * 14, best)
-    assert verdict_sentence(decision) == (
+    others = {close: Result(Outcome.MISSES, Estimate(1, 0.9, 1.1), misses_of(close, LIMITS))}
+    verdict = raced(best, others | {row("pytorch"): Result(Outcome.SLOWER) for _ in range(14)})
+    assert verdict_sentence(verdict) == (
         "Ship OpenVINO int8, batch 1, 2 threads: 3.1× (2.9–3.3) faster than PyTorch, p95 9.00 ms, "
         "99.6% of 872 answers unchanged."
     )
     assert (
-        rivals_sentence(decision)
+        rivals_sentence(verdict)
         == "ONNX Runtime int8 is as fast, but changes 2.40% of the answers. 14 others were slower."
     )
 
 
 def test_a_file_that_is_too_small_to_prove_the_limit_says_so():
-    decision = Decision(LIMITS, [], row("openvino", "backend.quantization=int8", examples=40))
+    verdict = raced(row("openvino", "backend.quantization=int8", examples=40))
     assert (
         "40 examples are too few to prove an agreement of 99%: it may be as low as 91.2%. About 381 would do."
-        in list(doubts(decision))
+        in caveats(verdict)
     )
 
 
 def test_when_nothing_fits_the_suggested_limits_would_hold():
     nearest = row("openvino", "backend.quantization=int8", agreement=0.9768, ms=49.87)
-    sentence = verdict_sentence(Decision(LIMITS, [], nearest, list(misses_of(nearest.row, LIMITS))))
+    sentence = verdict_sentence(raced(nearest))
     assert sentence.endswith("Raise --max-p95-ms from 50 to 62.4 or more. Lower --min-agreement from 0.99 to 0.976.")
 
 
 def test_a_disturbed_winner_is_no_answer():
-    decision = Decision(LIMITS, [], row("openvino", disturbed=True))
-    assert decision.choice is None
-    assert verdict_sentence(decision).startswith("Cannot tell")
+    verdict = raced(row("openvino", disturbed=True))
+    assert verdict.choice is None
+    assert verdict_sentence(verdict).startswith("Cannot tell")
 
 
 @pytest.mark.parametrize(
     ("agreement", "whole", "out"), [(63 / 64, False, False), (60 / 64, False, True), (63 / 64, True, True)]
 )
 def test_a_sample_rules_out_only_what_is_surely_too_low(agreement, whole, out):
-    report = dataclasses.replace(row("openvino", agreement=agreement, examples=64), race={"checked_all": whole})
-    assert bool(list(quality_misses(report, LIMITS))) == out
+    checked = row("openvino", agreement=agreement, examples=64, race={"checked_all": whole})
+    assert bool(list(sure_misses_on_answers(checked, LIMITS))) == out
 
 
 @pytest.mark.parametrize(
     ("seconds", "out"), [([0.01] * 9 + [0.2], False), ([0.08, 0.09], True), ([0.01] * 37 + [0.2] * 3, True)]
 )
 def test_one_slow_call_among_few_rules_nothing_out(seconds, out):
-    assert bool(list(brief_misses(row("openvino", ms=80), seconds, LIMITS))) == out
+    assert bool(list(sure_misses_on_resources(row("openvino", ms=80), seconds, LIMITS))) == out
 
 
 def test_the_simplest_changes_the_model_least_and_then_takes_least():

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import runner
 from runner.results.importers import import_file
 from runner.results.report import UnreadableReport
+from runner.results.row import make_row
 from tests.support.reports import made_up, store, timed
 from tests.support.running import read_rows, write
 
@@ -160,7 +161,7 @@ def imported_row(backend, launcher=None):
     config = {"backend": {"name": "pytorch", "model": "a", "device": "cuda", **backend}, "launcher": launcher}
     config["scenario"] = {"input_shapes": {"batch_size": 8}}
     text = json.dumps({"config": config, "report": {"forward": {"latency": {"values": [0.5]}}}})
-    return import_file(write("run/benchmark.json", text))[0].row
+    return make_row(import_file(write("run/benchmark.json", text))[0])
 
 
 @pytest.mark.parametrize(
@@ -182,7 +183,7 @@ def imported_row(backend, launcher=None):
 )
 def test_a_result_is_labelled_with_the_precision_that_it_ran_in(backend, labels):
     row = imported_row(backend)
-    assert (row["dtype"], row["quantization"], row["compute_dtype"]) == labels
+    assert (row.get("dtype"), row.get("quantization"), row.get("compute_dtype")) == labels
 
 
 def test_the_ranks_of_an_inference_share_one_batch():
@@ -207,13 +208,13 @@ def test_the_ranks_of_an_inference_share_one_batch():
 )
 def test_headings_as_people_write_them(heading, cell, metric, value):
     [report] = import_file(write("a.csv", f"Model,Backend,{heading}\nbert,pytorch,{cell}\n"))
-    assert report.row[metric] == pytest.approx(value)
+    assert make_row(report)[metric] == pytest.approx(value)
 
 
 @pytest.mark.parametrize("rows", ["a,x,1\n,y,2\nb,x,3\n,y,4", "a,,\n,x,1\n,y,2\n\nb,,\n,x,3\n,y,4"])
 def test_a_model_that_is_named_once_holds_for_its_group(rows):
     reports = import_file(write("a.csv", f"model,backend,latency_p50_ms\n{rows}\n"))
-    assert [report.row["model"] + report.row["backend"] for report in reports] == ["ax", "ay", "bx", "by"]
+    assert [row.model + row.backend for row in map(make_row, reports)] == ["ax", "ay", "bx", "by"]
 
 
 @pytest.mark.parametrize(

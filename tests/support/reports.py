@@ -9,6 +9,7 @@ from runner.config.expand import expand
 from runner.config.naming import job_name
 from runner.config.presets import Presets
 from runner.results.report import Report
+from runner.results.row import make_row
 from tests.support.running import write
 
 METRICS = {
@@ -33,6 +34,10 @@ def made_up(*arguments, metrics=None, **fields):
         Report(job_name(config), dataclasses.asdict(config), **copy.deepcopy(usual | fields))
         for config in _configs(arguments)
     ]
+
+
+def timed_row(*arguments, **options):
+    return make_row(timed(*arguments, **options))
 
 
 def store(reports, folder="out"):

@@ -155,9 +155,9 @@ def test_a_figure_exactly_at_its_limit_fits(cli, flag, at, beyond):
 
 
 def test_the_advice_gives_the_interval_of_a_limited_share(cli):
-    metrics = {"agreement": 1.0, "accuracy": 0.9, "reference_accuracy": 0.9}
+    metrics = {"agreement": 1.0, "accuracy": 0.9, "reference_accuracy": 0.9, "relative_error": 0.05}
     store([timed(metrics=metrics, model={"examples": {"count": 40}})])
     said = " ".join(cli("recommend", "out", "--min-agreement", 0.99, "--max-accuracy-drop", 0).out.split())
-    assert "agreement is 100% on 40 examples (95% interval: 91.2% to 100.0%). That is too few" in said
-    assert "accuracy is 90% on 40 examples (95% interval: 76.9% to 96.0%)" in said
+    assert "40 examples are too few to prove an agreement of 99%: it may be as low as 91.2%" in said
+    assert "too few to prove an accuracy of 90%: it may be as low as 76.9%" in said
     assert (wilson(0, 10).low, wilson(0, 10).high) == pytest.approx((0, 0.2775), abs=1e-4)

@@ -56,7 +56,7 @@ def test_if_none_fits_the_nearest_is_named_with_the_reason(cli, deploy):
     result = cli("recommend", "out", "--max-p95-ms", 5)
     assert result.code == 1
     assert verdicts(result) == [("nearest", "openvino")]
-    assert "p95: 12.5 against 5 ms" in result.out
+    assert "has a p95 of 12.5 ms. Raise --max-p95-ms from 5 to 12.5" in " ".join(result.out.split())
 
 
 def test_rows_are_tied_by_their_intervals_or_without_a_shared_baseline_by_the_drift(cli):

@@ -7,9 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runner.results.collect import Collector
+from runner.results.limits import Limits
+from runner.results.sections import Outcome
 from runner.results.table import build_table
 from runner.results.verdicts.compare import Side, Thresholds, compare
-from runner.results.verdicts.recommend import Limits, recommend
+from runner.results.verdicts.recommend import recommend
 from tests.support.reports import timed
 from tests.support.running import write
 
@@ -55,16 +57,17 @@ def stored(reports):
 
 
 def verdicts(old, new):
-    found = compare(Side(stored(old).reports), Side(stored(new).reports), Thresholds(0.05))
+    found = compare(Side(stored(old).rows), Side(stored(new).rows), Thresholds(0.05))
     return found.verdict, {(change.old.job, change.new.job): change.verdict for change in found.changes}
 
 
 def advice(reports):
     table = stored(reports)
     choices = [
-        (own.choice and own.choice.job, [tie.report.job for tie in own.tied]) for own in recommend(table, Limits())
+        (own.choice and own.choice.job, [row.job for row in own.rows(Outcome.TIED)])
+        for own in recommend(table, Limits())
     ]
-    return choices, {row["job"]: row["rank"] for row in table.rows}
+    return choices, {row.job: row.rank for row in table.rows}
 
 
 @quick
@@ -90,8 +93,8 @@ def test_making_new_slower_never_turns_a_failure_into_a_pass(old, data):
 
 
 @quick
-@given(SWEEPS, JOBS, st.sampled_from([1.01, 1.5, 10.0]))
-def test_adding_a_worse_row_never_changes_the_choice(jobs, other, slower_by):
+@given(SWEEPS, JOBS, st.sampled_from([1.04, 1.5, 10.0]))
+def test_adding_a_row_that_is_over_three_percent_slower_never_changes_the_choice(jobs, other, slower_by):
     reports = list(map(report_of, jobs))
     [(chosen, _)], _ = advice(reports)
     if chosen is not None:

@@ -42,7 +42,10 @@ def test_the_terminal_the_markdown_the_page_and_recommend_say_the_same_sentence(
         ([{"ms": 40, "speedup": 0.5}], "Keep the baseline, which beats OpenVINO"),
         ([{"ms": 20, "speedup": 1.01}], "Cannot tell OpenVINO .* from its baseline"),
         ([{"ms": 5, "speedup": 4, "metrics": {"relative_error": None}}, None], "The fastest is OpenVINO.*unchecked"),
-        ([{"ms": 5, "speedup": 4, "status": "mismatch", "stage": "check", "error": "No."}, None], "Only PyTorch"),
+        (
+            [{"ms": 5, "speedup": 4, "status": "mismatch", "stage": "check", "error": "No."}, None],
+            "PyTorch.* only result",
+        ),
         ([{"ms": 5, "speedup": 4, "disturbed": True}], "Cannot tell: other processes disturbed"),
         ([FAILED], r"Nothing to ship: .*1 failed"),
     ],
@@ -57,7 +60,7 @@ def test_ties_and_the_jobs_that_might_have_won_are_named():
     rows = [timed("backend=openvino", ms=8, speedup=2.5), timed("backend=onnxruntime", ms=8, speedup=2.48), baseline()]
     found = answer(*rows, timed("backend=pytorch-aoti", **FAILED), timed("backend=tensorflow", status="incomplete"))
     assert found.rivals == "It is tied with ONNX Runtime float32, batch 2."
-    assert [("missing" in doubt, "failed" in doubt) for doubt in found.doubts] == [(True, False), (False, True)]
+    assert [("missing" in words, "failed" in words) for words in found.caveats] == [(True, False), (False, True)]
 
 
 def test_the_terminal_has_only_the_warnings_that_could_change_the_decision_each_once(cli):

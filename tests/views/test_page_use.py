@@ -13,7 +13,7 @@ pytestmark = pytest.mark.browser
 def many(count):
     kinds = [timed(f"backend={name}") for name in ("openvino", "onnxruntime")]
     for number in range(count):
-        report = timed(f"backend={kinds[number % 2].row['backend']}", ms=1 + number, run=number + 2)
+        report = timed(f"backend={kinds[number % 2].settings['backend.name']}", ms=1 + number, run=number + 2)
         report.config["model"] = f"org/model-{number}"
         yield report
 

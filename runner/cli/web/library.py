@@ -11,6 +11,7 @@ from runner.errors import HubError, StorageError
 from runner.files import digest
 from runner.results.collect import Collection, Collector
 from runner.results.report import Report
+from runner.results.row import make_row
 from runner.results.table import build_table
 from runner.runs.sharing.anonymous import anonymous_report
 from runner.runs.sharing.pull import pull
@@ -74,7 +75,7 @@ class Library:
         scores = self._found.scores | self._settings.scores
         if self._settings.read_only:  # A score is found by its model's name, which may be a path.
             names = {
-                str(old.row["model"]).casefold(): str(new.row["model"]).casefold()
+                str(make_row(old).model).casefold(): str(make_row(new).model).casefold()
                 for old, new in zip(ended, shown, strict=True)
             }
             scores = {names[name]: score for name, score in scores.items() if name in names}

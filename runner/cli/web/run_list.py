@@ -48,7 +48,7 @@ class RunList:
     def _line(self, name: str, folder: Path) -> _Line:
         run = self._state.queue.runs.get(folder)
         outline = _Outline(None, [], "") if run and run.is_open else self._outline(folder, run)
-        models = list(dict.fromkeys(str(report.row["model"]) for report in outline.reports))
+        models = list(dict.fromkeys(str(report.settings.get("model")) for report in outline.reports))
         if not models:
             models = [str(run.values.get("model", "")) if run else ""]
         model = models[0] if len(models) == 1 else text.counted(len(models), "model")
@@ -68,7 +68,7 @@ class RunList:
             result = (
                 f"{len(found)} answers, for several models or workloads."
                 if found[1:]
-                else "".join(own.sentence for own in found)
+                else "".join(answer.sentence for answer in found)
             )
             self._outlines[folder] = _Outline(stamp, table.reports, result)
         return self._outlines[folder]

@@ -16,7 +16,7 @@ from runner.cli.web.wording import escape, for_the_form
 from runner.results.collect import Collector
 from runner.results.metrics import METRICS
 from runner.results.redaction import end_of_log
-from runner.results.report import Report
+from runner.results.row import Row, make_row
 from runner.results.table import Table, build_table
 from runner.status import Status
 from runner.views import text
@@ -71,7 +71,7 @@ def run_html(folder: Path, name: str, queue: Queue) -> str:
         has_report=bool(ended),
         too_many=len(table.rows) if too_many else 0,
         sections=_sections(build_table(listed)) if listed else [],
-        jobs=[_job(report) for report in listed],
+        jobs=[_job(make_row(report)) for report in listed],
     )
     return str(page).replace(escape(f"{folder / EXAMPLES_FOLDER}{os.sep}"), "")
 
@@ -81,10 +81,10 @@ def _standing(run: Run | None, table: Table, queue: Queue) -> _Standing:
         return _Standing(f"Waiting, at position {waiting.index(run) + 1} of {len(waiting)}")
     if not run or run.state != RunState.RUNNING:
         return _Standing(standing_of(run, table.reports), run.reason if run else None)
-    ended = sum(row["status"] != Status.INCOMPLETE for row in table.rows)
+    ended = sum(row.status != Status.INCOMPLETE for row in table.rows)
     total = max(len(table.rows), len(run.values.get("backend", ())))
     job, stage = next(reversed(queue.stages.items()), ("", "starting"))
-    candidate = next((f"{candidate_name(report)}: " for report in table.reports if report.job == job), "")
+    candidate = next((f"{candidate_name(row)}: " for row in table.rows if row.job == job), "")
     heading = f"Running, {ended} of {total} jobs ended" if total else "Running"
     return _Standing(heading, None, candidate + STAGES.get(stage, stage), ended, total)
 
@@ -96,9 +96,9 @@ def _sections(table: Table) -> list[Section]:
     return [Section(view.title, ["#", *view.settings, *view.figures], lines, notes=notes), *sections(table)]
 
 
-def _job(report: Report) -> _Job:
-    row = report.row
-    heading = f"{candidate_name(report)}: {report.status}"
+def _job(row: Row) -> _Job:
+    report = row.report
+    heading = f"{candidate_name(row)}: {report.status}"
     if report.disturbed:
         heading += ", disturbed"
     figures = [
@@ -109,4 +109,6 @@ def _job(report: Report) -> _Job:
     if report.status == Status.OK:
         return _Job(heading, figures)
     # A race drops many candidates, and those need no second look.
-    return _Job(heading, figures, not row["dropped"], report.stage, str(report.error), end_of_log(report, _LOG_BYTES))
+    return _Job(
+        heading, figures, not report.was_dropped, report.stage, str(report.error), end_of_log(report, _LOG_BYTES)
+    )

@@ -21,7 +21,7 @@ def standing_of(run: Run | None, reports: Sequence[Report]) -> str:
     if not run and any(map(_is_at_work, unfinished)):
         return RUNNING
     # A race that runs out of time leaves candidates untried, and still ends with an answer.
-    if unfinished and not any("answer" in report.race for report in reports):
+    if unfinished and not any(report.race.keys() & {"verdict", "answer"} for report in reports):
         return "Unfinished"
     if not any(report.status == Status.OK for report in reports):
         return "Failed"

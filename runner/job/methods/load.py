@@ -15,7 +15,8 @@ import numpy as np
 
 from runner.errors import JobError, Unsupported
 from runner.machine.clock import Clock
-from runner.results.stats.estimate import PAIR_SPREAD, Z_95, Estimate, wilson
+from runner.results import noise
+from runner.results.stats.estimate import Z_95, Estimate, wilson
 from runner.results.stats.queueing import Curve, Engine, Replicas, Service
 from runner.results.stats.samples import LoadRun
 from runner.results.stats.traffic import WITHIN, arrival_times, completed_per_second, percentile, times_of
@@ -213,7 +214,7 @@ class _Search:
         rate = run.rate or 1
         near = [(other, implied) for other, implied in self._runs if 0.7 < (other.rate or 0) / rate < 1 / 0.7]
         self.service = self._calibrated.fitted([other for other, _ in near], self._limits)
-        value, between_jobs = self._capacity(self.service), math.exp(Z_95 * math.hypot(PAIR_SPREAD, _DRIFT))
+        value, between_jobs = self._capacity(self.service), math.exp(Z_95 * math.hypot(noise.PROCESS_SPREAD, _DRIFT))
         between_runs = _margin([implied for _, implied in near], value)
         low, high = (self._capacity(self.service.slower(between_jobs**sign)) - value for sign in (1, -1))
         low, high = max(value - math.hypot(low, between_runs), 0), value + math.hypot(high, between_runs)

@@ -11,7 +11,7 @@ from dataclasses import replace
 from runner.job.methods.base import Recorder, Trial
 from runner.machine.clock import RoundPlan
 from runner.results.stats.disturbance import has_disturbed_rounds
-from runner.results.stats.estimate import Verdict, gate
+from runner.results.stats.estimate import GateStatus, gate
 from runner.results.stats.samples import Samples
 from runner.results.stats.speedup import estimate_speedup
 
@@ -104,4 +104,4 @@ class _Turns:
             return speedup.error <= self._trial.schedule.target_error
         # A gate fails on an estimate over its threshold. To stop early, the whole interval must be.
         times = speedup.inverse()
-        return times.low > 1 + self._trial.fail_over or gate(times, self._trial.fail_over) == Verdict.PASSED
+        return times.low > 1 + self._trial.fail_over or gate(times, self._trial.fail_over) == GateStatus.PASSED

@@ -13,7 +13,7 @@ from runner.pipeline.self_check import EXAMPLE_FILE
 from runner.pipeline.settings import Settings
 from runner.results.metrics import METRICS, QUALITY
 from runner.results.report import Report
-from runner.results.verdicts.work import is_load, machine_of
+from runner.results.row import make_row
 from runner.views import text
 from runner.views.candidates import candidate_name, evidence_clauses
 from runner.views.markdown import sections_markdown
@@ -43,25 +43,23 @@ def write_evidence(
     folder: Path, report: Report, findings: Sequence[Section] = (), facts: JsonObject | None = None
 ) -> None:
     """`findings` and `facts` are what a race adds."""
-    row, model = report.row, _without_path(report, "model")
-    name, machine = candidate_name(report), machine_of(report)
+    row, model = make_row(report), _without_path(report, "model")
+    name, machine = candidate_name(row), row.processor
     figures = [
         [METRICS[key].label, f"{text.metric(row, key)} {METRICS[key].unit}".strip()]
         for key in _SHOWN
         if row[key] is not None
     ]
-    source = (
-        f"{row['examples']:,} examples of {_without_path(report, 'inputs')}" if row["examples"] else "made-up inputs"
-    )
+    source = f"{row.examples:,} examples of {_without_path(report, 'inputs')}" if row.examples else "made-up inputs"
     where = f"Measured on {machine} on {(report.finished_at or '')[:10]}, with {source}."
-    notes = [f"{name}: {', '.join(evidence_clauses(report))}.", where, "Other hardware gives other times."]
+    notes = [f"{name}: {', '.join(evidence_clauses(row))}.", where, "Other hardware gives other times."]
     summary = Section(f"{text.plain(model)} on {name.partition(',')[0]}", [], [], notes=notes)
     sections = [Section("Figures", ["", "Measured"], figures, (0,)), *findings]
     readme = [sections_markdown([summary]).removeprefix("#"), _usage(folder, report), sections_markdown(sections)]
     write_atomically(folder / "README.md", "\n".join(readme))
     described = {"runner": __version__, "job": report.job, "model": model, "machine": machine, **(facts or {})}
     described |= {
-        key: row[key] for key in ("task", "backend", "dtype", "quantization", "threads", "batch_size", "examples")
+        key: row.get(key) for key in ("task", "backend", "dtype", "quantization", "threads", "batch_size", "examples")
     }
     described |= {"metrics": report.metrics, "versions": report.versions}
     write_atomically(folder / DECISION_FILE, encode(sealed(described, folder), indent=1) + "\n")
@@ -101,7 +99,7 @@ def _usage(folder: Path, report: Report) -> str:
     if (folder / "model.gguf").exists():
         version = report.versions.get("llamacpp", "an unknown version")
         paragraphs.append(f"It needs `llama-server` on the PATH, or in `LLAMA_SERVER`. It was measured with {version}.")
-    if is_load(report.row):
+    if report.kind == "load":
         replicas, most = (report.settings[f"scenario.{key}"] for key in ("replicas", "max_batch_size"))
         paragraphs.append(
             f"`{SCRIPT_FILE}` is no server. To reach the capacity below, run {replicas} of it on each machine behind "

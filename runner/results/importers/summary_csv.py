@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from runner.results.columns import LABELS, OUTCOME, SETTINGS, STANDING
 from runner.results.importers.headings import is_key, read_heading
 from runner.results.importers.rows import UNCHECKED, imported
 from runner.results.importers.sheet import Line, Sheet
 from runner.results.metrics import METRICS
 from runner.results.report import Report, UnreadableReport
-from runner.results.table import LABELS, OUTCOME, SETTINGS, STANDING
 from runner.results.warnings import JobWarning, WarningKind
 from runner.schema.metric import Metric
 from runner.status import Stage, Status

@@ -8,10 +8,13 @@ from typing import Self
 
 # Standard deviations on each side of a 95% interval.
 Z_95 = 1.96
-# The standard deviation of the logarithm of a speed-up between two processes of one model.
-PAIR_SPREAD = 0.023
 # What floating-point arithmetic may add to a figure that is exactly at its limit.
 ROUNDING = 1e-7
+
+
+class Direction(StrEnum):
+    FASTER = auto()
+    SLOWER = auto()
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,13 @@ class Estimate:
         """How far the interval reaches, as a share of the value."""
         return self.high / self.value - 1
 
+    @property
+    def direction(self) -> Direction | None:
+        """Of a speed-up, only where its interval excludes 1."""
+        if self.low > 1:
+            return Direction.FASTER
+        return Direction.SLOWER if self.high < 1 else None
+
     def inverse(self) -> Self:
         """A speed-up as a ratio of times, or the other way round."""
         return type(self)(1 / self.value, 1 / self.high, 1 / self.low)
@@ -57,36 +67,29 @@ def geometric_mean(estimates: Sequence[Estimate]) -> Estimate:
     return Estimate.around(value, math.hypot(*(estimate.margin for estimate in estimates)) / len(estimates))
 
 
-def verdict(low: float | None, high: float | None) -> str | None:
-    """Faster or slower, only where a speed-up's interval excludes 1."""
-    if low is None or high is None or low <= 1 <= high:
-        return None
-    return "faster" if low > 1 else "slower"
-
-
-class Verdict(StrEnum):
+class GateStatus(StrEnum):
     PASSED = auto()
     FAILED = auto()
     INCONCLUSIVE = auto()
 
 
-def gate(time_ratio: Estimate, threshold: float) -> Verdict:
+def gate(time_ratio: Estimate, threshold: float) -> GateStatus:
     """Judges new time over old against a slowdown that is still acceptable, such as 0.05.
 
     To fail, the slowdown must be real and its estimate over the threshold. Asking the whole interval to be over the
     threshold would miss many slowdowns of 15% at 5%.
     """
     if exceeds(time_ratio.value, 1 + threshold) and time_ratio.low > 1:
-        return Verdict.FAILED
-    return Verdict.PASSED if time_ratio.high <= 1 + threshold + ROUNDING else Verdict.INCONCLUSIVE
+        return GateStatus.FAILED
+    return GateStatus.PASSED if time_ratio.high <= 1 + threshold + ROUNDING else GateStatus.INCONCLUSIVE
 
 
-def worst(verdicts: Iterable[Verdict]) -> Verdict:
+def worst(verdicts: Iterable[GateStatus]) -> GateStatus:
     """Inconclusive if there are none, since nothing was shown."""
     seen = set(verdicts)
-    if Verdict.FAILED in seen:
-        return Verdict.FAILED
-    return Verdict.PASSED if seen == {Verdict.PASSED} else Verdict.INCONCLUSIVE
+    if GateStatus.FAILED in seen:
+        return GateStatus.FAILED
+    return GateStatus.PASSED if seen == {GateStatus.PASSED} else GateStatus.INCONCLUSIVE
 
 
 def exceeds(value: float, limit: float) -> bool:

@@ -5,7 +5,8 @@ import statistics
 
 import numpy as np
 
-from runner.results.stats.estimate import PAIR_SPREAD, Z_95, Estimate
+from runner.results import noise
+from runner.results.stats.estimate import Z_95, Estimate
 from runner.results.stats.samples import Round, Samples, all_seconds
 from runner.schema.metric import Metric
 
@@ -51,7 +52,7 @@ def estimate_speedup(samples: Samples) -> Estimate:
     seen = noise_interval(samples)
     pairs = np.array([item.pair for item in samples.job])
     count = len(set(pairs))
-    known = Z_95 * PAIR_SPREAD / math.sqrt(count)
+    known = Z_95 * noise.PROCESS_SPREAD / math.sqrt(count)
     # Enough pairs show their own spread, unless they agree by luck.
     margin = max(seen.margin, known) if count >= MIN_PAIRS else math.hypot(seen.margin, known)
     # The order of loading cancels out only as far as each side was first in half of the turns.

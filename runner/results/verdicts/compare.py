@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from runner.results.report import Report
-from runner.results.stats.estimate import Verdict, worst
+from runner.results.row import Row
+from runner.results.stats.estimate import GateStatus, worst
 from runner.results.verdicts.evidence import Evidence, TimeRatio, evidence, has_broken_time
 from runner.results.verdicts.figures import Figure, FigureChange, figure_changes
 from runner.results.verdicts.matching import is_same_measurement, match
@@ -39,25 +39,25 @@ class Finding(StrEnum):
 
 @dataclass(frozen=True)
 class Change:
-    old: Report
-    new: Report
+    old: Row
+    new: Row
     finding: Finding
     # Of its status and its time. None where there is nothing to judge, as for a job that neither side supports.
-    time_verdict: Verdict | None
+    time_verdict: GateStatus | None
     evidence: Evidence | None = None
     # The part of the evidence that decided.
     ratio: TimeRatio | None = None
     figures: Sequence[FigureChange] = ()
 
     @property
-    def verdict(self) -> Verdict | None:
+    def verdict(self) -> GateStatus | None:
         verdicts = [own for own in (self.time_verdict, *(figure.verdict for figure in self.figures)) if own]
         return worst(verdicts) if verdicts else None
 
 
 @dataclass(frozen=True)
 class Side:
-    reports: Sequence[Report]
+    rows: Sequence[Row]
     # One sentence for each report that could not be read.
     unreadable: Sequence[str] = ()
 
@@ -68,20 +68,20 @@ class Comparison:
     old: Side
     new: Side
     changes: list[Change]
-    only_old: list[Report]
-    only_new: list[Report]
+    only_old: list[Row]
+    only_new: list[Row]
 
     @property
-    def verdict(self) -> Verdict | None:
+    def verdict(self) -> GateStatus | None:
         """None without a limit."""
         if not self.thresholds:
             return None
         verdicts = [verdict for change in self.changes if (verdict := change.verdict)]
         # A report in NEW that cannot be read is a result that was lost, like a job that newly fails.
         if self.new.unreadable:
-            verdicts.append(Verdict.FAILED)
+            verdicts.append(GateStatus.FAILED)
         if self.old.unreadable or self.unmeasured:
-            verdicts.append(Verdict.INCONCLUSIVE)
+            verdicts.append(GateStatus.INCONCLUSIVE)
         return worst(verdicts)
 
     @property
@@ -102,59 +102,61 @@ class Comparison:
 
 
 def compare(old: Side, new: Side, thresholds: Thresholds) -> Comparison:
-    matches = match(old.reports, new.reports)
+    matches = match(old.rows, new.rows)
     changes = [_change(before, after, thresholds) for before, after in matches.pairs]
     return Comparison(thresholds, old, new, changes, matches.only_old, matches.only_new)
 
 
-def _change(old: Report, new: Report, thresholds: Thresholds) -> Change:
+def _change(old: Row, new: Row, thresholds: Thresholds) -> Change:
     if old.status != Status.OK or new.status != Status.OK:
         return Change(old, new, *_by_status(old.status, new.status))
     if is_same_measurement(old, new):
-        return Change(old, new, Finding.SAME_MEASUREMENT, Verdict.INCONCLUSIVE)
+        return Change(old, new, Finding.SAME_MEASUREMENT, GateStatus.INCONCLUSIVE)
     figures, limit = list(figure_changes(old, new, thresholds.figures)), thresholds.time
-    unclear = None if limit is None else Verdict.INCONCLUSIVE
+    unclear = None if limit is None else GateStatus.INCONCLUSIVE
     if old.disturbed or new.disturbed:
         return Change(old, new, Finding.DISTURBED, unclear, figures=figures)
     found = evidence(old, new)
     verdict = None if found is None or limit is None else found.judge(limit)
-    if found is None or (verdict != Verdict.FAILED and (has_broken_time(old) or has_broken_time(new))):
+    if found is None or (verdict != GateStatus.FAILED and (has_broken_time(old) or has_broken_time(new))):
         return Change(old, new, Finding.NOT_TIMED, unclear, figures=figures)
     ratio = found.decisive(limit or 0)
     return Change(old, new, _finding(found, ratio, limit or 0), verdict, found, ratio, figures)
 
 
-def _by_status(old: Status, new: Status) -> tuple[Finding, Verdict | None]:
+def _by_status(old: Status, new: Status) -> tuple[Finding, GateStatus | None]:
     if old == Status.OK:
-        return Finding.NEW_FAILURE, Verdict.FAILED
+        return Finding.NEW_FAILURE, GateStatus.FAILED
     if Status.INCOMPLETE in (old, new):
-        return Finding.NOT_TIMED, Verdict.INCONCLUSIVE
+        return Finding.NOT_TIMED, GateStatus.INCONCLUSIVE
     if new == Status.OK:
         return Finding.MENDED, None
     if old == new == Status.UNSUPPORTED:
         return Finding.UNSUPPORTED, None
-    return Finding.STILL_FAILING, Verdict.INCONCLUSIVE
+    return Finding.STILL_FAILING, GateStatus.INCONCLUSIVE
 
 
 def _finding(found: Evidence, ratio: TimeRatio, limit: float) -> Finding:
     """Where the evidence points both ways, the job is called neither slower nor faster."""
     if ratio.estimate.low > 1:
-        overruled = found.paired is not None and ratio.allowance and found.judge(limit) != Verdict.FAILED
+        overruled = found.paired is not None and ratio.allowance and found.judge(limit) != GateStatus.FAILED
         return Finding.INCONCLUSIVE if overruled else Finding.SLOWER
     if ratio.estimate.high < 1:
         return Finding.FASTER
-    return Finding.INCONCLUSIVE if ratio.allowance and found.judge(limit) != Verdict.PASSED else Finding.NO_CLEAR_CHANGE
+    return (
+        Finding.INCONCLUSIVE if ratio.allowance and found.judge(limit) != GateStatus.PASSED else Finding.NO_CLEAR_CHANGE
+    )
 
 
-def _environment(report: Report) -> dict[str, object]:
-    machine = {name: report.machine.get(name) for name in ("host", "cpu", "cpus", "system")}
+def _environment(row: Row) -> dict[str, object]:
+    machine = {name: row.report.machine.get(name) for name in ("host", "cpu", "cpus", "system")}
     machine |= {
-        "gpus": ", ".join(map(str, report.machine.get("gpus") or ())) or None,
-        "threads": report.ran.get("threads"),
+        "gpus": ", ".join(map(str, row.report.machine.get("gpus") or ())) or None,
+        "threads": row.report.ran.get("threads"),
     }
     versions = {
-        key.removeprefix("versions."): value for key, value in report.row.items() if key.startswith("versions.")
+        key.removeprefix("versions."): value for key, value in row.others.items() if key.startswith("versions.")
     }
-    fingerprints = {"weights": report.model.get("fingerprint"), **report.model.get("other_fingerprints", {})}
+    fingerprints = {"weights": row.report.model.get("fingerprint"), **row.report.model.get("other_fingerprints", {})}
     files = {name: str(value)[:12] for name, value in fingerprints.items() if value}
     return {name: value for name, value in (versions | machine | files).items() if value is not None}

@@ -4,14 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
+from runner.results import noise
 from runner.results.metrics import is_rough
-from runner.results.report import Report
-from runner.results.stats.estimate import Verdict, exceeds, verdict
+from runner.results.row import Row
+from runner.results.stats.estimate import GateStatus, exceeds
 from runner.results.verdicts.evidence import is_unchanged, ratio_of, unpaired
-from runner.results.verdicts.work import memory_mib, p95_column
-
-# Two runs of one job differ by a little memory.
-_NOTABLE_MEMORY = 0.05
 
 
 class Figure(StrEnum):
@@ -34,40 +31,40 @@ class FigureChange:
     # Whether it moved by more than two runs of one job do.
     notable: bool
     # None without a limit.
-    verdict: Verdict | None
+    verdict: GateStatus | None
 
 
-def figure_changes(old: Report, new: Report, limits: Mapping[Figure, float]) -> Iterator[FigureChange]:
+def figure_changes(old: Row, new: Row, limits: Mapping[Figure, float]) -> Iterator[FigureChange]:
     """Of each figure that either run has."""
     for figure in Figure:
         before, after, limit = _value(old, figure), _value(new, figure), limits.get(figure)
         if before is None and after is None:
             # Only some tasks have a quality, but any job has a memory and a p95 that its limit is meant for.
             if limit is not None and not figure.is_share:
-                yield FigureChange(figure, None, None, False, Verdict.INCONCLUSIVE)
+                yield FigureChange(figure, None, None, False, GateStatus.INCONCLUSIVE)
             continue
         if before is None or after is None or (figure == Figure.P95 and (old.disturbed or new.disturbed)):
-            notable, found = False, Verdict.INCONCLUSIVE
+            notable, found = False, GateStatus.INCONCLUSIVE
         elif figure == Figure.P95:
             notable, found = _p95(old, new, limit or 0)
         else:
             worse_by = before - after if figure.is_share else after / before - 1
-            notable = exceeds(abs(worse_by), 0 if figure.is_share else _NOTABLE_MEMORY)
-            found = Verdict.FAILED if exceeds(worse_by, limit or 0) else Verdict.PASSED
+            notable = exceeds(abs(worse_by), 0 if figure.is_share else noise.MEMORY)
+            found = GateStatus.FAILED if exceeds(worse_by, limit or 0) else GateStatus.PASSED
         yield FigureChange(figure, before, after, notable, None if limit is None else found)
 
 
-def _value(report: Report, figure: Figure) -> float | None:
+def _value(row: Row, figure: Figure) -> float | None:
     if figure.is_share:
-        return report.row[figure]
-    value = memory_mib(report.row) if figure == Figure.MEMORY else report.row[p95_column(report.row)]
+        return row[figure]
+    value = row.memory_mib if figure == Figure.MEMORY else row[row.p95_column]
     return value if value and value > 0 else None
 
 
-def _p95(old: Report, new: Report, limit: float) -> tuple[bool, Verdict]:
+def _p95(old: Row, new: Row, limit: float) -> tuple[bool, GateStatus]:
     """It drifts with the machine as the median does, and twice as far when it comes from few calls."""
-    ratio = unpaired(ratio_of(old, new, column := p95_column(new.row)) or 1)
-    if is_rough(column, old.row) or is_rough(column, new.row):
-        ratio = ratio.widened(2)
-    moved = verdict(ratio.estimate.low, ratio.estimate.high) is not None
+    ratio = unpaired(ratio_of(old, new, column := new.p95_column) or 1)
+    if is_rough(column, old.report.metrics) or is_rough(column, new.report.metrics):
+        ratio = ratio.widened(noise.ROUGH_P95_FACTOR)
+    moved = ratio.estimate.direction is not None
     return moved, ratio.judge(limit, unchanged=is_unchanged(old, new))

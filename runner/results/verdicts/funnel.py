@@ -5,9 +5,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from runner.results.report import Row
+from runner.results.row import Row
 from runner.results.stats.estimate import Estimate, geometric_mean
-from runner.results.verdicts.work import speedup_of
 from runner.status import MEASURED, Status
 
 STEPS = ("models", "run in eager", "exported", "ran", "same answers", "not slower")
@@ -36,7 +35,7 @@ class Funnel:
     @property
     def disturbed(self) -> int:
         """These are in no bucket and no mean, and are not counted as "not slower"."""
-        return sum(row["status"] == Status.OK and row["disturbed"] for row in self.rows)
+        return sum(row.status == Status.OK and row.disturbed for row in self.rows)
 
     @property
     def buckets(self) -> list[int]:
@@ -54,23 +53,23 @@ class Funnel:
         """The rows that are not ok, by cause; the commonest first."""
         grouped: dict[tuple[object, ...], list[Row]] = {}
         for row in self.rows:
-            if row["status"] != Status.OK:
-                grouped.setdefault((row["status"], row["stage"], cause(row["error"] or "")), []).append(row)
+            if row.status != Status.OK:
+                grouped.setdefault((row.status, row.stage, cause(row.error or "")), []).append(row)
         return sorted(grouped.values(), key=len, reverse=True)
 
 
 def funnels(rows: Sequence[Row], keys: Sequence[str]) -> list[Funnel]:
     """One for each combination of `keys`. Of a job that was measured again, the last row counts."""
-    variants: dict[tuple[object, ...], dict[str, Row]] = {}
-    for row in sorted(rows, key=lambda row: row["outdated"] is None):
-        variants.setdefault(tuple(row.get(key) for key in keys), {})[row["model"]] = row
+    variants: dict[tuple[object, ...], dict[str | None, Row]] = {}
+    for row in sorted(rows, key=lambda row: row.outdated is None):
+        variants.setdefault(tuple(row.get(key) for key in keys), {})[row.model] = row
     speedups = {variant: _speedups(list(members.values())) for variant, members in variants.items()}
     # Otherwise failing a hard model would raise a score.
     common = set.intersection(*map(set, speedups.values())) if speedups else set()
     return [
         Funnel(
             list(members.values()),
-            geometric_mean([speedups[variant][model] for model in sorted(common)]) if common else None,
+            geometric_mean([speedups[variant][model] for model in sorted(common, key=str)]) if common else None,
             len(common),
         )
         for variant, members in variants.items()
@@ -78,11 +77,11 @@ def funnels(rows: Sequence[Row], keys: Sequence[str]) -> list[Funnel]:
 
 
 def steps_passed(row: Row) -> int:
-    if row["status"] not in MEASURED:
+    if row.status not in MEASURED:
         # torch.compile has no export before its compilation.
-        unexported = row["stage"] == "compile" and row.get("backend.torch_compile")
-        return 2 if unexported else _PASSED.get(row["stage"], 1)
-    if row["status"] != Status.OK or row["relative_error"] is None:
+        unexported = row.stage == "compile" and row.get("backend.torch_compile")
+        return 2 if unexported else _PASSED.get(row.stage or "", 1)
+    if row.status != Status.OK or row["relative_error"] is None:
         return 4
     return 6 if (speedup := _speedup(row)) and speedup.high >= 1 else 5
 
@@ -93,10 +92,10 @@ def cause(message: str) -> str:
 
 
 def _speedup(row: Row) -> Estimate | None:
-    if row["status"] != Status.OK or row["disturbed"] or (row["speedup"] or 0) <= 0:
+    if row.status != Status.OK or row.disturbed or (speedup := row["speedup"] or 0) <= 0:
         return None
-    return speedup_of(row) or Estimate.around(row["speedup"], 0)
+    return row.speedup or Estimate.around(speedup, 0)
 
 
-def _speedups(rows: list[Row]) -> dict[str, Estimate]:
-    return {row["model"]: speedup for row in rows if (speedup := _speedup(row))}
+def _speedups(rows: list[Row]) -> dict[str | None, Estimate]:
+    return {row.model: speedup for row in rows if (speedup := _speedup(row))}

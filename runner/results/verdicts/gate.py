@@ -3,16 +3,15 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from runner.results.report import Report
-from runner.results.stats.estimate import Estimate, Verdict, gate, worst
-from runner.results.verdicts.work import speedup_of
+from runner.results.row import Row
+from runner.results.stats.estimate import Estimate, GateStatus, gate, worst
 from runner.status import Status
 
 
 @dataclass(frozen=True)
 class GatedJob:
-    report: Report
-    verdict: Verdict
+    row: Row
+    verdict: GateStatus
     # The job's time over the baseline's. None if it is not ok, was timed alone or was disturbed.
     time_ratio: Estimate | None = None
 
@@ -23,19 +22,19 @@ class GateResult:
     jobs: list[GatedJob]
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> GateStatus:
         return worst(job.verdict for job in self.jobs)
 
 
-def judge_jobs(reports: Iterable[Report], threshold: float) -> GateResult:
-    return GateResult(threshold, [_judge(report, threshold) for report in reports])
+def judge_jobs(rows: Iterable[Row], threshold: float) -> GateResult:
+    return GateResult(threshold, [_judge(row, threshold) for row in rows])
 
 
-def _judge(report: Report, threshold: float) -> GatedJob:
-    if report.status in (Status.UNSUPPORTED, Status.INCOMPLETE):
-        return GatedJob(report, Verdict.INCONCLUSIVE)
-    if report.status != Status.OK:
-        return GatedJob(report, Verdict.FAILED)
-    if report.disturbed or (speedup := speedup_of(report.row)) is None:
-        return GatedJob(report, Verdict.INCONCLUSIVE)
-    return GatedJob(report, gate(speedup.inverse(), threshold), speedup.inverse())
+def _judge(row: Row, threshold: float) -> GatedJob:
+    if row.status in (Status.UNSUPPORTED, Status.INCOMPLETE):
+        return GatedJob(row, GateStatus.INCONCLUSIVE)
+    if row.status != Status.OK:
+        return GatedJob(row, GateStatus.FAILED)
+    if row.disturbed or (speedup := row.speedup) is None:
+        return GatedJob(row, GateStatus.INCONCLUSIVE)
+    return GatedJob(row, gate(speedup.inverse(), threshold), speedup.inverse())

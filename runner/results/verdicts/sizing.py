@@ -1,13 +1,15 @@
 """How many machines a rate needs, and what they cost."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from runner.results.report import Report
+from runner.results import noise
+from runner.results.capacity import Capacity, above_zero, capacities
+from runner.results.limits import Limits
+from runner.results.row import Row
 from runner.results.stats.estimate import ROUNDING, Estimate
-from runner.results.verdicts.capacity import Capacity, above_zero
-from runner.results.verdicts.drift import WITHIN_A_SWEEP
+from runner.schema.load import ResponseLimits
 
 
 @dataclass(frozen=True)
@@ -38,21 +40,29 @@ class Sizing:
         return hourly / ((self.rate or self.capacity.estimate.value) * 3600) * 1e6
 
 
-def thrift(sizes: Mapping[Report, Sizing]) -> dict[Report, Estimate]:
-    """Each row's requests for its money, so that more is better. Prices do not drift, so only capacities get that."""
+def size(rows: Sequence[Row], limits: Limits) -> dict[Row, Sizing]:
+    asked = ResponseLimits(limits.max_p95_ms, limits.max_ttft_ms, limits.max_tpot_ms)
+    return {
+        row: Sizing(capacity, limits.rate, row.report.settings.get("hardware.price_per_hour"))
+        for row, capacity in capacities(rows, asked).items()
+    }
+
+
+def requests_for_the_money(sizes: Mapping[Row, Sizing]) -> dict[Row, Estimate]:
+    """More is better. Prices do not drift, so only capacities get an allowance for that."""
     found = {}
-    for report, sizing in sizes.items():
-        steady = sizing.capacity.steady.widened(math.log1p(WITHIN_A_SWEEP) / 2)
-        price = math.inf if sizing.price_per_hour is None else sizing.price_per_hour
-        value, low, high = (
-            (1 / count if (count := sizing.machines_at(capacity)) else capacity) / min(max(price, 1e-9), 1e12)
-            for capacity in (
-                above_zero(sizing.capacity.estimate).value if sizing.rate else steady.value,
-                steady.low,
-                steady.high,
-            )
-        )
+    for row, sizing in sizes.items():
+        steady = sizing.capacity.steady.widened(math.log1p(noise.WITHIN_A_SWEEP) / 2)
+        capacity = above_zero(sizing.capacity.estimate).value if sizing.rate else steady.value
+        value, low, high = (_for_the_money(sizing, rate) for rate in (capacity, steady.low, steady.high))
         # Rows of equal cost are tied, and the one with the most room comes first.
         nudge = 1 + 1e-7 * math.log1p(steady.value)
-        found[report] = Estimate(value * nudge, min(low, value) * 0.999, max(high, value) * 1.001)
+        found[row] = Estimate(value * nudge, min(low, value) * 0.999, max(high, value) * 1.001)
     return found
+
+
+def _for_the_money(sizing: Sizing, capacity: float) -> float:
+    price = math.inf if sizing.price_per_hour is None else sizing.price_per_hour
+    machines = sizing.machines_at(capacity)
+    # The price is kept finite and above 0, so that ratios can be taken.
+    return (1 / machines if machines else capacity) / min(max(price, 1e-9), 1e12)

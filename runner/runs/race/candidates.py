@@ -30,8 +30,9 @@ from runner.machine.cores import physical_cores, place
 from runner.models.data.survey import survey
 from runner.models.source import GRAPHS
 from runner.pipeline.settings import GenerationSettings
+from runner.results.limits import Limits
 from runner.results.report import Report
-from runner.results.verdicts.recommend import Limits
+from runner.results.row import make_row
 from runner.schema.groups import ScenarioOptions
 from runner.schema.root import Config
 from runner.status import Status
@@ -57,7 +58,7 @@ class Candidate:
     def name(self) -> str:
         threads = self.config.hardware.threads or place(self.config.hardware).threads
         replicas = 1 if self.config.hardware.threads else getattr(self.config.scenario, "replicas", 1)
-        return candidate_name(Report("", dataclasses.asdict(self.config)), max(threads // replicas, 1))
+        return candidate_name(make_row(Report("", dataclasses.asdict(self.config))), max(threads // replicas, 1))
 
     @property
     def variant(self) -> str:
@@ -103,13 +104,13 @@ def by_work(request: Request) -> list[Request]:
     choices = [
         [text]
         if len(axis.values) == 1 or axis.key.startswith(_CHOSEN)
-        else [argument(axis.key, own) for own in axis.values]
+        else [argument(axis.key, value) for value in axis.values]
         for text, axis in axes
     ]
     return [replace(request, arguments=list(arguments)) for arguments in itertools.product(*choices)]
 
 
-class Field:
+class Candidates:
     """The candidates for one model and workload."""
 
     def __init__(self, request: Request, limits: Limits, resources: SweepResources, *, ships: bool) -> None:
@@ -133,34 +134,34 @@ class Field:
             for key, value in self._preset.settings.items()
             if key in _VARIANT and not isinstance(value, list)
         }
-        self.candidates = self._raced(_narrowed([shared | line for line in self._preset.jobs], self._given))
-        if not self.candidates:
+        self.all = self._raced(_narrowed([shared | line for line in self._preset.jobs], self._given))
+        if not self.all:
             name, reason = next(iter(self.left_out.items()))
             raise UsageError(f"No candidate is left. {name}: {reason}")
-        _check_config(self.candidates[0].config, limits)
+        _check_config(self.all[0].config, limits)
         if limits.sizes_a_service:
-            self.under_load(self.candidates[0])
+            self.under_load(self.all[0])
 
     def rescues(self, failed: Candidate) -> list[Candidate]:
         """The same variant, with the remedy of decide-rescue.yaml."""
         options = failed.config.backend
         if getattr(options, "keep_float", 0) or failed.config.scenario.kind != "inference" or not failed.config.inputs:
             return []
-        own = {_key(text): self._request.axis(text).values[0] for text in _backend_arguments(failed.config)}
-        own.pop("backend.hold_out", None)
+        asked = {_key(text): self._request.axis(text).values[0] for text in _backend_arguments(failed.config)}
+        asked.pop("backend.hold_out", None)
         lines = self._read("decide-rescue").jobs
         wanted = [
             line
             for line in lines
             if (line.get("backend"), line.get("backend.quantization")) == (options.name, options.quantization)
         ]
-        return self._raced([own | line for line in wanted[:1]], trial=True) if wanted else []
+        return self._raced([asked | line for line in wanted[:1]], trial=True) if wanted else []
 
     def under_load(self, variant: Candidate) -> list[Candidate]:
         """Its replicas and batching."""
         preset, scenario, limits = self._read("decide-load"), variant.config.scenario, self._limits
         preset.settings |= {
-            key: own for key, own in self._preset.settings.items() if not key.startswith(("scenario", "backend"))
+            key: value for key, value in self._preset.settings.items() if not key.startswith(("scenario", "backend"))
         }
         preset.settings |= {"scenario.request": scenario.kind, "scenario.max_p95_ms": limits.max_p95_ms}
         if scenario.kind == "generation":
@@ -171,9 +172,10 @@ class Field:
         if "scenario.replicas" in self._given:
             return found
         return [
-            own
-            for own in found
-            if getattr(own.config.scenario, "replicas", 1) <= physical_cores(place(own.config.hardware).cores)
+            candidate
+            for candidate in found
+            if getattr(candidate.config.scenario, "replicas", 1)
+            <= physical_cores(place(candidate.config.hardware).cores)
         ]
 
     def _saved_generation(self, first: Config) -> GenerationSettings | None:
@@ -296,8 +298,8 @@ def _narrowed(lines: list[Settings], given: dict[str, Axis]) -> list[Settings]:
     """The lines that have the given values. Values that no line has are tried on each backend that is left."""
     keys = [key for key in _VARIANT if key in given]
 
-    def value(own: object) -> str:
-        return SPELLINGS.get(str(own).lower(), str(own).lower())
+    def value(given: object) -> str:
+        return SPELLINGS.get(str(given).lower(), str(given).lower())
 
     def matching(wanted: Settings) -> Iterator[Settings]:
         found = [

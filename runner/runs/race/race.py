@@ -4,333 +4,251 @@ No step drops a candidate for good. Who is still in follows from all rounds so f
 back if that leader turns out to miss a limit.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-from runner.config.expand import Expansion
 from runner.job.context import OUT_OF_TIME
-from runner.machine.processes.interrupts import uninterrupted
-from runner.results.report import Report
-from runner.results.stats.standings import Standings
-from runner.results.verdicts.race import QUALITY, Decision, Outcome, Placing, brief_misses, complexity, quality_misses
-from runner.results.verdicts.recommend import Limits, Miss, misses_of
-from runner.results.verdicts.work import SAME
-from runner.runs.race.candidates import BATCH_SIZE, Candidate, Field
-from runner.runs.race.entrant import Entrant, VariantCheck
-from runner.runs.race.track import Track
-from runner.runs.sweep.running import RunningSweep
+from runner.results import noise
+from runner.results.limits import Limits, Miss
+from runner.results.row import Row, make_row
+from runner.results.sections import Outcome, Result
+from runner.results.stats.relative_speeds import RelativeSpeeds
+from runner.results.verdicts.misses import misses_of, sure_misses_on_answers, sure_misses_on_resources
+from runner.results.verdicts.verdict import Subject, Verdict, choose, complexity, outcomes
+from runner.runs.race.bench import Bench
+from runner.runs.race.candidate_job import CandidateJob
+from runner.runs.race.candidates import BATCH_SIZE, Candidate
 from runner.status import MEASURED, Status
 from runner.views.candidates import why_dropped
 
 _OPENING_TURNS, _FEWEST_TURNS = 2, 4
-# Many comparisons are made, so a candidate has lost only if it is this many standard errors behind.
-_SURE = 2.6
-# One burst of noise can spoil half of two rounds. So after that few, it must be behind by this factor too.
-_EARLY = 0.85
-# Of candidates that cannot be told apart, the simpler one is chosen if it seems at most this much slower.
-_SIMPLER = 0.03
-# The close ones are each timed in this many processes, if one starts within these seconds.
-_PROCESSES, _QUICK_START_S = 3, 2.0
-
-
-@dataclass(frozen=True)
-class Budget:
-    """Readings of time.monotonic."""
-
-    start: float
-    end: float
-
-    def until(self, share: float) -> float:
-        return self.start + share * (self.end - self.start)
 
 
 class Race:
-    def __init__(self, field: Field, limits: Limits, sweep: RunningSweep, budget: Budget) -> None:
-        self._field, self._limits, self._sweep, self._budget = field, limits, sweep, budget
-        self._checks: dict[str, VariantCheck] = {}
+    def __init__(
+        self,
+        candidates: Sequence[Candidate],
+        rescues: Callable[[Candidate], list[Candidate]],
+        limits: Limits,
+        bench: Bench,
+    ) -> None:
+        """`rescues` gives the candidates that might mend one that changes too many answers."""
+        self._candidates, self._rescues, self._limits, self._bench = candidates, rescues, limits, bench
+        self.speeds = RelativeSpeeds([])
         self._rescued: set[str] = set()
-        self.entrants: list[Entrant] = []
-        self._track, self._standings = Track(sweep, self.entrants), Standings([])
         self._ran_out = False
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        """Whatever has happened, each entrant that was timed has its row."""
-        with uninterrupted():
-            self.stop_all()
-            for entrant in self.entrants:
-                if entrant.run:
-                    entrant.save(entrant.report.race.get("dropped"))
-                entrant.close()
-
-    def qualify(self, share: float) -> None:
-        """Races until the best candidate is known, or until this share of the budget has passed."""
-        self._sweep.resources.deadline = self._budget.until(0.75 * share)
-        if not self.entrants:
-            self._enter(self._field.candidates)
-        self._sweep.resources.deadline = self._budget.until(share)
-        while not self._sweep.resources.is_out_of_time and self._step():
-            pass
-        self._ran_out |= self._sweep.resources.is_out_of_time
-        self.stop_all()
-
-    def decide(self) -> tuple[Decision, Entrant | None]:
-        """If the winner misses a limit when it is measured afresh, the race goes on without it."""
+    def decide(self) -> tuple[Verdict, CandidateJob | None]:
+        """If the winner misses a limit when it is measured in full, the race goes on without it."""
         while True:
             self.qualify(0.65)
-            self._sweep.resources.deadline = self._budget.until(0.9)
-            if (best := self.choice() or self.nearest()) is None or best.final:
+            self._bench.allow(0.9)
+            if (best := self.best()) is None or best.final:
                 return self.conclude(best), best
-            best.final = self._measure_afresh(best)
+            best.final = self._bench.measure(best.candidate, f"{best.candidate.name}, in full", best)
+            self._ran_out |= best.final is None
             if best.final is None or best.final.disturbed or not self._is_out(best):
                 return self.conclude(best), best
 
-    def fitting(self) -> list[Entrant]:
+    def qualify(self, share: float) -> None:
+        """Races until the best candidate is known, or until this share of the budget has passed."""
+        self._bench.allow(0.75 * share)
+        if not self._bench.jobs:
+            self._enter(self._candidates)
+        self._bench.allow(share)
+        while not self._bench.is_out_of_time and self._step():
+            pass
+        self._ran_out |= self._bench.is_out_of_time
+        self._bench.stop_all()
+
+    def fitting(self) -> list[CandidateJob]:
         """Those that miss no limit so far, fastest first."""
-        return sorted((own for own in self._timed() if not self._is_out(own)), key=self._standings.speed, reverse=True)
+        return [job for job in self._timed() if not self._is_out(job)]
 
-    def choice(self) -> Entrant | None:
-        if not (fitting := self.fitting()):
-            return None
-        ratios = {own: self._standings.ratio(own, fitting[0]) for own in fitting}
-        tied = [own for own, ratio in ratios.items() if ratio.high >= 1 and ratio.value >= 1 - _SIMPLER]
-        # One that has been measured afresh stays the choice, so that no luckier figure can replace its own.
-        return min(tied, key=lambda own: (own.final is None, complexity(own.report)))
+    def best(self) -> CandidateJob | None:
+        """The choice so far or, where none fits, the nearest."""
+        if fitting := self.fitting():
+            # One that has been measured in full stays the choice, so that no luckier figure can replace its own.
+            return choose(fitting, self.speeds, lambda job: (job.final is None, *complexity(job.row)))
+        working = [job for job in self._timed() if self._misses(job) and _evidence(job).status == Status.OK]
+        return min(working, key=lambda job: sum(miss.distance for miss in self._misses(job)), default=None)
 
-    def nearest(self) -> Entrant | None:
-        working = [own for own in self._timed() if self.misses(own) and self._evidence(own).status == Status.OK]
-        return min(working, key=lambda own: sum(miss.distance for miss in self.misses(own)), default=None)
-
-    def speed(self, entrant: Entrant) -> float:
-        return self._standings.speed(entrant)
-
-    def misses(self, entrant: Entrant) -> list[Miss]:
-        if entrant.final and entrant.final.status in MEASURED:
-            return list(misses_of(entrant.final.row, self._limits))
-        of_quality = quality_misses(self._best_checked(entrant), self._limits)
-        return [*brief_misses(entrant.report, entrant.seconds, self._limits), *of_quality]
-
-    def known_answers(self, entrant: Entrant, job: str) -> None:
-        """Spares `job` the check that this very entrant has just had."""
-        known = self._checks.get(entrant.candidate.check_key)
-        if known and known.is_whole and known.job == entrant.report.job and known.checked.answers:
-            self._sweep.resources.checked[job] = known.checked.answers
-
-    def checked_in_batches(self, entrant: Entrant, batch_size: int) -> Entrant:
+    def checked_in_batches(self, job: CandidateJob, batch_size: int) -> CandidateJob:
         """Its twin with this batch size, checked on every example."""
-        twin = entrant.candidate.changed({BATCH_SIZE: batch_size})
-        if not self._sharing_a_check_with(twin):
-            self._sweep.progress.expect(1)
-            self._enter([twin])
-            self._check_in_full(self.entrants[-1])
-            self.stop_all()
-        return self._sharing_a_check_with(twin)[0]
+        twin = job.candidate.changed({BATCH_SIZE: batch_size})
+        for known in self._bench.jobs:
+            if known.candidate.check_key == twin.check_key:
+                return known
+        self._bench.progress.expect(1)
+        [new] = self._enter([twin])
+        self._bench.check_in_full(new)
+        return new
 
-    def stop_all(self) -> None:
-        for entrant in self.entrants:
-            entrant.stop()
-
-    def conclude(self, best: Entrant | None) -> Decision:
-        """Gives each row the reason why it was dropped."""
-        placings = [self._placing(own, best) for own in self.entrants]
-        for entrant, placing in zip(self.entrants, placings, strict=True):
-            entrant.save(why_dropped(placing))
-            if entrant.final and placing.outcome != Outcome.CHOSEN:
-                note_dropped(self._sweep, entrant.final, why_dropped(placing))
-        if best is None:
-            return Decision(self._limits, placings, out_of_time=self._ran_out)
-        return Decision(
-            self._limits, placings, self._evidence(best), self.misses(best), best.final is not None, self._ran_out
+    def conclude(self, best: CandidateJob | None) -> Verdict:
+        results = self._results(best)
+        for job, result in results.items():
+            job.save(result)
+        return Verdict(
+            Subject.of(_evidence(best or self._bench.jobs[0])),
+            self._limits,
+            {_evidence(job): result for job, result in results.items()},
+            _evidence(best) if best else None,
+            raced=True,
+            confirmed=best is None or best.final is not None,
+            out_of_time=self._ran_out,
         )
 
-    def _enter(self, candidates: Sequence[Candidate]) -> None:
-        brief = [own.brief() for own in candidates]
-        batch = Expansion([own.config for own in brief], [own.hydra for own in brief])
-        jobs = self._sweep.add(batch, [own.name for own in candidates])
-        new = [Entrant(own, job, self._sweep, self._checks) for own, job in zip(candidates, jobs, strict=True)]
-        self.entrants += new
+    def _enter(self, candidates: Sequence[Candidate]) -> list[CandidateJob]:
+        """Each takes its first turns, with the leader."""
+        new = self._bench.add(candidates)
         self._update()
-        for entrant in new:
-            was_done = bool(entrant.laps or entrant.has_failed)
-            while len(entrant.laps) < _OPENING_TURNS and not (
-                entrant.has_failed or self._sweep.resources.is_out_of_time
-            ):
-                self._track.take_turn([entrant, *[own for own in self.fitting() if own is not entrant and own.run][:1]])
+        for job in new:
+            was_done = bool(job.rounds or job.has_failed)
+            while len(job.rounds) < _OPENING_TURNS and not job.has_failed and not self._bench.is_out_of_time:
+                rivals = [other for other in self.fitting() if other is not job and other.has_started]
+                self._bench.take_turn([job, *rivals[:1]])
                 self._update()
-            if not entrant.laps and not entrant.has_failed and entrant.run is None:
-                entrant.report = replace(entrant.report, error=OUT_OF_TIME)
-            self._ran_out |= entrant.report.status == Status.INCOMPLETE
-            if entrant.report.status != Status.INCOMPLETE:
-                self._announce(entrant, was_done)
-            self._rest_the_losers()
+            if not (job.rounds or job.has_failed or job.has_started):
+                job.row = make_row(replace(job.row.report, error=OUT_OF_TIME))
+            if job.row.status == Status.INCOMPLETE:
+                self._ran_out = True
+            else:
+                self._announce(job, was_done)
+            self._stop_the_losers()
+        return new
 
-    def _announce(self, entrant: Entrant, was_done: bool) -> None:
-        leader = next(iter(self.fitting()), None)
+    def _announce(self, job: CandidateJob, was_done: bool) -> None:
         note = " (done before)" if was_done else ""
-        if leader is entrant:
+        if self._leader() is job:
             note += "; it leads"
-        elif entrant.laps and not entrant.has_failed:
-            note += f"; {why_dropped(self._placing(entrant, leader))}"
-        self._sweep.progress.end(entrant.job.label, entrant.report, note)
+        elif job in self._timed():
+            note += f"; {why_dropped(job.row, self._results(self._leader())[job])}"
+        self._bench.progress.end(job.candidate.name, job.row.report, note)
 
     def _step(self) -> bool:
         """False once nothing is left to find out."""
-        fitting = self.fitting()
-        if fitting and self._needs_a_full_check(fitting[0]):
-            self._check_in_full(fitting[0])
-        elif failed := self._worth_rescuing(fitting):
-            self._rescued.add(failed.candidate.variant)
-            if candidates := self._field.rescues(failed.candidate):
-                self._sweep.progress.say(f"{failed.job.label} changes too many answers. Trying to rescue it.")
-                self._sweep.progress.expect(len(candidates))
-                self._enter(candidates)
-        elif unsettled := self._unsettled():
-            for entrant in unsettled:
-                self._renew_process(entrant)
-            self._track.take_turn(list(dict.fromkeys([fitting[0], *unsettled])))
-        elif (choice := self.choice()) and self._needs_a_full_check(choice):
-            self._check_in_full(choice)
+        leader = self._leader()
+        if leader and self._needs_a_full_check(leader):
+            self._bench.check_in_full(leader)
+        elif spoilt := self._worth_rescuing():
+            self._rescue(spoilt)
+        elif leader and (unsettled := self._unsettled()):
+            for job in unsettled:
+                job.renew_process()
+            self._bench.take_turn(list(dict.fromkeys([leader, *unsettled])))
+        elif leader and (choice := self.best()) and self._needs_a_full_check(choice):
+            self._bench.check_in_full(choice)
         else:
             return False
         self._update()
-        self._rest_the_losers()
-        if (now := self.fitting()) and now[0].candidate.variant not in [own.candidate.variant for own in fitting[:1]]:
-            self._sweep.progress.say(f"Leading: {now[0].job.label}")
+        self._stop_the_losers()
+        if (now := self._leader()) and (leader is None or now.candidate.variant != leader.candidate.variant):
+            self._bench.progress.say(f"Leading: {now.candidate.name}")
         return True
 
-    def _contenders(self) -> list[Entrant]:
-        fitting = self.fitting()
-        least = {own: _EARLY if len(own.laps) < _FEWEST_TURNS else 1 for own in fitting}
-        return [own for own in fitting if self._standings.ratio(own, fitting[0], _SURE).high >= least[own]]
+    def _contenders(self) -> list[CandidateJob]:
+        """Those that have not clearly lost."""
+        fitting, contenders = self.fitting(), []
+        for job in fitting:
+            least = 1 - noise.FIRST_ROUNDS if len(job.rounds) < _FEWEST_TURNS else 1
+            if self.speeds.ratio(job, fitting[0], noise.RACE_STANDARD_ERRORS).high >= least:
+                contenders.append(job)
+        return contenders
 
-    def _unsettled(self) -> list[Entrant]:
-        """Those that are close, and have not had their time. A lone leader needs enough calls to show its p95."""
-        if len(contenders := self._contenders()) == 1:
-            return [
-                own
-                for own in contenders
-                if self._limits.max_p95_ms and len(own.laps) < 2 * _FEWEST_TURNS and sum(own.seconds) < 1
-            ]
+    def _unsettled(self) -> list[CandidateJob]:
+        """The contenders that have not had their time. A lone leader needs only enough calls to show its p95."""
+        contenders = self._contenders()
+        if len(contenders) == 1:
+            [leader] = contenders
+            lacks_a_p95 = len(leader.rounds) < 2 * _FEWEST_TURNS and sum(leader.seconds) < 1
+            return contenders if self._limits.max_p95_ms and lacks_a_p95 else []
         return [
-            own
-            for own in contenders
-            if len(own.laps) < _FEWEST_TURNS or sum(own.seconds) < own.candidate.config.scenario.duration
+            job
+            for job in contenders
+            if len(job.rounds) < _FEWEST_TURNS or sum(job.seconds) < job.candidate.config.scenario.duration
         ]
 
-    def _renew_process(self, entrant: Entrant) -> None:
-        """Two processes of one model differ for as long as they live."""
-        if (
-            entrant.model
-            and entrant.model.start_s < _QUICK_START_S
-            and (duration := entrant.candidate.config.scenario.duration)
-        ):
-            pair = entrant.laps[-1].round.pair
-            if sum(sum(lap.round.seconds) for lap in entrant.laps if lap.round.pair == pair) > duration / _PROCESSES:
-                entrant.stop()
-
-    def _needs_a_full_check(self, entrant: Entrant) -> bool:
-        """Without a limit on quality, or where its answers are the reference's, the winner's own check is enough."""
-        checked, limits = self._best_checked(entrant), self._limits
+    def _needs_a_full_check(self, job: CandidateJob) -> bool:
+        """Without a limit on the answers, or where they are the reference's, the winner's own check is enough."""
+        checked, limits = self._best_checked(job), self._limits
         has_limit = limits.min_agreement is not None or limits.max_accuracy_drop is not None
-        return has_limit and not checked.race.get("checked_all") and (checked.row["relative_error"] or 0) > SAME
+        return has_limit and checked.checked and not (checked.report.is_checked_in_full or checked.has_the_same_numbers)
 
-    def _check_in_full(self, entrant: Entrant) -> None:
-        if entrant.run is None:
-            self._track.take_turn([entrant])
-        with self._track.working_on(entrant):
-            if entrant.model and not entrant.has_failed:
-                self._sweep.progress.begin(entrant.job.label)
-                entrant.check_in_full()
-        for other in self._sharing_a_check_with(entrant.candidate):
-            other.refresh()
-
-    def _sharing_a_check_with(self, candidate: Candidate) -> list[Entrant]:
-        return [entrant for entrant in self.entrants if entrant.candidate.check_key == candidate.check_key]
-
-    def _worth_rescuing(self, fitting: list[Entrant]) -> Entrant | None:
+    def _worth_rescuing(self) -> CandidateJob | None:
         """An int8 variant that is kept out by its answers alone, and is faster than any that is left."""
-        for own in sorted(self._timed(), key=self._standings.speed, reverse=True):
-            if own in fitting:
-                return None
-            misses, options = self.misses(own), own.candidate.config.backend
-            spoilt = (misses or self._evidence(own).status == Status.MISMATCH) and all(
-                miss.what in QUALITY for miss in misses
+        leader = self._leader()
+        for job in self._timed():
+            if job is leader:
+                break
+            misses, candidate = self._misses(job), job.candidate
+            is_spoilt = bool(misses) or _evidence(job).status == Status.MISMATCH
+            only_by_its_answers = all(miss.limit.is_on_answers for miss in misses)
+            is_ahead = leader is None or self.speeds.ratio(job, leader).low > 1
+            is_untried = (
+                candidate.config.backend.quantization.startswith("int8") and candidate.variant not in self._rescued
             )
-            ahead = not fitting or self._standings.ratio(own, fitting[0]).low > 1
-            if (
-                spoilt
-                and ahead
-                and options.quantization.startswith("int8")
-                and own.candidate.variant not in self._rescued
-            ):
-                return own
+            if is_spoilt and only_by_its_answers and is_ahead and is_untried:
+                return job
         return None
 
-    def _measure_afresh(self, entrant: Entrant) -> Report | None:
-        """None if time ran out."""
-        if self._sweep.resources.is_out_of_time:
-            return None
-        self._sweep.progress.expect(1)
-        [job] = self._sweep.add(entrant.candidate.as_sweep(), [f"{entrant.job.label}, afresh"])
-        self.known_answers(entrant, job.folder.path.name)
-        [report] = self._sweep.run_here([job])
-        self._ran_out |= report.status == Status.INCOMPLETE
-        if report.race.get("dropped"):
-            note_dropped(self._sweep, report, None)
-        return None if report.status == Status.INCOMPLETE else report
+    def _rescue(self, job: CandidateJob) -> None:
+        self._rescued.add(job.candidate.variant)
+        if candidates := self._rescues(job.candidate):
+            self._bench.progress.say(f"{job.candidate.name} changes too many answers. Trying to rescue it.")
+            self._bench.progress.expect(len(candidates))
+            self._enter(candidates)
 
     def _update(self) -> None:
-        self._standings = Standings([lap for entrant in self.entrants for lap in entrant.laps])
-        self._sweep.progress.leader = next((own.job.label for own in self.fitting()), "")
+        self.speeds = RelativeSpeeds([timed for job in self._bench.jobs for timed in job.rounds])
+        self._bench.progress.leader = leader.candidate.name if (leader := self._leader()) else ""
 
-    def _rest_the_losers(self) -> None:
+    def _stop_the_losers(self) -> None:
         """Their rows are saved now, in case the race is killed."""
-        contenders, leader = self._contenders(), next(iter(self.fitting()), None)
-        for entrant in self.entrants:
-            is_new = entrant.run is not None and not entrant.report.race.get("dropped")
-            if entrant not in contenders and (entrant.is_loaded or is_new):
-                entrant.stop()
-                entrant.save(why_dropped(self._placing(entrant, leader)))
-                self._sweep.summary.update()
+        contenders, results = self._contenders(), self._results(self._leader())
+        for job in self._bench.jobs:
+            is_unsaved = job.has_started and "result" not in job.row.report.race
+            if job not in contenders and (job.is_loaded or is_unsaved):
+                job.stop()
+                job.save(results[job])
+                self._bench.update_summary()
 
-    def _timed(self) -> list[Entrant]:
-        return [own for own in self.entrants if own.laps and not own.has_failed]
+    def _timed(self) -> list[CandidateJob]:
+        """Fastest first."""
+        timed = [job for job in self._bench.jobs if job.rounds and not job.has_failed]
+        return sorted(timed, key=self.speeds.speed, reverse=True)
 
-    def _is_out(self, entrant: Entrant) -> bool:
-        reports = (self._evidence(entrant), self._best_checked(entrant))
-        simulated = entrant.report.row["quantization_method"] == "simulated"
-        return simulated or any(own.status != Status.OK for own in reports) or bool(self.misses(entrant))
+    def _leader(self) -> CandidateJob | None:
+        return next((job for job in self._timed() if not self._is_out(job)), None)
 
-    def _evidence(self, entrant: Entrant) -> Report:
-        return entrant.final or entrant.report
+    def _is_out(self, job: CandidateJob) -> bool:
+        is_wrong = any(row.status != Status.OK for row in (_evidence(job), self._best_checked(job)))
+        return is_wrong or job.row.is_simulated or bool(self._misses(job))
 
-    def _best_checked(self, entrant: Entrant) -> Report:
-        """Of the reports on the same answers, the one that rests on the most examples."""
-        alike = [other for other in self._timed() if other.candidate.check_key == entrant.candidate.check_key]
-        finals = [
-            replace(own.final, race={"checked_all": True})
-            for own in alike
-            if own.final and own.final.status in MEASURED
-        ]
-        reports = [entrant.report, *(own.report for own in alike), *finals]
-        return max(reports, key=lambda own: (bool(own.race.get("checked_all")), own.row["examples"] or 0))
+    def _misses(self, job: CandidateJob) -> list[Miss]:
+        if job.final and job.final.status in MEASURED:
+            return misses_of(job.final, self._limits)
+        on_answers = sure_misses_on_answers(self._best_checked(job), self._limits)
+        return [*sure_misses_on_resources(job.row, job.seconds, self._limits), *on_answers]
 
-    def _placing(self, entrant: Entrant, best: Entrant | None) -> Placing:
-        report = self._evidence(entrant)
-        if entrant not in self._timed() or report.status not in MEASURED:
-            return Placing(report, Outcome.UNTIMED)
-        speed = self._standings.ratio(entrant, best) if best else None
-        if self._is_out(entrant):
-            return Placing(report, Outcome.MISSES, speed, self.misses(entrant))
-        outcome = Outcome.CHOSEN if entrant is best else Outcome.SLOWER if speed and speed.high < 1 else Outcome.TIED
-        return Placing(report, outcome, speed)
+    def _best_checked(self, job: CandidateJob) -> Row:
+        """Of the rows with the same answers, the one that rests on the most examples."""
+        rows = [job.row]
+        for other in self._bench.jobs:
+            if other.rounds and not other.has_failed and other.candidate.check_key == job.candidate.check_key:
+                rows.append(other.row)
+                if other.final and other.final.status in MEASURED:
+                    rows.append(other.final)
+        return max(rows, key=lambda row: (row.report.is_checked_in_full, row.examples or 0))
+
+    def _results(self, best: CandidateJob | None) -> dict[CandidateJob, Result]:
+        results = dict.fromkeys(self._bench.jobs, Result(Outcome.UNTIMED))
+        placed = outcomes(self.fitting(), self.speeds, best)
+        for job in self._timed():
+            if _evidence(job).status in MEASURED:
+                speed = self.speeds.ratio(job, best) if best else None
+                results[job] = Result(placed.get(job, Outcome.MISSES), speed, self._misses(job))
+        return results
 
 
-def note_dropped(sweep: RunningSweep, report: Report, reason: str | None) -> None:
-    """For a job that ran on its own."""
-    job = next(own for own in sweep.jobs if own.folder.path.name == report.job)
-    if report.race.get("dropped") != reason:
-        job.folder.save(replace(report, race={"dropped": reason} if reason else {}))
+def _evidence(job: CandidateJob) -> Row:
+    return job.final or job.row

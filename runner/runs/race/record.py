@@ -1,38 +1,27 @@
-"""Keeps a race's answer in the report of its winner, so that the page, the app and a pushed copy say the same."""
+"""Writes a race's verdict into the reports of its candidates."""
 
 from dataclasses import replace
 from pathlib import Path
 
 from runner.job.folder import JobFolder
-from runner.results.report import Report
-from runner.results.sections import StoredAnswer
-from runner.results.verdicts.race import Decision
+from runner.results.verdicts.stored import to_store
+from runner.results.verdicts.verdict import Subject, Verdict
+from runner.runs.race.candidate_job import with_result
 from runner.runs.sweep.summary import Summary
-from runner.views.answers import race_subject
-from runner.views.decision import doubts, rivals_sentence, verdict_sentence
 
 
-def record_answer(decision: Decision, summary: Summary) -> None:
-    """It replaces the answer of an earlier race for the same workload, which may have had other limits."""
-    reports = [own for own in summary.read().reports if Path(own.path).parent == summary.folder.resolve()]
-    best = decision.best or decision.placings[0].report
-    answer = StoredAnswer(
-        sentence=verdict_sentence(decision),
-        rivals=rivals_sentence(decision),
-        doubts=list(doubts(decision)),
-        limits=decision.limits.as_flags(),
-        chosen=decision.choice is not None,
-        until=max((own.finished_at or own.started_at or "" for own in reports), default=""),
-    )
-    for report in reports:
-        if report.job == best.job:
-            _store(report, answer)
-        elif "answer" in report.race and race_subject(report) == race_subject(best):
-            _store(report, None)
-
-
-def _store(report: Report, answer: StoredAnswer | None) -> None:
-    if report.race.get("answer") != answer:
+def record_verdict(verdict: Verdict, summary: Summary) -> None:
+    """It replaces that of an earlier race for the same workload, which may have had other limits."""
+    rows = [row for row in summary.read().rows if Path(row.report.path).parent == summary.folder.resolve()]
+    stored = to_store(verdict, until=max((row.report.time for row in rows), default=""))
+    keeper = verdict.best or next(iter(verdict.results))
+    for row in rows:
+        report = with_result(row.report, stored.results[row.job]) if row.job in stored.results else row.report
         race = report.race.copy()
-        race.pop("answer", None)
-        JobFolder(Path(report.path)).save(replace(report, race={**race, "answer": answer} if answer else race))
+        if row.job == keeper.job or Subject.of(row) == Subject.of(keeper):
+            race.pop("answer", None)
+            race.pop("verdict", None)
+        if row.job == keeper.job:
+            race["verdict"] = stored
+        if race != row.report.race:
+            JobFolder(Path(report.path)).save(replace(report, race=race))

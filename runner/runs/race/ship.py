@@ -4,39 +4,37 @@ import math
 import shutil
 from dataclasses import replace
 
-from runner.job.admission import admit
-from runner.job.build import build
 from runner.job.context import Context
 from runner.job.folder import SCRATCH_FOLDER, STAGE_FILE
 from runner.job.job import resolve
-from runner.job.model_process import ModelProcess
 from runner.job.package import Serving, try_package, write_package
-from runner.job.prepare import fit_to_graph, prepare
+from runner.job.run import JobRun
 from runner.job.shipping.destination import Destination
 from runner.job.shipping.evidence import write_evidence
 from runner.job.shipping.trial import Tried
-from runner.results.verdicts.race import Decision
-from runner.runs.race.entrant import Entrant
+from runner.results.verdicts.verdict import Verdict
+from runner.runs.race.candidate_job import CandidateJob
 from runner.runs.sweep.running import RunningSweep
-from runner.views.decision import decision_facts, decision_sections
+from runner.views.advice import race_sections
+from runner.views.verdict_json import verdict_facts
 
 # predict.py is tried on as many examples as take about this long, within these bounds.
 _SECONDS, _FEWEST, _MOST = 1.5, 4, 1000
 
 
-def ship(decision: Decision, winner: Entrant, destination: Destination, sweep: RunningSweep) -> Tried:
+def ship(verdict: Verdict, winner: CandidateJob, destination: Destination, sweep: RunningSweep) -> Tried:
     """Raises JobError if predict.py does not answer as it must. The destination then stays as it was."""
-    assert decision.choice is not None
-    report, brief = decision.choice, winner.candidate.brief()
+    assert verdict.choice is not None
+    report, brief = verdict.choice.report, winner.candidate.brief()
     most_under_load = report.settings.get("scenario.max_batch_size")
     batch_size = most_under_load or brief.batch_size
     generates = brief.config.scenario.kind == "generation"
     settings = {
-        "hardware.threads": report.row["threads"],
+        "hardware.threads": verdict.choice.threads,
         "scenario.input_shapes.batch_size": 1 if generates else batch_size,
     }
     job = resolve(brief.changed(settings).config)
-    count = min(max(math.ceil(_SECONDS * winner.report.row["throughput_samples_s"]), _FEWEST), _MOST)
+    count = min(max(math.ceil(_SECONDS * (winner.row["throughput_samples_s"] or 0)), _FEWEST), _MOST)
     job = replace(job, check=False, used_examples=min(count, job.used_examples or count))
     context = Context(job, sweep.resources, winner.job.folder, sweep.progress)
     # The race has timed the beams that the model was saved with, unless the user has asked for others.
@@ -44,15 +42,12 @@ def ship(decision: Decision, winner: Entrant, destination: Destination, sweep: R
     sweep.progress.begin(f"{destination.folder}")
     try:
         with context.held, destination.draft() as draft:
-            placement = admit(context)
-            job = context.job = fit_to_graph(context)
-            prepared = prepare(context, placement, job.original)
-            model = ModelProcess(context, prepared, build(context, prepared, job.subject))
+            model = JobRun(context, report).load()
             context.enter("ship")
             shipped = write_package(context, model, draft, serving)
             assert shipped is not None
             tried = try_package(context, model, draft, serving, shipped)
-            write_evidence(draft, report, decision_sections(decision, tried.sentence), decision_facts(decision))
+            write_evidence(draft, report, race_sections(verdict, tried.sentence), verdict_facts(verdict))
     finally:
         shutil.rmtree(winner.job.folder.path / SCRATCH_FOLDER, ignore_errors=True)
         (winner.job.folder.path / STAGE_FILE).unlink(missing_ok=True)

@@ -1,17 +1,17 @@
-"""With --rate: the variants that lead the race are tried under load, briefly, and the best is measured afresh."""
+"""With --rate: the variants that lead the race are tried under load, briefly, and the best is measured in full."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
-from runner.results.report import Report
-from runner.results.table import build_table
-from runner.results.verdicts.race import Decision, Outcome, Placing
-from runner.results.verdicts.recommend import Limits, Recommendation, misses_of, recommend
-from runner.runs.race.candidates import Candidate, Field
-from runner.runs.race.entrant import Entrant
-from runner.runs.race.race import Budget, Race, note_dropped
-from runner.runs.sweep.running import RunningSweep
-from runner.status import Status
-from runner.views.candidates import why_dropped
+from runner.results.limits import Limits
+from runner.results.row import Row
+from runner.results.sections import Outcome
+from runner.results.verdicts.recommend import size_a_service
+from runner.results.verdicts.verdict import Subject, Verdict
+from runner.runs.race.bench import Bench
+from runner.runs.race.candidate_job import CandidateJob
+from runner.runs.race.candidates import Candidate
+from runner.runs.race.race import Race
 
 # A variant goes on if the leader is at most this many times as fast. Engines differ most in how well they batch.
 _BEHIND = {"inference": 1.3, "generation": 2.0}
@@ -21,106 +21,91 @@ _BRIEF = 0.25
 
 
 class LoadRace:
-    def __init__(self, race: Race, field: Field, limits: Limits, sweep: RunningSweep, budget: Budget) -> None:
-        self._race, self._field, self._limits, self._sweep, self._budget = race, field, limits, sweep, budget
-        # The latest report of each candidate, and the entrant that it came from.
-        self._reports: dict[Candidate, Report] = {}
-        self._entrants: dict[Candidate, Entrant] = {}
+    def __init__(
+        self, race: Race, under_load: Callable[[Candidate], list[Candidate]], limits: Limits, bench: Bench
+    ) -> None:
+        """`under_load` gives the replicas and batching to try a variant with."""
+        self._race, self._under_load, self._limits, self._bench = race, under_load, limits, bench
+        # The latest row of each candidate, and the job of the race that it came from.
+        self._rows: dict[Candidate, Row] = {}
+        self._origins: dict[Candidate, CandidateJob] = {}
         self._confirmed: set[Candidate] = set()
 
-    def decide(self) -> tuple[Decision, Entrant | None]:
-        """Also returns the entrant whose files the chosen job ran."""
-        race, resources = self._race, self._sweep.resources
-        race.qualify(0.4)
-        raced = race.conclude(leader := race.choice() or race.nearest())
+    def decide(self) -> tuple[Verdict, CandidateJob | None]:
+        """Also returns the job whose files the chosen one ran."""
+        self._race.qualify(0.4)
+        raced = self._race.conclude(leader := self._race.best())
         if leader is None or raced.misses:
             return replace(raced, limits=self._limits, confirmed=True), None
-        resources.deadline = self._budget.until(0.7)
-        for entrant in self._finalists(leader):
+        self._bench.allow(0.7)
+        for job in self._finalists(leader):
             best = self._best()
-            for candidate in self._field.under_load(entrant.candidate):
+            for candidate in self._under_load(job.candidate):
                 # Later variants get only the replicas and batching that suited the first.
                 if best is None or _shape(candidate) == _shape(best):
-                    self._entrants[candidate] = entrant
-                    self._run(candidate, brief=True)
-        resources.deadline = self._budget.until(0.9)
-        while (best := self._best()) and best not in self._confirmed and self._run(best, brief=False):
+                    self._origins[candidate] = job
+                    self._try_briefly(candidate)
+        self._bench.allow(0.9)
+        while (best := self._best()) and best not in self._confirmed and (row := self._measure_in_full(best)):
+            self._rows[best] = row
             self._confirmed.add(best)
-            if self._reports[best].disturbed or self._advice([self._reports[best]]).choice:
+            if row.disturbed or self._judge([row]).choice:
                 break
-        return self._conclude(best, raced), self._entrants[best] if best else None
+        return self._conclude(best, raced), self._origins[best] if best else None
 
-    def _finalists(self, leader: Entrant) -> list[Entrant]:
-        least = self._race.speed(leader) / _BEHIND[leader.candidate.config.scenario.kind]
-        variants: dict[str, Entrant] = {}
-        for entrant in (leader, *self._race.fitting()):
-            if self._race.speed(entrant) >= least:
-                variants.setdefault(entrant.candidate.variant, entrant)
+    def _finalists(self, leader: CandidateJob) -> list[CandidateJob]:
+        speed = self._race.speeds.speed
+        least = speed(leader) / _BEHIND[leader.candidate.config.scenario.kind]
+        variants: dict[str, CandidateJob] = {}
+        for job in (leader, *self._race.fitting()):
+            if speed(job) >= least:
+                variants.setdefault(job.candidate.variant, job)
         return list(variants.values())[:_MOST_VARIANTS]
 
-    def _run(self, candidate: Candidate, *, brief: bool) -> bool:
-        """False if time ran out."""
-        if self._sweep.resources.is_out_of_time:
-            return False
+    def _try_briefly(self, candidate: Candidate) -> None:
         scenario = candidate.config.scenario
-        label = candidate.name if brief else f"{candidate.name}, afresh"
-        shorter = {
-            "scenario.duration": _BRIEF * scenario.duration,
-            "scenario.max_duration": _BRIEF * scenario.max_duration,
-        }
-        # A warm-up more makes the second job another one, even if no time at all was asked for.
-        settings = (
-            shorter | {"save_model": False, "profile": None}
-            if brief
-            else {"scenario.warmup_runs": scenario.warmup_runs + 1}
+        brief = candidate.changed(
+            {
+                "scenario.duration": _BRIEF * scenario.duration,
+                "scenario.max_duration": _BRIEF * scenario.max_duration,
+                "save_model": False,
+                "profile": None,
+            }
         )
-        self._sweep.progress.expect(1)
-        [job] = self._sweep.add(candidate.changed(settings).as_sweep(), [label])
-        checked, most = self._entrants[candidate], getattr(scenario, "max_batch_size", 1)
-        # What is shipped answers in batches, and those may change its answers.
-        if (
-            most > 1
-            and candidate.config.inputs
-            and checked.candidate.config.scenario.kind == "inference"
-            and not (brief or job.done)
-        ):
-            checked = self._race.checked_in_batches(checked, most)
-        self._race.known_answers(checked, job.folder.path.name)
-        [report] = self._sweep.run_here([job])
-        if report.status != Status.INCOMPLETE:
-            self._reports[candidate] = report
-        return report.status != Status.INCOMPLETE
+        if row := self._bench.measure(brief, candidate.name, self._origins[candidate]):
+            self._rows[candidate] = row
 
-    def _advice(self, reports: list[Report]) -> Recommendation:
-        return recommend(build_table(reports), self._limits)[0]
+    def _measure_in_full(self, candidate: Candidate) -> Row | None:
+        config, checked = candidate.config, self._origins[candidate]
+        most = getattr(config.scenario, "max_batch_size", 1)
+        # What is shipped answers in batches, and those may change its answers.
+        if most > 1 and config.inputs and checked.candidate.config.scenario.kind == "inference":
+            checked = self._race.checked_in_batches(checked, most)
+        # A warm-up more makes this another job than the brief one, even if no time at all was asked for.
+        full = candidate.changed({"scenario.warmup_runs": config.scenario.warmup_runs + 1})
+        return self._bench.measure(full, f"{candidate.name}, in full", checked)
+
+    def _judge(self, rows: list[Row]) -> Verdict:
+        return size_a_service(Subject.of(rows[0]), rows, self._limits)
 
     def _best(self) -> Candidate | None:
-        best = self._advice(list(self._reports.values())).best if self._reports else None
-        return next((candidate for candidate, report in self._reports.items() if report is best), None)
+        best = self._judge(list(self._rows.values())).best if self._rows else None
+        return next((candidate for candidate, row in self._rows.items() if row is best), None)
 
-    def _conclude(self, best: Candidate | None, raced: Decision) -> Decision:
-        out_of_time = raced.out_of_time or self._sweep.resources.is_out_of_time
-        # A variant that went on is judged under load.
-        placings = [
-            replace(own, outcome=Outcome.SLOWER) if own.outcome == Outcome.TIED else own for own in raced.placings
-        ]
-        went_on = {entrant.report.job for entrant in self._entrants.values()}
-        placings = [own for own in placings if own.report.job not in went_on]
-        if best is None:
-            failed = [Placing(report, Outcome.UNTIMED) for report in self._reports.values()]
-            return Decision(self._limits, [*failed, *placings], out_of_time=out_of_time)
-        chosen, advice = self._reports[best], self._advice(list(self._reports.values()))
-        own_advice = self._advice([chosen])
-        level = {advice.best, *(place.report for place in advice.tied)}
-        for report in self._reports.values():
-            misses = list(misses_of(report.row, self._limits, sizing)) if (sizing := advice.sizes.get(report)) else []
-            outcome = Outcome.CHOSEN if report is chosen else Outcome.TIED if report in level else Outcome.SLOWER
-            placings.append(
-                Placing(report, Outcome.MISSES if misses else outcome if sizing else Outcome.UNTIMED, None, misses)
-            )
-            note_dropped(self._sweep, report, why_dropped(placings[-1]))
-        sizing = own_advice.sizes.get(chosen)
-        return Decision(self._limits, placings, chosen, own_advice.misses, best in self._confirmed, out_of_time, sizing)
+    def _conclude(self, best: Candidate | None, raced: Verdict) -> Verdict:
+        # A variant that went on is judged under load, and one that did not has lost.
+        went_on = {job.row.job for job in self._origins.values()}
+        results = {row: result for row, result in raced.results.items() if row.job not in went_on}
+        for row, result in results.items():
+            if result.outcome in (Outcome.CHOSEN, Outcome.TIED):
+                results[row] = replace(result, outcome=Outcome.SLOWER)
+        verdict = replace(raced, limits=self._limits, results=results, best=None)
+        if rows := list(self._rows.values()):
+            chosen = self._rows[best] if best else None
+            verdict = size_a_service(Subject.of(chosen or rows[0]), rows, self._limits, chosen)
+            verdict = replace(verdict, results={**verdict.results, **results})
+        out_of_time = raced.out_of_time or self._bench.is_out_of_time
+        return replace(verdict, raced=True, confirmed=best is None or best in self._confirmed, out_of_time=out_of_time)
 
 
 def _shape(candidate: Candidate) -> object:

@@ -35,7 +35,7 @@ def run_on_node(path: str, siblings: list[str]) -> None:
         with contextlib.suppress(StorageError):
             summary = Summary(folder.path.parent)
             # The last job to end also writes the other views.
-            if all(row["status"] != Status.INCOMPLETE for row in summary.write(csv_only=True).rows):
+            if all(row.status != Status.INCOMPLETE for row in summary.write(csv_only=True).rows):
                 summary.write()
     if report and report.status not in (Status.OK, Status.UNSUPPORTED):
         print(f"{report.status} at {report.stage}: {report.error}", file=sys.stderr)

@@ -14,14 +14,17 @@ from hydra.core.utils import JobReturn, JobStatus, simple_stdout_log_config
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 
+from runner.codec import JsonObject
 from runner.config.expand import Expansion
 from runner.config.hydra_settings import HydraJob, resolved
 from runner.errors import JobError, UsageError, short_message
 from runner.files import writing
 from runner.job.run import run_job
 from runner.results.report import JOB_NAME, Report
+from runner.results.table import build_table
 from runner.runs.sweep.plan import PlannedJob
 from runner.status import Status
+from runner.views.cells import cells
 
 
 class Hooks:
@@ -83,11 +86,17 @@ class Hooks:
                 task_name=config.hydra.job.name,
                 status=JobStatus.COMPLETED if went_well else JobStatus.FAILED,
             )
-            result.return_value = dict(report.row) if went_well else JobError(report.error or "", report.status)
+            result.return_value = _row(report) if went_well else JobError(report.error or "", report.status)
             self._callbacks.on_job_end(config=config, job_return=result)
 
     def _config(self, job: PlannedJob) -> DictConfig:
         return self._hydra_by_folder[job.folder.path].whole_config(job.config, job.folder.path)
+
+
+def _row(report: Report) -> JsonObject:
+    table = build_table([report])
+    [row] = table.rows
+    return {**row.others, **dict(zip(table.columns, cells(row, table.columns), strict=True))}
 
 
 def _check_names(names: list[str]) -> None:

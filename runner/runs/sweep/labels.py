@@ -14,10 +14,10 @@ def job_labels(configs: Sequence[Config]) -> list[str]:
     """The settings that tell each from the others."""
     table = build_table(Report(str(index), asdict(config)) for index, config in enumerate(configs))
     keys = differing_keys(table)
-    rows = sorted(table.rows, key=lambda row: int(row["job"]))
+    rows = sorted(table.rows, key=lambda row: int(row.job))
     return [
         " ".join(
-            plain(row[key]) if key in ("model", "backend") else f"{heading(key, keys)}={plain(row[key])}"
+            plain(row.get(key)) if key in ("model", "backend") else f"{heading(key, keys)}={plain(row.get(key))}"
             for key in keys
             if row.get(key) is not None
         )

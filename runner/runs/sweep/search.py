@@ -23,7 +23,7 @@ from runner.config.request import Request
 from runner.errors import UsageError, short_message, suggest
 from runner.results.metrics import METRICS
 from runner.results.report import Report
-from runner.results.verdicts.work import is_rankable
+from runner.results.row import make_row
 from runner.status import FAULTS, Status
 
 # Runs jobs under these labels, and returns their reports.
@@ -150,7 +150,8 @@ class Search:
         return [(value, trial.label) for trial in self._tried.values() if (value := self._value(trial)) is not None]
 
     def _value(self, trial: _Trial) -> float | None:
-        return trial.report.row[self._column] if trial.report and is_rankable(trial.report.row) else None
+        row = make_row(trial.report) if trial.report else None
+        return row[self._column] if row and row.is_rankable else None
 
     def _expand(self, overrides: Sequence[str], number: int) -> Expansion:
         request = replace(self._request, arguments=[*self._request.arguments, *overrides])

@@ -30,7 +30,7 @@ class Front:
 
     def over(self, earlier: "Front") -> "Front":
         """What this one leaves at None stays as it was. An empty text removes it."""
-        return dataclasses.replace(earlier, **{name: own for name, own in vars(self).items() if own is not None})
+        return dataclasses.replace(earlier, **{name: text for name, text in vars(self).items() if text is not None})
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,13 @@ def render(table: Table, front: Front, version: str | None = None) -> str:
     data = page_data(table) | {"scores": table.scores, "front": dataclasses.asdict(front), "results": version}
     # No text in the data can then end its script element.
     embedded = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
-    return string.Template(_own("page.html")).substitute(
+    return string.Template(_resource("page.html")).substitute(
         start=START,
         title=html.escape(front.title or "Benchmark report"),
-        style=_own("page.css"),
+        style=_resource("page.css"),
         answers=answers_html(answers(table)),
         data=embedded,
-        script="\n".join(map(_own, _SCRIPTS if version is None else (*_SCRIPTS, "live.js"))),
+        script="\n".join(map(_resource, _SCRIPTS if version is None else (*_SCRIPTS, "live.js"))),
         connect="'none'" if version is None else "'self'",
         plotly=_plotly(),
     )
@@ -74,7 +74,7 @@ def _value_after(key: str, data: str) -> JsonObject:
 
 
 @functools.cache
-def _own(name: str) -> str:
+def _resource(name: str) -> str:
     return resources.files(__package__).joinpath(name).read_text("utf-8")
 
 

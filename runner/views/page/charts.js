@@ -15,8 +15,8 @@ const STRATEGIES = ["greedy", "sample", "beam"];
 /** Names each row by its backend, and by as much else as it takes to tell it from the others of that backend. */
 function naming(rows, keys = ["precision", "settings"]) {
   const needed = new Map();
-  for (const [backend, own] of grouped(rows, (row) => row.backend)) {
-    needed.set(backend, keys.filter((key) => new Set(own.map((row) => row[key] || null)).size > 1));
+  for (const [backend, members] of grouped(rows, (row) => row.backend)) {
+    needed.set(backend, keys.filter((key) => new Set(members.map((row) => row[key] || null)).size > 1));
   }
   const precisions = distinct(rows, "precision").length;
   const told = (row, key) => needed.get(row.backend).includes(key) || (key === "precision" && (precisions > 1 || row.quantization));

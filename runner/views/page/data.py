@@ -1,40 +1,23 @@
 """What the page's script is given. Whatever takes a rule is decided here, where the other views share it."""
 
 import dataclasses
-import functools
 import re
 from collections.abc import Hashable
-from typing import Any
 
 from runner import __version__
 from runner.codec import JsonObject
-from runner.results.metrics import METRICS, QUALITY, is_rough
+from runner.results.metrics import METRICS, QUALITY
 from runner.results.redaction import end_of_log, without_processes
-from runner.results.report import Report, Row
+from runner.results.row import Row
 from runner.results.table import Table
 from runner.results.verdicts.funnel import STEPS
-from runner.results.verdicts.ranking import rank_table
-from runner.results.verdicts.work import (
-    TRAFFIC,
-    Workload,
-    agreement_of,
-    direction,
-    is_rankable,
-    is_work,
-    latency_ms,
-    machine_of,
-    memory_mib,
-    p95_column,
-    speedup_of,
-    throughput,
-    workload_of,
-)
 from runner.results.warnings import WarningKind
+from runner.results.workload import Workload, is_work
 from runner.schema.metric import Quality
 from runner.status import FAULTS
 from runner.views import text
 from runner.views.answers import answers
-from runner.views.candidates import baseline_title
+from runner.views.candidates import baseline_title, dropped_by_decide
 from runner.views.keys import differing_keys
 from runner.views.labels import settings_label
 from runner.views.page.machines import hardware_labels, list_machines
@@ -45,19 +28,13 @@ _AS_THEY_ARE = (
     *("job", "model", "backend", "dtype", "batch_size", "strategy", "status", "stage", "samples", "examples"),
     *("score", "speedup", "disturbed", "source", "ttft_p50_ms", "export_s", "cost_per_million", "relative_error"),
 )
-_DERIVED = (
-    *("hub", "quantization", "precision", "settings", "run", "hardware", "workload", "ranked", "order", "rank"),
-    *("outcome", "speedup_low", "speedup_high", "direction", "baseline", "throughput", "unit", "latency", "is_mean"),
-    *("rough", "memory", "answers", "agreement", "random", "distribution", "warnings", "doubts", "command", "machine"),
-    *("versions", "time", "latency_p95_ms", "load", "error", "log"),
-)
 # These have a column or a control of their own.
 _SHOWN = (
     *("model", "task", "scenario", "backend", "dtype", "quantization", "hardware", "batch_size", "sequence_length"),
     *("strategy", "new_tokens", "machine.cpu"),
 )
-# Warnings that cast doubt on a rank, and so are marked in the leaderboard.
-_DOUBTS = {
+# Warnings that are marked in the leaderboard.
+_AGAINST_A_RANK = {
     *(WarningKind.DISTURBED, WarningKind.OTHER_LOAD, WarningKind.OTHER_GPU_LOAD, WarningKind.STEAL),
     *(WarningKind.THROTTLED, WarningKind.FEW_PAIRS, WarningKind.BASELINE_MISMATCH, WarningKind.OTHER_ARCHITECTURE),
     *(WarningKind.SLOW_SENDER, WarningKind.UNCONFIRMED, WarningKind.FAILED_REQUESTS),
@@ -80,85 +57,94 @@ def page_data(table: Table) -> JsonObject:
     of_a_job = [key for key in differing if key not in of_a_run]
     boards, versions, warnings = _Numbered(), _Numbered(), _Numbered()
     by_task = "task" in differing_keys(table)
-    board_of = {report: boards[by_task and report.row["task"], workload_of(report)] for report in table.reports}
-    ranking, hardware, (machines, machine_of_row) = rank_table(table), hardware_labels(table), list_machines(table)
-    ranks = {place.report: place.rank for place in ranking.places_across(board_of.__getitem__)}
-    outcomes = {report: "tied" for answer in answers(table) for report in answer.tied}
+    board_of = {row: boards[by_task and row.task, row.workload] for row in table.rows}
+    hardware, (machines, machine_of) = hardware_labels(table), list_machines(table)
+    ranks = table.ranking.ranks(table.rows, board_of.__getitem__)
+    order = {row: position for position, row in enumerate(table.ranking.fastest_first(table.rows))}
+    outcomes = {row: "tied" for answer in answers(table) for row in answer.tied}
     outcomes |= {answer.choice: "chosen" for answer in answers(table) if answer.choice}
-    failed = [report for report in table.reports if report.status in FAULTS][:_MOST_LOGS]
-    logs = {report: end_of_log(report, _LOG_BYTES) for report in failed}
+    failed = [row for row in table.rows if row.status in FAULTS][:_MOST_LOGS]
+    logs = {row: end_of_log(row.report, _LOG_BYTES) for row in failed}
     quality = [figure for figure in QUALITY if table.has(figure.name)]
-    figures = [metric.name for figure in quality for metric in figure.metrics()]
+    columns = [*_AS_THEY_ARE, *(metric.name for figure in quality for metric in figure.metrics())]
 
-    @functools.cache
-    def label(values: tuple[object, ...], keys: tuple[str, ...]) -> str:
-        return settings_label(dict(zip(keys, values, strict=True)), keys, differing)
+    def line(row: Row) -> JsonObject:
+        notes = [*(warning.message for warning in row.report.warnings), _apart(row)]
+        return {
+            **{column: row.get(column) for column in columns},
+            **_of_the_row_alone(row),
+            "settings": settings_label(row, of_a_job, differing),
+            "run": settings_label(row, of_a_run, differing),
+            "hardware": hardware[row.hardware, row.processor],
+            "workload": board_of[row],
+            "order": order.get(row),
+            "rank": ranks.get(row),
+            "outcome": outcomes.get(row) or text.why_unranked(row) or _dropped(row, ranks.get(row)),
+            "warnings": [warnings[note] for note in notes if note],
+            "marked": [warnings[warning.message] for warning in row.report.warnings if warning.kind in _AGAINST_A_RANK],
+            "machine": machine_of.get(row),
+            "versions": versions[tuple(row.report.versions.items())],
+            "log": logs.get(row),
+        }
 
-    def line(row: Row, report: Report) -> list[Any]:
-        speedup, p95 = speedup_of(row), p95_column(row)
-        return [
-            *map(row.__getitem__, (*_AS_THEY_ARE, *figures)),
-            _is_on_the_hub(row, report),
-            text.quantization(row) if row["quantization"] not in (None, "none") else None,
-            text.precision(row) or None,
-            *(label(tuple(map(row.get, keys)), tuple(keys)) for keys in (of_a_job, of_a_run)),
-            hardware[row["hardware"], machine_of(report)],
-            board_of[report],
-            is_rankable(row),
-            ranking.positions.get(report),
-            ranks.get(report),
-            outcomes.get(report) or text.why_unranked(row) or row["dropped"],
-            *((speedup.low, speedup.high) if speedup else (None, None)),
-            direction(row),
-            baseline_title(report),
-            *throughput(row),
-            latency_ms(row),
-            row["latency_p50_ms"] is None,
-            is_rough(p95, row),
-            memory_mib(row),
-            text.answers(row, with_figure=False),
-            agreement_of(row) if row["examples"] or row["source"] else None,
-            text.is_random(row),
-            report.distribution,
-            [warnings[note] for note in (*(own.message for own in report.warnings), _apart(row)) if note],
-            [warnings[own.message] for own in report.warnings if own.kind in _DOUBTS],
-            text.command(report),
-            machine_of_row.get(report),
-            versions[tuple(report.versions.items())],
-            report.finished_at,
-            row[p95],
-            _load(row, report) if report.load else None,
-            report.error and without_processes(report.error),
-            logs.get(report),
-        ]
-
+    lines = [line(row) for row in table.rows]
+    fields = list(lines[0]) if lines else []
     return {
         "version": __version__,
-        "fields": [*_AS_THEY_ARE, *figures, *_DERIVED],
-        "rows": [line(row, report) for row, report in zip(table.rows, table.reports, strict=True)],
+        "fields": fields,
+        "rows": [list(cells.values()) for cells in lines],
         "workloads": [_described(*board) for board in boards],  # type: ignore[misc]
         "machines": machines,
         "versions": list(map(dict, versions)),  # type: ignore[arg-type]
         "warnings": [without_processes(str(message)) for message in warnings],
-        "labels": {
-            name: [METRICS[name].label, METRICS[name].unit] for name in (*_AS_THEY_ARE, *_DERIVED) if name in METRICS
-        },
+        "labels": {name: [metric.label, metric.unit] for name, metric in METRICS.items()},
         "quality": [_axis(figure) for figure in quality],
         "funnel": {"steps": STEPS, "counts": [[name, funnel.counts] for name, funnel in named_funnels(table).items()]},
         "sections": [dataclasses.asdict(section) for section in sections(table)],
     }
 
 
-def _load(row: Row, report: Report) -> JsonObject:
-    """For the chart of response time against rate, which joins a candidate's rows of different rates."""
-    work = workload_of(report)
-    others = tuple(pair for pair in work.others if pair[0] not in TRAFFIC or pair[1] == "constant")
+def _of_the_row_alone(row: Row) -> JsonObject:
     return {
-        "curve": [point[:2] for point in report.load.get("curve", ())],
-        "measured": report.load.get("measured", []),
+        "hub": _is_on_the_hub(row),
+        "quantization": text.quantization(row) if row.quantization not in (None, "none") else None,
+        "precision": text.precision(row) or None,
+        "ranked": row.is_rankable,
+        "speedup_low": row.speedup and row.speedup.low,
+        "speedup_high": row.speedup and row.speedup.high,
+        "direction": row.direction,
+        "baseline": baseline_title(row),
+        "throughput": row.throughput,
+        "unit": row.throughput_unit,
+        "latency": row.latency_ms,
+        "is_mean": row["latency_p50_ms"] is None,
+        "latency_p95_ms": row[row.p95_column],
+        "rough": text.is_rough(row, row.p95_column),
+        "memory": row.memory_mib,
+        "answers": text.answers(row, with_figure=False),
+        "agreement": row.agreement if row.examples or row.source else None,
+        "random": text.is_random(row),
+        "distribution": row.report.distribution,
+        "command": text.command(row.report),
+        "time": row.report.finished_at,
+        "load": _load(row) if row.report.load else None,
+        "error": row.error and without_processes(row.error),
+    }
+
+
+def _dropped(row: Row, rank: int | None) -> str | None:
+    """An earlier release did not store a race's speeds, so the ranking may not show what the race found."""
+    return None if rank == 1 and "result" not in row.report.race else dropped_by_decide(row)
+
+
+def _load(row: Row) -> JsonObject:
+    """For the chart of response time against rate, which joins a candidate's rows of different rates."""
+    return {
+        "curve": [point[:2] for point in row.report.load.get("curve", ())],
+        "measured": row.report.load.get("measured", []),
         "limit": row["response_limit_ms"],
         "capacity": text.capacity(row),
-        "request": dataclasses.replace(work, others=others).describe(),
+        "request": row.workload.at_any_rate().describe(),
     }
 
 
@@ -171,11 +157,11 @@ def _described(task: str | None, work: Workload) -> dict[str, str]:
     return {"title": start + work.describe(), "family": start + work.describe(strategy=False)}
 
 
-def _is_on_the_hub(row: Row, report: Report) -> bool:
+def _is_on_the_hub(row: Row) -> bool:
     """A folder's name can look like an id."""
-    if report.imported:
-        return bool(_HUB_ID.fullmatch(model := row["model"] or "")) and not model.startswith("local-")
-    return report.model.get("source") == "hub"
+    if row.report.imported:
+        return bool(_HUB_ID.fullmatch(model := row.model or "")) and not model.startswith("local-")
+    return row.report.model.get("source") == "hub"
 
 
 def _axis(figure: Quality) -> tuple[str, str, int, int]:

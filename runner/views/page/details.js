@@ -37,7 +37,7 @@ function sectionsView() {
 /** Each library, with every version of it that these rows ran. */
 function versionsText(rows) {
   const pairs = distinct(rows, "versions").flatMap((number) => Object.entries(DATA.versions[number]));
-  return [...grouped(pairs, ([name]) => name)].map(([name, own]) => `${name} ${distinct(own, 1).join(" or ")}`).join(", ");
+  return [...grouped(pairs, ([name]) => name)].map(([name, versions]) => `${name} ${distinct(versions, 1).join(" or ")}`).join(", ");
 }
 
 function informationView() {

@@ -13,8 +13,8 @@ function modelName(row) {
 }
 
 function backendCell(row) {
-  const doubts = row.doubts.map((warning) => DATA.warnings[warning]).join(" ");
-  return [row.backend, doubts ? element("span", { class: "bad", title: doubts }, "\u00a0†") : null];
+  const marked = row.marked.map((warning) => DATA.warnings[warning]).join(" ");
+  return [row.backend, marked ? element("span", { class: "bad", title: marked }, "\u00a0†") : null];
 }
 
 function speedupCell(row) {
@@ -36,13 +36,13 @@ function qualityCell(key, factor, rows) {
   const shown = (value) => (known(value) ? figure(factor * value) : "");
   const varies = differentExamples(rows, key);
   return (row) => {
-    const [own, original] = [row[key], row[`reference_${key}`]].map(shown);
-    return own && [own, ...(original && (varies || original !== own) ? [" ", element("span", { class: "dim" }, `was\u00a0${original}`)] : [])];
+    const [ours, original] = [row[key], row[`reference_${key}`]].map(shown);
+    return ours && [ours, ...(original && (varies || original !== ours) ? [" ", element("span", { class: "dim" }, `was\u00a0${original}`)] : [])];
   };
 }
 
 const differentExamples = (rows, key) =>
-  [...grouped(rows, (row) => row.model).values()].some((own) => new Set(distinct(own, `reference_${key}`).map(rounded)).size > 1);
+  [...grouped(rows, (row) => row.model).values()].some((members) => new Set(distinct(members, `reference_${key}`).map(rounded)).size > 1);
 
 /** The original's answers first, then by how many changed, then by how far. Unchecked ones have no place. */
 function distance(row) {
@@ -104,8 +104,8 @@ function boardTable(work, rows, size, changed) {
     column.head = () => element("th", { class: column.kind, scope: "col", "aria-sort": direction }, button);
   }
   // Cards have no headings to sort by.
-  const options = [{ key: "", title: "Rank" }, ...columns].map((own) => element("option", { value: own.key, selected: own.key === key && "" }, own.title));
-  const onchange = ({ target }) => ((column) => sortBy(column, column?.falling))(columns.find((own) => own.key === target.value));
+  const options = [{ key: "", title: "Rank" }, ...columns].map((choice) => element("option", { value: choice.key, selected: choice.key === key && "" }, choice.title));
+  const onchange = ({ target }) => ((column) => sortBy(column, column?.falling))(columns.find((choice) => choice.key === target.value));
   const sorter = element("label", { class: "sorter dim" }, "Sort by ", element("select", { onchange, "data-key": `sorter ${work}` }, options));
   const sizes = distinct(rows, "batch_size");
   const heading = [...(MODELS.length === 1 ? [...modelName(rows[0]), ": "] : []), work, sizes.length === 1 && `, batch ${sizes[0]}`];
@@ -143,7 +143,7 @@ function boardLegend(rows) {
     has((row) => row.source) && "Imported rows are unchecked.",
     has((row) => row.rough) && "~ From few calls, so rough.",
     has((row) => row.random) && "* Random weights.",
-    has((row) => row.doubts.length) && "† In doubt: see Information.",
+    has((row) => row.marked.length) && "† In doubt: see Information.",
   ].filter(Boolean);
 }
 

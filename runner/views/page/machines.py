@@ -2,9 +2,8 @@
 
 from collections import Counter
 
-from runner.results.report import Report
+from runner.results.row import Row
 from runner.results.table import Table
-from runner.results.verdicts.work import machine_of
 from runner.views import text
 
 _GIB = 2**30
@@ -12,7 +11,7 @@ _GIB = 2**30
 
 def hardware_labels(table: Table) -> dict[tuple[str | None, str | None], str]:
     """One preset's name on two kinds of machine is two kinds of hardware."""
-    pairs = {(row["hardware"], machine_of(report)) for row, report in zip(table.rows, table.reports, strict=True)}
+    pairs = {(row.hardware, row.processor) for row in table.rows}
     known = [name for name, machine in pairs if machine]
     return {
         (name, machine): f"{name or 'unnamed'} ({machine})" if machine and known.count(name) > 1 else name or "unnamed"
@@ -20,20 +19,20 @@ def hardware_labels(table: Table) -> dict[tuple[str | None, str | None], str]:
     }
 
 
-def list_machines(table: Table) -> tuple[list[dict[str, str]], dict[Report, int]]:
+def list_machines(table: Table) -> tuple[list[dict[str, str]], dict[Row, int]]:
     """Each kind of machine once, and each row's place in that list. A job that never started has none.
 
     Libraries and kernels come and go, and a reboot changes the memory by a few pages. None of that is another machine.
     """
     numbers: dict[tuple[object, ...], int] = {}
     systems: dict[int, dict[str, None]] = {}
-    places: dict[Report, int] = {}
-    for report in table.reports:
-        if (machine := report.machine).get("cpu") or machine.get("gpus"):
+    places: dict[Row, int] = {}
+    for row in table.rows:
+        if (machine := row.report.machine).get("cpu") or machine.get("gpus"):
             size = round(bytes_ / _GIB) if isinstance(bytes_ := machine.get("memory_bytes"), int) else None
             facts = (tuple(map(str, machine.get("gpus") or ())), machine.get("cpu"), machine.get("cpus"), size)
-            places[report] = numbers.setdefault(facts, len(numbers))
-            systems.setdefault(places[report], {})[text.plain(machine.get("system"))] = None
+            places[row] = numbers.setdefault(facts, len(numbers))
+            systems.setdefault(places[row], {})[text.plain(machine.get("system"))] = None
     return [
         {"name": _name(*facts), "system": "; ".join(filter(None, systems[number]))}  # type: ignore[arg-type]
         for facts, number in numbers.items()

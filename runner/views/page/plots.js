@@ -21,15 +21,15 @@ const PAPER_WIDTH = 680;
 /** A backend keeps its colour from chart to chart. Its further series differ by their `style`, from 0 up. */
 function series(rows, nameOf) {
   const groups = [...grouped(rows, nameOf)].sort((a, b) => byWords(a[0], b[0])).slice(0, MOST_LINES);
-  return groups.map(([name, own], index) => {
-    const style = groups.slice(0, index).filter(([, other]) => other[0].backend === own[0].backend).length;
-    return { name: inert(name), own, color: colourOf(own[0]), style };
+  return groups.map(([name, members], index) => {
+    const style = groups.slice(0, index).filter(([, other]) => other[0].backend === members[0].backend).length;
+    return { name: inert(name), members, color: colourOf(members[0]), style };
   });
 }
 
 function draw(plot, { traces, layout, height = 340 }) {
   if (!plot.isConnected) return;
-  const axis = (own = {}) => ({ gridcolor: themed("line"), zerolinecolor: themed("dim"), automargin: true, fixedrange: TOUCH, ...own });
+  const axis = (more = {}) => ({ gridcolor: themed("line"), zerolinecolor: themed("dim"), automargin: true, fixedrange: TOUCH, ...more });
   const whole = {
     height,
     width: printing ? PAPER_WIDTH : undefined,
@@ -59,8 +59,8 @@ function barChart(rows, measure, all) {
   if (groups.length > MOST_IN_A_LEGEND) return { ...chart, ...namedBars(rows, measure, title) };
   const width = Math.min(0.8 / groups.length, (narrow() ? 0.25 : 0.1) * hardware.length);
   const annotations = [];
-  const traces = groups.map(({ name, own, color, style }, index) => {
-    const cells = hardware.map((place) => own.findLast((row) => row.hardware === place));
+  const traces = groups.map(({ name, members, color, style }, index) => {
+    const cells = hardware.map((place) => members.findLast((row) => row.hardware === place));
     const x = hardware.map((_, place) => place + width * (index + 0.5 - groups.length / 2));
     const y = cells.map((row) => (row?.ranked ? row[measure] : null));
     cells.forEach((row, place) => {
@@ -155,8 +155,8 @@ function distributionChart(rows) {
 }
 
 function lines(rows, nameOf, xOf, key) {
-  return series(newestLast(rows), nameOf).map(({ name, own, color, style }) => {
-    const points = [...new Map(own.map((row) => [xOf(row), row[key]]))];
+  return series(newestLast(rows), nameOf).map(({ name, members, color, style }) => {
+    const points = [...new Map(members.map((row) => [xOf(row), row[key]]))];
     if (typeof points[0][0] === "number") points.sort((a, b) => a[0] - b[0]);
     const line = { color, dash: DASHES[style % DASHES.length] };
     return { type: "scatter", mode: "lines+markers", name, x: points.map(([x]) => x), y: points.map(([, y]) => y), line };
@@ -190,16 +190,16 @@ function batchChart(all) {
 function loadChart(rows) {
   if (!rows.length) return null;
   const limits = [...new Set(rows.map((row) => row.load.limit))].filter(known).sort((a, b) => a - b);
-  const measured = (own) => own.flatMap((row) => row.load.measured).filter((point) => point.every(known));
+  const measured = (members) => members.flatMap((row) => row.load.measured).filter((point) => point.every(known));
   const top = Math.max(2 * (limits.at(-1) ?? 0), ...measured(rows).map(([, ms]) => Math.min(1.1 * ms, 6 * limits.at(-1))));
   const along = (points) => ({ type: "scatter", x: points.map(([rate]) => rate), y: points.map(([, ms]) => ms) });
   const hovertemplate = "%{x:.3r} requests/s: %{y:.3r} ms";
-  const traces = series(newestLast(rows), withHardware(rows)).flatMap(({ name, own, color, style }) => {
-    const curve = (own.findLast((row) => row.load.capacity) ?? own.at(-1)).load.curve;
+  const traces = series(newestLast(rows), withHardware(rows)).flatMap(({ name, members, color, style }) => {
+    const curve = (members.findLast((row) => row.load.capacity) ?? members.at(-1)).load.curve;
     const marker = { color, size: 9, symbol: SYMBOLS[style % SYMBOLS.length] };
     return [
       { ...along(curve), name, legendgroup: name, hovertemplate, mode: "lines", line: { color, dash: DASHES[style % DASHES.length] } },
-      { ...along(measured(own)), name, legendgroup: name, hovertemplate, mode: "markers", marker, showlegend: false },
+      { ...along(measured(members)), name, legendgroup: name, hovertemplate, mode: "markers", marker, showlegend: false },
     ];
   });
   const line = { color: themed("dim"), dash: "dot" };
@@ -227,14 +227,14 @@ function tradeOffChart(name, all, valueOf, sign, title, axisTitle) {
   if (new Set(rows.map(valueOf)).size < 2) return null;
   const front = [];
   for (const row of rows) if (!front.length || sign * valueOf(row) > sign * valueOf(front.at(-1))) front.push(row);
-  const points = (own) => ({ type: "scatter", x: own.map((row) => row[measure]), y: own.map(valueOf) });
+  const points = (members) => ({ type: "scatter", x: members.map((row) => row[measure]), y: members.map(valueOf) });
   const [models, told] = [distinct(rows, "model").length, naming(rows, ["precision", "hardware", "batch_size", "settings"])];
-  const traces = series(rows, (row) => row.backend).map(({ name, own, color }) => ({
-    ...points(own),
+  const traces = series(rows, (row) => row.backend).map(({ name, members, color }) => ({
+    ...points(members),
     name,
     mode: "markers",
-    marker: { color, size: own.map((row) => (front.includes(row) ? 14 : 8)), symbol: own.map((row) => (row.outcome === "chosen" && models === 1 ? "star" : "circle")) },
-    hovertext: own.map((row) => `${inert(row.model)}<br>${inert(told(row))}<br>${figure(row[measure])}, ${figure(valueOf(row))}`),
+    marker: { color, size: members.map((row) => (front.includes(row) ? 14 : 8)), symbol: members.map((row) => (row.outcome === "chosen" && models === 1 ? "star" : "circle")) },
+    hovertext: members.map((row) => `${inert(row.model)}<br>${inert(told(row))}<br>${figure(row[measure])}, ${figure(valueOf(row))}`),
     hoverinfo: "text",
   }));
   const label = (row) => inert(models > 1 ? row.model.split("/").at(-1) : [row.backend, row.precision].filter(Boolean).join(" "));
@@ -257,19 +257,19 @@ function tradeOffChart(name, all, valueOf, sign, title, axisTitle) {
 
 /** By the first figure in which the rows differ. Only a task's own figures and scores compare two models. */
 function qualityChart(rows, model = MODELS.length === 1 ? MODELS[0] : null) {
-  const own = rows.filter((row) => row.model === model);
+  const members = rows.filter((row) => row.model === model);
   const scaled = (key, factor) => (row) => (known(row[key]) ? factor * row[key] : null);
-  const lossy = own.some((row) => row.answers.startsWith("near"));
+  const lossy = members.some((row) => row.answers.startsWith("near"));
   const figures = [
     ...DATA.quality.map(([key, title, factor, sign]) => {
       const [value, original] = [key, `reference_${key}`].map((name) => (row) => rounded(scaled(name, factor)(row)));
-      if (!differentExamples(own, key)) return [key === "cosine_mean" ? own : rows, value, sign, title];
-      return [own.filter((row) => known(value(row)) && known(original(row))), (row) => rounded(value(row) - original(row)), sign, `${title}, less the original's`];
+      if (!differentExamples(members, key)) return [key === "cosine_mean" ? members : rows, value, sign, title];
+      return [members.filter((row) => known(value(row)) && known(original(row))), (row) => rounded(value(row) - original(row)), sign, `${title}, less the original's`];
     }),
     // A measured accuracy is a row's score too, and must not come back here after it was found not to compare.
-    [differentExamples(own, "accuracy") ? [] : rows, (row) => row.score, 1, "Score"],
-    [own, scaled("agreement", 100), 1, "Answers that are the original's (%)"],
-    [lossy ? own : [], (row) => (row.answers.startsWith("same") ? 0 : row.relative_error), -1, "Relative error (lower is better)"],
+    [differentExamples(members, "accuracy") ? [] : rows, (row) => row.score, 1, "Score"],
+    [members, scaled("agreement", 100), 1, "Answers that are the original's (%)"],
+    [lossy ? members : [], (row) => (row.answers.startsWith("same") ? 0 : row.relative_error), -1, "Relative error (lower is better)"],
   ];
   const charts = figures.map(([among, valueOf, sign, axis]) => tradeOffChart("quality", among, valueOf, sign, "Quality against speed", axis));
   return charts.find(Boolean);
@@ -283,9 +283,9 @@ const memoryChart = (rows) => tradeOffChart("memory", rows, (row) => row.memory,
 function historyChart(all, measure) {
   const rows = all.filter((row) => known(row[measure]));
   const nameOf = withHardware(rows);
-  const repeated = [...grouped(rows, nameOf).values()].filter((own) => own.length > 1);
+  const repeated = [...grouped(rows, nameOf).values()].filter((members) => members.length > 1);
   if (!repeated.length) return null;
-  const byTag = rows.every((row) => row.run) && repeated.every((own) => distinct(own, "run").length === own.length);
+  const byTag = rows.every((row) => row.run) && repeated.every((members) => distinct(members, "run").length === members.length);
   if (!byTag && !rows.every((row) => row.time)) return null;
   const xOf = byTag ? (row) => inert(row.run) : (row) => row.time;
   const order = { type: "category", categoryorder: "array", categoryarray: [...new Set(newestLast(rows).map(xOf))] };

@@ -14,21 +14,21 @@ from typing import TypeVar
 
 import numpy as np
 
-from runner.results.stats.estimate import PAIR_SPREAD, Z_95, Estimate
+from runner.results import noise
+from runner.results.stats.estimate import Z_95, Estimate
 from runner.results.stats.samples import Round
 
 K = TypeVar("K")
 
-# Standard deviations of the machine's speed between two turns, and between two runs of the command.
-_TURN, _SITTING = 0.15, 0.15
-# That of a round, until enough have shown their own; the rounds that this counts for; and the least that is believed.
+# The standard deviation of a round, until enough have shown their own; the rounds that this counts for;
+# and the least that is believed.
 _ROUND, _ROUND_WEIGHT, _LEAST = 0.1, 8, 0.03
 # A round that is further out than this many deviations counts for less.
 _OUTLIER = 1.5
 
 
 @dataclass(frozen=True)
-class Lap:
+class TimedRound:
     """One candidate's round in one turn."""
 
     candidate: Hashable
@@ -41,24 +41,28 @@ class Lap:
     def calls(self) -> list[tuple[tuple[int, int], float]]:
         """Each call's batch, which candidates of one batch size share, and its seconds."""
         batches = self.round.batches or [0] * len(self.round.seconds)
-        return [((self.batch_size, batch), own) for batch, own in zip(batches, self.round.seconds, strict=True)]
+        return [((self.batch_size, batch), seconds) for batch, seconds in zip(batches, self.round.seconds, strict=True)]
 
 
-class Standings:
-    def __init__(self, laps: Sequence[Lap]) -> None:
+class RelativeSpeeds:
+    def __init__(self, rounds: Sequence[TimedRound]) -> None:
         self._places: dict[Hashable, int] = {}
         spreads: dict[int, float] = {}
-        design = np.zeros((len(laps), 4 * len(laps)))
-        for row, lap in enumerate(laps):
-            sitting = lap.turn.partition(":")[0]
-            process = ("process", lap.candidate, sitting, lap.round.pair)
-            effects = {lap.candidate: 100.0, ("turn", lap.turn): _TURN, ("sitting", sitting): _SITTING}
-            for name, spread in (effects | {process: PAIR_SPREAD / math.sqrt(2)}).items():
+        design = np.zeros((len(rounds), 4 * len(rounds)))
+        for row, timed in enumerate(rounds):
+            sitting = timed.turn.partition(":")[0]
+            process = ("process", timed.candidate, sitting, timed.round.pair)
+            effects = {
+                timed.candidate: 100.0,
+                ("turn", timed.turn): noise.TURN_SPREAD,
+                ("sitting", sitting): noise.SITTING_SPREAD,
+            }
+            for name, spread in (effects | {process: noise.PROCESS_SPREAD / math.sqrt(2)}).items():
                 column = self._places.setdefault(name, len(self._places))
                 design[row, column], spreads[column] = 1, spread
-        if laps:
+        if rounds:
             prior = np.diag([spread**-2 for spread in spreads.values()])
-            self._effects, self._covariance = _fit(design[:, : len(spreads)], _log_speeds(laps), prior)
+            self._effects, self._covariance = _fit(design[:, : len(spreads)], _log_speeds(rounds), prior)
 
     def speed(self, candidate: Hashable) -> float:
         """In examples a second."""
@@ -73,36 +77,37 @@ class Standings:
 
 def _fit(design: np.ndarray, speeds: np.ndarray, prior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Least squares with Huber's weights. Returns the effects and their covariance."""
-    weights, noise = np.ones(len(speeds)), _ROUND
+    weights, spread = np.ones(len(speeds)), _ROUND
     for _ in range(4):
-        weighted = design.T * weights / noise**2
+        weighted = design.T * weights / spread**2
         covariance = np.linalg.inv(weighted @ design + prior)
         effects = covariance @ (weighted @ speeds)
         errors = speeds - design @ effects
         freedom = len(speeds) - float(((design @ covariance) * weighted.T).sum())
         squares = float(weights @ errors**2) + _ROUND_WEIGHT * _ROUND**2
-        noise = max(math.sqrt(squares / (freedom + _ROUND_WEIGHT)), _LEAST)
-        weights = np.minimum(1, _OUTLIER * noise / np.maximum(np.abs(errors), 1e-12))
+        spread = max(math.sqrt(squares / (freedom + _ROUND_WEIGHT)), _LEAST)
+        weights = np.minimum(1, _OUTLIER * spread / np.maximum(np.abs(errors), 1e-12))
     return effects, covariance
 
 
-def _log_speeds(laps: Sequence[Lap]) -> np.ndarray:
+def _log_speeds(rounds: Sequence[TimedRound]) -> np.ndarray:
     """As if each round had met batches of the average cost."""
-    costs = _batch_costs(laps)
-    work = [lap.batch_size * sum(costs[batch] for batch, _ in lap.calls) for lap in laps]
-    return np.log(np.divide(work, [sum(lap.round.seconds) for lap in laps]))
+    costs = _batch_costs(rounds)
+    work = [timed.batch_size * sum(costs[batch] for batch, _ in timed.calls) for timed in rounds]
+    return np.log(np.divide(work, [sum(timed.round.seconds) for timed in rounds]))
 
 
-def _batch_costs(laps: Sequence[Lap]) -> dict[tuple[int, int], float]:
+def _batch_costs(rounds: Sequence[TimedRound]) -> dict[tuple[int, int], float]:
     """Texts differ in length. This is each batch's time over the mean of all batches of its size."""
-    calls = [(lap.candidate, batch, seconds) for lap in laps for batch, seconds in lap.calls[:32]]
-    costs = {batch: 1.0 for lap in laps for batch, _ in lap.calls}
+    calls = [(timed.candidate, batch, seconds) for timed in rounds for batch, seconds in timed.calls[:32]]
+    costs = {batch: 1.0 for timed in rounds for batch, _ in timed.calls}
     for _ in range(3):
         usual = _medians([(candidate, seconds / costs[batch]) for candidate, batch, seconds in calls])
         costs |= _medians([(batch, seconds / usual[candidate]) for candidate, batch, seconds in calls])
-    means = {
-        size: statistics.fmean(costs[own] for own in costs if own[0] == size) for size in {own[0] for own in costs}
-    }
+    by_size = defaultdict(list)
+    for (size, _), cost in costs.items():
+        by_size[size].append(cost)
+    means = {size: statistics.fmean(alike) for size, alike in by_size.items()}
     return {batch: cost / means[batch[0]] for batch, cost in costs.items()}
 
 

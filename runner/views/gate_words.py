@@ -2,15 +2,20 @@
 
 from collections.abc import Sequence
 
-from runner.results.stats.estimate import Estimate, Verdict
+from runner.results.stats.estimate import Estimate, GateStatus
 from runner.views import text
 
 # Of one job or figure, in a table.
-AGAINST_THE_LIMIT = {Verdict.PASSED: "within", Verdict.FAILED: "over", Verdict.INCONCLUSIVE: "cannot tell", None: ""}
+AGAINST_THE_LIMIT = {
+    GateStatus.PASSED: "within",
+    GateStatus.FAILED: "over",
+    GateStatus.INCONCLUSIVE: "cannot tell",
+    None: "",
+}
 _MOST_REASONS = 3
 
 
-def sentence(verdict: Verdict, reasons: Sequence[str]) -> str:
+def sentence(verdict: GateStatus, reasons: Sequence[str]) -> str:
     more = len(reasons) - _MOST_REASONS
     listed = "; ".join(reasons[:_MOST_REASONS]) + (f"; and {more} more" if more > 0 else "")
     return text.plain(f"{verdict.capitalize()}: {listed}.")

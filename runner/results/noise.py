@@ -1,0 +1,35 @@
+"""Every allowance for timing noise that a verdict makes. Each is a share of a time, unless it says otherwise."""
+
+# Between two processes of one model on a steady machine: the most that they differ by, and the standard deviation of
+# the logarithm of their ratio.
+BETWEEN_PROCESSES = 0.05
+PROCESS_SPREAD = 0.023
+# Identical workers that ran one after the other on a shared machine differed by this much on average.
+WITHIN_A_SWEEP = 0.14
+# The slowest of 40 equal jobs on a shared machine took 50% longer than the fastest, so about one pair of them in a
+# hundred is further apart than this allowance and a limit of 5%.
+BETWEEN_SWEEPS = 0.30
+# Of rows that cannot be told apart, the simpler one is chosen if it seems at most this much slower.
+NEGLIGIBLE = 0.03
+
+# Two runs of one job may differ by this much in their memory, and at a fixed rate in their p95.
+MEMORY = 0.05
+TAIL_UNDER_LOAD = 0.2
+# A predicted capacity allows for calls that take this much more or less time.
+PREDICTION = 0.1
+# How far a baseline's timings differed from job to job while the jobs' own did not.
+BASELINE = 0.1
+# A p95 from few calls gets this many times the allowance of a median.
+ROUGH_P95_FACTOR = 2
+# A latency fails a gate that the speed-ups pass only if it is beyond this many times its allowance.
+OVERRULING_FACTOR = 1.5
+
+# In a race, a few rounds rule a candidate out only if they miss a limit on time by this much.
+FEW_ROUNDS = 0.1
+# One burst of noise can spoil half of two rounds. After that few, a candidate has lost only if it is this far behind.
+FIRST_ROUNDS = 0.15
+# A race makes many comparisons, so a candidate has lost only if it is this many standard errors behind.
+RACE_STANDARD_ERRORS = 2.6
+# Standard deviations of the machine's speed between two turns of a race, and between two runs of the command.
+TURN_SPREAD = 0.15
+SITTING_SPREAD = 0.15

@@ -1,0 +1,88 @@
+"""Which limits a row misses."""
+
+from collections.abc import Iterator, Sequence
+
+from runner.results import noise
+from runner.results.capacity import Capacity
+from runner.results.limits import Limit, Limits, Miss
+from runner.results.row import Row
+from runner.results.stats.estimate import exceeds, wilson
+from runner.results.verdicts.sizing import Sizing
+
+_CALLS_FOR_A_P95 = 40
+
+
+def misses_of(row: Row, limits: Limits, sizing: Sizing | None = None) -> list[Miss]:
+    misses = []
+    if sizing and limits.minimise and sizing.price_per_hour is None:
+        misses.append(Miss(Limit.COST, None, 0))
+    misses += _without_capacity(sizing.capacity) if sizing else _on_time(row, limits)
+    misses += _above(Limit.MEMORY, row.memory_mib, limits.max_memory_mib)
+    return [*misses, *_on_answers(row, limits)]
+
+
+def sure_misses_on_answers(row: Row, limits: Limits) -> Iterator[Miss]:
+    """For a row that was checked on a sample of the examples: only an agreement that is surely too low counts."""
+    counts = row.report.model.get("examples", {})
+    decisions = counts.get("count", 1) * (counts.get("shortest", 1) if row.generates else 1)
+    for miss in _on_answers(row, limits):
+        is_too_low = (
+            miss.limit == Limit.AGREEMENT
+            and miss.value is not None
+            and wilson(miss.value, decisions).high < miss.allowed
+        )
+        if is_too_low or row.report.is_checked_in_full:
+            yield miss
+
+
+def sure_misses_on_resources(row: Row, seconds: Sequence[float], limits: Limits) -> Iterator[Miss]:
+    """The limits on time and memory that a few rounds rule out. Closer ones are judged on the winner's full job."""
+    for miss in _on_time(row, limits):
+        if miss.value is None:
+            yield miss
+        elif miss.value > (1 + noise.FEW_ROUNDS) * miss.allowed:
+            over = sum(call * 1e3 > miss.allowed for call in seconds)
+            often = over >= min(3, len(seconds)) and wilson(over / len(seconds), len(seconds)).low > 0.05
+            if miss.limit != Limit.P95 or often or len(seconds) >= _CALLS_FOR_A_P95:
+                yield miss
+    yield from _above(Limit.MEMORY, row.memory_mib, limits.max_memory_mib)
+
+
+def _on_answers(row: Row, limits: Limits) -> Iterator[Miss]:
+    ours, theirs = row["accuracy"], row["reference_accuracy"]
+    drop = None if ours is None or theirs is None else theirs - ours
+    yield from _above(Limit.ACCURACY_DROP, drop, limits.max_accuracy_drop)
+    agreement = row.agreement
+    # One made-up input has no neighbours and no order, but equal answers cannot disagree.
+    if agreement is None and row.has_the_same_numbers:
+        agreement = 1.0
+    if limits.min_agreement is not None and (agreement is None or exceeds(limits.min_agreement, agreement)):
+        yield Miss(Limit.AGREEMENT, agreement, limits.min_agreement)
+
+
+def _on_time(row: Row, limits: Limits) -> Iterator[Miss]:
+    yield from _above(Limit.P95, row[row.p95_column], limits.max_p95_ms)
+    # Only a generation has tokens to time, and one command may cover other models too.
+    if row.generates:
+        percentile = "p95" if row.is_load else "p50"
+        yield from _above(Limit.TTFT, row[f"ttft_{percentile}_ms"], limits.max_ttft_ms)
+        yield from _above(Limit.TPOT, row[f"tpot_{percentile}_ms"], limits.max_tpot_ms)
+
+
+def _without_capacity(capacity: Capacity) -> list[Miss]:
+    """A capacity is within the limits on time, so only a row that has none misses them."""
+    if capacity.estimate.value:
+        return []
+    limits = capacity.limits
+    allowed = {Limit.P95: limits.response_ms, Limit.TTFT: limits.ttft_ms, Limit.TPOT: limits.tpot_ms}
+    misses = [
+        Miss(limit, idle_ms, most, when_idle=True)
+        for (limit, most), idle_ms in zip(allowed.items(), capacity.idle_ms, strict=False)
+        if idle_ms and most and exceeds(idle_ms, most)
+    ]
+    return misses or [Miss(Limit.P95, None, limits.response_ms or 0, when_idle=True)]
+
+
+def _above(limit: Limit, value: float | None, allowed: float | None) -> Iterator[Miss]:
+    if allowed is not None and (value is None or exceeds(value, allowed)):
+        yield Miss(limit, value, allowed)

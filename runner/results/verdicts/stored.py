@@ -1,0 +1,41 @@
+"""The verdict of `decide` is kept in its winner's report, so that the page, the app and a pushed copy show it too."""
+
+from collections.abc import Sequence
+
+from runner.results.limits import Limits
+from runner.results.row import Row
+from runner.results.sections import Outcome, Result, StoredVerdict
+from runner.results.verdicts.sizing import size
+from runner.results.verdicts.verdict import Subject, Verdict
+
+
+def to_store(verdict: Verdict, until: str) -> StoredVerdict:
+    results = {row.job: result for row, result in verdict.results.items()}
+    return StoredVerdict(verdict.limits, results, bool(verdict.best), verdict.confirmed, verdict.out_of_time, until)
+
+
+def restore(keeper: Row, rows: Sequence[Row]) -> Verdict:
+    """`keeper` is the row whose report holds it, and `rows` are those of its folder."""
+    stored = keeper.report.race["verdict"]
+    by_job = {row.job: row for row in rows}
+    return Verdict(
+        Subject.of(keeper),
+        stored.limits,
+        {by_job[job]: result for job, result in stored.results.items() if job in by_job},
+        keeper if stored.has_a_best else None,
+        size([keeper], stored.limits) if stored.limits.sizes_a_service and keeper.is_load else {},
+        raced=True,
+        confirmed=stored.confirmed,
+        out_of_time=stored.out_of_time,
+    )
+
+
+def from_words(best: Row, rows: Sequence[Row]) -> Verdict:
+    """For a race that an earlier release ran. It stored why a candidate was dropped as text, and no figures."""
+    outcomes = {"tied": Outcome.TIED, "slower": Outcome.SLOWER}
+    results = {
+        row: Result(outcomes[dropped])
+        for row in rows
+        if (dropped := row.report.race.get("dropped")) in outcomes and Subject.of(row) == Subject.of(best)
+    }
+    return Verdict(Subject.of(best), Limits(), results | {best: Result(Outcome.CHOSEN)}, best, raced=True)

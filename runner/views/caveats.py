@@ -1,0 +1,112 @@
+"""What a verdict leaves open: rows that might have won, and what its figures rest on."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+from runner.results.history import has_no_weights
+from runner.results.limits import Limits
+from runner.results.row import Row
+from runner.results.stats.estimate import Z_95, exceeds, wilson
+from runner.results.verdicts.verdict import Verdict
+from runner.results.warnings import WarningKind
+from runner.status import FAULTS
+from runner.views import text
+from runner.views.candidates import COUNTED, variant_name
+from runner.views.traffic import capacity_caveats
+
+# An agreement below this is pointed out, where the user has set no limit on it.
+_CLOSE_AGREEMENT = 0.99
+
+
+def caveats(verdict: Verdict) -> list[str]:
+    found = list(_missing_from_a_race(verdict) if verdict.raced else missing_from_a_sweep(verdict))
+    if verdict.choice:
+        found += answer_caveats(verdict.choice, verdict.limits)
+        found += _on_time(verdict.choice, verdict)
+    return found
+
+
+def weighty_warnings(verdict: Verdict) -> list[str]:
+    """The chosen row's, for a view that does not list those of all rows."""
+    warnings = verdict.choice.report.warnings if verdict.choice else []
+    return [str(warning) for warning in warnings if warning.could_change_the_decision]
+
+
+def answer_caveats(row: Row, limits: Limits) -> Iterator[str]:
+    if has_no_weights(row):
+        yield "It ran with random weights, so its answers say nothing of the real model's."
+    if limits.min_agreement is None and row.agreement is not None and row.agreement < _CLOSE_AGREEMENT:
+        yield f"{1 - row.agreement:.1%} of its decisions differ from the original's. --min-agreement sets a floor."
+    if not row.examples:
+        if row.checked and not row.has_the_same_numbers:
+            yield "Its answers were checked on made-up inputs only. Confirm them with inputs=FILE."
+        return
+    if row.report.settings.get("backend.hold_out"):
+        yield "It was calibrated on some of your examples, and judged only on the others."
+    if row.has_the_same_numbers:
+        return
+    floors = {"agreement": (row.agreement, limits.min_agreement)}
+    ours, theirs = row["accuracy"], row["reference_accuracy"]
+    if limits.max_accuracy_drop is not None and ours is not None and theirs is not None:
+        yield f"Its accuracy is {text.share(ours)}, and the original's {text.share(theirs)}."
+        floors["accuracy"] = (ours, theirs - limits.max_accuracy_drop)
+    for name, (value, floor) in floors.items():
+        if value is None or floor is None or not exceeds(floor, low := wilson(value, row.examples).low):
+            continue
+        examples = text.counted(row.examples, "example")
+        sentence = f"{examples} are too few to prove an {name} of {text.share(floor)}: it may be as low as {low:.1%}."
+        # Where an example holds many decisions, the interval over examples is wider than it need be.
+        if row.task not in COUNTED and floor + 1e-4 < value:
+            sentence += f" About {math.ceil(Z_95**2 * floor * (1 - floor) / (value - floor) ** 2):,} would do."
+        yield sentence
+
+
+def _missing_from_a_race(verdict: Verdict) -> Iterator[str]:
+    if verdict.best is None:
+        return
+    if count := len(verdict.unfinished) if verdict.out_of_time else 0:
+        yield f"This is the best so far: time ran out with {text.counted(count, 'candidate')} untried."
+    elif verdict.out_of_time:
+        yield "This is the best so far: time ran out before the close ones were settled."
+    if not verdict.confirmed:
+        yield "Time ran out before it was measured in full, so its figures are rough."
+    for name, row in {variant_name(row): row for row in verdict.results if row.status in FAULTS}.items():
+        yield text.plain(f"{name} might have won, but it {text.ending(row)}")
+    if count := sum(row is not verdict.best for row in verdict.disturbed):
+        yield f"Other processes disturbed {text.counted(count, 'candidate')}. Run it again on a quiet machine."
+
+
+def missing_from_a_sweep(verdict: Verdict) -> Iterator[str]:
+    if count := len(verdict.unfinished):
+        jobs = f"{count} of {text.counted(len(verdict.results), 'job')}"
+        yield f"{jobs} {'is' if count == 1 else 'are'} missing (incomplete). Resume the sweep before you decide."
+    if verdict.best is None:
+        return
+    if verdict.disturbed:
+        rows = text.counted(len(verdict.disturbed), "disturbed row")
+        yield f"Left out: {rows}, whose speed is unknown. Resume the sweep on a quiet machine."
+    if count := sum(row.status in FAULTS for row in verdict.results):
+        yield f"{text.counted(count, 'job')} that failed might have been faster."
+
+
+def left_out(verdict: Verdict) -> Iterator[str]:
+    """For a view that does not show all rows."""
+    if verdict.sizes and (count := sum(bool(row.rank) and row not in verdict.sizes for row in verdict.results)):
+        yield f"Left out: {text.counted(count, 'row')} that did not run under load."
+    for why, count in sorted(Counter(str(row.outdated) for row in verdict.outdated).items()):
+        yield f"Left out: {text.counted(count, 'row')} ({why})."
+
+
+def _on_time(row: Row, verdict: Verdict) -> Iterator[str]:
+    report = row.report
+    if verdict.sizing:
+        yield from capacity_caveats(row, verdict.sizing.capacity)
+    elif verdict.limits.max_p95_ms and not row.is_load and report.kind != "training":
+        yield "Its p95 holds for one request at a time. Requests that arrive at random also queue: add --rate."
+    if verdict.limits.max_p95_ms and text.is_rough(row, row.p95_column):
+        count = f"{row['requests']:,} requests" if row.is_load else f"{row['samples']} calls"
+        yield f"Its p95 is rough, from {count}. Confirm it with scenario.iterations=130."
+    ran_beside_others = any(warning.kind == WarningKind.OTHER_LOAD for warning in report.warnings)
+    if ran_beside_others and "core_wait_share" not in report.metrics:
+        yield "Other processes ran beside it, and its report does not say whether they disturbed it. Measure it again."

@@ -1,0 +1,80 @@
+"""The race's logic, on a simulated machine that drifts and has bursts. No process is started."""
+
+import numpy as np
+import pytest
+
+from runner.results.limits import Limit, Limits
+from runner.results.sections import Outcome
+from runner.results.verdicts.verdict import Finding
+from tests.support.simulated_race import Model, race
+
+SEEDS = range(20)
+
+
+def names(verdict, outcome):
+    return [row.get("tag") for row in verdict.rows(outcome)]
+
+
+def test_a_lead_of_a_fifth_is_found_and_the_clear_losers_get_little_time():
+    turns = []
+    for seed in SEEDS:
+        models = [Model("slow", ms=40), Model("second", ms=12), Model("first", ms=10), Model("third", ms=25)]
+        verdict, bench = race(models, Limits(), seed=seed)
+        assert names(verdict, Outcome.CHOSEN) == ["first"]
+        turns.append(bench.calls["slow"] / 4)
+        assert bench.measured == ["first"]
+    # The first candidate also takes the opening turns of the second.
+    assert np.median(turns) == 4
+
+
+def test_equal_candidates_are_seldom_called_slower_and_the_simpler_is_usually_chosen():
+    verdicts = [race([Model("two", threads=2), Model("one", threads=1)], Limits(), seed=seed)[0] for seed in range(40)]
+    assert np.mean([not verdict.rows(Outcome.SLOWER) for verdict in verdicts]) >= 0.85
+    assert np.mean([names(verdict, Outcome.CHOSEN) == ["one"] for verdict in verdicts]) >= 0.8
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_leader_that_misses_a_limit_in_its_full_job_gives_way_to_one_that_had_lost(seed):
+    verdict, bench = race(
+        [Model("leader", ms=10, final_ms=90), Model("loser", ms=30)], Limits(max_p95_ms=60), seed=seed
+    )
+    assert bench.measured == ["leader", "loser"]
+    assert names(verdict, Outcome.CHOSEN) == ["loser"]
+    [dropped] = verdict.rows(Outcome.MISSES)
+    assert [miss.limit for miss in verdict.results[dropped].misses] == [Limit.P95]
+
+
+def test_where_nothing_fits_the_nearest_is_named():
+    verdict, _ = race([Model("far", ms=90), Model("near", ms=30)], Limits(max_p95_ms=5))
+    assert verdict.finding == Finding.NOTHING_FITS
+    assert verdict.best.get("tag") == "near"
+
+
+def test_only_a_leader_that_changes_numbers_is_checked_on_every_example():
+    models = [Model("float", ms=30), Model("fast", ms=10, agreement=0.999), Model("slow", ms=40, agreement=0.999)]
+    verdict, bench = race(models, Limits(min_agreement=0.99))
+    assert names(verdict, Outcome.CHOSEN) == ["fast"]
+    assert bench.checked == ["fast"]
+
+
+def test_int8_that_changes_too_many_answers_is_rescued_only_if_it_would_have_won():
+    rescue = Model("mixed", ms=14, agreement=0.9995)
+    models = [Model("float", ms=30), Model("int8", ms=10, agreement=0.95, rescue=rescue)]
+    assert names(race(models, Limits(min_agreement=0.99))[0], Outcome.CHOSEN) == ["mixed"]
+    models = [Model("float", ms=5), Model("int8", ms=10, agreement=0.95, rescue=rescue)]
+    assert "mixed" not in race(models, Limits(min_agreement=0.99))[1].calls
+
+
+def test_a_candidate_that_crashes_has_a_row_and_the_race_goes_on():
+    verdict, _ = race([Model("broken", crashes=True), Model("whole")], Limits())
+    assert names(verdict, Outcome.CHOSEN) == ["whole"]
+    assert [row.status for row in verdict.rows(Outcome.UNTIMED)] == ["crashed"]
+
+
+def test_a_budget_ends_it_with_the_best_so_far():
+    models = [Model("tried", ms=200), Model("untried", ms=10)]
+    verdict, bench = race(models, Limits(), budget_s=3)
+    assert names(verdict, Outcome.CHOSEN) == ["tried"]
+    assert verdict.out_of_time
+    assert [row.get("tag") for row in verdict.unfinished] == ["untried"]
+    assert bench.now < 3
