@@ -12,7 +12,7 @@ from huggingface_hub import snapshot_download
 
 from runner.results.collect import Collector
 from runner.results.row import make_row
-from runner.results.verdicts.gate import judge_jobs
+from runner.results.verdicts.gate import Thresholds, judge_jobs
 
 JOBS = 20
 # A backend that spins after each call. The variable SLOWDOWN holds the share of the call's time, by runtime and folder.
@@ -74,7 +74,7 @@ def gate_verdicts(name, share):
     command += [tags(JOBS), "-m", f"output_dir={name}", "cache_dir=cache"]
     subprocess.run([*RUNNER, *command], stdout=subprocess.DEVNULL, check=False)
     reports = Collector().collect([Path(name)]).reports
-    return Counter(str(judge_jobs([make_row(report)], 0.05).verdict) for report in reports)
+    return Counter(str(judge_jobs([make_row(report)], Thresholds(0.05)).status) for report in reports)
 
 
 def measured(name, slowdowns):

@@ -9,27 +9,28 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from runner.cli.flag_types import percentage, share
-from runner.cli.gate import STRICT_HELP, gate_exit_code, say_verdict
+from runner.cli.gate import STRICT_HELP, say_verdict
 from runner.cli.limits import add_limits, limits_of
 from runner.cli.parser import Parser
 from runner.codec import encode
 from runner.errors import StorageError, UsageError
 from runner.models.data.text import read_text
 from runner.results.collect import Collection
-from runner.results.stats.estimate import GateStatus
 from runner.results.table import Table
 from runner.results.verdicts import compare as comparing
 from runner.results.verdicts import recommend as recommending
 from runner.results.verdicts.figures import Figure
+from runner.results.verdicts.gate import GateResult, Thresholds
 from runner.results.verdicts.matching import without
 from runner.runs.gather import gather, read_scores
 from runner.runs.outcome import exit_code, show_results
 from runner.runs.sweep.output import make_output_dir
 from runner.runs.sweep.summary import CSV_FILE, Summary
 from runner.views.advice import recommendation_section
-from runner.views.comparison import comparison_json, comparison_sections, comparison_sentence
+from runner.views.comparison import comparison_json, comparison_sections
 from runner.views.console import make_console, warn
-from runner.views.markdown import sections_markdown, verdict_markdown
+from runner.views.gate_words import gate_markdown
+from runner.views.markdown import sections_markdown
 from runner.views.page import Front
 from runner.views.sections import Section
 from runner.views.terminal import show_answers, show_section
@@ -118,7 +119,7 @@ def compare(arguments: Sequence[str]) -> int:
     _add_formats(parser)
     given = parser.parse_args(arguments)
     figures = {figure: limit for figure in Figure if (limit := getattr(given, figure)) is not None}
-    thresholds = comparing.Thresholds(given.fail_over, figures)
+    thresholds = Thresholds(given.fail_over, figures)
     if given.strict and not thresholds:
         raise UsageError("--strict needs a limit to judge by. Add one, such as --fail-over 5%.")
     found = comparing.compare(*_sides(given.old, given.new), thresholds)
@@ -127,10 +128,11 @@ def compare(arguments: Sequence[str]) -> int:
             f"{given.old} and {given.new} have no job in common. Jobs match by model, backend, scenario, hardware and "
             "their options; run the same command for both."
         )
-    _show(given, comparison_sections(found), found.verdict, comparison_sentence(found))
+    gate = found.gate
+    _show(given, comparison_sections(found), gate)
     if given.json:
         print(encode(comparison_json(found)))
-    return gate_exit_code(found.verdict, strict=given.strict)
+    return gate.exit_code(strict=given.strict) if gate else 0
 
 
 def _sides(old: Path, new: Path) -> tuple[comparing.Side, comparing.Side]:
@@ -186,19 +188,14 @@ def _ask_slurm(jobs: list[Path]) -> None:
     track_if_possible(list(map(JobFolder, jobs)))
 
 
-def _show(
-    given: argparse.Namespace,
-    sections: Iterable[Section],
-    verdict: GateStatus | None = None,
-    sentence: str | None = None,
-) -> None:
+def _show(given: argparse.Namespace, sections: Iterable[Section], gate: GateResult | None = None) -> None:
     """A verdict comes first in Markdown, which is read from the top, and last in a terminal."""
     stream = sys.stderr if given.json else sys.stdout
     if given.markdown:
-        stream.write(verdict_markdown(sentence, sections) if sentence else sections_markdown(sections))
+        stream.write(gate_markdown(gate, sections) if gate else sections_markdown(sections))
         return
     console = make_console(stream)
     for section in sections:
         show_section(console, section)
-    if verdict and sentence:
-        say_verdict(console, verdict, sentence)
+    if gate:
+        say_verdict(console, gate)

@@ -52,12 +52,14 @@ def run(arguments: Sequence[str]) -> int:
         return dry_run(jobs)
 
     from runner.cli.gate import finish_gate
+    from runner.results.verdicts.gate import Thresholds
     from runner.runs.run_sweep import run_sweep
 
     if threshold is None:
         return run_sweep(search or jobs, arguments)
+    limits = Thresholds(threshold)
     return run_sweep(
-        search or jobs, arguments, lambda reports, folder: finish_gate(reports, threshold, given.strict, folder)
+        search or jobs, arguments, lambda reports, folder: finish_gate(reports, limits, given.strict, folder)
     )
 
 

@@ -1,9 +1,18 @@
-"""The words of a gate, which `compare` and a paired run share. Only a gate that passed may print that word."""
+"""A gate's verdict in words. Only a gate that passed may print that word."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from runner.results.stats.estimate import Estimate, GateStatus
+from runner.results.row import Row
+from runner.results.stats.estimate import GateStatus
+from runner.results.table import build_table
+from runner.results.verdicts.evidence import Basis, TimeRatio
+from runner.results.verdicts.figures import Figure, FigureChange
+from runner.results.verdicts.gate import Cause, GatedJob, GateResult, Reason, Thresholds
 from runner.views import text
+from runner.views.keys import differing_keys
+from runner.views.labels import settings_label
+from runner.views.markdown import verdict_markdown
+from runner.views.sections import Section
 
 # Of one job or figure, in a table.
 AGAINST_THE_LIMIT = {
@@ -13,18 +22,115 @@ AGAINST_THE_LIMIT = {
     None: "",
 }
 _MOST_REASONS = 3
+_OF_A_JOB = {
+    Cause.NOT_OK: "has the status {row.status}, at {row.stage}",
+    Cause.NEW_FAILURE: "was ok, and its status is now {row.status}",
+    Cause.STILL_FAILING: "is ok on neither side",
+    Cause.DISTURBED: "was disturbed by other processes, so run it again on a quieter machine",
+    Cause.NOT_TIMED: "lacks a valid time in OLD or NEW",
+    Cause.SAME_MEASUREMENT: "is one and the same measurement in OLD and NEW",
+}
+_OF_THE_GATE = {
+    Cause.NO_JOB: "no job ran",
+    Cause.NESTED_FOLDERS: "one folder lies inside the other, which holds no other jobs",
+    Cause.NOTHING_IN_COMMON: "OLD and NEW have no job in common, so run the same command for both",
+    Cause.NOTHING_OK: "no job is ok on both sides",
+    Cause.NOTHING_MEASURED_AGAIN: (
+        "OLD and NEW hold the same measurements, so measure the change into a folder of its own"
+    ),
+    Cause.FIGURE_NOT_MEASURED: "no job has an {figure.figure} to judge",
+    Cause.UNREADABLE_OLD: "{reports} in OLD cannot be read",
+    Cause.UNREADABLE_NEW: "{reports} in NEW cannot be read",
+    Cause.UNMATCHED: "{jobs} had no match",
+}
+Labels = Callable[[Row], str]
 
 
-def sentence(verdict: GateStatus, reasons: Sequence[str]) -> str:
-    more = len(reasons) - _MOST_REASONS
-    listed = "; ".join(reasons[:_MOST_REASONS]) + (f"; and {more} more" if more > 0 else "")
-    return text.plain(f"{verdict.capitalize()}: {listed}.")
+def gate_sentence(result: GateResult) -> str:
+    return f"{result.status.capitalize()}: {_reasons(result)}"
 
 
-def change(ratio: Estimate) -> str:
-    """New time over old, with its 95% interval."""
-    return f"{ratio.value - 1:+.1%} ({ratio.low - 1:+.1%} to {ratio.high - 1:+.1%})"
+def gate_markdown(result: GateResult, sections: Iterable[Section]) -> str:
+    return verdict_markdown(f"{result.status.capitalize()}:", _reasons(result), sections)
+
+
+def _reasons(result: GateResult) -> str:
+    status, label = result.status, job_labels(result.jobs)
+    judged = [job for job in result.jobs if job.status == status]
+    if any(reason.cause == Cause.NOTHING_MEASURED_AGAIN for reason in result.reasons):
+        judged = []
+    clauses = [_gate_clause(reason) for reason in result.reasons if reason.status == status]
+    if status == GateStatus.PASSED and len(judged) > 1:
+        clauses.append(f"all {len(judged)} jobs are within the limits")
+    else:
+        for job in judged:
+            deciding = [reason for reason in job.reasons if reason.status == status]
+            clauses += [f"{label(job.row)} {_job_clause(reason, job.row, result.thresholds)}" for reason in deciding]
+    remarks = [_gate_clause(reason) for reason in result.reasons if reason.status is None]
+    return text.plain("; ".join(_shortened(clauses) + remarks) + ".")
+
+
+def job_labels(jobs: Sequence[GatedJob]) -> Labels:
+    """The model, and whatever tells the jobs apart."""
+    differing = differing_keys(build_table(job.row.report for job in jobs))
+    keys = ["model", *(key for key in differing if key not in ("model", "run") and not key.startswith("versions."))]
+    return lambda row: settings_label(row, keys) or text.plain(row.job)
+
+
+def time_change(ratio: TimeRatio) -> str:
+    """With its 95% interval. An allowance for drift is no interval, so it is left out."""
+    times = ratio.estimate
+    change = f"{times.value - 1:+.1%}"
+    return change if ratio.allowance else f"{change} ({times.low - 1:+.1%} to {times.high - 1:+.1%})"
+
+
+def figure_value(figure: Figure, value: float | None) -> str:
+    if value is None:
+        return "none"
+    if figure.is_share:
+        return text.share(value)
+    return f"{text.number(value)} {'MiB' if figure == Figure.MEMORY else 'ms'}"
 
 
 def percent(share: float) -> str:
     return f"{share * 100:g}%"
+
+
+def _shortened(clauses: list[str]) -> list[str]:
+    more = len(clauses) - _MOST_REASONS
+    return [*clauses[:_MOST_REASONS], f"and {more} more"] if more > 0 else clauses
+
+
+def _gate_clause(reason: Reason) -> str:
+    reports, jobs = text.counted(reason.count, "report"), text.counted(reason.count, "job")
+    return _OF_THE_GATE[reason.cause].format(figure=reason.figure, reports=reports, jobs=jobs)
+
+
+def _job_clause(reason: Reason, row: Row, thresholds: Thresholds) -> str:
+    """It follows the job's name."""
+    if reason.time:
+        return _time_clause(reason.time, reason.status, row, percent(thresholds.time or 0))
+    if reason.figure:
+        return _figure_clause(reason.figure)
+    if reason.cause == Cause.TIMED_ALONE:
+        remedy = "see its warning" if row.report.config.get("baseline_backend") else "give it a `baseline`"
+        return f"was timed alone, so {remedy}"
+    return _OF_A_JOB[reason.cause].format(row=row)
+
+
+def _time_clause(ratio: TimeRatio, status: GateStatus | None, row: Row, limit: str) -> str:
+    change = f"changes the time by {time_change(ratio)}"
+    if ratio.basis == Basis.TURNS:
+        change += f" against {text.baseline_name(row)}"
+    if status != GateStatus.INCONCLUSIVE:
+        return f"{change}, {AGAINST_THE_LIMIT[status]} the limit of {limit}"
+    if ratio.allowance:
+        return f"{change}, which drift may put on either side of the limit of {limit}"
+    return f"{change}, which may be over the limit of {limit}, so raise scenario.max_duration"
+
+
+def _figure_clause(change: FigureChange) -> str:
+    old, new = figure_value(change.figure, change.old), figure_value(change.figure, change.new)
+    if change.status == GateStatus.INCONCLUSIVE:
+        return f"went from {old} to {new} in {change.figure}, which cannot be judged against its limit"
+    return f"went from {old} to {new} in {change.figure}, {AGAINST_THE_LIMIT[change.status]} its limit"

@@ -43,10 +43,9 @@ def sections_markdown(parts: Iterable[Section]) -> str:
     return _join(*(block for part in blocks for block in part))
 
 
-def verdict_markdown(sentence: str, parts: Iterable[Section]) -> str:
+def verdict_markdown(head: str, reasons: str, parts: Iterable[Section]) -> str:
     """For a pull request, where a zero-width space keeps @name and #12 from notifying anybody."""
-    word, _, reasons = sentence.partition(" ")
-    markdown = _join(f"**{word}** {_escape(reasons)}", sections_markdown(parts).strip())
+    markdown = _join(f"**{head}** {_escape(reasons)}", sections_markdown(parts).strip())
     return _MENTION.sub(r"\g<0>&#8203;", markdown)
 
 

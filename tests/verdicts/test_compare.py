@@ -153,9 +153,9 @@ def test_a_job_is_matched_with_itself_and_not_with_a_variant(cli, judge, variant
 def test_each_machine_and_tag_is_compared_with_its_own(judge, apart, slower):
     for side in ("old", "new"):
         for name, ms in (("a", 10), ("b", 40)):
-            own = {"tag": f"tag={name}", "baseline": f"baseline={'none' if name == 'a' else 'openvino'}"}
+            arguments = {"tag": f"tag={name}", "baseline": f"baseline={'none' if name == 'a' else 'openvino'}"}
             job = timed(
-                own.get(apart, "seed=42"),
+                arguments.get(apart, "seed=42"),
                 ms=ms * (3 if (side, name) == ("new", slower) else 1),
                 machine={"cpu": "x"} | {apart: name},
                 started_at=f"{side}-{name}",

@@ -10,7 +10,8 @@ from runner.results.collect import Collector
 from runner.results.limits import Limits
 from runner.results.sections import Outcome
 from runner.results.table import build_table
-from runner.results.verdicts.compare import Side, Thresholds, compare
+from runner.results.verdicts.compare import Side, compare
+from runner.results.verdicts.gate import Thresholds
 from runner.results.verdicts.recommend import recommend
 from tests.support.reports import timed
 from tests.support.running import write
@@ -58,7 +59,7 @@ def stored(reports):
 
 def verdicts(old, new):
     found = compare(Side(stored(old).rows), Side(stored(new).rows), Thresholds(0.05))
-    return found.verdict, {(change.old.job, change.new.job): change.verdict for change in found.changes}
+    return found.gate.status, {(change.old.job, change.row.job): change.status for change in found.changes}
 
 
 def advice(reports):

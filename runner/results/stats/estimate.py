@@ -84,9 +84,9 @@ def gate(time_ratio: Estimate, threshold: float) -> GateStatus:
     return GateStatus.PASSED if time_ratio.high <= 1 + threshold + ROUNDING else GateStatus.INCONCLUSIVE
 
 
-def worst(verdicts: Iterable[GateStatus]) -> GateStatus:
+def worst(statuses: Iterable[GateStatus]) -> GateStatus:
     """Inconclusive if there are none, since nothing was shown."""
-    seen = set(verdicts)
+    seen = set(statuses)
     if GateStatus.FAILED in seen:
         return GateStatus.FAILED
     return GateStatus.PASSED if seen == {GateStatus.PASSED} else GateStatus.INCONCLUSIVE

@@ -1,58 +1,37 @@
 """What changed between two runs of the same jobs, and whether that is within some limits."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from enum import StrEnum
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum, auto
 
 from runner.results.row import Row
-from runner.results.stats.estimate import GateStatus, worst
-from runner.results.verdicts.evidence import Evidence, TimeRatio, evidence, has_broken_time
-from runner.results.verdicts.figures import Figure, FigureChange, figure_changes
+from runner.results.stats.estimate import GateStatus
+from runner.results.verdicts.evidence import Evidence, evidence, has_broken_time
+from runner.results.verdicts.figures import FigureChange, figure_changes
+from runner.results.verdicts.gate import Cause, GatedJob, GateResult, Reason, Thresholds
 from runner.results.verdicts.matching import is_same_measurement, match
 from runner.status import Status
 
 
-@dataclass(frozen=True)
-class Thresholds:
-    """How much worse a job may become. Any of them makes the comparison a gate."""
-
-    time: float | None = None
-    figures: Mapping[Figure, float] = field(default_factory=dict)
-
-    def __bool__(self) -> bool:
-        return self.time is not None or bool(self.figures)
-
-
-class Finding(StrEnum):
-    SLOWER = "slower"
-    FASTER = "faster"
-    NO_CLEAR_CHANGE = "no clear change"
-    INCONCLUSIVE = "inconclusive"
-    DISTURBED = "disturbed"
-    NOT_TIMED = "not timed"
-    SAME_MEASUREMENT = "same measurement"
-    NEW_FAILURE = "new failure"
-    MENDED = "mended"
-    STILL_FAILING = "still failing"
-    UNSUPPORTED = "unsupported"
+class Trend(StrEnum):
+    SLOWER = auto()
+    FASTER = auto()
+    NO_CLEAR_CHANGE = auto()
+    INCONCLUSIVE = auto()
 
 
 @dataclass(frozen=True)
-class Change:
+class Change(GatedJob):
+    """Its `row` is the new one."""
+
     old: Row
-    new: Row
-    finding: Finding
-    # Of its status and its time. None where there is nothing to judge, as for a job that neither side supports.
-    time_verdict: GateStatus | None
+    # Only where both have a valid time.
     evidence: Evidence | None = None
-    # The part of the evidence that decided.
-    ratio: TimeRatio | None = None
-    figures: Sequence[FigureChange] = ()
+    trend: Trend | None = None
 
     @property
-    def verdict(self) -> GateStatus | None:
-        verdicts = [own for own in (self.time_verdict, *(figure.verdict for figure in self.figures)) if own]
-        return worst(verdicts) if verdicts else None
+    def figures(self) -> list[FigureChange]:
+        return [reason.figure for reason in self.reasons if reason.figure]
 
 
 @dataclass(frozen=True)
@@ -72,29 +51,15 @@ class Comparison:
     only_new: list[Row]
 
     @property
-    def verdict(self) -> GateStatus | None:
+    def gate(self) -> GateResult | None:
         """None without a limit."""
-        if not self.thresholds:
-            return None
-        verdicts = [verdict for change in self.changes if (verdict := change.verdict)]
-        # A report in NEW that cannot be read is a result that was lost, like a job that newly fails.
-        if self.new.unreadable:
-            verdicts.append(GateStatus.FAILED)
-        if self.old.unreadable or self.unmeasured:
-            verdicts.append(GateStatus.INCONCLUSIVE)
-        return worst(verdicts)
-
-    @property
-    def unmeasured(self) -> list[Figure]:
-        """The figures that have a limit, and that no matched job has."""
-        seen = {own.figure for change in self.changes for own in change.figures}
-        return [figure for figure in self.thresholds.figures if figure not in seen]
+        return GateResult(self.thresholds, self.changes, list(_overall(self))) if self.thresholds else None
 
     def differences(self) -> dict[str, list[tuple[object, object]]]:
         """Each version and fact of the machine that changed for some job, with its old and new values."""
         found: dict[str, dict[tuple[object, object], None]] = {}
         for change in self.changes:
-            old, new = _environment(change.old), _environment(change.new)
+            old, new = _environment(change.old), _environment(change.row)
             for name in sorted(old.keys() & new.keys()):
                 if old[name] != new[name]:
                     found.setdefault(name, {})[old[name], new[name]] = None
@@ -107,45 +72,78 @@ def compare(old: Side, new: Side, thresholds: Thresholds) -> Comparison:
     return Comparison(thresholds, old, new, changes, matches.only_old, matches.only_new)
 
 
+def _overall(found: Comparison) -> Iterator[Reason]:
+    # A report in NEW that cannot be read is a result that was lost, like a job that newly fails.
+    if found.new.unreadable:
+        yield Reason(Cause.UNREADABLE_NEW, GateStatus.FAILED, count=len(found.new.unreadable))
+    if found.old.unreadable:
+        yield Reason(Cause.UNREADABLE_OLD, GateStatus.INCONCLUSIVE, count=len(found.old.unreadable))
+    if obstacle := _why_nothing_compares(found):
+        yield Reason(obstacle, GateStatus.INCONCLUSIVE)
+        return
+    measured = {moved.figure for change in found.changes for moved in change.figures}
+    for figure in found.thresholds.figures:
+        if figure not in measured:
+            missing = FigureChange(figure, None, None, notable=False, status=GateStatus.INCONCLUSIVE)
+            yield Reason(Cause.FIGURE_NOT_MEASURED, missing.status, figure=missing)
+    if unmatched := len(found.only_old) + len(found.only_new):
+        yield Reason(Cause.UNMATCHED, None, count=unmatched)
+
+
+def _why_nothing_compares(found: Comparison) -> Cause | None:
+    if not (found.old.rows and found.new.rows):
+        return Cause.NESTED_FOLDERS
+    if not found.changes:
+        return Cause.NOTHING_IN_COMMON
+    both_ok = [change for change in found.changes if change.old.status == change.row.status == Status.OK]
+    if not both_ok:
+        return Cause.NOTHING_OK
+    if all(change.reasons[0].cause == Cause.SAME_MEASUREMENT for change in both_ok):
+        return Cause.NOTHING_MEASURED_AGAIN
+    return None
+
+
 def _change(old: Row, new: Row, thresholds: Thresholds) -> Change:
     if old.status != Status.OK or new.status != Status.OK:
-        return Change(old, new, *_by_status(old.status, new.status))
+        return Change(new, [_by_status(old.status, new.status)], old)
     if is_same_measurement(old, new):
-        return Change(old, new, Finding.SAME_MEASUREMENT, GateStatus.INCONCLUSIVE)
-    figures, limit = list(figure_changes(old, new, thresholds.figures)), thresholds.time
+        return Change(new, [Reason(Cause.SAME_MEASUREMENT, GateStatus.INCONCLUSIVE)], old)
+    others = [
+        Reason(Cause.FIGURE, moved.status, figure=moved) for moved in figure_changes(old, new, thresholds.figures)
+    ]
+    limit = thresholds.time
     unclear = None if limit is None else GateStatus.INCONCLUSIVE
     if old.disturbed or new.disturbed:
-        return Change(old, new, Finding.DISTURBED, unclear, figures=figures)
+        return Change(new, [Reason(Cause.DISTURBED, unclear), *others], old)
     found = evidence(old, new)
-    verdict = None if found is None or limit is None else found.judge(limit)
-    if found is None or (verdict != GateStatus.FAILED and (has_broken_time(old) or has_broken_time(new))):
-        return Change(old, new, Finding.NOT_TIMED, unclear, figures=figures)
-    ratio = found.decisive(limit or 0)
-    return Change(old, new, _finding(found, ratio, limit or 0), verdict, found, ratio, figures)
+    status = None if found is None or limit is None else found.judge(limit)
+    if found is None or (status != GateStatus.FAILED and (has_broken_time(old) or has_broken_time(new))):
+        return Change(new, [Reason(Cause.NOT_TIMED, unclear), *others], old)
+    timing = Reason(Cause.TIME, status, time=found.decisive(limit or 0))
+    return Change(new, [timing, *others], old, found, _trend(found, limit or 0))
 
 
-def _by_status(old: Status, new: Status) -> tuple[Finding, GateStatus | None]:
+def _by_status(old: Status, new: Status) -> Reason:
     if old == Status.OK:
-        return Finding.NEW_FAILURE, GateStatus.FAILED
+        return Reason(Cause.NEW_FAILURE, GateStatus.FAILED)
     if Status.INCOMPLETE in (old, new):
-        return Finding.NOT_TIMED, GateStatus.INCONCLUSIVE
+        return Reason(Cause.NOT_TIMED, GateStatus.INCONCLUSIVE)
     if new == Status.OK:
-        return Finding.MENDED, None
+        return Reason(Cause.MENDED, None)
     if old == new == Status.UNSUPPORTED:
-        return Finding.UNSUPPORTED, None
-    return Finding.STILL_FAILING, GateStatus.INCONCLUSIVE
+        return Reason(Cause.UNSUPPORTED, None)
+    return Reason(Cause.STILL_FAILING, GateStatus.INCONCLUSIVE)
 
 
-def _finding(found: Evidence, ratio: TimeRatio, limit: float) -> Finding:
+def _trend(found: Evidence, limit: float) -> Trend:
     """Where the evidence points both ways, the job is called neither slower nor faster."""
+    ratio, status = found.decisive(limit), found.judge(limit)
     if ratio.estimate.low > 1:
-        overruled = found.paired is not None and ratio.allowance and found.judge(limit) != GateStatus.FAILED
-        return Finding.INCONCLUSIVE if overruled else Finding.SLOWER
+        overruled = found.paired is not None and ratio.allowance and status != GateStatus.FAILED
+        return Trend.INCONCLUSIVE if overruled else Trend.SLOWER
     if ratio.estimate.high < 1:
-        return Finding.FASTER
-    return (
-        Finding.INCONCLUSIVE if ratio.allowance and found.judge(limit) != GateStatus.PASSED else Finding.NO_CLEAR_CHANGE
-    )
+        return Trend.FASTER
+    return Trend.INCONCLUSIVE if ratio.allowance and status != GateStatus.PASSED else Trend.NO_CLEAR_CHANGE
 
 
 def _environment(row: Row) -> dict[str, object]:

@@ -10,6 +10,9 @@ from runner.results.stats.estimate import Estimate, GateStatus, exceeds, gate, w
 
 
 class Basis(StrEnum):
+    # The two took turns in one run.
+    TURNS = "turns"
+    # Of two stored runs.
     SPEEDUP = "speed-up"
     LATENCY = "latency"
 
@@ -20,7 +23,7 @@ class TimeRatio:
 
     basis: Basis
     estimate: Estimate
-    # The fixed share that stands in for an interval. None for a speed-up.
+    # The fixed share that stands in for an interval. None where one was measured.
     allowance: float | None = None
 
     def judge(self, threshold: float, *, unchanged: bool = False) -> GateStatus:
@@ -46,33 +49,26 @@ class Evidence:
         """Speed-ups are precise, but blind to a slowdown that the baseline shares. The latency catches that."""
         if self.paired is None:
             return self.latency.judge(threshold, unchanged=self.unchanged)
-        verdicts = [self.paired.judge(threshold)]
-        if gate(self.latency.estimate, threshold) == GateStatus.FAILED:
+        statuses = [self.paired.judge(threshold)]
+        if self.latency.judge(threshold) == GateStatus.FAILED:
             far_beyond = self.latency.widened(noise.OVERRULING_FACTOR).judge(threshold) == GateStatus.FAILED
-            verdicts.append(GateStatus.FAILED if far_beyond else GateStatus.INCONCLUSIVE)
-        return worst(verdicts)
+            statuses.append(GateStatus.FAILED if far_beyond else GateStatus.INCONCLUSIVE)
+        return worst(statuses)
 
     def decisive(self, threshold: float) -> TimeRatio:
         """The ratio to show."""
         if self.paired is None:
             return self.latency
-        rose = gate(self.latency.estimate, threshold) == GateStatus.FAILED
+        rose = self.latency.judge(threshold) == GateStatus.FAILED
         return self.latency if rose and self.paired.judge(threshold) != GateStatus.FAILED else self.paired
 
 
 def evidence(old: Row, new: Row) -> Evidence | None:
     """None if they have no time in common. Nothing here depends on any other job."""
-    if old.is_load and new.is_load:
-        if not (speed := old.load_speed):
-            return None
-        return Evidence(unpaired(speed / (new.load_speed or speed / 1000)), None, is_unchanged(old, new))
-    ratios = (ratio_of(old, new, name) for name in ("latency_p50_ms", "latency_mean_ms"))
-    if (raw := next(filter(None, ratios), None)) is None:
-        before, after = old.raw_speed, new.raw_speed
-        if not (before and after):
-            return None
-        raw = before / after
-    return Evidence(unpaired(raw), _paired(old, new), is_unchanged(old, new))
+    if (ratio := _time_ratio(old, new)) is None:
+        return None
+    paired = None if old.is_load and new.is_load else _paired(old, new)
+    return Evidence(unpaired(ratio), paired, is_unchanged(old, new))
 
 
 def unpaired(ratio: float) -> TimeRatio:
@@ -87,14 +83,7 @@ def ratio_of(old: Row, new: Row, column: str) -> float | None:
 
 def is_unchanged(old: Row, new: Row) -> bool:
     """A CSV records too little to tell."""
-    before, after = (
-        (
-            [row.report.model.get("fingerprint"), row.report.model.get("other_fingerprints", {}), row.report.versions],
-            [row.processor, row.report.machine.get("cpus"), row.threads, row.compute_dtype],
-        )
-        for row in (old, new)
-    )
-    return before == after and not (old.report.imported or new.report.imported)
+    return not (old.report.imported or new.report.imported) and _circumstances(old) == _circumstances(new)
 
 
 def has_broken_time(row: Row) -> bool:
@@ -103,6 +92,22 @@ def has_broken_time(row: Row) -> bool:
     if any(name in metrics and (metrics[name] or 0) <= 0 for name in ("latency_p50_ms", "latency_mean_ms")):
         return True
     return bool(metrics.get("speedup_low") or metrics.get("speedup_high")) and row.speedup is None
+
+
+def _circumstances(row: Row) -> tuple[object, ...]:
+    report = row.report
+    files = report.model.get("fingerprint"), report.model.get("other_fingerprints", {})
+    return files, report.versions, row.processor, report.machine.get("cpus"), row.threads, row.compute_dtype
+
+
+def _time_ratio(old: Row, new: Row) -> float | None:
+    if old.is_load and new.is_load:
+        # A job that no longer serves anything counts as a thousand times slower.
+        return old.load_speed / (new.load_speed or old.load_speed / 1000) if old.load_speed else None
+    latency = ratio_of(old, new, "latency_p50_ms") or ratio_of(old, new, "latency_mean_ms")
+    if latency is None and old.raw_speed and new.raw_speed:
+        return old.raw_speed / new.raw_speed
+    return latency
 
 
 def _paired(old: Row, new: Row) -> TimeRatio | None:

@@ -31,7 +31,7 @@ class FigureChange:
     # Whether it moved by more than two runs of one job do.
     notable: bool
     # None without a limit.
-    verdict: GateStatus | None
+    status: GateStatus | None
 
 
 def figure_changes(old: Row, new: Row, limits: Mapping[Figure, float]) -> Iterator[FigureChange]:
@@ -44,14 +44,14 @@ def figure_changes(old: Row, new: Row, limits: Mapping[Figure, float]) -> Iterat
                 yield FigureChange(figure, None, None, False, GateStatus.INCONCLUSIVE)
             continue
         if before is None or after is None or (figure == Figure.P95 and (old.disturbed or new.disturbed)):
-            notable, found = False, GateStatus.INCONCLUSIVE
+            notable, status = False, GateStatus.INCONCLUSIVE
         elif figure == Figure.P95:
-            notable, found = _p95(old, new, limit or 0)
+            notable, status = _p95(old, new, limit or 0)
         else:
             worse_by = before - after if figure.is_share else after / before - 1
             notable = exceeds(abs(worse_by), 0 if figure.is_share else noise.MEMORY)
-            found = GateStatus.FAILED if exceeds(worse_by, limit or 0) else GateStatus.PASSED
-        yield FigureChange(figure, before, after, notable, None if limit is None else found)
+            status = GateStatus.FAILED if exceeds(worse_by, limit or 0) else GateStatus.PASSED
+        yield FigureChange(figure, before, after, notable, None if limit is None else status)
 
 
 def _value(row: Row, figure: Figure) -> float | None:
@@ -63,7 +63,8 @@ def _value(row: Row, figure: Figure) -> float | None:
 
 def _p95(old: Row, new: Row, limit: float) -> tuple[bool, GateStatus]:
     """It drifts with the machine as the median does, and twice as far when it comes from few calls."""
-    ratio = unpaired(ratio_of(old, new, column := new.p95_column) or 1)
+    column = new.p95_column
+    ratio = unpaired(ratio_of(old, new, column) or 1)
     if is_rough(column, old.report.metrics) or is_rough(column, new.report.metrics):
         ratio = ratio.widened(noise.ROUGH_P95_FACTOR)
     moved = ratio.estimate.direction is not None
