@@ -84,9 +84,7 @@ def against_the_grid(targets, name):
 
 def settings(report):
     """Held-out examples change which are judged, and not the model's speed."""
-    return tuple(
-        sorted(argument for argument in report["config"]["arguments"] if not argument.startswith("backend.hold_out"))
-    )
+    return tuple(sorted(report["config"]["arguments"]))
 
 
 def in_turns(one, other, shared):

@@ -140,8 +140,6 @@ def _check_inputs(config: Config) -> None:
     if config.inputs is None:
         if config.max_examples is not None or config.own_lengths is not None:
             raise UsageError("max_examples and own_lengths have no effect without `inputs`. Add that, or drop them.")
-        if getattr(config.backend, "hold_out", False):
-            raise UsageError("backend.hold_out has no effect without `inputs`. Add that, or drop it.")
         if config.columns != Columns() or config.chat_template != "auto":
             raise UsageError("columns and chat_template have no effect without `inputs`. Add that, or drop them.")
         return
@@ -152,9 +150,7 @@ def _check_inputs(config: Config) -> None:
         )
     if getattr(config.scenario, "min_sequence_length", None):
         raise UsageError("scenario.min_sequence_length makes up prompts, and `inputs` brings its own. Drop one.")
-    count = sample_size(Path(config.inputs).expanduser(), config.columns, config.max_examples)
-    if getattr(config.backend, "hold_out", False) and count == 1:
-        raise UsageError("backend.hold_out needs at least two examples. Add more, or drop it.")
+    sample_size(Path(config.inputs).expanduser(), config.columns, config.max_examples)
 
 
 def _check_hardware(hardware: HardwareOptions) -> None:

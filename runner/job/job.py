@@ -129,12 +129,12 @@ def resolve(config: Config) -> Job:
 
 def _split(config: Config) -> tuple[int | None, slice | None]:
     options = config.backend
-    if config.inputs is None or not (isinstance(options, QuantizingOptions) and options.hold_out):
+    if config.inputs is None or not (isinstance(options, QuantizingOptions) and options.calibrates):
         return None, None
     count = survey(Path(config.inputs).expanduser(), config.columns).count
     count = min(count, config.max_examples or count)
     used = count - min(options.calibration_samples, count // 2)
-    return used, slice(used, count)
+    return (used, slice(used, count)) if used < count else (None, None)
 
 
 def _model(config: Config) -> NamedModel:

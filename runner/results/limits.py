@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from runner.errors import UsageError
+from runner.results.stats.estimate import exceeds
+
+DEFAULT_AGREEMENT = 0.99
 
 
 class Limit(StrEnum):
@@ -43,6 +46,15 @@ class Limits:
     def sizes_a_service(self) -> bool:
         return bool(self.rate or self.minimise)
 
+    @property
+    def are_on_answers(self) -> bool:
+        return self.min_agreement is not None or self.max_accuracy_drop is not None
+
+    @property
+    def agreement(self) -> float | None:
+        """The limit that applies. 0 lifts it."""
+        return self.min_agreement if self.are_on_answers else DEFAULT_AGREEMENT
+
     def given(self) -> dict[str, float | str]:
         return {name: value for name, value in vars(self).items() if value is not None}
 
@@ -71,6 +83,19 @@ class Miss:
     allowed: float
     # Under load: it misses a limit on time even when requests are rare.
     when_idle: bool = False
+    # Where the measured figure is within a limit on the answers: how many such examples would prove that.
+    examples_needed: int | None = None
+
+    @property
+    def is_only_unproven(self) -> bool:
+        """Whether the measured figure is within the limit."""
+        if self.value is None or not self.limit.is_on_answers:
+            return False
+        return (
+            not exceeds(self.allowed, self.value)
+            if self.limit == Limit.AGREEMENT
+            else not exceeds(self.value, self.allowed)
+        )
 
     @property
     def distance(self) -> float:

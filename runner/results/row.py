@@ -144,8 +144,25 @@ class Row:
     @property
     def has_the_same_numbers(self) -> bool:
         """As the original model, to within the rounding of float32."""
-        error = self["relative_error"]
-        return self.checked and error is not None and error <= SAME
+        return self.largest_error is not None and self.largest_error <= SAME
+
+    @property
+    def largest_error(self) -> float | None:
+        """The largest relative error that any of its checks found."""
+        if not self.checked or self["relative_error"] is None:
+            return None
+        return max(self[name] or 0 for name in ("relative_error", "dynamic_relative_error", "load_relative_error"))
+
+    @property
+    def keeps_the_precision(self) -> bool:
+        """Whether it was asked to run the model's files as they are, or in float32."""
+        settings = self.report.settings
+        return settings.get("backend.quantization") == "none" and settings.get("backend.dtype") == "float32"
+
+    @property
+    def variant(self) -> Hashable:
+        """Equal for rows that run the same weights in the same runtime."""
+        return frozenset(item for item in self.report.settings.items() if item[0].startswith("backend."))
 
     @property
     def throughput(self) -> float | None:

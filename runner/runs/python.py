@@ -94,7 +94,9 @@ def load(*paths: PathLike, scores: PathLike | None = None) -> pd.DataFrame:
     for problem in found.problems:
         warnings.warn(problem, stacklevel=2)
     frame = pd.DataFrame([cells(row, table.columns) for row in table.rows], columns=table.columns)
-    return frame.astype({name: float for name in METRICS if frame[name].isna().all() and not name.endswith("_source")})
+    return frame.astype(
+        {name: float for name, metric in METRICS.items() if frame[name].isna().all() and not metric.is_text}
+    )
 
 
 def _arguments(item: str | Mapping[str, Any]) -> list[str]:

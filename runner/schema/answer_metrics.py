@@ -12,6 +12,12 @@ RELATIVE_ERROR = Metric("relative_error", "Relative error", "", "lower")
 DYNAMIC_MAX_ABS_ERROR = Metric("dynamic_max_abs_error", "Largest error on the second shape", "", "lower")
 DYNAMIC_RELATIVE_ERROR = Metric("dynamic_relative_error", "Relative error on the second shape", "", "lower")
 AGREEMENT = Metric("agreement", "Agreement", "", "higher", values="share")
+# With how many examples or queries stand behind it and how much they differ, a figure can be proven.
+AGREEMENT_COUNT = Metric("agreement_count", "Examples behind the agreement", values="count")
+AGREEMENT_SPREAD = Metric("agreement_spread", "Agreement, standard deviation between examples")
+QUALITY_DROP = Metric("quality_drop", "Drop in the task's figure", "", "lower", values="signed")
+QUALITY_DROP_COUNT = Metric("quality_drop_count", "Examples behind that drop", values="count")
+QUALITY_DROP_SPREAD = Metric("quality_drop_spread", "That drop, standard deviation between examples")
 EQUAL_TOKENS = Metric("equal_tokens", "Equal tokens", "", "higher", values="share")
 
 # Where a view has room for one figure of quality, it shows the first of these that the row has.
@@ -49,6 +55,8 @@ PERPLEXITY = Quality(
 COSINE_MEAN = Quality(
     "cosine_mean", "Cosine with the reference, mean", better="higher", word="cosine", heading="cosine", values="signed"
 )
+# A task has at most one of these, and --max-accuracy-drop limits it.
+LIMITED = (F1, ACCURACY, NDCG, WER)
 
 COSINE_MIN = Metric("cosine_min", "Cosine with the reference, least", "", "higher", values="signed")
 RECALL = Metric(

@@ -67,8 +67,7 @@ class BackendOptions(Section):
 @dataclass
 class QuantizingOptions(BackendOptions):
     quantization_config: JsonObject = option({}, "Settings for the quantiser, by its own names.")
-    calibration_samples: int = option(128, "Examples to calibrate on, at most.", low=1, high=100_000)
-    hold_out: bool = option(False, "Set up to half of the examples aside for calibration, and check only the others.")
+    calibration_samples: int = option(128, "Examples to set aside for calibration, up to half.", low=1, high=100_000)
 
     @property
     def calibrates(self) -> bool:
@@ -82,7 +81,7 @@ class QuantizingOptions(BackendOptions):
     def idle_options(self) -> dict[str, str]:
         idle = super().idle_options()
         if not self.calibrates:
-            idle |= dict.fromkeys(("calibration_samples", "hold_out"), "backend.quantization=int8-static")
+            idle["calibration_samples"] = "backend.quantization=int8-static"
         if self.quantization == "none":
             idle["quantization_config"] = "backend.quantization"
         return idle

@@ -1,6 +1,7 @@
 """A verdict with a table of its candidates: what `recommend` prints, and what a shipped folder's README holds."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from runner import PROGRAM
 from runner.results.limits import Limits
@@ -56,8 +57,12 @@ def race_sections(verdict: Verdict, trial: str) -> list[Section]:
     assert verdict.best is not None
     answer = answer_of(verdict)
     notes = [answer.sentence] if verdict.sizing else []
-    notes += [f"Limits: {verdict.limits.as_flags() or 'none'}.", answer.rivals, trial]
-    notes += answer_caveats(verdict.best, verdict.limits)
+    notes += [
+        f"Limits: {replace(verdict.limits, min_agreement=verdict.limits.agreement).as_flags()}.",
+        answer.rivals,
+        trial,
+    ]
+    notes += answer_caveats(verdict.best)
     if verdict.out_of_time or not verdict.confirmed:
         notes.append("Time ran out, so this was only the best so far.")
 

@@ -34,6 +34,7 @@ class Answer:
     tied: list[Row] = field(default_factory=list)
     # The choice's warnings, for a view that does not list those of all rows.
     warnings: list[str] = field(default_factory=list)
+    min_agreement: float | None = None
 
 
 def answer_of(verdict: Verdict) -> Answer:
@@ -49,6 +50,7 @@ def answer_of(verdict: Verdict) -> Answer:
         verdict.choice if ships else None,
         verdict.rows(Outcome.TIED) if ships else [],
         weighty_warnings(verdict),
+        verdict.limits.agreement,
     )
 
 
@@ -106,6 +108,7 @@ def _as_worded(best: Row, raced: list[Row]) -> Answer:
         caveats=list(map(text.plain, stored["doubts"])),
         choice=best if stored["chosen"] else None,
         warnings=[],
+        min_agreement=None,
     )
 
 

@@ -4,7 +4,9 @@ from runner.results.limits import Limit, Miss
 from runner.results.row import Row
 from runner.results.sections import Outcome, Result
 from runner.results.stats.estimate import Estimate
+from runner.schema.answer_metrics import LIMITED
 from runner.schema.groups import UNKNOWN
+from runner.schema.metric import Quality
 from runner.status import Status
 from runner.views import text
 
@@ -23,8 +25,6 @@ _LIMITED = {
     Limit.TTFT: "time to first token",
     Limit.TPOT: "time per output token",
     Limit.MEMORY: "memory",
-    Limit.AGREEMENT: "agreement",
-    Limit.ACCURACY_DROP: "the drop in accuracy",
     Limit.COST: "the cost",
 }
 _IN_THE_NAME = tuple(f"backend.{key}=" for key in ("dtype", "quantization", "keep_float", "hold_out"))
@@ -99,7 +99,7 @@ def evidence_clauses(row: Row, lead: str = "") -> list[str]:
         clauses += [f"first token in {text.number(row['ttft_p50_ms'])} ms"] if row["ttft_p50_ms"] else []
     if row[p95 := row.p95_column] and row["capacity_requests_s"] is None:
         clauses.append(f"p95 {text.metric(row, p95)} ms{' under load' if row.is_load else ''}")
-    return [*filter(None, clauses), answers_clause(row)]
+    return [*filter(None, clauses), answers_clause(row), *filter(None, [_quality_clause(row)])]
 
 
 def answers_clause(row: Row) -> str:
@@ -114,6 +114,19 @@ def answers_clause(row: Row) -> str:
     if counted := COUNTED.get(row.task or ""):
         return f"{share} of {counted} unchanged on {text.counted(row.examples, 'example')}"
     return f"{'all' if agreement == 1 else f'{share} of'} {text.counted(row.examples, 'answer')} unchanged"
+
+
+def _quality_clause(row: Row) -> str:
+    figure = task_figure(row)
+    if figure is None or row.has_the_same_numbers:
+        return ""
+    ours, theirs = (text.number(row[name]) for name in (figure.name, figure.reference.name))
+    return f"{figure.word} {ours} against the original's {theirs}"
+
+
+def task_figure(row: Row) -> Quality | None:
+    """The one that --max-accuracy-drop limits."""
+    return next((figure for figure in LIMITED if row[figure.reference.name] is not None), None)
 
 
 def why_dropped(row: Row, result: Result) -> str | None:
@@ -137,14 +150,34 @@ def dropped_by_decide(row: Row) -> str | None:
 
 
 def _miss_clause(miss: Miss, row: Row) -> str:
+    if miss.limit.is_on_answers:
+        return _answers_miss_clause(miss, row)
     what = _LIMITED[miss.limit] + (" at the lowest rate" if miss.when_idle else "")
     if miss.value is None:
         return f"has no figure for {what}"
-    if miss.limit == Limit.AGREEMENT:
-        return f"changes {text.number(100 - 100.0 * miss.value)}% of the {COUNTED.get(row.task or '', 'answers')}"
-    if miss.limit == Limit.ACCURACY_DROP:
-        return f"loses {100 * miss.value:.2g} points of accuracy"
     # With more digits where the usual three would hide the miss.
     is_hidden = text.number(float(miss.value)) == text.number(float(miss.allowed))
     value = f"{miss.value:.7g}" if is_hidden else text.number(miss.value)
     return f"needs {value} MiB" if miss.limit == Limit.MEMORY else f"has a {what} of {value} ms"
+
+
+def _answers_miss_clause(miss: Miss, row: Row) -> str:
+    if not row.examples:
+        return "was not checked on your examples" if row.checked else "has unchecked answers"
+    if miss.value is None:
+        return (
+            "was not checked on labelled examples"
+            if miss.limit == Limit.ACCURACY_DROP
+            else "cannot be judged on these examples"
+        )
+    if miss.limit == Limit.AGREEMENT:
+        share = f"{text.number(100 - 100.0 * miss.value)}%" if miss.value < 1 else "none"
+        measured, limit = f"changes {share} of the {COUNTED.get(row.task or '', 'answers')}", text.share(miss.allowed)
+    else:
+        figure = task_figure(row)
+        points = f"{100 * miss.value:.2g} points" if miss.value > 0 else "nothing"
+        measured, limit = f"loses {points} in {figure.word if figure else 'accuracy'}", "that it is within the limit"
+    if not miss.is_only_unproven:
+        return measured
+    more = f"about {miss.examples_needed:,} could" if miss.examples_needed else "no number could"
+    return f"{measured}, on too few examples to prove {limit} ({more})"

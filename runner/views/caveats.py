@@ -1,28 +1,22 @@
 """What a verdict leaves open: rows that might have won, and what its figures rest on."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator
 
 from runner.results.history import has_no_weights
-from runner.results.limits import Limits
 from runner.results.row import Row
-from runner.results.stats.estimate import Z_95, exceeds, wilson
 from runner.results.verdicts.verdict import Verdict
 from runner.results.warnings import WarningKind
 from runner.status import FAULTS
 from runner.views import text
-from runner.views.candidates import COUNTED, variant_name
+from runner.views.candidates import variant_name
 from runner.views.traffic import capacity_caveats
-
-# An agreement below this is pointed out, where the user has set no limit on it.
-_CLOSE_AGREEMENT = 0.99
 
 
 def caveats(verdict: Verdict) -> list[str]:
     found = list(_missing_from_a_race(verdict) if verdict.raced else missing_from_a_sweep(verdict))
     if verdict.choice:
-        found += answer_caveats(verdict.choice, verdict.limits)
+        found += answer_caveats(verdict.choice)
         found += _on_time(verdict.choice, verdict)
     return found
 
@@ -33,33 +27,11 @@ def weighty_warnings(verdict: Verdict) -> list[str]:
     return [str(warning) for warning in warnings if warning.could_change_the_decision]
 
 
-def answer_caveats(row: Row, limits: Limits) -> Iterator[str]:
+def answer_caveats(row: Row) -> Iterator[str]:
     if has_no_weights(row):
         yield "It ran with random weights, so its answers say nothing of the real model's."
-    if limits.min_agreement is None and row.agreement is not None and row.agreement < _CLOSE_AGREEMENT:
-        yield f"{1 - row.agreement:.1%} of its decisions differ from the original's. --min-agreement sets a floor."
-    if not row.examples:
-        if row.checked and not row.has_the_same_numbers:
-            yield "Its answers were checked on made-up inputs only. Confirm them with inputs=FILE."
-        return
-    if row.report.settings.get("backend.hold_out"):
-        yield "It was calibrated on some of your examples, and judged only on the others."
-    if row.has_the_same_numbers:
-        return
-    floors = {"agreement": (row.agreement, limits.min_agreement)}
-    ours, theirs = row["accuracy"], row["reference_accuracy"]
-    if limits.max_accuracy_drop is not None and ours is not None and theirs is not None:
-        yield f"Its accuracy is {text.share(ours)}, and the original's {text.share(theirs)}."
-        floors["accuracy"] = (ours, theirs - limits.max_accuracy_drop)
-    for name, (value, floor) in floors.items():
-        if value is None or floor is None or not exceeds(floor, low := wilson(value, row.examples).low):
-            continue
-        examples = text.counted(row.examples, "example")
-        sentence = f"{examples} are too few to prove an {name} of {text.share(floor)}: it may be as low as {low:.1%}."
-        # Where an example holds many decisions, the interval over examples is wider than it need be.
-        if row.task not in COUNTED and floor + 1e-4 < value:
-            sentence += f" About {math.ceil(Z_95**2 * floor * (1 - floor) / (value - floor) ** 2):,} would do."
-        yield sentence
+    if not row.examples and row.checked and not row.has_the_same_numbers:
+        yield "Its answers were checked on made-up inputs only. Confirm them with inputs=FILE."
 
 
 def _missing_from_a_race(verdict: Verdict) -> Iterator[str]:

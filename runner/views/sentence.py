@@ -5,11 +5,12 @@ from collections import Counter
 
 from runner.results.baselines import baseline_of
 from runner.results.capacity import limits_of
-from runner.results.limits import Limit, Miss
+from runner.results.limits import Limits, Miss
 from runner.results.row import Row
 from runner.results.sections import Outcome
 from runner.results.stats.estimate import Estimate
 from runner.results.table import build_table
+from runner.results.verdicts.trades import Trade, trades
 from runner.results.verdicts.verdict import Finding, Subject, Verdict
 from runner.status import Status
 from runner.views import text
@@ -66,7 +67,7 @@ def verdict_sentence(verdict: Verdict) -> str:
         return _nothing_ran(verdict)
     name = _name(best, verdict)
     if finding == Finding.NOTHING_FITS:
-        remedies = " ".join(map(_remedy, verdict.misses))
+        remedies = " ".join(dict.fromkeys(_remedy(miss, verdict) for miss in verdict.misses))
         return f"Nothing fits. The nearest, {name}, {why_dropped(best, verdict.results[best])}. {remedies}"
     opening = "Train with {}" if finding == Finding.SHIP and best.report.kind == "training" else _OPENINGS[finding]
     return f"{opening.format(name)}: {_evidence(best, verdict)}"
@@ -85,11 +86,11 @@ def rivals_sentence(verdict: Verdict) -> str:
 
     missing = verdict.rows(Outcome.MISSES)
     kept_out = {row: speed for row in missing if (speed := verdict.results[row].speed) and speed.high >= 1}
-    fastest_of_each: dict[str, Row] = {}
-    for row in kept_out:
-        fastest_of_each.setdefault(variant_name(row), row)
-    named = list(fastest_of_each.values())[:_MOST_NAMED]
-    sentences += [_kept_out(row, kept_out[row], verdict) for row in named]
+    named = {variant_name(trade.row): _trade_sentence(trade, verdict) for trade in trades(verdict)[:_MOST_NAMED]}
+    for row, speed in kept_out.items():
+        if len(named) < _MOST_NAMED:
+            named.setdefault(variant_name(row), _kept_out(row, speed, verdict))
+    sentences += named.values()
 
     if verdict.raced:  # Elsewhere a table shows the others.
         slower = len(verdict.rows(Outcome.SLOWER)) + len(missing) - len(kept_out)
@@ -153,14 +154,31 @@ def _kept_out(row: Row, speed: Estimate, verdict: Verdict) -> str:
     return f"{name} is {times}as fast, but {why_dropped(row, result)}."
 
 
-def _remedy(miss: Miss) -> str:
+def _trade_sentence(trade: Trade, verdict: Verdict) -> str:
+    result = verdict.results[trade.row]
+    assert result.speed is not None
+    gain = "costs less" if verdict.limits.minimise else f"is {result.speed.value:.2g}× faster still"
+    return (
+        f"With {_flags(trade.looser, verdict)}, {variant_name(trade.row)} {gain}: it {why_dropped(trade.row, result)}."
+    )
+
+
+def _flags(limits: Limits, verdict: Verdict) -> str:
+    """A sweep takes no limits, so it is `recommend` that gets them."""
+    return limits.as_flags() if verdict.raced else f"recommend {limits.as_flags()}"
+
+
+def _remedy(miss: Miss, verdict: Verdict) -> str:
     flag = miss.limit.flag
+    if miss.limit.is_on_answers:
+        if possible := trades(verdict):
+            return f"With {_flags(possible[0].looser, verdict)}, {variant_name(possible[0].row)} would fit."
+        lifted = _flags(Limits(min_agreement=0), verdict)
+        return f"Try float32, give more examples with inputs=FILE, or lift the limit with {lifted}."
     if miss.value is None:
         return f"Drop {flag}."
-    # Rounded away from the limit, so that the new one holds.
-    step = 0.001 if miss.limit.is_on_answers else 10 ** (math.floor(math.log10(miss.value)) - 2)
-    if miss.limit == Limit.AGREEMENT:
-        return f"Lower {flag} from {miss.allowed:g} to {math.floor(miss.value / step) * step:g}."
+    # Rounded up, so that the new limit holds.
+    step = 10 ** (math.floor(math.log10(miss.value)) - 2)
     return f"Raise {flag} from {miss.allowed:g} to {math.ceil(miss.value / step) * step:g} or more."
 
 

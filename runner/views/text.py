@@ -14,7 +14,6 @@ from runner.schema.launchers import ProcessOptions
 from runner.status import Status
 
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\x7f-\x9f]")
-_ERRORS = ("relative_error", "dynamic_relative_error", "load_relative_error")
 # These cannot change a figure, so a job's arguments lack them. They can end a job, though. Each with its default.
 _LIMITS = {
     "launcher.max_memory": None,
@@ -142,9 +141,8 @@ def answers(row: Row, *, with_figure: bool = True) -> str:
     """Such as "near (cosine 0.993, 40 examples)". A table that has columns for quality leaves that figure out."""
     if row.status != Status.OK:
         return row.status
-    if not row.checked or row["relative_error"] is None:
+    if (error := row.largest_error) is None:
         return "unchecked"
-    error = max(row[name] or 0 for name in _ERRORS)
     word = "same" if error <= SAME else "near"
     if figure := quality(row):
         count = f", {counted(row.examples, 'example')}" if row.examples else ""

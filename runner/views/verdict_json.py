@@ -1,6 +1,6 @@
 """A verdict as the JSON of `decide` and `recommend`. docs/results.md lists its keys."""
 
-import dataclasses
+from dataclasses import asdict, replace
 
 from runner.codec import JsonObject
 from runner.results.sections import Outcome
@@ -37,13 +37,13 @@ def verdict_facts(verdict: Verdict) -> JsonObject:
             "name": candidate_name(row),
             "outcome": result.outcome,
             "dropped": why_dropped(row, result),
-            "speed": result.speed and dataclasses.asdict(result.speed),
+            "speed": result.speed and asdict(result.speed),
         }
         for row, result in verdict.results.items()
     ]
     return {
         "finding": verdict.finding.name.lower(),
-        "limits": verdict.limits.given(),
+        "limits": replace(verdict.limits, min_agreement=verdict.limits.agreement).given(),
         "confirmed": verdict.confirmed,
         "out_of_time": verdict.out_of_time,
         **(sizing_json(verdict.sizing) if verdict.sizing else {}),

@@ -48,7 +48,7 @@ def test_the_fastest_within_the_limits_is_measured_in_full_and_every_candidate_h
     assert result.row(batch_size=8, outdated="measured again")["dropped"] == ""
     assert result.row(batch_size=1)["dropped"] == "slower"
     assert "has a p95 of" in result.row(batch_size=64)["dropped"]
-    assert "Quality was judged on synthetic inputs" in words(result.err)
+    assert "the same answers on synthetic inputs" in words(result.err)
     assert (
         json.loads(cli("recommend", "out", "--max-p95-ms", "180", "--json").out)["choices"][0]["job"] == chosen["job"]
     )
@@ -146,16 +146,15 @@ def test_int8_that_changes_answers_is_rescued_on_other_examples_and_shipped(deci
     layer = model.bert.encoder.layer[1]
     layer.intermediate.dense.bias.data[0], layer.output.dense.weight.data[:, 0] = 1e4, 0
     model.save_pretrained("m")
-    write("val.txt", "\n".join(sentences(80, 30)))
+    write("val.txt", "\n".join(sentences(200, 30)))
     job = (with_tokenizer("model=./m"), "inputs=val.txt", "backend=onnxruntime", "backend.quantization=int8")
     result = decide(
-        *job, "hardware.threads=1", f"{BATCH}=4", "tolerance=0.2", "--min-agreement", "0.95", "--ship", "to ship"
+        *job, "hardware.threads=1", f"{BATCH}=4", "tolerance=0.2", "--min-agreement", "0.9", "--ship", "to ship"
     )
     assert "Ship ONNX Runtime int8 with 15% in float, batch 4" in words(result.out), result.out
     final = result.row(outdated="", status="ok")
-    assert final["examples"] == "40"
+    assert final["examples"] == "100"
     assert float(final["quantized_share"]) < 1
-    assert "too few to prove" in words(result.out)
 
     folder = Path("to ship")
     assert {file.stat().st_mode & 0o044 for file in folder.iterdir()} == {0o044}
@@ -185,6 +184,12 @@ def test_each_batch_size_is_judged_on_its_own_answers(decide):
     build("bert", "ForSequenceClassification").save_pretrained("m")
     write("val.txt", "\n".join(sentences(24, 30)))
     job = (with_tokenizer("model=./m"), "inputs=val.txt", "backend=onnxruntime", "backend.quantization=int8")
+    unproven = decide(*job, "hardware.threads=1", f"{BATCH}=1", "output_dir=unproven", "--ship", "ship")
+    assert unproven.code == 1
+    assert "Nothing fits" in unproven.out
+    assert not Path("ship").exists()
+
+    job = (*job, "--min-agreement", "0")
     result = decide(*job, "hardware.threads=1,2", f"{BATCH}=1,8")
     raced = [row for row in result.rows if "checked_with" in result.report(job=row["job"])["race"]]
     errors = {(row["batch_size"], row["relative_error"]) for row in raced}

@@ -78,3 +78,20 @@ def test_a_budget_ends_it_with_the_best_so_far():
     assert verdict.out_of_time
     assert [row.get("tag") for row in verdict.unfinished] == ["untried"]
     assert bench.now < 3
+
+
+@pytest.mark.parametrize("examples", [100, 400, 1000])
+def test_a_variant_just_below_the_limit_is_shipped_in_at_most_one_race_of_twenty(examples):
+    models = [
+        Model("float", ms=30),
+        Model("int8", ms=10, agreement=0.9899, rescue=Model("mixed", ms=14, agreement=0.9899)),
+    ]
+    chosen = [names(race(models, Limits(), seed=seed, examples=examples)[0], Outcome.CHOSEN) for seed in range(100)]
+    assert chosen.count(["float"]) >= 95
+
+
+def test_a_leader_that_was_checked_on_a_sample_is_not_shipped_when_time_runs_out():
+    models = [Model("float", ms=30), Model("int8", ms=10, agreement=0.9999)]
+    verdict, bench = race(models, Limits(), budget_s=20, check_s=30)
+    assert bench.measured == []
+    assert names(verdict, Outcome.CHOSEN) == ["float"]

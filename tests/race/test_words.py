@@ -5,9 +5,9 @@ import pytest
 from runner.results.limits import Limits
 from runner.results.sections import Outcome, Result
 from runner.results.stats.estimate import Estimate
-from runner.results.verdicts.misses import misses_of, sure_misses_on_answers, sure_misses_on_resources
+from runner.results.verdicts.misses import misses_on_resources, sure_misses_on_resources
+from runner.results.verdicts.proven import misses_on_answers
 from runner.results.verdicts.verdict import Subject, Verdict, complexity
-from runner.views.caveats import caveats
 from runner.views.sentence import rivals_sentence, verdict_sentence
 from tests.support.reports import timed_row
 
@@ -18,6 +18,10 @@ def row(backend, *arguments, agreement=1.0, examples=872, **more):
     job = (f"backend={backend}", "hardware.threads=2", "scenario.input_shapes.batch_size=1", *arguments)
     metrics = {"agreement": agreement, "relative_error": 0.05 if arguments else 1e-6}
     return timed_row(*job, metrics=metrics, model={"examples": {"count": examples}}, **more)
+
+
+def misses_of(row, limits):
+    return misses_on_resources(row, limits) + misses_on_answers([row], limits)[row]
 
 
 def raced(best, others=None):
@@ -41,18 +45,11 @@ def test_the_answer_comes_with_what_came_close():
     )
 
 
-def test_a_file_that_is_too_small_to_prove_the_limit_says_so():
-    verdict = raced(row("openvino", "backend.quantization=int8", examples=40))
-    assert (
-        "40 examples are too few to prove an agreement of 99%: it may be as low as 91.2%. About 381 would do."
-        in caveats(verdict)
-    )
-
-
 def test_when_nothing_fits_the_suggested_limits_would_hold():
-    nearest = row("openvino", "backend.quantization=int8", agreement=0.9768, ms=49.87)
-    sentence = verdict_sentence(raced(nearest))
-    assert sentence.endswith("Raise --max-p95-ms from 50 to 62.4 or more. Lower --min-agreement from 0.99 to 0.976.")
+    slow = verdict_sentence(raced(row("openvino", ms=49.87)))
+    assert slow.endswith("Raise --max-p95-ms from 50 to 62.4 or more.")
+    changing = verdict_sentence(raced(row("openvino", "backend.quantization=int8", agreement=0.9768)))
+    assert changing.endswith("changes 2.32% of the answers. With --min-agreement 0.95, OpenVINO int8 would fit.")
 
 
 def test_a_disturbed_winner_is_no_answer():
@@ -65,8 +62,8 @@ def test_a_disturbed_winner_is_no_answer():
     ("agreement", "whole", "out"), [(63 / 64, False, False), (60 / 64, False, True), (63 / 64, True, True)]
 )
 def test_a_sample_rules_out_only_what_is_surely_too_low(agreement, whole, out):
-    checked = row("openvino", agreement=agreement, examples=64, race={"checked_all": whole})
-    assert bool(list(sure_misses_on_answers(checked, LIMITS))) == out
+    checked = row("openvino", "backend.quantization=int8", agreement=agreement, examples=64)
+    assert bool(misses_on_answers([checked], LIMITS, [] if whole else [checked])[checked]) == out
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,9 @@ def decide_one(cli, cache_dir, model, backend, *arguments, records=None, generat
     write("sweeps/one.yaml", f"{scenario}backend: {backend}\n{BATCH}: {1 if generates else 3}\n")
     inputs = [f"inputs={write('val.jsonl', as_lines(records))}"] if records else []
     job = (f"model={model}", *inputs, "sweep=one", "scenario.iterations=1", "hardware.threads=1", *arguments)
-    return cli("decide", *QUICK, "output_dir=out", f"cache_dir={cache_dir}", *job, "--ship", folder)
+    return cli(
+        "decide", *QUICK, "output_dir=out", f"cache_dir={cache_dir}", *job, "--min-agreement", "0", "--ship", folder
+    )
 
 
 def as_lines(records):

@@ -52,7 +52,14 @@ class _Job:
         job = ("backend=onnxruntime", f"backend.quantization={model.quantization}", f"threads={model.threads}")
         metrics = {"agreement": 1 - float(changed.mean()), "relative_error": 0.05 if model.agreement else 1e-6}
         examples = {"examples": {"count": len(changed)}}
-        report = timed(*job, ms=ms, metrics=metrics, model=examples, also={"tag": model.name}, **fields)
+        report = timed(
+            *job,
+            ms=ms,
+            metrics=metrics,
+            model=examples,
+            also={"tag": model.name, "backend.variant": model.name},
+            **fields,
+        )
         return make_row(dataclasses.replace(report, job=model.name))
 
     def refresh(self):
@@ -70,10 +77,11 @@ class _Job:
 
 
 class _Bench:
-    def __init__(self, chance, budget_s, examples):
+    def __init__(self, chance, budget_s, examples, check_s):
         self._chance, self._budget_s, self._turn = chance, budget_s, 0
         # The examples that are hard for one variant are hard for the others too.
         self._hardness = chance.random(examples)
+        self._check_s = check_s
         self.jobs, self.progress = [], Mock()
         self.now, self._deadline = 0.0, math.inf
         self.calls, self.checked, self.measured = Counter(), [], []
@@ -106,6 +114,9 @@ class _Bench:
             self.calls[model.name] += len(seconds)
 
     def check_in_full(self, job):
+        self.now += self._check_s
+        if self.is_out_of_time:
+            return
         self.checked.append(job.candidate.name)
         job.is_whole = True
         job.refresh()
@@ -124,8 +135,8 @@ class _Bench:
         pass
 
 
-def race(models, limits, *, seed=0, budget_s=math.inf, examples=2000):
+def race(models, limits, *, seed=0, budget_s=math.inf, examples=2000, check_s=0):
     """Returns the verdict, and the bench with what was asked of it."""
-    bench = _Bench(np.random.default_rng(seed), budget_s, examples)
+    bench = _Bench(np.random.default_rng(seed), budget_s, examples, check_s)
     verdict, _ = Race(models, lambda model: [model.rescue] if model.rescue else [], limits, bench).decide()
     return verdict, bench

@@ -140,24 +140,10 @@ def test_a_half_done_sweep_says_how_many_jobs_are_missing(cli):
     assert "1 file could not be read" in cli("recommend", "out").out
 
 
-@pytest.mark.parametrize(
-    ("flag", "at", "beyond"),
-    [
-        ("--min-agreement", "99.9%", "99.91%"),
-        ("--max-accuracy-drop", "0.01", "0.9%"),
-        ("--max-tpot-ms", "14.7", "14.69"),
-    ],
-)
-def test_a_figure_exactly_at_its_limit_fits(cli, flag, at, beyond):
-    metrics = {"agreement": 0.999, "accuracy": 0.94, "reference_accuracy": 0.95, "tpot_p50_ms": 14.7}
-    store([timed("scenario=generation", metrics=metrics | {"output_tokens_s": 60})])
-    assert [advise(cli, flag, limit)[0]["job"] is None for limit in (at, beyond)] == [False, True]
+def test_a_time_exactly_at_its_limit_fits(cli):
+    store([timed("scenario=generation", metrics={"tpot_p50_ms": 14.7, "output_tokens_s": 60})])
+    assert [advise(cli, "--max-tpot-ms", limit)[0]["job"] is None for limit in (14.7, 14.69)] == [False, True]
 
 
-def test_the_advice_gives_the_interval_of_a_limited_share(cli):
-    metrics = {"agreement": 1.0, "accuracy": 0.9, "reference_accuracy": 0.9, "relative_error": 0.05}
-    store([timed(metrics=metrics, model={"examples": {"count": 40}})])
-    said = " ".join(cli("recommend", "out", "--min-agreement", 0.99, "--max-accuracy-drop", 0).out.split())
-    assert "40 examples are too few to prove an agreement of 99%: it may be as low as 91.2%" in said
-    assert "too few to prove an accuracy of 90%: it may be as low as 76.9%" in said
+def test_wilsons_interval_stays_honest_at_0():
     assert (wilson(0, 10).low, wilson(0, 10).high) == pytest.approx((0, 0.2775), abs=1e-4)

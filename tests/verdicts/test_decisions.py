@@ -24,10 +24,11 @@ def verdicts(result):
 
 @pytest.fixture
 def deploy():
+    near = {"process_memory_mib": 200, "agreement": 0.9, "relative_error": 0.05}
     store(
         [
             timed("backend=pytorch", ms=20, speedup=1),
-            timed("backend=openvino", ms=10, speedup=2, metrics={"process_memory_mib": 200, "agreement": 0.9}),
+            timed("backend=openvino", ms=10, speedup=2, metrics=near, model={"examples": {"count": 1000}}),
             timed("backend=onnxruntime", ms=12, speedup=1.67, metrics={"process_memory_mib": 100, "agreement": 1.0}),
             timed("backend=pytorch-compile", f"{BATCH}=16", ms=50, speedup=3),
             timed("backend=pytorch-aoti", ms=1, speedup=20, status="mismatch", stage="check", error="No."),
@@ -39,7 +40,8 @@ def deploy():
     ("limits", "best"),
     [
         ([], "pytorch-compile"),
-        (["--max-p95-ms", 30], "openvino"),
+        (["--max-p95-ms", 30], "onnxruntime"),
+        (["--max-p95-ms", 30, "--min-agreement", 0.85], "openvino"),
         (["--max-memory-mib", 150], "onnxruntime"),
         (["--max-p95-ms", 30, "--min-agreement", "95%"], "onnxruntime"),
     ],
@@ -49,11 +51,10 @@ def test_the_ok_row_with_the_highest_throughput_within_the_limits_is_recommended
     assert result.code == 0
     assert verdicts(result)[0] == ("best", best)
     assert "tied" not in result.out
-    assert ("10.0% of its decisions differ" in result.out) == (best == "openvino")
 
 
 def test_if_none_fits_the_nearest_is_named_with_the_reason(cli, deploy):
-    result = cli("recommend", "out", "--max-p95-ms", 5)
+    result = cli("recommend", "out", "--max-p95-ms", 5, "--min-agreement", 0)
     assert result.code == 1
     assert verdicts(result) == [("nearest", "openvino")]
     assert "has a p95 of 12.5 ms. Raise --max-p95-ms from 5 to 12.5" in " ".join(result.out.split())

@@ -103,4 +103,5 @@ def test_accuracies_on_different_examples_are_not_drawn_against_each_other(page,
     easier.metrics["reference_accuracy"] = 0.95
     store([easier, judged("backend=pytorch", ms=20, agreement=1, accuracy=0.9, error=0)])
     show()
-    assert traces(page, "quality")["Frontier"]["y"] == [99, 100]
+    assert traces(page, "agreement")["Frontier"]["y"] == [99, 100]
+    assert "Limit: 99%" in page.locator("body").inner_text()

@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from runner.models.checks.cases import Cases
+from runner.models.checks.ratio import Ratio
 from runner.pipeline.records import Answer
-from runner.schema.answer_metrics import ACCURACY, AGREEMENT, F1, WER
+from runner.schema import answer_metrics as metrics
 from runner.schema.examples import Case, ChangedExample, Grading
+from runner.schema.metric import Quality
 
 Outputs = Mapping[str, np.ndarray]
 
@@ -24,9 +26,13 @@ _PADDING = -1
 class Judge(ABC):
     """It sees each example's right answer and the job's, and keeps the ten that differ most."""
 
+    # The figure of the task, where examples have labels.
+    figure: Quality = metrics.ACCURACY
+
     def __init__(self, grading: Grading, cases: Cases) -> None:
         self.labels, self.cases = grading.decoder.labels, cases
-        self.sums: Counter[str] = Counter()
+        # The decisions that changed; and the task's figure for the job and for the reference, on the same examples.
+        self.changes, self.ours, self.theirs = Ratio(), Ratio(), Ratio()
         self._worst: list[tuple[float, int, Case, Any, Any]] = []
         self._order = itertools.count(0, -1)
 
@@ -38,7 +44,20 @@ class Judge(ABC):
         """One example's answer in words, to be shown beside the `other` one."""
 
     def scores(self) -> dict[str, float]:
-        return {AGREEMENT.name: self.sums["equal"] / self.sums["decided"]} if self.sums["decided"] else {}
+        found = {}
+        if self.changes:
+            found[metrics.AGREEMENT.name] = max(0.0, 1 - self.changes.value)
+            found[metrics.AGREEMENT_COUNT.name] = len(self.changes)
+            # Whole answers that are right or wrong have an exact bound, which needs no spread.
+            if not {*self.changes.parts, *self.changes.wholes} <= {0, 1}:
+                found[metrics.AGREEMENT_SPREAD.name] = float(self.changes.deviations.std())
+        if self.ours and self.theirs:
+            sign = 1 if self.figure.better == "higher" else -1
+            found[self.figure.name], found[self.figure.reference.name] = self.ours.value, self.theirs.value
+            found[metrics.QUALITY_DROP.name] = sign * (self.theirs.value - self.ours.value)
+            found[metrics.QUALITY_DROP_COUNT.name] = len(self.ours)
+            found[metrics.QUALITY_DROP_SPREAD.name] = float((self.theirs.deviations - self.ours.deviations).std())
+        return found
 
     def label_warning(self) -> str | None:
         """Why the labels may not mean what the model's do."""
@@ -65,12 +84,11 @@ class TopClass(Judge):
 
     def add(self, case: Case, expected: Answer, made: Answer) -> None:
         equal = expected["label"] == made["label"]
-        self.sums.update(decided=1, equal=int(equal))
+        self.changes.add(not equal)
         if case.classes:
             true = self.labels[case.classes[0]]
-            self.sums.update(
-                labelled=1, right=int(made["label"] == true), reference_right=int(expected["label"] == true)
-            )
+            self.ours.add(made["label"] == true)
+            self.theirs.add(expected["label"] == true)
             self._chosen.setdefault(self.labels.index(true), Counter())[self.labels.index(expected["label"])] += 1
         theirs, ours = expected["score"], made["score"]
         self.note(abs(theirs - ours) if equal else 1 + theirs + ours, case, expected, made)
@@ -78,17 +96,10 @@ class TopClass(Judge):
     def describe(self, answer: Answer, other: Answer) -> str:
         return f"{answer['label']} ({answer['score']:.3f})"
 
-    def scores(self) -> dict[str, float]:
-        sums, found = self.sums, super().scores()
-        if sums["labelled"]:
-            found[ACCURACY.name] = sums["right"] / sums["labelled"]
-            found[ACCURACY.reference.name] = sums["reference_right"] / sums["labelled"]
-        return found
-
     def label_warning(self) -> str | None:
-        if not (count := self.sums["labelled"]):
+        if not (count := len(self.theirs)):
             return None
-        right, chance = self.sums["reference_right"] / count, 1 / max(len(self.labels), 1)
+        right, chance = self.theirs.value, 1 / max(len(self.labels), 1)
         # For each label, the class that the reference chose most often.
         commonest = {label: chosen.most_common(1)[0][0] for label, chosen in sorted(self._chosen.items())}
         best = sum(self._chosen[label][top] for label, top in commonest.items()) / count
@@ -123,7 +134,7 @@ class TopTokens(Judge):
 
     def add(self, case: Case, expected: np.ndarray, made: np.ndarray) -> None:
         decided, changed = int((expected[0] != _PADDING).sum()), int((expected[0] != made[0]).sum())
-        self.sums.update(decided=decided, equal=decided - changed)
+        self.changes.add(changed, decided)
         if changed:
             self.note(1 + changed / decided, case, expected, made)
 
@@ -140,7 +151,7 @@ class TopTokens(Judge):
 class TokenLabels(Judge):
     def add(self, case: Case, expected: Answer, made: Answer) -> None:
         decided, changed = len(expected["tokens"]), len(self._changed(expected, made))
-        self.sums.update(decided=decided, equal=decided - changed)
+        self.changes.add(changed, decided)
         if changed:
             self.note(1 + changed / decided, case, expected, made)
 
@@ -156,13 +167,17 @@ class TokenLabels(Judge):
 class LabelSet(Judge):
     """An empty cell among labelled examples means that no label applies."""
 
+    figure = metrics.F1
+    _has_labels = False
+
     def add(self, case: Case, expected: Answer, made: Answer) -> None:
         theirs, ours = expected["labels"], made["labels"]
         true = {self.labels[index] for index in case.classes or ()}
         changed = len(theirs.keys() ^ ours.keys())
-        self.sums.update(decided=1, equal=int(not changed), labelled=int(case.classes is not None), true=len(true))
-        for name, chosen in ((F1.name, ours), (F1.reference.name, theirs)):
-            self.sums.update({f"{name} chosen": len(chosen), f"{name} right": len(true & chosen.keys())})
+        self.changes.add(bool(changed))
+        self._has_labels |= case.classes is not None
+        for f1, chosen in ((self.ours, ours), (self.theirs, theirs)):
+            f1.add(2 * len(true & chosen.keys()), len(chosen) + len(true))
         moved = [abs(theirs[label] - ours[label]) for label in theirs.keys() & ours.keys()]
         self.note(changed + max(moved, default=abs(expected["score"] - made["score"])), case, expected, made)
 
@@ -171,18 +186,15 @@ class LabelSet(Judge):
         return ", ".join(chosen) or f"no label (at most {answer['score']:.3f})"
 
     def scores(self) -> dict[str, float]:
-        sums, found = self.sums, super().scores()
-        for name in (F1.name, F1.reference.name):
-            whole = sums[f"{name} chosen"] + sums["true"]
-            if sums["labelled"] and whole:
-                found[name] = 2 * sums[f"{name} right"] / whole
-        return found
+        if not self._has_labels:
+            self.ours, self.theirs = Ratio(), Ratio()
+        return super().scores()
 
 
 class Span(Judge):
     def add(self, case: Case, expected: Answer, made: Answer) -> None:
         theirs, ours = (set(range(answer["start"], answer["end"])) for answer in (expected, made))
-        self.sums.update(decided=1, equal=int(theirs == ours))
+        self.changes.add(theirs != ours)
         self.note(len(theirs ^ ours) / max(len(theirs | ours), 1), case, expected, made)
 
     def describe(self, answer: Answer, other: Answer) -> str:
@@ -192,29 +204,22 @@ class Span(Judge):
 class Transcript(Judge):
     """Words are compared in lower case and without punctuation."""
 
+    figure = metrics.WER
+
     def add(self, case: Case, expected: Answer, made: Answer) -> None:
         theirs, ours = self.describe(expected, made), self.describe(made, expected)
         errors, words = _word_errors(theirs, ours)
-        self.sums.update(errors=errors, words=words, heard=1)
+        self.changes.add(errors, max(words, 1))
         if case.transcript:
-            wrong, spoken = _word_errors(case.transcript, ours)
-            reference_wrong, _ = _word_errors(case.transcript, theirs)
-            self.sums.update(spoken=spoken, wrong=wrong, reference_wrong=reference_wrong)
+            self.ours.add(*_word_errors(case.transcript, ours))
+            self.theirs.add(*_word_errors(case.transcript, theirs))
         self.note(errors / max(words, 1) + 1e-3 * (theirs != ours), case, expected, made)
 
     def describe(self, answer: Answer, other: Answer) -> str:
         return answer["text"].strip()
 
-    def scores(self) -> dict[str, float]:
-        sums = self.sums
-        found = {AGREEMENT.name: max(0.0, 1 - sums["errors"] / max(sums["words"], 1))} if sums["heard"] else {}
-        if sums["spoken"]:
-            found[WER.name] = sums["wrong"] / sums["spoken"]
-            found[WER.reference.name] = sums["reference_wrong"] / sums["spoken"]
-        return found
-
     def label_warning(self) -> str | None:
-        if (rate := self.scores().get(WER.reference.name, 0)) < 0.9:
+        if not self.theirs or (rate := self.theirs.value) < 0.9:
             return None
         return f"The reference's word error rate is {rate:.0%}. The transcripts may be of other files, or languages."
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from runner.models.checks.cases import Cases
 from runner.models.checks.judges import Judge
+from runner.models.checks.ratio import Ratio
 from runner.pipeline.records import Answer
-from runner.schema.answer_metrics import AGREEMENT, COSINE_MEAN, COSINE_MIN, NDCG, RECALL
+from runner.schema.answer_metrics import AGREEMENT_SPREAD, COSINE_MEAN, COSINE_MIN, NDCG, RECALL
 from runner.schema.examples import Case, Grading
-from runner.schema.metric import Metric
 
 _TOP = 10
 # Each of this many examples is compared with all the others. They come in a seeded order, so they are a fair sample.
@@ -34,6 +34,8 @@ class _Ranked(NamedTuple):
 
 
 class _Collecting(Judge):
+    figure = NDCG
+
     def __init__(self, grading: Grading, cases: Cases) -> None:
         super().__init__(grading, cases)
         self.seen: list[Case] = []
@@ -62,13 +64,15 @@ class Neighbours(_Collecting):
         found = {COSINE_MEAN.name: float(cosines.mean()), COSINE_MIN.name: float(cosines.min())}
         # With ten neighbours among eleven examples, none could ever be lost.
         if count := min(_TOP, (len(theirs) - 1) // 2):
-            found[AGREEMENT.name] = _share_kept(theirs, ours, count)
+            kept = _neighbours_kept(theirs, ours, count)
+            self.changes = Ratio((count - kept).tolist(), [count] * len(kept))
         for row in np.argsort(cosines)[:_TOP]:
             if cosines[row] < 1 - _TIE:
                 self.note(2 - cosines[row], self.seen[row], _Embedded(row), _Embedded(row, cosines[row]))
-        found |= {metric.name: value for metric, value in self._retrieval(ours).items()}
-        found |= {metric.reference.name: value for metric, value in self._retrieval(theirs).items()}
-        return found
+        (self.ours, recall), (self.theirs, their_recall) = self._retrieval(ours), self._retrieval(theirs)
+        if recall:
+            found |= {RECALL.name: recall.value, RECALL.reference.name: their_recall.value}
+        return found | super().scores()
 
     def describe(self, answer: _Embedded, other: _Embedded) -> str:
         vectors = self._theirs if answer.cosine is None else self._ours
@@ -77,21 +81,24 @@ class Neighbours(_Collecting):
         nearest = f"nearest: {case.preview[:60] or case.place}"
         return nearest if answer.cosine is None else f"cosine {answer.cosine:.4f}; {nearest}"
 
-    def _retrieval(self, vectors: np.ndarray) -> dict[Metric, float]:
-        """Each query searches all passages."""
+    def _retrieval(self, vectors: np.ndarray) -> tuple[Ratio, Ratio]:
+        """The nDCG and the recall. Each query searches all passages."""
         passages = np.flatnonzero([case.is_passage for case in self.seen])
         queries = [row for row, case in enumerate(self.seen) if any(grade > 0 for _, grade in case.passages)]
-        recalls, gains, searched = [], [], vectors[passages]
+        recalls, gains, searched = Ratio(), Ratio(), vectors[passages]
         for row in queries[:_MOST_COMPARED]:
             grades = {passage: grade for passage, grade in self.seen[row].passages if grade > 0}
             ranked = [grades.get(int(passage), 0.0) for passage in passages[_highest(searched @ vectors[row], _TOP)]]
-            recalls.append(np.count_nonzero(ranked) / len(grades))
-            gains.append(ndcg(ranked, list(grades.values())))
-        return {RECALL: float(np.mean(recalls)), NDCG: float(np.mean(gains))} if recalls else {}
+            recalls.add(np.count_nonzero(ranked) / len(grades))
+            gains.add(ndcg(ranked, list(grades.values())))
+        return gains, recalls
 
 
 class Order(_Collecting):
     """Examples are ordered within their query, or all together if no query repeats. Each score orders them."""
+
+    # How many pairs the reference orders as their labels do, and how many the other way.
+    _along = _against = 0
 
     def numbers(self, answer: Answer) -> np.ndarray:
         return np.array(list(answer["scores"].values()) if "scores" in answer else [answer["score"]])
@@ -103,39 +110,50 @@ class Order(_Collecting):
         repeated = [rows for query, rows in by_query.items() if query is not None and len(rows) > 1]
         if not self.seen:
             return {}
-        for theirs, ours in zip(np.stack(self.expected, 1), np.stack(self.made, 1), strict=True):
-            for rows in repeated or [list(range(len(self.seen)))]:
-                self._compare(rows[:_MOST_COMPARED], theirs, ours)
-        found, grades = super().scores(), np.array([max(case.relevance or 0, 0) for case in self.seen])
-        if graded := [rows for rows in repeated if grades[rows].any()]:
-            for name, scores in ((NDCG.name, ours), (NDCG.reference.name, theirs)):
-                gains = [ndcg(grades[rows][_highest(scores[rows], _TOP)], grades[rows]) for rows in graded]
-                found[name] = float(np.mean(gains))
+        groups = [rows[:_MOST_COMPARED] for rows in repeated or [list(range(len(self.seen)))]]
+        expected, made = np.stack(self.expected, 1), np.stack(self.made, 1)
+        self.changes, self.ours, self.theirs = Ratio(), Ratio(), Ratio()
+        for rows in groups:
+            changed, decided = np.sum([self._compare(rows, *scores) for scores in zip(expected, made, strict=True)], 0)
+            if repeated:  # A query's passages come together, so the query is the example.
+                self.changes.add(int(changed.sum()), int(decided.sum()))
+            else:
+                self.changes = Ratio(changed.tolist(), decided.tolist())
+        grades = np.array([max(case.relevance or 0, 0) for case in self.seen])
+        for rows in repeated:
+            if grades[rows].any():
+                for gains, scores in ((self.ours, made[-1]), (self.theirs, expected[-1])):
+                    gains.add(ndcg(grades[rows][_highest(scores[rows], _TOP)], grades[rows]))
+        found = super().scores()
+        if not repeated and AGREEMENT_SPREAD.name in found:  # Each pair has two examples, which doubles the error.
+            found[AGREEMENT_SPREAD.name] *= 2
         return found
 
     def describe(self, answer: _Ranked, other: _Ranked) -> str:
         return f"score {answer.score:.3f}, place {answer.rank} of {answer.among}"
 
     def label_warning(self) -> str | None:
-        if self.sums["against"] <= self.sums["along"]:
+        if self._against <= self._along:
             return None
-        share = self.sums["along"] / (self.sums["against"] + self.sums["along"])
+        share = self._along / (self._against + self._along)
         return (
             f"The reference orders only {share:.0%} of the pairs as the labels do, where chance gives 50%. "
             "The labels may be ranks, in which 1 is best; a higher label must mean more relevant."
         )
 
-    def _compare(self, rows: list[int], theirs: np.ndarray, ours: np.ndarray) -> None:
+    def _compare(self, rows: list[int], theirs: np.ndarray, ours: np.ndarray) -> np.ndarray:
+        """For each row: in how many pairs its order changed, and in how many it has one."""
         their_gaps, our_gaps = (scores[rows, None] - scores[rows] for scores in (theirs, ours))
         higher = their_gaps > _TIE * np.abs(theirs[rows]).max(initial=0)
-        self.sums.update(decided=int(higher.sum()), equal=int((higher & (our_gaps > 0)).sum()))
         grades = np.array([self.seen[row].relevance for row in rows], float)
         grade_gaps = grades[:, None] - grades
-        self.sums.update(along=int((higher & (grade_gaps > 0)).sum()), against=int((higher & (grade_gaps < 0)).sum()))
+        self._along += int((higher & (grade_gaps > 0)).sum())
+        self._against += int((higher & (grade_gaps < 0)).sum())
         for row, before, after in zip(rows, (their_gaps < 0).sum(1), (our_gaps < 0).sum(1), strict=True):
             distance = abs(before - after) + np.tanh(abs(theirs[row] - ours[row]))
             expected, made = _Ranked(theirs[row], before + 1, len(rows)), _Ranked(ours[row], after + 1, len(rows))
             self.note(float(distance), self.seen[row], expected, made)
+        return np.array([pairs.sum(0) + pairs.sum(1) for pairs in (higher & ~(our_gaps > 0), higher)])
 
 
 def ndcg(ranked: list[float] | np.ndarray, grades: list[float] | np.ndarray) -> float:
@@ -149,8 +167,8 @@ def _highest(values: np.ndarray, count: int) -> np.ndarray:
     return top[np.argsort(-values[top], kind="stable")]
 
 
-def _share_kept(theirs: np.ndarray, ours: np.ndarray, count: int) -> float:
-    """A neighbour is kept if the reference finds it as near as the last of its own."""
+def _neighbours_kept(theirs: np.ndarray, ours: np.ndarray, count: int) -> np.ndarray:
+    """Of each example. A neighbour is kept if the reference finds it as near as the last of its own."""
     kept = []
     for first in range(0, min(len(theirs), _MOST_COMPARED), _ROWS_AT_ONCE):
         rows = np.arange(first, min(first + _ROWS_AT_ONCE, len(theirs)))
@@ -158,4 +176,4 @@ def _share_kept(theirs: np.ndarray, ours: np.ndarray, count: int) -> float:
         expected[rows - first, rows] = found[rows - first, rows] = -np.inf
         last = np.partition(expected, -count)[:, -count, None]
         kept.append(np.take_along_axis(expected, np.argpartition(found, -count)[:, -count:], 1) >= last - _TIE / 10)
-    return float(np.concatenate(kept).mean())
+    return np.concatenate(kept).sum(1)

@@ -1,4 +1,4 @@
-"""Which limits a row misses."""
+"""Which limits on time, memory and cost a row misses."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,27 +12,13 @@ from runner.results.verdicts.sizing import Sizing
 _CALLS_FOR_A_P95 = 40
 
 
-def misses_of(row: Row, limits: Limits, sizing: Sizing | None = None) -> list[Miss]:
+def misses_on_resources(row: Row, limits: Limits, sizing: Sizing | None = None) -> list[Miss]:
     misses = []
     if sizing and limits.minimise and sizing.price_per_hour is None:
         misses.append(Miss(Limit.COST, None, 0))
     misses += _without_capacity(sizing.capacity) if sizing else _on_time(row, limits)
     misses += _above(Limit.MEMORY, row.memory_mib, limits.max_memory_mib)
-    return [*misses, *_on_answers(row, limits)]
-
-
-def sure_misses_on_answers(row: Row, limits: Limits) -> Iterator[Miss]:
-    """For a row that was checked on a sample of the examples: only an agreement that is surely too low counts."""
-    counts = row.report.model.get("examples", {})
-    decisions = counts.get("count", 1) * (counts.get("shortest", 1) if row.generates else 1)
-    for miss in _on_answers(row, limits):
-        is_too_low = (
-            miss.limit == Limit.AGREEMENT
-            and miss.value is not None
-            and wilson(miss.value, decisions).high < miss.allowed
-        )
-        if is_too_low or row.report.is_checked_in_full:
-            yield miss
+    return misses
 
 
 def sure_misses_on_resources(row: Row, seconds: Sequence[float], limits: Limits) -> Iterator[Miss]:
@@ -46,18 +32,6 @@ def sure_misses_on_resources(row: Row, seconds: Sequence[float], limits: Limits)
             if miss.limit != Limit.P95 or often or len(seconds) >= _CALLS_FOR_A_P95:
                 yield miss
     yield from _above(Limit.MEMORY, row.memory_mib, limits.max_memory_mib)
-
-
-def _on_answers(row: Row, limits: Limits) -> Iterator[Miss]:
-    ours, theirs = row["accuracy"], row["reference_accuracy"]
-    drop = None if ours is None or theirs is None else theirs - ours
-    yield from _above(Limit.ACCURACY_DROP, drop, limits.max_accuracy_drop)
-    agreement = row.agreement
-    # One made-up input has no neighbours and no order, but equal answers cannot disagree.
-    if agreement is None and row.has_the_same_numbers:
-        agreement = 1.0
-    if limits.min_agreement is not None and (agreement is None or exceeds(limits.min_agreement, agreement)):
-        yield Miss(Limit.AGREEMENT, agreement, limits.min_agreement)
 
 
 def _on_time(row: Row, limits: Limits) -> Iterator[Miss]:

@@ -10,7 +10,8 @@ from runner.results.ranking import Ranking
 from runner.results.row import Row
 from runner.results.sections import Outcome, Result
 from runner.results.table import Table
-from runner.results.verdicts.misses import misses_of
+from runner.results.verdicts.misses import misses_on_resources
+from runner.results.verdicts.proven import misses_on_answers
 from runner.results.verdicts.sizing import Sizing, requests_for_the_money, size
 from runner.results.verdicts.verdict import Subject, Verdict, choose, complexity, outcomes
 from runner.results.workload import Workload
@@ -55,7 +56,10 @@ def _judge(
     sizes: Mapping[Row, Sizing],
     chosen: Row | None = None,
 ) -> Verdict:
-    misses = {row: misses_of(row, limits, sizes.get(row)) for row in ranking.fastest_first(rows)}
+    misses = {row: misses_on_resources(row, limits, sizes.get(row)) for row in ranking.fastest_first(rows)}
+    # Rows that another limit keeps out are tested last, so that they use up none of the others' risk.
+    for row, on_answers in misses_on_answers(sorted(misses, key=lambda row: bool(misses[row])), limits).items():
+        misses[row] += on_answers
     fitting = [row for row in misses if not misses[row]]
     best: Row | None
     if chosen:

@@ -14,16 +14,16 @@ def to_store(verdict: Verdict, until: str) -> StoredVerdict:
     return StoredVerdict(verdict.limits, results, bool(verdict.best), verdict.confirmed, verdict.out_of_time, until)
 
 
-def restore(keeper: Row, rows: Sequence[Row]) -> Verdict:
-    """`keeper` is the row whose report holds it, and `rows` are those of its folder."""
-    stored = keeper.report.race["verdict"]
+def restore(holder: Row, rows: Sequence[Row]) -> Verdict:
+    """`holder` is the row whose report holds it, and `rows` are those of its folder."""
+    stored = holder.report.race["verdict"]
     by_job = {row.job: row for row in rows}
     return Verdict(
-        Subject.of(keeper),
+        Subject.of(holder),
         stored.limits,
         {by_job[job]: result for job, result in stored.results.items() if job in by_job},
-        keeper if stored.has_a_best else None,
-        size([keeper], stored.limits) if stored.limits.sizes_a_service and keeper.is_load else {},
+        holder if stored.has_a_best else None,
+        size([holder], stored.limits) if stored.limits.sizes_a_service and holder.is_load else {},
         raced=True,
         confirmed=stored.confirmed,
         out_of_time=stored.out_of_time,

@@ -33,6 +33,7 @@ from runner.pipeline.settings import GenerationSettings
 from runner.results.limits import Limits
 from runner.results.report import Report
 from runner.results.row import make_row
+from runner.results.verdicts.proven import examples_to_check
 from runner.schema.groups import ScenarioOptions
 from runner.schema.root import Config
 from runner.status import Status
@@ -121,6 +122,10 @@ class Candidates:
         self.left_out: dict[str, str] = {}
         self._check_keys()
         first = self._expand(SweepFile(), ("backend", "scenario.", "sweep"), trial=True)[0].config
+        if first.inputs and first.max_examples is None:
+            most = examples_to_check(limits)
+            if survey(Path(first.inputs).expanduser(), first.columns).count > most:
+                self._request = replace(request, arguments=[*request.arguments, argument("max_examples", most)])
         self.preset_name = (
             str(self._given["sweep"].values[0])
             if "sweep" in self._given
@@ -148,7 +153,6 @@ class Candidates:
         if getattr(options, "keep_float", 0) or failed.config.scenario.kind != "inference" or not failed.config.inputs:
             return []
         asked = {_key(text): self._request.axis(text).values[0] for text in _backend_arguments(failed.config)}
-        asked.pop("backend.hold_out", None)
         lines = self._read("decide-rescue").jobs
         wanted = [
             line
@@ -223,8 +227,6 @@ class Candidates:
             if reason := self._why_not(candidate.config):
                 self.left_out[candidate.name.partition(",")[0]] = reason
                 continue
-            if getattr(candidate.config.backend, "calibrates", False):
-                candidate = candidate.changed({"backend.hold_out": True})
             # On one core, the preset's thread counts come to the same.
             threads = {"hardware.threads": place(candidate.config.hardware).threads}
             found.setdefault(job_name(candidate.changed(threads).config), candidate)

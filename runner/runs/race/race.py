@@ -13,7 +13,8 @@ from runner.results.limits import Limits, Miss
 from runner.results.row import Row, make_row
 from runner.results.sections import Outcome, Result
 from runner.results.stats.relative_speeds import RelativeSpeeds
-from runner.results.verdicts.misses import misses_of, sure_misses_on_answers, sure_misses_on_resources
+from runner.results.verdicts.misses import misses_on_resources, sure_misses_on_resources
+from runner.results.verdicts.proven import could_be_proven, misses_on_answers, needs_proof
 from runner.results.verdicts.verdict import Subject, Verdict, choose, complexity, outcomes
 from runner.runs.race.bench import Bench
 from runner.runs.race.candidate_job import CandidateJob
@@ -36,6 +37,7 @@ class Race:
         self._candidates, self._rescues, self._limits, self._bench = candidates, rescues, limits, bench
         self.speeds = RelativeSpeeds([])
         self._rescued: set[str] = set()
+        self._misses: dict[CandidateJob, list[Miss]] = {}
         self._ran_out = False
 
     def decide(self) -> tuple[Verdict, CandidateJob | None]:
@@ -46,8 +48,12 @@ class Race:
             if (best := self.best()) is None or best.final:
                 return self.conclude(best), best
             best.final = self._bench.measure(best.candidate, f"{best.candidate.name}, in full", best)
-            self._ran_out |= best.final is None
-            if best.final is None or best.final.disturbed or not self._is_out(best):
+            if best.final is None:
+                self._ran_out = True
+                self.settle()
+                return self.conclude(best := self.best()), best
+            self._update()
+            if best.final.disturbed or not self._is_out(best):
                 return self.conclude(best), best
 
     def qualify(self, share: float) -> None:
@@ -61,6 +67,11 @@ class Race:
         self._ran_out |= self._bench.is_out_of_time
         self._bench.stop_all()
 
+    def settle(self) -> None:
+        """No more examples will be checked, so a choice that still needs them gives way to one that is proven."""
+        if (best := self.best()) and self._needs_a_full_check(best):
+            self._misses = self._find_misses(is_last=True)
+
     def fitting(self) -> list[CandidateJob]:
         """Those that miss no limit so far, fastest first."""
         return [job for job in self._timed() if not self._is_out(job)]
@@ -70,8 +81,15 @@ class Race:
         if fitting := self.fitting():
             # One that has been measured in full stays the choice, so that no luckier figure can replace its own.
             return choose(fitting, self.speeds, lambda job: (job.final is None, *complexity(job.row)))
-        working = [job for job in self._timed() if self._misses(job) and _evidence(job).status == Status.OK]
-        return min(working, key=lambda job: sum(miss.distance for miss in self._misses(job)), default=None)
+        working = [job for job in self._timed() if self._misses[job] and _evidence(job).status == Status.OK]
+        return min(working, key=lambda job: sum(miss.distance for miss in self._misses[job]), default=None)
+
+    def fits_in_full(self, job: CandidateJob) -> bool:
+        """Checks it on every example first, if the limits need that."""
+        if self._needs_a_full_check(job):
+            self._bench.check_in_full(job)
+            self._update()
+        return job in self.fitting() and not self._needs_a_full_check(job)
 
     def checked_in_batches(self, job: CandidateJob, batch_size: int) -> CandidateJob:
         """Its twin with this batch size, checked on every example."""
@@ -82,6 +100,7 @@ class Race:
         self._bench.progress.expect(1)
         [new] = self._enter([twin])
         self._bench.check_in_full(new)
+        self._update()
         return new
 
     def conclude(self, best: CandidateJob | None) -> Verdict:
@@ -169,10 +188,8 @@ class Race:
         ]
 
     def _needs_a_full_check(self, job: CandidateJob) -> bool:
-        """Without a limit on the answers, or where they are the reference's, the winner's own check is enough."""
-        checked, limits = self._best_checked(job), self._limits
-        has_limit = limits.min_agreement is not None or limits.max_accuracy_drop is not None
-        return has_limit and checked.checked and not (checked.report.is_checked_in_full or checked.has_the_same_numbers)
+        checked = self._best_checked(job)
+        return not checked.report.is_checked_in_full and needs_proof(checked, self._limits)
 
     def _worth_rescuing(self) -> CandidateJob | None:
         """An int8 variant that is kept out by its answers alone, and is faster than any that is left."""
@@ -180,14 +197,20 @@ class Race:
         for job in self._timed():
             if job is leader:
                 break
-            misses, candidate = self._misses(job), job.candidate
+            misses, candidate = self._misses[job], job.candidate
             is_spoilt = bool(misses) or _evidence(job).status == Status.MISMATCH
             only_by_its_answers = all(miss.limit.is_on_answers for miss in misses)
             is_ahead = leader is None or self.speeds.ratio(job, leader).low > 1
             is_untried = (
                 candidate.config.backend.quantization.startswith("int8") and candidate.variant not in self._rescued
             )
-            if is_spoilt and only_by_its_answers and is_ahead and is_untried:
+            if (
+                is_spoilt
+                and only_by_its_answers
+                and is_ahead
+                and is_untried
+                and could_be_proven(self._best_checked(job), self._limits)
+            ):
                 return job
         return None
 
@@ -200,6 +223,7 @@ class Race:
 
     def _update(self) -> None:
         self.speeds = RelativeSpeeds([timed for job in self._bench.jobs for timed in job.rounds])
+        self._misses = self._find_misses()
         self._bench.progress.leader = leader.candidate.name if (leader := self._leader()) else ""
 
     def _stop_the_losers(self) -> None:
@@ -222,17 +246,27 @@ class Race:
 
     def _is_out(self, job: CandidateJob) -> bool:
         is_wrong = any(row.status != Status.OK for row in (_evidence(job), self._best_checked(job)))
-        return is_wrong or job.row.is_simulated or bool(self._misses(job))
+        return is_wrong or job.row.is_simulated or bool(self._misses[job])
 
-    def _misses(self, job: CandidateJob) -> list[Miss]:
-        if job.final and job.final.status in MEASURED:
-            return misses_of(job.final, self._limits)
-        on_answers = sure_misses_on_answers(self._best_checked(job), self._limits)
-        return [*sure_misses_on_resources(job.row, job.seconds, self._limits), *on_answers]
+    def _find_misses(self, *, is_last: bool = False) -> dict[CandidateJob, list[Miss]]:
+        misses = {}
+        for job in self._timed():
+            if job.final and job.final.status in MEASURED:
+                misses[job] = misses_on_resources(job.final, self._limits)
+            else:
+                misses[job] = list(sure_misses_on_resources(job.row, job.seconds, self._limits))
+        # Those that another limit keeps out are tested last, so that they use up none of the others' risk.
+        checked = {job: self._best_checked(job) for job in sorted(misses, key=lambda job: bool(misses[job]))}
+        rows = [row for row in dict.fromkeys(checked.values()) if row.status == Status.OK]
+        undecided = [] if is_last else [row for row in rows if not row.report.is_checked_in_full]
+        on_answers = misses_on_answers(rows, self._limits, undecided)
+        return {job: misses[job] + on_answers.get(checked[job], []) for job in misses}
 
     def _best_checked(self, job: CandidateJob) -> Row:
         """Of the rows with the same answers, the one that rests on the most examples."""
-        rows = [job.row]
+        if job.final and job.final.status in MEASURED:
+            return job.final
+        rows = []
         for other in self._bench.jobs:
             if other.rounds and not other.has_failed and other.candidate.check_key == job.candidate.check_key:
                 rows.append(other.row)
@@ -246,7 +280,7 @@ class Race:
         for job in self._timed():
             if _evidence(job).status in MEASURED:
                 speed = self.speeds.ratio(job, best) if best else None
-                results[job] = Result(placed.get(job, Outcome.MISSES), speed, self._misses(job))
+                results[job] = Result(placed.get(job, Outcome.MISSES), speed, self._misses[job])
         return results
 
 

@@ -34,6 +34,7 @@ class LoadRace:
     def decide(self) -> tuple[Verdict, CandidateJob | None]:
         """Also returns the job whose files the chosen one ran."""
         self._race.qualify(0.4)
+        self._race.settle()
         raced = self._race.conclude(leader := self._race.best())
         if leader is None or raced.misses:
             return replace(raced, limits=self._limits, confirmed=True), None
@@ -60,7 +61,8 @@ class LoadRace:
         for job in (leader, *self._race.fitting()):
             if speed(job) >= least:
                 variants.setdefault(job.candidate.variant, job)
-        return list(variants.values())[:_MOST_VARIANTS]
+        fastest = list(variants.values())[:_MOST_VARIANTS]
+        return [job for job in fastest if job is leader or self._race.fits_in_full(job)]
 
     def _try_briefly(self, candidate: Candidate) -> None:
         scenario = candidate.config.scenario

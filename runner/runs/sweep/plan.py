@@ -92,6 +92,9 @@ def _still_holds(report: Report, config: Config, resources: SweepResources) -> b
 
 def _is_current(report: Report, context: Context) -> bool:
     job = context.job
+    # An earlier release judged it on the examples that calibrated it.
+    if job.held_out and report.settings.get("backend.hold_out") is False:
+        return False
     versions = identify.versions(context, job.subject.backend)
     # A library that was installed since cannot have changed a result, but may lift a refusal.
     if report.status == Status.UNSUPPORTED:

@@ -64,6 +64,7 @@ function chartsView() {
     const charts = [
       loadChart(ofModel.filter((row) => row.ranked && row.load && row.load.request === loaded?.request && isOn(row))),
       qualityChart(peers, state.among("model", models)),
+      agreementChart(peers, state.among("model", models)),
       barChart(rows, measure, ofWork),
       speedupChart(good),
       distributionChart(good.filter((row) => !row.load)),

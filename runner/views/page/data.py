@@ -63,6 +63,7 @@ def page_data(table: Table) -> JsonObject:
     order = {row: position for position, row in enumerate(table.ranking.fastest_first(table.rows))}
     outcomes = {row: "tied" for answer in answers(table) for row in answer.tied}
     outcomes |= {answer.choice: "chosen" for answer in answers(table) if answer.choice}
+    limits = {answer.choice: answer.min_agreement for answer in answers(table)}
     failed = [row for row in table.rows if row.status in FAULTS][:_MOST_LOGS]
     logs = {row: end_of_log(row.report, _LOG_BYTES) for row in failed}
     quality = [figure for figure in QUALITY if table.has(figure.name)]
@@ -85,6 +86,7 @@ def page_data(table: Table) -> JsonObject:
             "machine": machine_of.get(row),
             "versions": versions[tuple(row.report.versions.items())],
             "log": logs.get(row),
+            "min_agreement": limits.get(row),
         }
 
     lines = [line(row) for row in table.rows]

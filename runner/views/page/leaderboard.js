@@ -157,7 +157,7 @@ function leaderboardView() {
     const [groups, holder] = [byWork(), element("div")];
     const build = ([work, rows]) => boardTable(work, rows, groups.length > 2 ? PAGE / 4 : PAGE, show);
     const count = groups.reduce((sum, [, rows]) => sum + rows.length, 0);
-    const chart = groups.length === 1 && count <= MOST_POINTS && qualityChart(groups[0][1]);
+    const chart = groups.length === 1 && count <= MOST_POINTS && (qualityChart(groups[0][1]) ?? agreementChart(groups[0][1]));
     status.textContent = `${count.toLocaleString("en")} of ${counted(LISTED.length, "row")}. ${where.join("; ")}`;
     const legend = count ? note(boardLegend(LISTED).join(" ")) : element("p", {}, "No row passes these filters.");
     redraw(boards, holder, inPages("workloads", holder, groups, TABLES_AT_ONCE, build, "workload"), legend, chart && chartSection(chart));

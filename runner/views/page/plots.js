@@ -247,7 +247,7 @@ function tradeOffChart(name, all, valueOf, sign, title, axisTitle) {
   return {
     name,
     title,
-    wide: name === "quality",
+    wide: name !== "memory",
     caption: `The large points are the frontier: no other row beats them on both counts.${models === 1 && rows.some((row) => row.outcome === "chosen") ? " The star is the chosen row." : ""}`,
     traces: [{ ...points(front), name: "Frontier", mode: "lines", line, hoverinfo: "skip" }, ...traces],
     height: 380,
@@ -268,11 +268,24 @@ function qualityChart(rows, model = MODELS.length === 1 ? MODELS[0] : null) {
     }),
     // A measured accuracy is a row's score too, and must not come back here after it was found not to compare.
     [differentExamples(members, "accuracy") ? [] : rows, (row) => row.score, 1, "Score"],
-    [members, scaled("agreement", 100), 1, "Answers that are the original's (%)"],
-    [lossy ? members : [], (row) => (row.answers.startsWith("same") ? 0 : row.relative_error), -1, "Relative error (lower is better)"],
+    [lossy && !agreementChart(rows, model) ? members : [], (row) => (row.answers.startsWith("same") ? 0 : row.relative_error), -1, "Relative error (lower is better)"],
   ];
   const charts = figures.map(([among, valueOf, sign, axis]) => tradeOffChart("quality", among, valueOf, sign, "Quality against speed", axis));
   return charts.find(Boolean);
+}
+
+/** With the limit that the answer was chosen under. */
+function agreementChart(rows, model = MODELS.length === 1 ? MODELS[0] : null) {
+  const members = rows.filter((row) => row.model === model);
+  const percent = (row) => (known(row.agreement) ? 100 * row.agreement : null);
+  const chart = tradeOffChart("agreement", members, percent, 1, "Agreement against speed", "Answers that are the original's (%)");
+  const limit = members.find((row) => row.min_agreement)?.min_agreement;
+  if (!chart || !limit) return chart;
+  const y = 100 * limit;
+  chart.layout.shapes = [{ type: "line", xref: "paper", x0: 0, x1: 1, y0: y, y1: y, line: { color: themed("dim"), dash: "dash", width: 1.5 } }];
+  chart.layout.annotations.push({ xref: "paper", x: 0, y, text: `Limit: ${rounded(y)}%`, xanchor: "left", yanchor: "bottom", showarrow: false });
+  chart.caption += " A row above the limit is chosen only if your examples are enough to prove that.";
+  return chart;
 }
 
 /** Two runtimes in float32 differ in the sixth digit, which is no difference in quality. */
