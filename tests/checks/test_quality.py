@@ -68,7 +68,11 @@ def test_all_examples_count_also_those_whose_outputs_were_not_kept(monkeypatch):
     )
     assert result.relative_error == 0
     assert result.agreement == 3 / 5
-    assert result.scores == {"accuracy": 2 / 4, "reference_accuracy": 3 / 4}
+    # Of the four labelled examples, one became wrong.
+    drop = {"quality_drop": 1 / 4, "quality_drop_count": 4, "quality_drop_spread": np.std([0, 0, 1, 0])}
+    assert result.scores == pytest.approx(
+        {"agreement_count": 5, "accuracy": 2 / 4, "reference_accuracy": 3 / 4, **drop}
+    )
     assert [(changed.place, changed.reference, changed.answer) for changed in result.changed] == [
         ("line 2", "no (0.731)", "yes (0.731)"),
         ("line 3", "yes (0.731)", "no (0.731)"),
@@ -80,7 +84,9 @@ def test_perplexity_leaves_out_padding_and_each_first_token():
     even = np.zeros((1, 4, 4))
     sure = np.log([[[0.5, 0.2, 0.2, 0.1], [0.25, 0.125, 0.5, 0.125], [0.25] * 4, [math.nan] * 4]])
     result = graded([(even, sure, inputs, [True])], Grading("text-generation"))
-    assert result.scores == pytest.approx({"perplexity": 4, "reference_perplexity": 4})
+    assert result.scores == pytest.approx(
+        {"agreement_count": 1, "agreement_spread": 0, "perplexity": 4, "reference_perplexity": 4}
+    )
     assert result.mismatch is None
 
 
@@ -104,7 +110,9 @@ def test_a_multi_label_decision_is_the_whole_set():
     cases = [Case(classes=[0, 1])] * 3 + [Case()]
     result = in_one_batch(expected, made, Decision.LABEL_SET, cases, "abc")
     assert result.agreement == 1 / 4
-    assert result.scores == {"f1": 2 * 5 / (8 + 6), "reference_f1": 2 * 6 / (8 + 6)}
+    assert result.scores["f1"] == 2 * 5 / (8 + 6)
+    assert result.scores["reference_f1"] == 2 * 6 / (8 + 6)
+    assert result.scores["quality_drop"] == pytest.approx(2 / (8 + 6))
     assert result.changed[0].answer == "a (0.953), c (0.731)"
 
 
@@ -125,9 +133,11 @@ def test_neighbours_are_those_that_a_plain_search_finds(seed, count, noise):
     made = expected + noise * chance.normal(size=expected.shape)
     theirs, ours = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True) for vectors in (expected, made))
     nearest = [np.argsort(-vectors @ vectors.T)[:, 1:11] for vectors in (theirs, ours)]
-    kept = np.mean([len(set(one) & set(other)) / 10 for one, other in zip(*nearest, strict=True)])
+    kept = [len(set(one) & set(other)) / 10 for one, other in zip(*nearest, strict=True)]
     result = in_one_batch(expected, made, Decision.NEIGHBOURS, name="sentence_embedding")
-    assert result.agreement == pytest.approx(kept, abs=0.005)
+    assert result.agreement == pytest.approx(np.mean(kept), abs=0.005)
+    assert result.scores.pop("agreement_spread") == pytest.approx(np.std(kept), abs=0.02)
+    assert result.scores.pop("agreement_count") == count
     cosines = (theirs * ours).sum(1)
     assert result.scores == pytest.approx({"cosine_mean": cosines.mean(), "cosine_min": cosines.min()}, abs=1e-5)
 
@@ -155,7 +165,9 @@ def test_scores_are_ordered_within_a_query_or_all_together():
     cases = [Case(query=query, relevance=grade) for query, grade in zip([0, 0, 0, 1, 1], [1, 0, 0, 2, 0], strict=True)]
     result = in_one_batch(expected, made, Decision.ORDER, cases)
     assert result.agreement == 3 / 4
-    assert result.scores == pytest.approx({"ndcg_at_10": (1 / math.log2(3) + 1) / 2, "reference_ndcg_at_10": 1})
+    assert result.scores["ndcg_at_10"] == pytest.approx((1 / math.log2(3) + 1) / 2)
+    assert result.scores["reference_ndcg_at_10"] == pytest.approx(1)
+    assert result.scores["agreement_count"] == result.scores["quality_drop_count"] == 2
     assert in_one_batch(expected, made, Decision.ORDER).agreement == 3 / 10
     assert "may be ranks" in in_one_batch(-expected, made, Decision.ORDER, cases).label_warning
 
@@ -191,7 +203,9 @@ def test_transcripts_are_compared_word_by_word_without_case_and_punctuation():
     grader.grade_answer({"text": " AA B"})
     result = grader.result(10)
     assert result.agreement == 1 - 1 / 3
-    assert result.scores == {"wer": 2 / 4, "reference_wer": 1 / 4}
+    assert result.scores["wer"] == 2 / 4
+    assert result.scores["reference_wer"] == 1 / 4
+    assert result.scores["quality_drop"] == 1 / 4
     assert result.changed[0].reference == "AA B C"
     assert result.changed[0].answer == "AA B"
 

@@ -101,7 +101,7 @@ class Verdict:
         if not self.raced and self.limits == Limits():
             if best.speedup and best.direction != Direction.FASTER:
                 return Finding.SLOWER_THAN_BASELINE if best.direction else Finding.LEVEL_WITH_BASELINE
-            if not (best.speedup or self.rows(Outcome.TIED) or self.rows(Outcome.SLOWER)):
+            if not best.speedup and len(self.results) - len(self.rows(Outcome.UNTIMED)) == 1:
                 return Finding.ONLY_RESULT
         return Finding.SHIP if best.checked else Finding.UNCHECKED
 
