@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import re
 import shutil
@@ -18,6 +19,11 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    # The test modules have imported PyTorch and transformers, which each full collection would walk through.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -70,6 +76,14 @@ def cli(capfd, monkeypatch, lasting_pool):
 def run(cli, cache_dir):
     """A quick sweep into ./out. Later arguments win."""
     return lambda *arguments: cli(*QUICK, "output_dir=out", f"cache_dir={cache_dir}", *arguments, "-m")
+
+
+@pytest.fixture
+def converted(run):
+    """A job whose reference and export are in the cache, so that a new process runs it without importing PyTorch."""
+    job = ("model=builtin:bert-tiny", "backend=openvino")
+    assert run(*job, "output_dir=converted").code == 0
+    return job
 
 
 @pytest.fixture

@@ -23,11 +23,13 @@ def test_a_backend_of_another_package_exports_quantises_and_runs(start, outside_
         "model=builtin:bert-tiny",
         "backend=outside",
         "backend.quantization=int8",
+        "backend.flavour=sweet",
         "backend.fault=null,packing",
     )
     result = start(*arguments, env=outside_backend).finish()
     report = result.report(status="ok")
-    assert report["ran"]["flavour"] == "plain"
+    assert report["config"]["backend"]["flavour"] == "sweet"
+    assert report["ran"]["flavour"] == "sweet"
     assert report["metrics"]["quantized_share"] == 0.5
     assert result.warnings(status="ok")["runtime"] == "Old."
     assert report["ran"]["export_was_forked"] is False

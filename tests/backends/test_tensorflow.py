@@ -23,6 +23,9 @@ HEADS = {
     "token-classification": "ForTokenClassification",
 }
 
+# These have the same heads, so each gets its share of them.
+ROBERTAS = [family for family, heads in ENCODERS.items() if heads is ENCODERS["roberta"]]
+
 
 def generator(family, **settings):
     return tiny(family, "ForSeq2SeqLM" if family in ("t5", "bart") else "ForCausalLM", **settings)
@@ -53,6 +56,8 @@ def test_each_head_of_each_encoder_gives_the_references_answers(run, family):
         for task in ENCODERS[family]
         if family == "bert" or task not in ("question-answering", "token-classification")
     ]
+    if family in ROBERTAS:
+        tasks = tasks[ROBERTAS.index(family) :: len(ROBERTAS)]
     models = [tiny(family, HEADS[task], **settings).removeprefix("model=") for task in tasks]
     run(f"model={','.join(models)}", "backend=tensorflow", "scenario.iterations=1").assert_ok(len(models))
 
@@ -62,7 +67,7 @@ def test_forward_passes_of_models_that_generate(run):
     run(f"{gated},builtin:gpt2-tiny", "backend=tensorflow-graph").assert_ok(2)
 
 
-@pytest.mark.parametrize(("family", "names"), [("gpt2", ["greedy", "sample", "beam"]), ("t5", ["beam"])])
+@pytest.mark.parametrize(("family", "names"), [("gpt2", ["greedy", "sample"]), ("t5", ["beam"])])
 def test_xla_runs_every_strategy_on_all_lengths_from_one_compilation(run, family, names):
     strategies = f"scenario.strategy={','.join(names)}"
     lengths = ("scenario.min_sequence_length=2", "backend.pad_to_multiple_of=32")

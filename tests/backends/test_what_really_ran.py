@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.running import BACKENDS, needs_gpu, write
+from tests.support.running import BACKENDS, needs_gpu
 from tests.support.scripts import script
 
 TINY = "model=builtin:bert-tiny"
@@ -141,36 +141,6 @@ def test_torch_compile_counts_its_graphs_and_keeps_compiling_out_of_the_samples(
     report = result.report()
     assert report["ran"]["compiled_graphs"] == 1
     assert report["metrics"]["first_call_s"] * 1e3 > report["metrics"]["latency_p99_ms"]
-
-
-PLUGIN = """
-from dataclasses import dataclass
-from runner.backends.pytorch import PyTorchBackend, PyTorchOptions
-from runner.schema.option import option
-
-@dataclass
-class Options(PyTorchOptions):
-    flavour: str = option("plain", "A flavour.")
-
-class Mine(PyTorchBackend):
-    Options = Options
-    forkable = False
-
-PLUGIN = Mine
-"""
-
-
-@pytest.mark.slow
-def test_another_package_adds_a_backend_with_one_module_and_one_preset(start):
-    write("site/theirs/__init__.py", PLUGIN)
-    write("site/theirs/conf/backend/mine.yaml", "runtime: mine\n")
-    write("site/theirs-1.dist-info/METADATA", "Name: theirs\nVersion: 1\n")
-    write("site/theirs-1.dist-info/entry_points.txt", "[runner.backends]\nmine = theirs\n")
-    result = start(
-        TINY, "backend=mine", "backend.flavour=sweet", env={"PYTHONPATH": str(Path("site").resolve())}
-    ).finish()
-    result.assert_ok(1)
-    assert result.report()["config"]["backend"]["flavour"] == "sweet"
 
 
 @needs_gpu

@@ -112,9 +112,9 @@ def test_chatter_goes_to_the_log_and_with_verbose_to_the_terminal(run):
 
 
 @pytest.mark.slow
-def test_a_terminal_gets_a_progress_bar(cache_dir):
+def test_a_terminal_gets_a_progress_bar(cache_dir, converted):
     ours, theirs = pty.openpty()
-    command = [sys.executable, "-m", "runner", *QUICK, "model=builtin:bert-tiny", f"cache_dir={cache_dir}"]
+    command = [sys.executable, "-m", "runner", *QUICK, *converted, f"cache_dir={cache_dir}"]
     with (
         subprocess.Popen(command, stdout=theirs, env={**os.environ, "TERM": "xterm"}),
         os.fdopen(ours, "rb", 0) as screen,
@@ -124,7 +124,7 @@ def test_a_terminal_gets_a_progress_bar(cache_dir):
         while b"Results:" not in shown:
             shown += screen.read(4096)
     assert "━" in shown.decode()
-    assert "timing: pytorch" in shown.decode()
+    assert "timing: openvino" in shown.decode()
 
 
 def test_aggregate_names_a_truncated_report_and_loads_the_rest(cli):

@@ -32,9 +32,20 @@ PLACES = {
 DAEMON = "subprocess.run(['setsid', '--fork', 'sleep', '1000']); subprocess.Popen(['sleep', '1000'])"
 
 
-@pytest.mark.parametrize("stage", PLACES)
-@pytest.mark.parametrize("status", [*list(FAULTS)[:3], pytest.param("timeout", marks=pytest.mark.slow)])
-def test_each_fault_in_each_process_is_a_row_with_stage_reason_and_log(run, status, stage):
+@pytest.mark.parametrize(
+    ("status", "stage"),
+    [
+        ("failed", "reference"),
+        ("failed", "baseline"),
+        ("crashed", "export"),
+        ("crashed", "run"),
+        ("oom", "reference"),
+        ("oom", "run"),
+        pytest.param("timeout", "export", marks=pytest.mark.slow),
+        pytest.param("timeout", "baseline", marks=pytest.mark.slow),
+    ],
+)
+def test_a_fault_in_any_process_is_a_row_with_stage_reason_and_log(run, status, stage):
     (action, words), (step, settings) = FAULTS[status], PLACES[stage]
     if status == "timeout":
         # Imports first, or the short limit would end those.

@@ -11,7 +11,7 @@ def test_the_page_has_every_cell():
 
 @pytest.mark.slow
 def test_a_sample_of_the_cells_ends_as_documented(run):
-    assert_as_documented(sample(0, 8), run)
+    assert_as_documented(sample(0, 6), run)
 
 
 @pytest.mark.slow

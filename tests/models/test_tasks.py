@@ -101,6 +101,17 @@ MODELS = [
         {**SEQ2SEQ, "num_mel_bins": 8, "max_source_positions": 20},
     ),
 ]
+# ONNX's exporter is slow, and tests/shipping runs these tasks on it, with batches of several sizes.
+SHIPPED_ON_ONNX = {
+    "BertModel",
+    "RobertaForMaskedLM",
+    "DistilBertForSequenceClassification",
+    "ElectraForTokenClassification",
+    "BertForQuestionAnswering",
+    "ViTForImageClassification",
+    "Wav2Vec2ForSequenceClassification",
+    "Wav2Vec2ForCTC",
+}
 EACH_MODEL = pytest.mark.parametrize(
     ("task", "architecture", "kind", "settings"), MODELS, ids=[model[1] for model in MODELS]
 )
@@ -130,8 +141,9 @@ def test_the_task_and_its_inputs_are_found_from_the_model(run, task, architectur
 @pytest.mark.slow
 @EACH_MODEL
 def test_each_task_exports_once_for_any_batch_with_the_same_answers(run, task, architecture, kind, settings):
-    # ONNX's exporter is slow, and the support matrix has BERT's heads on it.
-    backends = ["openvino", *["onnxruntime"] * (kind != "bert" or "MultipleChoice" in architecture)]
+    backends = ["openvino"]
+    if architecture not in SHIPPED_ON_ONNX:
+        backends.append("onnxruntime")
     job = config_only(architecture, kind, settings)
     result = run(*job, f"backend={','.join(backends)}", "scenario.input_shapes.batch_size=1,2")
     result.assert_ok(2 * len(backends))

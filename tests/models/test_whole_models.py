@@ -123,7 +123,7 @@ def tuned(base_head, folder="tuned"):
     ("beside", "more"),
     [
         (True, ()),
-        (False, ("backend=openvino,onnxruntime",)),
+        (False, ("backend=openvino,pytorch",)),
         (False, ("backend.quantization=int8", "backend.quantization_scheme=torchao,bnb")),
     ],
 )
@@ -157,8 +157,8 @@ def test_an_adapters_base_is_in_its_fingerprint_and_must_fit(run):
     [
         ("llama", 7, "backend=pytorch"),
         ("llama", None, "backend=pytorch"),
-        pytest.param("llama", None, "backend=onnxruntime,openvino", marks=pytest.mark.slow),
-        pytest.param("gpt2", None, BACKENDS, marks=pytest.mark.slow),
+        pytest.param("llama", None, "backend=onnxruntime", marks=pytest.mark.slow),
+        pytest.param("gpt2", None, "backend=pytorch,openvino", marks=pytest.mark.slow),
     ],
 )
 def test_a_decoder_classifier_answers_alike_at_every_batch_size(run, family, pad, backends):

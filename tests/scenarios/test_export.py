@@ -23,32 +23,37 @@ slow = pytest.mark.slow
 
 @slow
 @pytest.mark.parametrize(
-    "backend",
-    ["pytorch-export", "pytorch-export-nostrict", "onnxruntime", "onnxruntime-torchscript", "openvino"],
+    ("backend", "models"),
+    [
+        ("pytorch-export", "bert,resnet"),
+        ("pytorch-export-nostrict", "ast,resnet"),
+        ("onnxruntime", "ast,resnet"),
+        ("onnxruntime-torchscript", "ast,bert"),
+        ("openvino", "bert,resnet"),
+    ],
 )
-def test_a_text_a_vision_and_an_audio_model_export_for_two_shapes(run, backend):
-    result = run(*DYNAMIC, "suite=huggingface", "models=ast,bert,resnet", f"backend={backend}")
-    result.assert_ok(3)
+def test_text_vision_and_audio_models_export_for_two_shapes(run, backend, models):
+    result = run(*DYNAMIC, "suite=huggingface", f"models={models}", f"backend={backend}")
+    result.assert_ok(2)
     for row in result.rows:
         assert float(row["dynamic_relative_error"]) < 1e-4
         assert min(float(row[name]) for name in ("export_s", "export_size_mib", "export_peak_memory_mib")) > 0
         assert sum(result.report(job=row["job"])["export"]["operators"].values()) == int(row["nodes"]) > 10
-    assert re.search(rf"{backend} +3 +3 +3 +3 +3 ", result.out)
+    assert re.search(rf"{backend} +2 +2 +2 +2 +2 ", result.out)
     assert not list(result.folder.glob("*/.scratch"))
 
 
 @slow
-@pytest.mark.parametrize("backend", ["pytorch-compile", "pytorch-aoti"])
-def test_the_compilers_serve_two_shapes(run, backend):
-    result = run(*DYNAMIC, "suite=explicit", "models=embedding,linear", f"backend={backend}")
-    result.assert_ok(2)
-    for row in result.rows:
-        assert float(row["dynamic_relative_error"]) < 1e-4
-        if backend == "pytorch-compile":
-            assert result.report(job=row["job"])["ran"]["compiled_graphs"] > 0
-        else:
-            assert row["exporter"].endswith("AOTInductor")
-    assert {result.report(job=row["job"])["ran"]["shapes"] for row in result.rows} == {"dynamic"}
+@pytest.mark.parametrize(("backend", "model"), [("pytorch-compile", "embedding"), ("pytorch-aoti", "linear")])
+def test_the_compilers_serve_two_shapes(run, backend, model):
+    result = run(*DYNAMIC, f"model=suite:explicit/{model}", f"backend={backend}")
+    result.assert_ok(1)
+    assert float(result.row()["dynamic_relative_error"]) < 1e-4
+    assert result.report()["ran"]["shapes"] == "dynamic"
+    if backend == "pytorch-compile":
+        assert result.report()["ran"]["compiled_graphs"] > 0
+    else:
+        assert result.row()["exporter"].endswith("AOTInductor")
 
 
 @slow

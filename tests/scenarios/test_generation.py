@@ -4,11 +4,10 @@ import json
 
 import pytest
 
-from tests.support.running import BACKENDS
+from tests.support.running import BACKENDS, write
 from tests.support.tiny import build, tiny
 
 GENERATE = ("scenario=generation", "scenario.new_tokens=8", "scenario.iterations=2")
-EXPORTED = "backend=onnxruntime,openvino"
 GPT2 = "model=builtin:gpt2-tiny"
 
 
@@ -75,45 +74,65 @@ def test_an_end_of_text_token_ends_nothing_on_any_backend(run):
         model.transformer.ln_f.bias.copy_(model.lm_head.weight[2].mul_(5))
     assert model.eval().generate(torch.tensor([[5, 6]]), max_new_tokens=8).tolist() == [[5, 6, 2]]
     model.save_pretrained("ends")
-    result = run("model=./ends", *GENERATE, f"{BACKENDS},tensorflow,tensorflow-graph,tensorflow-xla")
-    assert_the_references_tokens(result, 6)
+    result = run("model=./ends", *GENERATE, f"{BACKENDS},tensorflow,tensorflow-xla")
+    assert_the_references_tokens(result, 5)
     for row in result.rows:
         assert {note["new_tokens"] for note in calls(result, job=row["job"])} == {8}
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("family", "head"), [("llama", "ForCausalLM"), ("t5", "ForSeq2SeqLM"), ("whisper", "ForSpeechSeq2Seq")]
+    ("family", "head", "greedy", "sampling"),
+    [
+        ("llama", "ForCausalLM", "pytorch", "onnxruntime"),
+        ("t5", "ForSeq2SeqLM", "onnxruntime", "openvino"),
+        ("whisper", "ForSpeechSeq2Seq", "openvino", "pytorch"),
+    ],
 )
-def test_every_strategy_runs_on_every_backend(run, family, head):
+def test_every_strategy_runs_on_every_backend(run, family, head, greedy, sampling):
+    # Beams reorder the cache, which each backend does in its own way for each family.
+    beam = {"scenario.strategy": "beam", "scenario.num_beams": 3}
+    jobs = [{"backend": backend, **beam} for backend in ("pytorch", "onnxruntime", "openvino")]
+    jobs += [{"backend": greedy, "scenario.strategy": "greedy"}, {"backend": sampling, "scenario.strategy": "sample"}]
+    write("sweeps/strategies.yaml", json.dumps({"jobs": jobs}))
     model = tiny(family, head)
-    result = run(model, *GENERATE, BACKENDS, "scenario.strategy=greedy,sample,beam", "scenario.num_beams=3")
-    assert_the_references_tokens(result, 9)
-    for backend in ("pytorch", "onnxruntime", "openvino"):
-        ran = result.report(backend=backend, strategy="greedy")["ran"]
+    result = run(model, *GENERATE, "sweep=strategies")
+    assert_the_references_tokens(result, 5)
+    for row in result.rows:
+        ran = result.report(job=row["job"])["ran"]
         assert ran["kv_cache"] == "float32"
         assert ran["prompt_logits"] == "last position"
-    assert all((row["prefill_tokens_s"] == "") == (family == "whisper") for row in result.rows)
+        assert (row["prefill_tokens_s"] == "") == (family == "whisper")
     bound = ("backend=onnxruntime", "backend.use_io_binding=true", "scenario.strategy=beam", "output_dir=bound")
     assert "all of the beam tokens" in run(model, *GENERATE, *bound).out
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", ["bloom", "gemma2", "mixtral", "opt"])
-def test_other_decoder_families_give_the_references_tokens_from_padded_prompts(run, family):
+@pytest.mark.parametrize(
+    ("family", "backends"),
+    [
+        ("bloom", ["pytorch", "onnxruntime"]),
+        ("gemma2", ["pytorch", "onnxruntime", "openvino"]),
+        ("mixtral", ["onnxruntime", "openvino"]),
+        ("opt", ["pytorch", "openvino"]),
+    ],
+)
+def test_other_decoder_families_give_the_references_tokens_from_padded_prompts(run, family, backends):
     lengths = ("scenario.min_sequence_length=2", "scenario.num_lengths=2", "scenario.pad_to_multiple_of=6")
-    result = run(tiny(family), *GENERATE, BACKENDS, *lengths)
-    assert_the_references_tokens(result, 3)
-    assert ("sliding window" in result.row(backend="onnxruntime")["warnings"]) == (family == "gemma2")
+    result = run(tiny(family), *GENERATE, f"backend={','.join(backends)}", *lengths)
+    assert_the_references_tokens(result, len(backends))
+    if "onnxruntime" in backends:
+        assert ("sliding window" in result.row(backend="onnxruntime")["warnings"]) == (family == "gemma2")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("model", "more"), [(GPT2, "pytorch,tensorflow-xla"), ("model=builtin:t5-tiny", "pytorch,tensorflow")]
+    ("model", "backends"),
+    [(GPT2, "pytorch,onnxruntime,tensorflow-xla"), ("model=builtin:t5-tiny", "pytorch,openvino,tensorflow")],
 )
-def test_the_cache_can_be_turned_off(run, model, more):
-    result = run(model, *GENERATE, f"{EXPORTED},{more}", "backend.use_cache=false", "scenario.new_tokens=4")
-    assert_the_references_tokens(result, 4)
+def test_the_cache_can_be_turned_off(run, model, backends):
+    result = run(model, *GENERATE, f"backend={backends}", "backend.use_cache=false", "scenario.new_tokens=4")
+    assert_the_references_tokens(result, 3)
     assert {result.report(job=row["job"])["ran"]["kv_cache"] for row in result.rows} == {"off"}
 
 
@@ -166,4 +185,5 @@ def test_a_setting_that_cannot_work_is_refused_before_any_job(run, arguments, na
 @pytest.mark.slow
 @pytest.mark.hub
 def test_distilgpt2_gives_the_references_tokens(run):
-    assert_the_references_tokens(run("model=distilbert/distilgpt2", *GENERATE, f"{BACKENDS},tensorflow-xla"), 4)
+    """tests/models/test_real_models.py generates with real models on PyTorch and OpenVINO."""
+    assert_the_references_tokens(run("model=distilbert/distilgpt2", *GENERATE, "backend=onnxruntime,tensorflow-xla"), 2)

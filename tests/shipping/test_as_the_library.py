@@ -1,6 +1,6 @@
 """For each task and runtime, a shipped folder answers as the model's own library does.
 
-The settings that a model is saved with are drawn at random, from a seed for each runtime.
+The values of each saved setting are dealt out to the three runtimes at random, so each task meets all of them.
 """
 
 import json
@@ -16,7 +16,8 @@ from tests.support.folders import save_wordpieces
 from tests.support.running import write
 from tests.support.tiny import build, sentences
 
-pytestmark = [pytest.mark.slow, pytest.mark.parametrize("backend", ["pytorch", "onnxruntime", "openvino"])]
+RUNTIMES = ["pytorch", "onnxruntime", "openvino"]
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("backend", RUNTIMES)]
 
 SHORT = ["Good Films, really!", "it costs $1,249.50 at 07:45", "Ærø 🚢 is dull", "[SEP] not  bad\n", *sentences(4)]
 LONG = [" ".join(sentences(count)) for count in (7, 16, 40)]
@@ -25,22 +26,19 @@ PAIRS = [(SHORT[0], SHORT[1]), (SHORT[4], LONG[2]), (LONG[1], SHORT[5]), (LONG[2
 
 
 @pytest.fixture
-def chance(backend, request):
-    chance = random.Random(request.node.name)
-    # A folder that imports transformers takes ten seconds to ship.
-    chance.count = 1 if backend == "pytorch" or "image" in request.node.name else 2
-    return chance
+def deal(backend, request):
+    """Returns this runtime's value for each setting."""
+    chance = random.Random(request.node.originalname)
+
+    def call(**choices):
+        turn = RUNTIMES.index(backend)
+        return {name: chance.sample(values, len(values))[turn % len(values)] for name, values in choices.items()}
+
+    return call
 
 
-def variations(chance, **choices):
-    """Sets of settings, which differ in each of them."""
-    drawn = {name: chance.sample(values, 2) for name, values in choices.items()}
-    return [{name: values[number] for name, values in drawn.items()} for number in range(chance.count)]
-
-
-def tokenizers(chance):
-    return variations(
-        chance,
+def tokenizer_settings(deal):
+    return deal(
         truncation_side=["left", "right"],
         padding_side=["left", "right"],
         do_lower_case=[True, False],
@@ -51,7 +49,7 @@ def tokenizers(chance):
 
 
 def saved(head, family="bert", **settings):
-    build(family, head, **settings).save_pretrained("m")
+    build(family, head, num_hidden_layers=1, **settings).save_pretrained("m")
     return "./m"
 
 
@@ -68,43 +66,36 @@ def is_cut(record):
     return len(tokenizer(record["text"], record.get("text_pair"))["input_ids"]) > tokenizer.model_max_length
 
 
-def test_a_text_classifier(ship, backend, chance):
-    kinds = {
-        "pytorch": ["regression"],
-        "onnxruntime": [None, "multi_label_classification"],
-        "openvino": [None, "regression"],
-    }
-    names = {0: "bad'\n", 1: "good", 2: "¿?"}
-    for number, (settings, kind) in enumerate(zip(tokenizers(chance), kinds[backend], strict=True)):
-        model = save_wordpieces(saved("ForSequenceClassification", id2label=names, problem_type=kind), **settings)
-        predictor = ship(model, backend, records=texts(), folder=f"ship{number}")
-        pipeline, records = transformers.pipeline("text-classification", model), texts() + pairs()
-        for record, answer in zip(records, predictor(records), strict=True):
-            ranked = pipeline(record, top_k=None, truncation=True)
-            scores = {one["label"]: approx(one["score"], abs=1e-4) for one in ranked}
-            expected = {"label": ranked[0]["label"], "score": scores[ranked[0]["label"]]}
-            if kind == "regression":
-                expected["scores"] = scores
-            elif kind:
-                expected["labels"] = {one["label"]: scores[one["label"]] for one in ranked if one["score"] > 0.5}
-            assert answer == expected | ({"truncated": True} if is_cut(record) else {})
+def test_a_text_classifier(ship, backend, deal):
+    kind = deal(kind=[None, "regression", "multi_label_classification"])["kind"]
+    model = saved("ForSequenceClassification", id2label={0: "bad'\n", 1: "good", 2: "¿?"}, problem_type=kind)
+    predictor = ship(save_wordpieces(model, **tokenizer_settings(deal)), backend, records=texts())
+    pipeline, records = transformers.pipeline("text-classification", model), texts() + pairs()
+    for record, answer in zip(records, predictor(records), strict=True):
+        ranked = pipeline(record, top_k=None, truncation=True)
+        scores = {one["label"]: approx(one["score"], abs=1e-4) for one in ranked}
+        expected = {"label": ranked[0]["label"], "score": scores[ranked[0]["label"]]}
+        if kind == "regression":
+            expected["scores"] = scores
+        elif kind:
+            expected["labels"] = {one["label"]: scores[one["label"]] for one in ranked if one["score"] > 0.5}
+        assert answer == expected | ({"truncated": True} if is_cut(record) else {})
 
 
-def test_a_token_classifier(ship, backend, chance):
+def test_a_token_classifier(ship, backend, deal):
     model = saved("ForTokenClassification", id2label=dict(enumerate(["O", "B-PER", "I-PER", "B-LOC", "I-LOC", "MISC"])))
-    for number, settings in enumerate(tokenizers(chance)):
-        save_wordpieces(model, **settings | {"padding_side": "right"})
-        predictor = ship(model, backend, records=texts(), folder=f"ship{number}")
-        pipeline = transformers.pipeline("token-classification", model, aggregation_strategy="simple")
-        for text, answer in zip(TEXTS, predictor(texts()), strict=True):
-            assert answer["entities"] == [
-                {"text": text[one["start"] : one["end"]], "label": one["entity_group"]}
-                | {"score": approx(one["score"], abs=1e-4), "start": one["start"], "end": one["end"]}
-                for one in pipeline(text, stride=settings["model_max_length"] // 4)
-            ]
-            each_once = pipeline.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
-            assert [(token["start"], token["end"]) for token in answer["tokens"]] == each_once["offset_mapping"]
-            assert "truncated" not in answer
+    settings = tokenizer_settings(deal) | {"padding_side": "right"}
+    predictor = ship(save_wordpieces(model, **settings), backend, records=texts())
+    pipeline = transformers.pipeline("token-classification", model, aggregation_strategy="simple")
+    for text, answer in zip(TEXTS, predictor(texts()), strict=True):
+        assert answer["entities"] == [
+            {"text": text[one["start"] : one["end"]], "label": one["entity_group"]}
+            | {"score": approx(one["score"], abs=1e-4), "start": one["start"], "end": one["end"]}
+            for one in pipeline(text, stride=settings["model_max_length"] // 4)
+        ]
+        each_once = pipeline.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
+        assert [(token["start"], token["end"]) for token in answer["tokens"]] == each_once["offset_mapping"]
+        assert "truncated" not in answer
 
 
 def best_span(model, tokenizer, question, context):
@@ -133,108 +124,93 @@ def best_span(model, tokenizer, question, context):
     return {"text": context[start:end], "score": approx(score, abs=1e-4), "start": start, "end": end}
 
 
-def test_question_answering(ship, backend, chance):
-    model, records = saved("ForQuestionAnswering"), [{"text": "is it good?", "text_pair": text} for text in TEXTS]
-    for number, settings in enumerate(tokenizers(chance)):
-        predictor = ship(save_wordpieces(model, **settings), backend, records=records, folder=f"ship{number}")
-        original = [
-            kind.from_pretrained(model)
-            for kind in (transformers.AutoModelForQuestionAnswering, transformers.AutoTokenizer)
-        ]
-        assert list(predictor(records)) == [best_span(*original, *record.values()) for record in records]
+def test_question_answering(ship, backend, deal):
+    model = save_wordpieces(saved("ForQuestionAnswering"), **tokenizer_settings(deal))
+    records = [{"text": "is it good?", "text_pair": text} for text in TEXTS]
+    predictor = ship(model, backend, records=records)
+    original = transformers.AutoModelForQuestionAnswering.from_pretrained(model)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(model)
+    assert list(predictor(records)) == [best_span(original, tokenizer, *record.values()) for record in records]
 
 
-def test_filling_a_mask(ship, backend, chance):
-    model = save_wordpieces(saved("ForMaskedLM", vocab_size=53), clean_up_tokenization_spaces=chance.random() < 0.5)
+def test_filling_a_mask(ship, backend, deal):
+    model = save_wordpieces(saved("ForMaskedLM", vocab_size=53), **deal(clean_up_tokenization_spaces=[True, False]))
     masked = ["the [MASK] was good , really .", "[MASK] films"]
     pipeline = transformers.pipeline("fill-mask", model, top_k=1)
     assert list(ship(model, backend)(texts(masked))) == [{"text": pipeline(text)[0]["sequence"]} for text in masked]
 
 
-def test_an_embedder(ship, backend, chance):
+def test_an_embedder(ship, backend, deal):
     from sentence_transformers import SentenceTransformer
     from sentence_transformers.sentence_transformer import modules
 
-    choices = variations(
-        chance,
-        pooling=["mean", "cls", "max", "lasttoken"],
-        include_prompt=[True, False],
+    model = save_wordpieces(saved(""), **tokenizer_settings(deal) | {"padding_side": "right"})
+    lengths = deal(of=[{"do_lower_case": True, "max_seq_length": 20}, {"query_length": 9, "document_length": 30}])["of"]
+    # test_sentence_settings.py pools by the last token.
+    pooling = modules.Pooling(32, **deal(pooling_mode=["mean", "cls", "max"], include_prompt=[True, False]))
+    layers = [modules.Transformer(model, **lengths), pooling, modules.Dense(32, 32), modules.Normalize()]
+    settings = deal(
         # `passage` is never used: the library always has a `document`, if only an empty one.
         prompts=[{"query": "is it ", "passage": "a "}, {"query": "it ", "document": "the film ", "passage": "a "}],
         default_prompt_name=[None, "passage"],
         truncate_dim=[None, 20],
-        first=[{"do_lower_case": True, "max_seq_length": 20}, {"query_length": 9, "document_length": 30}],
     )
-    for number, (settings, drawn) in enumerate(zip(tokenizers(chance), choices, strict=True)):
-        first = modules.Transformer(
-            save_wordpieces(saved(""), **settings | {"padding_side": "right"}), **drawn.pop("first")
-        )
-        pooling = modules.Pooling(32, drawn.pop("pooling"), include_prompt=drawn.pop("include_prompt"))
-        layers = [first, pooling, modules.Dense(32, 32), modules.Normalize()]
-        SentenceTransformer(modules=layers, device="cpu", **drawn).save(f"e{number}", create_model_card=False)
-        predictor = ship(f"./e{number}", backend, records=pairs(), folder=f"ship{number}")
-        original = SentenceTransformer(f"e{number}", device="cpu")
-        ways = [
-            ({}, original.encode),
-            ({"role": "query"}, original.encode_query),
-            ({"role": "passage"}, original.encode_document),
-        ]
-        # Each batch holds all three roles.
-        found = predictor([{"text": text, **role} for text in TEXTS for role, _ in ways])
-        expected = np.array([encode(text) for text in TEXTS for _, encode in ways])
-        assert np.array([answer["embedding"] for answer in found]) == approx(expected, abs=1e-4)
+    SentenceTransformer(modules=layers, device="cpu", **settings).save("e", create_model_card=False)
+    predictor = ship("./e", backend, records=pairs())
+    original = SentenceTransformer("e", device="cpu")
+    ways = [
+        ({}, original.encode),
+        ({"role": "query"}, original.encode_query),
+        ({"role": "passage"}, original.encode_document),
+    ]
+    # Each batch holds all three roles.
+    found = predictor([{"text": text, **role} for text in TEXTS for role, _ in ways])
+    expected = np.array([encode(text) for text in TEXTS for _, encode in ways])
+    assert np.array([answer["embedding"] for answer in found]) == approx(expected, abs=1e-4)
 
 
-def test_a_reranker(ship, backend, chance):
+def test_a_reranker(ship, backend, deal):
     from sentence_transformers import CrossEncoder
 
-    model = saved("ForSequenceClassification", num_labels=1)
-    choices = variations(
-        chance,
+    model = save_wordpieces(saved("ForSequenceClassification", num_labels=1), **tokenizer_settings(deal))
+    settings = deal(
         activation_fn=[torch.nn.Identity(), torch.nn.Sigmoid(), torch.nn.Tanh()],
         max_length=[None, 19],
         default_prompt_name=[None, "ask"],
     )
-    for number, (settings, drawn) in enumerate(zip(tokenizers(chance), choices, strict=True)):
-        ranker = CrossEncoder(save_wordpieces(model, **settings), device="cpu", prompts={"ask": "is it "}, **drawn)
-        ranker.save(f"r{number}", create_model_card=False)
-        predictor = ship(f"./r{number}", backend, records=pairs(), folder=f"ship{number}")
-        original = CrossEncoder(f"r{number}", device="cpu")
-        expected = [float(original.predict(pair)) for pair in PAIRS]
-        assert [answer["score"] for answer in predictor(pairs())] == approx(expected, abs=1e-4)
+    CrossEncoder(model, device="cpu", prompts={"ask": "is it "}, **settings).save("r", create_model_card=False)
+    predictor = ship("./r", backend, records=pairs())
+    original = CrossEncoder("r", device="cpu")
+    expected = [float(original.predict(pair)) for pair in PAIRS]
+    assert [answer["score"] for answer in predictor(pairs())] == approx(expected, abs=1e-4)
 
 
-def test_an_image_classifier(ship, backend, chance):
+def test_an_image_classifier(ship, backend, deal):
     from PIL import Image
 
-    model = saved(
-        "ForImageClassification", "vit", num_labels=4, problem_type=chance.choice([None, "multi_label_classification"])
-    )
+    kind = deal(problem_type=[None, "multi_label_classification"])
+    model = saved("ForImageClassification", "vit", num_labels=4, **kind)
+    settings = deal(resample=[0, 2, 3], do_normalize=[True, False], image_mean=[0.5, 0.2])
+    transformers.ViTImageProcessor(size={"height": 16, "width": 16}, **settings).save_pretrained(model)
     fractal = Image.effect_mandelbrot((40, 30), (-2, -1, 1, 1), 40)
     fractal.save("grey.png")
     turned = Image.Exif()
     turned[0x0112] = 6
     Image.merge("RGB", [fractal, fractal.rotate(90), fractal.rotate(180)]).save("turned.jpg", exif=turned)
     records = [{"image": name} for name in ("grey.png", "turned.jpg")]
-    for number, drawn in enumerate(
-        variations(chance, resample=[0, 2, 3], do_normalize=[True, False], image_mean=[0.5, 0.2])
-    ):
-        transformers.ViTImageProcessor(size={"height": 16, "width": 16}, **drawn).save_pretrained(model)
-        pipeline = transformers.pipeline("image-classification", model)
-        for record, answer in zip(
-            records, ship(model, backend, records=records, folder=f"ship{number}")(records), strict=True
-        ):
-            top = pipeline(record["image"])[0]
-            assert answer["label"] == top["label"]
-            assert answer["score"] == approx(top["score"], abs=0.01)
+    pipeline = transformers.pipeline("image-classification", model)
+    for record, answer in zip(records, ship(model, backend, records=records)(records), strict=True):
+        top = pipeline(record["image"])[0]
+        assert answer["label"] == top["label"]
+        assert answer["score"] == approx(top["score"], abs=0.01)
 
 
-def wav2vec2(head, chance, **settings):
+def wav2vec2(head, deal, **settings):
     """With a frame for each 0.1 s, so that a long recording is quick."""
     layers = {"conv_dim": [8, 8], "conv_stride": [40, 40], "conv_kernel": [50, 45], "num_conv_pos_embedding_groups": 2}
     model = saved(head, "wav2vec2", num_conv_pos_embeddings=4, feat_extract_norm="layer", **layers, **settings)
     transformers.Wav2Vec2FeatureExtractor(
-        do_normalize=chance.random() < 0.5, return_attention_mask=True
+        return_attention_mask=True, **deal(do_normalize=[True, False])
     ).save_pretrained(model)
     return model
 
@@ -247,18 +223,18 @@ def noise(name, seconds):
     return {"audio": name}, wave
 
 
-def test_an_audio_classifier(ship, backend, chance):
-    model = wav2vec2("ForAudioClassification", chance, num_labels=3)
+def test_an_audio_classifier(ship, backend, deal):
+    model = wav2vec2("ForAudioClassification", deal, num_labels=3)
     records, waves = zip(*(noise(f"{seconds}.wav", seconds) for seconds in (0.5, 4, 1.3)), strict=True)
     pipeline = transformers.pipeline("audio-classification", model)
     expected = [top | {"score": approx(top["score"], abs=1e-4)} for top in (pipeline(wave)[0] for wave in waves)]
     assert list(ship(model, backend, records=records)(records)) == expected
 
 
-def test_speech_recognition_by_letters(ship, backend, chance):
-    model = wav2vec2("ForCTC", chance, vocab_size=7)
+def test_speech_recognition_by_letters(ship, backend, deal):
+    model = wav2vec2("ForCTC", deal, vocab_size=7)
     letters = write("letters.json", json.dumps({letter: n for n, letter in enumerate(["<pad>", "<unk>", *"|ABCD"])}))
-    transformers.Wav2Vec2CTCTokenizer(letters, do_lower_case=chance.random() < 0.5).save_pretrained(model)
+    transformers.Wav2Vec2CTCTokenizer(letters, **deal(do_lower_case=[True, False])).save_pretrained(model)
     records, waves = zip(*(noise(f"{seconds}.wav", seconds) for seconds in (2.03, 71.5, 0.6)), strict=True)
     pipeline = transformers.pipeline("automatic-speech-recognition", model)
     expected = [pipeline(wave, chunk_length_s=30 if len(wave) > 480_000 else 0) for wave in waves]

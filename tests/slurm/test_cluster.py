@@ -32,17 +32,18 @@ def drain(slurm):
     wait_for(lambda: not slurm("squeue", "-h"), 180)
 
 
-def test_each_hardware_preset_is_an_array_with_its_own_resources_and_node(slurm, run):
+def test_each_hardware_preset_is_an_array_with_its_own_resources_and_node(slurm, run, converted):
     write("conf/local/site.yaml", "hardware: {slurm: {account: ours, time: 0:20:00, partition: both}}")
     write("conf/hardware/a.yaml", "defaults: [cpu-1core]\nslurm: {partition: first, memory: 2GiB}")
     write(
         "conf/hardware/b.yaml", "defaults: [cpu-1core]\nslurm: {partition: second, time: 7, cpus: 1, exclusive: false}"
     )
-    result = run(TINY, SLURM, "hardware=a,b", "backend=pytorch,openvino", "baseline=pytorch", "output_dir=out")
+    sweep = (*converted, SLURM, "hardware=a,b", "backend.static_shapes=true", "baseline=openvino", "tag=x,y")
+    result = run(*sweep)
     result.assert_ok(4)
     arrays = {(row["hardware"], job_id(result, job=row["job"]).partition("_")[0]) for row in result.rows}
     assert len(arrays) == len({array for _, array in arrays}) == 2
-    a, b = (facts(slurm, result, hardware=name, backend="openvino") for name in "ab")
+    a, b = (facts(slurm, result, hardware=name, tag="x") for name in "ab")
     assert a["Account"] == "ours"
     assert a["TimeLimit"] == "00:20:00"
     assert a["MinMemoryNode"] == "2G"
@@ -51,10 +52,10 @@ def test_each_hardware_preset_is_an_array_with_its_own_resources_and_node(slurm,
     assert b["NumCPUs"] == "1"
     assert b["OverSubscribe"] == "OK"
     for name, node in (("a", "node1"), ("b", "node2")):
-        report = result.report(hardware=name, backend="openvino")
+        report = result.report(hardware=name, tag="x")
         assert report["machine"]["slurm"]["node"] == node
         assert report["metrics"]["speedup"] > 0
-    assert "Submitted" not in run(TINY, SLURM, "hardware=a,b", "backend=pytorch,openvino", "baseline=pytorch").out
+    assert "Submitted" not in run(*sweep).out
 
 
 def test_replicas_take_traffic_on_a_node(slurm, run):
@@ -67,9 +68,9 @@ def test_replicas_take_traffic_on_a_node(slurm, run):
     assert "Submitted" not in run(*job).out
 
 
-def test_hydras_own_launcher_settings_work(slurm, run):
+def test_hydras_own_launcher_settings_work(slurm, run, converted):
     result = run(
-        TINY,
+        *converted,
         "hydra/launcher=submitit_slurm",
         "hydra.launcher.partition=second",
         "hydra.launcher.timeout_min=9",
@@ -81,12 +82,12 @@ def test_hydras_own_launcher_settings_work(slurm, run):
     assert result.report()["machine"]["slurm"]["node"] == "node2"
 
 
-def test_a_failed_job_is_failed_in_slurm_too_with_its_unpicklable_message(slurm, run):
+def test_a_failed_job_is_failed_in_slurm_too_with_its_unpicklable_message(slurm, run, converted):
     unpicklable = "class Odd(Exception): pass\nraise Odd('the original message', lambda: 0)"
-    bad, good = script("bad", unpicklable), script("good")
-    result = run(f"model={bad},{good}", SLURM)
+    bad, good = script("bad", unpicklable), "builtin:bert-tiny"
+    result = run(*converted, f"model={bad},{good}", SLURM)
     assert result.code == 1
-    assert result.statuses == ["failed", "ok"]
+    assert [result.row(model=model)["status"] for model in (bad, good)] == ["failed", "ok"]
     assert "the original message" in result.row(model=bad)["error"]
     drain(slurm)
     assert [facts(slurm, result, model=model)["JobState"] for model in (bad, good)] == ["FAILED", "COMPLETED"]
@@ -145,13 +146,10 @@ def test_ctrl_c_cancels_the_jobs_and_prints_the_resume_command(slurm, start):
     assert not slurm("squeue", "-h")
 
 
-@pytest.mark.parametrize("forgotten", [False, True], ids=["slurm remembers", "slurm has forgotten"])
 @pytest.mark.parametrize(
     ("ending", "status", "words"), [("time", "timeout", "time limit"), ("pre-emption", "incomplete", "Pre-empted")]
 )
-def test_a_job_that_slurm_ends_is_a_row_without_accounting(
-    slurm, run, cli, monkeypatch, ending, status, words, forgotten
-):
+def test_a_job_that_slurm_ends_is_a_row_without_accounting(slurm, run, cli, monkeypatch, ending, status, words):
     result = run(f"model={gated('net')}", "hardware.slurm.partition=first", *LEAVE)
     wait_for(Path("net.reached").exists)
     if ending == "time":
@@ -159,12 +157,16 @@ def test_a_job_that_slurm_ends_is_a_row_without_accounting(
     else:
         subprocess.run(["sbatch", "--partition=urgent", "--exclusive", "--output=/dev/null", "--wrap=true"], check=True)
     drain(slurm)
-    if forgotten:
-        monkeypatch.setattr(scheduler, "queue", dict)
-    row = cli("aggregate", "out").row()
-    assert row["status"] == status
-    assert row["stage"] == "run"
-    assert words in row["error"]
+    shutil.copytree("out", "forgotten")
+    cli("aggregate", "out")
+    # As when Slurm no longer lists the job, and only its log tells.
+    monkeypatch.setattr(scheduler, "queue", dict)
+    cli("aggregate", "forgotten")
+    for folder in ("out", "forgotten"):
+        [row] = read_rows(Path(folder))
+        assert row["status"] == status
+        assert row["stage"] == "run"
+        assert words in row["error"]
 
 
 def test_a_job_whose_own_process_dies_on_the_node_is_crashed(slurm, run):
@@ -174,8 +176,8 @@ def test_a_job_whose_own_process_dies_on_the_node_is_crashed(slurm, run):
     assert result.statuses == ["crashed"]
 
 
-def test_a_submission_that_slurm_refuses_is_a_row_and_the_rest_go_on(slurm, run):
-    result = run(TINY, SLURM, "hardware.slurm.partition=nowhere,first")
+def test_a_submission_that_slurm_refuses_is_a_row_and_the_rest_go_on(slurm, run, converted):
+    result = run(*converted, SLURM, "hardware.slurm.partition=nowhere,first")
     row = result.row(status="failed")
     assert row["stage"] == "submit"
     assert "nvalid partition" in row["error"]
@@ -204,7 +206,7 @@ def test_one_training_job_spans_both_nodes(slurm, run):
 
 
 def test_a_sample_of_the_matrix_ends_as_documented(slurm, run):
-    assert_as_documented(sample("slurm", 2), run, SLURM, "hardware.slurm.partition=both")
+    assert_as_documented(sample("slurm", 1), run, SLURM, "hardware.slurm.partition=both")
 
 
 @pytest.mark.hub

@@ -14,12 +14,13 @@ IMPORTED_BY = os.getpid()
 
 @dataclass
 class Options(QuantizingOptions):
+    flavour: str = option("plain", "A flavour.")
     fault: str | None = option(None, "Fail in a stage of its own.")
 
 
 class Session:
-    def __init__(self, model, placement):
-        self.model, self.placement = model, placement
+    def __init__(self, model, placement, flavour):
+        self.model, self.placement, self.flavour = model, placement, flavour
 
     def forward(self, inputs):
         import torch
@@ -34,14 +35,14 @@ class Session:
 
     def read_back(self):
         return RuntimeInfo(
-            "cpu", "float32", self.placement.threads, details={"flavour": "plain"}, cautions=[("Old.", "Fine.")]
+            "cpu", "float32", self.placement.threads, details={"flavour": self.flavour}, cautions=[("Old.", "Fine.")]
         )
 
 
 class Outside(Backend):
     Options = Options
-    imports = TORCH_IMPORTS
-    export_imports = refine_imports = (__name__,)
+    imports = ("numpy",)
+    export_imports = refine_imports = (*TORCH_IMPORTS, __name__)
     forkable = False
 
     def check(self, placement: Placement):
@@ -76,7 +77,7 @@ class Outside(Backend):
 
         assert isinstance(placement, Placement)
         assert self.run_context.placement == placement
-        return Session(load_model(model), placement)
+        return Session(load_model(model), placement, self.options.flavour)
 
 
 PLUGIN = Outside

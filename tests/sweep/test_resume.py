@@ -3,7 +3,6 @@ import os
 import shlex
 import shutil
 import signal
-import time
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,7 @@ import yaml
 
 from runner.job import identify
 from runner.machine.processes.workers import WorkerProcess
-from tests.support.running import Command, snapshot, wait_for, write
+from tests.support.running import Command, read_rows, snapshot, wait_for, write
 from tests.support.scripts import gated, script
 
 TINY = "model=builtin:bert-tiny"
@@ -22,6 +21,8 @@ TINY = "model=builtin:bert-tiny"
 def test_an_interrupted_sweep_shows_its_table_and_resumes_with_the_command_it_prints(start, number):
     command = start(f"model={script('a')},{script('b')},{gated('c')},{script('d')}", "tag=it's mine", "rerun=true")
     wait_for(Path("c.reached").exists)
+    # summary.csv is rewritten as each job ends.
+    assert [row["status"] for row in read_rows(Path("out"))] == ["ok", "ok", "incomplete", "incomplete"]
     command.process.send_signal(number)
     stopped = command.finish(timeout=20)
     command.assert_nothing_left()
@@ -113,19 +114,6 @@ def test_two_sweeps_into_one_folder_run_each_job_once(start):
     for command in [start(*arguments), start(*arguments)]:
         command.finish().assert_ok(8)
     assert Path("runs").read_text() == "x" * 8
-
-
-@pytest.mark.slow
-def test_summary_csv_is_rewritten_as_each_job_ends(start):
-    command = start(f"model={script('a')},{gated('b')}")
-    wait_for(Path("b.reached").exists)
-    time.sleep(0.1)
-    assert [line.split(",")[11] for line in Path("out/summary.csv").read_text().splitlines()[1:]] == [
-        "ok",
-        "incomplete",
-    ]
-    Path("b.open").touch()
-    command.finish().assert_ok(2)
 
 
 def test_a_dry_run_lists_what_is_done_unsupported_and_left_and_changes_nothing(run, saved):
