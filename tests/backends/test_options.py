@@ -42,6 +42,7 @@ def test_autocast_reaches_generation(run):
     assert errors(result)[0] > 1e-4
 
 
+@pytest.mark.slow
 def test_attention_is_chosen_and_read_back_or_unsupported(run):
     result = run(TINY, "backend.attn_implementation=eager,sdpa")
     assert ran(result, "attention") == ["eager", "sdpa"]
@@ -114,6 +115,7 @@ def test_what_onnx_runtime_cannot_do_on_a_cpu_is_unsupported(run, asking, named)
     assert named in run(TINY, "backend=onnxruntime", asking).row(status="unsupported")["error"]
 
 
+@pytest.mark.slow
 def test_openvinos_hint_and_static_shapes_are_read_back(run):
     result = run(TINY, "backend=openvino", "backend.performance_hint=throughput", "backend.static_shapes=false,true")
     result.assert_ok(2)

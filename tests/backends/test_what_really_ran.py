@@ -12,6 +12,7 @@ TINY = "model=builtin:bert-tiny"
 CORES = sorted(os.sched_getaffinity(0))
 
 
+@pytest.mark.slow
 def test_openvino_computes_and_stores_float32(run):
     result = run(TINY, "backend=openvino", "cache_dir=cache")
     report = result.report()
@@ -22,6 +23,7 @@ def test_openvino_computes_and_stores_float32(run):
     assert weights.stat().st_size > 3.9 * report["model"]["parameters"]
 
 
+@pytest.mark.slow
 def test_openvino_runs_bfloat16_or_names_both_precisions(run):
     result = run(TINY, "backend=openvino", "backend.dtype=bfloat16")
     row = result.row()
@@ -35,6 +37,7 @@ def test_openvino_runs_bfloat16_or_names_both_precisions(run):
         assert "float32" in row["error"]
 
 
+@pytest.mark.slow
 def test_pytorch_computes_in_the_precision_asked_for(run):
     result = run(TINY, "backend.dtype=float32,bfloat16")
     result.assert_ok(2)
@@ -77,6 +80,7 @@ def test_threads_are_read_back_and_one_thread_uses_one_core(run):
         assert result.report(backend=backend, threads=1)["ran"]["cpu_per_wall"] <= 1.2
 
 
+@pytest.mark.slow
 def test_threads_that_openvino_clamps_are_unsupported(run):
     row = run(TINY, "backend=openvino", f"hardware.threads={len(CORES) + 5}").row()
     assert row["status"] == "unsupported"
@@ -113,6 +117,7 @@ def test_the_affinity_mask_sets_the_default_threads(start):
     assert {row["threads"] for row in result.rows} == {"1"}
 
 
+@pytest.mark.slow
 def test_nan_on_one_backend_is_a_mismatch_that_keeps_its_timings(run):
     model = script("net", "if torch.jit.is_tracing(): y = y * float('nan')")
     result = run(f"model={model}", "backend=openvino,pytorch")

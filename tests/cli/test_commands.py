@@ -74,6 +74,7 @@ def test_config_dir_comes_before_the_built_in_presets(cli):
     assert yaml.safe_load(cli("--config-dir", "site", "--cfg", "job").out)["hardware"]["threads"] == 7
 
 
+@pytest.mark.slow
 def test_the_main_command_ends_with_one_table(cli, cache_dir):
     result = cli(
         "backend=openvino,pytorch", "-m", "scenario.duration=0.1", "scenario.max_duration=0", f"cache_dir={cache_dir}"

@@ -48,6 +48,7 @@ def test_what_a_server_does_not_tell_is_unknown_and_the_role_is_no_first_token(a
     assert "127.0.0.1" not in json.dumps(anonymous(result.report()))
 
 
+@pytest.mark.slow
 def test_it_joins_a_sweep_of_other_backends_once_whatever_the_precisions(ask):
     result, _ = ask("backend=pytorch,endpoint", "backend.dtype=float32,bfloat16")
     assert [(row["backend"], row["dtype"]) for row in result.rows if row["status"] == "ok"] == [
@@ -67,6 +68,7 @@ def test_a_strict_server_gets_only_what_it_takes(ask):
     assert not requests[-1][2].keys() & refused
 
 
+@pytest.mark.slow
 def test_a_server_that_stops_early_is_counted_truly_and_gets_no_speed_up(ask):
     result, _ = ask("baseline=pytorch", stops_after=5)
     row = result.row()
@@ -76,6 +78,7 @@ def test_a_server_that_stops_early_is_counted_truly_and_gets_no_speed_up(ask):
     assert float(row["output_tokens_s"]) == pytest.approx(2 * 5 / float(row["latency_mean_ms"]) * 1e3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("habits", "status", "words"),
     [
@@ -95,6 +98,7 @@ def test_a_servers_fault_is_a_row_with_its_reason(ask, habits, status, words):
     assert not any("elsewhere" in path for path, _, _ in requests)
 
 
+@pytest.mark.slow
 def test_another_model_or_template_behind_the_url_is_a_mismatch(ask, chat_model):
     result, _ = ask("tag=model", serving=save_chat_model(Path("other"), initializer_range=0.1))
     assert "another model" in result.row(status="mismatch")["error"]
@@ -137,6 +141,7 @@ def test_mistakes_are_refused_without_repeating_a_key(generate, arguments, words
     assert KEY not in result.err, result.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "status", "words"),
     [
@@ -151,6 +156,7 @@ def test_a_command_that_does_not_become_a_server_is_a_row(generate, chat_model, 
     assert words in row["error"]
 
 
+@pytest.mark.slow
 def test_a_command_is_not_started_where_another_server_answers(ask):
     assert "answers at backend.url already" in ask("backend.command=true")[0].row()["error"]
 

@@ -126,6 +126,7 @@ def test_a_tokenizer_keeps_its_own_way_of_splitting_text_or_is_refused():
         converted(TEKKEN.replace(r"|\p{N}|", r"|\p{N}{1,3}|"))
 
 
+@pytest.mark.slow
 def test_without_the_program_the_row_says_how_to_get_it_and_resumes_once_it_is_there(generate, llama_server):
     job = ("model=builtin:llama-tiny", LLAMA, "backend.server=./bin/llama-server")
     row = generate(*job).row()

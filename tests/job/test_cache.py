@@ -72,6 +72,7 @@ def test_one_export_serves_all_shapes_and_keeps_its_original_time(run):
     assert len({row["export_s"] for row in result.rows}) == 1
 
 
+@pytest.mark.slow
 def test_a_weight_changed_in_the_cached_export_is_exported_again(run):
     run(*TINY)
     [weights] = Path("cache").glob("exports/*/model.bin")

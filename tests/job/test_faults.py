@@ -32,6 +32,7 @@ PLACES = {
 DAEMON = "subprocess.run(['setsid', '--fork', 'sleep', '1000']); subprocess.Popen(['sleep', '1000'])"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("status", "stage"),
     [
@@ -41,8 +42,8 @@ DAEMON = "subprocess.run(['setsid', '--fork', 'sleep', '1000']); subprocess.Pope
         ("crashed", "run"),
         ("oom", "reference"),
         ("oom", "run"),
-        pytest.param("timeout", "export", marks=pytest.mark.slow),
-        pytest.param("timeout", "baseline", marks=pytest.mark.slow),
+        ("timeout", "export"),
+        ("timeout", "baseline"),
     ],
 )
 def test_a_fault_in_any_process_is_a_row_with_stage_reason_and_log(run, status, stage):
@@ -71,6 +72,7 @@ def test_good_raises_killed_good_gives_four_rows(run):
     assert "SIGKILL" in result.out
 
 
+@pytest.mark.slow
 def test_fail_fast_leaves_the_rest_incomplete(run):
     result = run(f"model={script('a')},{script('b', 'assert False')},{script('c')}", "fail_fast=true")
     assert result.code == 1
@@ -125,6 +127,7 @@ def test_a_worker_killed_while_it_starts_is_crashed(run, monkeypatch):
     assert row["stage"] == "load"
 
 
+@pytest.mark.slow
 def test_a_crash_is_seen_although_a_grandchild_holds_the_connection(run):
     action = (
         "if os.fork() == 0: (HERE / 'pid').write_text(str(os.getpid())); time.sleep(1000)\ntime.sleep(0.5); os._exit(7)"
@@ -165,6 +168,7 @@ def test_nothing_outlives_a_parent_that_is_killed_while_libraries_load(start):
     command.assert_nothing_left()
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_sweep_and_leaves_no_half_report(run, monkeypatch):
     fsync, written = os.fsync, []
 

@@ -16,6 +16,7 @@ def gate(run, new, old, *more):
     return run(f"model={new}", "baseline=self", f"baseline_model={old}", *more)
 
 
+@pytest.mark.slow
 def test_a_slower_model_fails_and_a_faster_one_passes(run):
     slow, quick = script("slow", SLEEP), script("quick")
     failed = gate(run, slow, quick, "--fail-over", "5%")
@@ -36,6 +37,7 @@ def test_the_report_says_how_far_the_two_models_answers_differ(run):
     assert "baseline_mismatch" not in result.warnings()
 
 
+@pytest.mark.slow
 def test_answers_of_another_shape_are_not_compared(run):
     result = gate(run, script("new", "y = y[:, :2]"), script("old"))
     assert result.row()["baseline_relative_error"] == ""
@@ -54,6 +56,7 @@ def test_a_copy_of_a_model_agrees_on_every_example_even_when_quantised(run, kind
     assert result.row()["baseline_agreement"] == "1.0"
 
 
+@pytest.mark.slow
 def test_a_changed_baseline_model_is_measured_again(run):
     new = script("new")
     gate(run, new, script("old"))

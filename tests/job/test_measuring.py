@@ -49,6 +49,7 @@ def test_cheap_workers_are_replaced_by_new_processes(run):
     assert len(set(Path("pids").read_text().split())) == 2 * pairs
 
 
+@pytest.mark.slow
 def test_two_hundred_thousand_calls_are_all_kept(run):
     write("net.py", "import torch\ndef make(shapes): return torch.nn.Identity(), {'input': torch.ones(2)}")
     result = run("model=net.py:make", "scenario.iterations=200000")
@@ -56,12 +57,14 @@ def test_two_hundred_thousand_calls_are_all_kept(run):
     assert sum(len(item["seconds"]) for item in json.loads(result.file("samples.json").read_text())["job"]) == 200_000
 
 
+@pytest.mark.slow
 def test_a_slow_first_call_is_in_first_call_s_and_in_no_sample(run):
     model = script("net", "if not hasattr(self, 'seen'): self.seen = time.sleep(1)")
     row = run(f"model={model}", "scenario.warmup_runs=0").row()
     assert float(row["first_call_s"]) >= 1 > float(row["latency_p99_ms"]) / 1e3
 
 
+@pytest.mark.slow
 def test_a_brief_peak_counts_for_its_job_and_not_for_the_next(run, saved):
     spike = script("spike", "y = y + torch.ones(200 * 2**18)[0]")
     result = run(f"model={spike},{saved / 'enc'}")
@@ -118,6 +121,7 @@ def test_progress_is_never_drawn_during_a_round(run, monkeypatch):
     assert {events[index + 1] for index, event in enumerate(events) if event == "RunRound"} == {"returned"}
 
 
+@pytest.mark.slow
 def test_without_room_for_two_copies_a_job_runs_alone_and_says_so(run, monkeypatch):
     monkeypatch.setattr(model_process, "available_memory", lambda: 2**20)
     result = run(TINY, *PAIRED)

@@ -32,6 +32,7 @@ def test_time_runs_from_when_a_request_was_due(load):
     assert result.row()["checked_requests"] != ""
 
 
+@pytest.mark.slow
 def test_a_closed_loop_never_has_more_open_than_its_clients_and_a_file_sets_the_times(load):
     model = f"model={script('quick')}"
     [run] = reported(load(model, "scenario.arrivals=closed", "scenario.concurrency=3"))
@@ -42,6 +43,7 @@ def test_a_closed_loop_never_has_more_open_than_its_clients_and_a_file_sets_the_
     assert run["due_s"] == [0, 0.01, 0.2]
 
 
+@pytest.mark.slow
 def test_the_capacity_has_an_interval_and_a_cost_and_its_job_is_not_run_twice(load, cli):
     job = (f"model={script('slow', 'time.sleep(0.005)')}", "hardware.price_per_hour=3.6", "baseline=pytorch")
     result = load(*job, "scenario.duration=0.5")
@@ -58,6 +60,7 @@ def test_the_capacity_has_an_interval_and_a_cost_and_its_job_is_not_run_twice(lo
     assert choice["cost_per_hour"] == pytest.approx(10.8)
 
 
+@pytest.mark.slow
 def test_a_limit_that_one_request_misses_gives_a_capacity_of_zero(load, cli):
     result = load(f"model={script('slow', 'time.sleep(0.01)')}", "scenario.max_p95_ms=5")
     assert result.row()["capacity_requests_s"] == "0"
@@ -66,6 +69,7 @@ def test_a_limit_that_one_request_misses_gives_a_capacity_of_zero(load, cli):
     assert cli("recommend", "out", "--rate", 1).code == 1
 
 
+@pytest.mark.slow
 def test_an_overloaded_run_stops_early_and_has_no_rank(load):
     model = f"model={script('slow', 'time.sleep(0.02)', 'traffic')}"
     result = load(model, "scenario.rate=1000", "scenario.iterations=100000", "scenario.max_p95_ms=50")
@@ -76,6 +80,7 @@ def test_an_overloaded_run_stops_early_and_has_no_rank(load):
     assert 0 < int(row["failed_requests"]) < int(row["requests"]) < 20_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("action", "status", "words"),
     [

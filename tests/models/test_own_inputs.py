@@ -70,6 +70,7 @@ def test_a_given_length_pads_and_cuts_and_says_so(run, classifier):
     assert result.row()["accuracy"] == ""
 
 
+@pytest.mark.slow
 def test_a_tokenizer_that_cuts_on_the_left_keeps_the_accuracy_that_the_pipeline_has(run, classifier):
     import transformers
 
@@ -90,6 +91,7 @@ def test_a_tokenizer_that_cuts_on_the_left_keeps_the_accuracy_that_the_pipeline_
     assert row["agreement"] == "1.0"
 
 
+@pytest.mark.slow
 def test_a_model_that_the_library_answers_otherwise_is_refused_with_both_answers(run, classifier, monkeypatch):
     from runner.pipeline import texts
 
@@ -105,6 +107,7 @@ def test_a_text_beyond_the_models_limit_is_cut_to_it(run, classifier):
     assert "1 of 1 examples were cut to 64 tokens" in result.warnings()["truncated"]
 
 
+@pytest.mark.slow
 def test_changed_examples_are_measured_again_and_max_examples_takes_a_sample(run, classifier):
     run(classifier, table((text, 0) for text in TEXTS[:3]), "max_examples=5")
     result = run(classifier, table((text, 0) for text in TEXTS), "max_examples=5")
@@ -165,6 +168,7 @@ def test_a_folder_of_images_is_preprocessed_and_labelled_by_its_folders(run):
     assert "4.png cannot be read as an image" in run(model, "inputs=images").row(status="failed")["error"]
 
 
+@pytest.mark.slow
 def test_a_pair_is_read_whole_and_what_is_unused_is_said_first(run, classifier):
     import transformers
 
@@ -179,6 +183,7 @@ def test_a_pair_is_read_whole_and_what_is_unused_is_said_first(run, classifier):
     assert "without `inputs`" in run(classifier, "columns.label=category").err
 
 
+@pytest.mark.slow
 def test_labels_the_other_way_round_are_pointed_out(run, classifier):
     tops = [
         int(output.logits.argmax()) for output, _ in one_by_one(classifier, "AutoModelForSequenceClassification", TEXTS)
@@ -206,6 +211,7 @@ def chat_model():
     return f"model={folder}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("template", "expected"),
     [

@@ -26,6 +26,7 @@ def test_a_folder_with_spaces_runs_offline_without_task_or_tokenizer(start, save
     assert not attempts.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["enc", "dec"])
 def test_a_length_beyond_the_model_is_refused_before_any_export(run, saved, model):
     refused = run(f"model={saved / model}", "backend=openvino", f"{LENGTH}=65", "cache_dir=cache")
@@ -70,12 +71,14 @@ def test_a_misspelt_forward_kwarg_is_not_swallowed(run):
     assert "Did you mean output_hidden_states?" in result.row()["error"]
 
 
+@pytest.mark.slow
 def test_a_function_gets_the_shapes_and_runs_on_every_backend(run):
     result = run(f"model={script('net')}", BACKENDS, "scenario.input_shapes.batch_size=3")
     result.assert_ok(3)
     assert result.report(backend="openvino")["model"]["inputs"] == {"x": [3, 8]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "words"),
     [

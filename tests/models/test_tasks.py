@@ -129,6 +129,7 @@ def test_every_task_has_a_model_here():
     }  # See test_whole_models.py.
 
 
+@pytest.mark.slow
 @EACH_MODEL
 def test_the_task_and_its_inputs_are_found_from_the_model(run, task, architecture, kind, settings):
     result = run(*config_only(architecture, kind, settings))
@@ -151,6 +152,7 @@ def test_each_task_exports_once_for_any_batch_with_the_same_answers(run, task, a
         assert result.report(backend=backend, batch_size=2)["export"]["cached"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CATALOGUE)
 def test_each_built_in_model_runs(run, name):
     result = run(f"model=builtin:{name}", "scenario.iterations=1")
@@ -160,6 +162,7 @@ def test_each_built_in_model_runs(run, name):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "shapes", "inputs"),
     [
@@ -192,6 +195,7 @@ def test_a_class_that_transformers_lacks_is_pointed_out(run):
     assert "BertModel was timed" in run(*config_only("MyClassifier", "bert", TEXT)).warnings()["other_architecture"]
 
 
+@pytest.mark.slow
 def test_robertas_limit_allows_for_its_padding_offset(run):
     result = run(*config_only("RobertaForMaskedLM", "roberta", TEXT), "scenario.input_shapes.sequence_length=62,63")
     assert result.statuses == ["ok", "unsupported"]

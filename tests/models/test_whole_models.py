@@ -14,6 +14,8 @@ from tests.support.prepared import Prepared
 from tests.support.running import BACKENDS, write
 from tests.support.tiny import SIZE, build, embedder, sentences, tiny, with_tokenizer
 
+pytestmark = pytest.mark.slow
+
 TEXTS = list(dict.fromkeys(sentences(12, longest=14)))
 ONE_BATCH = "scenario.input_shapes.batch_size=1"
 
@@ -28,14 +30,10 @@ def logits_of(model, folder, texts=TEXTS):
         return np.array([model.eval()(torch.tensor([tokenizer(text)["input_ids"]])).logits[0] for text in texts])
 
 
-@pytest.mark.parametrize(
-    "backends",
-    ["backend=pytorch", pytest.param("backend=onnxruntime,openvino,tensorflow-graph", marks=pytest.mark.slow)],
-)
-def test_an_embedder_gives_what_encode_gives(run, backends):
+def test_an_embedder_gives_what_encode_gives(run):
     model = embedder(prompts={"plain": "the film "}, default_prompt_name="plain", truncate_dim=24)
-    result = run("model=./embedder", lines("val.jsonl", TEXTS), backends, "cache_dir=cache")
-    result.assert_ok(backends.count(",") + 1)
+    result = run("model=./embedder", lines("val.jsonl", TEXTS), f"{BACKENDS},tensorflow-graph", "cache_dir=cache")
+    result.assert_ok(4)
     assert Prepared().matrix("sentence_embedding") == pytest.approx(model.encode(TEXTS), abs=1e-5)
     for row in result.rows:
         assert row["task"] == "sentence-similarity"
@@ -45,7 +43,6 @@ def test_an_embedder_gives_what_encode_gives(run, backends):
         assert "were cut to 8 tokens" in row["warnings"]
 
 
-@pytest.mark.slow
 def test_queries_and_passages_get_their_own_prompts_which_the_pooling_may_leave_out(run):
     model = embedder("mean", include_prompt=False, prompts={"query": "is it ", "document": "a "})
     queries, passages = TEXTS[:5], TEXTS[5:10]
@@ -58,7 +55,6 @@ def test_queries_and_passages_get_their_own_prompts_which_the_pooling_may_leave_
     assert result.row()["recall_at_10"] == "1.0"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["torchao", "bnb"])
 def test_a_quantised_embedder_keeps_its_layers_and_shows_its_cosine(run, scheme):
     embedder()
@@ -118,7 +114,6 @@ def tuned(base_head, folder="tuned"):
     return base, logits_of(model, base)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("beside", "more"),
     [
@@ -137,7 +132,6 @@ def test_an_adapter_is_merged_alone_or_beside_its_weights(run, beside, more):
     assert {(row["adapter"], row["weights"]) for row in result.rows} == {("lora, merged", "pretrained")}
 
 
-@pytest.mark.slow
 def test_an_adapters_base_is_in_its_fingerprint_and_must_fit(run):
     from safetensors.torch import load_file, save_file
 
@@ -156,9 +150,8 @@ def test_an_adapters_base_is_in_its_fingerprint_and_must_fit(run):
     ("family", "pad", "backends"),
     [
         ("llama", 7, "backend=pytorch"),
-        ("llama", None, "backend=pytorch"),
-        pytest.param("llama", None, "backend=onnxruntime", marks=pytest.mark.slow),
-        pytest.param("gpt2", None, "backend=pytorch,openvino", marks=pytest.mark.slow),
+        ("llama", None, "backend=pytorch,onnxruntime"),
+        ("gpt2", None, "backend=pytorch,openvino"),
     ],
 )
 def test_a_decoder_classifier_answers_alike_at_every_batch_size(run, family, pad, backends):
@@ -221,7 +214,6 @@ def llava():
     return model.eval(), processor
 
 
-@pytest.mark.slow
 def test_a_vision_language_model_gets_its_image(run):
     from PIL import Image
 
@@ -260,7 +252,6 @@ def export(folder, file, **options):
     torch.onnx.export(model.eval(), (ids, ids.clone()), file, input_names=["input_ids", "attention_mask"], **options)
 
 
-@pytest.mark.slow
 def test_a_graph_of_fixed_length_gets_padded_texts_and_its_external_weights_count(run):
     import onnx
 
@@ -278,7 +269,6 @@ def test_a_graph_of_fixed_length_gets_padded_texts_and_its_external_weights_coun
     assert "fixed shape 2 × 20" in run(*command, ONE_BATCH).row(status="unsupported")["error"]
 
 
-@pytest.mark.slow
 def test_a_graph_of_an_embedders_encoder_is_checked_against_that_encoder(run):
     embedder()
     export("embedder", "graph/model.onnx")

@@ -34,6 +34,7 @@ def test_a_generation_has_its_figures_columns_and_samples(run):
     assert "scenario=generation" not in result.out
 
 
+@pytest.mark.slow
 def test_a_forward_pass_of_a_model_that_generates_points_to_generation(run):
     assert "scenario=generation" in run(GPT2).out
     assert "scenario=generation" not in run("model=builtin:bert-tiny", "output_dir=other").out
@@ -44,6 +45,7 @@ def test_a_model_that_does_not_generate_is_unsupported(run):
     assert "BertForSequenceClassification does not generate" in row["error"]
 
 
+@pytest.mark.slow
 def test_prompt_and_new_tokens_must_fit_the_positions_together(run, saved):
     def generate(length, new, *more):
         shape = (f"scenario.input_shapes.sequence_length={length}", f"scenario.new_tokens={new}")
@@ -56,6 +58,7 @@ def test_prompt_and_new_tokens_must_fit_the_positions_together(run, saved):
     assert generate(56, 8)["status"] == "ok"
 
 
+@pytest.mark.slow
 def test_one_new_token_has_no_tpot_or_decode_rate(run):
     row = run(GPT2, *GENERATE, "scenario.new_tokens=1").row(status="ok")
     assert row["tpot_p50_ms"] == ""

@@ -32,6 +32,7 @@ def test_two_ranks_of_batch_two_at_100_ms_a_step_are_40_samples_a_second(steps):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "head"),
     [
@@ -40,10 +41,8 @@ def test_two_ranks_of_batch_two_at_100_ms_a_step_are_40_samples_a_second(steps):
         ("gpt2", "ForCausalLM"),
         ("t5", "ForSeq2SeqLM"),
         ("vit", "ForImageClassification"),
-        *(
-            pytest.param("bert", head, marks=pytest.mark.slow)
-            for head in ("ForQuestionAnswering", "ForTokenClassification")
-        ),
+        ("bert", "ForQuestionAnswering"),
+        ("bert", "ForTokenClassification"),
     ],
 )
 def test_each_task_learns_a_repeated_batch(run, family, head):
@@ -133,11 +132,13 @@ def test_a_loss_that_is_not_finite_is_a_mismatch(run):
     json.loads(result.file("samples.json").read_text(), parse_constant=pytest.fail)
 
 
+@pytest.mark.slow
 def test_a_first_loss_away_from_the_references_is_a_mismatch(run):
     model = script("net", "y = y * (1 if inside('Reference') else 1.1)")
     assert "differs from the reference" in run(f"model={model}", *TRAIN).row(status="mismatch")["error"]
 
 
+@pytest.mark.slow
 def test_what_cannot_train_is_unsupported(run):
     result = run(TINY, *TRAIN, "backend=onnxruntime,openvino,tensorflow,neural_compressor")
     assert all(row["status"] == "unsupported" and "cannot train" in row["error"] for row in result.rows)
@@ -178,6 +179,7 @@ def test_peft_config_shapes_the_adapter_and_a_plain_baseline_is_not_blamed(run):
     assert "Choices:" in run(*lora, "backend.peft_config.rank=2").row(status="failed")["error"]
 
 
+@pytest.mark.slow
 def test_the_users_own_examples_are_trained_on_without_counting_padding(run):
     model, texts = with_tokenizer(tiny("gpt2")), sentences(4)
     result = run(model, *TRAIN, f"inputs={write('val.txt', chr(10).join(texts))}", "scenario.input_shapes.batch_size=4")

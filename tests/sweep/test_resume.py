@@ -51,6 +51,7 @@ def test_a_finished_job_is_skipped_and_a_changed_setting_is_a_new_folder(run):
         assert config["scenario"]["iterations"] == int(row["samples"])
 
 
+@pytest.mark.slow
 def test_a_worker_that_is_killed_while_a_sweep_resumes_does_not_outdate_a_result(run, monkeypatch):
     run(TINY).assert_ok(1)
     call, killed = WorkerProcess.call, []
@@ -97,6 +98,7 @@ def test_measuring_again_keeps_the_earlier_result(run, saved, monkeypatch, why):
     run("model=./enc").assert_ok(2)
 
 
+@pytest.mark.slow
 def test_a_truncated_report_is_measured_again_and_a_newer_one_is_left_alone(run):
     result = run(TINY, "seed=1,2")
     truncated, newer = (result.file("report.json", seed=seed) for seed in (1, 2))
@@ -116,6 +118,7 @@ def test_two_sweeps_into_one_folder_run_each_job_once(start):
     assert Path("runs").read_text() == "x" * 8
 
 
+@pytest.mark.slow
 def test_a_dry_run_lists_what_is_done_unsupported_and_left_and_changes_nothing(run, saved):
     model = f"model={saved / 'enc'}"
     folder = run(model).folder
