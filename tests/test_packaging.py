@@ -48,7 +48,7 @@ def test_an_install_runs_its_commands_from_an_empty_folder(way, tmp_path, monkey
     assert configs.count("model: builtin:bert-small") == 6
     short = [*QUICK, "model=builtin:bert-tiny", "output_dir=out", f"cache_dir={cache_dir}"]
     if way == "wheel":
-        Command(["backend=openvino,pytorch", "-m", *short], python=python).finish().assert_ok(2)
+        Command(["backend=openvino,onnxruntime", "-m", *short], python=python).finish().assert_ok(2)
     else:
         narrow = ["backend=onnxruntime", "backend.quantization=none", "hardware.threads=1", "--ship", "ship"]
         assert "Done." in subprocess.check_output([script, "decide", *short, *narrow], text=True)

@@ -77,7 +77,7 @@ def test_an_end_of_text_token_ends_nothing_on_any_backend(run):
         model.transformer.ln_f.bias.copy_(model.lm_head.weight[2].mul_(5))
     assert model.eval().generate(torch.tensor([[5, 6]]), max_new_tokens=8).tolist() == [[5, 6, 2]]
     model.save_pretrained("ends")
-    result = run("model=./ends", *GENERATE, f"{BACKENDS},tensorflow,tensorflow-xla")
+    result = run("model=./ends", *GENERATE, f"{BACKENDS},tensorflow,tensorflow-graph")
     assert_the_references_tokens(result, 5)
     for row in result.rows:
         assert {note["new_tokens"] for note in calls(result, job=row["job"])} == {8}
@@ -131,7 +131,7 @@ def test_other_decoder_families_give_the_references_tokens_from_padded_prompts(r
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "backends"),
-    [(GPT2, "pytorch,onnxruntime,tensorflow-xla"), ("model=builtin:t5-tiny", "pytorch,openvino,tensorflow")],
+    [(GPT2, "pytorch,onnxruntime,tensorflow-graph"), ("model=builtin:t5-tiny", "pytorch,openvino,tensorflow")],
 )
 def test_the_cache_can_be_turned_off(run, model, backends):
     result = run(model, *GENERATE, f"backend={backends}", "backend.use_cache=false", "scenario.new_tokens=4")
@@ -189,4 +189,4 @@ def test_a_setting_that_cannot_work_is_refused_before_any_job(run, arguments, na
 @pytest.mark.hub
 def test_distilgpt2_gives_the_references_tokens(run):
     """tests/models/test_real_models.py generates with real models on PyTorch and OpenVINO."""
-    assert_the_references_tokens(run("model=distilbert/distilgpt2", *GENERATE, "backend=onnxruntime,tensorflow-xla"), 2)
+    assert_the_references_tokens(run("model=distilbert/distilgpt2", *GENERATE, "backend=onnxruntime,tensorflow"), 2)

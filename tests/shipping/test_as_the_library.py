@@ -5,6 +5,7 @@ The values of each saved setting are dealt out to the three runtimes at random, 
 
 import json
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -66,6 +67,14 @@ def is_cut(record):
     return len(tokenizer(record["text"], record.get("text_pair"))["input_ids"]) > tokenizer.model_max_length
 
 
+def assert_each_of_many_threads_gets_its_own_answers(predictor):
+    records = texts(dict.fromkeys(sentences(40)))
+    alone = [next(predictor([record])) for record in records]
+    assert len({answer["score"] for answer in alone}) == len(records)
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(lambda record: next(predictor([record])), records * 20)) == alone * 20
+
+
 def test_a_text_classifier(ship, backend, deal):
     kind = deal(kind=[None, "regression", "multi_label_classification"])["kind"]
     model = saved("ForSequenceClassification", id2label={0: "bad'\n", 1: "good", 2: "¿?"}, problem_type=kind)
@@ -80,6 +89,7 @@ def test_a_text_classifier(ship, backend, deal):
         elif kind:
             expected["labels"] = {one["label"]: scores[one["label"]] for one in ranked if one["score"] > 0.5}
         assert answer == expected | ({"truncated": True} if is_cut(record) else {})
+    assert_each_of_many_threads_gets_its_own_answers(predictor)
 
 
 def test_a_token_classifier(ship, backend, deal):

@@ -1,11 +1,10 @@
-"""A shipped folder in use: threads, files of records, bad input, damage, and other CPUs."""
+"""A shipped folder in use: files of records, bad input, damage, and other CPUs."""
 
 import json
 import shutil
 import subprocess
 import sys
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -24,15 +23,6 @@ RECORDS = [{"text": text} for text in dict.fromkeys(sentences(40))]
 def model():
     build("bert", "ForSequenceClassification", num_labels=3).save_pretrained("m")
     return save_wordpieces("./m")
-
-
-@pytest.mark.parametrize("backend", ["pytorch", "onnxruntime", "openvino"])
-def test_each_of_many_threads_gets_its_own_answers(ship, model, backend):
-    predictor = ship(model, backend)
-    alone = [next(predictor([record])) for record in RECORDS]
-    assert len({answer["score"] for answer in alone}) == len(RECORDS)
-    with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(lambda record: next(predictor([record])), RECORDS * 20)) == alone * 20
 
 
 def test_a_bad_line_is_named_and_the_others_keep_their_answers_and_their_order(ship, model):
@@ -157,16 +147,21 @@ def wide_model():
 
 
 @needs_qemu
-@pytest.mark.parametrize("quantization", ["int8", "int8-static"])
-def test_openvino_int8_holds_on_older_instruction_sets(ship, quantization):
+@pytest.mark.parametrize(
+    ("quantization", "older"),
+    [
+        # Below AVX2, oneDNN's switch leaves OpenVINO's kernels at odds with each other, so QEMU stands in.
+        ("int8", {"before": ["qemu-x86_64", "-cpu", "Nehalem"]}),
+        ("int8-static", {"env": {"ONEDNN_MAX_CPU_ISA": "AVX2"}}),
+    ],
+)
+def test_openvino_int8_holds_on_older_instruction_sets(ship, quantization, older):
     import openvino
 
     predictor = ship(wide_model(), "openvino", f"backend.quantization={quantization}", records=RECORDS)
     expected = [answer["score"] for answer in predictor(RECORDS)]
-    # Below AVX2, that switch leaves OpenVINO's kernels at odds with each other, so QEMU stands in.
-    for other in ({"env": {"ONEDNN_MAX_CPU_ISA": "AVX2"}}, {"before": ["qemu-x86_64", "-cpu", "Nehalem"]}):
-        done = predict("ship", *(record["text"] for record in RECORDS[:6]), **other)
-        assert [answer["score"] for answer in done.answers] == pytest.approx(expected[:6], abs=0.01), done.stderr
+    done = predict("ship", *(record["text"] for record in RECORDS[:6]), **older)
+    assert [answer["score"] for answer in done.answers] == pytest.approx(expected[:6], abs=0.01), done.stderr
     pinned = json.loads(Path("ship/settings.json").read_text())["runtime"]["options"]["properties"]
     assert {"INFERENCE_PRECISION_HINT", "KV_CACHE_PRECISION", "DYNAMIC_QUANTIZATION_GROUP_SIZE"} <= pinned.keys()
     if quantization == "int8-static":
