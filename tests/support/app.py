@@ -12,7 +12,14 @@ expect = pytest.importorskip("playwright.sync_api").expect
 expect.set_options(timeout=60_000)
 
 LOGIN = {"RUNNER_LOGIN": "ann:correct-horse"}
-LONG_RUN = {"model": "builtin:bert-tiny", "backend": ["pytorch"], "scenario.duration": "60"}
+# It outlasts any test, and leaves a core for the browser.
+LONG_RUN = {
+    "model": "builtin:bert-small",
+    "backend": ["pytorch"],
+    "hardware.threads": "1",
+    "scenario.input_shapes.batch_size": "64",
+    "scenario.iterations": "10000",
+}
 
 
 def field(page, name, form="field"):
@@ -49,7 +56,9 @@ def log_in(page, password="correct-horse"):
 
 
 def queue_up(name, values):
-    write(f"out/{name}/.request.json", json.dumps({"values": values, "state": "waiting", "reason": ""}))
+    # With its time, the run keeps its place in the list when its first job starts.
+    run = {"values": values, "state": "waiting", "reason": "", "submitted_at": "2025-01-01T00:00:00+00:00"}
+    write(f"out/{name}/.request.json", json.dumps(run))
 
 
 def stored(key):

@@ -15,7 +15,7 @@ from tests.support.running import wait_for
 
 
 def process_of(run):
-    return wait_for(lambda: load_run(Path("out", run, ".request.json")).process())
+    return wait_for(lambda: load_run(Path("out", run, ".request.json").resolve()).process())
 
 
 @pytest.mark.browser
@@ -55,8 +55,9 @@ def test_the_queue_holds_ten_and_outlives_its_server_and_each_run_ends_as_its_pr
     press(page, "Resume")
     expect(page.locator("#run h3")).to_have_text("Waiting, at position 1 of 1")
     press(page, "All runs")
-    waited.kill()
     open_run(page, "01")
+    expect(page.locator("#run")).to_contain_text("This is the run 01.")
+    waited.kill()
     expect(page.locator("#run h3")).to_have_text("Stopped")
     expect(page.locator("#run .mistake").first).to_contain_text("killed by signal 9")
 
