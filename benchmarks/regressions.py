@@ -12,7 +12,8 @@ from huggingface_hub import snapshot_download
 
 from runner.results.collect import Collector
 from runner.results.row import make_row
-from runner.results.verdicts.gate import Thresholds, judge_jobs
+from runner.results.verdicts.gate import Thresholds
+from runner.results.verdicts.paired import judge_jobs
 
 JOBS = 20
 # A backend that spins after each call. The variable SLOWDOWN holds the share of the call's time, by runtime and folder.

@@ -10,7 +10,8 @@ from runner.files import write_atomically
 from runner.results.report import Report
 from runner.results.row import make_row
 from runner.results.stats.estimate import GateStatus
-from runner.results.verdicts.gate import GateResult, Thresholds, judge_jobs
+from runner.results.verdicts.gate import GateResult, Thresholds
+from runner.results.verdicts.paired import judge_jobs
 from runner.views.console import make_console, say, warn
 from runner.views.gate import paired_sections
 from runner.views.gate_words import gate_markdown, gate_sentence

@@ -116,8 +116,14 @@ def compare(arguments: Sequence[str]) -> int:
         words = f"exit with 1 if a job's {figure} {verb}s by more"
         parser.add_argument(f"--max-{figure}-{verb}", dest=figure, type=kind, metavar=example, help=words)
     parser.add_argument("--strict", action="store_true", help=STRICT_HELP)
+    parser.add_argument("--min-agreement", help=argparse.SUPPRESS)
     _add_formats(parser)
     given = parser.parse_args(arguments)
+    if given.min_agreement is not None:
+        raise UsageError(
+            "--min-agreement needs both models' answers, and stored results hold none. Run the new model with "
+            "baseline=self baseline_model=OLD_MODEL or baseline_python=OLD_ENVIRONMENT, or use --max-agreement-drop."
+        )
     figures = {figure: limit for figure in Figure if (limit := getattr(given, figure)) is not None}
     thresholds = Thresholds(given.fail_over, figures)
     if given.strict and not thresholds:

@@ -19,7 +19,7 @@ from runner.job.worker.continuing import Continue, JudgeContinuations, JudgeGene
 from runner.job.worker.files import Batches
 from runner.job.worker.serving import CheckKeptAnswers, HandOverTexts
 from runner.models.checks.answers import Comparison, default_tolerance
-from runner.models.checks.difference import difference
+from runner.models.checks.difference import difference, paired_quality
 from runner.models.checks.under_load import CHECKED, choose_to_judge
 from runner.models.tasks import find_task
 from runner.schema.examples import Decision
@@ -30,11 +30,11 @@ def check(context: Context, model: ModelProcess, baseline: ModelProcess | None) 
     context.enter(Stage.CHECK)
     job, theirs, their_answers = context.job, None, None
     if baseline:
+        side_by_side = _compares_answers(job, model)
         # Under load, the baseline only shows how fast the machine was.
         if _has_a_reference(job, model, baseline) and not job.traffic:
-            theirs = _compare(context, baseline, None)
-        # A training step changes the weights, so its outputs say nothing of the two models.
-        if job.baseline_model and job.check and job.scenario.kind != "training":
+            theirs = _compare(context, baseline, None, by_example=side_by_side)
+        if side_by_side:
             their_answers = _answers(context, baseline)
         baseline.stop()
     inspections = model.call(Inspect(copy_fits=memory_shortage(context, model.prepared, model) is None))
@@ -44,10 +44,29 @@ def check(context: Context, model: ModelProcess, baseline: ModelProcess | None) 
         ours = _compare(context, model, job.tolerance, inspections[0].details)
     if job.traffic and ours:
         return Checked(inspections, ours, theirs, under_load=_under_load(context, model, inspections[0].details))
-    if their_answers is None:
+    if baseline is None or their_answers is None:
         return Checked(inspections, ours, theirs)
-    between = difference(_answers(context, model), their_answers, find_task(facts.task).decisions, facts.grading)
+    decisions, batch_size = find_task(facts.task).decisions, job.scenario.input_shapes.batch_size
+    gradings = facts.grading, baseline.prepared.entry.facts.grading
+    between = difference(_answers(context, model), their_answers, decisions, batch_size, *gradings)
+    if ours and theirs:
+        between.scores |= paired_quality(ours, theirs)
     return Checked(inspections, ours, theirs, between)
+
+
+def _compares_answers(job: Job, model: ModelProcess) -> bool:
+    """Whether the job's answers are compared with its baseline's."""
+    # A training step changes the weights, so its outputs say nothing of the two models.
+    if not job.check or job.scenario.kind == "training":
+        return False
+    if job.baseline_model or (job.baseline and job.baseline.python):
+        return True
+    # A server may answer with text, whose tokens need not be those of another runtime that wrote the same.
+    return job.fail_over is not None and not _gives_no_logits(model)
+
+
+def _gives_no_logits(model: ModelProcess) -> bool:
+    return model.loaded.runtime.details.get("checked_by") in (BY_OWN_LOG_PROBABILITIES, BY_NEXT_TOKENS)
 
 
 def _under_load(context: Context, model: ModelProcess, inspected: JsonObject) -> Comparison:
@@ -94,17 +113,22 @@ def _answers(context: Context, model: ModelProcess) -> Batches:
 
 
 def _compare(
-    context: Context, model: ModelProcess, tolerance: float | None, inspected: JsonObject | None = None
+    context: Context,
+    model: ModelProcess,
+    tolerance: float | None,
+    inspected: JsonObject | None = None,
+    *,
+    by_example: bool = True,
 ) -> Comparison:
     """The worst rank counts."""
     if tolerance is None:
         tolerance = default_tolerance(what_ran(model.built, model.loaded, inspected))
-    if model.loaded.runtime.details.get("checked_by") in (BY_OWN_LOG_PROBABILITIES, BY_NEXT_TOKENS):
+    if _gives_no_logits(model):
         job, variant = context.job, model.built.variant
         spec = identify.fetch(context, variant.model if variant.is_baseline else job.original)
         continuations = list(itertools.chain.from_iterable(model.call(Continue())))
         context.pause_last()
         return context.launcher.ask(JudgeContinuations(spec, model.prepared.placement, continuations, tolerance))
-    entry, by_example = model.prepared.entry, not model.built.variant.is_baseline
+    entry = model.prepared.entry
     comparisons = model.call(CheckAnswers(entry.folder, entry.facts.task, tolerance, entry.facts.grading, by_example))
     return max(comparisons, key=_badness)

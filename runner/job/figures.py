@@ -87,6 +87,7 @@ def _answers(checked: Checked) -> Metrics:
     if checked.difference:
         metrics[answer_metrics.BASELINE_AGREEMENT.name] = checked.difference.agreement
         metrics[answer_metrics.BASELINE_RELATIVE_ERROR.name] = checked.difference.relative_error
+        metrics |= checked.difference.scores
     if checked.answers:
         metrics |= checked.answers.metrics()
     return metrics

@@ -7,6 +7,9 @@ from runner.schema.metric import Metric, Quality
 
 BASELINE_AGREEMENT = Metric("baseline_agreement", "Agreement with the baseline's model", "", "higher", values="share")
 BASELINE_RELATIVE_ERROR = Metric("baseline_relative_error", "Relative error against the baseline's model", "", "lower")
+BASELINE_EXAMPLES = Metric("baseline_examples", "Examples that both models answered", values="count")
+BASELINE_QUALITY = Metric("baseline_quality", "The baseline's figure for the task")
+BASELINE_DROP_SPREAD = Metric("baseline_drop_spread", "Drop from that figure, standard deviation between examples")
 MAX_ABS_ERROR = Metric("max_abs_error", "Largest error", "", "lower")
 RELATIVE_ERROR = Metric("relative_error", "Relative error", "", "lower")
 DYNAMIC_MAX_ABS_ERROR = Metric("dynamic_max_abs_error", "Largest error on the second shape", "", "lower")

@@ -7,7 +7,7 @@ from runner.results.stats.estimate import GateStatus
 from runner.results.table import build_table
 from runner.results.verdicts.evidence import Basis, TimeRatio
 from runner.results.verdicts.figures import Figure, FigureChange
-from runner.results.verdicts.gate import Cause, GatedJob, GateResult, Reason, Thresholds
+from runner.results.verdicts.gate import Cause, GatedJob, GateResult, Loss, Reason, Thresholds
 from runner.views import text
 from runner.views.keys import differing_keys
 from runner.views.labels import settings_label
@@ -29,6 +29,13 @@ _OF_A_JOB = {
     Cause.DISTURBED: "was disturbed by other processes, so run it again on a quieter machine",
     Cause.NOT_TIMED: "lacks a valid time in OLD or NEW",
     Cause.SAME_MEASUREMENT: "is one and the same measurement in OLD and NEW",
+    Cause.SAME_NUMBERS: "computes the same numbers",
+    Cause.OTHER_NUMBERS: "changes its outputs by a relative error of {error}, and has no answers to count",
+    Cause.NOT_COMPARED: "has no answers that can be compared with its baseline's, so see its warnings",
+    Cause.NO_QUALITY: "lacks a figure for --max-accuracy-drop on one side, so give both models inputs with labels",
+    Cause.OTHER_REFERENCE: (
+        "has other weights or examples in NEW, and only a run with baseline_model=OLD_MODEL shows which answers changed"
+    ),
 }
 _OF_THE_GATE = {
     Cause.NO_JOB: "no job ran",
@@ -55,19 +62,33 @@ def gate_markdown(result: GateResult, sections: Iterable[Section]) -> str:
 
 
 def _reasons(result: GateResult) -> str:
+    """What decided, and then any change in the answers that this has left unsaid."""
     status, label = result.status, job_labels(result.jobs)
-    judged = [job for job in result.jobs if job.status == status]
-    if any(reason.cause == Cause.NOTHING_MEASURED_AGAIN for reason in result.reasons):
-        judged = []
+    of_jobs = [(job.row, reason) for job in result.jobs for reason in job.reasons]
+    deciding = [(row, reason) for row, reason in of_jobs if reason.status == status]
+
+    def words(reasons: Iterable[tuple[Row, Reason]]) -> list[str]:
+        clauses = (f"{label(row)} {_job_clause(reason, row, result.thresholds)}" for row, reason in reasons)
+        return list(dict.fromkeys(clauses))
+
     clauses = [_gate_clause(reason) for reason in result.reasons if reason.status == status]
-    if status == GateStatus.PASSED and len(judged) > 1:
-        clauses.append(f"all {len(judged)} jobs are within the limits")
-    else:
-        for job in judged:
-            deciding = [reason for reason in job.reasons if reason.status == status]
-            clauses += [f"{label(job.row)} {_job_clause(reason, job.row, result.thresholds)}" for reason in deciding]
-    remarks = [_gate_clause(reason) for reason in result.reasons if reason.status is None]
-    return text.plain("; ".join(_shortened(clauses) + remarks) + ".")
+    judged = sum(job.status == status for job in result.jobs)
+    if status == GateStatus.PASSED and judged > 1:
+        clauses.append(f"all {judged} jobs are within the limits")
+    elif not any(reason.cause == Cause.NOTHING_MEASURED_AGAIN for reason in result.reasons):
+        clauses += words(deciding)
+    clauses = _shortened(clauses)
+    changed = [(row, reason) for row, reason in of_jobs if _shows_other_answers(reason)]
+    changed.sort(key=lambda pair: -pair[1].loss.mean if pair[1].loss else 0)
+    clauses += _shortened([clause for clause in words(changed) if clause not in clauses])
+    clauses += [_gate_clause(reason) for reason in result.reasons if reason.status is None]
+    return text.plain("; ".join(clauses) + ".")
+
+
+def _shows_other_answers(reason: Reason) -> bool:
+    if reason.cause == Cause.CHANGED_ANSWERS and reason.loss:
+        return reason.loss.mean > 0
+    return reason.cause in (Cause.OTHER_NUMBERS, Cause.CHANGED_WITHIN_BOUNDS, Cause.OTHER_REFERENCE)
 
 
 def job_labels(jobs: Sequence[GatedJob]) -> Labels:
@@ -112,10 +133,12 @@ def _job_clause(reason: Reason, row: Row, thresholds: Thresholds) -> str:
         return _time_clause(reason.time, reason.status, row, percent(thresholds.time or 0))
     if reason.figure:
         return _figure_clause(reason.figure)
+    if reason.loss:
+        return _loss(reason.loss, row) + _against_its_limit(reason, reason.loss, row, thresholds)
     if reason.cause == Cause.TIMED_ALONE:
         remedy = "see its warning" if row.report.config.get("baseline_backend") else "give it a `baseline`"
         return f"was timed alone, so {remedy}"
-    return _OF_A_JOB[reason.cause].format(row=row)
+    return _OF_A_JOB[reason.cause].format(row=row, error=text.number(row["baseline_relative_error"]))
 
 
 def _time_clause(ratio: TimeRatio, status: GateStatus | None, row: Row, limit: str) -> str:
@@ -127,6 +150,41 @@ def _time_clause(ratio: TimeRatio, status: GateStatus | None, row: Row, limit: s
     if ratio.allowance:
         return f"{change}, which drift may put on either side of the limit of {limit}"
     return f"{change}, which may be over the limit of {limit}, so raise scenario.max_duration"
+
+
+def _loss(loss: Loss, row: Row) -> str:
+    inputs = text.counted(loss.count, "example") if loss.count else "made-up inputs"
+    if loss.figure:
+        old, new = text.number(row["baseline_quality"]), text.number(row[loss.figure.name])
+        return f"goes from {old} to {new} in {loss.figure.word} on {inputs}"
+    share = _rounded(loss.mean) if loss.mean else "none"
+    if loss.at_most is not None and _rounded(loss.at_most) != share:
+        share = f"between {_rounded(loss.mean)} and {_rounded(loss.at_most)}"
+    return f"changes {share} of the {'tokens' if row.generates else 'answers'} on {inputs}"
+
+
+def _against_its_limit(reason: Reason, loss: Loss, row: Row, thresholds: Thresholds) -> str:
+    if loss.allowed is None:
+        return ""
+    flag = f"--max-accuracy-drop {loss.allowed:g}" if loss.figure else f"--min-agreement {1 - loss.allowed:g}"
+    if not loss.figure and thresholds.min_agreement is None:
+        flag = f"the default of {flag}"
+    if reason.status == GateStatus.PASSED:
+        return f", which keeps {flag}"
+    if reason.status == GateStatus.FAILED:
+        return f", which breaks {flag}"
+    if not reason.count:
+        return f", which is too close to {flag} for any number of examples to prove it"
+    needed = f", and it takes about {text.counted(reason.count, 'example')} to prove {flag}"
+    if not row.examples:
+        return f"{needed}, so give inputs=FILE"
+    if not loss.figure and loss.count < row.examples:
+        return f"{needed}, but only so many fit the comparison"
+    return needed
+
+
+def _rounded(share: float) -> str:
+    return f"{share * 100:.3g}%"
 
 
 def _figure_clause(change: FigureChange) -> str:

@@ -1,5 +1,6 @@
 """The gate in one command, and the baseline that runs another model, with real workers."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -57,6 +58,30 @@ def test_a_copy_of_a_model_agrees_on_every_example_even_when_quantised(run, kind
 
 
 @pytest.mark.slow
+def test_a_model_that_gives_the_opposite_label_every_time_fails(run):
+    labels = {"id2label": {0: "bad", 1: "good"}, "label2id": {"bad": 0, "good": 1}}
+    model = with_tokenizer(tiny("bert", "ForSequenceClassification", **labels)).removeprefix("model=")
+    config = Path(shutil.copytree(model, "old"), "config.json")
+    swapped = {"id2label": {0: "good", 1: "bad"}, "label2id": {"good": 0, "bad": 1}}
+    write(config, json.dumps(json.loads(config.read_text()) | swapped))
+    inputs = write("val.csv", "text,label\n" + "".join(f"{text},good\n" for text in sentences(5)))
+    result = gate(run, model, "./old", f"inputs={inputs}", "--min-agreement", "0.9", "--max-accuracy-drop", "1")
+    assert result.code == 1
+    assert "changes 100% of the answers on 5 examples, which breaks" in result.out.splitlines()[-1]
+    row = result.row()
+    assert float(row["accuracy"]) + float(row["baseline_quality"]) == pytest.approx(1)
+
+
+@pytest.mark.slow
+def test_a_gate_against_another_backend_compares_the_answers(run):
+    result = run(
+        f"model={script('net')}", "backend=onnxruntime", "baseline=pytorch", "--fail-over", "10000%", "--strict"
+    )
+    assert result.code == 0
+    assert "computes the same numbers" in result.out.splitlines()[-1]
+
+
+@pytest.mark.slow
 def test_a_changed_baseline_model_is_measured_again(run):
     new = script("new")
     gate(run, new, script("old"))
@@ -71,6 +96,9 @@ def test_a_changed_baseline_model_is_measured_again(run):
         (["backend=openvino", "baseline=none", "--fail-over", "5%"], "needs a baseline"),
         (["backend=openvino", "--fail-over", "5"], "such as 5%"),
         (["backend=openvino", "--strict"], "needs --fail-over"),
+        (["backend=openvino", "--min-agreement", "0.99"], "compares a new model with an old one"),
+        (["baseline_model=builtin:bert-tiny", "check=false", "--min-agreement", "0.99"], "needs answers"),
+        (["baseline_model=builtin:bert-tiny", "--max-accuracy-drop", "0.01"], "inputs=FILE"),
         (["baseline_model=./gone/old/model"], "baseline_model: the folder"),
         (["baseline_model=builtin:bert-tiny", "launcher=inline"], "other than inline"),
     ],

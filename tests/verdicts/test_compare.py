@@ -126,6 +126,28 @@ def test_other_figures_are_listed_and_each_takes_a_limit(cli, judge, column, wor
     assert judge("--fail-over", "5%", flag, loose, old="lost", new="lost")["verdict"] == "inconclusive"
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "weights", "words"),
+    [
+        (0.99, 0.96, "a", "changes between 3% and 5% of the answers on 100 examples"),
+        (1.0, 0.96, "a", "changes 4% of the answers"),
+        (1.0, 1.0, "b", "only a run with baseline_model=OLD_MODEL shows"),
+        (0.96, 0.96, "a", "within the limit of 5%."),
+    ],
+)
+def test_the_verdict_says_what_the_references_show_of_changed_answers(judge, before, after, weights, words):
+    for side, agreement, fingerprint in (("old", before, "a"), ("new", after, weights)):
+        model = {"fingerprint": fingerprint, "examples": {"count": 100}}
+        store([timed(OPENVINO, **PAIRED, metrics={"agreement": agreement}, model=model)], side)
+    assert words in judge()["reason"]
+
+
+def test_a_limit_on_changed_answers_is_refused_with_the_way_to_get_one(cli):
+    result = cli("compare", "old", "new", "--min-agreement", "0.99")
+    assert result.code == 2
+    assert "baseline_model=OLD_MODEL" in result.err
+
+
 def test_a_limit_on_a_figure_that_no_job_has_shows_nothing(judge):
     store([timed()], "old")
     store([timed()], "new")

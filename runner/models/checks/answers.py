@@ -49,6 +49,8 @@ class Comparison:
     # On the user's examples: those that changed most, and why their labels may not mean what the model's do.
     changed: list[ChangedExample] = field(default_factory=list)
     label_warning: str | None = None
+    # What each labelled example adds to the error of the task's figure, for pairing it with another model's.
+    deviations: list[float] = field(default_factory=list)
 
     def metrics(self) -> dict[str, float | None]:
         return {

@@ -122,6 +122,7 @@ class Grader:
                 result.scores[metric.name] = math.exp(loss / sums["tokens"])
         if self._cases:
             result.changed, result.label_warning = self._judge.changed(), self._judge.label_warning()
+            result.deviations = self._judge.ours.deviations.tolist() if self._judge.ours else []
         return result
 
 

@@ -6,9 +6,9 @@ from enum import StrEnum, auto
 
 from runner.results.row import Row
 from runner.results.stats.estimate import GateStatus
-from runner.results.verdicts.evidence import Evidence, evidence, has_broken_time
+from runner.results.verdicts.evidence import Evidence, evidence, has_broken_time, is_unchanged
 from runner.results.verdicts.figures import FigureChange, figure_changes
-from runner.results.verdicts.gate import Cause, GatedJob, GateResult, Reason, Thresholds
+from runner.results.verdicts.gate import Cause, GatedJob, GateResult, Loss, Reason, Thresholds
 from runner.results.verdicts.matching import is_same_measurement, match
 from runner.status import Status
 
@@ -111,6 +111,7 @@ def _change(old: Row, new: Row, thresholds: Thresholds) -> Change:
     others = [
         Reason(Cause.FIGURE, moved.status, figure=moved) for moved in figure_changes(old, new, thresholds.figures)
     ]
+    others += _changed_answers(old, new)
     limit = thresholds.time
     unclear = None if limit is None else GateStatus.INCONCLUSIVE
     if old.disturbed or new.disturbed:
@@ -121,6 +122,26 @@ def _change(old: Row, new: Row, thresholds: Thresholds) -> Change:
         return Change(new, [Reason(Cause.NOT_TIMED, unclear), *others], old)
     timing = Reason(Cause.TIME, status, time=found.decisive(limit or 0))
     return Change(new, [timing, *others], old, found, _trend(found, limit or 0))
+
+
+def _changed_answers(old: Row, new: Row) -> Iterator[Reason]:
+    """Stored runs hold no answers. Their agreements with one and the same reference still bound how many changed."""
+    before, after = old["agreement"], new["agreement"]
+    if before is None or after is None or (before == after and is_unchanged(old, new)):
+        return
+    if not (old.checked and new.checked):  # An imported row does not say what its reference was.
+        return
+    if _reference(old) != _reference(new):
+        yield Reason(Cause.OTHER_REFERENCE, None)
+    elif at_most := min((1 - before) + (1 - after), 1):
+        loss = Loss(abs(before - after), new.examples or 0, at_most=at_most)
+        yield Reason(Cause.CHANGED_WITHIN_BOUNDS, None, loss=loss)
+
+
+def _reference(row: Row) -> tuple[object, ...]:
+    others = row.report.model.get("other_fingerprints", {})
+    weights = others.get("reference") or row.report.model.get("fingerprint")
+    return weights, others.get("inputs"), others.get("preprocessor"), row.examples
 
 
 def _by_status(old: Status, new: Status) -> Reason:

@@ -1,14 +1,14 @@
 """Whether a change may be merged. A paired run and `compare` both give this one value."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 
 from runner.results.row import Row
 from runner.results.stats.estimate import GateStatus, worst
-from runner.results.verdicts.evidence import Basis, TimeRatio
+from runner.results.verdicts.evidence import TimeRatio
 from runner.results.verdicts.figures import Figure, FigureChange
-from runner.status import Status
+from runner.schema.metric import Quality
 
 
 @dataclass(frozen=True)
@@ -17,9 +17,12 @@ class Thresholds:
 
     time: float | None = None
     figures: Mapping[Figure, float] = field(default_factory=dict)
+    # Of the new model's answers against the old one's, which only a paired run has side by side.
+    min_agreement: float | None = None
+    max_accuracy_drop: float | None = None
 
     def __bool__(self) -> bool:
-        return self.time is not None or bool(self.figures)
+        return self != Thresholds()
 
 
 class Cause(StrEnum):
@@ -35,6 +38,15 @@ class Cause(StrEnum):
     TIMED_ALONE = auto()
     NOT_TIMED = auto()
     SAME_MEASUREMENT = auto()
+    # Of its answers.
+    SAME_NUMBERS = auto()
+    OTHER_NUMBERS = auto()
+    CHANGED_ANSWERS = auto()
+    QUALITY_DROP = auto()
+    NOT_COMPARED = auto()
+    NO_QUALITY = auto()
+    CHANGED_WITHIN_BOUNDS = auto()
+    OTHER_REFERENCE = auto()
     # Of the whole gate.
     NO_JOB = auto()
     NESTED_FOLDERS = auto()
@@ -48,6 +60,19 @@ class Cause(StrEnum):
 
 
 @dataclass(frozen=True)
+class Loss:
+    """The share of the answers that changed, or how far the task's `figure` became worse."""
+
+    mean: float
+    # The examples behind it. 0 for made-up inputs.
+    count: int
+    allowed: float | None = None
+    figure: Quality | None = None
+    # Stored runs show only that the share lies between `mean` and this.
+    at_most: float | None = None
+
+
+@dataclass(frozen=True)
 class Reason:
     cause: Cause
     # None where nothing is judged.
@@ -55,6 +80,8 @@ class Reason:
     # Each cause has the figures that it needs.
     time: TimeRatio | None = None
     figure: FigureChange | None = None
+    loss: Loss | None = None
+    # Of reports, of jobs, or of the examples that would prove a limit.
     count: int = 0
 
 
@@ -84,23 +111,3 @@ class GateResult:
 
     def exit_code(self, *, strict: bool) -> int:
         return int(self.status == GateStatus.FAILED or (strict and self.status == GateStatus.INCONCLUSIVE))
-
-
-def judge_jobs(rows: Iterable[Row], thresholds: Thresholds) -> GateResult:
-    """Of a paired run, where each job took turns with its baseline."""
-    jobs = [GatedJob(row, [_time_in_turns(row, thresholds.time)]) for row in rows]
-    return GateResult(thresholds, jobs, [] if jobs else [Reason(Cause.NO_JOB, GateStatus.INCONCLUSIVE)])
-
-
-def _time_in_turns(row: Row, limit: float | None) -> Reason:
-    if row.status in (Status.UNSUPPORTED, Status.INCOMPLETE):
-        return Reason(Cause.NOT_OK, GateStatus.INCONCLUSIVE)
-    if row.status != Status.OK:
-        return Reason(Cause.NOT_OK, GateStatus.FAILED)
-    unclear = None if limit is None else GateStatus.INCONCLUSIVE
-    if row.disturbed:
-        return Reason(Cause.DISTURBED, unclear)
-    if row.speedup is None:
-        return Reason(Cause.TIMED_ALONE, unclear)
-    ratio = TimeRatio(Basis.TURNS, row.speedup.inverse())
-    return Reason(Cause.TIME, None if limit is None else ratio.judge(limit), time=ratio)
