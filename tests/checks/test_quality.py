@@ -168,7 +168,7 @@ def test_scores_are_ordered_within_a_query_or_all_together():
     assert result.scores["ndcg_at_10"] == pytest.approx((1 / math.log2(3) + 1) / 2)
     assert result.scores["reference_ndcg_at_10"] == pytest.approx(1)
     assert result.scores["agreement_count"] == result.scores["quality_drop_count"] == 2
-    assert in_one_batch(expected, made, Decision.ORDER).agreement == 3 / 10
+    assert in_one_batch(expected, made, Decision.ORDER).agreement == pytest.approx(3 / 10)
     assert "may be ranks" in in_one_batch(-expected, made, Decision.ORDER, cases).label_warning
 
 

@@ -11,14 +11,13 @@ from runner.results.redaction import without_processes, without_tokens
 _SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z`-])")
 _NUMBER = re.compile(r"[0-9.]*[0-9]")
 _IN_THE_FORM = {
-    "--min-agreement 0.99 sets one": f"“{LIMITS['min_agreement'].label}” sets one",
     "with inputs=FILE": "in the form",
     "Resume the sweep": "Press Resume",
     **{f"add {limit.flag}": f"fill in “{limit.label}”" for limit in LIMITS.values()},
     **{limit.flag: f"“{limit.label}”" for limit in LIMITS.values()},
 }
 # The form takes these in percent.
-_SHARES = re.compile(r"--min-agreement (from [0-9.]+ to )?[0-9.]*[0-9](?![0-9.]* sets)")
+_SHARES = re.compile(r"(?<!recommend )--min-agreement [0-9.]*[0-9]")
 
 
 def escape(value: object) -> str:
