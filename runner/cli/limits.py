@@ -12,7 +12,7 @@ def add_limits(parser: Parser) -> None:
     parser.add_argument(
         "--max-p95-ms", type=positive, metavar="X", help="of a whole call, or with --rate of a response"
     )
-    parser.add_argument("--max-ttft-ms", type=positive, metavar="X", help="the median time to the first token")
+    parser.add_argument("--max-ttft-ms", type=positive, metavar="X", help="the p95 of the time to the first token")
     parser.add_argument("--max-tpot-ms", type=positive, metavar="X", help="the median time for each later token")
     parser.add_argument("--max-memory-mib", type=positive, metavar="X", help="of the whole process, or on the GPU")
     parser.add_argument(

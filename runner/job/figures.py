@@ -36,6 +36,7 @@ def measured_figures(job: Job, results: Results, ran: JsonObject) -> Metrics:
     metrics |= startup.first_call_metrics(loaded.first_calls, samples.job, compiled="compiled_graphs" in ran)
     if results.prepared and results.prepared.entry.facts.preprocess_ms is not None:
         metrics[latency.PREPROCESS_P50.name] = results.prepared.entry.facts.preprocess_ms
+        metrics[latency.PREPROCESS_P95.name] = results.prepared.entry.facts.preprocess_p95_ms
     if "trainable_parameters" in ran:
         metrics[training.TRAINABLE_PARAMETERS.name] = ran["trainable_parameters"]
     metrics |= footprint.weight_metrics(ran, built.size_bytes if built.stages else None)

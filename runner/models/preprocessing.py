@@ -6,7 +6,6 @@ import inspect
 import itertools
 import json
 import shutil
-import statistics
 import tempfile
 import time
 from collections.abc import Iterator
@@ -86,10 +85,9 @@ class Preprocessing:
                 self.settings, reader=dataclasses.replace(self.settings.reader, inputs=inputs)
             )
 
-    @property
-    def median_ms(self) -> float:
-        """The time to tokenise or decode one batch."""
-        return statistics.median(self._seconds) * 1e3
+    def percentile_ms(self, percent: int) -> float:
+        """Of the time to tokenise or decode one batch."""
+        return float(np.percentile(self._seconds, percent)) * 1e3
 
     def read(self, number: int) -> Item:
         try:

@@ -195,6 +195,22 @@ class Row:
         return "response_p95_ms" if self.is_load else "latency_p95_ms"
 
     @property
+    def p95_ms(self) -> float | None:
+        """From a record to its answer. Under load, the response time includes the preprocessing already."""
+        return self["response_p95_ms"] if self.is_load else self._with_preprocessing(self["latency_p95_ms"])
+
+    @property
+    def ttft_ms(self) -> float | None:
+        """The p95. Older and imported rows have only the median."""
+        if self.is_load:
+            return self["ttft_p95_ms"]
+        return self._with_preprocessing(self["ttft_alone_p95_ms"] or self["ttft_p50_ms"])
+
+    def _with_preprocessing(self, ms: float | None) -> float | None:
+        """A long text is slow in both steps, so their percentiles add up."""
+        return ms and ms + (self["preprocess_p95_ms"] or self["preprocess_p50_ms"] or 0)
+
+    @property
     def memory_mib(self) -> float | None:
         """What a deployment needs: on a GPU the device's memory, and otherwise the whole process's."""
         on_gpu = self["peak_device_memory_mib"] or self["peak_device_reserved_mib"]

@@ -102,8 +102,8 @@ def _times(row: Row, limits: Limits) -> dict[str, str]:
         row.throughput_unit: text.capacity(row) or text.number(row.throughput),
         "speed-up": f"{row['speedup']:.2f}×" if row["speedup"] else "",
         "mean ms": "" if row["latency_p95_ms"] else text.number(row.latency_ms),
-        "p95 ms": text.metric(row, row.p95_column),
-        "TTFT ms": text.number(row[f"ttft_{percentile}_ms"]),
+        "p95 ms": text.p95(row),
+        "TTFT ms": text.number(row.ttft_ms),
         "TPOT ms": text.number(row[f"tpot_{percentile}_ms"]) if limits.max_tpot_ms else "",
         "cost /million": text.number(row["cost_per_million"]),
     }

@@ -97,8 +97,8 @@ def evidence_clauses(row: Row, lead: str = "") -> list[str]:
         elif not rate:
             clauses.append(f"{text.number(row.latency_ms)} ms a call")
         clauses += [f"first token in {text.number(row['ttft_p50_ms'])} ms"] if row["ttft_p50_ms"] else []
-    if row[p95 := row.p95_column] and row["capacity_requests_s"] is None:
-        clauses.append(f"p95 {text.metric(row, p95)} ms{' under load' if row.is_load else ''}")
+    if row.p95_ms and row["capacity_requests_s"] is None:
+        clauses.append(f"p95 {text.p95(row)} ms{' under load' if row.is_load else ''}")
     return [*filter(None, clauses), answers_clause(row), *filter(None, [_quality_clause(row)])]
 
 

@@ -61,6 +61,10 @@ def metric(row: Row, name: str) -> str:
     return ("~" if is_rough(row, name) else "") + number(row.get(name))
 
 
+def p95(row: Row) -> str:
+    return ("~" if is_rough(row, row.p95_column) else "") + number(row.p95_ms)
+
+
 def is_random(row: Row) -> bool:
     return "random" in (row.weights or "")
 

@@ -145,7 +145,7 @@ def test_null_is_taken_where_the_help_offers_it(read):
     [
         ("It is rough. Raise scenario.max_duration.", "It is rough. Raise scenario.max_duration."),
         ("Within --min-agreement 0.99.", "Within “Same answers (%)” 99."),
-        ("Lower --min-agreement from 1 to 0.975.", "Lower “Same answers (%)” from 100 to 97.5."),
+        ("With --min-agreement 0.995, int8 would fit.", "With “Same answers (%)” 99.5, int8 would fit."),
         ("It took too much. Raise launcher.max_memory.", "It took too much."),
         (
             "It holds for one call. For a queue, add --rate.",

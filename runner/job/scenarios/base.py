@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from runner.backends.base import Backend, Call, Converts, Export, Session
+    from runner.job.worker.files import Batches
     from runner.machine.cores import Placement
     from runner.models.checks.answers import Comparison
     from runner.models.checks.quality import Grader
@@ -37,7 +37,7 @@ class Check:
     """What the check of the answers has to go on."""
 
     session: Any
-    # The calls that were timed, which are those of the first batches.
+    # The calls that were timed.
     calls: Sequence[Call]
     # The inputs and the reference of each batch.
     cases: Iterable[tuple[dict[str, np.ndarray], dict[str, np.ndarray]]]
@@ -63,6 +63,8 @@ class Scenario(ABC):
         self.options = options
         # Set by `batches`, for the user's own examples.
         self.examples: Preprocessing | None = None
+        # Set by `calls`: which batch each timed call has.
+        self.timed_numbers: Sequence[int] = ()
 
     @classmethod
     def of(cls, options: Any) -> Scenario:
@@ -87,8 +89,12 @@ class Scenario(ABC):
         return self.stages.get(stage, stage)
 
     def timed_batches(self, spec: ModelSpec) -> int:
-        """How many of its batches are timed, from the first on."""
+        """How many of its batches are timed."""
         return 32
+
+    def choose_timed(self, sizes: Sequence[int], count: int, spec: ModelSpec) -> Sequence[int]:
+        """Which batches are timed, given the bytes of each."""
+        return range(count)
 
     def admit(self, backend: Backend) -> None:  # noqa: B027
         """Raises Unsupported if the backend cannot do this scenario."""
@@ -134,12 +140,14 @@ class Scenario(ABC):
         """Raises Unsupported if the session cannot do this scenario."""
 
     def calls(
-        self, session: Session, batches: Sequence[dict[str, np.ndarray]], spec: ModelSpec
+        self, session: Session, batches: Batches, spec: ModelSpec
     ) -> tuple[list[Call], list[dict[str, np.ndarray]]]:
         """The calls to time in turn, and the inputs of each."""
         # They all stay in memory, where they must not pass for the model's.
-        fitting = max(1, _TIMED_BYTES // max(1, sum(array.nbytes for array in batches[0].values())))
-        timed = list(itertools.islice(batches, min(self.timed_batches(spec), fitting)))
+        sizes = batches.sizes()
+        fitting = max(1, _TIMED_BYTES * len(sizes) // sum(sizes))
+        self.timed_numbers = self.choose_timed(sizes, min(self.timed_batches(spec), fitting, len(sizes)), spec)
+        timed = [batches[number] for number in self.timed_numbers]
         return [self.bind(session, batch) for batch in timed], timed
 
     def bind_again(self, session: Session, call: Call, inputs: dict[str, np.ndarray]) -> Call:
@@ -154,8 +162,9 @@ class Scenario(ABC):
         from runner.models.checks.quality import named
 
         grader = make_grader(check.grading or Grading(check.task), check.examples)
-        for index, (inputs, reference) in enumerate(check.cases):
-            call = check.calls[index] if index < len(check.calls) else self.bind(check.session, inputs)
+        timed = dict(zip(self.timed_numbers, check.calls, strict=False))
+        for number, (inputs, reference) in enumerate(check.cases):
+            call = timed.get(number) or self.bind(check.session, inputs)
             answers, expected = call.answers(), list(reference.get("@names", reference))
             if (outputs := named(expected, answers, call.names)) is None:
                 grader.tally.add(dict.fromkeys(expected, answers[0]), answers)  # It refuses their number.

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import random
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from runner.backends.base import Call, RunsForward, Session
@@ -35,6 +36,9 @@ class Inference(Scenario):
         self.examples = Preprocessing(model, spec)
         return self.examples.batches()
 
+    def choose_timed(self, sizes: Sequence[int], count: int, spec: ModelSpec) -> Sequence[int]:
+        return across_sizes(sizes, count) if spec.examples else range(count)
+
     def reference(self, model: Model, inputs: Inputs) -> dict[str, np.ndarray]:
         import torch
 
@@ -59,6 +63,17 @@ class Inference(Scenario):
         if not isinstance(session, RunsForward):
             raise Unsupported("This backend has no forward pass. Choose another scenario.")
         return session.forward(inputs)
+
+
+def across_sizes(sizes: Sequence[int], count: int) -> list[int]:
+    """Evenly from the smallest batch to the largest, so that a few long texts count for as much as in the whole file.
+
+    Their order is mixed, so that any few calls are a fair sample. It is the same for the job and its baseline.
+    """
+    by_size = sorted(range(len(sizes)), key=sizes.__getitem__)
+    chosen = [by_size[int((step + 0.5) * len(sizes) / count)] for step in range(count)]
+    random.Random(0).shuffle(chosen)
+    return chosen
 
 
 PLUGIN = Inference

@@ -87,7 +87,7 @@ class CheckAnswers(Request[Comparison]):
     task: str
     tolerance: float
     grading: Grading | None = None
-    # Whether to judge the user's examples one by one. The baseline need only be right on the batches that were timed.
+    # Whether to judge the user's examples one by one. The baseline need only be right on the first batches.
     by_example: bool = True
 
     def run(self, worker: WorkerState) -> Comparison:
@@ -131,11 +131,11 @@ class WriteAnswers(Request[None]):
         inputs, stored = Batches(self.prepared / INPUTS), self.prepared / REFERENCE
         references = Batches(stored) if self.task and stored.exists() else ()
         wanted = find_task(self.task).outputs if self.task else ()
-        calls, size = model.rotation.calls, 0
+        calls, size = dict(zip(model.scenario.timed_numbers, model.rotation.calls, strict=False)), 0
         with BatchWriter(self.file) as written:
             # Generating takes long, so only the timed prompts are answered.
             for index in range(len(calls) if model.scenario.generates else len(inputs)):
-                call = calls[index] if index < len(calls) else model.scenario.bind(model.session, inputs[index])
+                call = calls.get(index) or model.scenario.bind(model.session, inputs[index])
                 answers = call.answers()
                 if wanted and (found := named(wanted, answers, call.names)) and len(found) == len(wanted):
                     answers = [found[name] for name in wanted]

@@ -42,5 +42,10 @@ class Batches(Sequence[Arrays]):
     def __len__(self) -> int:
         return len(self._entries)
 
+    def sizes(self) -> list[int]:
+        """Each batch's bytes, without reading it."""
+        archive = self._stored.zip
+        return [sum(archive.getinfo(f"{entry}.npy").file_size for entry in entries) for entries in self._entries]
+
     def __getitem__(self, index: Any) -> Any:
         return {entry.partition("/")[2]: self._stored[entry] for entry in self._entries[index]}

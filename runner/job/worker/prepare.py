@@ -55,6 +55,7 @@ class ModelFacts:
     has_reference: bool = False
     examples: ExampleCounts | None = None
     preprocess_ms: float | None = None
+    preprocess_p95_ms: float | None = None
     grading: Grading | None = None
     merged_adapter: str | None = None
     # The parts of the model's folder and of the examples that do not run, in words.
@@ -203,7 +204,8 @@ class Reference(ModelRequest[ModelFacts]):
             is_quantized=bool(model.saved_quantization),
             has_reference=check,
             examples=examples.counts if examples else None,
-            preprocess_ms=examples.median_ms if examples else None,
+            preprocess_ms=examples.percentile_ms(50) if examples else None,
+            preprocess_p95_ms=examples.percentile_ms(95) if examples else None,
             grading=examples.grading if examples else model.grading(has_examples=False),
             merged_adapter=model.merged_adapter,
             left_out=left_out,

@@ -15,6 +15,7 @@ DRIFT = Metric("drift", "Drift within the job", "", "lower", values="signed")
 THROUGHPUT = Metric("throughput_samples_s", "Throughput", "samples/s", "higher")
 # Timed once, while the user's examples are prepared.
 PREPROCESS_P50 = Metric("preprocess_p50_ms", "Tokenising or decoding one batch p50", "ms", "lower")
+PREPROCESS_P95 = Metric("preprocess_p95_ms", "Tokenising or decoding one batch p95", "ms", "lower")
 
 _PARTS = 5
 

@@ -7,6 +7,7 @@ from runner.results.stats.samples import Round, noted_calls
 from runner.schema.metric import Metric
 
 TTFT_P50 = Metric("ttft_p50_ms", "Time to first token p50", "ms", "lower")
+TTFT_ALONE_P95 = Metric("ttft_alone_p95_ms", "Time to first token p95, one call at a time", "ms", "lower")
 TPOT_P50 = Metric("tpot_p50_ms", "Time per output token p50", "ms", "lower")
 ITL_P99 = Metric("itl_p99_ms", "Gap between tokens p99", "ms", "lower")
 PREFILL_RATE = Metric("prefill_tokens_s", "Prefill", "tokens/s", "higher")
@@ -29,6 +30,7 @@ def token_metrics(rounds: list[Round]) -> JsonObject:
     saw_each_token = "gaps_s" in notes[0]
     metrics: JsonObject = {
         TTFT_P50.name: float(np.median(first_s)) * 1e3,
+        TTFT_ALONE_P95.name: float(np.percentile(first_s, 95)) * 1e3,
         TTFT_SOURCE.name: "the loop" if saw_each_token else ONE_TOKEN_CALL,
         OUTPUT_RATE.name: float((rows * new_tokens).sum() / whole_s.sum()),
     }

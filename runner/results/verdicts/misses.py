@@ -35,11 +35,11 @@ def sure_misses_on_resources(row: Row, seconds: Sequence[float], limits: Limits)
 
 
 def _on_time(row: Row, limits: Limits) -> Iterator[Miss]:
-    yield from _above(Limit.P95, row[row.p95_column], limits.max_p95_ms)
+    yield from _above(Limit.P95, row.p95_ms, limits.max_p95_ms)
     # Only a generation has tokens to time, and one command may cover other models too.
     if row.generates:
         percentile = "p95" if row.is_load else "p50"
-        yield from _above(Limit.TTFT, row[f"ttft_{percentile}_ms"], limits.max_ttft_ms)
+        yield from _above(Limit.TTFT, row.ttft_ms, limits.max_ttft_ms)
         yield from _above(Limit.TPOT, row[f"tpot_{percentile}_ms"], limits.max_tpot_ms)
 
 
