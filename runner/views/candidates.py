@@ -168,7 +168,7 @@ def _answers_miss_clause(miss: Miss, row: Row) -> str:
         return (
             "was not checked on labelled examples"
             if miss.limit == Limit.ACCURACY_DROP
-            else "cannot be judged on these examples"
+            else "cannot be proven by the check that it had"
         )
     if miss.limit == Limit.AGREEMENT:
         share = f"{text.number(100 - 100.0 * miss.value)}%" if miss.value < 1 else "none"

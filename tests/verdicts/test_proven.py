@@ -98,6 +98,13 @@ def test_a_row_that_was_judged_on_its_calibration_examples_proves_nothing():
     assert judge(float32(), earlier).choice.quantization == "none"
 
 
+@pytest.mark.parametrize(("task", "proves"), [("text-generation", True), ("text2text-generation", False)])
+def test_first_tokens_prove_nothing_of_a_whole_text(task, proves):
+    metrics = {"agreement": 1.0, "relative_error": 0.05}
+    model = {"task": task, "examples": {"count": 2000}}
+    assert bool(judge(timed("scenario=generation", metrics=metrics, model=model)).choice) == proves
+
+
 def test_a_tighter_limit_gets_more_examples_and_a_looser_one_the_same():
     limits = (Limits(min_agreement=0.9), Limits(), Limits(min_agreement=0.999), Limits(max_accuracy_drop=0.005))
     assert list(map(examples_to_check, limits)) == [2500, 2500, 25_000, 5000]

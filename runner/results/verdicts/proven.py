@@ -19,6 +19,8 @@ _FIRST_RISK = 0.04
 # A candidate is ruled out if it is this unlikely to be within the limit. That uses up next to none of the risk.
 _RULED_OUT = 0.01
 _LEFT = RISK * (1 - _RULED_OUT) - _FIRST_RISK
+# Other models that generate are judged on their first new token, which proves nothing of a whole text.
+_JUDGED_THROUGHOUT = ("text-generation", "automatic-speech-recognition")
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,8 @@ def _losses(row: Row, limits: Limits) -> Iterator[_Loss]:
         return
     # An earlier release may have judged it on the examples that calibrated it.
     examples = 0 if row.get("backend.hold_out") is False else row.examples or 0
+    if row.new_tokens and row.task not in _JUDGED_THROUGHOUT:
+        examples = 0
     if limits.agreement:
         changed = None if row.agreement is None or not examples else 1 - row.agreement
         count = int(row["agreement_count"] or examples)

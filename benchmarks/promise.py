@@ -1,0 +1,101 @@
+"""Does what `decide` promises hold? On real examples: the limit on the answers, and the p95.
+
+python benchmarks/promise.py REVIEWS.csv PASSAGES.txt
+The first has a column `text`, and the second one paragraph on each line. docs/performance.md names those that we used.
+"""
+
+import csv
+import json
+import runpy
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from common import DISTILBERT, MINILM, RUNNER, Targets, scratch
+
+from runner.models.checks.cases import Cases
+from runner.models.checks.judges import TopClass
+from runner.models.checks.retrieval import Neighbours
+from runner.results.limits import Limits
+from runner.results.report import Report, read_report
+from runner.results.row import make_row
+from runner.results.verdicts.proven import misses_on_answers
+from runner.schema.examples import Case, Grading
+from runner.status import Status
+
+SPLITS = 200
+# How far the limits lie from the true agreement.
+ABOVE, BELOW = 0.0005, 0.01
+
+
+def ship(model, file, quantization, folder):
+    """Returns the winner's row."""
+    candidate = ["backend=onnxruntime", f"backend.quantization={quantization}", "batch_size=1", "threads=1"]
+    places = [f"output_dir={folder}-out", "cache_dir=cache", "--ship", folder]
+    command = [*RUNNER, "decide", f"model={model}", f"inputs={file}", *candidate, "--min-agreement", "0", "--json"]
+    [choice] = json.loads(subprocess.check_output([*command, *places], stderr=subprocess.DEVNULL))["choices"]
+    return make_row(read_report(Path(choice["path"], "report.json")))
+
+
+def answer(folder, texts):
+    """Each text's answer, and the seconds that it took."""
+    predictor, answers, seconds = runpy.run_path(f"{folder}/predict.py")["Predictor"](), [], []
+    for text in texts:
+        start = time.perf_counter()
+        answers += predictor([{"text": text}])
+        seconds.append(time.perf_counter() - start)
+    return answers, seconds
+
+
+def judged(kind, pairs):
+    judge = kind(Grading(""), Cases())
+    for right, made in pairs:
+        judge.add(Case(), right, made)
+    metrics = judge.scores() | {"relative_error": 1.0}
+    return make_row(Report("", {}, Status.OK, metrics=metrics, model={"examples": {"count": len(pairs)}}))
+
+
+def share_shipped(rows, limit):
+    return np.mean([not misses_on_answers([row], Limits(min_agreement=limit))[row] for row in rows])
+
+
+def main():
+    reviews, passages = (Path(name).resolve() for name in sys.argv[1:])
+    with reviews.open(newline="", encoding="utf-8") as file:
+        sentences = [row["text"] for row in csv.DictReader(file)]
+    paragraphs = [line for line in passages.read_text("utf-8").splitlines() if line.strip()]
+    targets, chance = Targets(), np.random.default_rng(0)
+    with scratch():
+        for name, model, file, texts, kind in (
+            ("distilbert", DISTILBERT, reviews, sentences, TopClass),
+            ("minilm", MINILM, passages, paragraphs, Neighbours),
+        ):
+            answers = []
+            for quantization in ("none", "int8"):
+                promised = ship(model, file, quantization, folder := f"{name}-{quantization}").p95_ms
+                made, seconds = answer(folder, texts)
+                answers.append(made)
+                real = np.percentile(seconds, 95) * 1e3
+                figure = (
+                    f"{folder}: the promised p95 is {promised:.3g} ms, and that of predict.py {real:.3g}; within 10%"
+                )
+                targets.judge(abs(promised / real - 1) <= 0.1, figure)
+            pairs = list(zip(*answers, strict=True))
+            for count in (100, 400, 1000):
+                # A text that is drawn twice would be its own nearest neighbour.
+                draws = (chance.choice(len(pairs), count, replace=kind is TopClass) for _ in range(SPLITS))
+                rows = [judged(kind, [pairs[number] for number in draw]) for draw in draws]
+                truth = np.mean([row.agreement for row in rows])
+                broken, kept = share_shipped(rows, truth + ABOVE), share_shipped(rows, truth - BELOW)
+                targets.judge(
+                    broken <= 0.05,
+                    f"{name}, {count} examples, true agreement {truth:.2%}: int8 passes a limit just above that in "
+                    f"{broken:.1%} of decisions, and one a point below in {kept:.0%}; at most 5% for the first",
+                )
+    targets.exit()
+
+
+if __name__ == "__main__":
+    main()
