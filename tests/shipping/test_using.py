@@ -138,6 +138,11 @@ assert pipeline.MINE and abs(one["score"] - other["score"]) < 1e-5 and "openvino
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
+def emulating(cpu):
+    """A host may pin OpenBLAS to its own CPU's kernels, which the emulated one cannot run."""
+    return ["env", "-u", "OPENBLAS_CORETYPE", "qemu-x86_64", "-cpu", cpu]
+
+
 def wide_model():
     """Wide enough that int8's sums are long."""
     build(
@@ -151,7 +156,7 @@ def wide_model():
     ("quantization", "older"),
     [
         # Below AVX2, oneDNN's switch leaves OpenVINO's kernels at odds with each other, so QEMU stands in.
-        ("int8", {"before": ["qemu-x86_64", "-cpu", "Nehalem"]}),
+        ("int8", {"before": emulating("Nehalem")}),
         ("int8-static", {"env": {"ONEDNN_MAX_CPU_ISA": "AVX2"}}),
     ],
 )
@@ -191,7 +196,7 @@ def test_onnx_runtime_int8_holds_on_other_cpus_and_int8_that_overflows_is_refuse
     """Nehalem sums int8 products in 32 bits, as VNNI does. Haswell sums them in 16."""
 
     def on(cpu, folder, *arguments):
-        return predict(folder, *arguments, before=["qemu-x86_64", "-cpu", cpu])
+        return predict(folder, *arguments, before=emulating(cpu))
 
     # Weights that are all large make its sums overflow, as the outliers of a trained model do.
     model = build("bert", "ForSequenceClassification", hidden_size=64, num_hidden_layers=1)
