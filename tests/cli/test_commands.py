@@ -104,6 +104,7 @@ def test_the_main_command_ends_with_one_table(cli, cache_dir):
     assert result.err == ""
 
 
+@pytest.mark.slow
 def test_chatter_goes_to_the_log_and_with_verbose_to_the_terminal(run):
     model = script("chatty", "os.write(2, b'a library says hello\\n')")
     quiet = run(f"model={model}")

@@ -19,6 +19,7 @@ JOBS = [words for words in commands() if "=" in words[0]]
 OTHERS = [words for words in commands() if words[0] in COMMANDS and any(word.startswith("--") for word in words)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", JOBS, ids=" ".join)
 def test_a_documented_job_is_valid(cli, monkeypatch, words):
     Path("here").mkdir()

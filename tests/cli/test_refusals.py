@@ -133,6 +133,7 @@ def test_a_missing_extra_comes_with_its_install_command(cli, monkeypatch):
     assert_refused(cli("launcher=slurm"), "scripts/setup --only slurm")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments", [["--help"], ["backend=openvino", "seed=x"], ["list"], ["--cfg", "job"], ["hardware.cores=8000"]]
 )

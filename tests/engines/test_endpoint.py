@@ -32,6 +32,7 @@ def ask(generate, chat_model, chats):
     return call
 
 
+@pytest.mark.slow
 def test_what_a_server_does_not_tell_is_unknown_and_the_role_is_no_first_token(ask):
     result, requests = ask("scenario.energy=true", thinks_s=0.05)
     result.assert_ok(1)

@@ -65,6 +65,7 @@ def test_clearing_spares_entries_in_use_and_other_peoples_files(cli):
     assert theirs.exists()
 
 
+@pytest.mark.slow
 def test_one_export_serves_all_shapes_and_keeps_its_original_time(run):
     result = run(*TINY, "scenario.input_shapes.batch_size=1,4", "scenario.input_shapes.sequence_length=1,40")
     result.assert_ok(4)

@@ -102,6 +102,7 @@ def test_a_model_that_the_library_answers_otherwise_is_refused_with_both_answers
     assert "For line 31, transformers gives {" in row["error"], row["error"]
 
 
+@pytest.mark.slow
 def test_a_text_beyond_the_models_limit_is_cut_to_it(run, classifier):
     result = run(classifier, f"inputs={write('val.txt', 'good ' * 99)}")
     assert "1 of 1 examples were cut to 64 tokens" in result.warnings()["truncated"]

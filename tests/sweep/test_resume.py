@@ -69,6 +69,7 @@ def test_a_worker_that_is_killed_while_a_sweep_resumes_does_not_outdate_a_result
     assert "(done before)" in result.out
 
 
+@pytest.mark.slow
 def test_a_failed_job_is_retried_and_its_attempt_is_kept(run):
     model = script("net", "assert (HERE / 'mended').exists()", "timing")
     assert run(f"model={model}").statuses == ["failed"]
