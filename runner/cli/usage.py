@@ -44,7 +44,7 @@ FLAGS = f"""\
 Flags
   -m, --multirun      sweep over values that are separated by commas
   --fail-over 5%      exit with 1 if a job is this much slower than its baseline; see baseline_model
-  --min-agreement X   exit with 1 if fewer of its answers are its baseline's; also --max-accuracy-drop
+  --min-agreement X   exit with 1 if fewer answers match the baseline's; also --max-accuracy-drop
   --strict            with one of these limits, exit with 1 also if it cannot tell
   --cfg job           print each job's config and run nothing; also hydra or all
   --package KEY       with --cfg, print only this part
