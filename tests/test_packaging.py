@@ -19,6 +19,7 @@ def shell(*command):
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
 def test_an_install_runs_its_commands_from_an_empty_folder(way, tmp_path, monkeypatch, cache_dir):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     source = tmp_path / "source"
     shutil.copytree(
         REPOSITORY, source, ignore=shutil.ignore_patterns(".git", ".venv*", "outputs", "*cache*__", ".*_cache")
