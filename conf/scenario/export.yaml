@@ -1,4 +1,4 @@
-# Exports afresh, and measures that, the answers and the speed-up over eager. Made for suite=NAME.
+# Exports anew, and measures that, the answers and the speed-up over eager. Made for suite=NAME.
 defaults: [inference]
 kind: export
 # true exports for any size, and checks the answers on a second shape too.

@@ -7,7 +7,7 @@ Which runtime, precision and batch size should you ship a model on? This times i
 that its answers hold, and names the best.
 
 Examples
-  {PROGRAM} decide model=./my-model inputs=val.csv --min-agreement 0.99 --ship ship
+  {PROGRAM} decide model=./my-model inputs=val.csv --ship ship
   {PROGRAM} backend=openvino,pytorch -m
   {PROGRAM} model=./my-model sweep=runtimes batch_size=1,8,32
   {PROGRAM} model=./my-model scenario=load max_p95_ms=50

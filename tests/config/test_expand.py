@@ -62,6 +62,7 @@ def test_the_default_presets_repeat_the_schemas_defaults():
     assert config == bare
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("group", "name"), [(group, name) for group in (*GROUPS, "sweep") for name in Presets().files(group)]
 )
@@ -224,6 +225,7 @@ def test_only_settings_that_can_change_a_result_name_the_job():
     )
 
 
+@pytest.mark.slow
 @given(st.text(max_size=30))
 @settings(max_examples=25)
 def test_any_label_gives_a_safe_folder_name(text):

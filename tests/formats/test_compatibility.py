@@ -108,6 +108,7 @@ def test_a_released_sweep_compares_with_a_new_one_and_has_an_answer(run, cli):
     assert "Ship OpenVINO" in cli("aggregate", "old").out
 
 
+@pytest.mark.slow
 def test_a_released_sweep_resumes(run):
     # A result holds only for its own libraries and a refusal for its own machine, so the copy gets today's.
     today = run(*SWEEP_ARGUMENTS, "hardware.device=cuda:63", "output_dir=today")

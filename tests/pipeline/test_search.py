@@ -85,6 +85,7 @@ def tiny_module(family):
     return build(family, "ForSeq2SeqLM" if family == "bart" else "ForCausalLM", vocab_size=16).eval()
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(st.sampled_from(["bart", "llama"]), st.lists(st.integers(3, 15), min_size=1, max_size=4), CONFIGS)
 def test_any_config_gives_the_tokens_of_generate(tmp_path, family, prompt, drawn):
@@ -101,6 +102,7 @@ def test_any_config_gives_the_tokens_of_generate(tmp_path, family, prompt, drawn
     assert output.tokens == (expected[:-1] if expected[-1] in drawn["eos_token_id"] else expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seed", "generation"),
     [(0, {}), (1, {"language": "de", "task": "translate"}), (2, {"return_timestamps": True}), (3, {"num_beams": 2})],

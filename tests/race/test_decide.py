@@ -37,6 +37,7 @@ def words(text):
     return " ".join(text.split())
 
 
+@pytest.mark.slow
 def test_the_fastest_within_the_limits_is_measured_in_full_and_every_candidate_has_a_row(decide, cli):
     job = (f"model={script('m', SLEEP)}", *EAGER, f"{BATCH}=1,8,64", "--json")
     result = decide(*job, "--max-p95-ms", "180")

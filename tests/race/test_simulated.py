@@ -80,6 +80,7 @@ def test_a_budget_ends_it_with_the_best_so_far():
     assert bench.now < 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("examples", [100, 400, 1000])
 def test_a_variant_just_below_the_limit_is_shipped_in_at_most_one_race_of_twenty(examples):
     models = [

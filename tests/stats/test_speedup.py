@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.results.stats.estimate import verdict
+from runner.results.stats.estimate import Estimate
 from runner.results.stats.samples import Round, Samples
 from runner.results.stats.speedup import estimate_speedup, noise_interval
 
@@ -48,7 +48,7 @@ def test_swapping_the_sides_inverts_the_interval(turns, per_pair):
 
 
 def test_faster_and_slower_need_an_interval_that_excludes_one():
-    assert [verdict(*ends) for ends in ((1.01, 1.2), (0.99, 1.2), (0.8, 0.99), (None, None))] == [
+    assert [Estimate(low, low, high).direction for low, high in ((1.01, 1.2), (0.99, 1.2), (0.8, 0.99), (1, 1))] == [
         "faster",
         None,
         "slower",

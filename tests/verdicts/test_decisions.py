@@ -171,6 +171,7 @@ def test_each_rows_command_gives_that_job_alone(arguments):
         assert "secret" not in str(config.arguments)
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(st.text("a1 ,'\"\\${}[]()=:é-~", max_size=10))
 def test_any_text_that_is_passed_as_data_arrives_as_it_is(text):
@@ -178,6 +179,7 @@ def test_any_text_that_is_passed_as_data_arrives_as_it_is(text):
     assert config.tag == text
 
 
+@pytest.mark.slow
 def test_the_python_api_runs_a_sweep_and_loads_its_results(cli, cache_dir):
     import runner
 
