@@ -49,6 +49,8 @@ class SweepResources:
         self.downloads = Downloads()
         # By a job's name: how its answers compared, where a race has just checked these very files and examples.
         self.checked: dict[str, Comparison] = {}
+        # A race checks the same examples in many jobs. It keeps the reference's outputs for each in this folder.
+        self.known_outputs: Path | None = None
         # A job that is still running at this reading of time.monotonic is stopped.
         self.deadline = math.inf
         self._known: dict[str, Any] = {}

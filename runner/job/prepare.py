@@ -55,12 +55,26 @@ def prepare(context: Context, placement: Placement, model: NamedModel, part: sli
     def write(folder: Path) -> ModelFacts:
         if spec.source.kind in GRAPHS:
             return context.launcher.ask(GraphInputs(spec, job.scenario, folder))
+        known = _known_outputs(context, model, spec)
         return context.launcher.ask(
-            Reference(with_examples(context, spec, part), job.scenario, folder, placement, check)
+            Reference(with_examples(context, spec, part), job.scenario, folder, placement, check, known)
         )
 
     shapes = " ".join(f"{name}={size}" for name, size in vars(spec.shapes).items() if size)
     return Prepared(placement, context.cached("references", key, f"{model.name} {shapes}", ModelFacts, write))
+
+
+def _known_outputs(context: Context, model: NamedModel, spec: ModelSpec) -> Path | None:
+    if context.sweep.known_outputs is None or not spec.examples:
+        return None
+    key = [
+        model_key(identify.fingerprint(context, model), spec),
+        identify.versions(context, None),
+        context.job.launch.env,
+    ]
+    with writing(folder := context.sweep.known_outputs / digest(key)):
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def settle_request(context: Context) -> None:

@@ -1,6 +1,8 @@
 """The right answers to the user's examples: those of the model's own library, for each example alone."""
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -9,6 +11,7 @@ from runner.codec import JsonObject, encode
 from runner.errors import Unsupported
 from runner.models.checks.cases import AnswerCollector
 from runner.models.checks.same_answer import is_same_answer
+from runner.models.known_outputs import recall_or_run
 from runner.models.library_answers import Library
 from runner.models.model import Model, to_numpy
 from runner.models.preprocessing import ExampleBatch, Preprocessing
@@ -26,8 +29,8 @@ _FIRST = 4
 class ForwardReference:
     """Each row goes through PyTorch alone, and through our decoder. The library confirms that on a sample."""
 
-    def __init__(self, model: Model, examples: Preprocessing) -> None:
-        self._model, self._examples = model, examples
+    def __init__(self, model: Model, examples: Preprocessing, known_outputs: Path | None) -> None:
+        self._model, self._examples, self._known_outputs = model, examples, known_outputs
         decoder = Decoder(examples.settings.decoder, examples.reader.tokenizer)
         self._collector = AnswerCollector(decoder, examples.cases)
         self._answers: list[Answer] = []
@@ -35,7 +38,7 @@ class ForwardReference:
 
     def outputs(self, batch: ExampleBatch) -> Arrays:
         """In the batch's shape, with NaN for the padding."""
-        each = [_run(self._model, row) for row in batch.alone]
+        each = [self._run_alone(row) for row in batch.alone]
         if any(array.shape[:1] != (1,) for array in each[0].values()):  # It has no part for each row.
             found = _run(self._model, batch.arrays)
         else:
@@ -63,6 +66,10 @@ class ForwardReference:
         else:
             for record, ours in zip(examples.records, self._answers, strict=True):
                 yield library.answer(record) or ours
+
+    def _run_alone(self, row: Arrays) -> Arrays:
+        run = functools.partial(_run, self._model)
+        return recall_or_run(self._known_outputs, row, run) if self._known_outputs else run(row)
 
 
 def confirm_answers(library: Library, reader: Reader, records: Sequence[Record]) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import shlex
+import shutil
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -114,6 +115,8 @@ def decide(request: Request, order: Order, arguments: Sequence[str], console: Co
             ):
                 if not free:
                     raise UsageError(f"Another `decide` is running in {summary.folder}. Wait for it, or stop it.")
+                resources.known_outputs = summary.folder.resolve() / ".known-outputs"
+                held.callback(shutil.rmtree, resources.known_outputs, ignore_errors=True)
                 end = began + (order.budget_s or math.inf)
                 for number, candidates in enumerate(races):
                     start = time.monotonic() if number else began

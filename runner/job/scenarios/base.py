@@ -63,6 +63,8 @@ class Scenario(ABC):
         self.options = options
         # Set by `batches`, for the user's own examples.
         self.examples: Preprocessing | None = None
+        # In a race: the folder of the reference's outputs that other jobs have computed.
+        self.known_outputs: Path | None = None
         # Set by `calls`: which batch each timed call has.
         self.timed_numbers: Sequence[int] = ()
 

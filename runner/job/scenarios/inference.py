@@ -52,7 +52,8 @@ class Inference(Scenario):
 
         assert isinstance(inputs, ExampleBatch)
         if self._examples_reference is None:
-            self._examples_reference = ForwardReference(model, self.examples), make_grader(self.examples.grading)
+            forward = ForwardReference(model, self.examples, self.known_outputs)
+            self._examples_reference = forward, make_grader(self.examples.grading)
         reference, grader = self._examples_reference
         return grader.reference(reference.outputs(inputs), inputs.arrays, inputs.row_info)
 

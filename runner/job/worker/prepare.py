@@ -162,10 +162,12 @@ class Reference(ModelRequest[ModelFacts]):
     folder: Path
     placement: Placement
     check: bool
+    known_outputs: Path | None = None
 
     def run(self, worker: WorkerState) -> ModelFacts:
         level = take_cores(worker, self.placement, for_torch=True)
         spec, scenario = self.spec, make_scenario(self.scenario)
+        scenario.known_outputs = self.known_outputs
         model = _load(spec, skeleton=True)
         inputs = scenario.inputs(model, spec)
         check = self.check and not model.saved_quantization
