@@ -53,7 +53,7 @@ def test_a_job_of_format_1_keeps_its_name_and_its_samples_give_its_figures(file)
         rounds = [Round(**stored) for stored in json.loads(file.with_name("samples.json").read_text())["job"]]
         derived = timing_metrics(Samples(rounds), config.scenario.input_shapes.batch_size)
         derived.pop("ttft_alone_p95_ms", None)  # That release did not have it.
-    assert derived == pytest.approx({name: report["metrics"][name] for name in derived})
+        assert derived == pytest.approx({name: report["metrics"][name] for name in derived})
 
 
 def test_reports_that_are_read_compactly_are_the_same_and_share_their_keys():
