@@ -1,7 +1,7 @@
 """What the user asks of a model that is to be shipped, and how a row falls short of that."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from runner.errors import UsageError
@@ -54,6 +54,10 @@ class Limits:
     def agreement(self) -> float | None:
         """The limit that applies. 0 lifts it."""
         return self.min_agreement if self.are_on_answers else DEFAULT_AGREEMENT
+
+    def with_the_default(self) -> "Limits":
+        """With the limit on the agreement spelt out, for a reader who did not give it."""
+        return replace(self, min_agreement=self.agreement)
 
     def given(self) -> dict[str, float | str]:
         return {name: value for name, value in vars(self).items() if value is not None}

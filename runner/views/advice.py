@@ -1,7 +1,6 @@
 """A verdict with a table of its candidates: what `recommend` prints, and what a shipped folder's README holds."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from runner import PROGRAM
 from runner.results.limits import Limits
@@ -58,7 +57,7 @@ def race_sections(verdict: Verdict, trial: str) -> list[Section]:
     answer = answer_of(verdict)
     notes = [answer.sentence] if verdict.sizing else []
     notes += [
-        f"Limits: {replace(verdict.limits, min_agreement=verdict.limits.agreement).as_flags()}.",
+        f"Limits: {verdict.limits.with_the_default().as_flags()}.",
         answer.rivals,
         trial,
     ]

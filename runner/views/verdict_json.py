@@ -1,6 +1,6 @@
 """A verdict as the JSON of `decide` and `recommend`. docs/results.md lists its keys."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 from runner.codec import JsonObject
 from runner.results.sections import Outcome
@@ -43,7 +43,7 @@ def verdict_facts(verdict: Verdict) -> JsonObject:
     ]
     return {
         "finding": verdict.finding.name.lower(),
-        "limits": replace(verdict.limits, min_agreement=verdict.limits.agreement).given(),
+        "limits": verdict.limits.with_the_default().given(),
         "confirmed": verdict.confirmed,
         "out_of_time": verdict.out_of_time,
         **(sizing_json(verdict.sizing) if verdict.sizing else {}),

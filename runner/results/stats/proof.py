@@ -32,15 +32,19 @@ def lower_bound(mean: float, spread: float | None, count: int, risk: float) -> f
     return 1 - upper_bound(1 - mean, None, count, risk) if spread is None else -upper_bound(-mean, spread, count, risk)
 
 
+def is_proven(mean: float, spread: float | None, count: int, limit: float, risk: float) -> bool:
+    return not exceeds(upper_bound(mean, spread, count, risk), limit)
+
+
 def examples_needed(mean: float, spread: float | None, limit: float, risk: float) -> int | None:
     """How many would prove the limit, if they were like those so far. None if no number would."""
-    if exceeds(upper_bound(mean, spread, _MOST_EXAMPLES, risk), limit):
+    if not is_proven(mean, spread, _MOST_EXAMPLES, limit, risk):
         return None
     too_few, enough = 0, _MOST_EXAMPLES
     while enough - too_few > 1:
         middle = math.ceil((too_few + enough) / 2)
-        if exceeds(upper_bound(mean, spread, middle, risk), limit):
-            too_few = middle
-        else:
+        if is_proven(mean, spread, middle, limit, risk):
             enough = middle
+        else:
+            too_few = middle
     return enough

@@ -14,7 +14,7 @@ SPEEDUP = Metric("speedup", "Speed-up", "×", "higher")
 SPEEDUP_LOW = Metric("speedup_low", "Speed-up, at least", "×", "higher")
 SPEEDUP_HIGH = Metric("speedup_high", "Speed-up, at most", "×", "higher")
 BASELINE_LATENCY_P50 = Metric("baseline_latency_p50_ms", "Baseline latency p50", "ms")
-# Only in stored results: jobs no longer time it.
+# No job computes this. It is declared so that stored results keep their column.
 YARDSTICK = Metric("yardstick_ms", "Yardstick", "ms")
 
 # With fewer pairs of processes than this, their own spread says too little, and runs of rounds are compared instead.

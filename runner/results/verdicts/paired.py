@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from runner.results.limits import DEFAULT_AGREEMENT
 from runner.results.row import SAME, Row
 from runner.results.stats.estimate import GateStatus, exceeds
-from runner.results.stats.proof import examples_needed, upper_bound
+from runner.results.stats.proof import examples_needed, is_proven
 from runner.results.verdicts.evidence import Basis, TimeRatio
 from runner.results.verdicts.gate import Cause, GatedJob, GateResult, Loss, Reason, Thresholds
 from runner.results.verdicts.proven import RISK
@@ -75,7 +75,7 @@ def _proof(cause: Cause, loss: Loss, spread: float | None) -> Reason:
         return Reason(cause, None, loss=loss)
     if exceeds(loss.mean, loss.allowed):
         return Reason(cause, GateStatus.FAILED, loss=loss)
-    if loss.count and not exceeds(upper_bound(loss.mean, spread, loss.count, RISK), loss.allowed):
+    if loss.count and is_proven(loss.mean, spread, loss.count, loss.allowed, RISK):
         return Reason(cause, GateStatus.PASSED, loss=loss)
     needed = examples_needed(loss.mean, spread, loss.allowed, RISK)
     return Reason(cause, GateStatus.INCONCLUSIVE, loss=loss, count=needed or 0)

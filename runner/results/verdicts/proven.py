@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from runner.results.limits import Limit, Limits, Miss
 from runner.results.row import Row
 from runner.results.stats.estimate import exceeds
-from runner.results.stats.proof import examples_needed, lower_bound, upper_bound
+from runner.results.stats.proof import examples_needed, is_proven, lower_bound
 
 RISK = 0.05
 # The first candidate is tested with this risk. After each that is neither proven nor ruled out, the next gets half of
@@ -35,16 +35,14 @@ class _Loss:
     count: int = 0
 
     def is_proven(self, risk: float) -> bool:
-        return self.mean is not None and not exceeds(
-            upper_bound(self.mean, self.spread, self.count, risk), self.allowed
-        )
+        return self.mean is not None and is_proven(self.mean, self.spread, self.count, self.allowed, risk)
 
     def is_ruled_out(self) -> bool:
         return self.mean is None or exceeds(lower_bound(self.mean, self.spread, self.count, _RULED_OUT), self.allowed)
 
     def needs_all_the_risk(self) -> bool:
         """Whether there are so few examples that nothing could be proven with less."""
-        return exceeds(upper_bound(0, None, self.count, _FIRST_RISK), self.allowed)
+        return not is_proven(0, None, self.count, self.allowed, _FIRST_RISK)
 
     def miss(self, risk: float) -> Miss:
         needed = None
