@@ -19,7 +19,7 @@ from runner.job.worker.continuing import Continue, JudgeContinuations, JudgeGene
 from runner.job.worker.files import Batches
 from runner.job.worker.serving import CheckKeptAnswers, HandOverTexts
 from runner.models.checks.answers import Comparison, default_tolerance
-from runner.models.checks.difference import difference, paired_quality
+from runner.models.checks.difference import difference, paired_quality, text_difference
 from runner.models.checks.under_load import CHECKED, choose_to_judge
 from runner.models.tasks import find_task
 from runner.schema.examples import Decision
@@ -50,6 +50,7 @@ def check(context: Context, model: ModelProcess, baseline: ModelProcess | None) 
     gradings = facts.grading, baseline.prepared.entry.facts.grading
     between = difference(_answers(context, model), their_answers, decisions, batch_size, *gradings)
     if ours and theirs:
+        between = text_difference(ours, theirs) or between
         between.scores |= paired_quality(ours, theirs)
     return Checked(inspections, ours, theirs, between)
 

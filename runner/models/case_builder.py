@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from runner.models.model import Model
-from runner.models.user_labels import Classes, relevance
+from runner.models.user_labels import Classes, answers_in, relevance
 from runner.pipeline.records import Arrays, Record
 from runner.pipeline.settings import ReaderKind
 from runner.schema.examples import Case, Decision, Example, ExampleCounts, Grading
@@ -32,8 +32,9 @@ def record_of(example: Example, kind: ReaderKind, *, generates: bool) -> Record:
 class CaseBuilder:
     """Reads each example's label as the model's task needs it, and counts the labels that it could use."""
 
-    def __init__(self, model: Model, grading: Grading, *, transcribes: bool) -> None:
+    def __init__(self, model: Model, grading: Grading, *, transcribes: bool, generates: bool = False) -> None:
         self._model, self._grading, self._transcribes = model, grading, transcribes
+        self._answers_in_text = generates or grading.decision == Decision.SPAN
         self._classes = Classes(grading.decoder.labels)
         self._queries: dict[str | None, int] = {}
         self.counts = ExampleCounts(count=0, labelled=0, ignored_labels=0, truncated=0)
@@ -56,12 +57,14 @@ class CaseBuilder:
 
     def _case(self, example: Example) -> Case:
         case, decision = _bare_case(example), self._grading.decision
-        given = example.label is not None
+        given = example.label is not None or example.answers is not None
         if self._model.task == "automatic-speech-recognition":
             # A speaker's folder is no label.
             transcript = example.text or (example.label if example.place != str(example.audio) else None)
             case.transcript = transcript if self._transcribes else None
             given = transcript is not None
+        elif self._answers_in_text:
+            case.answers = example.answers or answers_in(example.label)
         elif decision == Decision.ORDER:
             case.relevance = relevance(example.label) if len(self._grading.decoder.labels) <= 1 else None
             case.query = self._queries.setdefault(example.text, len(self._queries)) if example.pair else None
@@ -69,7 +72,7 @@ class CaseBuilder:
             case.classes = self._classes.several(example)
         elif self._model.classifies:
             case.classes = self._classes.one(example)
-        used = any(label is not None for label in (case.classes, case.relevance, case.transcript))
+        used = any(label is not None for label in (case.classes, case.relevance, case.transcript, case.answers))
         self._count(given=given, used=used)
         return case
 

@@ -20,7 +20,7 @@ from runner.models.tokenizer import load_tokenizer
 from runner.pipeline.decoders import LONGEST_SPAN
 from runner.pipeline.images import open_image
 from runner.pipeline.recordings import read_audio
-from runner.pipeline.records import Answer, Record
+from runner.pipeline.records import Answer, Arrays, Record
 from runner.pipeline.settings import Settings, TextSettings
 
 
@@ -68,8 +68,8 @@ class Library:
             return self._tokenizer(*texts, **settings)["input_ids"]
         return ids
 
-    def generate(self, record: Record, changes: JsonObject, max_new_tokens: int) -> Answer | None:
-        """With the model's own generation config and these `changes`, without sampling."""
+    def generate(self, record: Record, prompt: Arrays, changes: JsonObject, max_new_tokens: int) -> Answer | None:
+        """With the model's own generation config and these `changes`, without sampling. `prompt` is our reader's."""
         reader = self.settings.reader
         settings: dict[str, Any] = {}
         if reader.kind == "texts":
@@ -78,6 +78,9 @@ class Library:
         elif reader.kind == "images" and reader.text:
             image = open_image(Path(record["image"]), grey=reader.grey)
             inputs = {"pixel_values": self._image_processor(image, return_tensors="pt")["pixel_values"]}
+        elif reader.kind == "texts with images":
+            # The reader does no more than to call the library's processor.
+            inputs = {name: torch.from_numpy(prompt[name]) for name in reader.inputs}
         elif reader.kind == "recordings" and reader.text:
             wave, extractor = self._wave(record), self._extractor
             is_long = reader.audio.longer == "whole" and len(wave) > extractor.n_samples

@@ -71,7 +71,7 @@ class Preprocessing:
         self.reader = open_reader(self._folder, self.settings)
         self.grading = dataclasses.replace(model.grading(has_examples=True), decoder=self.settings.decoder)
         self.transcribes = kind == "recordings" and self.settings.reader.text is not None
-        self._case_builder = CaseBuilder(model, self.grading, transcribes=self.transcribes)
+        self._case_builder = CaseBuilder(model, self.grading, transcribes=self.transcribes, generates=use.generates)
         self._examples, self.cases = self._case_builder.cases_of(examples)
         self.records = [record_of(example, kind, generates=use.generates) for example in self._examples]
         self.counts = self._case_builder.counts
@@ -111,6 +111,14 @@ class Preprocessing:
                 for number, inputs in enumerate(alone):
                     inputs[DECODER_START] = arrays[DECODER_START][number : number + 1]
             yield ExampleBatch(arrays, self._made_up.dynamic_axes, self._shapes(arrays), row_info, alone)
+
+    def prompts(self) -> Iterator[tuple[Arrays, float | None]]:
+        """Each example as a shipped folder gives it to a model that generates, and the seconds of a recording."""
+        import soundfile
+
+        for number, record in enumerate(self.records):
+            seconds = soundfile.info(record["audio"]).duration if "audio" in record else None
+            yield collate(self.read(number).rows, self.settings.reader), seconds
 
     def encode(self, rows: list[int]) -> Arrays:
         """One batch of these rows, as a service would make it."""

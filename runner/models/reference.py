@@ -94,14 +94,27 @@ def confirm_tokens(library: Library, reader: Reader, records: Mapping[str, Recor
 
 
 def generated(
-    library: Library, reader: Reader, records: Sequence[Record], changes: JsonObject, most: int | None = None
+    library: Library,
+    reader: Reader,
+    records: Sequence[Record],
+    changes: JsonObject,
+    most: int | None = None,
+    known_outputs: Path | None = None,
 ) -> Iterator[Answer]:
     """With at most `most` new tokens each. An answer is empty where the library cannot be asked."""
     settings = library.settings
     assert settings.generation is not None
+
+    def write(record: Record, count: int, asked: Arrays) -> Arrays:
+        answer = library.generate(record, asked, changes, count) or {}
+        return {name: np.array(text) for name, text in answer.items()}
+
     for record in records:
-        rules = rules_for(settings.generation, collate(reader.read(record).rows, settings.reader), most)
-        yield library.generate(record, changes, rules.max_new_tokens) or {}
+        prompt = collate(reader.read(record).rows, settings.reader)
+        count = rules_for(settings.generation, prompt, at_most=most).max_new_tokens
+        asked, run = prompt | {"settings": np.array(encode([changes, count]))}, functools.partial(write, record, count)
+        found = recall_or_run(known_outputs, asked, run) if known_outputs else run(asked)
+        yield {name: str(text) for name, text in found.items()}
 
 
 def named_sample(examples: Preprocessing) -> dict[str, Record]:

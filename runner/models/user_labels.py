@@ -58,6 +58,14 @@ def relevance(label: str | None) -> float | None:
     return None
 
 
+def answers_in(label: str | None) -> list[str] | None:
+    """One right answer, or a JSON list of them."""
+    with contextlib.suppress(ValueError, RecursionError):
+        if label and isinstance(items := json.loads(label), list):
+            return list(map(str, items)) or None
+    return [label] if label else None
+
+
 def _parts(label: str) -> list[str]:
     """Of a JSON list, or of what Python, numpy or a person writes: ['a', 'b'], [0 1 0] or a; b."""
     with contextlib.suppress(ValueError):

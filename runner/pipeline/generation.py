@@ -112,6 +112,25 @@ class Generates(Protocol):
         """The log-probabilities of one or more of the likeliest next tokens."""
 
 
+@runtime_checkable
+class GeneratesTogether(Protocol):
+    """A runtime that gains by answering several prompts at once, if they are texts for an encoder-decoder."""
+
+    def generate_together(self, prompts: Sequence[Arrays], rules: Rules, outputs: Sequence[Output]) -> None: ...
+
+
+def generate_all(
+    runtime: Generates, prompts: Sequence[Arrays], rules: Sequence[Rules], outputs: Sequence[Output]
+) -> None:
+    # A seed must give the same text whatever else is asked.
+    go_together = len(prompts) > 1 and {"input_ids", DECODER_START} <= prompts[0].keys() and not rules[0].samples
+    if go_together and isinstance(runtime, GeneratesTogether):
+        runtime.generate_together(prompts, rules[0], outputs)
+        return
+    for prompt, its_rules, output in zip(prompts, rules, outputs, strict=True):
+        runtime.generate(prompt, its_rules, output)
+
+
 def refuse_unhonoured(settings: GenerationSettings, honours: Collection[str], *, samples: bool = False) -> None:
     """Raises ModelError."""
     needs = [*settings.needs, *settings.sampling_needs] if samples else settings.needs
@@ -121,8 +140,14 @@ def refuse_unhonoured(settings: GenerationSettings, honours: Collection[str], *,
 
 
 def rules_for(
-    settings: GenerationSettings, prompt: Arrays, max_new_tokens: int | None = None, sampling: Sampling | None = None
+    settings: GenerationSettings,
+    prompt: Arrays,
+    max_new_tokens: int | None = None,
+    sampling: Sampling | None = None,
+    *,
+    at_most: int | None = None,
 ) -> Rules:
+    """`max_new_tokens` replaces the model's own limit, while `at_most` can only lower it."""
     config = {name: value for name, value in settings.config.items() if name not in ("do_sample", *_SAMPLING)}
     if sampling:
         config |= {"do_sample": True, "num_beams": 1}
@@ -136,7 +161,7 @@ def rules_for(
         most = min(most, settings.positions - start)
     if most < 1:
         raise InputError(f"its {start} tokens leave no room for an answer. Shorten it, or set max_new_tokens.")
-    return Rules(most, config, sampling.seed if sampling else None, settings.whisper)
+    return Rules(min(most, at_most or most), config, sampling.seed if sampling else None, settings.whisper)
 
 
 def start_of(prompt: Arrays) -> Any:

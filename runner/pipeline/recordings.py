@@ -27,6 +27,8 @@ class RecordingReader:
             folder, trust_remote_code=reader.trust_remote_code, local_files_only=True
         )
         self.rate: int = self._extractor.sampling_rate
+        is_whispers = type(self._extractor).__name__ == "WhisperFeatureExtractor" and not self._extractor.dither
+        self._spectrogram = _WhisperSpectrogram(self._extractor) if is_whispers else None
 
     def read(self, record: Record) -> Item:
         check_fields(record, self.fields)
@@ -55,6 +57,8 @@ class RecordingReader:
         return Item(rows, Layout(windows))
 
     def _row(self, wave: np.ndarray, **settings: Any) -> Arrays:
+        if self._spectrogram and not settings:
+            return self._spectrogram.of(wave)
         encoded = self._extractor(
             wave, sampling_rate=self.rate, return_tensors="np", return_attention_mask=True, **settings
         )
@@ -66,6 +70,32 @@ class RecordingReader:
         for kernel, stride in self._settings.convolutions:
             samples = max((samples - kernel) // stride + 1, 0)
         return samples if self._settings.convolutions else None
+
+
+class _WhisperSpectrogram:
+    """That of one window. transformers also transforms the padding, which takes many times as long as a short clip."""
+
+    def __init__(self, extractor: Any) -> None:
+        from scipy import signal, sparse
+
+        self._samples, self._hop = extractor.n_samples, extractor.hop_length
+        self._window = signal.get_window("hann", extractor.n_fft).astype(np.float32)
+        # A dense product would wake numpy's threads, which then spin against the model's.
+        self._filters = sparse.csr_array(extractor.mel_filters.T.astype(np.float32))
+
+    def of(self, wave: np.ndarray) -> Arrays:
+        from scipy import fft
+
+        wave, width, count = wave[: self._samples], len(self._window), self._samples // self._hop
+        with_silence = np.pad(wave, (0, min(2 * width, self._samples - len(wave))))
+        centred = np.pad(with_silence, width // 2, mode="reflect")
+        frames = np.lib.stride_tricks.sliding_window_view(centred, width)[:: self._hop][:count]
+        power = np.abs(fft.rfft(frames * self._window)) ** 2
+        levels = np.log10(np.maximum(self._filters @ power.T, 1e-10))
+        levels = (np.maximum(levels, levels.max() - 8) + 4) / 4
+        features = np.pad(levels, ((0, 0), (0, count - levels.shape[1])), mode="edge")
+        is_heard = np.arange(count) * self._hop < len(wave)
+        return {"input_features": features[None].astype(np.float32), "attention_mask": is_heard[None].astype(np.int64)}
 
 
 def read_audio(file: Path, rate: int, most_minutes: int = MAX_MINUTES) -> np.ndarray:

@@ -34,6 +34,12 @@ def transcribe(steps: Steps, features: np.ndarray, rules: Rules, output: Output)
             return
 
 
+def sounding_frames(features: np.ndarray) -> int:
+    """The frames of a spectrogram up to the first of the equal ones that pad it."""
+    different = np.flatnonzero((features[0] != features[0, :, -1:]).any(0))
+    return int(different[-1]) + 2 if len(different) else 1
+
+
 def _language(steps: Steps, source: dict[str, np.ndarray], rules: Rules) -> int:
     steps.begin(source, 1)
     logits = steps.next_logits([[rules.config["decoder_start_token_id"]]], is_first=True)[0]

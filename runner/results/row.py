@@ -128,6 +128,10 @@ class Row:
         return self["output_tokens_s"] is not None or self.scenario == "generation"
 
     @property
+    def writes_whole_answers(self) -> bool:
+        return self["answer_tokens_mean"] is not None
+
+    @property
     def is_simulated(self) -> bool:
         """A simulated quantisation has right answers, but not the speed of a real one."""
         return self.quantization_method == "simulated"
@@ -170,12 +174,18 @@ class Row:
         if self.is_load:
             capacity = self["capacity_requests_s"]
             return self["requests_s"] if capacity is None else capacity
+        if self.writes_whole_answers:  # A variant that writes more tokens is no faster for that.
+            mean_ms = self["latency_mean_ms"] or 0
+            rate = self["audio_seconds_s"] or self["throughput_samples_s"] or 0
+            return rate * mean_ms / (mean_ms + (self["preprocess_p50_ms"] or 0)) if mean_ms else rate
         return self["output_tokens_s" if self.generates else "throughput_samples_s"]
 
     @property
     def throughput_unit(self) -> str:
         if self.is_load:
             return "requests/s"
+        if self.writes_whole_answers:
+            return "s of audio/s" if self["audio_seconds_s"] else "samples/s"
         return "tokens/s" if self.generates else "samples/s"
 
     @property
@@ -299,6 +309,8 @@ def _what_ran(report: Report) -> dict[str, Any]:
         cells["quantization"] = ran.get("quantization", "none")
     request = report.model.get("request", config.get("scenario.request"))
     if config.get("scenario.kind") == "load" and request != "generation":
+        cells["new_tokens"] = None
+    if report.metrics.get("answer_tokens_mean") is not None:
         cells["new_tokens"] = None
     if report.shapes or config.get("own_lengths"):
         cells["sequence_length"] = report.shapes.get("sequence_length")

@@ -18,6 +18,11 @@ AGREEMENT = Metric("agreement", "Agreement", "", "higher", values="share")
 # With how many examples or queries stand behind it and how much they differ, a figure can be proven.
 AGREEMENT_COUNT = Metric("agreement_count", "Examples behind the agreement", values="count")
 AGREEMENT_SPREAD = Metric("agreement_spread", "Agreement, standard deviation between examples")
+# Only rows that were judged on the texts that they wrote have this. Such a text is not known to be unchanged.
+AGREEMENT_UNFINISHED = Metric(
+    "agreement_unfinished", "Texts that are equal as far as they were compared, and go on", values="share"
+)
+NEXT_TOKEN_AGREEMENT = Metric("next_token_agreement", "Equal next tokens", "", "higher", values="share")
 QUALITY_DROP = Metric("quality_drop", "Drop in the task's figure", "", "lower", values="signed")
 QUALITY_DROP_COUNT = Metric("quality_drop_count", "Examples behind that drop", values="count")
 QUALITY_DROP_SPREAD = Metric("quality_drop_spread", "That drop, standard deviation between examples")
@@ -47,6 +52,16 @@ NDCG = Quality(
 WER = Quality(
     "wer", "Word error rate", better="lower", word="WER", heading="WER", reference_label="Reference's word error rate"
 )
+EXACT_MATCH = Quality(
+    "exact_match",
+    "Exact match",
+    better="higher",
+    word="exact match",
+    heading="EM",
+    values="share",
+    in_percent=True,
+    reference_label="Reference's exact match",
+)
 PERPLEXITY = Quality(
     "perplexity",
     "Perplexity",
@@ -59,7 +74,7 @@ COSINE_MEAN = Quality(
     "cosine_mean", "Cosine with the reference, mean", better="higher", word="cosine", heading="cosine", values="signed"
 )
 # A task has at most one of these, and --max-accuracy-drop limits it.
-LIMITED = (F1, ACCURACY, NDCG, WER)
+LIMITED = (F1, ACCURACY, NDCG, WER, EXACT_MATCH)
 
 COSINE_MIN = Metric("cosine_min", "Cosine with the reference, least", "", "higher", values="signed")
 RECALL = Metric(

@@ -39,6 +39,8 @@ class Example:
     messages: list[Message] | None = None
     # query or passage, for one text of a pair that is embedded on its own.
     role: str | None = None
+    # The texts that count as a right answer, to a question or to a prompt.
+    answers: list[str] | None = None
     # Set where the table holds the bytes of the image or audio. Its path then names a file that is yet to be written.
     content: bytes | None = field(default=None, repr=False)
 
@@ -95,6 +97,7 @@ class Case:
     classes: list[int] | None = None
     relevance: float | None = None
     transcript: str | None = None
+    answers: list[str] | None = None
     # Rows that share a query share this number.
     query: int | None = None
     # For an embedder's pairs: whether it is a passage and, for a query, the row and relevance of each of its passages.

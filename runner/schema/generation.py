@@ -44,6 +44,10 @@ class GenerationOptions(ScenarioOptions):
         high=MAX_SECONDS,
     )
     new_tokens: int = option(64, "Generate exactly this many tokens for each prompt.", low=1, high=131_072)
+    whole_answers: bool | None = option(
+        None,
+        "Time and judge each example's whole answer in place of new_tokens; null does so for T5, Whisper and the like.",
+    )
     strategy: str = option("greedy", "How each token is chosen.", choices=("greedy", "sample", "beam"))
     num_beams: int = option(4, "Beams, for strategy=beam.", low=2, high=256)
     temperature: float = option(1.0, "Divides the logits, for strategy=sample.", low=0.001, high=100)
@@ -65,6 +69,18 @@ class GenerationOptions(ScenarioOptions):
             )
         for name, value in self.generate_kwargs.items():
             self._validate_kwarg(name, value)
+        if self.whole_answers and (given := self.exact_settings()):
+            raise UsageError(f"scenario.{given[0]} is for an exact number of tokens. Drop it, or whole_answers.")
+
+    def exact_settings(self) -> list[str]:
+        """Those that are set, of the options that ask for an exact number of tokens in place of whole answers."""
+        is_set = {
+            "new_tokens": self.new_tokens != GenerationOptions.new_tokens,
+            "strategy=sample": self.strategy == "sample",
+            "pad_to_multiple_of": self.pad_to_multiple_of is not None,
+            "generate_kwargs.cache_implementation": "cache_implementation" in self.generate_kwargs,
+        }
+        return [name for name, found in is_set.items() if found]
 
     def idle_options(self) -> dict[str, str]:
         idle = {}

@@ -36,7 +36,7 @@ COUNTED = {
     "token-classification": "tokens' labels",
     "fill-mask": "top tokens",
     "text-generation": "next tokens",
-    "text2text-generation": "first tokens",
+    "text2text-generation": "next tokens",
     "automatic-speech-recognition": "words",
 }
 
@@ -98,7 +98,8 @@ def evidence_clauses(row: Row, lead: str = "") -> list[str]:
             clauses.append(f"{text.number(row.latency_ms)} ms a call")
         clauses += [f"first token in {text.number(row['ttft_p50_ms'])} ms"] if row["ttft_p50_ms"] else []
     if row.p95_ms and row["capacity_requests_s"] is None:
-        clauses.append(f"p95 {text.p95(row)} ms{' under load' if row.is_load else ''}")
+        length = f" for {text.counted(row.new_tokens, 'token')}" if row.new_tokens and not row.is_load else ""
+        clauses.append(f"p95 {text.p95(row)} ms{' under load' if row.is_load else length}")
     return [*filter(None, clauses), answers_clause(row), *filter(None, [_quality_clause(row)])]
 
 
@@ -111,9 +112,18 @@ def answers_clause(row: Row) -> str:
     if agreement is None:
         return f"{text.answers(row, with_figure=False)} answers on {text.counted(row.examples, 'example')}"
     share = text.share(int(agreement * 1000 + 1e-6) / 1000)
+    if _is_judged_on_texts(row):
+        texts = f"{'all' if agreement == 1 else f'{share} of'} {text.counted(row.examples, 'text')}"
+        start = f" in their first {row.new_tokens} tokens" if row["agreement_unfinished"] else ""
+        return f"{texts} unchanged word for word{start}"
     if counted := COUNTED.get(row.task or ""):
         return f"{share} of {counted} unchanged on {text.counted(row.examples, 'example')}"
     return f"{'all' if agreement == 1 else f'{share} of'} {text.counted(row.examples, 'answer')} unchanged"
+
+
+def _is_judged_on_texts(row: Row) -> bool:
+    """A transcript is judged word by word."""
+    return row["agreement_unfinished"] is not None and row.task != "automatic-speech-recognition"
 
 
 def _quality_clause(row: Row) -> str:
@@ -171,8 +181,16 @@ def _answers_miss_clause(miss: Miss, row: Row) -> str:
             else "cannot be proven by the check that it had"
         )
     if miss.limit == Limit.AGREEMENT:
-        share = f"{text.number(100 - 100.0 * miss.value)}%" if miss.value < 1 else "none"
-        measured, limit = f"changes {share} of the {COUNTED.get(row.task or '', 'answers')}", text.share(miss.allowed)
+        unfinished = row["agreement_unfinished"] or 0
+        changed = round(1 - miss.value - unfinished, 9)
+        counted = "texts" if _is_judged_on_texts(row) else COUNTED.get(row.task or "", "answers")
+        measured = f"changes {f'{text.number(100.0 * changed)}%' if changed > 0 else 'none'} of the {counted}"
+        if unfinished and 1 - changed >= miss.allowed:
+            return (
+                f"{measured} in their first {row.new_tokens} tokens, but {text.share(unfinished)} go on "
+                "(scenario.whole_answers=true compares them to their ends)"
+            )
+        limit = text.share(miss.allowed)
     else:
         figure = task_figure(row)
         points = f"{100 * miss.value:.2g} points" if miss.value > 0 else "nothing"

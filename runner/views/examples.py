@@ -11,7 +11,9 @@ def what_was_read(name: str, found: Survey) -> str:
     inputs = (filter(None, (roles.file, roles.text, roles.pair, roles.messages)) for roles in found.roles)
     if columns := " or ".join(dict.fromkeys(map(" + ".join, inputs))):
         line += f": {columns}"
-    labels = " + ".join(dict.fromkeys(label for roles in found.roles for label in roles.labels))
+    labels = " + ".join(
+        dict.fromkeys(label for roles in found.roles for label in (*roles.labels, roles.answers) if label)
+    )
     if found.labelled:
         line += f", {'all' if found.labelled == found.count else f'{found.labelled:,}'} labelled by "
         line += labels or "their sub-folder"

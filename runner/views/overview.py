@@ -92,6 +92,7 @@ def _figures(rows: list[Row], *, exports: bool) -> dict[str, str]:
         "TTFT ms": "ttft_p50_ms",
         "TPOT ms": "tpot_p50_ms",
         "tokens/s": "output_tokens_s",
+        "audio s/s": "audio_seconds_s",
         "train tokens/s": "training_tokens_s",
         "last loss": "last_loss",
         "base ms": "baseline_latency_p50_ms",
@@ -113,7 +114,10 @@ def _figures(rows: list[Row], *, exports: bool) -> dict[str, str]:
         del figures["cosine"]
     if all(row["latency_p50_ms"] is not None for row in rows if row["latency_mean_ms"]):
         del figures["mean ms"]
-    if all(row["output_tokens_s"] is not None for row in rows if row["throughput_samples_s"]):
+    timed = [row for row in rows if row["throughput_samples_s"]]
+    if timed and all(row["audio_seconds_s"] for row in timed):
+        del figures["tokens/s"], figures["samples/s"]
+    elif all(row["output_tokens_s"] is not None and not row.writes_whole_answers for row in timed):
         del figures["p95 ms"], figures["samples/s"]
     if all(row["accuracy"] is not None for row in rows if row.score is not None):
         del figures["score"]

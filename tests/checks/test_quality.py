@@ -10,6 +10,7 @@ from runner.errors import JobError
 from runner.models.checks import quality
 from runner.models.checks.answers import default_tolerance
 from runner.models.checks.cases import AnswerCollector, Cases, write_answers, write_cases
+from runner.models.checks.judges import Transcript
 from runner.models.checks.quality import Grader
 from runner.models.user_labels import Classes
 from runner.pipeline.decoders import Decoder
@@ -196,18 +197,15 @@ def test_a_span_lies_in_the_context_and_ends_after_it_starts():
 
 
 def test_transcripts_are_compared_word_by_word_without_case_and_punctuation():
-    write_cases(Path(), [Case(transcript="Aa, b-c. b!")])
-    write_answers(Path(), [{"text": "AA B C"}])
-    grader = Grader(Grading("automatic-speech-recognition", Decision.TRANSCRIPT), (), Cases(Path()))
-    grader.tally.add({"logits": np.ones(1)}, [np.ones(1)])
-    grader.grade_answer({"text": " AA B"})
-    result = grader.result(10)
-    assert result.agreement == 1 - 1 / 3
-    assert result.scores["wer"] == 2 / 4
-    assert result.scores["reference_wer"] == 1 / 4
-    assert result.scores["quality_drop"] == 1 / 4
-    assert result.changed[0].reference == "AA B C"
-    assert result.changed[0].answer == "AA B"
+    judge = Transcript(Grading("automatic-speech-recognition", Decision.TRANSCRIPT), Cases())
+    judge.add(Case(transcript="Aa, b-c. b!"), {"text": "AA B C"}, {"text": " AA B"})
+    scores, [changed] = judge.scores(), judge.changed()
+    assert scores["agreement"] == 1 - 1 / 3
+    assert scores["wer"] == 2 / 4
+    assert scores["reference_wer"] == 1 / 4
+    assert scores["quality_drop"] == 1 / 4
+    assert changed.reference == "AA B C"
+    assert changed.answer == "AA B"
 
 
 def test_the_tolerance_is_that_of_the_coarsest_thing_that_ran():

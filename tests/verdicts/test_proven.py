@@ -98,11 +98,23 @@ def test_a_row_that_was_judged_on_its_calibration_examples_proves_nothing():
     assert judge(float32(), earlier).choice.quantization == "none"
 
 
-@pytest.mark.parametrize(("task", "proves"), [("text-generation", True), ("text2text-generation", False)])
-def test_first_tokens_prove_nothing_of_a_whole_text(task, proves):
-    metrics = {"agreement": 1.0, "relative_error": 0.05}
+def generated(task="text-generation", **metrics):
     model = {"task": task, "examples": {"count": 2000}}
-    assert bool(judge(timed("scenario=generation", metrics=metrics, model=model)).choice) == proves
+    return timed("scenario=generation", metrics={"agreement": 1.0, "relative_error": 0.05} | metrics, model=model)
+
+
+@pytest.mark.parametrize("task", ["text-generation", "text2text-generation"])
+def test_next_tokens_prove_nothing_of_a_whole_text(task):
+    assert judge(generated(task)).choice is None
+    sentence = answer_of(judge(generated(task, agreement_unfinished=0.0))).sentence
+    assert "all 2,000 texts unchanged word for word" in sentence
+
+
+def test_a_text_that_goes_on_beyond_what_was_compared_is_not_known_to_be_unchanged():
+    sentence = answer_of(judge(generated(agreement_unfinished=0.3))).sentence
+    assert sentence.startswith("Nothing fits")
+    assert "changes none of the texts in their first 64 tokens, but 30% go on" in sentence
+    assert judge(generated(agreement_unfinished=0.3), min_agreement=0.6).choice
 
 
 def test_a_tighter_limit_gets_more_examples_and_a_looser_one_the_same():

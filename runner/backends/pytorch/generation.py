@@ -23,7 +23,7 @@ class PyTorchGenerator(PyTorchSession):
     def __init__(self, options: PyTorchOptions, spec: ModelSpec, export: Path | None, placement: Placement) -> None:
         super().__init__(options, spec, export, placement)
         self._loop = Loop(self.model.module, self.place, use_cache=options.use_cache, context=self.precision)
-        self.runtime = Generating(self.model.module, self.place, self.precision)
+        self.runtime = Generating(self.model.module, self.place, self.precision, use_cache=options.use_cache)
         self._cache_type: str | None = None
         self._all_logits = False
         self._hook = self.model.module.register_forward_hook(self._see_first_step)
@@ -47,9 +47,11 @@ class PyTorchGenerator(PyTorchSession):
         return describe_generation(info, self._cache_type, all_logits=self._all_logits)
 
     def _see_first_step(self, module: Any, arguments: Any, output: Any) -> None:
+        cache = output.get("past_key_values") or output.get("cache_params") or output.get("state")
+        if cache is None and self.options.use_cache and module.config.model_type == "whisper":
+            return  # It has only detected the language.
         self._hook.remove()
         self._all_logits = output.logits.shape[1] > 1
-        cache = output.get("past_key_values") or output.get("cache_params") or output.get("state")
         if cache is not None:
             layers = getattr(getattr(cache, "self_attention_cache", cache), "layers", ())
             keys = [layer.keys for layer in layers if isinstance(getattr(layer, "keys", None), torch.Tensor)]

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import json
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import torch
 import transformers
 
 from runner.pipeline import next_token
+from runner.pipeline.batcher import stack
 from runner.pipeline.generation import Output, Rules, start_of
 from runner.pipeline.records import Arrays, ModelError
 from runner.pipeline.settings import RuntimeSettings
@@ -75,16 +76,24 @@ class Generating:
     )
 
     def __init__(
-        self, module: Any, to_tensor: Callable[[np.ndarray], torch.Tensor], context: Any = contextlib.nullcontext
+        self,
+        module: Any,
+        to_tensor: Callable[[np.ndarray], torch.Tensor],
+        context: Any = contextlib.nullcontext,
+        *,
+        use_cache: bool = True,
     ) -> None:
-        self._module, self._to_tensor, self._context = module, to_tensor, context
+        self._module, self._to_tensor, self._context, self._use_cache = module, to_tensor, context, use_cache
         # The rules hold all of it, and whatever they leave out would be taken from here.
         module.generation_config = transformers.GenerationConfig()
 
     def generate(self, prompt: Arrays, rules: Rules, output: Output) -> None:
-        inputs = {name: self._to_tensor(array) for name, array in prompt.items()}
+        self.generate_together([prompt], rules, [output])
+
+    def generate_together(self, prompts: Sequence[Arrays], rules: Rules, outputs: Sequence[Output]) -> None:
+        inputs = {name: self._to_tensor(stack([prompt[name] for prompt in prompts])) for name in prompts[0]}
         config = transformers.GenerationConfig(max_new_tokens=rules.max_new_tokens, disable_compile=True)
-        vars(config).update(rules.config, stop_strings=None)
+        vars(config).update(rules.config, stop_strings=None, use_cache=self._use_cache)
         if config.temperature is not None:  # transformers refuses a whole number.
             config.temperature = float(config.temperature)
         if config.pad_token_id is None and rules.ends:  # Or it prints that it has chosen this one.
@@ -93,12 +102,14 @@ class Generating:
             if rules.seed is not None:
                 torch.manual_seed(rules.seed)
             if rules.whisper:
-                self._transcribe(inputs["input_features"], config, rules, output)
+                self._transcribe(inputs["input_features"], config, rules, outputs[0])
             elif rules.beams > 1:
-                for token in self._module.generate(**inputs, generation_config=config)[0, start_of(prompt).shape[1] :]:
-                    output.add(int(token))
+                found = self._module.generate(**inputs, generation_config=config)[:, start_of(prompts[0]).shape[1] :]
+                for output, tokens in zip(outputs, found.tolist(), strict=True):
+                    for token in tokens:
+                        output.add(token)
             else:
-                stop = _stopping(lambda tokens: not output.add(int(tokens[0, -1])))
+                stop = _stopping(lambda tokens: [not goes_on for goes_on in map(Output.add, outputs, _last(tokens))])
                 self._module.generate(**inputs, generation_config=config, stopping_criteria=stop)
 
     def likeliest(self, prompt: Arrays) -> dict[int, float]:
@@ -112,10 +123,10 @@ class Generating:
         start = len(rules.whisper.start_with_timestamps if with_timestamps else rules.whisper.start)
         was_cut = False
 
-        def watch(tokens: torch.Tensor) -> bool:
+        def watch(tokens: torch.Tensor) -> list[bool]:
             nonlocal was_cut
             was_cut |= tokens.shape[1] - start >= rules.max_new_tokens and int(tokens[0, -1]) not in rules.ends
-            return False
+            return [False] * len(tokens)
 
         found = self._module.generate(
             features,
@@ -165,8 +176,12 @@ def _part(outputs: Any, name: str) -> Any:
     return outputs[int(name) if name.isdigit() else name]
 
 
-def _stopping(is_over: Callable[[torch.Tensor], bool]) -> Any:
+def _last(tokens: torch.Tensor) -> list[int]:
+    return tokens[:, -1].tolist()
+
+
+def _stopping(are_over: Callable[[torch.Tensor], list[bool]]) -> Any:
     def criterion(tokens: torch.Tensor, *more: Any, **named: Any) -> torch.Tensor:
-        return torch.full((len(tokens),), is_over(tokens), device=tokens.device)
+        return torch.tensor(are_over(tokens), device=tokens.device)
 
     return transformers.StoppingCriteriaList([criterion])

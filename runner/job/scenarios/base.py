@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -46,6 +46,8 @@ class Check:
     grading: Grading | None = None
     # The user's examples, in the order of the batches' rows.
     examples: Cases = field(default_factory=Cases)
+    # Tells the parent that the worker is still alive.
+    progress: Callable[[], object] = lambda: None
 
 
 class Scenario(ABC):
@@ -65,6 +67,8 @@ class Scenario(ABC):
         self.examples: Preprocessing | None = None
         # In a race: the folder of the reference's outputs that other jobs have computed.
         self.known_outputs: Path | None = None
+        # In a worker that converts or loads: the folder of the inputs and the reference's answers.
+        self.prepared: Path | None = None
         # Set by `calls`: which batch each timed call has.
         self.timed_numbers: Sequence[int] = ()
 
@@ -118,6 +122,11 @@ class Scenario(ABC):
 
     def batches(self, model: Model, spec: ModelSpec) -> Iterator[Inputs]:
         yield self.inputs(model, spec)
+
+    def save_examples(self, folder: Path) -> None:
+        """Once `batches` has read them all."""
+        assert self.examples is not None
+        self.examples.save(folder)
 
     @abstractmethod
     def reference(self, model: Model, inputs: Inputs) -> dict[str, np.ndarray]:

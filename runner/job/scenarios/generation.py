@@ -1,11 +1,11 @@
-"""One call generates an exact number of tokens for a batch of prompts."""
+"""One call generates for a batch of prompts: an exact number of tokens, or each example's whole answer."""
 
 from __future__ import annotations
 
 import dataclasses
 import itertools
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -24,18 +24,25 @@ from runner.backends.base import (
 from runner.codec import JsonObject
 from runner.errors import JobError, Unsupported
 from runner.job.scenarios.base import Check, Scenario
+from runner.job.scenarios.inference import across_sizes
 from runner.machine.clock import time_call
+from runner.models.checks.cases import Cases
 from runner.models.decoding import Decoding, Generation
+from runner.pipeline.generation import rules_for
 from runner.pipeline.records import Answer
-from runner.schema.answer_metrics import EQUAL_TOKENS
+from runner.pipeline.settings import Settings
+from runner.schema.answer_metrics import EQUAL_TOKENS, NEXT_TOKEN_AGREEMENT
 from runner.schema.generation import GenerationOptions
 
 if TYPE_CHECKING:
     import numpy as np
 
+    from runner.job.scenarios._writing import Writer
+    from runner.job.worker.files import Batches
     from runner.machine.cores import Placement
     from runner.models.checks.answers import Comparison
     from runner.models.model import Inputs, Model
+    from runner.models.prompts import PromptFacts
     from runner.models.source import ModelSpec
 
 # A thousand steps' logits would take hundreds of megabytes for each prompt.
@@ -43,6 +50,10 @@ _CHECKED_STEPS = 64
 # The first batches, which of made-up prompts are the longest and the shortest.
 _CHECKED_BATCHES = 2
 _TIMED_EXAMPLE_BATCHES = 8
+# Whole answers differ more in their times. Of this many, the longest stands at the 95th percentile or beyond.
+_TIMED_ANSWERS, _FEWEST_TIMED_BATCHES = 20, 4
+# Beside whole answers, the logits are compared over this many tokens.
+_COMPARED_TOKENS = 16
 
 
 class GenerationScenario(Scenario):
@@ -52,6 +63,19 @@ class GenerationScenario(Scenario):
     options: GenerationOptions
     _seed = 0
     _referenced = 0
+    # Whether its calls write whole answers. That depends on the model, so it is known once that is.
+    _is_whole = False
+
+    def as_sent(self, prompts: PromptFacts) -> PromptFacts:
+        import numpy as np
+
+        if not (self.options.whole_answers and (settings := Cases(self.prepared).settings.generation)):
+            return prompts
+        shortest = {"input_ids": np.zeros((1, 1))}
+        return dataclasses.replace(prompts, new_tokens=rules_for(settings, shortest).max_new_tokens)
+
+    def choose_timed(self, sizes: Sequence[int], count: int, spec: ModelSpec) -> Sequence[int]:
+        return across_sizes(sizes, count) if spec.examples else range(count)
 
     def timed_batches(self, spec: ModelSpec) -> int:
         return _TIMED_EXAMPLE_BATCHES if spec.examples else self.options.num_lengths
@@ -68,7 +92,12 @@ class GenerationScenario(Scenario):
         return cast("Generates", backend).generation_imports
 
     def reference_options(self) -> JsonObject:
-        lengths = [self._lengths(), self.options.pad_to_multiple_of]
+        lengths = [
+            self._lengths(),
+            self.options.pad_to_multiple_of,
+            self.options.whole_answers,
+            self.options.exact_settings(),
+        ]
         return {"lengths": lengths, "decoding": dataclasses.asdict(self._repeatable()), **self.generation_changes()}
 
     def export_options(self, backend: Backend) -> JsonObject:
@@ -79,22 +108,30 @@ class GenerationScenario(Scenario):
 
         if spec.examples:
             return next(self.batches(model, spec))
+        if self.options.whole_answers:
+            raise Unsupported("scenario.whole_answers needs examples to answer. Give some with inputs=FILE.")
         return make_prompt(model, spec.shapes, spec.seed, self.options.new_tokens, self.options.pad_to_multiple_of)
 
     def batches(self, model: Model, spec: ModelSpec) -> Iterator[Inputs]:
         return self._users_prompts(model, spec) if spec.examples else self._made_up_prompts(model, spec)
 
     def _users_prompts(self, model: Model, spec: ModelSpec) -> Iterator[Inputs]:
-        from runner.job.scenarios._reading import whole_recordings
         from runner.models.preprocessing import Preprocessing
         from runner.models.prompt_builder import as_prompt
 
-        new_tokens, multiple = self.options.new_tokens, self.options.pad_to_multiple_of
-        self.examples = Preprocessing(model, spec, new_tokens + (multiple or 1) - 1, self.generation_changes())
+        multiple = self.options.pad_to_multiple_of
+        room = self.options.new_tokens + (multiple or 1) - 1
+        self.examples = Preprocessing(model, spec, room, self._as_shipped())
+        self._is_whole = self._writes_whole_answers(self.examples.settings)
         for batch in self.examples.batches():
-            if self.examples.transcribes:
-                batch.row_info |= whole_recordings(batch.alone)
-            yield as_prompt(model, batch, new_tokens, multiple)
+            yield as_prompt(model, batch, self._new_tokens, multiple)
+
+    def save_examples(self, folder: Path) -> None:
+        from runner.job.scenarios._writing import write_prompts
+
+        super().save_examples(folder)
+        assert self.examples is not None and self.examples.settings.generation is not None
+        write_prompts(folder, self.examples.prompts(), is_whisper=bool(self.examples.settings.generation.whisper))
 
     def _made_up_prompts(self, model: Model, spec: ModelSpec) -> Iterator[Inputs]:
         for number, length in enumerate(self._lengths()):
@@ -117,10 +154,11 @@ class GenerationScenario(Scenario):
 
         loop = Loop(model.module, torch.from_numpy)
         self._referenced += 1
-        read = reading.reference(loop, inputs.arrays, inputs.row_info) if inputs.row_info else {}
+        is_read = inputs.row_info and reading.is_read(inputs.arrays)
+        read = reading.reference(loop, inputs.arrays, inputs.row_info) if is_read else {}
         if self._referenced > _CHECKED_BATCHES:
             return read
-        tokens, logits = loop.greedy(inputs.arrays, self.options.new_tokens, self._checked_steps())
+        tokens, logits = loop.greedy(inputs.arrays, self._new_tokens, self._checked_steps())
         decoding = self._repeatable()
         plain = decoding == Decoding(decoding.new_tokens)
         chosen = tokens if plain else _generate(loop.generation(inputs.arrays, decoding))
@@ -133,8 +171,11 @@ class GenerationScenario(Scenario):
         if examples := self.examples:
             library = Library(model, examples.spec, examples.settings)
             confirm_tokens(library, examples.reader, named_sample(examples))
-            if examples.transcribes:
-                yield from generated(library, examples.reader, examples.records, self.generation_changes())
+            if examples.settings.reader.text:
+                most = self._most_judged(examples.settings)
+                yield from generated(
+                    library, examples.reader, examples.records, self._as_shipped(), most, self.known_outputs
+                )
 
     def generation_changes(self) -> JsonObject:
         beams = {"num_beams": self.options.num_beams} if self.options.strategy == "beam" else {}
@@ -149,13 +190,33 @@ class GenerationScenario(Scenario):
 
     def load(self, backend: Backend, spec: ModelSpec, export: Path | None, placement: Placement) -> Session:
         self._seed = spec.seed
+        self._is_whole = self._writes_whole_answers(Cases(self.prepared).settings)
         return cast("Generates", backend).load_generator(spec, export, placement)
+
+    def calls(
+        self, session: Session, batches: Batches, spec: ModelSpec
+    ) -> tuple[list[Call], list[dict[str, np.ndarray]]]:
+        from runner.job.scenarios._writing import why_it_cannot_write
+
+        if not self._is_whole:
+            return super().calls(session, batches, spec)
+        if reason := why_it_cannot_write(session, Cases(self.prepared)):
+            raise Unsupported(f"{reason} Use backend=pytorch, or add scenario.whole_answers=false.")
+        writer, size = self._writer(session), spec.shapes.batch_size
+        # Throughput is counted by the batch size, so a last batch that is not full is not timed.
+        full = [numbers for numbers in writer.batches if len(numbers) == size] or [(writer.batches[0] * size)[:size]]
+        count = min(max(_TIMED_ANSWERS // size, _FEWEST_TIMED_BATCHES), len(full))
+        timed = [writer.call(full[number]) for number in across_sizes(range(len(full)), count)]
+        return [call for call, _ in timed], [prompt for _, prompt in timed]
+
+    def bind_again(self, session: Session, call: Call, inputs: dict[str, np.ndarray]) -> Call:
+        return call if self._is_whole else self.bind(session, inputs)
 
     def bind(self, session: Session, inputs: dict[str, np.ndarray]) -> Call:
         from runner.models.prompts import count_tokens
 
         generation = cast("Generator", session).generation(self._padded(inputs), self._decoding())
-        prompt_tokens, wanted = count_tokens(inputs), self.options.new_tokens
+        prompt_tokens, wanted = count_tokens(inputs), self._new_tokens
 
         def after(start: float) -> JsonObject:
             if generation.lengths:
@@ -176,7 +237,25 @@ class GenerationScenario(Scenario):
         return Call(generation.run, lambda: [_generate(generation)], generation.before, after, later)
 
     def check(self, check: Check) -> Comparison:
-        """On logits, with the reference's tokens fed back, so that one near-tie does not fail a right runtime."""
+        """The logits decide the status, and the whole texts give the agreement."""
+        from runner.job.scenarios._writing import why_it_cannot_write
+
+        found = self._check_logits(check)
+        is_speech = check.examples.settings.reader.kind == "recordings" and check.examples.settings.reader.text
+        if not check.examples or found.relative_error is None:
+            return found
+        if why_it_cannot_write(check.session, check.examples) and not is_speech:
+            return found
+        texts = self._writer(check.session).judge(check.progress)
+        if found.agreement is not None and not check.examples.settings.reader.decoder_start:
+            texts.scores[NEXT_TOKEN_AGREEMENT.name] = found.agreement
+        texts.scores |= {name: score for name, score in found.scores.items() if not name.startswith("agreement_")}
+        return dataclasses.replace(
+            texts, max_abs_error=found.max_abs_error, relative_error=found.relative_error, mismatch=found.mismatch
+        )
+
+    def _check_logits(self, check: Check) -> Comparison:
+        """With the reference's tokens fed back, so that one near-tie does not fail a right runtime."""
         import numpy as np
 
         from runner.job.scenarios import _reading as reading
@@ -186,10 +265,11 @@ class GenerationScenario(Scenario):
         grader, equal = reading.make_grader(check.examples), []
         sparse = PredictionCheck(session, check.examples) if isinstance(session, Predicts) else None
         for index, (inputs, reference) in enumerate(check.cases):
-            if check.examples and sparse:
+            is_read = check.examples and reading.is_read(inputs)
+            if is_read and sparse:
                 sparse.read(inputs, reference)
-            elif check.examples:
-                reading.grade(grader, session, inputs, reference, check.examples)
+            elif is_read:
+                reading.grade(grader, session, inputs, reference)
             elif index >= _CHECKED_BATCHES:
                 break
             if index >= _CHECKED_BATCHES:
@@ -206,9 +286,33 @@ class GenerationScenario(Scenario):
         comparison.scores[EQUAL_TOKENS.name] = float(np.concatenate(equal).mean())
         return comparison
 
+    def _writes_whole_answers(self, settings: Settings) -> bool:
+        if self.options.whole_answers is not None:
+            return self.options.whole_answers
+        return bool(settings.reader.decoder_start and settings.reader.text and not self.options.exact_settings())
+
+    def _most_judged(self, settings: Settings) -> int | None:
+        """Of each answer's tokens. Some language models never end a text, which would take hours to compare."""
+        return None if self._is_whole or settings.reader.kind == "recordings" else self.options.new_tokens
+
+    def _writer(self, session: Session) -> Writer:
+        from runner.job.scenarios._writing import Writer
+
+        assert self.prepared is not None
+        most = self._most_judged(Cases(self.prepared).settings)
+        return Writer(session, self.prepared, self.options.input_shapes.batch_size, most)
+
+    def _as_shipped(self) -> JsonObject:
+        """A greedy job does not search with the beams that the model was saved with, and nor does its folder."""
+        return {"num_beams": 1} | self.generation_changes()
+
+    @property
+    def _new_tokens(self) -> int:
+        return _COMPARED_TOKENS if self._is_whole else self.options.new_tokens
+
     def _decoding(self) -> Decoding:
         options = self.options
-        decoding = Decoding(options.new_tokens, extra=options.generate_kwargs)
+        decoding = Decoding(self._new_tokens, extra=options.generate_kwargs)
         if options.strategy == "sample":
             sampling = {name: getattr(options, name) for name in ("temperature", "top_k", "top_p")}
             return dataclasses.replace(decoding, sample=True, seed=self._seed, **sampling)
@@ -216,7 +320,7 @@ class GenerationScenario(Scenario):
 
     def _repeatable(self) -> Decoding:
         """Runtimes draw different random numbers, so a job that samples is compared on its greedy tokens."""
-        return Decoding(self.options.new_tokens) if self.options.strategy == "sample" else self._decoding()
+        return Decoding(self._new_tokens) if self.options.strategy == "sample" else self._decoding()
 
     def _padded(self, prompt: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The reference gets no padding, so the check also shows that padding changes no answer."""
@@ -232,7 +336,7 @@ class GenerationScenario(Scenario):
         return in_turn[: len(rising)]
 
     def _checked_steps(self) -> list[int]:
-        return _spread(0, self.options.new_tokens - 1, _CHECKED_STEPS)
+        return _spread(0, self._new_tokens - 1, _CHECKED_STEPS)
 
 
 def _spread(low: int, high: int, count: int) -> list[int]:

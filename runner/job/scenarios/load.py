@@ -70,7 +70,7 @@ class InferenceRequests(_Requests, Inference):
 class GenerationRequests(_Requests, GenerationScenario):
     def __init__(self, options: LoadOptions) -> None:
         shared = {name: getattr(options, name) for name in ("input_shapes", "new_tokens", "memory", "energy")}
-        super().__init__(GenerationOptions(**shared))
+        super().__init__(GenerationOptions(**shared, whole_answers=False))
         self.traffic = options
 
     def timed_batches(self, spec: ModelSpec) -> int:

@@ -100,7 +100,8 @@ class CheckAnswers(Request[Comparison]):
                 worker.progress()
 
         check = Check(model.session, model.rotation.calls, cases(), self.task, self.tolerance, self.grading)
-        return model.scenario.check(replace(check, examples=Cases(self.prepared if self.by_example else None)))
+        examples = Cases(self.prepared if self.by_example else None)
+        return model.scenario.check(replace(check, examples=examples, progress=worker.progress))
 
 
 @dataclass(frozen=True)
@@ -133,8 +134,8 @@ class WriteAnswers(Request[None]):
         wanted = find_task(self.task).outputs if self.task else ()
         calls, size = dict(zip(model.scenario.timed_numbers, model.rotation.calls, strict=False)), 0
         with BatchWriter(self.file) as written:
-            # Generating takes long, so only the timed prompts are answered.
-            for index in range(len(calls) if model.scenario.generates else len(inputs)):
+            # Generating takes long, so only as many prompts are answered as were timed.
+            for index in range(len(model.batches) if model.scenario.generates else len(inputs)):
                 call = calls.get(index) or model.scenario.bind(model.session, inputs[index])
                 answers = call.answers()
                 if wanted and (found := named(wanted, answers, call.names)) and len(found) == len(wanted):

@@ -185,7 +185,7 @@ class Reference(ModelRequest[ModelFacts]):
                 if check and (answers := _answers(scenario, model, batch, spec)):
                     references.add(answers if index else _finite(answers))
         if examples := scenario.examples:
-            examples.save(self.folder)
+            scenario.save_examples(self.folder)
             write_answers(self.folder, _with_progress(worker, scenario.right_answers(model)) if check else ())
         left_out = model.left_out + (examples.left_out if examples else [])
         if hasattr(getattr(model.module, "config", None), "vision_config") and "pixel_values" not in sizes:

@@ -43,6 +43,7 @@ class Setup:
         if self.empty_caches:
             os.environ.update({name: str(self.empty_caches / name.lower()) for name in COMPILE_CACHES})
         backend, scenario = make_backend(self.backend), make_scenario(self.scenario)
+        scenario.prepared = self.prepared
         context = RunContext(self.placement, scenario.dynamic, worker.progress, self.spec, self.model_name, self.task)
         context.prepared, context.private_folder = self.prepared, self.private_folder
         context.on_close = worker.closing.callback

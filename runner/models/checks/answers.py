@@ -51,6 +51,8 @@ class Comparison:
     label_warning: str | None = None
     # What each labelled example adds to the error of the task's figure, for pairing it with another model's.
     deviations: list[float] = field(default_factory=list)
+    # What a model that generates has written for each example.
+    texts: list[str] = field(default_factory=list)
 
     def metrics(self) -> dict[str, float | None]:
         return {

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +66,11 @@ class Cases:
     def spell(self, token: Any) -> str:
         """For a message."""
         return self._speller.decode([int(token)], special=True).strip() if self._speller else str(int(token))
+
+    def speller(self) -> Callable[[Sequence[int]], str]:
+        """For a timed process. Its spaces may differ from those of `tokenizer`."""
+        assert self._speller is not None
+        return self._speller.decode
 
     @functools.cached_property
     def _speller(self) -> Tokenizer | None:

@@ -51,6 +51,14 @@ def difference(
     return found
 
 
+def text_difference(ours: Comparison, theirs: Comparison) -> Comparison | None:
+    """None unless both models have written a text for each example."""
+    if not ours.texts or len(ours.texts) != len(theirs.texts):
+        return None
+    equal = [one.strip() == other.strip() for one, other in zip(ours.texts, theirs.texts, strict=True)]
+    return Comparison(agreement=sum(equal) / len(equal), scores={BASELINE_EXAMPLES.name: len(equal)})
+
+
 def paired_quality(ours: Comparison, theirs: Comparison) -> dict[str, float]:
     """The metrics that prove a limit on the task's figure. Empty unless both were graded on the same labels."""
     if ours.deviations and len(ours.deviations) == len(theirs.deviations):

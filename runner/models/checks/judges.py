@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import string
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping
@@ -21,6 +22,9 @@ Outputs = Mapping[str, np.ndarray]
 _MOST_CHANGED = 10
 _SHOWN_TOKENS = 4
 _PADDING = -1
+# Of a generated text: the characters that are shown, and how many of them come before the first difference.
+_SHOWN_CHARACTERS, _SHOWN_BEFORE = 160, 40
+_ARTICLES = ("a", "an", "the")
 
 
 class Judge(ABC):
@@ -191,8 +195,42 @@ class LabelSet(Judge):
         return super().scores()
 
 
-class Span(Judge):
+class _Matching(Judge):
+    """Its answers have a text, which may match one of those that the example allows."""
+
+    figure = metrics.EXACT_MATCH
+
+    def match(self, case: Case, expected: Answer, made: Answer) -> None:
+        if allowed := list(map(_plain_words, case.answers or ())):
+            self.ours.add(_plain_words(made["text"]) in allowed)
+            self.theirs.add(_plain_words(expected["text"]) in allowed)
+
+    def label_warning(self) -> str | None:
+        if not self.theirs or (share := self.theirs.value) >= 0.1:
+            return None
+        return f"The reference matches only {share:.0%} of the answers exactly, so a drop in that says little."
+
+
+class Texts(_Matching):
+    """One different token changes all that follows, so a generated text is the same as a whole, or has changed."""
+
     def add(self, case: Case, expected: Answer, made: Answer) -> None:
+        theirs, ours = expected["text"].strip(), made["text"].strip()
+        self.changes.add(theirs != ours)
+        self.match(case, expected, made)
+        if theirs != ours:
+            self.note(2 - _shared(theirs, ours) / max(len(theirs), len(ours)), case, expected, made)
+
+    def describe(self, answer: Answer, other: Answer) -> str:
+        text = answer["text"].strip()
+        start = max(_shared(text, other["text"].strip()) - _SHOWN_BEFORE, 0)
+        end = start + _SHOWN_CHARACTERS
+        return f"{'…' if start else ''}{text[start:end]}{'…' if text[end:] else ''}"
+
+
+class Span(_Matching):
+    def add(self, case: Case, expected: Answer, made: Answer) -> None:
+        self.match(case, expected, made)
         theirs, ours = (set(range(answer["start"], answer["end"])) for answer in (expected, made))
         self.changes.add(theirs != ours)
         self.note(len(theirs ^ ours) / max(len(theirs | ours), 1), case, expected, made)
@@ -222,6 +260,19 @@ class Transcript(Judge):
         if not self.theirs or (rate := self.theirs.value) < 0.9:
             return None
         return f"The reference's word error rate is {rate:.0%}. The transcripts may be of other files, or languages."
+
+
+def _plain_words(text: str) -> list[str]:
+    """As SQuAD compares answers: without letter case, punctuation and articles."""
+    words = text.lower().translate(str.maketrans("", "", string.punctuation)).split()
+    # A multiple-choice answer may be "A".
+    return [word for word in words if word not in _ARTICLES] or words
+
+
+def _shared(one: str, other: str) -> int:
+    """The number of characters that both start with."""
+    differences = (place for place, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1])
+    return next(differences, min(len(one), len(other)))
 
 
 def _listed(shown: list[str], count: int) -> str:

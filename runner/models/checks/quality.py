@@ -15,7 +15,7 @@ from runner.models.checks.answers import Comparison, Tally
 from runner.models.checks.cases import AnswerCollector, Cases
 from runner.pipeline.batcher import split
 from runner.pipeline.decoders import Decoder
-from runner.pipeline.records import Answer, Arrays, Layout, Window
+from runner.pipeline.records import Arrays, Layout, Window
 from runner.pipeline.settings import DecoderKind
 from runner.schema.answer_metrics import AGREEMENT, PERPLEXITY
 from runner.schema.examples import Case, Decision, Grading
@@ -99,10 +99,6 @@ class Grader:
             self._sums.update(
                 {"tokens": len(losses), "loss": losses.sum(), "reference loss": reference["@losses"].sum()}
             )
-
-    def grade_answer(self, answer: Answer) -> None:
-        """That to the next example."""
-        self._judge.add(next(self._next_case), next(self._right_answers), answer)
 
     def grade_made_up(self, reference: Arrays, answers: Arrays) -> None:
         """Made-up inputs have no padding and no labels, and their reference is whole."""

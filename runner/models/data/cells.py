@@ -1,5 +1,6 @@
 """One record's cells as an example."""
 
+import contextlib
 import json
 import re
 from collections.abc import Mapping
@@ -34,10 +35,11 @@ def make_example(place: str, record: Mapping[str, object], roles: Roles, folder:
         )
     file_column = roles.file if media else None
     image, audio, content = media or Media()
-    example = Example(place, text, pair, image, _label(place, record, roles.labels), audio, messages, content=content)
+    label, answers = _label(place, record, roles.labels), _answers(record[roles.answers]) if roles.answers else None
+    example = Example(place, text, pair, image, label, audio, messages, answers=answers, content=content)
     if chat:
-        return example, Roles(None, None, roles.labels, chat, file_column)
-    return example, Roles(roles.text, roles.pair, roles.labels, None, file_column)
+        return example, Roles(None, None, roles.labels, chat, file_column, roles.answers)
+    return example, Roles(roles.text, roles.pair, roles.labels, None, file_column, roles.answers)
 
 
 def cell_text(place: str, field: str, value: object) -> str | None:
@@ -65,6 +67,21 @@ def _label(place: str, record: Mapping[str, object], names: tuple[str, ...]) -> 
     if isinstance(value, list):
         return json.dumps([cell_text(place, "label", item) or "" for item in value])
     return cell_text(place, "label", value)
+
+
+def _answers(value: object) -> list[str] | None:
+    """One, a list, or SQuAD's {"text": […]}. A table holds the last two as JSON in one cell."""
+    if isinstance(value, str) and value.startswith(('["', '{"')):
+        with contextlib.suppress(ValueError, RecursionError):
+            value = json.loads(value)
+    if isinstance(value, dict):
+        value = value.get("text")
+    items = (
+        [item.get("text") if isinstance(item, dict) else item for item in value] if isinstance(value, list) else [value]
+    )
+    # NaN stands for an empty cell, and differs from itself.
+    texts = [str(item).strip() for item in items if isinstance(item, str | int | float) and item == item]
+    return list(filter(None, texts)) or None
 
 
 def _is_chat(value: object) -> bool:

@@ -24,6 +24,7 @@ _PAIRS = (
     ),
 )
 _LABELS = ("label", "labels", "relevance")
+_ANSWERS = ("answers", "answer")
 _MESSAGES = ("messages", "conversations", "conversation")
 _FILES = (
     "audio",
@@ -53,6 +54,8 @@ class Roles:
     labels: tuple[str, ...] = ()
     messages: str | None = None
     file: str | None = None
+    # Without labels: the texts that are right answers.
+    answers: str | None = None
 
 
 @functools.lru_cache(256)
@@ -74,7 +77,9 @@ def find_roles(names: tuple[str, ...], asked: Columns) -> Roles:
     if asked.label and not labels[0]:
         labels = [choose(part, ()) for part in asked.label.split("+")]
     messages = choose(None, _MESSAGES) if asked.text is None else None
-    return Roles(text, pair, tuple(filter(None, labels)), messages, choose(asked.file, _FILES))
+    unused = tuple(name for name in _ANSWERS if name not in (text, pair))
+    answers = None if asked.label or labels[0] else choose(None, unused)
+    return Roles(text, pair, tuple(filter(None, labels)), messages, choose(asked.file, _FILES), answers)
 
 
 def known_columns(names: list[str], asked: Columns) -> list[str]:

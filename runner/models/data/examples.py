@@ -86,9 +86,7 @@ class ExampleReader:
             yield example
         if names and (missing := missing_columns(list(names), self._columns)):
             raise UsageError(f"{missing[0]}: {path} has no such column. Choose from {', '.join(names)}.")
-        used = {
-            name for roles in filled for name in (roles.text, roles.pair, *roles.labels, roles.messages, roles.file)
-        }
+        used = {name for roles in filled for name in (*vars(roles).values(), *roles.labels)}
         self.roles = list(filled) if reader.has_columns else []
         self.unused_columns = [name for name in names if name not in used]
         self.left_out += reader.left_out

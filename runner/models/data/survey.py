@@ -53,7 +53,7 @@ def _survey(path: Path, columns: Columns, stamp: object) -> Survey:
     seconds: Counter[float] = Counter()
     for example in reader.examples():
         count += 1
-        labelled += example.label is not None
+        labelled += example.label is not None or example.answers is not None
         transcribed += bool(example.audio and example.text)
         if example.content or _file_of(example):
             has_media = True
@@ -95,7 +95,7 @@ def examples_fingerprint(path: Path, columns: Columns) -> str:
         return digest([file_digest(path), "whole"]) if read_anew else file_digest(path)
     parts = []
     for example in ExampleReader(path, columns).examples():
-        texts = filter(None, (example.text, example.pair, example.messages))
+        texts = filter(None, (example.text, example.pair, example.messages, example.answers))
         parts.append((example.label, _media_digest(example), *texts))
     return digest(parts)
 

@@ -12,7 +12,7 @@ def timing_metrics(samples: Samples, batch_size: int) -> JsonObject:
     """Latencies are those of each call's slowest rank. Rates are summed over the ranks."""
     metrics = latency_metrics(samples, batch_size) | token_metrics(samples.job) | step_metrics(samples.job)
     if ranks := rank_metrics(samples, batch_size):
-        for name in [name for name in metrics if name.endswith(("_samples_s", "_tokens_s"))]:
+        for name in [name for name in metrics if name.endswith(("_samples_s", "_tokens_s", "_seconds_s"))]:
             metrics[name] = sum(rank.get(name, 0) for rank in ranks)
     return metrics | baseline_metrics(samples)
 

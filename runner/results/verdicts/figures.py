@@ -38,6 +38,9 @@ def figure_changes(old: Row, new: Row, limits: Mapping[Figure, float]) -> Iterat
     """Of each figure that either run has."""
     for figure in Figure:
         before, after, limit = _value(old, figure), _value(new, figure), limits.get(figure)
+        # An earlier release compared a generation's next tokens, where this one compares its texts.
+        if figure == Figure.AGREEMENT and old["agreement_unfinished"] is None and new["next_token_agreement"]:
+            after = new["next_token_agreement"]
         if before is None and after is None:
             # Only some tasks have a quality, but any job has a memory and a p95 that its limit is meant for.
             if limit is not None and not figure.is_share:

@@ -19,8 +19,6 @@ _FIRST_RISK = 0.04
 # A candidate is ruled out if it is this unlikely to be within the limit. That uses up next to none of the risk.
 _RULED_OUT = 0.01
 _LEFT = RISK * (1 - _RULED_OUT) - _FIRST_RISK
-# Other models that generate are judged on their first new token, which proves nothing of a whole text.
-_JUDGED_THROUGHOUT = ("text-generation", "automatic-speech-recognition")
 
 
 @dataclass(frozen=True)
@@ -108,10 +106,12 @@ def _losses(row: Row, limits: Limits) -> Iterator[_Loss]:
         return
     # An earlier release may have judged it on the examples that calibrated it.
     examples = 0 if row.get("backend.hold_out") is False else row.examples or 0
-    if row.new_tokens and row.task not in _JUDGED_THROUGHOUT:
+    # Equal next tokens prove nothing of a whole text. A transcript has always been judged as a whole.
+    unfinished = row["agreement_unfinished"]
+    if row.new_tokens and unfinished is None and row.task != "automatic-speech-recognition":
         examples = 0
     if limits.agreement:
-        changed = None if row.agreement is None or not examples else 1 - row.agreement
+        changed = None if row.agreement is None or not examples else 1 - row.agreement + (unfinished or 0)
         count = int(row["agreement_count"] or examples)
         yield _Loss(Limit.AGREEMENT, 1 - limits.agreement, changed, row["agreement_spread"], count)
     if limits.max_accuracy_drop is not None:

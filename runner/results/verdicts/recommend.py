@@ -83,7 +83,7 @@ def _judge(
 def _of_one_request(row: Row) -> Workload:
     """The same for a row under load and for one that was timed one call at a time."""
     work = row.workload.at_any_rate()
-    if work.new_tokens:
+    if work.new_tokens or row.generates:
         return replace(work, scenario="generation", strategy=work.strategy or "greedy")
     return replace(work, scenario="inference")
 
@@ -95,7 +95,8 @@ def _by_workload(rows: list[Row], work_of: Callable[[Row], Workload]) -> list[tu
     by_request: dict[Hashable, Subject] = {}
     for row in sorted(rows, key=lambda row: (not _knows_its_work(row), row.job)):
         subject, settings = Subject(*model_of(row), row.task, work_of(row)), row.report.settings
-        request = (settings.get("task"), settings.get(SETTINGS["sequence_length"]), _any_length(subject))
+        asked = (settings.get(SETTINGS[column]) for column in ("task", "sequence_length", "new_tokens"))
+        request = (*asked, _any_length(subject))
         if subject not in known and not _knows_its_work(row):
             subject = by_request.get(request) or next((other for other in known if _may_be(other, subject)), subject)
         known[subject] = None
@@ -112,9 +113,10 @@ def _knows_its_work(row: Row) -> bool:
 
 
 def _any_length(subject: Subject) -> Workload:
-    return replace(subject.workload, length=None)
+    return replace(subject.workload, length=None, new_tokens=None)
 
 
 def _may_be(one: Subject, other: Subject) -> bool:
     tasks, lengths = {one.task, other.task} - {None}, {one.workload.length, other.workload.length} - {None}
-    return _any_length(one) == _any_length(other) and len(tasks) < 2 and len(lengths) < 2
+    new_tokens = {one.workload.new_tokens, other.workload.new_tokens} - {None}
+    return _any_length(one) == _any_length(other) and max(len(tasks), len(lengths), len(new_tokens)) < 2

@@ -25,7 +25,7 @@ from runner.schema.examples import ExampleCounts
 from runner.status import MEASURED, Stage
 
 # A candidate is first checked on this many examples, or this many prompts.
-_SAMPLE, _PROMPTS = 64, 2
+_SAMPLE, _PROMPTS = 64, 8
 # How often a round is timed while other processes disturb it.
 _TRIES = 3
 # A close candidate is timed in this many processes, if one starts within these seconds.
@@ -209,5 +209,5 @@ def with_result(report: Report, result: Result) -> Report:
 def _sample_size(job: Job) -> int:
     """Enough for the batches that are timed."""
     size = job.scenario.input_shapes.batch_size
-    wanted = _PROMPTS * size if job.scenario.kind == "generation" else max(_SAMPLE, 32 * size)
+    wanted = max(_PROMPTS, 4 * size) if job.scenario.kind == "generation" else max(_SAMPLE, 32 * size)
     return min(wanted, job.used_examples or wanted)

@@ -134,6 +134,11 @@ class Candidates:
         self._preset = self._read(self.preset_name)
         self._context = Context(resolve(first), resources)
         self._generation = self._saved_generation(first)
+        # The folder's p95 is that of whole answers, also for a language model.
+        if self._generation and first.inputs and limits.max_p95_ms and not limits.sizes_a_service:
+            is_set = (self._given | self._preset.settings).keys()
+            if not is_set & {f"scenario.{name}" for name in ("new_tokens", "strategy", "pad_to_multiple_of")}:
+                self._preset.settings = {"scenario.whole_answers": True} | self._preset.settings
         shared = {
             key: value
             for key, value in self._preset.settings.items()
@@ -336,8 +341,8 @@ def _check_config(config: Config, limits: Limits) -> None:
         )
     if limits.minimise and config.hardware.price_per_hour is None:
         raise UsageError("--minimise cost needs a price. Add hardware.price_per_hour=PRICE.")
-    labelled = config.inputs and survey(Path(config.inputs).expanduser(), config.columns).labelled
-    if limits.max_accuracy_drop is not None and not labelled:
+    found = survey(Path(config.inputs).expanduser(), config.columns) if config.inputs else None
+    if limits.max_accuracy_drop is not None and not (found and (found.labelled or found.transcribed)):
         raise UsageError(
             "--max-accuracy-drop needs examples with labels. Give them with inputs=FILE, or use --min-agreement."
         )
