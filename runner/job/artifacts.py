@@ -51,8 +51,11 @@ def write_artifacts(context: Context, model: ModelProcess, folder: JobFolder) ->
 
 def _save_model(context: Context, model: ModelProcess, folder: Path) -> None:
     job = context.job
-    batch_size = job.traffic.max_batch_size if job.traffic else job.scenario.input_shapes.batch_size
-    serving = Serving(batch_size, job.traffic is not None, context.scenario.generation_changes())
+    changes = context.scenario.generation_changes()
+    if job.traffic:
+        serving = Serving.of_traffic(job.traffic, changes)
+    else:
+        serving = Serving(job.scenario.input_shapes.batch_size, False, changes)
     write_package(context, model, folder, serving)
 
 

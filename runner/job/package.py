@@ -1,7 +1,7 @@
 """Fills a folder with a job's model and all that it needs to run elsewhere, and tries the result."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from runner.backends import make_backend
 from runner.backends.base import RunContext, Shipped
@@ -9,7 +9,7 @@ from runner.codec import JsonObject
 from runner.files import writing
 from runner.job import identify
 from runner.job.context import Context
-from runner.job.job import Variant
+from runner.job.job import NamedModel, Variant
 from runner.job.model_process import ModelProcess
 from runner.job.prepare import with_examples
 from runner.job.results import what_ran
@@ -22,7 +22,9 @@ from runner.machine.cores import Placement
 from runner.models.checks.answers import TOLERANCES, default_tolerance
 from runner.models.prompts import PromptFacts
 from runner.models.source import GRAPHS
+from runner.pipeline.service import Service
 from runner.pipeline.settings import Settings
+from runner.schema.load import LoadOptions
 
 # A wrong prompt or setting shows within this many tokens.
 _TRIED_TOKENS = 32
@@ -39,6 +41,13 @@ class Serving:
     under_load: bool
     # What that changed of the model's own generation config.
     changes: JsonObject
+    replicas: int = 1
+    max_wait_ms: float = 0.0
+    max_p95_ms: float | None = None
+
+    @classmethod
+    def of_traffic(cls, traffic: LoadOptions, changes: JsonObject) -> "Serving":
+        return cls(traffic.max_batch_size, True, changes, traffic.replicas, traffic.max_wait_ms, traffic.max_p95_ms)
 
 
 def shipped_as(variant: Variant, context: RunContext, *, generates: bool) -> Shipped | None:
@@ -85,6 +94,8 @@ def write_package(context: Context, model: ModelProcess, folder: Path, serving: 
         write_requirements(folder, [*interface.packages, *shipped.packages])
         model.call(ExpectOutputs(folder, _self_check_tolerance(model, generates=generates)))[0].save(folder)
         write_code(folder, module)
+        title = _public_name(context.job.original)
+        Service(title, serving.replicas, runtime.batch_size, serving.max_wait_ms, serving.max_p95_ms).save(folder)
     return shipped
 
 
@@ -100,6 +111,11 @@ def try_package(context: Context, model: ModelProcess, folder: Path, serving: Se
     model.stop()
     printed = context.launcher.ask(RunScript(folder, trial.records, new_tokens, shipped.variables))
     return replace(judge_trial(trial, measured, printed, settings, is_exact=_is_exact(model)), new_tokens=new_tokens)
+
+
+def _public_name(model: NamedModel) -> str:
+    """It holds no local path."""
+    return model.name if model.spec.source.kind in ("hub", "builtin") else PurePath(model.name).name
 
 
 def _tolerance(model: ModelProcess) -> float:

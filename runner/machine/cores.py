@@ -9,10 +9,10 @@ from pathlib import Path
 from runner.errors import Unsupported
 from runner.files import read_text
 from runner.machine import cgroup
+from runner.pipeline.cores import SYSTEM, share, siblings
 from runner.schema.hardware import HardwareOptions
 from runner.schema.units import parse_ids
 
-SYSTEM = Path("/sys/devices/system")
 CAN_PIN = hasattr(os, "sched_setaffinity")
 
 
@@ -62,7 +62,7 @@ def share_out(whole: Placement, per_node: int, nodes: int, threads: int | None) 
         places.append(
             replace(
                 whole,
-                cores=_share(whole.cores, local, per_node),
+                cores=share(whole.cores, local, per_node),
                 threads=threads or max(1, whole.threads // per_node),
                 gpu=gpus[local] if gpus else None,
                 gpus=[],
@@ -79,14 +79,7 @@ def on_this_node(placement: Placement) -> Placement:
     allowed, size = allowed_cores(), len(placement.cores)
     if placement.ranks == 1 or set(placement.cores) <= set(allowed):
         return placement
-    return replace(placement, cores=_share(allowed, placement.local_rank, max(1, len(allowed) // size)))
-
-
-def _share(cores: list[int], index: int, shares: int) -> list[int]:
-    """Whole physical cores, where there are enough of them."""
-    units = _siblings(cores) if physical_cores(cores) >= shares else [[core] for core in cores]
-    size = len(units) // shares
-    return sorted(core for unit in units[index * size : (index + 1) * size] for core in unit) or cores
+    return replace(placement, cores=share(allowed, placement.local_rank, max(1, len(allowed) // size)))
 
 
 def _cores(hardware: HardwareOptions) -> list[int]:
@@ -112,22 +105,14 @@ def _cores(hardware: HardwareOptions) -> list[int]:
                 f"hardware.max_cores={hardware.max_cores}, but only {len(cores)} are available. Use fewer."
             )
         # A core's second hyper-thread comes after every core's first.
-        turn = {core: number for unit in _siblings(cores) for number, core in enumerate(unit)}
+        turn = {core: number for unit in siblings(cores) for number, core in enumerate(unit)}
         cores = sorted(sorted(cores, key=turn.__getitem__)[: hardware.max_cores])
     return cores
 
 
 def physical_cores(cores: list[int]) -> int:
     """Hyper-threads of one core count once."""
-    return len(_siblings(cores))
-
-
-def _siblings(cores: list[int]) -> list[list[int]]:
-    """`cores`, grouped by their physical core."""
-    units: dict[object, list[int]] = {}
-    for core in cores:
-        units.setdefault(read_text(SYSTEM / f"cpu/cpu{core}/topology/thread_siblings_list") or core, []).append(core)
-    return list(units.values())
+    return len(siblings(cores))
 
 
 def pin(cores: list[int]) -> None:

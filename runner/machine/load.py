@@ -12,8 +12,8 @@ import psutil
 
 from runner.files import read_text
 from runner.machine import cgroup
-from runner.machine.cores import SYSTEM
 from runner.machine.gpus import Gpus
+from runner.pipeline.cores import SYSTEM
 
 WINDOW_S = 1.0
 # The kernel counts CPU time in ticks of 10 ms, so less than this is rounding.

@@ -22,7 +22,7 @@ def main() -> int:
     given = parser.parse_intermixed_args()
     if [bool(given.inputs), given.jsonl is not None, given.check].count(True) != 1:
         parser.error("give one of INPUT..., --jsonl FILE and --check")
-    os.environ.update({name: value for name, value in _QUIET.items() if name not in os.environ})
+    be_quiet()
     try:
         bursts = None if given.jsonl is None else read_bursts(_open(given.jsonl))
         with Predictor(given.threads, given.max_new_tokens, thorough=given.check) as predictor:
@@ -41,6 +41,10 @@ def main() -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+
+
+def be_quiet() -> None:
+    os.environ.update({name: value for name, value in _QUIET.items() if name not in os.environ})
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -1,5 +1,6 @@
 """Reads image files, alone or with a text, through the model's own processor."""
 
+import io
 import os
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,16 @@ from runner.pipeline.records import InputError, Item, Layout, Record, Window, ch
 from runner.pipeline.settings import Settings
 from runner.pipeline.texts import render
 from runner.pipeline.tokens import Tokenizer
+
+# Pillow reads many more, some of them through other programs.
+_UPLOADED_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF")
+
+
+class Upload(io.BytesIO):
+    """A file's content, which a record holds in place of its name."""
+
+    def __repr__(self) -> str:
+        return "its file"
 
 
 class ImageReader:
@@ -78,18 +89,22 @@ class ImageAndTextReader:
         return render(self._processor, chat, generates=self._generates)
 
 
-def file_field(record: Record, name: str) -> Path:
+def file_field(record: Record, name: str) -> Path | Upload:
+    if isinstance(content := record.get(name), bytes):
+        if not content:
+            raise InputError(f"its {name} holds no file. Over HTTP, give the file's content in base64.")
+        return Upload(content)
     path = Path(record[name] if isinstance(record.get(name), os.PathLike) else text_field(record, name))
     if not os.path.isfile(path):  # noqa: PTH113  Path.is_file raises for a name that is too long.
         raise InputError(f"its {name} file {str(path)[:200]} is missing. Check the path.")
     return path
 
 
-def open_image(file: Path, *, grey: bool = False) -> Any:
+def open_image(file: Path | Upload, *, grey: bool = False) -> Any:
     from PIL import Image, ImageOps
 
     try:
-        with Image.open(file) as stored:
+        with Image.open(file, formats=_UPLOADED_FORMATS if isinstance(file, Upload) else None) as stored:
             image = ImageOps.exif_transpose(stored)
             if image.mode.startswith(("I", "F")):  # Pillow would cut these off at 255, which makes most of them white.
                 image = Image.fromarray(_eight_bits(np.asarray(image), image.mode))

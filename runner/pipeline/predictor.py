@@ -61,8 +61,17 @@ class Predictor:
         """The `text` in pieces, as it is written. The last piece also has the `finish_reason`."""
         self._must_generate("stream")
         generate = functools.partial(self._pipeline.generate, record, self._max_new_tokens, self._sampling(**sampling))
+        return stream(generate, may_take_back=self.may_take_back)
+
+    @property
+    def pipeline(self) -> Pipeline:
+        return self._pipeline
+
+    @property
+    def may_take_back(self) -> bool:
+        """Whether a later token can change the end of a text."""
         text = self.settings.reader.text
-        return stream(generate, may_take_back=text is not None and text.library == "transformers")
+        return text is not None and text.library == "transformers"
 
     @property
     def generates(self) -> bool:

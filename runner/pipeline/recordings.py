@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from runner.pipeline.images import file_field
+from runner.pipeline.images import Upload, file_field
 from runner.pipeline.records import Arrays, InputError, Item, Layout, Record, Window, check_fields
 from runner.pipeline.settings import Settings
 from runner.pipeline.tokens import Tokenizer
@@ -34,9 +34,10 @@ class RecordingReader:
         check_fields(record, self.fields)
         most, longer = self._settings.most_samples, self._settings.longer
         minutes = MAX_MINUTES if most else MAX_MINUTES_AT_ONCE
-        wave = read_audio(file_field(record, "audio"), self.rate, minutes)
+        file = file_field(record, "audio")
+        wave = read_audio(file, self.rate, minutes)
         if 0 in (len(wave), self._frames(len(wave))):
-            raise InputError(f"{record['audio']} is too short to hear. Give a longer recording.")
+            raise InputError(f"{file} is too short to hear. Give a longer recording.")
         is_long = most is not None and len(wave) > most
         if most and is_long and longer == "windows":
             return self._in_windows(wave, most)
@@ -98,7 +99,7 @@ class _WhisperSpectrogram:
         return {"input_features": features[None].astype(np.float32), "attention_mask": is_heard[None].astype(np.int64)}
 
 
-def read_audio(file: Path, rate: int, most_minutes: int = MAX_MINUTES) -> np.ndarray:
+def read_audio(file: Path | Upload, rate: int, most_minutes: int = MAX_MINUTES) -> np.ndarray:
     """In one channel, at `rate` samples a second."""
     import soundfile
     from scipy.signal import resample_poly

@@ -11,6 +11,12 @@ from runner.pipeline.records import Answer
 _UNSURE_CHARACTERS = 4
 
 
+def settled(text: str, *, may_take_back: bool) -> str:
+    """The start of a text that later tokens cannot change."""
+    text = text.rstrip("\ufffd")  # A character may take several tokens.
+    return text[:-_UNSURE_CHARACTERS] if may_take_back else text
+
+
 def stream(generate: Callable[[Callable[[Output], bool]], Answer], *, may_take_back: bool) -> Iterator[Answer]:
     """It generates in a thread of its own, so a caller that stops reading keeps no other waiting."""
     events: queue.SimpleQueue[str | Answer | Exception] = queue.SimpleQueue()
@@ -18,8 +24,7 @@ def stream(generate: Callable[[Callable[[Output], bool]], Answer], *, may_take_b
     sent = ""
 
     def watch(output: Output) -> bool:
-        text = output.text.rstrip("\ufffd")  # A character may take several tokens.
-        events.put(text[:-_UNSURE_CHARACTERS] if may_take_back else text)
+        events.put(settled(output.text, may_take_back=may_take_back))
         return is_wanted
 
     def work() -> None:

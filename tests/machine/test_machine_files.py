@@ -20,6 +20,7 @@ def system(monkeypatch):
     monkeypatch.setattr(cgroup, "ROOT", Path("cgroup"))
     monkeypatch.setattr(cgroup, "MEMBERSHIP", write("membership", "3:cpu,cpuacct:/old\n0::/slice/job"))
     monkeypatch.setattr(cores, "SYSTEM", Path("system"))
+    monkeypatch.setattr("runner.pipeline.cores.SYSTEM", Path("system"))
     monkeypatch.setattr(cores, "allowed_cores", lambda: list(range(8)))
 
 

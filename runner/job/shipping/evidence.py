@@ -1,5 +1,6 @@
 """A shipped folder's README.md and decision.json. Neither names a local path or quotes an example."""
 
+import json
 import shlex
 from collections.abc import Sequence
 from pathlib import Path, PurePath
@@ -8,8 +9,9 @@ from runner import __version__
 from runner.codec import JsonObject, encode
 from runner.files import write_atomically
 from runner.job.shipping.destination import DECISION_FILE, sealed
-from runner.job.shipping.script import SCRIPT_FILE
+from runner.job.shipping.script import SCRIPT_FILE, SERVER_FILE
 from runner.pipeline.self_check import EXAMPLE_FILE
+from runner.pipeline.service import KEY_VARIABLE, SERVER_REQUIREMENTS_FILE, SERVICE_FILE, Service, openai_routes
 from runner.pipeline.settings import Settings
 from runner.results.metrics import METRICS, QUALITY
 from runner.results.report import Report
@@ -99,13 +101,23 @@ def _usage(folder: Path, report: Report) -> str:
     if (folder / "model.gguf").exists():
         version = report.versions.get("llamacpp", "an unknown version")
         paragraphs.append(f"It needs `llama-server` on the PATH, or in `LLAMA_SERVER`. It was measured with {version}.")
-    if report.kind == "load":
-        replicas, most = (report.settings[f"scenario.{key}"] for key in ("replicas", "max_batch_size"))
-        paragraphs.append(
-            f"`{SCRIPT_FILE}` is no server. To reach the capacity below, run {replicas} of it on each machine behind "
-            f"one queue, and give each up to {most} of the waiting requests at a time."
-        )
-    return "\n\n".join(paragraphs) + "\n"
+    return "\n\n".join([*paragraphs, *_serving(folder, settings)]) + "\n"
+
+
+def _serving(folder: Path, settings: Settings) -> list[str]:
+    service = Service(**json.loads((folder / SERVICE_FILE).read_bytes()))
+    routes = " and ".join(f"`{route}`" for route in openai_routes(settings))
+    return [
+        "## Serve",
+        f"```sh\npip install -r {SERVER_REQUIREMENTS_FILE}\npython {SERVER_FILE} --port 8000\n```",
+        "`POST /predict` takes a record or a list of them, and answers in the same form. "
+        + ("" if settings.reader.kind in ("texts", "arrays") else "A record holds its file's content, in base64. ")
+        + (f"OpenAI's clients can use {routes}. " if routes else "")
+        + "`GET /health` gives 200 once it can answer, and `GET /metrics` is for Prometheus.",
+        f"It runs {text.counted(service.replicas, 'replica')} of {text.counted(settings.runtime.threads, 'thread')}, "
+        "and refuses with 503 what it cannot answer in time. `--help` says how to change that. It listens on loopback. "
+        f"Any other `--host` needs a key in `{KEY_VARIABLE}`, which clients send as `Authorization: Bearer KEY`.",
+    ]
 
 
 def _forms(settings: Settings) -> tuple[list[str], str]:

@@ -16,15 +16,15 @@ for switch in ("ORT_DISABLE_TELEMETRY", "OPENVINO_TELEMETRY_OPTOUT", "HF_HUB_DIS
 
 # pipeline/ gets a name of its own, so that one program can use several such folders.
 _CODE = Path(__file__).resolve().parent / "pipeline" / "__init__.py"
-_NAME = f"pipeline_{hashlib.sha256(bytes(_CODE)).hexdigest()[:12]}"
-if _NAME not in sys.modules:
-    _spec = importlib.util.spec_from_file_location(_NAME, _CODE)
+PACKAGE = f"pipeline_{hashlib.sha256(bytes(_CODE)).hexdigest()[:12]}"
+if PACKAGE not in sys.modules:
+    _spec = importlib.util.spec_from_file_location(PACKAGE, _CODE)
     assert _spec is not None
-    sys.modules[_NAME] = importlib.util.module_from_spec(_spec)
+    sys.modules[PACKAGE] = importlib.util.module_from_spec(_spec)
 
-Predictor = importlib.import_module(f"{_NAME}.predictor").Predictor
-InputError = importlib.import_module(f"{_NAME}.records").InputError
-ModelError = importlib.import_module(f"{_NAME}.records").ModelError
+Predictor = importlib.import_module(f"{PACKAGE}.predictor").Predictor
+InputError = importlib.import_module(f"{PACKAGE}.records").InputError
+ModelError = importlib.import_module(f"{PACKAGE}.records").ModelError
 
 if __name__ == "__main__":
-    sys.exit(importlib.import_module(f"{_NAME}.command").main())
+    sys.exit(importlib.import_module(f"{PACKAGE}.command").main())

@@ -2,15 +2,19 @@
 
 import importlib.util
 import re
+from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
 
 from runner import pipeline
 from runner.errors import JobError
 from runner.pipeline.self_check import REQUIREMENTS_FILE
+from runner.pipeline.service import SERVER_REQUIREMENTS_FILE
 
 SCRIPT_FILE = "predict.py"
+SERVER_FILE = "serve.py"
 CODE_FOLDER = "pipeline"
+_FOR_THE_SERVER = ("httptools", "msgspec", "prometheus-client", "python-multipart", "starlette", "uvicorn", "uvloop")
 _OF_THE_PIPELINE = re.compile(r"^(\s*from )runner\.pipeline\.?", re.MULTILINE)
 _OF_THIS_PROJECT = re.compile(r"^\s*(?:from|import) (runner\b[\w.]*)", re.MULTILINE)
 
@@ -27,14 +31,20 @@ def write_code(folder: Path, runtime_module: str) -> None:
         if other := _OF_THIS_PROJECT.search(code):
             raise JobError(f"{runtime_module} imports {other[1]}, which a shipped folder lacks. Use runner.pipeline.")
         (folder / CODE_FOLDER / name).write_text(code, "utf-8")
-    # Read and not imported, since importing it would change this process's environment.
-    (folder / SCRIPT_FILE).write_bytes(Path(__file__).with_name(SCRIPT_FILE).read_bytes())
+    # Read and not imported, since importing them would change this process's environment.
+    for name in (SCRIPT_FILE, SERVER_FILE):
+        (folder / name).write_bytes(Path(__file__).with_name(name).read_bytes())
+    (folder / SERVER_REQUIREMENTS_FILE).write_text(f"-r {REQUIREMENTS_FILE}\n{_pinned(_FOR_THE_SERVER)}")
 
 
 def write_requirements(folder: Path, packages: list[str]) -> None:
+    (folder / REQUIREMENTS_FILE).write_text(_pinned({"numpy", *packages}))
+
+
+def _pinned(packages: Iterable[str]) -> str:
     """Without a local version such as +cpu, which PyPI does not have."""
     lines = []
-    for package in sorted({"numpy", *packages}):
+    for package in sorted(packages):
         if found := next(iter(metadata.distributions(name=package.partition("[")[0])), None):
             lines.append(f"{package}=={found.version.partition('+')[0]}\n")
-    (folder / REQUIREMENTS_FILE).write_text("".join(lines))
+    return "".join(lines)

@@ -39,6 +39,11 @@ def ship(verdict: Verdict, winner: CandidateJob, destination: Destination, sweep
     context = Context(job, sweep.resources, winner.job.folder, sweep.progress)
     # The race has timed the beams that the model was saved with, unless the user has asked for others.
     serving = Serving(batch_size, most_under_load is not None, {"num_beams": 1} | context.scenario.generation_changes())
+    if most_under_load:
+        replicas, max_wait_ms = (report.settings[f"scenario.{name}"] for name in ("replicas", "max_wait_ms"))
+        serving = replace(
+            serving, replicas=replicas, max_wait_ms=max_wait_ms, max_p95_ms=verdict.choice["response_limit_ms"]
+        )
     sweep.progress.begin(f"{destination.folder}")
     try:
         with context.held, destination.draft() as draft:

@@ -1,0 +1,38 @@
+"""Whether the server takes one more request, or refuses it at once."""
+
+import math
+
+MAX_OPEN_RECORDS = 16_384
+# Without a limit on response time, it is the longer of these: seconds, and a multiple of one record's time.
+_USUAL_LIMIT_S, _USUAL_LIMIT = 10.0, 5
+# The longest wait, as a multiple of the limit. A burst is waited out, since even a rate that meets the limit has some.
+_IN_A_BURST, _UNDER_OVERLOAD = 3.0, 0.5
+# It is overloaded if this many times the work that it can do has arrived, over a window of so many limits.
+_OVERLOAD, _WINDOW, _SHORTEST_WINDOW_S = 1.2, 20, 1.0
+# The weight that earlier calls keep, with each new one.
+_MEMORY = 0.95
+
+
+class Admission:
+    def __init__(self, max_p95_ms: float | None) -> None:
+        self._max_p95_ms = max_p95_ms
+        # Sums in which the past fades: the time and the records of the calls, and the records that were offered.
+        self._seconds = self._answered = self._offered = 0.0
+        self._offered_at = 0.0
+
+    def note_call(self, seconds: float, records: int) -> None:
+        self._seconds = _MEMORY * self._seconds + seconds
+        self._answered = _MEMORY * self._answered + records
+
+    def admits(self, now: float, records: int, ahead: int, slots: int) -> bool:
+        """`ahead` records are waiting or being answered, and the replicas take `slots` calls at once."""
+        record_s = self._seconds / (self._answered or 1)
+        limit_s = self._max_p95_ms / 1e3 if self._max_p95_ms else max(_USUAL_LIMIT_S, _USUAL_LIMIT * record_s)
+        window_s = max(_WINDOW * limit_s, _SHORTEST_WINDOW_S)
+        self._offered = self._offered * math.exp((self._offered_at - now) / window_s) + records
+        self._offered_at = now
+        if not slots or ahead + records > MAX_OPEN_RECORDS:
+            return False
+        is_overloaded = self._offered * record_s > _OVERLOAD * window_s * slots
+        longest_s = limit_s * (_UNDER_OVERLOAD if is_overloaded else _IN_A_BURST)
+        return ahead < slots or ahead * record_s / slots <= longest_s
