@@ -79,14 +79,18 @@ class Client:
         with self._response(path, body) as response:
             if "event-stream" not in response.headers.get("content-type", ""):
                 raise JobError("The server does not stream, so its first token cannot be timed. Check backend.url.")
-            rest = b""
+            rest, heard = b"", time.perf_counter()
             # By bytes, since a text's own line separators, such as U+2028, do not end an event.
             for chunk in response.iter_bytes():
                 arrived = time.perf_counter()
                 *lines, rest = (rest + chunk).split(b"\n")
                 for line in lines:
                     if line.startswith(b"data:") and (data := line[5:].strip()) != b"[DONE]":
+                        heard = arrived
                         yield arrived, self._parsed(data.decode(errors="replace"))
+                # Comments such as `: ping` keep the connection from timing out.
+                if arrived - heard > self._timeout:
+                    raise httpx.ReadTimeout("only comments")
 
     def cut_short(self, cause: str = "it ended before its last event") -> JobError:
         self._check_server_is_alive()
@@ -109,8 +113,8 @@ class Client:
             raise JobError(f"The server cannot be reached ({error}). Start it, or check backend.url.") from None
         except httpx.TimeoutException:
             self._check_server_is_alive(0)
-            message = f"The server stalled: it sent nothing for {self._timeout:g} s. If it is only slow, raise"
-            raise JobError(f"{message} backend.timeout.", Status.TIMEOUT) from None
+            message = f"The server stalled: no part of its answer came for {self._timeout:g} s."
+            raise JobError(f"{message} If it is only slow, raise backend.timeout.", Status.TIMEOUT) from None
         except httpx.HTTPError as error:
             raise self.cut_short(self._quoted(str(error))) from None
 
@@ -127,7 +131,9 @@ class Client:
         if not isinstance(event, dict):
             raise JobError(f"The server sent {self._quoted(text)!r}, which is not a JSON object. Check backend.url.")
         if event.get("error"):
-            raise JobError(f"The server reported an error in its answer ({self._quoted(text)}). See its log.")
+            message = f"The server reported an error in its answer ({self._quoted(text)}). See its log."
+            # TGI checks a request's fields only after it has begun the stream.
+            raise Refused(message, 422) if "Input validation error" in text else JobError(message)
         return event
 
     def _quoted(self, text: str) -> str:

@@ -81,7 +81,9 @@ def _under_load(context: Context, model: ModelProcess, inspected: JsonObject) ->
         each = model.call(CheckKeptAnswers(entry.folder, decisions, tolerance))
         count = sum(replica.scores.get(CHECKED, 0) for replica in each)
         return replace(max(each, key=_badness), scores={CHECKED: count})
-    answers = [answer for replica in model.call(HandOverTexts()) for answer in replica]
+    answers = [answer for replica in model.call(HandOverTexts()) for answer in replica if not answer.is_unknown]
+    if not answers:
+        return Comparison(scores={CHECKED: 0})
     context.pause_last()
     spec, chosen = identify.fetch(context, job.original), choose_to_judge(answers)
     found = context.launcher.ask(JudgeGenerated(spec, model.prepared.placement, entry.folder, list(chosen), tolerance))

@@ -15,7 +15,7 @@ def remarks(row: Row) -> Iterator[str]:
     if row["load_agreement"] is not None and row["load_agreement"] < (row["agreement"] or 0):
         yield f"under load, {text.share(row['load_agreement'])} of the checked decisions are the reference's."
     if (basis := row.report.ran.get("checked_by", "logits")) != "logits":
-        yield f"checked on {basis}, since the engine gives no logits."
+        yield f"checked on {basis}, since the engine gives no logits." if row.checked else "its answers are unchecked."
     if (row["quantized_share"] or 1) < 0.8:
         yield f"only {row['quantized_share']:.0%} of the operators with weights are quantised."
     for figure in QUALITY:

@@ -84,6 +84,8 @@ def test_a_server_that_stops_early_is_counted_truly_and_gets_no_speed_up(ask):
     ("habits", "status", "words"),
     [
         ({"fault": "stall"}, "timeout", "stalled"),
+        ({"fault": "ping"}, "timeout", "stalled"),
+        ({"fault": "finish error"}, "failed", "finish_reason is error"),
         ({"fault": "cut"}, "failed", "cut short"),
         ({"fault": "error"}, "failed", "engine dead"),
         ({"fault": 429}, "failed", "HTTP 429"),
@@ -93,7 +95,7 @@ def test_a_server_that_stops_early_is_counted_truly_and_gets_no_speed_up(ask):
     ],
 )
 def test_a_servers_fault_is_a_row_with_its_reason(ask, habits, status, words):
-    result, requests = ask("backend.timeout=1", good_requests=7, **habits)
+    result, requests = ask("backend.timeout=1", "backend.api=completions", good_requests=7, **habits)
     assert result.row()["status"] == status, result.row()["error"]
     assert words in result.row()["error"], result.row()["error"]
     assert not any("elsewhere" in path for path, _, _ in requests)
@@ -163,12 +165,23 @@ def test_a_command_is_not_started_where_another_server_answers(ask):
 
 
 @given(st.lists(st.text(max_size=3), max_size=6), st.sampled_from(["content", "reasoning", "reasoning_content"]))
-def test_only_events_with_text_are_tokens(texts, field):
+def test_the_first_token_is_the_first_text_and_a_hidden_one_counts_after_that(texts, field):
     events = [{"choices": [{"delta": {"role": "assistant"}}]}, *({"choices": [{"delta": {field: t}}]} for t in texts)]
     answer = read_answer(enumerate([*events, {"choices": [], "usage": None}]))
-    assert answer.marks == [number for number, text in enumerate(texts, 1) if text]
-    assert "".join(piece.text for piece in answer.pieces) == "".join(texts)
-    assert not answer.finished
+    with_text = [number for number, text in enumerate(texts, 1) if text]
+    assert answer.marks == (list(range(with_text[0], len(events))) if with_text and field == "content" else with_text)
+    assert answer.text == "".join(texts)
+    assert not answer.finish_reason
+
+
+def test_the_tokens_of_a_tool_call_and_those_without_an_event_are_timed():
+    deltas = [{"tool_calls": [{"function": {"arguments": "a"}}]}] * 12 + [{"content": "b"}] * 5
+    events = [(200 + 50 * number, {"choices": [{"delta": delta}]}) for number, delta in enumerate(deltas)]
+    end = {"choices": [{"delta": {}, "finish_reason": "length"}]}
+    answer = read_answer([*events, (1001, end | {"usage": {"completion_tokens": 17}})])
+    assert answer.marks == list(range(200, 1001, 50))
+    assert answer.pieces == []
+    assert read_answer([*events, (1150, end | {"usage": {"completion_tokens": 20}})]).marks[-1] == 1150
 
 
 def serving(generate, llama_server, model, *more):

@@ -4,11 +4,13 @@ import functools
 import os
 import shlex
 import socket
+import uuid
 from typing import Any
 
 from runner.backends._http import Client, Refused
 from runner.backends.base import RunContext, RuntimeInfo
 from runner.backends.endpoint import PORT, EndpointOptions
+from runner.codec import JsonObject
 from runner.errors import JobError, Unsupported
 from runner.machine.cores import Placement
 from runner.machine.processes.server import Server
@@ -83,6 +85,11 @@ class Connection:
                 raise
             listed = []
         return str(listed[0]) if len(listed) == 1 else self.context.model_name
+
+
+def salted(body: JsonObject) -> JsonObject:
+    """vLLM and SGLang share their cache of prompts only among requests with the same salt."""
+    return body | {"cache_salt": uuid.uuid4().hex} if "cache_salt" in body else body
 
 
 def _free_port() -> int:

@@ -1,13 +1,11 @@
 """A batch of texts as one request to /embeddings."""
 
-import functools
-
 import numpy as np
 
 from runner.backends._http import Refused
 from runner.backends.base import Call, RunContext, RuntimeInfo
 from runner.backends.endpoint import EndpointOptions
-from runner.backends.endpoint.connection import BAD_REQUEST, Connection
+from runner.backends.endpoint.connection import BAD_REQUEST, Connection, salted
 from runner.codec import JsonObject
 from runner.errors import JobError, Unsupported
 from runner.machine.cores import Placement
@@ -24,19 +22,21 @@ class Embeddings(Connection):
                 "Give a language model scenario=generation, or an embedder task=sentence-similarity."
             )
         super().__init__(options, spec, placement, context)
+        # Found with the first batch.
         self._takes_tokens: bool | None = None
+        self._salt: JsonObject = {}
 
     def forward(self, inputs: dict[str, np.ndarray]) -> Call:
         rows = unpadded(inputs)
         if self._takes_tokens is None:
-            try:
-                self._takes_tokens = bool(self.client.ask("embeddings", self._body(rows[:1])))
-            except Refused as error:
-                if error.code not in BAD_REQUEST:
-                    raise
-                self._takes_tokens = False
-        body = self._body(rows if self._takes_tokens else list(map(self.text_of, rows)))
-        run = functools.partial(self.client.ask, "embeddings", body)
+            self._takes_tokens = self._takes(self._body(rows[:1]))
+            # vLLM caches the prompts of an embedder that is a decoder.
+            if not self.options.prompt_cache and self._takes(self._body_of(rows[:1]) | {"cache_salt": ""}):
+                self._salt = {"cache_salt": ""}
+        body = self._body_of(rows) | self._salt
+
+        def run() -> JsonObject:
+            return self.client.ask("embeddings", salted(body))
 
         def answers() -> list[np.ndarray]:
             try:
@@ -51,6 +51,17 @@ class Embeddings(Connection):
         info = super().read_back()
         info.details |= {"api": "embeddings", "prompts_sent_as": "tokens" if self._takes_tokens else "text"}
         return info
+
+    def _takes(self, body: JsonObject) -> bool:
+        try:
+            return bool(self.client.ask("embeddings", salted(body)))
+        except Refused as error:
+            if error.code not in BAD_REQUEST:
+                raise
+            return False
+
+    def _body_of(self, rows: list[list[int]]) -> JsonObject:
+        return self._body(rows if self._takes_tokens else list(map(self.text_of, rows)))
 
     def _body(self, rows: object) -> JsonObject:
         return {"model": self.served_model, "input": rows} | self.options.extra_body

@@ -10,31 +10,48 @@ from runner.models.checks.continuations import Piece
 
 @dataclass
 class Answer(Stream):
-    finished: bool = False
-    # What the server counted. Without `counted`, `new_tokens` is the number of pieces.
+    # Empty if the stream ended without one.
+    finish_reason: str = ""
+    # What the server counted. Without `counted`, `new_tokens` is the number of events that held a token.
     counted: bool = False
     prompt_tokens: int | None = None
     cached_tokens: int | None = None
+    fingerprint: str | None = None
+
+    @property
+    def text(self) -> str:
+        return "".join(piece.text for piece in self.pieces)
 
 
 def read_answer(events: Iterable[tuple[float, JsonObject]]) -> Answer:
-    answer = Answer()
+    answer, calls_a_tool, finished_at = Answer(), False, 0.0
     for arrived, event in events:
         # The first event may have only the role, and the last only the usage.
         for choice in (event.get("choices") or ())[:1]:
-            delta = choice.get("delta") or {}
+            delta, reason = choice.get("delta") or {}, choice.get("finish_reason")
             thought = delta.get("reasoning_content") or delta.get("reasoning") or ""
-            if text := thought + (choice.get("text") or delta.get("content") or ""):
+            text = thought + (choice.get("text") or delta.get("content") or "")
+            # A special token comes as an empty text.
+            is_hidden = bool(answer.marks) and not reason and "" in (choice.get("text"), delta.get("content"))
+            if text or is_hidden or delta.get("tool_calls"):
                 answer.marks.append(arrived)
+            # A server rewrites a call of a tool, so the model's own text is known only up to there.
+            calls_a_tool |= bool(delta.get("tool_calls"))
+            if text and not calls_a_tool:
                 answer.pieces.append(_piece(text, choice.get("logprobs") or {}))
-            answer.finished |= bool(choice.get("finish_reason"))
+            if reason:
+                answer.finish_reason, finished_at = reason, arrived
         if (usage := event.get("usage") or {}).get("completion_tokens") is not None:
             answer.counted, answer.new_tokens = True, usage["completion_tokens"]
             answer.prompt_tokens = usage.get("prompt_tokens")
             answer.cached_tokens = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
         if answer.cached_tokens is None:
             answer.cached_tokens = (event.get("timings") or {}).get("cache_n")
-    answer.new_tokens = answer.new_tokens or len(answer.pieces)
+        answer.fingerprint = event.get("system_fingerprint") or answer.fingerprint
+    # The tokens that had no event of their own may be the last ones.
+    if 0 < len(answer.marks) < answer.new_tokens and finished_at > answer.marks[-1]:
+        answer.marks.append(finished_at)
+    answer.new_tokens = answer.new_tokens or len(answer.marks)
     return answer
 
 

@@ -43,6 +43,11 @@ class Generated:
     new_tokens: int = 0
 
     @property
+    def is_unknown(self) -> bool:
+        """As for a call of a tool, which a server rewrites."""
+        return not (self.tokens or self.pieces)
+
+    @property
     def size_bytes(self) -> int:
         return 500 + 40 * len(self.tokens) + 200 * len(self.pieces)
 
@@ -78,6 +83,8 @@ def judge_continuations(
         for expected, (_, prediction) in zip(logits, predicted, strict=True):
             if expected.argmax() not in ends:
                 tally.add(expected, prediction)
+            elif hidden > 0:  # It may have chosen the end or another special token here, and gone on from that.
+                break
     result = tally.result(tolerance, _REMEDY)
     if miscount:
         result.mismatch = (
