@@ -131,3 +131,13 @@ def test_several_candidates_just_below_the_limit_are_shipped_in_at_most_one_of_t
         rivals = [int8(int(changed), count, *pair) for changed, pair in zip(draw, backends.items(), strict=True)]
         shipped[draw] = judge(float32(count), *rivals).choice.quantization == "int8"
     assert 0 < np.mean([shipped[draw] for draw in draws]) <= 0.05
+
+
+def test_a_test_that_takes_all_the_risk_is_the_last():
+    def labelled(drop, backend, speedup):
+        return int8(9, 100, backend, speedup, quality_drop=drop, quality_drop_spread=0.3, quality_drop_count=100)
+
+    better = labelled(-0.09, "openvino", 2)
+    assert judge(float32(100), better, max_accuracy_drop=0.01).choice.backend == "openvino"
+    after_a_close_miss = judge(float32(100), labelled(0, "onnxruntime", 3), better, max_accuracy_drop=0.01)
+    assert after_a_close_miss.choice.backend == "pytorch"

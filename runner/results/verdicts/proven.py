@@ -56,12 +56,13 @@ class _Loss:
 def misses_on_answers(
     fastest_first: Sequence[Row], limits: Limits, undecided: Collection[Row] = ()
 ) -> dict[Row, list[Miss]]:
-    """The order is that of the tests, and must not depend on the answers.
+    """The order is that of the tests, and must not depend on the answers. A test that takes all the risk is the last.
 
     `undecided` rows are still to be checked on more examples, so they can only be ruled out.
     """
     misses: dict[Row, list[Miss]] = {}
     unproven: dict[Hashable, list[Miss]] = {}
+    is_spent = False
     for row in fastest_first:
         losses = list(_losses(row, limits))
         risk = _LEFT / 2 ** len(unproven) if unproven else _FIRST_RISK
@@ -74,9 +75,10 @@ def misses_on_answers(
         else:
             if not unproven and any(loss.needs_all_the_risk() for loss in losses):
                 risk = RISK
-            misses[row] = [loss.miss(risk) for loss in losses if not loss.is_proven(risk)]
+            misses[row] = [loss.miss(risk) for loss in losses if is_spent or not loss.is_proven(risk)]
             if misses[row]:
                 unproven[row.variant] = misses[row]
+                is_spent |= risk == RISK
     return misses
 
 
