@@ -120,6 +120,12 @@ class Preprocessing:
             seconds = soundfile.info(record["audio"]).duration if "audio" in record else None
             yield collate(self.read(number).rows, self.settings.reader), seconds
 
+    def text_rows(self) -> Iterator[Arrays]:
+        """Each as a batch of its own. None for images and audio, which take long to read."""
+        if self.settings.reader.kind == "texts":
+            for number in range(len(self.records)):
+                yield from (collate([row], self.settings.reader) for row in self.read(number).rows)
+
     def encode(self, rows: list[int]) -> Arrays:
         """One batch of these rows, as a service would make it."""
         places = [self._places[row] for row in rows]

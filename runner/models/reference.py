@@ -11,7 +11,7 @@ from runner.codec import JsonObject, encode
 from runner.errors import Unsupported
 from runner.models.checks.cases import AnswerCollector
 from runner.models.checks.same_answer import is_same_answer
-from runner.models.known_outputs import recall_or_run
+from runner.models.known_outputs import RowOutputs, recall_or_run
 from runner.models.library_answers import Library
 from runner.models.model import Model, to_numpy
 from runner.models.preprocessing import ExampleBatch, Preprocessing
@@ -30,7 +30,8 @@ class ForwardReference:
     """Each row goes through PyTorch alone, and through our decoder. The library confirms that on a sample."""
 
     def __init__(self, model: Model, examples: Preprocessing, known_outputs: Path | None) -> None:
-        self._model, self._examples, self._known_outputs = model, examples, known_outputs
+        self._model, self._examples = model, examples
+        self._known = RowOutputs(functools.partial(_run, model), examples.text_rows(), known_outputs)
         decoder = Decoder(examples.settings.decoder, examples.reader.tokenizer)
         self._collector = AnswerCollector(decoder, examples.cases)
         self._answers: list[Answer] = []
@@ -38,7 +39,7 @@ class ForwardReference:
 
     def outputs(self, batch: ExampleBatch) -> Arrays:
         """In the batch's shape, with NaN for the padding."""
-        each = [self._run_alone(row) for row in batch.alone]
+        each = list(map(self._known.of, batch.alone))
         if any(array.shape[:1] != (1,) for array in each[0].values()):  # It has no part for each row.
             found = _run(self._model, batch.arrays)
         else:
@@ -66,10 +67,6 @@ class ForwardReference:
         else:
             for record, ours in zip(examples.records, self._answers, strict=True):
                 yield library.answer(record) or ours
-
-    def _run_alone(self, row: Arrays) -> Arrays:
-        run = functools.partial(_run, self._model)
-        return recall_or_run(self._known_outputs, row, run) if self._known_outputs else run(row)
 
 
 def confirm_answers(library: Library, reader: Reader, records: Sequence[Record]) -> None:
@@ -113,7 +110,7 @@ def generated(
         prompt = collate(reader.read(record).rows, settings.reader)
         count = rules_for(settings.generation, prompt, at_most=most).max_new_tokens
         asked, run = prompt | {"settings": np.array(encode([changes, count]))}, functools.partial(write, record, count)
-        found = recall_or_run(known_outputs, asked, run) if known_outputs else run(asked)
+        found = recall_or_run(known_outputs, asked, run)
         yield {name: str(text) for name, text in found.items()}
 
 
