@@ -80,6 +80,11 @@ class Backend(ABC):
         return False
 
     @property
+    def has_streams(self) -> bool:
+        """Whether its session and its shipped runtime have a `run(inputs)` for `Placement.streams` threads at once."""
+        return False
+
+    @property
     def runs_elsewhere(self) -> bool:
         """Whether a server that we did not start runs the model. Its CPU time then does not count as disturbance."""
         return False

@@ -21,6 +21,7 @@ from runner.schema.hardware import HardwareOptions
 from runner.schema.launchers import ProcessOptions
 from runner.schema.load import LoadOptions
 from runner.schema.option import leaves
+from runner.schema.pipeline import PipelineOptions
 from runner.schema.root import Config
 from runner.schema.units import parse_ids, parse_minutes, parse_size
 
@@ -137,6 +138,14 @@ def _check_model(config: Config) -> None:
 
 
 def _check_inputs(config: Config) -> None:
+    is_pipeline = isinstance(config.scenario, PipelineOptions)
+    if getattr(config.backend, "redo_share", 0) and not is_pipeline:
+        raise UsageError("backend.redo_share is a step of a shipped folder's pipeline. Add scenario=pipeline.")
+    if is_pipeline and (config.inputs is None or config.forward_kwargs):
+        raise UsageError(
+            "scenario=pipeline answers your examples. Add inputs=FILE and drop any forward_kwargs, or use "
+            "scenario=inference."
+        )
     if config.inputs is None:
         if config.max_examples is not None or config.own_lengths is not None:
             raise UsageError("max_examples and own_lengths have no effect without `inputs`. Add that, or drop them.")

@@ -33,6 +33,8 @@ def check_backend(context: Context, variant: Variant, placement: Placement) -> N
         runs = " or ".join(runtimes_that_adopt(kind))
         raise Unsupported(f"{options.name} cannot run a model that is converted already. That needs {runs}.")
     context.scenario.admit(backend)
+    if not variant.is_baseline:
+        context.scenario.admit_subject(backend)
     if (traffic := context.job.traffic) and not variant.is_baseline:
         backend.admit_load(traffic)
     backend.admit(generates=context.scenario.generates, dynamic=context.scenario.dynamic)

@@ -18,9 +18,9 @@ from runner.job.folder import GRAPHS_FOLDER
 from runner.job.job import Variant
 from runner.job.prepare import code_digest, model_key, prepare
 from runner.job.results import Built, Prepared
-from runner.job.worker.convert import Conversion, Converted, Export, Refine
+from runner.job.worker.convert import Conversion, Converted, Export, FindMargin, Refine
 from runner.job.worker.files import INPUTS
-from runner.job.worker.setup import Setup
+from runner.job.worker.setup import Redo, Setup
 from runner.machine.host import cpu_name, gpu_names
 from runner.models.source import GRAPHS
 from runner.schema.groups import DTYPES
@@ -47,7 +47,10 @@ def build(context: Context, prepared: Prepared, variant: Variant) -> Built:
             )
     places = places_of(context, variant, prepared.placement)
     size = stages[-1].size() if stages else 0
-    return Built(variant, spec, places, stages, settings is not None, size, builder.first_request)
+    redo = builder.redo(stages[0], stages[-1]) if getattr(variant.backend, "redo_share", 0) else None
+    if redo:
+        size += stages[0].size()
+    return Built(variant, spec, places, stages, settings is not None, size, builder.first_request, redo)
 
 
 def _with_known_dtype(context: Context, prepared: Prepared, variant: Variant) -> Variant:
@@ -125,6 +128,14 @@ class _Builder:
         self.first_request = self.first_request or request
         key = [settings, source and source.name, inputs, shapes, machine]
         return self._run(request, key, "optimized", f", {options.dtype}, quantization {options.quantization}")
+
+    def redo(self, exported: Entry[Converted], quantized: Entry[Converted]) -> Redo:
+        """Finds the margin below which `redo_share` of the examples that were set aside lie."""
+        grading, part = self._prepared.entry.facts.grading, self._context.job.held_out
+        if grading is None or not grading.decoder.has_near_ties or part is None:
+            raise Unsupported("backend.redo_share needs a classifier that picks one label, and examples. Drop it.")
+        setup = self._calibrating_on(part, exported)
+        return Redo(exported.folder, self._context.ask_once(FindMargin(setup, quantized.folder)))
 
     def _calibrating_on(self, part: slice, exported: Entry[Converted] | None) -> Setup:
         """One example at a time where the graph allows, so that one quantised model serves every batch size."""

@@ -34,7 +34,8 @@ def measured_figures(job: Job, results: Results, ran: JsonObject) -> Metrics:
     metrics[disturbance.CORE_WAIT_SHARE.name] = disturbance.mean_wait_share(samples)
     metrics[startup.LOAD.name] = loaded.load_s
     metrics |= startup.first_call_metrics(loaded.first_calls, samples.job, compiled="compiled_graphs" in ran)
-    if results.prepared and results.prepared.entry.facts.preprocess_ms is not None:
+    is_end_to_end = latency.ANSWER_P50.name in metrics
+    if results.prepared and results.prepared.entry.facts.preprocess_ms is not None and not is_end_to_end:
         metrics[latency.PREPROCESS_P50.name] = results.prepared.entry.facts.preprocess_ms
         metrics[latency.PREPROCESS_P95.name] = results.prepared.entry.facts.preprocess_p95_ms
     if "trainable_parameters" in ran:

@@ -16,6 +16,7 @@ from runner.schema.groups import BackendOptions, QuantizingOptions, ScenarioOpti
 from runner.schema.hardware import HardwareOptions
 from runner.schema.launchers import ProcessOptions
 from runner.schema.load import LoadOptions
+from runner.schema.pipeline import PipelineOptions
 from runner.schema.root import Config
 from runner.schema.units import parse_size
 
@@ -129,7 +130,7 @@ def resolve(config: Config) -> Job:
 
 def _split(config: Config) -> tuple[int | None, slice | None]:
     options = config.backend
-    if config.inputs is None or not (isinstance(options, QuantizingOptions) and options.calibrates):
+    if config.inputs is None or not (isinstance(options, QuantizingOptions) and options.holds_out):
         return None, None
     count = survey(Path(config.inputs).expanduser(), config.columns).count
     count = min(count, config.max_examples or count)
@@ -141,6 +142,9 @@ def _model(config: Config) -> NamedModel:
     source, shapes = source_of(config), config.scenario.input_shapes
     if source.kind == "function" and isinstance(config.scenario, LoadOptions):  # Each row will be a request.
         shapes = dataclasses.replace(shapes, batch_size=config.scenario.max_batch_size)
+    # The pipeline makes its own batches, so all batch sizes share their inputs. A given graph may take only one size.
+    if isinstance(config.scenario, PipelineOptions) and config.reference is None:
+        shapes = dataclasses.replace(shapes, batch_size=1)
     spec = ModelSpec(
         source, config.task, config.no_weights, config.trust_remote_code, config.seed, config.forward_kwargs, shapes
     )

@@ -14,6 +14,7 @@ from runner.errors import JobError, Unsupported
 from runner.job.context import Context
 from runner.job.job import Variant
 from runner.job.results import Built, Prepared, Rank
+from runner.job.scenarios.pipeline import MEDIA_IMPORTS
 from runner.job.worker.serving import WeighImports
 from runner.job.worker.setup import Setup, model_imports
 from runner.job.worker.timing import Load, Loaded, RunRound, Usage, WarmUp
@@ -85,6 +86,8 @@ class ModelProcess:
             imports = model_imports(self.built.spec)
             if module.startswith("transformers.models."):
                 imports = (*imports, (module,))
+        if self._context.job.scenario.kind == "pipeline" and "input_ids" not in self.prepared.entry.facts.inputs:
+            imports = (*imports, MEDIA_IMPORTS)
         if self._is_under_load and variant.model.spec.examples:
             imports = (*imports, (*itertools.chain(*model_imports(self.built.spec)), "runner.models.preprocessing"))
             # transformers brings PyTorch, which a service on another runtime would not hold for a tokenizer's sake.
@@ -121,6 +124,9 @@ class ModelProcess:
             model_name=built.variant.model.name,
             task=self.prepared.entry.facts.task,
             private_folder=self.private_folder,
+            is_baseline=built.variant.is_baseline,
+            fixed_batch_size=built.fixed_batch_size,
+            redo=built.redo,
         )
         export = built.files.folder if built.files else None
         return [Load(replace(setup, placement=place), export) for place in built.places]

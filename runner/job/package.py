@@ -22,12 +22,15 @@ from runner.machine.cores import Placement
 from runner.models.checks.answers import TOLERANCES, default_tolerance
 from runner.models.prompts import PromptFacts
 from runner.models.source import GRAPHS
+from runner.models.tasks import EMBEDDING
 from runner.pipeline.service import Service
-from runner.pipeline.settings import Settings
+from runner.pipeline.settings import EXACT_FOLDER, RuntimeSettings, Settings
 from runner.schema.load import LoadOptions
 
 # A wrong prompt or setting shows within this many tokens.
 _TRIED_TOKENS = 32
+# With this many texts at hand, next to no padding is left.
+_SORTED_RECORDS = 1024
 # What a folder's self-check allows. docs/performance.md has the measurements that these rest on.
 _COARSEST_OUTPUTS = 0.2
 _EXACT_TOKENS, _COARSE_TOKENS = 0.05, 1.0
@@ -44,6 +47,8 @@ class Serving:
     replicas: int = 1
     max_wait_ms: float = 0.0
     max_p95_ms: float | None = None
+    # Whether a limit on the time of one call was promised.
+    has_time_limit: bool = False
 
     @classmethod
     def of_traffic(cls, traffic: LoadOptions, changes: JsonObject) -> "Serving":
@@ -68,6 +73,8 @@ def write_package(context: Context, model: ModelProcess, folder: Path, serving: 
     with writing(folder):
         if built.files:
             built.files.copy_to(folder)
+        if built.redo:
+            built.stages[0].copy_to(folder / EXACT_FOLDER)
         context.pause_last()
         spec = identify.fetch(context, context.job.original, preprocessor=True)
         changes = serving.changes if generates else None
@@ -87,9 +94,11 @@ def write_package(context: Context, model: ModelProcess, folder: Path, serving: 
             threads=place.threads,
             options=shipped.settings,
             batch_size=1 if generates else serving.batch_size,
-            fixed_batch_size=next((shape[0] for shape in taken.values() if shape), None),
+            fixed_batch_size=None if generates else built.fixed_batch_size,
             outputs=[] if generates else model.call(NameOutputs(entry.facts.task))[0],
         )
+        if context.job.scenario.kind == "pipeline":
+            runtime = _as_timed(replace(interface.settings, runtime=runtime), model, serving)
         replace(interface.settings, runtime=runtime).save(folder)
         write_requirements(folder, [*interface.packages, *shipped.packages])
         model.call(ExpectOutputs(folder, _self_check_tolerance(model, generates=generates)))[0].save(folder)
@@ -116,6 +125,20 @@ def try_package(context: Context, model: ModelProcess, folder: Path, serving: Se
 def _public_name(model: NamedModel) -> str:
     """It holds no local path."""
     return model.name if model.spec.source.kind in ("hub", "builtin") else PurePath(model.name).name
+
+
+def _as_timed(settings: Settings, model: ModelProcess, serving: Serving) -> RuntimeSettings:
+    ran, kind = model.loaded.runtime.details, settings.decoder.kind
+    # Outputs for each token and each word of the vocabulary, or each hidden unit, are too large to keep for long.
+    is_small = kind not in ("outputs", "masks", "embedding") or EMBEDDING in settings.runtime.outputs
+    sorts_more = settings.reader.kind == "texts" and is_small and serving.batch_size > 1 and not serving.has_time_limit
+    return replace(
+        settings.runtime,
+        sorted_records=_SORTED_RECORDS if sorts_more else 0,
+        batch_tokens=ran.get("batch_tokens"),
+        streams=ran["streams"],
+        redo_margin=model.built.redo.margin if model.built.redo else None,
+    )
 
 
 def _tolerance(model: ModelProcess) -> float:

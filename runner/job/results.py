@@ -9,6 +9,7 @@ from runner.job.methods.load import LoadResult
 from runner.job.worker.checking import Inspection
 from runner.job.worker.convert import Conversion, Converted
 from runner.job.worker.prepare import ModelFacts
+from runner.job.worker.setup import Redo
 from runner.job.worker.timing import Loaded, Usage
 from runner.machine.cores import Placement
 from runner.models.checks.answers import Comparison
@@ -47,10 +48,16 @@ class Built:
     size_bytes: int = 0
     # The request of the first stage, which a profile runs again.
     first_request: Conversion | None = None
+    redo: Redo | None = None
 
     @property
     def files(self) -> Entry[Converted] | None:
         return self.stages[-1] if self.stages else None
+
+    @property
+    def fixed_batch_size(self) -> int | None:
+        taken = self.files.facts.export.input_shapes if self.files else {}
+        return next((shape[0] for shape in taken.values() if shape), None)
 
 
 @dataclass(frozen=True)
@@ -120,7 +127,7 @@ def what_ran(built: Built, loaded: Loaded, inspected: JsonObject | None = None) 
     ran: JsonObject = {}
     if built.files:
         first, last = built.stages[0].facts.export, built.files.facts.export
-        ran = {key: value for key, value in first.details.items() if key == "failed_exporters"}
+        ran = {key: value for key, value in first.details.items() if key in ("failed_exporters", "first_token_layers")}
         ran = {"weights_dtype": last.weights_dtype, **ran, **last.details}
     runtime = loaded.runtime
     ran |= {"device": runtime.device, "dtype": runtime.dtype, "threads": runtime.threads}

@@ -30,6 +30,8 @@ class Placement:
     ranks: int = 1
     # Its number among the ranks of its node.
     local_rank: int = 0
+    # Calls that share the threads at a time. Over 1 only for a backend that `has_streams`.
+    streams: int = 1
 
     @property
     def device(self) -> str:

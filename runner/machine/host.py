@@ -15,6 +15,7 @@ from runner.errors import Unsupported
 from runner.files import read_text
 from runner.machine import cgroup
 from runner.machine.cores import Placement, allowed_cores, place
+from runner.machine.instructions import int8_target
 from runner.schema.hardware import Expectations, HardwareOptions
 from runner.schema.machine import MachineInfo
 
@@ -27,6 +28,7 @@ def describe_machine() -> MachineInfo:
         "system": f"{platform.system()} {platform.release()}",
         "architecture": platform.machine(),
         "cpu": cpu_name(),
+        "int8_instructions": int8_target(),
         "cpus": os.cpu_count(),
         "allowed_cores": allowed_cores(),
         "cpu_quota": cgroup.cpu_quota(),

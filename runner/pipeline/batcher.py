@@ -1,13 +1,29 @@
 """Puts rows together into a batch, and takes each row's outputs apart again."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from runner.pipeline.records import DECODER_START, Arrays
-from runner.pipeline.settings import ReaderSettings, TextSettings
+from runner.pipeline.settings import ReaderSettings, RuntimeSettings, TextSettings
 
 _FOR_EACH_TOKEN = ("_ids", "attention_mask", "pooling_mask")
+
+
+def plan_batches(rows: Sequence[Arrays], settings: RuntimeSettings) -> list[list[int]]:
+    """The rows' numbers. Rows of like length go together, and the longest first, so that the streams end together."""
+    most_rows = settings.fixed_batch_size or math.ceil(min(len(rows), settings.batch_size) / settings.streams)
+    lengths = [row["input_ids"].size if "input_ids" in row else next(iter(row.values())).size for row in rows]
+    waiting = sorted(range(len(rows)), key=lambda number: -lengths[number])
+    batches = []
+    while waiting:
+        count = most_rows
+        if settings.batch_tokens and "input_ids" in rows[waiting[0]] and not settings.fixed_batch_size:
+            count = min(count, max(settings.batch_tokens // lengths[waiting[0]], 1))
+        batches.append(waiting[:count])
+        waiting = waiting[count:]
+    return batches
 
 
 def collate(rows: Sequence[Arrays], settings: ReaderSettings) -> Arrays:

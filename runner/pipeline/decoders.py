@@ -28,8 +28,7 @@ class Decoder:
     def _outputs(self, layout: Layout, outputs: Sequence[Arrays]) -> Answer:
         window = layout.windows[0]
         return {
-            name: (_unpadded(array, window) if array.ndim == 2 else array).tolist()
-            for name, array in outputs[0].items()
+            name: (unpadded(array, window) if array.ndim == 2 else array).tolist() for name, array in outputs[0].items()
         }
 
     def _label(self, layout: Layout, outputs: Sequence[Arrays]) -> Answer:
@@ -51,7 +50,7 @@ class Decoder:
         found = outputs[0]
         vector = next((found[name] for name in _POOLED if name in found), next(iter(found.values())))
         if vector.ndim == 2:  # One for each token.
-            vector = _unpadded(vector, layout.windows[0]).mean(0)
+            vector = unpadded(vector, layout.windows[0]).mean(0)
         elif vector.ndim > 2:  # A map for each channel.
             vector = vector.reshape(len(vector), -1).mean(1)
         return {"embedding": vector.ravel().tolist()}
@@ -72,7 +71,7 @@ class Decoder:
     def _masks(self, layout: Layout, outputs: Sequence[Arrays]) -> Answer:
         """The text, with the likeliest token in the place of each mask."""
         assert self._tokenizer is not None
-        ids, likeliest = np.array(layout.windows[0].ids), _unpadded(outputs[0]["logits"], layout.windows[0]).argmax(-1)
+        ids, likeliest = np.array(layout.windows[0].ids), unpadded(outputs[0]["logits"], layout.windows[0]).argmax(-1)
         return {"text": self._tokenizer.decode(np.where(ids == self._settings.mask_id, likeliest, ids).tolist())}
 
     def _letters(self, layout: Layout, outputs: Sequence[Arrays]) -> Answer:
@@ -80,7 +79,7 @@ class Decoder:
         assert self._tokenizer is not None
         letters = []
         for window, found in zip(layout.windows, outputs, strict=True):
-            top = _unpadded(found["logits"], window).argmax(-1)
+            top = unpadded(found["logits"], window).argmax(-1)
             before, after = (round(share * len(top)) for share in window.margins)
             letters += top[before : len(top) - after].tolist()
         return {"text": self._tokenizer.decode(letters, special=True)}
@@ -100,7 +99,7 @@ class Decoder:
         return dict(zip(self._settings.labels, self._scores(outputs["logits"]).tolist(), strict=True))
 
     def _tagged(self, window: Window, outputs: Arrays, text: str) -> list[Answer]:
-        scores = _softmax(_unpadded(outputs["logits"], window).astype(np.float64))
+        scores = _softmax(unpadded(outputs["logits"], window).astype(np.float64))
         return [
             _piece(text, self._settings.labels[row.argmax()], float(row.max()), *offset)
             for offset, row in zip(window.offsets, scores, strict=True)
@@ -108,7 +107,7 @@ class Decoder:
         ]
 
 
-def _unpadded(array: np.ndarray, window: Window) -> np.ndarray:
+def unpadded(array: np.ndarray, window: Window) -> np.ndarray:
     if window.length is None:
         return array
     return array[-window.length :] if window.padded_left else array[: window.length]
@@ -174,7 +173,7 @@ def _best_span(window: Window, outputs: Arrays) -> tuple[float, int, int]:
     inside = np.array([offset is not None for offset in window.offsets])
     counted = inside | (np.arange(len(inside)) == 0)
     starts, ends = (
-        _softmax(np.where(counted, _unpadded(outputs[name], window).astype(np.float64), -np.inf))
+        _softmax(np.where(counted, unpadded(outputs[name], window).astype(np.float64), -np.inf))
         for name in ("start_logits", "end_logits")
     )
     starts, ends = np.where(inside, starts, np.nan), np.where(inside, ends, np.nan)

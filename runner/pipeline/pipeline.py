@@ -1,66 +1,67 @@
 """record → reader → batcher → runtime → decoder → answer. Any number of threads may share one pipeline."""
 
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from runner.pipeline.batcher import collate, fill_up, split
+import numpy as np
+
+from runner.pipeline.batcher import collate, fill_up, plan_batches, split
 from runner.pipeline.decoders import Decoder
 from runner.pipeline.generation import Output, Sampling, refuse_unhonoured, rules_for
 from runner.pipeline.readers import open_reader
 from runner.pipeline.records import Answer, Arrays, InputError, Item, Record
 from runner.pipeline.settings import Settings
 
-# So many records may wait for a batch to fill, which bad ones never do.
-_MOST_WAITING = 1024
-
-
-@dataclass
-class _Waiting:
-    item: Item | None = None
-    error: InputError | None = None
-    outputs: list[Arrays] = field(default_factory=list)
+# Long texts are read into many rows. No more than about this many wait at a time.
+_MOST_ROWS = 2048
 
 
 class Pipeline:
     """`runtime` has `run(inputs)`, which returns a list of outputs, or it satisfies generation.Generates.
 
-    It gets one call at a time, unless its attribute `callers` allows more.
+    It gets one call at a time, unless its attribute `callers` allows more. `exact` is a second such runtime, for
+    the near-ties that `redo_margin` defines.
     """
 
-    def __init__(self, folder: Path, settings: Settings, runtime: Any) -> None:
-        self.settings, self.runtime = settings, runtime
+    def __init__(self, folder: Path, settings: Settings, runtime: Any, exact: Any = None) -> None:
+        self.settings, self.runtime, self._exact = settings, runtime, exact
         self.reader = open_reader(folder, settings)
         self._decoder = Decoder(settings.decoder, self.reader.tokenizer)
         self._runtime_lock = threading.Semaphore(getattr(runtime, "callers", 1))
+        self._map = ThreadPoolExecutor(settings.runtime.streams).map if settings.runtime.streams > 1 else map
 
     def answers(self, records: Iterable[Record | InputError]) -> Iterator[Answer | InputError]:
         """For a forward pass, in the records' order. An error stands in the place of a record that has no answer."""
-        size = self.settings.runtime.batch_size
-        waiting: deque[_Waiting] = deque()
-        batch: list[tuple[_Waiting, Arrays]] = []
+        size = max(self.settings.runtime.batch_size, self.settings.runtime.sorted_records)
+        items: list[Item | InputError] = []
+        rows: list[Arrays] = []
         for record in records:
-            entry = self._read(record)
-            waiting.append(entry)
-            for row in entry.item.rows if entry.item else ():
-                batch.append((entry, row))
-                if len(batch) == size:
-                    self._answer(batch)
-            if len(waiting) > _MOST_WAITING:
-                self._answer(batch)
-            yield from self._finished(waiting)
-        self._answer(batch)
-        yield from self._finished(waiting)
+            items.append(item := self._read(record))
+            if isinstance(item, Item):
+                rows += item.rows
+            if len(items) >= size or len(rows) >= _MOST_ROWS:
+                yield from self._decode(items, self.outputs(rows))
+                items, rows = [], []
+        yield from self._decode(items, self.outputs(rows))
 
-    def run(self, rows: Sequence[Arrays]) -> list[Arrays]:
+    def outputs(self, rows: Sequence[Arrays]) -> list[Arrays | InputError]:
+        """Each row's, in the rows' order."""
+        found = self._in_batches(rows, self.runtime)
+        if (least := self.settings.runtime.redo_margin) is not None:
+            close = [n for n, outputs in enumerate(found) if isinstance(outputs, dict) and margin_of(outputs) < least]
+            for number, outputs in zip(close, self._in_batches([rows[n] for n in close], self._exact), strict=True):
+                found[number] = outputs
+        return found
+
+    def run(self, rows: Sequence[Arrays], runtime: Any = None) -> list[Arrays]:
         """One batch, and each row's outputs."""
         size = self.settings.runtime.fixed_batch_size or len(rows)
         inputs = collate(fill_up(rows, size), self.settings.reader)
         with self._runtime_lock:
-            outputs = self.runtime.run(inputs)
+            outputs = (runtime or self.runtime).run(inputs)
         return split(dict(zip(self.settings.runtime.outputs, outputs, strict=True)), size)[: len(rows)]
 
     def generate(
@@ -87,37 +88,45 @@ class Pipeline:
     def _spell(self, tokens: Sequence[int]) -> str:
         return self.reader.tokenizer.decode(tokens) if self.reader.tokenizer else " ".join(map(str, tokens))
 
-    def _read(self, record: Record | InputError) -> _Waiting:
+    def _read(self, record: Record | InputError) -> Item | InputError:
         if isinstance(record, InputError):
-            return _Waiting(error=record)
+            return record
         try:
-            return _Waiting(self.reader.read(record))
+            return self.reader.read(record)
         except InputError as error:
-            return _Waiting(error=error)
+            return error
 
-    def _answer(self, batch: list[tuple[_Waiting, Arrays]]) -> None:
-        """Empties `batch`. If the runtime refuses it, each row is tried alone, so that only the bad one fails."""
-        if not batch:
-            return
-        entries, rows = [entry for entry, _ in batch], [row for _, row in batch]
-        batch.clear()
+    def _in_batches(self, rows: Sequence[Arrays], runtime: Any) -> list[Arrays | InputError]:
+        batches = plan_batches(rows, self.settings.runtime)
+        results = self._map(lambda numbers: self._try([rows[number] for number in numbers], runtime), batches)
+        found: dict[int, Arrays | InputError] = {}
+        for numbers, outputs in zip(batches, results, strict=True):
+            found.update(zip(numbers, outputs, strict=True))
+        return [found[number] for number in range(len(rows))]
+
+    def _try(self, rows: list[Arrays], runtime: Any) -> Sequence[Arrays | InputError]:
+        """If the runtime refuses the batch, each row is tried alone, so that only the bad one fails."""
         try:
-            for entry, outputs in zip(entries, self.run(rows), strict=True):
-                entry.outputs.append(outputs)
+            return self.run(rows, runtime)
         except Exception as error:  # Each runtime has its own kinds.
             if len(rows) == 1:
-                entries[0].error = InputError(f"the model refuses it ({' '.join(str(error).split())[:300]}).")
-                return
-            for pair in zip(entries, rows, strict=True):
-                self._answer([pair])
+                return [InputError(f"the model refuses it ({' '.join(str(error).split())[:300]}).")]
+            return [self._try([row], runtime)[0] for row in rows]
 
-    def _finished(self, waiting: deque[_Waiting]) -> Iterator[Answer | InputError]:
-        while waiting:
-            entry = waiting[0]
-            if entry.error:
-                yield entry.error
-            elif entry.item and len(entry.outputs) == len(entry.item.rows):
-                yield self._decoder.decode(entry.item.layout, entry.outputs)
-            else:
-                return
-            waiting.popleft()
+    def _decode(
+        self, items: list[Item | InputError], outputs: list[Arrays | InputError]
+    ) -> Iterator[Answer | InputError]:
+        remaining = iter(outputs)
+        for item in items:
+            if isinstance(item, InputError):
+                yield item
+                continue
+            found = [next(remaining) for _ in item.rows]
+            errors = [one for one in found if isinstance(one, InputError)]
+            yield errors[0] if errors else self._decoder.decode(item.layout, cast(list[Arrays], found))
+
+
+def margin_of(outputs: Arrays) -> float:
+    """How far a classifier's top logit is above the next."""
+    second, first = np.partition(outputs["logits"], -2)[-2:]
+    return float(first - second)

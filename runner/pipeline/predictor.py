@@ -11,7 +11,7 @@ from runner.pipeline import self_check
 from runner.pipeline.generation import Sampling
 from runner.pipeline.pipeline import Pipeline
 from runner.pipeline.records import Answer, InputError, ModelError, Record
-from runner.pipeline.settings import Settings
+from runner.pipeline.settings import EXACT_FOLDER, Settings
 from runner.pipeline.streaming import stream
 
 FOLDER = Path(__file__).resolve().parents[1]
@@ -92,9 +92,13 @@ class Predictor:
         self.expected = self_check.Expected.load(FOLDER)
         self_check.check_files(FOLDER, self.expected, thorough=thorough)
         self.settings = Settings.load(FOLDER)
-        running = dataclasses.replace(self.settings.runtime, threads=threads or self.settings.runtime.threads)
-        self.runtime = getattr(importlib.import_module(".runtime", __package__), running.name)(FOLDER, running)
-        self._pipeline = Pipeline(FOLDER, self.settings, self.runtime)
+        running = self.settings.runtime
+        if threads:
+            running = dataclasses.replace(running, threads=threads, streams=min(running.streams, threads))
+        kind = getattr(importlib.import_module(".runtime", __package__), running.name)
+        self.runtime = kind(FOLDER, running)
+        exact = None if running.redo_margin is None else kind(FOLDER / EXACT_FOLDER, running)
+        self._pipeline = Pipeline(FOLDER, dataclasses.replace(self.settings, runtime=running), self.runtime, exact)
         self.difference = self_check.check_outputs(FOLDER, self.expected, self._pipeline)
 
     def _sampling(self, sample: bool = False, **settings: Any) -> Sampling | None:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 SETTINGS_FILE = "settings.json"
 LABELS_FILE = "labels.json"
+EXACT_FOLDER = "exact"
 
 ReaderKind = Literal["arrays", "texts", "images", "texts with images", "recordings"]
 DecoderKind = Literal[
@@ -88,6 +89,11 @@ class DecoderSettings:
     labels: list[str] = field(default_factory=list)
     mask_id: int | None = None
 
+    @property
+    def has_near_ties(self) -> bool:
+        """Whether each answer is the top one of several classes."""
+        return self.kind == "label" and len(self.labels) > 1
+
 
 @dataclass(frozen=True)
 class WhisperSettings:
@@ -118,7 +124,15 @@ class RuntimeSettings:
     options: dict[str, Any] = field(default_factory=dict)
     # The class in runtime.py.
     name: str = ""
+    # Records that are answered together. Texts are sorted by length, so more of them may be taken where they wait.
     batch_size: int = 1
+    sorted_records: int = 0
+    # One call of the model gets at most this many tokens, with the padding.
+    batch_tokens: int | None = None
+    # Calls of the model that run at once. They share the threads and the weights.
+    streams: int = 1
+    # A classifier's answer is computed again, by the model in EXACT_FOLDER, if its two top logits are closer than this.
+    redo_margin: float | None = None
     # For a graph that takes no other number of rows.
     fixed_batch_size: int | None = None
     # In the runtime's order.

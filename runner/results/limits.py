@@ -51,6 +51,10 @@ class Limits:
         return self.min_agreement is not None or self.max_accuracy_drop is not None
 
     @property
+    def are_on_resources(self) -> bool:
+        return self.max_p95_ms is not None or self.max_memory_mib is not None
+
+    @property
     def agreement(self) -> float | None:
         """The limit that applies. 0 lifts it."""
         return self.min_agreement if self.are_on_answers else DEFAULT_AGREEMENT

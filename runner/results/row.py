@@ -202,12 +202,15 @@ class Row:
 
     @property
     def p95_column(self) -> str:
-        return "response_p95_ms" if self.is_load else "latency_p95_ms"
+        if self.is_load:
+            return "response_p95_ms"
+        return "answer_p95_ms" if self["answer_p95_ms"] else "latency_p95_ms"
 
     @property
     def p95_ms(self) -> float | None:
-        """From a record to its answer. Under load, the response time includes the preprocessing already."""
-        return self["response_p95_ms"] if self.is_load else self._with_preprocessing(self["latency_p95_ms"])
+        """From a record to its answer. Only the model's latency leaves out the preprocessing."""
+        measured = self[self.p95_column]
+        return self._with_preprocessing(measured) if self.p95_column == "latency_p95_ms" else measured
 
     @property
     def ttft_ms(self) -> float | None:

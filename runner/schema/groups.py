@@ -74,13 +74,18 @@ class QuantizingOptions(BackendOptions):
         return self.quantization == "int8-static"
 
     @property
+    def holds_out(self) -> bool:
+        """Whether some examples tune it, so that it must be judged on the others."""
+        return self.calibrates
+
+    @property
     def needs_inputs(self) -> bool:
         """Whether the quantised model depends on the job's inputs."""
         return self.calibrates
 
     def idle_options(self) -> dict[str, str]:
         idle = super().idle_options()
-        if not self.calibrates:
+        if not self.holds_out:
             idle["calibration_samples"] = "backend.quantization=int8-static"
         if self.quantization == "none":
             idle["quantization_config"] = "backend.quantization"
@@ -94,15 +99,25 @@ class GraphOptions(QuantizingOptions):
     keep_float: float = option(
         0.0, "Leave this share of the layers in float, choosing those that int8 would harm most.", low=0, high=0.9
     )
+    redo_share: float = option(
+        0.0,
+        "For a classifier in scenario=pipeline: answer about this share, the closest calls, again without int8.",
+        low=0,
+        high=0.9,
+    )
 
     @property
     def calibrates(self) -> bool:
         return super().calibrates or (self.quantization == "int8" and self.keep_float > 0)
 
+    @property
+    def holds_out(self) -> bool:
+        return self.calibrates or self.redo_share > 0
+
     def idle_options(self) -> dict[str, str]:
         idle = super().idle_options()
         if not self.quantization.startswith("int8"):
-            idle["keep_float"] = "backend.quantization=int8"
+            idle["keep_float"] = idle["redo_share"] = "backend.quantization=int8"
         return idle
 
 

@@ -10,6 +10,8 @@ class MachineInfo(TypedDict, total=False):
     system: str
     architecture: str
     cpu: str | None
+    # arm64, avx2, avx512 or avx512_vnni.
+    int8_instructions: str
     cpus: int | None
     allowed_cores: list[int]
     cpu_quota: float | None

@@ -27,7 +27,7 @@ _LIMITED = {
     Limit.MEMORY: "memory",
     Limit.COST: "the cost",
 }
-_IN_THE_NAME = tuple(f"backend.{key}=" for key in ("dtype", "quantization", "keep_float", "hold_out"))
+_IN_THE_NAME = tuple(f"backend.{key}=" for key in ("dtype", "quantization", "keep_float", "redo_share", "hold_out"))
 # What `agreement` counts, where that is not one answer for each example.
 COUNTED = {
     "sentence-similarity": "nearest neighbours",
@@ -41,15 +41,23 @@ COUNTED = {
 }
 
 
+def backend_title(row: Row) -> str:
+    return text.plain(_NAMES.get(row.backend or "", row.backend or row.job))
+
+
 def variant_name(row: Row) -> str:
     """Such as OpenVINO int8."""
     arguments = row.report.config.get("arguments") or ()
     precision = row.dtype if row.quantization in (None, "none", "unknown") else row.quantization
-    words = [_NAMES.get(row.backend or "", row.backend or row.job)]
+    words = [backend_title(row)]
     if precision not in (None, "unknown"):
         words.append(precision)
     if isinstance(share := row.get("backend.keep_float"), float) and share:
         words.append(f"with {share:.0%} in float")
+    if isinstance(share := row.get("backend.redo_share"), float) and share:
+        words.append(f"with the closest {share:.0%} redone in {row.dtype}")
+    elif precision != row.dtype and row.dtype in ("bfloat16", "float16") and row.backend == "openvino":
+        words.insert(2, f"and {row.dtype}")
     words += [
         argument.removeprefix("backend.")
         for argument in arguments
@@ -63,6 +71,12 @@ def candidate_name(row: Row, threads: int | None = None) -> str:
     count = threads or row.threads
     cores = [text.counted(count, "thread")] if count and not row.is_on_gpu else []
     shape = [f"batch {row.batch_size}", *cores] if row.batch_size else cores
+    if row.report.kind == "pipeline" and row.batch_size:
+        streams, tokens = row.report.ran.get("streams", 1), row.report.ran.get("batch_tokens")
+        if streams > 1:
+            shape[-1] += f" in {streams} streams"
+        if tokens and row.batch_size > streams:
+            shape.append(f"{tokens:,} tokens at a time")
     if row.is_load:
         replicas, most = (_count(row, f"scenario.{key}") for key in ("replicas", "max_batch_size"))
         shape = [" of ".join([text.counted(replicas, "replica"), *cores])]

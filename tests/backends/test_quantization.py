@@ -181,10 +181,10 @@ def test_onnx_runtime_quantises_for_each_target(run, encoder):
 def test_onnx_runtime_int8_has_the_seven_bits_that_every_cpu_can_sum_wherever_it_is_built(run, encoder, monkeypatch):
     import onnx
 
-    from runner.backends import _cpu
+    from runner.machine import instructions
 
-    monkeypatch.setattr(_cpu, "read_text", lambda path: "avx2 avx512f avx512_vnni")
-    assert _cpu.has_vnni()
+    monkeypatch.setattr(instructions, "read_text", lambda path: "avx2 avx512f avx512_vnni")
+    assert instructions.has_vnni()
     job = ("backend=onnxruntime", "backend.quantization=int8", "launcher=inline", "cache_dir=cache", "save_model=true")
     result = run(encoder, *job)
     stored = map(onnx.numpy_helper.to_array, onnx.load(result.file("model/model.onnx")).graph.initializer)

@@ -10,7 +10,6 @@ import torch
 from neural_compressor.torch.export import export
 from neural_compressor.torch.quantization import DynamicQuantConfig, INT8StaticQuantConfig, RTNConfig, convert, prepare
 
-from runner.backends._cpu import int8_target, overflows
 from runner.backends._settings import keywords
 from runner.backends.base import SIMULATED, Export, RefineInputs, describe_quantization
 from runner.backends.neural_compressor import FILE, INPUTS_FILE, NeuralCompressorOptions
@@ -18,6 +17,7 @@ from runner.backends.pytorch.packed import linearize, pack
 from runner.backends.pytorch.quantize import describe_export, float_model
 from runner.codec import JsonObject
 from runner.errors import Unsupported
+from runner.machine.instructions import int8_target, overflows
 from runner.models.model import Positional
 
 _NAME = "Neural Compressor"

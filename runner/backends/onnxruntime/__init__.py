@@ -33,6 +33,10 @@ class OnnxRuntimeBackend(Backend):
     extra_modules = ("onnxruntime", "onnx", "onnxscript")
     profiles = True
 
+    @property
+    def has_streams(self) -> bool:
+        return True
+
     def admit(self, *, generates: bool, dynamic: bool) -> None:
         options = self.options
         traces = options.exporter == "torchscript"

@@ -132,7 +132,7 @@ class OnnxRuntimeOptions(GraphOptions):
             "inter_op_threads": placement.inter_op_threads or 1,
             "session_options": entries | self.session_settings(),
         }
-        return RuntimeSettings(placement.threads, options)
+        return RuntimeSettings(placement.threads, options, streams=placement.streams)
 
     def session_settings(self) -> JsonObject:
         return dict(leaves(self.session_options))

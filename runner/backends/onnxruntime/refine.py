@@ -17,7 +17,6 @@ from onnxruntime.quantization.onnx_model import ONNXModel
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxscript.rewriter.ort_fusions import optimize_for_ort
 
-from runner.backends._cpu import overflows
 from runner.backends._sensitive import BATCHES, most_sensitive
 from runner.backends._settings import keywords, largest_group
 from runner.backends.base import Export, RefineInputs
@@ -26,6 +25,7 @@ from runner.backends.onnxruntime.generation import OnnxRuntimeGenerator
 from runner.backends.onnxruntime.session import OnnxRuntimeSession
 from runner.errors import Unsupported
 from runner.machine.cores import Placement
+from runner.machine.instructions import overflows
 
 Feeds = list[dict[str, np.ndarray]]
 

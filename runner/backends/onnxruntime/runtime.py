@@ -15,6 +15,7 @@ class OnnxRuntime:
         prepare_device(settings)
         self._session = open_session(folder / settings.options["file"], session_options(settings), settings)
         self._types = {port.name: numpy_type(port) for port in self._session.get_inputs()}
+        self.callers = settings.streams
 
     def run(self, inputs: Arrays) -> list[np.ndarray]:
         return self._session.run(
@@ -34,8 +35,9 @@ def prepare_device(settings: RuntimeSettings) -> None:
 
 def session_options(settings: RuntimeSettings) -> onnxruntime.SessionOptions:
     options, given = onnxruntime.SessionOptions(), settings.options
-    # Always set: by default the runtime pins threads to cores outside the affinity mask.
-    options.intra_op_num_threads, options.inter_op_num_threads = settings.threads, given["inter_op_threads"]
+    # Always set: by default the runtime pins threads to cores outside the affinity mask. Each caller computes too.
+    options.intra_op_num_threads = settings.threads - settings.streams + 1
+    options.inter_op_num_threads = given["inter_op_threads"]
     if options.inter_op_num_threads > 1:
         options.execution_mode = onnxruntime.ExecutionMode.ORT_PARALLEL
     options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, given["optimization_level"])

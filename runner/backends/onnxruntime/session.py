@@ -73,6 +73,9 @@ class OnnxRuntimeSession:
 
         return Call(run_bound, answers, names=self.outputs)
 
+    def run(self, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
+        return self.session.run(self.outputs, self.feeds(inputs))
+
     def read_back(self) -> RuntimeInfo:
         settings = self.session.get_session_options()
         provider = self.session.get_providers()[0]
@@ -93,7 +96,8 @@ class OnnxRuntimeSession:
             name: getattr(settings, name) if name in SESSION_ATTRIBUTES else settings.get_session_config_entry(name)
             for name in self._options.session_settings()
         }
-        return RuntimeInfo(device, dtype, settings.intra_op_num_threads, settings.inter_op_num_threads, details)
+        threads = settings.intra_op_num_threads + self._placement.streams - 1
+        return RuntimeInfo(device, dtype, threads, settings.inter_op_num_threads, details)
 
     def inspect(self, call: Call) -> JsonObject:
         """The runtime fuses operators as it loads, and only a profile shows which kernels resulted."""

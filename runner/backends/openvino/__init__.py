@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from runner.backends._cpu import has_vnni
 from runner.backends._settings import refuse_keep_float
 from runner.backends.base import TORCH_IMPORTS, Backend, Export, Generator, RefineInputs, Session, Shipped
 from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.machine.cores import Placement, physical_cores
+from runner.machine.instructions import has_vnni
 from runner.pipeline.settings import RuntimeSettings
 from runner.schema.groups import GraphOptions
 from runner.schema.option import option
@@ -49,7 +49,7 @@ class OpenVINOOptions(GraphOptions):
     def runtime_settings(self, placement: Placement) -> RuntimeSettings:
         files = {"file": FILE, "decoder_files": DECODER_FILES, "encoder_file": ENCODER_FILE}
         options = {"properties": self._properties(placement), "use_cache": self.use_cache, **files}
-        return RuntimeSettings(placement.threads, options)
+        return RuntimeSettings(placement.threads, options, streams=placement.streams)
 
     def _properties(self, placement: Placement) -> JsonObject:
         """What the CPU device is asked for, beside the threads. It would choose each of these by the hardware."""
@@ -76,6 +76,10 @@ class OpenVINOBackend(Backend):
     packages = ("openvino", "optimum-intel", "optimum", "nncf")
     extra_modules = ("openvino", "nncf")
     profiles = True
+
+    @property
+    def has_streams(self) -> bool:
+        return not self.options.static_shapes
 
     @property
     def compiles_in_first_call(self) -> bool:

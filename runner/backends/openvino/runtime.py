@@ -1,5 +1,6 @@
 """OpenVINO in the pipeline. A timed session is compiled by the same function, and generates through the same class."""
 
+import queue
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,21 +16,37 @@ from runner.pipeline.stepwise import Stepwise
 def compile_model(
     core: openvino.Core, model: Path | openvino.Model, settings: RuntimeSettings
 ) -> openvino.CompiledModel:
-    return core.compile_model(
-        model, "CPU", {"INFERENCE_NUM_THREADS": settings.threads} | settings.options["properties"]
-    )
+    properties = {"INFERENCE_NUM_THREADS": settings.threads}
+    if settings.streams > 1:
+        properties["NUM_STREAMS"] = settings.streams
+    return core.compile_model(model, "CPU", properties | settings.options["properties"])
 
 
-class OpenVINO:
-    def __init__(self, folder: Path, settings: RuntimeSettings, file: str | None = None) -> None:
-        self.compiled = compile_model(openvino.Core(), folder / (file or settings.options["file"]), settings)
-        self.request = self.compiled.create_infer_request()
-        self._ports = [(port.get_names(), port.get_element_type().to_dtype()) for port in self.compiled.inputs]
+class Requests:
+    """A compiled model, with an infer request for each stream."""
+
+    def __init__(self, compiled: openvino.CompiledModel, streams: int) -> None:
+        self.compiled, self.callers = compiled, streams
+        self._ports = [(port.get_names(), port.get_element_type().to_dtype()) for port in compiled.inputs]
+        self._idle: queue.SimpleQueue[openvino.InferRequest] = queue.SimpleQueue()
+        for _ in range(streams):
+            self.request = compiled.create_infer_request()
+            self._idle.put(self.request)
 
     def run(self, inputs: Arrays) -> list[np.ndarray]:
         feeds = [inputs[min(names & inputs.keys())].astype(kind, copy=False) for names, kind in self._ports]
-        # The outputs are copies, since the next call writes over the request's own.
-        return list(self.request.infer(feeds, share_inputs=True).to_tuple())
+        request = self._idle.get()
+        try:
+            # The outputs are copies, since the next call writes over the request's own.
+            return list(request.infer(feeds, share_inputs=True).to_tuple())
+        finally:
+            self._idle.put(request)
+
+
+class OpenVINO(Requests):
+    def __init__(self, folder: Path, settings: RuntimeSettings, file: str | None = None) -> None:
+        compiled = compile_model(openvino.Core(), folder / (file or settings.options["file"]), settings)
+        super().__init__(compiled, settings.streams)
 
 
 class OpenVINOSteps(Stepwise):

@@ -12,7 +12,7 @@ import openvino
 from runner.backends._profile import make_calls, write_profile
 from runner.backends.base import SIMULATED, Call, Operator, RuntimeInfo, dominant_type
 from runner.backends.openvino import OpenVINOOptions
-from runner.backends.openvino.runtime import compile_model
+from runner.backends.openvino.runtime import Requests, compile_model
 from runner.backends.openvino.settings import device_settings, quantizes_activations, read_type
 from runner.codec import JsonObject
 from runner.errors import Unsupported
@@ -63,6 +63,9 @@ class OpenVINOSession:
         names = [port.get_any_name() if port.get_names() else "" for port in self._graph.outputs]
         return Call(run, answers, feed, names=names)
 
+    def run(self, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
+        return self._streams.run(inputs)
+
     def read_back(self) -> RuntimeInfo:
         read = self.compiled.get_property
         dynamic = any(port.get_partial_shape().is_dynamic for port in self.compiled.inputs)
@@ -76,7 +79,7 @@ class OpenVINOSession:
         device = "".join(read("EXECUTION_DEVICES")).lower()
         dtype = read_type(self.compiled, "INFERENCE_PRECISION_HINT")
         info = RuntimeInfo(device, dtype, read("INFERENCE_NUM_THREADS"), 1, details)
-        if streams > 1:
+        if streams > self._settings.streams:
             message = f"Its threads are split over {streams} streams, and one call at a time uses only one of them."
             info.cautions.append((message, "Read this as the latency in one stream, not as the throughput of all."))
         return info
@@ -124,6 +127,8 @@ class OpenVINOSession:
         else:
             self._graph = self.compiled = compile_model(self._core, self._file, self._settings)
             self.request = self._new_request()
+        if self._settings.streams > 1:
+            self._streams = Requests(self.compiled, self._settings.streams)
 
     def _new_request(self) -> openvino.InferRequest:
         request = self.compiled.create_infer_request()

@@ -2,10 +2,10 @@
 
 import openvino
 
-from runner.backends._cpu import has_vnni
 from runner.backends.openvino import DTYPES, OpenVINOOptions
 from runner.errors import Unsupported, suggest
 from runner.machine.cores import Placement
+from runner.machine.instructions import has_vnni
 from runner.pipeline.settings import RuntimeSettings
 
 

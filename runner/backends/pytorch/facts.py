@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 import torch
 from transformers.pytorch_utils import Conv1D
 
-from runner.backends._cpu import int8_target
 from runner.backends.base import describe_quantization
 from runner.codec import JsonObject
+from runner.machine.instructions import int8_target
 
 _PRODUCTS = re.compile(
     r"::_?(addmm|mm|bmm|convolution|int_mm|weight_int\w+|q(linear|conv)\w*|int8_\w*(mm|matmul)|gem\w_4bit)$"

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from runner.backends._cpu import int8_target, overflows
 from runner.backends._profile import make_calls
 from runner.backends.base import INT8_FALLBACKS, Call, Operator, RuntimeInfo, dominant_type
 from runner.backends.pytorch import PyTorchOptions, facts, runtime, runtime_settings
@@ -17,6 +16,7 @@ from runner.backends.pytorch.loading import attention_of, load_on_device
 from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.machine.cores import Placement
+from runner.machine.instructions import int8_target, overflows
 from runner.models.model import to_numpy
 from runner.models.source import ModelSpec
 

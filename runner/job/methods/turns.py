@@ -8,11 +8,11 @@ loads first in half of the pairs.
 import math
 from dataclasses import replace
 
-from runner.job.methods.base import Recorder, Trial
-from runner.machine.clock import RoundPlan
+from runner.job.methods.base import Recorder, Side, Trial
+from runner.machine.clock import ROUND_S, RoundPlan
 from runner.results.stats.disturbance import has_disturbed_rounds
 from runner.results.stats.estimate import GateStatus, gate
-from runner.results.stats.samples import Samples
+from runner.results.stats.samples import Round, Samples
 from runner.results.stats.speedup import estimate_speedup
 
 # The fewest turns that give an interval.
@@ -23,6 +23,7 @@ _TURNS_TO_STOP = 24
 _SECONDS_TO_STOP = 12
 # Where there is time for many pairs, there is for this many. They must meet the schedule's minimums between them.
 _FEWEST_OF_MANY = 6
+_MANY_CALLS = 64
 # A turn's ratio is no noisier at 50 ms than at 150 ms, as both sides meet more of the same noise, and there are more.
 TURN = RoundPlan(calls=3, seconds=0.05)
 
@@ -86,8 +87,15 @@ class _Turns:
         for order in (1, -1):
             plan, kept = replace(self._plan, first=self.recorder.calls), False
             while not kept:
-                rounds = [replace(side.run_round(plan), pair=self._pair) for side in self._sides[::order]]
+                rounds = [self._run_round(side, plan) for side in self._sides[::order]]
                 kept = self.recorder.record(*rounds[::order])
+
+    def _run_round(self, side: Side, plan: RoundPlan) -> Round:
+        """A p95 needs many calls of the job. Where the baseline's are long, it need not make as many."""
+        iterations = self._trial.schedule.iterations
+        if side is self._trial.job and iterations > _MANY_CALLS and self._sides[1].last_call_s > ROUND_S:
+            plan = replace(plan, calls=math.ceil(iterations / (2 * MIN_TURNS)), seconds=0, exact=True)
+        return replace(side.run_round(plan), pair=self._pair)
 
     def _has_minimum(self) -> bool:
         return self._count >= MIN_TURNS and self.recorder.progress >= 1

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
     from runner.backends.base import Backend, Call, Converts, Export, Session
     from runner.job.worker.files import Batches
+    from runner.job.worker.setup import Setup
     from runner.machine.cores import Placement
     from runner.models.checks.answers import Comparison
     from runner.models.checks.quality import Grader
@@ -60,6 +61,8 @@ class Scenario(ABC):
     measures_export: ClassVar[bool] = False
     # Its own names for some of a job's stages.
     stages: ClassVar[dict[Stage, Stage]] = {}
+    # Set in a worker that converts or loads the model.
+    setup: Setup
 
     def __init__(self, options: Any) -> None:
         self.options = options
@@ -104,6 +107,9 @@ class Scenario(ABC):
 
     def admit(self, backend: Backend) -> None:  # noqa: B027
         """Raises Unsupported if the backend cannot do this scenario."""
+
+    def admit_subject(self, backend: Backend) -> None:  # noqa: B027
+        """Like `admit`, for options that do not apply to the job's baseline."""
 
     def imports(self, backend: Backend) -> tuple[tuple[str, ...], ...]:
         return (backend.imports,)
@@ -164,6 +170,10 @@ class Scenario(ABC):
     def bind_again(self, session: Session, call: Call, inputs: dict[str, np.ndarray]) -> Call:
         """`call` anew, after the session has changed."""
         return self.bind(session, inputs)
+
+    def details(self) -> JsonObject:
+        """What it adds to the runtime's account of what really ran."""
+        return {}
 
     def scores(self) -> dict[str, float]:
         """Metrics that the calls so far have shown."""

@@ -2,17 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from runner.codec import JsonObject
 from runner.errors import JobError
+from runner.job.scenarios.pipeline import SessionRuntime
 from runner.machine.processes.requests import Request, WorkerState
 from runner.pipeline import self_check
 from runner.pipeline.generation import Generates
 from runner.pipeline.pipeline import Pipeline
-from runner.pipeline.records import Arrays, InputError
+from runner.pipeline.records import InputError
 from runner.pipeline.settings import Settings
 
 
@@ -42,18 +40,11 @@ class AnswerRecords(Request[list[JsonObject]]):
         return answers
 
 
-class _Session:
-    def __init__(self, session: Any) -> None:
-        self._session = session
-
-    def run(self, inputs: Arrays) -> list[np.ndarray]:
-        return self._session.forward(inputs).answers()
-
-
 def _pipeline(worker: WorkerState, folder: Path) -> Pipeline:
     settings, session = Settings.load(folder), worker.kept.session
     if settings.generation is None:
-        return Pipeline(folder, settings, _Session(session))
+        exact = getattr(worker.kept.scenario, "exact", None)
+        return Pipeline(folder, settings, SessionRuntime(session, settings.runtime.streams), exact)
     if not isinstance(runtime := getattr(session, "runtime", None), Generates):
         raise JobError("Its backend's session has no `runtime` that generates. See docs/architecture.md.")
     return Pipeline(folder, settings, runtime)

@@ -9,6 +9,7 @@ from runner.backends import make_backend
 from runner.backends.base import Inspects, ShowsGraph
 from runner.codec import JsonObject
 from runner.job.scenarios.base import Check
+from runner.job.scenarios.pipeline import output_names
 from runner.job.worker.files import INPUTS, REFERENCE, Batches, BatchWriter
 from runner.job.worker.timing import LoadedModel
 from runner.machine.cores import Placement
@@ -106,16 +107,10 @@ class CheckAnswers(Request[Comparison]):
 
 @dataclass(frozen=True)
 class NameOutputs(Request[list[str]]):
-    """In the runtime's order. Where the runtime lacks the task's names for them, those are given in that order."""
-
     task: str
 
     def run(self, worker: WorkerState) -> list[str]:
-        call, wanted = worker.kept.rotation.calls[0], list(find_task(self.task).outputs)
-        count = len(call.answers())
-        if len(wanted) == count and set(wanted) != set(call.names):
-            return wanted
-        return [name or f"output_{number}" for number, name in enumerate(call.names or [""] * count)]
+        return output_names(worker.kept.rotation.calls[0], self.task)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from runner.backends import base, make_backend
 from runner.backends.base import Adopts, Converts, RefineInputs, Refines
 from runner.errors import Unsupported
@@ -13,6 +15,7 @@ from runner.job.worker.files import INPUTS, Batches
 from runner.job.worker.setup import Setup, model_imports, take_cores
 from runner.machine import memory
 from runner.machine.processes.requests import Imports, Request, WorkerState
+from runner.pipeline.pipeline import margin_of
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,28 @@ class Refine(Conversion):
         calibration = list(itertools.islice(Batches(setup.prepared / INPUTS), count))
         inputs = RefineInputs(setup.spec, self.source, calibration, scenario.generates, setup.placement)
         return _measured(level, lambda: backend.refine(inputs, self.folder))
+
+
+@dataclass(frozen=True)
+class FindMargin(Request[float]):
+    """The distance between the two top logits that `backend.redo_share` of the prepared examples stay below."""
+
+    setup: Setup
+    export: Path
+
+    @property
+    def imports(self) -> Imports:
+        return (make_backend(self.setup.backend).imports,)
+
+    def run(self, worker: WorkerState) -> float:
+        setup = self.setup
+        take_cores(worker, setup.placement, for_torch=False)
+        backend, scenario = setup.apply(worker)
+        session, margins = backend.load(setup.spec, self.export, setup.placement), []
+        for batch in Batches(setup.prepared / INPUTS):
+            margins += [margin_of({"logits": row}) for row in scenario.bind(session, batch).answers()[0]]
+            worker.progress()
+        return float(np.quantile(margins, backend.options.redo_share))
 
 
 def _free_axes(batches: Batches) -> dict[str, dict[int, str]]:

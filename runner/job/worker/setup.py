@@ -25,6 +25,14 @@ R = TypeVar("R")
 
 
 @dataclass(frozen=True)
+class Redo:
+    """Answers whose top logits are closer than `margin` are computed again, by the export in `folder`."""
+
+    folder: Path
+    margin: float
+
+
+@dataclass(frozen=True)
 class Setup:
     spec: ModelSpec
     backend: BackendOptions
@@ -38,6 +46,10 @@ class Setup:
     model_name: str = ""
     task: str = ""
     private_folder: Path | None = None
+    # For scenario=pipeline.
+    is_baseline: bool = False
+    fixed_batch_size: int | None = None
+    redo: Redo | None = None
 
     def apply(self, worker: WorkerState, *, to_run: bool = False) -> tuple[Backend, Scenario]:
         if self.empty_caches:
@@ -50,7 +62,7 @@ class Setup:
         if to_run and isinstance(backend, Engine) and scenario.generates:
             prompts = describe_prompts(Batches(self.prepared / INPUTS), scenario.options.new_tokens)
             context.prompts = scenario.as_sent(prompts)
-        backend.run_context = context
+        backend.run_context, scenario.setup = context, self
         return backend, scenario
 
 

@@ -117,7 +117,9 @@ class Load(Request[Loaded]):
         worker.progress(Stage.COMPILE if scenario.measures_export and backend.compiles_in_first_call else Stage.RUN)
         first_calls = list(model.first_calls(worker))
         model.servers = session.server_ids() if isinstance(session, Served) else None
-        return Loaded(load_s, first_calls, len(batches), session.read_back(), pinned_cores())
+        ran = session.read_back()
+        ran.details |= scenario.details()
+        return Loaded(load_s, first_calls, len(batches), ran, pinned_cores())
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 from runner.codec import decode, encode
 from runner.pipeline.batcher import split
 from runner.pipeline.decoders import Decoder
-from runner.pipeline.records import Answer, Arrays
+from runner.pipeline.records import Answer, Arrays, Record
 from runner.pipeline.settings import SETTINGS_FILE, Settings, TextSettings
 from runner.pipeline.tokens import TOKENIZER_FILE, Tokenizer
 from runner.schema.examples import Case
@@ -21,6 +22,8 @@ from runner.schema.examples import Case
 READER_FOLDER = "reader"
 _CASES = "cases.jsonl"
 _ANSWERS = "answers.jsonl"
+_RECORDS = "records.jsonl"
+_MEDIA = "media"
 
 
 def write_cases(folder: Path, cases: Iterable[Case]) -> None:
@@ -29,6 +32,18 @@ def write_cases(folder: Path, cases: Iterable[Case]) -> None:
 
 def write_answers(folder: Path, answers: Iterable[Answer]) -> None:
     _write_lines(folder / _ANSWERS, answers)
+
+
+def write_records(folder: Path, records: Iterable[Record]) -> None:
+    """With copies of their images and recordings, since the user's may move while this folder is cached."""
+    (folder / _MEDIA).mkdir()
+    kept = [dict(record) for record in records]
+    for number, record in enumerate(kept):
+        for field in record.keys() & {"image", "audio"}:
+            name = f"{_MEDIA}/{number}{Path(record[field]).suffix}"
+            shutil.copyfile(record[field], folder / name)
+            record[field] = name
+    _write_lines(folder / _RECORDS, kept)
 
 
 class Cases:
@@ -49,6 +64,11 @@ class Cases:
 
     def right_answers(self) -> Iterator[Answer]:
         return self._lines(_ANSWERS)
+
+    def records(self) -> Iterator[Record]:
+        for record in self._lines(_RECORDS):
+            assert self._folder is not None
+            yield record | {field: self._folder / record[field] for field in record.keys() & {"image", "audio"}}
 
     @functools.cached_property
     def settings(self) -> Settings:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from runner.results.stats.samples import Round, Samples, all_seconds, usual_seconds
+from runner.results.stats.samples import Round, Samples, all_seconds, noted_calls, usual_seconds
 from runner.schema.metric import Metric
 
 LATENCY_P50 = Metric("latency_p50_ms", "Latency p50", "ms", "lower")
@@ -13,24 +13,38 @@ LATENCY_MEAN = Metric("latency_mean_ms", "Latency mean", "ms", "lower")
 SAMPLES = Metric("samples", "Timed calls", values="count")
 DRIFT = Metric("drift", "Drift within the job", "", "lower", values="signed")
 THROUGHPUT = Metric("throughput_samples_s", "Throughput", "samples/s", "higher")
+# In scenario=pipeline, where the latencies above count only the time during which the model ran.
+ANSWER_P50 = Metric("answer_p50_ms", "From records to answers p50", "ms", "lower")
+ANSWER_P95 = Metric("answer_p95_ms", "From records to answers p95", "ms", "lower", min_samples=130)
 # Timed once, while the user's examples are prepared.
 PREPROCESS_P50 = Metric("preprocess_p50_ms", "Tokenising or decoding one batch p50", "ms", "lower")
 PREPROCESS_P95 = Metric("preprocess_p95_ms", "Tokenising or decoding one batch p95", "ms", "lower")
 
+# The key under which such a call notes that time.
+MODEL_SECONDS = "model_s"
 _PARTS = 5
 
 
 def latency_metrics(samples: Samples, batch_size: int) -> dict[str, float]:
-    seconds = np.array(all_seconds(samples.job))
-    return {
+    whole, seconds = np.array(all_seconds(samples.job)), np.array(model_seconds(samples.job))
+    metrics = {
         LATENCY_P50.name: float(np.percentile(seconds, 50)) * 1e3,
         LATENCY_P90.name: float(np.percentile(seconds, 90)) * 1e3,
         LATENCY_P95.name: float(np.percentile(seconds, 95)) * 1e3,
         LATENCY_P99.name: float(np.percentile(seconds, 99)) * 1e3,
         LATENCY_MEAN.name: float(seconds.mean()) * 1e3,
         SAMPLES.name: len(seconds),
-        THROUGHPUT.name: batch_size * len(seconds) / float(seconds.sum()),
+        THROUGHPUT.name: batch_size * len(seconds) / float(whole.sum()),
     }
+    if any(MODEL_SECONDS in note for _, note in noted_calls(samples.job)):
+        metrics[ANSWER_P50.name] = float(np.percentile(whole, 50)) * 1e3
+        metrics[ANSWER_P95.name] = float(np.percentile(whole, 95)) * 1e3
+    return metrics
+
+
+def model_seconds(rounds: list[Round]) -> list[float]:
+    noted = [note[MODEL_SECONDS] for _, note in noted_calls(rounds) if MODEL_SECONDS in note]
+    return noted or all_seconds(rounds)
 
 
 def distribution(seconds: list[float]) -> list[float]:

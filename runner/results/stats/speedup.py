@@ -7,7 +7,8 @@ import numpy as np
 
 from runner.results import noise
 from runner.results.stats.estimate import Z_95, Estimate
-from runner.results.stats.samples import Round, Samples, all_seconds
+from runner.results.stats.latency import model_seconds
+from runner.results.stats.samples import Round, Samples
 from runner.schema.metric import Metric
 
 SPEEDUP = Metric("speedup", "Speed-up", "×", "higher")
@@ -32,7 +33,7 @@ def speedup_metrics(samples: Samples) -> dict[str, float]:
 
 def baseline_metrics(samples: Samples) -> dict[str, float]:
     """Empty for a job that was timed alone."""
-    seconds = samples.load_baseline_s or all_seconds(samples.baseline)
+    seconds = samples.load_baseline_s or model_seconds(samples.baseline)
     return {BASELINE_LATENCY_P50.name: statistics.median(seconds) * 1e3} if seconds else {}
 
 

@@ -140,6 +140,6 @@ def complexity(row: Row) -> tuple[float, ...]:
         precision = 0 if row.dtype == "float32" else 1
     else:
         precision = {"int8": 2, "int8-static": 3}.get(str(row.quantization), 4)
-    calibrated = bool(row.get("backend.keep_float"))
+    calibrated = bool(row.get("backend.keep_float") or row.get("backend.redo_share"))
     replicas = count if isinstance(count := row.get("scenario.replicas"), int) else 1
     return precision, calibrated, replicas, row.threads or 0, row.batch_size or 0, row.memory_mib or 0
