@@ -6,4 +6,5 @@ jobs:
   - {backend: onnxruntime, backend.dtype: float16}
   - {backend: onnxruntime}
 grid:
-  scenario.input_shapes.batch_size: [1, 8, 64]
+  scenario.input_shapes.batch_size: [1, 4, 16, 64, 256]
+  scenario.batch_tokens: [8192, 2048, 32768]

@@ -110,7 +110,7 @@ def decide(request: Request, order: Order, arguments: Sequence[str], console: Co
         try:
             with (
                 locked(summary.folder / ".decide.lock", wait=False) as free,
-                ProgressView(console, len(every), verbose=first.verbose) as progress,
+                ProgressView(console, 0, verbose=first.verbose) as progress,
                 hooks.sweep(),
             ):
                 if not free:
@@ -155,7 +155,7 @@ def _as_usage_error() -> Iterator[None]:
 
 def _race(candidates: Candidates, order: Order, sweep: RunningSweep, budget: Budget, result: Decided) -> None:
     with contextlib.closing(Bench(sweep, budget)) as bench:
-        race = Race(candidates.all, candidates.rescues, replace(order.limits, rate=None, minimise=None), bench)
+        race = Race(candidates, replace(order.limits, rate=None, minimise=None), bench)
         if order.limits.sizes_a_service:
             verdict, winner = LoadRace(race, candidates.under_load, order.limits, bench).decide()
         else:

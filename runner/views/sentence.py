@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 
 from runner.results.baselines import baseline_of
 from runner.results.capacity import limits_of
@@ -10,11 +11,13 @@ from runner.results.row import Row
 from runner.results.sections import Outcome
 from runner.results.stats.estimate import Estimate
 from runner.results.table import build_table
+from runner.results.verdicts.gains import IdleInt8, gains, why_int8_gains_nothing
 from runner.results.verdicts.trades import Trade, trades
 from runner.results.verdicts.verdict import Finding, Subject, Verdict
 from runner.status import Status
 from runner.views import text
 from runner.views.candidates import (
+    backend_title,
     baseline_title,
     candidate_name,
     evidence_clauses,
@@ -43,6 +46,11 @@ _WITHOUT_A_ROW = {
     Finding.NO_SAMPLES: (
         "Cannot tell: no row has its samples.json to predict a capacity from. Measure with scenario=load."
     ),
+}
+_IDLE_INT8 = {
+    IdleInt8.NO_INSTRUCTIONS: "this CPU lacks VNNI, the instructions that make it fast",
+    IdleInt8.HALF_IS_AS_FAST: "this CPU is as fast in 16 bits",
+    IdleInt8.TIME_GOES_ELSEWHERE: "converting to and from it takes as long as it saves in this model's products",
 }
 _MOST_NAMED = 2
 _IN_THE_NAME = ("backend", "dtype", "quantization", "hardware", "threads", "batch_size")
@@ -77,8 +85,8 @@ def rivals_sentence(verdict: Verdict) -> str:
     """The rows that are tied with the choice, or that a limit kept out. Empty where there are none."""
     if verdict.choice is None:
         return ""
-    sentences = []
-    if tied := verdict.rows(Outcome.TIED):
+    sentences = list(_gain_sentences(verdict)) if verdict.raced and not verdict.sizes else []
+    if tied := _tied(verdict):
         names = [_name(row, verdict) for row in tied[:_MOST_NAMED]]
         if len(tied) > _MOST_NAMED:
             names.append(text.counted(len(tied) - _MOST_NAMED, "other"))
@@ -102,6 +110,23 @@ def rivals_sentence(verdict: Verdict) -> str:
         if counts:
             sentences.append(f"{', and '.join(counts)}.")
     return " ".join(sentences)
+
+
+def _tied(verdict: Verdict) -> list[Row]:
+    """A pipeline has many settings that hardly matter, so a race names only other variants of it."""
+    tied, choice = verdict.rows(Outcome.TIED), verdict.choice
+    if not (verdict.raced and choice and choice.report.kind == "pipeline"):
+        return tied
+    return list({row.variant: row for row in reversed(tied) if row.variant != choice.variant}.values())[::-1]
+
+
+def _gain_sentences(verdict: Verdict) -> Iterator[str]:
+    assert verdict.choice is not None
+    if (found := gains(verdict)) and min(found.runtime, found.precision) > 1:
+        runtime, precision = f"{found.runtime:.1f}×", f"{found.precision:.1f}×"
+        yield f"About {runtime} of that comes from {backend_title(verdict.choice)}, and {precision} from the precision."
+    if reason := why_int8_gains_nothing(verdict):
+        yield f"int8 gains nothing here: {_IDLE_INT8[reason]}."
 
 
 def _name(row: Row, verdict: Verdict) -> str:

@@ -153,7 +153,7 @@ def test_int8_that_changes_answers_is_rescued_on_other_examples_and_shipped(deci
         *job, "hardware.threads=1", f"{BATCH}=4", "tolerance=0.2", "--min-agreement", "0.9", "--ship", "to ship"
     )
     assert "Ship ONNX Runtime int8 with 15% in float, batch 4" in words(result.out), result.out
-    final = result.row(outdated="", status="ok")
+    final = result.row(outdated="", status="ok", dropped="")
     assert final["examples"] == "100"
     assert float(final["quantized_share"]) < 1
 
@@ -190,7 +190,7 @@ def test_each_batch_size_is_judged_on_its_own_answers(decide):
     assert "Nothing fits" in unproven.out
     assert not Path("ship").exists()
 
-    job = (*job, "--min-agreement", "0")
+    job = (*job, "scenario=inference", "--min-agreement", "0")
     result = decide(*job, "hardware.threads=1,2", f"{BATCH}=1,8")
     raced = [row for row in result.rows if "checked_with" in result.report(job=row["job"])["race"]]
     errors = {(row["batch_size"], row["relative_error"]) for row in raced}

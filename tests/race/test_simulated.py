@@ -96,3 +96,57 @@ def test_a_leader_that_was_checked_on_a_sample_is_not_shipped_when_time_runs_out
     verdict, bench = race(models, Limits(), budget_s=20, check_s=30)
     assert bench.measured == []
     assert names(verdict, Outcome.CHOSEN) == ["float"]
+
+
+SIZES = [1, 2, 4, 8, 16, 32, 64]
+
+
+def tried(bench, name):
+    return sorted(job.candidate.batch_size for job in bench.jobs if job.candidate.name == name)
+
+
+def test_only_a_backend_that_could_win_has_its_other_variants_tried():
+    models = [
+        Model("quick first", ms=10, engine="quick"),
+        Model("quick second", ms=6, engine="quick"),
+        Model("slow first", ms=40, engine="slow"),
+        Model("slow second", ms=50, engine="slow"),
+    ]
+    verdict, bench = race(models, Limits())
+    assert [job.candidate.name for job in bench.jobs] == ["quick first", "slow first", "quick second"]
+    assert names(verdict, Outcome.CHOSEN) == ["quick second"]
+
+
+def test_a_backend_that_had_lost_gets_its_other_variants_once_the_leader_is_out():
+    models = [
+        Model("int8", ms=10, agreement=0.97),
+        Model("slow first", ms=40, engine="slow"),
+        Model("slow second", ms=25, engine="slow"),
+    ]
+    assert names(race(models, Limits())[0], Outcome.CHOSEN) == ["slow second"]
+
+
+@pytest.mark.parametrize("start", [1, 64])
+def test_the_batch_size_is_searched_for_the_limit_from_either_side_and_only_for_the_leader(start):
+    # A call of 8 takes 48 ms, and one of 16 takes 80. A p95 is a quarter more.
+    models = [Model("first", ms=20, more_ms=4, batch_size=start), Model("far", ms=400, more_ms=40, batch_size=start)]
+    verdict, bench = race(models, Limits(max_p95_ms=85), batch_sizes=SIZES)
+    assert verdict.choice.batch_size == 8
+    assert tried(bench, "far") == [start]
+
+
+def test_a_variant_that_gains_more_from_batches_catches_up_with_the_leader():
+    models = [Model("alone", ms=10, more_ms=4), Model("together", ms=11, more_ms=1)]
+    verdict, _ = race(models, Limits(), batch_sizes=SIZES)
+    assert names(verdict, Outcome.CHOSEN) == ["together"]
+    assert verdict.choice.batch_size >= 16
+
+
+def test_remedies_are_tried_in_turn_until_one_holds_or_is_no_faster_than_the_leader():
+    def models(second_ms):
+        last = Model("third", ms=second_ms + 5, agreement=0.9999)
+        second = Model("second", ms=second_ms, agreement=0.97, rescue=last)
+        return [Model("float", ms=30), Model("int8", ms=10, agreement=0.95, rescue=second)]
+
+    assert names(race(models(12), Limits())[0], Outcome.CHOSEN) == ["third"]
+    assert "third" not in race(models(45), Limits())[1].calls

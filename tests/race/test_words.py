@@ -77,3 +77,23 @@ def test_the_simplest_changes_the_model_least_and_then_takes_least():
     order = [row("openvino", "hardware.threads=1"), row("onnxruntime"), row("openvino", "backend.dtype=bfloat16")]
     order += [row("openvino", f"backend.quantization={name}") for name in ("int8", "int8-static", "int4")]
     assert sorted([*order[3:], *order[:3]], key=complexity) == order
+
+
+def slower(times):
+    return Result(Outcome.SLOWER, Estimate.around(1 / times, 0.02))
+
+
+def test_the_answer_says_where_the_gain_comes_from():
+    best = row("openvino", "backend.quantization=int8", speedup=6.0)
+    verdict = raced(best, {row("openvino"): slower(2.5), row("pytorch"): slower(6)})
+    assert rivals_sentence(verdict).startswith("About 2.4× of that comes from OpenVINO, and 2.5× from the precision.")
+
+
+@pytest.mark.parametrize(
+    ("instructions", "times", "said"),
+    [("avx2", 1.2, "lacks VNNI"), ("avx512_vnni", 1.0, "takes as long as it saves"), ("avx2", 0.5, None)],
+)
+def test_it_says_why_int8_gains_nothing(instructions, times, said):
+    best = row("openvino", speedup=2.0, machine={"int8_instructions": instructions})
+    sentence = rivals_sentence(raced(best, {row("openvino", "backend.quantization=int8"): slower(times)}))
+    assert said in sentence if said else "gains nothing" not in sentence

@@ -11,8 +11,10 @@ import numpy as np
 from runner.results.row import make_row
 from runner.results.stats.relative_speeds import TimedRound
 from runner.results.stats.samples import Round
+from runner.runs.race.candidate import BATCH_SIZE
 from runner.runs.race.candidate_job import with_result
 from runner.runs.race.race import Race
+from runner.runs.race.tuning import Tuning
 from tests.support.reports import timed
 
 _SAMPLE = 64
@@ -28,12 +30,25 @@ class Model:
     final_ms: float | None = None
     crashes: bool = False
     rescue: "Model | None" = None
+    # Each model has a backend of its own, unless it names one.
+    engine: str = ""
+    # A call takes `ms` for one example, and this for each further one.
+    more_ms: float = 0.0
+    batch_size: int = 1
 
     def __post_init__(self):
         self.variant = self.check_key = self.name
+        self.identity, self.engine = (self.name, self.batch_size), self.engine or self.name
+        self.call_ms = self.ms + self.more_ms * (self.batch_size - 1)
         self.quantization = "none" if self.agreement is None else "int8"
         backend = SimpleNamespace(quantization=self.quantization)
         self.config = SimpleNamespace(backend=backend, scenario=SimpleNamespace(duration=1.0))
+
+    def setting(self, key):
+        return {BATCH_SIZE: self.batch_size}[key]
+
+    def changed(self, settings):
+        return dataclasses.replace(self, batch_size=settings.get(BATCH_SIZE, self.batch_size))
 
 
 class _Job:
@@ -50,6 +65,7 @@ class _Job:
     def make_row(self, ms, whole=True, **fields):
         model, changed = self.candidate, self.changed if whole else self.changed[:_SAMPLE]
         job = ("backend=onnxruntime", f"backend.quantization={model.quantization}", f"threads={model.threads}")
+        job += (f"{BATCH_SIZE}={model.batch_size}",)
         metrics = {"agreement": 1 - float(changed.mean()), "relative_error": 0.05 if model.agreement else 1e-6}
         examples = {"examples": {"count": len(changed)}}
         report = timed(
@@ -107,8 +123,8 @@ class _Bench:
                 job.has_failed, job.row = True, job.make_row(model.ms, status="crashed")
                 continue
             burst = 2 if self._chance.random() < 0.03 else 1
-            seconds = [model.ms / 1e3 * drift * burst * math.exp(0.05 * self._chance.standard_normal())] * 4
-            job.rounds.append(TimedRound(job, f"a:{self._turn}", 1, Round(seconds)))
+            seconds = [model.call_ms / 1e3 * drift * burst * math.exp(0.05 * self._chance.standard_normal())] * 4
+            job.rounds.append(TimedRound(job, f"a:{self._turn}", model.batch_size, Round(seconds)))
             job.refresh()
             self.now += sum(seconds)
             self.calls[model.name] += len(seconds)
@@ -125,7 +141,7 @@ class _Bench:
         if self.is_out_of_time:
             return None
         self.measured.append(model.name)
-        return job.make_row(model.final_ms or model.ms)
+        return job.make_row(model.final_ms or model.call_ms)
 
     def stop_all(self):
         for job in self.jobs:
@@ -135,8 +151,13 @@ class _Bench:
         pass
 
 
-def race(models, limits, *, seed=0, budget_s=math.inf, examples=2000, check_s=0):
+def race(models, limits, *, seed=0, budget_s=math.inf, examples=2000, check_s=0, batch_sizes=()):
     """Returns the verdict, and the bench with what was asked of it."""
     bench = _Bench(np.random.default_rng(seed), budget_s, examples, check_s)
-    verdict, _ = Race(models, lambda model: [model.rescue] if model.rescue else [], limits, bench).decide()
+    choices = SimpleNamespace(
+        all=models,
+        tuning=Tuning({BATCH_SIZE: batch_sizes}),
+        rescues=lambda model, has_near_ties: [model.rescue] if model.rescue else [],
+    )
+    verdict, _ = Race(choices, limits, bench).decide()
     return verdict, bench

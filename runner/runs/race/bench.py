@@ -12,8 +12,8 @@ from runner.machine.gpus import Gpus
 from runner.machine.host import available_memory
 from runner.machine.processes.interrupts import uninterrupted
 from runner.results.row import Row, make_row
+from runner.runs.race.candidate import Candidate
 from runner.runs.race.candidate_job import CandidateJob, SharedCheck
-from runner.runs.race.candidates import Candidate
 from runner.runs.sweep.running import RunningSweep
 from runner.status import Stage, Status
 

@@ -2,6 +2,7 @@
 
 import contextlib
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from runner.errors import JobError
 from runner.job.check import check
@@ -12,13 +13,14 @@ from runner.job.model_process import ModelProcess
 from runner.job.results import Checked
 from runner.job.run import JobRun, start_report
 from runner.machine.clock import ROUND_S, RoundPlan
+from runner.models.data.survey import survey
 from runner.results.report import Report, read_samples
 from runner.results.row import Row, make_row
 from runner.results.sections import RaceSection, Result
 from runner.results.stats.disturbance import is_disturbed, is_stolen
 from runner.results.stats.relative_speeds import TimedRound
 from runner.results.stats.samples import Samples, all_seconds
-from runner.runs.race.candidates import Candidate
+from runner.runs.race.candidate import Candidate
 from runner.runs.sweep.plan import PlannedJob
 from runner.runs.sweep.running import RunningSweep
 from runner.schema.examples import ExampleCounts
@@ -26,6 +28,8 @@ from runner.status import MEASURED, Stage
 
 # A candidate is first checked on this many examples, or this many prompts.
 _SAMPLE, _PROMPTS = 64, 8
+# In a pipeline, on this many texts, or images or recordings.
+_TEXTS, _MEDIA = 128, 16
 # How often a round is timed while other processes disturb it.
 _TRIES = 3
 # A close candidate is timed in this many processes, if one starts within these seconds.
@@ -210,4 +214,8 @@ def _sample_size(job: Job) -> int:
     """Enough for the batches that are timed."""
     size = job.scenario.input_shapes.batch_size
     wanted = max(_PROMPTS, 4 * size) if job.scenario.kind == "generation" else max(_SAMPLE, 32 * size)
+    if job.scenario.kind == "pipeline" and (examples := job.original.spec.examples):
+        # The same for all usual batch sizes, whose speeds could not be compared on texts of other lengths.
+        has_media = survey(Path(examples["path"]), job.columns).has_media
+        wanted = max(_MEDIA if has_media else _TEXTS, size)
     return min(wanted, job.used_examples or wanted)

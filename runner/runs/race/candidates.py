@@ -1,100 +1,50 @@
 """What a race may choose from: a preset that suits the model and the hardware, narrowed by the command."""
 
-import copy
-import dataclasses
-import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from runner.backends.base import RunContext
 from runner.config.arguments import argument
-from runner.config.expand import Expansion, expand_request
-from runner.config.hydra_settings import HydraJob
-from runner.config.naming import job_name
+from runner.config.expand import expand_request
 from runner.config.overrides import Axis
 from runner.config.request import Request
 from runner.config.sweep_file import Settings, SweepFile, read_sweep
 from runner.config.typed import SPELLINGS
 from runner.errors import JobError, UsageError
 from runner.job import identify
+from runner.job.admission import check_backend
 from runner.job.context import Context, SweepResources
 from runner.job.job import resolve
 from runner.job.package import shipped_as
 from runner.job.prepare import check_size
 from runner.job.scenarios import make_scenario
 from runner.job.shipping.interface import CheckHonoured, ReadGenerationConfig
-from runner.job.worker.prepare import CanGenerate, IsDecoder
+from runner.job.worker.prepare import CanGenerate, CountParameters, IsDecoder
 from runner.machine.cores import physical_cores, place
 from runner.models.data.survey import survey
 from runner.models.source import GRAPHS
 from runner.pipeline.settings import GenerationSettings
 from runner.results.limits import Limits
-from runner.results.report import Report
-from runner.results.row import make_row
 from runner.results.verdicts.proven import examples_to_check
-from runner.schema.groups import ScenarioOptions
+from runner.runs.race.candidate import BATCH_SIZE, BATCH_TOKENS, STREAMS, Candidate
+from runner.runs.race.tuning import TUNED, Tuning, first_batch_size
+from runner.schema.groups import GraphOptions
 from runner.schema.root import Config
 from runner.status import Status
-from runner.views.candidates import candidate_name
 
-BATCH_SIZE = "scenario.input_shapes.batch_size"
 # The keys that tell a preset's lines apart, each with its value where a line lacks it.
 _VARIANT = {"backend": "pytorch", "backend.quantization": "none", "backend.dtype": "float32"}
+_REMEDIES = ("backend.redo_share", "backend.keep_float")
 _UNDER_LOAD = tuple(f"scenario.{name}" for name in ("replicas", "max_batch_size", "max_wait_ms", "arrivals"))
 # Several values of these keys are candidates. Those of any other key are different work, with a race each.
-_CHOSEN = ("backend", "hardware", BATCH_SIZE, *_UNDER_LOAD[:3])
+_CHOSEN = ("backend", "hardware", *TUNED, *_UNDER_LOAD[:3])
 # The winner is known by then, so its speed-up need not be as exact as in a sweep.
 _WINNER = {"scenario.max_duration": 10, "scenario.target_error": 0.05}
-
-
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    # The job that measures it in full.
-    config: Config
-    hydra: HydraJob
-
-    @functools.cached_property
-    def name(self) -> str:
-        threads = self.config.hardware.threads or place(self.config.hardware).threads
-        replicas = 1 if self.config.hardware.threads else getattr(self.config.scenario, "replicas", 1)
-        return candidate_name(make_row(Report("", dataclasses.asdict(self.config))), max(threads // replicas, 1))
-
-    @property
-    def variant(self) -> str:
-        """Equal for candidates that run the same files in the same way."""
-        return repr((self.config.backend, self.config.hardware.device))
-
-    @property
-    def check_key(self) -> str:
-        """Equal for candidates that give the same answers. Padding and dynamic int8 make those depend on the batch."""
-        return f"{self.variant}, batch {self.batch_size}"
-
-    @property
-    def batch_size(self) -> int:
-        return self.config.scenario.input_shapes.batch_size
-
-    def changed(self, settings: Settings) -> "Candidate":
-        config = copy.deepcopy(self.config)
-        for key, value in settings.items():
-            *path, name = key.split(".")
-            if getattr(section := functools.reduce(getattr, path, config), name) != value:
-                setattr(section, name, value)
-                kept = [text for text in config.arguments if text.partition("=")[0] != key]
-                config.arguments = [*kept, argument(key, value)]
-        if config.baseline == "none":
-            config.baseline_backend = None
-        return Candidate(config, self.hydra)
-
-    def brief(self) -> "Candidate":
-        """As it runs in the race: without a baseline, and for as long as the race says."""
-        settings: Settings = {"baseline": "none", "baseline_model": None, "baseline_python": None, "profile": None}
-        settings |= {"save_model": False, "scenario.target_error": ScenarioOptions.target_error}
-        return self.changed(settings | {"scenario.duration": 0.0, "scenario.iterations": 1, "scenario.warmup_runs": 1})
-
-    def as_sweep(self) -> Expansion:
-        return Expansion([copy.deepcopy(self.config)], [self.hydra])
+_CALLS_FOR_A_P95 = 130
+# About how many characters make a token, and how many positions an image or a recording has.
+_CHARACTERS, _POSITIONS = 4, 200
 
 
 def by_work(request: Request) -> list[Request]:
@@ -139,6 +89,12 @@ class Candidates:
             is_set = (self._given | self._preset.settings).keys()
             if not is_set & {f"scenario.{name}" for name in ("new_tokens", "strategy", "pad_to_multiple_of")}:
                 self._preset.settings = {"scenario.whole_answers": True} | self._preset.settings
+        self._is_pipeline = self._times_the_pipeline(first)
+        if self._is_pipeline:
+            self._preset.settings["scenario"] = "pipeline"
+            if limits.max_p95_ms:
+                self._preset.settings.setdefault("scenario.iterations", _CALLS_FOR_A_P95)
+        self.tuning = self._take_tuning(first)
         shared = {
             key: value
             for key, value in self._preset.settings.items()
@@ -152,19 +108,28 @@ class Candidates:
         if limits.sizes_a_service:
             self.under_load(self.all[0])
 
-    def rescues(self, failed: Candidate) -> list[Candidate]:
-        """The same variant, with the remedy of decide-rescue.yaml."""
+    def rescues(self, failed: Candidate, *, has_near_ties: bool) -> list[Candidate]:
+        """The same variant, with the next remedy of decide-rescue.yaml that suits it."""
         options = failed.config.backend
-        if getattr(options, "keep_float", 0) or failed.config.scenario.kind != "inference" or not failed.config.inputs:
+        if not isinstance(options, GraphOptions) or failed.config.scenario.kind == "generation":
+            return []
+        if not failed.config.inputs or any(key in self._given for key in _REMEDIES):
+            return []
+        lines = [
+            line
+            for line in self._read("decide-rescue").jobs
+            if line.get("backend", options.name) == options.name
+            and line.get("backend.quantization", options.quantization) == options.quantization
+            and ("backend.redo_share" not in line or (has_near_ties and self._is_pipeline))
+        ]
+        remedies = [{key: line.get(key, 0.0) for key in _REMEDIES} for line in lines]
+        tried = {key: failed.setting(key) for key in _REMEDIES}
+        left = lines[remedies.index(tried) + 1 :] if tried in remedies else lines
+        if not left:
             return []
         asked = {_key(text): self._request.axis(text).values[0] for text in _backend_arguments(failed.config)}
-        lines = self._read("decide-rescue").jobs
-        wanted = [
-            line
-            for line in lines
-            if (line.get("backend"), line.get("backend.quantization")) == (options.name, options.quantization)
-        ]
-        return self._raced([asked | line for line in wanted[:1]], trial=True) if wanted else []
+        plain = {key: value for key, value in asked.items() if key not in _REMEDIES}
+        return [self.tuning.like(found, failed) for found in self._raced([plain | left[0]], trial=True)]
 
     def under_load(self, variant: Candidate) -> list[Candidate]:
         """Its replicas and batching."""
@@ -186,6 +151,55 @@ class Candidates:
             if getattr(candidate.config.scenario, "replicas", 1)
             <= physical_cores(place(candidate.config.hardware).cores)
         ]
+
+    def _times_the_pipeline(self, first: Config) -> bool:
+        """Under load, requests go through the pipeline anyway."""
+        asked = first.scenario.kind if "scenario" in self._given else self._preset.settings.get("scenario")
+        if asked or self._limits.sizes_a_service:
+            return asked == "pipeline"
+        if not first.inputs or first.forward_kwargs:
+            return False
+        original = self._context.job.original
+        with self._context.held:
+            return not self._context.ask_once(CanGenerate(identify.fetch(self._context, original, weights=False)))
+
+    def _take_tuning(self, first: Config) -> Tuning:
+        """Moves the keys that are tuned out of the preset's grid, and leaves each at the value to start from."""
+        preset, values = self._preset, {}
+        axes = [axis for axis in preset.grid if axis.key in TUNED]
+        preset.grid = [axis for axis in preset.grid if axis not in axes]
+        unused = set(self._given) | ({BATCH_SIZE} if self._limits.sizes_a_service else set())
+        if not self._is_pipeline:
+            unused |= {STREAMS, BATCH_TOKENS}
+        elif first.inputs and survey(Path(first.inputs).expanduser(), first.columns).has_media:
+            unused.add(BATCH_TOKENS)
+        for axis in axes:
+            if axis.key not in unused:
+                # As jobs of their own, so that a bad value is refused now.
+                alone = SweepFile(settings=preset.settings, grid=[axis])
+                found = self._expand(alone, ("backend", "sweep", *TUNED), trial=True)
+                values[axis.key] = list(dict.fromkeys(candidate.setting(axis.key) for candidate in found))
+        start = {key: listed[0] for key, listed in values.items()}
+        if self._is_pipeline and BATCH_SIZE in values:
+            start[BATCH_SIZE] = self._first_batch_size(first, values[BATCH_SIZE], self._limits.max_p95_ms)
+            most = self._first_batch_size(first, values[BATCH_SIZE], None)
+            values[BATCH_SIZE] = [size for size in values[BATCH_SIZE] if size <= most]
+            if BATCH_TOKENS in values and not self._limits.are_on_resources:  # More texts can only be sorted better.
+                del values[BATCH_SIZE]
+        preset.settings |= start
+        return Tuning(values)
+
+    def _first_batch_size(self, first: Config, sizes: list[int], max_p95_ms: float | None) -> int:
+        assert first.inputs is not None
+        context, examples = self._context, survey(Path(first.inputs).expanduser(), first.columns)
+        with context.held:
+            parameters = context.ask_once(CountParameters(identify.fetch(context, context.job.original, weights=False)))
+        tokens = _POSITIONS if examples.has_media else min(examples.lengths[1] / _CHARACTERS, 512)
+        count = min(examples.count, first.max_examples or examples.count)
+        # A variant that calibrates may have only half of them.
+        sizes = [size for size in sizes if 2 * size <= count] or [min(sizes)]
+        threads = place(first.hardware).threads if first.hardware.device == "cpu" else None
+        return first_batch_size(sizes, 2 * parameters * tokens, threads, max_p95_ms)
 
     def _saved_generation(self, first: Config) -> GenerationSettings | None:
         """A folder searches with the beams that the model was saved with, so the race does too."""
@@ -232,17 +246,28 @@ class Candidates:
             if reason := self._why_not(candidate.config):
                 self.left_out[candidate.name.partition(",")[0]] = reason
                 continue
-            # On one core, the preset's thread counts come to the same.
-            threads = {"hardware.threads": place(candidate.config.hardware).threads}
-            found.setdefault(job_name(candidate.changed(threads).config), candidate)
+            if not self._has_its_precision(candidate.config):
+                candidate = candidate.changed({"backend.dtype": "float32"})
+            found.setdefault(candidate.identity, candidate)
         return list(found.values())
 
     def _why_not(self, config: Config) -> str | None:
-        if getattr(config.backend, "calibrates", False):
+        if getattr(config.backend, "holds_out", False):
             count = survey(Path(config.inputs).expanduser(), config.columns).count if config.inputs else 0
             if min(count, config.max_examples or count) < 2:
                 return "it calibrates on your examples. Give some with inputs=FILE."
         return self._why_not_shipped(config) if self._ships else None
+
+    def _has_its_precision(self, config: Config) -> bool:
+        """False for a preset's line in 16 bits that this CPU lacks. What the user asks for is tried, to say why not."""
+        if config.backend.dtype == "float32" or config.hardware.device != "cpu" or "backend.dtype" in self._given:
+            return True
+        try:
+            check_backend(self._context, resolve(config).subject, place(config.hardware))
+        except JobError as error:
+            # A runtime that is not installed yet cannot tell.
+            return error.status != Status.UNSUPPORTED or error.extra is not None
+        return True
 
     def _why_not_shipped(self, config: Config) -> str | None:
         generates = config.scenario.kind == "generation"
@@ -329,8 +354,10 @@ def _check_launcher(config: Config) -> None:
 
 def _check_config(config: Config, limits: Limits) -> None:
     _check_launcher(config)
-    if config.scenario.kind not in ("inference", "generation"):
+    if config.scenario.kind not in ("inference", "pipeline", "generation"):
         raise UsageError(f"decide takes no scenario={config.scenario.name}. Drop it; for traffic, add --rate.")
+    if config.scenario.kind == "pipeline" and limits.sizes_a_service:
+        raise UsageError("--rate times requests under load, which go through the pipeline. Drop scenario=pipeline.")
     if not config.check or config.fail_fast or config.fail_over is not None:
         raise UsageError(
             "decide checks every candidate, and goes on when one fails. Drop check, fail_fast and fail_over."

@@ -21,6 +21,8 @@ def list_candidates(candidates: Candidates, limits: Limits, resources: SweepReso
         else:
             count += 1
             yield f"  {candidate.name}{' (done before)' if forecast.outlook == Outlook.DONE else ''}"
+    if keys := candidates.tuning.keys:
+        yield f"Then, from the leader: {', '.join(key.rpartition('.')[2] for key in keys)}."
     if limits.sizes_a_service:
         yield "Then, under load, the variants that lead:"
         yield from (f"  {loaded.name.partition(', ')[2]}" for loaded in candidates.under_load(candidates.all[0]))

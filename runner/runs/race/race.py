@@ -4,12 +4,13 @@ No step drops a candidate for good. Who is still in follows from all rounds so f
 back if that leader turns out to miss a limit.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Protocol
 
 from runner.job.context import OUT_OF_TIME
 from runner.results import noise
-from runner.results.limits import Limits, Miss
+from runner.results.limits import Limit, Limits, Miss
 from runner.results.row import Row, make_row
 from runner.results.sections import Outcome, Result
 from runner.results.stats.relative_speeds import RelativeSpeeds
@@ -17,26 +18,38 @@ from runner.results.verdicts.misses import misses_on_resources, sure_misses_on_r
 from runner.results.verdicts.proven import could_be_proven, misses_on_answers, needs_proof
 from runner.results.verdicts.verdict import Subject, Verdict, choose, complexity, outcomes
 from runner.runs.race.bench import Bench
+from runner.runs.race.candidate import BATCH_SIZE, Candidate
 from runner.runs.race.candidate_job import CandidateJob
-from runner.runs.race.candidates import BATCH_SIZE, Candidate
+from runner.runs.race.tuning import Tuning
 from runner.status import MEASURED, Status
 from runner.views.candidates import why_dropped
 
 _OPENING_TURNS, _FEWEST_TURNS = 2, 4
+# Another precision or other settings may make up for being this many times slower than the leader.
+_WITHIN_REACH = 1.3
+# A remedy that leaves this many times the changes that are allowed will not be saved by more of the same.
+_HOPELESS = 3
+
+
+class Choices(Protocol):
+    """What there is to try."""
+
+    all: list[Candidate]
+    tuning: Tuning
+
+    def rescues(self, failed: Candidate, *, has_near_ties: bool) -> list[Candidate]:
+        """Those that might mend one that changes too many answers."""
 
 
 class Race:
-    def __init__(
-        self,
-        candidates: Sequence[Candidate],
-        rescues: Callable[[Candidate], list[Candidate]],
-        limits: Limits,
-        bench: Bench,
-    ) -> None:
-        """`rescues` gives the candidates that might mend one that changes too many answers."""
-        self._candidates, self._rescues, self._limits, self._bench = candidates, rescues, limits, bench
+    def __init__(self, candidates: Choices, limits: Limits, bench: Bench) -> None:
+        self._candidates, self._limits, self._bench = candidates, limits, bench
+        self._waiting = list(candidates.all)
+        # Each key that has been tuned, with the backend or the variant that it was tuned for.
+        self._tuned: set[tuple[str, str]] = set()
         self.speeds = RelativeSpeeds([])
         self._rescued: set[str] = set()
+        self._caught_up: set[str] = set()
         self._misses: dict[CandidateJob, list[Miss]] = {}
         self._ran_out = False
 
@@ -55,16 +68,17 @@ class Race:
             self._update()
             if best.final.disturbed or not self._is_out(best):
                 return self.conclude(best), best
+            self._tuned.discard(_tuned_for(best.candidate, BATCH_SIZE))  # A smaller one may still fit.
 
     def qualify(self, share: float) -> None:
         """Races until the best candidate is known, or until this share of the budget has passed."""
         self._bench.allow(0.75 * share)
-        if not self._bench.jobs:
-            self._enter(self._candidates)
+        self._try_each_backend()
         self._bench.allow(share)
         while not self._bench.is_out_of_time and self._step():
             pass
         self._ran_out |= self._bench.is_out_of_time
+        self._enter(self._promising())  # Those that time ran out for get their rows.
         self._bench.stop_all()
 
     def settle(self) -> None:
@@ -97,7 +111,6 @@ class Race:
         for known in self._bench.jobs:
             if known.candidate.check_key == twin.check_key:
                 return known
-        self._bench.progress.expect(1)
         [new] = self._enter([twin])
         self._bench.check_in_full(new)
         self._update()
@@ -117,8 +130,80 @@ class Race:
             out_of_time=self._ran_out,
         )
 
+    def _try_each_backend(self) -> None:
+        """In the first of its variants that runs."""
+        while untried := [one for one in self._waiting if not self._jobs_of(one.engine)]:
+            self._enter([one for one in untried if one.variant == untried[0].variant])
+
+    def _jobs_of(self, engine: str) -> list[CandidateJob]:
+        """Fastest first."""
+        return [job for job in self._timed() if job.candidate.engine == engine]
+
+    def _is_within_reach(self, job: CandidateJob) -> bool:
+        """Of the leader's variant with the same settings, where that was timed: tuning would help them both."""
+        if (leader := self._leader()) is None:
+            return True
+        alike = self._job_of(self._candidates.tuning.like(leader.candidate, job.candidate))
+        rival = alike if alike in self._timed() else leader
+        return _WITHIN_REACH * self.speeds.speed(job) >= min(self.speeds.speed(rival), self.speeds.speed(leader))
+
+    def _promising(self) -> list[Candidate]:
+        """The next variant of a backend that could win."""
+        for one in self._waiting:
+            if not (jobs := self._jobs_of(one.engine)) or self._is_within_reach(jobs[0]):
+                return [other for other in self._waiting if other.variant == one.variant]
+        return []
+
+    def _to_tune(self) -> tuple[CandidateJob, str] | None:
+        """The leader or, where none fits, the fastest that smaller batches might bring within the limits."""
+        job = self._leader() or next(filter(self._has_right_answers, self._timed()), None)
+        for key in self._candidates.tuning.keys if job else ():
+            if job and _tuned_for(job.candidate, key) not in self._tuned:
+                return job, key
+        return None
+
+    def _tune(self, job: CandidateJob, key: str) -> None:
+        self._tuned.add(_tuned_for(job.candidate, key))
+        for path in self._candidates.tuning.paths(job.candidate, key):
+            last = job
+            for candidate in path:
+                is_smaller = candidate.batch_size < last.candidate.batch_size
+                if self._bench.is_out_of_time or (self._misses.get(last) and not is_smaller):
+                    break
+                new = self._job_of(candidate) or self._enter([candidate])[0]
+                if new not in self._timed() or not self._has_right_answers(new):
+                    break
+                if not self._misses.get(last) and self.speeds.speed(new) <= self.speeds.speed(last):
+                    break
+                last = new
+            if last is not job and last is self._leader() and len(path) > 1:
+                return
+
+    def _catching_up(self) -> list[Candidate]:
+        """A variant that might win with the settings that were found for the leader."""
+        if (leader := self._leader()) is None:
+            return []
+        for job in self._timed():
+            if job.candidate.variant in self._caught_up or job.candidate.variant == leader.candidate.variant:
+                continue
+            twin = self._candidates.tuning.like(job.candidate, leader.candidate)
+            if self._is_within_reach(job) and self._has_right_answers(job) and not self._job_of(twin):
+                return [twin]
+        return []
+
+    def _job_of(self, candidate: Candidate) -> CandidateJob | None:
+        return next((job for job in self._bench.jobs if job.candidate.identity == candidate.identity), None)
+
+    def _has_right_answers(self, job: CandidateJob) -> bool:
+        is_wrong = any(row.status != Status.OK for row in (_evidence(job), self._best_checked(job)))
+        return not (is_wrong or job.row.is_simulated or any(miss.limit.is_on_answers for miss in self._misses[job]))
+
     def _enter(self, candidates: Sequence[Candidate]) -> list[CandidateJob]:
         """Each takes its first turns, with the leader."""
+        if not candidates:
+            return []
+        self._waiting = [one for one in self._waiting if one not in candidates]
+        self._bench.progress.expect(len(candidates))
         new = self._bench.add(candidates)
         self._update()
         for job in new:
@@ -147,10 +232,17 @@ class Race:
     def _step(self) -> bool:
         """False once nothing is left to find out."""
         leader = self._leader()
-        if leader and self._needs_a_full_check(leader):
-            self._bench.check_in_full(leader)
+        if promising := self._promising():
+            self._enter(promising)
         elif spoilt := self._worth_rescuing():
             self._rescue(spoilt)
+        elif leader and self._needs_a_full_check(leader):
+            self._bench.check_in_full(leader)
+        elif untuned := self._to_tune():
+            self._tune(*untuned)
+        elif twins := self._catching_up():
+            self._caught_up.add(twins[0].variant)
+            self._enter(twins)
         elif leader and (unsettled := self._unsettled()):
             for job in unsettled:
                 job.renew_process()
@@ -209,6 +301,7 @@ class Race:
                 and only_by_its_answers
                 and is_ahead
                 and is_untried
+                and not _is_hopeless(job, misses)
                 and could_be_proven(self._best_checked(job), self._limits)
             ):
                 return job
@@ -216,9 +309,11 @@ class Race:
 
     def _rescue(self, job: CandidateJob) -> None:
         self._rescued.add(job.candidate.variant)
-        if candidates := self._rescues(job.candidate):
+        # Outputs that are far off change more than the near-ties.
+        has_near_ties = job.row.report.ran.get("near_ties", False) and _evidence(job).status == Status.OK
+        remedies = self._candidates.rescues(job.candidate, has_near_ties=has_near_ties)
+        if candidates := [one for one in remedies if not self._job_of(one)]:
             self._bench.progress.say(f"{job.candidate.name} changes too many answers. Trying to rescue it.")
-            self._bench.progress.expect(len(candidates))
             self._enter(candidates)
 
     def _update(self) -> None:
@@ -245,8 +340,7 @@ class Race:
         return next((job for job in self._timed() if not self._is_out(job)), None)
 
     def _is_out(self, job: CandidateJob) -> bool:
-        is_wrong = any(row.status != Status.OK for row in (_evidence(job), self._best_checked(job)))
-        return is_wrong or job.row.is_simulated or bool(self._misses[job])
+        return bool(self._misses[job]) or not self._has_right_answers(job)
 
     def _find_misses(self, *, is_last: bool = False) -> dict[CandidateJob, list[Miss]]:
         misses = {}
@@ -282,6 +376,18 @@ class Race:
                 speed = self.speeds.ratio(job, best) if best else None
                 results[job] = Result(placed.get(job, Outcome.MISSES), speed, self._misses[job])
         return results
+
+
+def _tuned_for(candidate: Candidate, key: str) -> tuple[str, str]:
+    """The batch size that fits a limit depends on the variant's speed. The rest depends on the backend."""
+    return key, candidate.variant if key == BATCH_SIZE else candidate.engine
+
+
+def _is_hopeless(job: CandidateJob, misses: Sequence[Miss]) -> bool:
+    if not job.row.get("backend.keep_float"):
+        return False
+    changed = [(1 - miss.value, 1 - miss.allowed) for miss in misses if miss.limit == Limit.AGREEMENT and miss.value]
+    return any(share > _HOPELESS * allowed for share, allowed in changed)
 
 
 def _evidence(job: CandidateJob) -> Row:

@@ -44,6 +44,7 @@ def ship(verdict: Verdict, winner: CandidateJob, destination: Destination, sweep
         serving = replace(
             serving, replicas=replicas, max_wait_ms=max_wait_ms, max_p95_ms=verdict.choice["response_limit_ms"]
         )
+    serving = replace(serving, has_time_limit=verdict.limits.max_p95_ms is not None)
     sweep.progress.begin(f"{destination.folder}")
     try:
         with context.held, destination.draft() as draft:

@@ -9,8 +9,8 @@ from runner.results.sections import Outcome
 from runner.results.verdicts.recommend import size_a_service
 from runner.results.verdicts.verdict import Subject, Verdict
 from runner.runs.race.bench import Bench
+from runner.runs.race.candidate import Candidate
 from runner.runs.race.candidate_job import CandidateJob
-from runner.runs.race.candidates import Candidate
 from runner.runs.race.race import Race
 
 # A variant goes on if the leader is at most this many times as fast. Engines differ most in how well they batch.

@@ -1,0 +1,40 @@
+"""The settings that a race tunes one at a time, from the leader, where a sweep would try every combination."""
+
+from collections.abc import Mapping, Sequence
+
+from runner.runs.race.candidate import BATCH_SIZE, BATCH_TOKENS, STREAMS, THREADS, Candidate
+
+TUNED = (BATCH_SIZE, STREAMS, BATCH_TOKENS, THREADS)
+# Speed rises and then falls along these, so the search can stop at the first value that is no better.
+_ORDERED = (BATCH_SIZE, BATCH_TOKENS)
+# The operations that a core does in a second, roughly, and a GPU. They only choose where the search starts.
+_CORE_SPEED, _GPU_SPEED = 1e11, 1e13
+# A longer call gains next to nothing, and slows the race.
+_LONGEST_CALL_S = 1.0
+
+
+class Tuning:
+    def __init__(self, values: Mapping[str, Sequence[int | None]]) -> None:
+        self._values = values
+        self.keys = [key for key in TUNED if len(values.get(key, ())) > 1]
+
+    def paths(self, candidate: Candidate, key: str) -> list[list[Candidate]]:
+        """Each leads away from the candidate's own value, and is followed for as long as that gains."""
+        now, values = candidate.setting(key), self._values[key]
+        if key in _ORDERED:
+            numbers = sorted(value for value in values if value)
+            paths = [[value for value in numbers if value > now], [value for value in numbers[::-1] if value < now]]
+            return [[candidate.changed({key: value}) for value in path] for path in paths]
+        return [[candidate.changed({key: value})] for value in values if value != now]
+
+    def like(self, candidate: Candidate, other: Candidate) -> Candidate:
+        """`candidate` with the settings that were found for `other`."""
+        keys = [key for key in self.keys if key != STREAMS or candidate.has_streams]
+        return candidate.changed({key: other.setting(key) for key in keys})
+
+
+def first_batch_size(sizes: Sequence[int], operations: float, threads: int | None, max_p95_ms: float | None) -> int:
+    """The largest whose call should end in time. `operations` are those of one record; no `threads` means a GPU."""
+    speed = _CORE_SPEED * threads if threads else _GPU_SPEED
+    seconds = min(_LONGEST_CALL_S, (max_p95_ms or float("inf")) / 1e3)
+    return max((size for size in sizes if size * operations <= seconds * speed), default=min(sizes))
