@@ -1,11 +1,10 @@
-# What `decide` tries on a CPU for a model that generates and that no engine runs, such as T5 or Whisper.
+# What `decide` tries on a CPU for an encoder-decoder such as T5, or a vision-language model. The likeliest comes first.
 scenario: generation
-scenario.input_shapes.batch_size: 1
 jobs:
-  - {backend: pytorch}
+  - {backend: ctranslate2, backend.quantization: int8}
+  - {backend: ctranslate2}
   - {backend: openvino, backend.quantization: int8}
   - {backend: openvino}
-  - {backend: onnxruntime, backend.quantization: int8}
-  - {backend: onnxruntime}
+  - {backend: pytorch}
 grid:
-  hardware.threads: [null, 1]
+  scenario.input_shapes.batch_size: [16, 1, 4, 64]

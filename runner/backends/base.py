@@ -419,6 +419,8 @@ SIMULATED = "simulated"
 # Details of a job on a GPU: the products that ran on the CPU, and how many int8 ones missed their int8 kernel.
 CPU_KERNELS = "cpu_kernels"
 INT8_FALLBACKS = "int8_fallbacks"
+# What makes a runtime's answers differ from the library's even where its logits are the same, such as a shorter window.
+APPROXIMATES = "approximates"
 # The detail `checked_by` of an engine: what it gives that can be compared with the reference.
 BY_LOGITS = "logits"
 BY_LOG_PROBABILITIES = "log-probabilities"

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 
 from runner.backends import make_backend
-from runner.backends.base import RunContext, Shipped
+from runner.backends.base import APPROXIMATES, RunContext, Shipped
 from runner.codec import JsonObject
 from runner.files import writing
 from runner.job import identify
@@ -93,7 +93,7 @@ def write_package(context: Context, model: ModelProcess, folder: Path, serving: 
             name=name,
             threads=place.threads,
             options=shipped.settings,
-            batch_size=1 if generates else serving.batch_size,
+            batch_size=1 if generates and not interface.settings.reader.decoder_start else serving.batch_size,
             fixed_batch_size=None if generates else built.fixed_batch_size,
             outputs=[] if generates else model.call(NameOutputs(entry.facts.task))[0],
         )
@@ -146,7 +146,7 @@ def _tolerance(model: ModelProcess) -> float:
 
 
 def _is_exact(model: ModelProcess) -> bool:
-    return _tolerance(model) <= TOLERANCES["float32"]
+    return _tolerance(model) <= TOLERANCES["float32"] and APPROXIMATES not in model.loaded.runtime.details
 
 
 def _self_check_tolerance(model: ModelProcess, *, generates: bool) -> float:

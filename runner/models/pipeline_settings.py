@@ -54,7 +54,7 @@ def describe(model: Model, spec: ModelSpec, use: Use, folder: Path) -> Settings:
     reader = ReaderSettings(use.kind, use.inputs, use.generates, trust_remote_code=spec.trust_remote_code)
     decoder = DecoderSettings() if use.generates else model.grading(has_examples=use.kind != "arrays").decoder
     if DECODER_START in use.inputs and (use.generates or use.kind != "arrays"):
-        reader = dataclasses.replace(reader, decoder_start=[_decoder_start(model, generation)])
+        reader = dataclasses.replace(reader, decoder_start=[decoder_start(model, generation)])
     if use.kind in ("texts", "texts with images"):
         reader, decoder = _for_texts(model, spec, use, folder, reader, decoder)
     elif use.kind == "images":
@@ -100,7 +100,7 @@ def _for_texts(
     return dataclasses.replace(reader, text=text), decoder
 
 
-def _decoder_start(model: Model, generation: GenerationSettings | None) -> int:
+def decoder_start(model: Model, generation: GenerationSettings | None) -> int:
     saved = generation.config if generation else {}
     found = (
         saved.get("decoder_start_token_id"),

@@ -77,6 +77,8 @@ class Preprocessing:
         self.counts = self._case_builder.counts
         self._chats: Chats = {}
         self._seconds: list[float] = []
+        # Detecting Whisper's language takes as long as transcribing. Without it, a batch names the model's first.
+        self.detects_language = True
         # The first call also loads libraries, and is not timed.
         first = self.read(0).rows[0]
         if kind == "texts with images":
@@ -178,7 +180,7 @@ class Preprocessing:
             return {}
         saved, features = saved_config(self._model, self.spec, {}), torch.from_numpy(arrays["input_features"])
         # A skeleton cannot listen. Its prompts are only measured, and any language gives them the same length.
-        if module.device.type == "meta" and getattr(saved, "lang_to_id", None):
+        if (module.device.type == "meta" or not self.detects_language) and getattr(saved, "lang_to_id", None):
             saved.language = next(iter(saved.lang_to_id))
         tokens = whisper_start(self._model, saved, features, module.detect_language, timestamps=False)
         return {DECODER_START: tokens.numpy().copy()}

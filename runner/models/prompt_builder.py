@@ -5,17 +5,24 @@ import dataclasses
 import numpy as np
 
 from runner.errors import Unsupported
+from runner.models.generation_config import saved_config
 from runner.models.inputs import decoder_positions, make_inputs
 from runner.models.model import Inputs, Model
 from runner.models.prompts import pad
+from runner.models.source import ModelSpec
 from runner.pipeline.records import DECODER_START
-from runner.schema.groups import InputShapes
 
 
-def make_prompt(model: Model, asked: InputShapes, seed: int, new_tokens: int, multiple: int | None) -> Inputs:
+def make_prompt(model: Model, spec: ModelSpec, new_tokens: int, multiple: int | None) -> Inputs:
     _must_generate(model)
-    shapes = dataclasses.replace(asked, decoder_sequence_length=asked.decoder_sequence_length or 1)
-    return as_prompt(model, make_inputs(model, shapes, seed), new_tokens, multiple)
+    asked = spec.shapes.decoder_sequence_length
+    inputs = make_inputs(model, dataclasses.replace(spec.shapes, decoder_sequence_length=asked or 1), spec.seed)
+    # Without this token Whisper writes timestamps, whose rules some runtimes apply and others leave out.
+    is_whisper = not asked and model.module.config.model_type == "whisper"
+    if is_whisper and (plain := getattr(saved_config(model, spec, {}), "no_timestamps_token_id", None)):
+        start = inputs.arrays[DECODER_START]
+        inputs.arrays[DECODER_START] = np.hstack([start, np.full_like(start, plain)])
+    return as_prompt(model, inputs, new_tokens, multiple)
 
 
 def as_prompt(model: Model, inputs: Inputs, new_tokens: int, multiple: int | None) -> Inputs:

@@ -1,6 +1,7 @@
 """What a runtime that generates is asked for, and where its tokens go."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
@@ -72,6 +73,11 @@ class Output:
     def text(self) -> str:
         return self._spell(self.tokens)
 
+    @property
+    def is_watched(self) -> bool:
+        """Whether it needs each token as soon as that is chosen."""
+        return bool(self._watch or self._stops)
+
     def add(self, token: int) -> bool:
         """False once no more are wanted."""
         if self.finish_reason:
@@ -120,6 +126,21 @@ class GeneratesTogether(Protocol):
 
 
 def generate_all(
+    runtime: Generates, prompts: Sequence[Arrays], rules: Sequence[Rules], outputs: Sequence[Output]
+) -> None:
+    """A runtime whose attribute `callers` allows several calls at a time gets a share of the prompts in each."""
+    if (count := min(getattr(runtime, "callers", 1), len(prompts))) == 1:
+        _in_one_call(runtime, prompts, rules, outputs)
+        return
+
+    def answer_from(first: int) -> None:
+        _in_one_call(runtime, prompts[first::count], rules[first::count], outputs[first::count])
+
+    with ThreadPoolExecutor(count) as pool:
+        list(pool.map(answer_from, range(count)))
+
+
+def _in_one_call(
     runtime: Generates, prompts: Sequence[Arrays], rules: Sequence[Rules], outputs: Sequence[Output]
 ) -> None:
     # A seed must give the same text whatever else is asked.

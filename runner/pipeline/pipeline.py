@@ -10,10 +10,11 @@ import numpy as np
 
 from runner.pipeline.batcher import collate, fill_up, plan_batches, split
 from runner.pipeline.decoders import Decoder
-from runner.pipeline.generation import Output, Sampling, refuse_unhonoured, rules_for
+from runner.pipeline.generation import Output, Sampling, generate_all, refuse_unhonoured, rules_for
 from runner.pipeline.readers import open_reader
 from runner.pipeline.records import Answer, Arrays, InputError, Item, Record
 from runner.pipeline.settings import Settings
+from runner.pipeline.writing import Writing, write_in_batches
 
 # Long texts are read into many rows. No more than about this many wait at a time.
 _MOST_ROWS = 2048
@@ -72,18 +73,39 @@ class Pipeline:
         watch: Callable[[Output], bool] | None = None,
     ) -> Answer:
         """Raises InputError. `watch` is as for Output."""
+        self._write([writing := self._begin(record, max_new_tokens, sampling, watch)])
+        return writing.answer()
+
+    def generate_many(
+        self, records: Iterable[Record | InputError], max_new_tokens: int | None, sampling: Sampling | None = None
+    ) -> Iterator[Answer | InputError]:
+        """Like `answers`, for a model that generates."""
+        return write_in_batches(
+            records,
+            lambda record: self._begin(record, max_new_tokens, sampling),
+            self._write,
+            self.settings.runtime.batch_size,
+            sorts=self.settings.reader.kind == "texts",
+        )
+
+    def _begin(
+        self,
+        record: Record,
+        max_new_tokens: int | None,
+        sampling: Sampling | None,
+        watch: Callable[[Output], bool] | None = None,
+    ) -> Writing:
         assert self.settings.generation is not None
         refuse_unhonoured(self.settings.generation, self.runtime.honours, samples=sampling is not None)
         item = self.reader.read(record)
         prompt = collate(item.rows, self.settings.reader)
         rules = rules_for(self.settings.generation, prompt, max_new_tokens, sampling)
-        output = Output(rules, self._spell, watch)
+        return Writing(prompt, rules, Output(rules, self._spell, watch), item.layout.truncated)
+
+    def _write(self, batch: list[Writing]) -> None:
+        prompts, rules = [writing.prompt for writing in batch], [writing.rules for writing in batch]
         with self._runtime_lock:
-            self.runtime.generate(prompt, rules, output)
-        answer = output.answer()
-        if item.layout.truncated:
-            answer["truncated"] = True
-        return answer
+            generate_all(self.runtime, prompts, rules, [writing.output for writing in batch])
 
     def _spell(self, tokens: Sequence[int]) -> str:
         return self.reader.tokenizer.decode(tokens) if self.reader.tokenizer else " ".join(map(str, tokens))

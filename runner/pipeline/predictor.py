@@ -55,7 +55,7 @@ class Predictor:
         how = self._sampling(**sampling)
         if not self.generates:
             return self._pipeline.answers(records)
-        return (self._generated(record, how) for record in records)
+        return self._pipeline.generate_many(records, self._max_new_tokens, how)
 
     def stream(self, record: Record, **sampling: Any) -> Iterator[Answer]:
         """The `text` in pieces, as it is written. The last piece also has the `finish_reason`."""
@@ -113,11 +113,3 @@ class Predictor:
     def _must_generate(self, option: str) -> None:
         if not self.generates:
             raise ValueError(f"{option} is for a model that generates, and this one does not. Leave it out.")
-
-    def _generated(self, record: Record | InputError, sampling: Sampling | None) -> Answer | InputError:
-        if isinstance(record, InputError):
-            return record
-        try:
-            return self._pipeline.generate(record, self._max_new_tokens, sampling)
-        except InputError as error:
-            return error

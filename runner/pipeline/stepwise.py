@@ -1,12 +1,13 @@
 """The base of a runtime that generates by running one step of a decoder at a time."""
 
+import functools
 from collections.abc import Collection
 
 from runner.pipeline import next_token
 from runner.pipeline.generation import Output, Rules, start_of
 from runner.pipeline.records import DECODER_START, Arrays
 from runner.pipeline.search import Steps, search
-from runner.pipeline.whisper import transcribe
+from runner.pipeline.whisper import hear_stepwise, transcribe
 
 
 class Stepwise(Steps):
@@ -14,7 +15,7 @@ class Stepwise(Steps):
 
     def generate(self, prompt: Arrays, rules: Rules, output: Output) -> None:
         if rules.whisper:
-            transcribe(self, prompt["input_features"], rules, output)
+            transcribe(functools.partial(hear_stepwise, self, rules), prompt["input_features"], rules, output)
             return
         for token in search(self, _source(prompt), start_of(prompt)[0].tolist(), rules):
             if not output.add(token):

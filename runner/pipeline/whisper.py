@@ -1,6 +1,8 @@
 """Whisper hears 30 s at a time. It says where its last whole sentence ends, and the next window starts there."""
 
 import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,20 +13,29 @@ from runner.pipeline.search import Steps, search
 _FRAMES_A_TIMESTAMP = 2
 
 
-def transcribe(steps: Steps, features: np.ndarray, rules: Rules, output: Output) -> None:
+# The tokens that a window starts from, where None stands for the language that is to be detected.
+Start = Sequence[int | None]
+
+
+class Heard(NamedTuple):
+    start: list[int]
+    # With the one that ends the text, unless the limit on tokens came first.
+    tokens: list[int]
+
+
+def transcribe(
+    hear: Callable[[np.ndarray, Start, bool], Heard], features: np.ndarray, rules: Rules, output: Output
+) -> None:
+    """`hear` gets one window, what it starts from, and whether it has timestamps."""
     assert rules.whisper is not None
     size, whole = rules.whisper.frames, features.shape[-1]
-    with_timestamps = whole > size or rules.config.get("return_timestamps")
-    template = rules.whisper.start_with_timestamps if with_timestamps else rules.whisper.start
+    with_timestamps = whole > size or bool(rules.config.get("return_timestamps"))
+    start: Start = rules.whisper.start_with_timestamps if with_timestamps else rules.whisper.start
     first_timestamp = rules.config.get("no_timestamps_token_id", np.inf) + 1
-    start: list[int] = []
     heard = 0
     while heard < whole:
         window = features[..., heard : heard + size]
-        source = {"input_features": np.pad(window, ((0, 0), (0, 0), (0, size - window.shape[-1])))}
-        start = start or [_language(steps, source, rules) if token is None else token for token in template]
-        keep_order = functools.partial(_keep_timestamps_in_order, len(start), rules) if with_timestamps else None
-        tokens = list(search(steps, source, start, rules, keep_order))
+        start, tokens = hear(np.pad(window, ((0, 0), (0, 0), (0, size - window.shape[-1]))), start, with_timestamps)
         was_cut = tokens[-1] not in rules.ends
         if not was_cut:
             tokens.pop()
@@ -32,6 +43,13 @@ def transcribe(steps: Steps, features: np.ndarray, rules: Rules, output: Output)
         heard += timestamp * _FRAMES_A_TIMESTAMP if timestamp else size
         if not output.add_window(kept, was_cut=was_cut and not timestamp):
             return
+
+
+def hear_stepwise(steps: Steps, rules: Rules, window: np.ndarray, template: Start, with_timestamps: bool) -> Heard:
+    source = {"input_features": window}
+    start = [_language(steps, source, rules) if token is None else token for token in template]
+    keep_order = functools.partial(_keep_timestamps_in_order, len(start), rules) if with_timestamps else None
+    return Heard(start, list(search(steps, source, start, rules, keep_order)))
 
 
 def sounding_frames(features: np.ndarray) -> int:

@@ -148,7 +148,8 @@ class Row:
     @property
     def has_the_same_numbers(self) -> bool:
         """As the original model, to within the rounding of float32."""
-        return self.largest_error is not None and self.largest_error <= SAME
+        is_close = self.largest_error is not None and self.largest_error <= SAME
+        return is_close and not self.report.ran.get("approximates")
 
     @property
     def largest_error(self) -> float | None:

@@ -18,6 +18,7 @@ _NAMES = {
     "openvino-genai": "OpenVINO GenAI",
     "onnxruntime-genai": "ONNX Runtime GenAI",
     "llamacpp": "llama.cpp",
+    "ctranslate2": "CTranslate2",
     "tensorflow": "TensorFlow",
 }
 _LIMITED = {

@@ -12,7 +12,8 @@ from tests.support.running import REPOSITORY
 
 PRESETS = sorted(path.stem for path in (REPOSITORY / "conf/backend").glob("*.yaml"))
 _ENGINES = ["llamacpp", "onnxruntime-genai", "openvino-genai"]
-_RUNTIMES = [name for name in PRESETS if name not in (*_ENGINES, "endpoint")]
+# CTranslate2 needs a tokenizer, which these models lack. tests/engines runs each of its families.
+_RUNTIMES = [name for name in PRESETS if name not in (*_ENGINES, "endpoint", "ctranslate2")]
 _SCENARIOS = {
     "inference": {},
     "generation": {"scenario.new_tokens": 4},

@@ -110,7 +110,7 @@ class GenerationScenario(Scenario):
             return next(self.batches(model, spec))
         if self.options.whole_answers:
             raise Unsupported("scenario.whole_answers needs examples to answer. Give some with inputs=FILE.")
-        return make_prompt(model, spec.shapes, spec.seed, self.options.new_tokens, self.options.pad_to_multiple_of)
+        return make_prompt(model, spec, self.options.new_tokens, self.options.pad_to_multiple_of)
 
     def batches(self, model: Model, spec: ModelSpec) -> Iterator[Inputs]:
         return self._users_prompts(model, spec) if spec.examples else self._made_up_prompts(model, spec)
@@ -123,7 +123,9 @@ class GenerationScenario(Scenario):
         room = self.options.new_tokens + (multiple or 1) - 1
         self.examples = Preprocessing(model, spec, room, self._as_shipped())
         self._is_whole = self._writes_whole_answers(self.examples.settings)
-        for batch in self.examples.batches():
+        for count, batch in enumerate(self.examples.batches(), 1):
+            # Whole answers come from prompts of their own, so these only serve to compare the logits.
+            self.examples.detects_language = not self._is_whole or count < _CHECKED_BATCHES
             yield as_prompt(model, batch, self._new_tokens, multiple)
 
     def save_examples(self, folder: Path) -> None:

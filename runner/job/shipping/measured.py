@@ -31,7 +31,7 @@ class AnswerRecords(Request[list[JsonObject]]):
 
     def run(self, worker: WorkerState) -> list[JsonObject]:
         pipeline, answers = _pipeline(worker, self.folder), []
-        generated = (pipeline.generate(record, self.max_new_tokens) for record in self.records)
+        generated = pipeline.generate_many(self.records, self.max_new_tokens)
         for answer in generated if pipeline.settings.generation else pipeline.answers(self.records):
             if isinstance(answer, InputError):
                 raise JobError(f"An example has no answer: {answer}")

@@ -321,7 +321,10 @@ def _preset_for(config: Config, has_scenario: bool, resources: SweepResources) -
             spec = identify.fetch(context, context.job.original, weights=False)
             if not (generates or (spec.source.kind != "function" and context.ask_once(CanGenerate(spec)))):
                 return f"decide{on_gpu}"
-            return f"decide-generation{on_gpu}" if on_gpu or context.ask_once(IsDecoder(spec)) else "decide-seq2seq"
+            if on_gpu or context.ask_once(IsDecoder(spec)):
+                return f"decide-generation{on_gpu}"
+            is_whisper = spec.source.kind != "function" and context.ask_once(ReadGenerationConfig(spec)).whisper
+            return "decide-whisper" if is_whisper else "decide-seq2seq"
     except JobError as error:
         raise UsageError(f"model={config.model}: {error}", extra=error.extra) from error
 
