@@ -37,6 +37,8 @@ def check_backend(context: Context, variant: Variant, placement: Placement) -> N
         context.scenario.admit_subject(backend)
     if (traffic := context.job.traffic) and not variant.is_baseline:
         backend.admit_load(traffic)
+        if traffic.through_server and not variant.model.spec.examples:
+            raise Unsupported("scenario.through_server sends your examples. Give some with inputs=FILE.")
     backend.admit(generates=context.scenario.generates, dynamic=context.scenario.dynamic)
     if options.quantization not in ("none", UNKNOWN) and not isinstance(backend, Refines):
         raise Unsupported(f"backend={options.name} does not quantise. Use backend.quantization=none.")

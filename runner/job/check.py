@@ -42,7 +42,7 @@ def check(context: Context, model: ModelProcess, baseline: ModelProcess | None) 
     ours = context.sweep.checked.get(context.folder.path.name) if context.folder else None
     if ours is None and facts.has_reference:
         ours = _compare(context, model, job.tolerance, inspections[0].details)
-    if job.traffic and ours:
+    if job.traffic and ours and not job.traffic.through_server:
         return Checked(inspections, ours, theirs, under_load=_under_load(context, model, inspections[0].details))
     if baseline is None or their_answers is None:
         return Checked(inspections, ours, theirs)

@@ -15,7 +15,8 @@ from runner.job.model_process import ModelProcess, failures_of
 from runner.job.monitor import LoadMonitor
 from runner.job.prepare import prepare
 from runner.job.results import Measured, Pairing, Prepared, Rank, what_ran
-from runner.job.traffic import send_traffic
+from runner.job.served import ServerLoadGenerator
+from runner.job.traffic import ReplicaLoadGenerator, send_traffic
 from runner.job.worker.timing import Usage
 from runner.machine.gpus import Gpus
 from runner.models.source import GRAPHS
@@ -52,7 +53,13 @@ def measure(context: Context, model: ModelProcess, baseline: ModelProcess | None
         # One call at a time is timed only briefly, for the columns that every row has.
         brief = replace(schedule, iterations=model.loaded.batches, duration=min(schedule.duration, 0.5), max_duration=0)
         samples = alone(replace(trial, baseline=None, schedule=brief))
-        load, baseline_s = send_traffic(context, model, baseline, between_rounds)
+        if job.traffic.through_server:
+            server = ServerLoadGenerator(context, model, job.traffic)
+            load, baseline_s = send_traffic(context, server, baseline, between_rounds)
+            load = replace(load, answers=server.finish())
+        else:
+            replicas = ReplicaLoadGenerator(context, model, job.traffic)
+            load, baseline_s = send_traffic(context, replicas, baseline, between_rounds)
         samples = replace(samples, load=load.runs, load_baseline_s=baseline_s)
     else:
         samples = choose_method(trial)(trial)

@@ -141,16 +141,16 @@ def _as_timed(settings: Settings, model: ModelProcess, serving: Serving) -> Runt
     )
 
 
-def _tolerance(model: ModelProcess) -> float:
+def tolerance_of(model: ModelProcess) -> float:
     return default_tolerance(what_ran(model.built, model.loaded))
 
 
 def _is_exact(model: ModelProcess) -> bool:
-    return _tolerance(model) <= TOLERANCES["float32"] and APPROXIMATES not in model.loaded.runtime.details
+    return tolerance_of(model) <= TOLERANCES["float32"] and APPROXIMATES not in model.loaded.runtime.details
 
 
 def _self_check_tolerance(model: ModelProcess, *, generates: bool) -> float:
     """Another CPU rounds otherwise, which changes int8's outputs by far less than an overflow does."""
     if generates:
         return _EXACT_TOKENS if _is_exact(model) else _COARSE_TOKENS
-    return min(_tolerance(model), _COARSEST_OUTPUTS)
+    return min(tolerance_of(model), _COARSEST_OUTPUTS)

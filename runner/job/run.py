@@ -104,6 +104,8 @@ class JobRun:
         self.results = replace(self.results, pairing=pairing)
         measured = measure(self.context, model, baseline, self.monitor)
         checked = check(self.context, model, baseline)
+        if measured.load and measured.load.answers and self.context.job.check:
+            checked = replace(checked, under_load=measured.load.answers)
         artifacts = write_artifacts(self.context, model, self._folder)
         self.results = replace(self.results, measured=measured, checked=checked, artifacts=artifacts)
 

@@ -2,6 +2,7 @@
 
 import math
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -31,7 +32,7 @@ _TRIES = 4
 
 
 def send_traffic(
-    context: Context, model: ModelProcess, baseline: ModelProcess | None, between_runs: Callable[[], None]
+    context: Context, generator: "QueueLoadGenerator", baseline: ModelProcess | None, between_runs: Callable[[], None]
 ) -> tuple[LoadResult, list[float]]:
     """Also returns the baseline's times for its first example, which show how fast the machine was meanwhile."""
     options, began = context.job.traffic, time.monotonic()
@@ -48,7 +49,7 @@ def send_traffic(
             spent_s += time.monotonic() - start
         between_runs()
 
-    generator, seed = ReplicaLoadGenerator(context, model, options), context.job.subject.model.spec.seed
+    seed = context.job.subject.model.spec.seed
     trial = LoadTrial(generator, options, generator.is_engine, seed, _arrivals(options), between)
     return under_load(trial), baseline_s
 
@@ -66,21 +67,16 @@ def _arrivals(options: LoadOptions) -> list[float] | None:
     return [moment * seconds / times[-1] for moment in times]
 
 
-class ReplicaLoadGenerator:
-    def __init__(self, context: Context, model: ModelProcess, options: LoadOptions) -> None:
-        self._model, self._sent = model, 0
+class QueueLoadGenerator(ABC):
+    """Its workers take their requests from one schedule."""
+
+    def __init__(self, model: ModelProcess, *, is_engine: bool, processes: int) -> None:
         assert model.private_folder is not None
-        self._queue = model.private_folder / "queue"
-        self.is_engine = make_backend(model.built.variant.backend).batches_requests
-        self._batching = Batching() if self.is_engine else Batching(options.max_batch_size, options.max_wait_ms / 1e3)
-        source = None
-        # A server that is sent texts tokenises them itself.
-        is_sent_tokens = model.loaded.runtime.details.get("prompts_sent_as", "tokens") == "tokens"
-        if context.job.original.spec.examples and is_sent_tokens:
-            source = with_examples(context, identify.fetch(context, context.job.original))
-        new_tokens = options.new_tokens if context.scenario.generates else 0
-        sizes = batch_sizes(self._batching.max_size)
-        model.call(GetReady(model.prepared.entry.folder, source, new_tokens, model.built.places[0].threads, sizes))
+        self._model, self._queue, self._processes = model, model.private_folder / "queue", processes
+        self.is_engine, self._batching, self._sent = is_engine, Batching(), 0
+
+    @abstractmethod
+    def _answer(self, request: Answer) -> list[Served]: ...
 
     def open_loop(self, due_s: list[float], patience_s: float) -> LoadRun:
         served = self._run(self._batching, len(due_s), open_loop=OpenLoop(due_s, patience_s))
@@ -92,25 +88,45 @@ class ReplicaLoadGenerator:
     def closed_loop(self, clients: int, seconds: float, requests: range, batch_size: int | None = None) -> LoadRun:
         batching = self._batching if batch_size is None else Batching(batch_size)
         loop = ClosedLoop(clients, seconds, requests.start, requests.stop)
-        run = _as_run(self._run(batching, math.ceil(clients / len(self._model.ranks)), closed_loop=loop), [])
+        run = _as_run(self._run(batching, math.ceil(clients / self._processes), closed_loop=loop), [])
         return replace(run, concurrency=clients, seconds=max(moment or 0 for moment in (*run.start_s, *run.end_s)))
 
     def _run(
         self, batching: Batching, at_once: int, open_loop: OpenLoop | None = None, closed_loop: ClosedLoop | None = None
     ) -> list[Served]:
-        replicas = len(self._model.ranks)
+        replicas = self._processes
         threads = min(at_once, MAX_IN_FLIGHT) if self.is_engine else 1
         # Time for the replicas to read their schedule, and to start their threads.
         lead_s = 0.02 + (3e-6 * len(open_loop.due_s) * replicas if open_loop else 0) + 3e-4 * threads
         for _ in range(_TRIES):
             reset_queue(self._queue, closed_loop.clients if closed_loop else 0)
             settings = QueueSettings(self._queue, time.perf_counter() + lead_s, batching, replicas, threads)
-            served = self._model.call(Answer(settings, self._sent, open_loop, closed_loop))
-            self._model.note([replica.usage for replica in served])
+            served = self._answer(Answer(settings, self._sent, open_loop, closed_loop))
             if not any(replica.compiled for replica in served):
                 self._sent += sum(len(replica.records) for replica in served) // len(FIELDS)
                 return served
         raise JobError(KEEPS_COMPILING)
+
+
+class ReplicaLoadGenerator(QueueLoadGenerator):
+    def __init__(self, context: Context, model: ModelProcess, options: LoadOptions) -> None:
+        is_engine = make_backend(model.built.variant.backend).batches_requests
+        super().__init__(model, is_engine=is_engine, processes=len(model.ranks))
+        if not is_engine:
+            self._batching = Batching(options.max_batch_size, options.max_wait_ms / 1e3)
+        source = None
+        # A server that is sent texts tokenises them itself.
+        is_sent_tokens = model.loaded.runtime.details.get("prompts_sent_as", "tokens") == "tokens"
+        if context.job.original.spec.examples and is_sent_tokens:
+            source = with_examples(context, identify.fetch(context, context.job.original))
+        new_tokens = options.new_tokens if context.scenario.generates else 0
+        sizes = batch_sizes(self._batching.max_size)
+        model.call(GetReady(model.prepared.entry.folder, source, new_tokens, model.built.places[0].threads, sizes))
+
+    def _answer(self, request: Answer) -> list[Served]:
+        served = self._model.call(request)
+        self._model.note([replica.usage for replica in served])
+        return served
 
 
 def _as_run(served: list[Served], due_s: list[float]) -> LoadRun:

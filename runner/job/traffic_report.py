@@ -22,7 +22,8 @@ _LATE = 0.2
 
 
 def traffic_metrics(job: Job, result: LoadResult, answers: Comparison | None) -> Metrics:
-    sees_the_queue = not make_backend(job.subject.backend).batches_requests
+    assert job.traffic is not None
+    sees_the_queue = not (make_backend(job.subject.backend).batches_requests or job.traffic.through_server)
     metrics: Metrics = load_metrics(result.reported, result.limits, sees_the_queue=sees_the_queue)
     if result.capacity:
         metrics |= traffic.capacity_metrics(result.capacity, result.reported, job.hardware.price_per_hour)
@@ -37,13 +38,16 @@ def load_section(result: LoadResult) -> LoadSection:
     rates = dict.fromkeys(run.rate for run in result.runs if run.rate)
     groups = [[run for run in result.runs if run.rate == rate] for rate in rates] or [result.reported]
     measured = [load_metrics(runs, result.limits, sees_the_queue=False) for runs in groups]
-    return LoadSection(
+    section = LoadSection(
         curve=result.curve,
         measured=[[figures[traffic.OFFERED.name], figures[traffic.RESPONSE_P95.name]] for figures in measured],
         overloaded=any(run.overloaded for run in result.reported),
         confirmed=result.confirmed,
         seconds=round(result.seconds, 1),
     )
+    if result.while_measured:
+        section["while_measured"] = [result.while_measured.low, result.while_measured.high]
+    return section
 
 
 def traffic_warnings(options: LoadOptions, result: LoadResult, metrics: Metrics) -> Iterator[JobWarning]:
@@ -72,7 +76,7 @@ def traffic_warnings(options: LoadOptions, result: LoadResult, metrics: Metrics)
         )
         yield JobWarning(WarningKind.SLOW_SENDER, message, "Read its figures as the least that the model can do.")
     tokens = traffic.mean_new_tokens(runs)
-    if 0 < tokens < options.new_tokens:
+    if 0 < tokens < options.new_tokens and not options.through_server:
         message = f"The server stopped early, after {tokens:.1f} tokens on average, so its requests were less work."
         remedy = "Lower scenario.new_tokens, or make it go on with backend.extra_body."
         yield JobWarning(WarningKind.STOPPED_EARLY, message, remedy)

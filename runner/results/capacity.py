@@ -20,6 +20,7 @@ from runner.schema.load import DEFAULT_LIMIT, POISSON, ResponseLimits
 
 @dataclass(frozen=True)
 class Capacity:
+    # Its interval allows for the machine's drift.
     estimate: Estimate
     limits: ResponseLimits
     # False only where real arrivals were sent at this rate, under these limits.
@@ -28,6 +29,10 @@ class Capacity:
     steady: Estimate
     # The p95 of response time, TTFT and TPOT at a very low rate, where a curve tells.
     idle_ms: Sequence[float | None] = ()
+
+    @property
+    def promised(self) -> float:
+        return self.estimate.low
 
 
 def capacities(rows: Sequence[Row], asked: ResponseLimits) -> dict[Row, Capacity]:
@@ -84,9 +89,10 @@ def _capacity(row: Row, asked: ResponseLimits, slowdown: float) -> Capacity | No
     on_curve = _on_curve(curve, limits, 1) if curve else 0.0
     if limits == as_run and row.capacity:
         estimate, predicted = row.capacity, not row.report.load.get("confirmed", True)
+        narrow = Estimate(estimate.value, *row.report.load.get("while_measured", (estimate.low, estimate.high)))
     elif curve:
-        low, high = (_on_curve(curve, limits, (1 + noise.PREDICTION) ** sign) for sign in (-1, 1))
-        estimate, predicted = Estimate(on_curve, low, high), True
+        estimate, narrow = (_allowing(share, curve, limits) for share in (noise.DRIFT, noise.PREDICTION))
+        predicted = True
     else:
         return None
     is_fixed = asked.response_ms or row.get("scenario.max_p95_ms") or limits.ttft_ms or limits.tpot_ms
@@ -96,10 +102,15 @@ def _capacity(row: Row, asked: ResponseLimits, slowdown: float) -> Capacity | No
         return max(_on_curve(curve, limits, faster) / on_curve, 0.01) if on_curve and is_fixed else faster
 
     factor = gain(slowdown)
-    steady = above_zero(Estimate(factor * estimate.value, factor * estimate.low, factor * estimate.high))
+    steady = above_zero(Estimate(factor * narrow.value, factor * narrow.low, factor * narrow.high))
     # The baseline's own timing is noisy, so a small correction may be all error.
     steady = steady.widened(min(abs(math.log(factor)), math.log(gain(1 + noise.BASELINE))))
     return Capacity(estimate, limits, predicted, steady, curve[0][1:] if curve else ())
+
+
+def _allowing(share: float, curve: Curve, limits: ResponseLimits) -> Estimate:
+    """For calls that take this share more or less time."""
+    return Estimate(*(_on_curve(curve, limits, (1 + share) ** sign) for sign in (0, -1, 1)))
 
 
 def _on_curve(curve: Curve, limits: ResponseLimits, faster: float) -> float:

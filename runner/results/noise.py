@@ -15,7 +15,12 @@ NEGLIGIBLE = 0.03
 # Two runs of one job may differ by this much in their memory, and at a fixed rate in their p95.
 MEMORY = 0.05
 TAIL_UNDER_LOAD = 0.2
-# A predicted capacity allows for calls that take this much more or less time.
+# The standard deviation of a call's time between two searches for a capacity, one soon after the other.
+BETWEEN_JOBS = 0.04
+# A capacity that is promised holds while calls take this much longer. On a shared machine, searches that were minutes
+# apart have found capacities from 23% below their mean to 20% above it.
+DRIFT = 0.25
+# A predicted capacity is ranked as if it allowed for calls that take this much more or less time.
 PREDICTION = 0.1
 # How far a baseline's timings differed from job to job while the jobs' own did not.
 BASELINE = 0.1

@@ -83,6 +83,8 @@ class LoadSection(TypedDict, total=False):
     overloaded: bool
     # Whether real arrivals met the limits near the capacity.
     confirmed: bool
+    # The capacity's interval without the allowance for drift. Rows are ranked by it.
+    while_measured: Annotated[list[float], Meta(min_length=2, max_length=2)]
     # How long all its runs took.
     seconds: float
 

@@ -53,6 +53,7 @@ class LoadOptions(ScenarioOptions):
         1, "Requests in one call, at most. With 1, an engine batches as it does by default.", low=1, high=MAX_IN_FLIGHT
     )
     max_wait_ms: float = option(0.0, "How long a request may wait for its batch to fill.", low=0, high=60_000)
+    through_server: bool = option(False, "Send the requests over HTTP to the serve.py that --ship would write.")
     new_tokens: int = option(64, "Tokens to generate for each request, greedily.", low=1, high=131_072)
 
     @property

@@ -119,7 +119,7 @@ def legend(rows: list[Row], cells: list[list[str]], figures: list[str]) -> Itera
     if "rank" in figures and any(row.rank for row in rows):
         yield "Rank: among a model's rows of the same work and hardware. Rows that cannot be told apart share one."
     if any(row["capacity_requests_s"] is not None for row in rows):
-        yield "Capacity: the highest rate at which 95% of requests meet the limits. Times are from near that rate."
+        yield "Capacity: the highest rate at which 95% of requests meet the limits. Size by its low end."
     elif any(row["requests_s"] is not None for row in rows):
         yield "Under load, a request's time runs from when it was due, so it includes the queue."
     if "TTFT p95" in figures:

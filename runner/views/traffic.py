@@ -30,14 +30,13 @@ def sizing_figures(sizing: Sizing) -> dict[str, str]:
 def sizing_sentence(sizing: Sizing) -> str:
     """Follows "Ship X:"."""
     capacity, within = sizing.capacity, f"within {limits_in_words(sizing.capacity.limits)}"
-    each = f"{text.ranged(capacity.estimate)}{', predicted' if capacity.predicted else ''}"
+    found = f"{'is predicted to take' if capacity.predicted else 'took'} {text.number(capacity.estimate.value)}"
+    promised, allowing = text.number(capacity.promised), f"which allows for a machine's drift: it {found}"
     if count := sizing.machines:
         takes = f"{text.counted(count, 'machine')} {'takes' if count == 1 else 'take'}"
-        words = f"{takes} {sizing.rate:,g} requests a second {within}. The capacity of one is {each}."
-        if (most := sizing.machines_at(capacity.estimate.low)) != count:
-            words += f" At the low end you need {most:,}." if most else " At the low end, no number of them is enough."
+        words = f"{takes} {sizing.rate:,g} requests a second {within}. The capacity of one is {promised}, {allowing}."
     else:
-        words = f"its capacity {within} is {each} requests a second."
+        words = f"its capacity {within} is {promised} requests a second, {allowing}."
     if sizing.cost_per_hour is not None:
         hourly, million = text.number(sizing.cost_per_hour), text.number(sizing.cost_per_million)
         words += f" That costs {hourly} an hour, or {million} per million requests."
@@ -45,6 +44,8 @@ def sizing_sentence(sizing: Sizing) -> str:
 
 
 def capacity_caveats(row: Row, capacity: Capacity) -> Iterator[str]:
+    if row.is_load and row.backend != "endpoint" and not row.get("scenario.through_server"):
+        yield "Its capacity leaves out a server's own work. Include it with `inputs` and scenario.through_server=true."
     if not capacity.predicted:
         return
     source = "its runs under load at other rates or limits" if row.is_load else "calls timed one at a time"
@@ -52,7 +53,7 @@ def capacity_caveats(row: Row, capacity: Capacity) -> Iterator[str]:
         yield "Its capacity is predicted: time ran out before real arrivals had confirmed it."
         return
     yield (
-        f"Its capacity is predicted from {source}, with an allowance of {noise.PREDICTION:.0%} on their time. "
+        f"Its capacity is predicted from {source}, with an allowance of {noise.DRIFT:.0%} on their time. "
         f"Measure it with scenario=load scenario.max_p95_ms={capacity.limits.response_ms:.4g}."
     )
 
@@ -65,7 +66,7 @@ def sizing_json(sizing: Sizing) -> JsonObject:
         "capacity_high": estimate.high,
         "predicted": sizing.capacity.predicted,
         "machines": sizing.machines,
-        "machines_at_capacity_low": sizing.machines_at(estimate.low),
+        "machines_at_capacity_low": sizing.machines,
         "cost_per_hour": sizing.cost_per_hour,
         "cost_per_million": sizing.cost_per_million,
     }

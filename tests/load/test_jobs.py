@@ -55,7 +55,7 @@ def test_the_capacity_has_an_interval_and_a_cost_and_its_job_is_not_run_twice(lo
     assert value < 200
     assert cost == pytest.approx(1000 / value)
     assert "(done before)" in load(*job, "scenario.duration=0.5").out
-    [choice] = json.loads(cli("recommend", "out", "--rate", 2.5 * value, "--json").out)["choices"]
+    [choice] = json.loads(cli("recommend", "out", "--rate", 2.5 * low, "--json").out)["choices"]
     assert choice["machines"] == 3
     assert choice["cost_per_hour"] == pytest.approx(10.8)
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from runner.job.methods.load import LoadTrial, under_load
-from runner.schema.load import LoadOptions
+from runner.results.stats.traffic import arrival_times, times_of
+from runner.schema.load import LoadOptions, ResponseLimits
 from tests.support.load import load_run
 
 
@@ -53,9 +54,31 @@ def test_the_search_goes_on_where_real_arrivals_disagree(slowdown, truth):
 
 @pytest.mark.slow
 def test_the_interval_holds_on_a_machine_whose_speed_varies():
-    found = [search(Rig(seed, noise=0.06), 100 * seed).capacity for seed in range(10)]
+    found = [search(Rig(seed, noise=0.06), 100 * seed).while_measured for seed in range(10)]
     assert sum(capacity.low <= 69 <= capacity.high for capacity in found) >= 9
     assert np.median([capacity.high / capacity.low for capacity in found]) < 1.4
+
+
+def meets(rig, rate):
+    return times_of([rig.open_loop(arrival_times("poisson", rate, 20_000, 1), 3)]).meet(ResponseLimits(50))
+
+
+def test_the_low_end_holds_once_the_machine_is_a_fifth_slower_and_is_not_far_too_low():
+    promised = search(Rig(), seed=1).capacity.low
+    assert meets(Rig(slowdown=1.2), promised)
+    assert not meets(Rig(), 1.5 * promised)
+
+
+def test_a_fresh_server_must_keep_the_promise():
+    class SlowerWhenFresh(Rig):
+        def start_afresh(self, limits):
+            self._slowdown = 1.6
+
+    found = search(SlowerWhenFresh(), seed=1)
+    assert found.capacity.value == pytest.approx(69, rel=0.02)
+    assert meets(Rig(slowdown=1.55), found.capacity.low)
+    assert found.runs[-1].rate == found.capacity.low
+    assert not found.runs[-1].reported
 
 
 def test_a_server_that_refuses_requests_has_its_capacity_below_that():

@@ -1,6 +1,7 @@
 """recommend --rate and --minimise cost."""
 
 import json
+import math
 
 import pytest
 
@@ -37,6 +38,8 @@ def test_it_names_the_row_the_machines_and_the_cost(choose):
     assert other["capacity_requests_s"] == pytest.approx(50, rel=0.05)
     assert other["predicted"] is True
     assert "Nothing fits" in choose("--rate", 200, "--max-p95-ms", 5)["reason"]
+    # A call of 10 ms meets this limit now, and would miss it on a slower day.
+    assert "Raise --max-p95-ms from 11 to 12.5" in choose("--rate", 200, "--max-p95-ms", 11)["reason"]
 
 
 def test_the_cheapest_hardware_depends_on_the_rate(choose):
@@ -60,7 +63,9 @@ def test_rows_timed_one_at_a_time_give_a_prediction_and_say_so(choose):
     write(file.with_name("samples.json"), encode(Samples([Round([0.01] * 50)])))
     choice = choose("--rate", 200, "--max-p95-ms", 50)
     assert choice["capacity_requests_s"] == pytest.approx(69, rel=0.03)
-    assert choice["machines"] == 3
+    # That of calls which take a quarter longer.
+    assert choice["capacity_low"] == pytest.approx(49, rel=0.05)
+    assert choice["machines"] == math.ceil(200 / choice["capacity_low"])
     assert choice["predicted"] is True
     assert "predicted" in choice["reason"]
     assert "one request at a time" in " ".join(choose("--max-p95-ms", 50)["notes"])

@@ -9,12 +9,13 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from runner.errors import JobError, Unsupported
 from runner.machine.clock import Clock
+from runner.models.checks.answers import Comparison
 from runner.results import noise
 from runner.results.stats.estimate import Z_95, Estimate, wilson
 from runner.results.stats.queueing import Curve, Engine, Replicas, Service
@@ -44,8 +45,8 @@ _STEP_DOWN = 0.93
 _CLOSE = 0.85
 # Allowed on each side where there are too few runs to show their spread.
 _FEW_RUNS = 0.25
-# A search lasts under a minute, and cannot see how the time of a call wanders over longer ones. A standard deviation.
-_DRIFT = 0.04
+# A server that is started afresh and misses the limits at the promised rate is tried at so many lower ones.
+_LOWER_PROMISES, _PROMISE_STEP = 3, 0.8
 
 
 class LoadGenerator(Protocol):
@@ -55,6 +56,13 @@ class LoadGenerator(Protocol):
 
     def closed_loop(self, clients: int, seconds: float, requests: range, batch_size: int | None = None) -> LoadRun:
         """`requests` is how many to send, at least and at most. A `batch_size` replaces the job's batching."""
+
+
+@runtime_checkable
+class StartsAfresh(Protocol):
+    """A load generator whose server can be started again, as it would be where it is deployed."""
+
+    def start_afresh(self, limits: ResponseLimits) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -77,18 +85,22 @@ class LoadResult:
     reported: list[LoadRun]
     limits: ResponseLimits
     curve: Curve = field(default_factory=list)
+    # Its interval allows for the machine's drift, so the low end is what can be promised.
     capacity: Estimate | None = None
     # Whether real arrivals met the limits near the capacity.
     confirmed: bool = False
+    # The capacity without that allowance.
+    while_measured: Estimate | None = None
     seconds: float = 0.0
+    # Of a server's answers with those of the job's own model.
+    answers: Comparison | None = None
 
 
 def under_load(trial: LoadTrial) -> LoadResult:
     test = _LoadTest(trial)
     result = test.find_capacity() if trial.options.finds_capacity else test.run_as_asked()
-    reported = [replace(run, reported=True) for run in result.reported]
-    runs = [*test.runs[: len(test.runs) - len(reported)], *reported]
-    return replace(result, runs=runs, reported=reported, seconds=test.elapsed)
+    runs = [replace(run, reported=any(run is other for other in result.reported)) for run in test.runs]
+    return replace(result, runs=runs, reported=[run for run in runs if run.reported], seconds=test.elapsed)
 
 
 class _LoadTest:
@@ -128,7 +140,7 @@ class _LoadTest:
         missed = times_of(self.runs).share_of_limit(self._limits) > 1
         if wilson(float(missed.mean()), len(missed)).low > 1 - WITHIN:
             curve = Replicas.measured(self.runs, self._options.replicas, 1, 0).curve(self._pattern)
-            return LoadResult([], self.runs, self._limits, curve, Estimate(0, 0, 0), confirmed=True)
+            return LoadResult([], list(self.runs), self._limits, curve, Estimate(0, 0, 0), confirmed=True)
         service = self._calibrate()
         # A queue that starts empty needs several response times to settle.
         duration, settling_s = self._options.duration, _SETTLING * (self._limits.response_ms or 0) / 1e3
@@ -146,12 +158,25 @@ class _LoadTest:
             seconds = sum(part.seconds for part in at_rate)
             enough = len(at_rate) >= _RUNS or (len(at_rate) > 1 and seconds >= 0.95 * duration)
             if (enough and is_close and met) or self.elapsed >= self._options.max_duration:
-                curve = search.service.curve(self._pattern)
-                return LoadResult([], at_rate, self._limits, curve, found, is_close and met)
+                curve, capacity = search.service.curve(self._pattern), search.with_drift(found)
+                return self._replayed(LoadResult([], at_rate, self._limits, curve, capacity, is_close and met, found))
             if enough or run.overloaded or not is_close:
                 highest = 2 * rate if met else _STEP_DOWN * rate
                 rate = max(min(_AIM * found.value, highest), rate / 2)
                 at_rate = []
+
+    def _replayed(self, found: LoadResult) -> LoadResult:
+        """A server that has just started must keep the promise."""
+        generator, capacity = self._trial.generator, found.capacity
+        if not (isinstance(generator, StartsAfresh) and capacity and capacity.low):
+            return found
+        generator.start_afresh(self._limits)
+        for rate in (capacity.low * _PROMISE_STEP**step for step in range(_LOWER_PROMISES + 1)):
+            count = min(round(rate * self._options.duration / 2), _MOST_IN_A_SHORT_RUN)
+            run = self._send(rate, max(count, self._options.iterations))
+            if times_of([run]).meet(self._limits) and not run.overloaded:
+                return replace(found, capacity=replace(capacity, low=rate), confirmed=True)
+        return replace(found, capacity=replace(capacity, low=0.0))
 
     def _calibrate(self) -> Service:
         """Keeps every replica busy, with ever more requests at once."""
@@ -207,6 +232,7 @@ class _Search:
         self.service, self._calibrated, self._limits, self._pattern = service, service, limits, pattern
         # Each run, with the capacity that it alone implies.
         self._runs: list[tuple[LoadRun, float]] = []
+        self._between_runs = 0.0
 
     def add(self, run: LoadRun) -> Estimate:
         self._runs.append((run, self._capacity(self._calibrated.fitted([run], self._limits))))
@@ -214,11 +240,23 @@ class _Search:
         rate = run.rate or 1
         near = [(other, implied) for other, implied in self._runs if 0.7 < (other.rate or 0) / rate < 1 / 0.7]
         self.service = self._calibrated.fitted([other for other, _ in near], self._limits)
-        value, between_jobs = self._capacity(self.service), math.exp(Z_95 * math.hypot(noise.PROCESS_SPREAD, _DRIFT))
-        between_runs = _margin([implied for _, implied in near], value)
+        value, between_jobs = (
+            self._capacity(self.service),
+            math.exp(Z_95 * math.hypot(noise.PROCESS_SPREAD, noise.BETWEEN_JOBS)),
+        )
+        between_runs = self._between_runs = _margin([implied for _, implied in near], value)
         low, high = (self._capacity(self.service.slower(between_jobs**sign)) - value for sign in (1, -1))
         low, high = max(value - math.hypot(low, between_runs), 0), value + math.hypot(high, between_runs)
         return self._below_errors(Estimate(value, low, high))
+
+    def with_drift(self, found: Estimate) -> Estimate:
+        """Its interval, widened to hold at other times. It starts at 0 if slower calls would miss the limits alone."""
+        slow, usual, fast = (self._capacity(self.service.slower((1 + noise.DRIFT) ** sign)) for sign in (1, 0, -1))
+        if not (slow and usual and found.value):
+            return replace(found, low=0.0)
+        scatter = math.log1p(self._between_runs / usual)
+        down, up = (math.exp(math.hypot(math.log(rate / usual), scatter)) for rate in (slow, fast))
+        return Estimate(found.value, min(found.value / down, found.low or math.inf), max(found.value * up, found.high))
 
     def _capacity(self, service: Service) -> float:
         return service.capacity(self._limits, self._pattern)

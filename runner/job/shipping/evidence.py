@@ -23,15 +23,8 @@ from runner.views.sections import Section
 
 _SHOWN = (
     *("latency_p50_ms", "latency_p95_ms", "throughput_samples_s", "ttft_p50_ms", "tpot_p50_ms", "preprocess_p50_ms"),
-    *(
-        "capacity_requests_s",
-        "response_p95_ms",
-        "answer_p95_ms",
-        "process_memory_mib",
-        "weights_mib",
-        "relative_error",
-        "agreement",
-    ),
+    *("capacity_requests_s", "capacity_low", "response_p95_ms", "answer_p95_ms"),
+    *("process_memory_mib", "weights_mib", "relative_error", "agreement"),
     *(metric.name for figure in QUALITY for metric in figure.metrics()),
 )
 _ANSWERS = {

@@ -15,6 +15,7 @@ from runner.job.shipping.script import SCRIPT_FILE
 from runner.job.worker.setup import ModelRequest
 from runner.machine.processes.requests import Request, WorkerState
 from runner.models.checks.same_answer import is_same_answer
+from runner.models.source import ModelSpec
 from runner.pipeline.self_check import EXAMPLE_FILE, neutral_records
 from runner.pipeline.settings import Settings
 from runner.schema.examples import Example
@@ -78,7 +79,7 @@ class PlanTrial(ModelRequest[Trial]):
         from runner.pipeline.readers import open_reader
 
         settings = Settings.load(self.folder)
-        given = self._users_records(settings)
+        given = _users_records(self.spec, settings)
         records = given or self._made_up_records(settings)
         # The job's check has confirmed the answers to the user's examples, but not what is generated from them.
         if not self.has_original or settings.reader.kind == "arrays" or (given and not settings.generation):
@@ -93,19 +94,6 @@ class PlanTrial(ModelRequest[Trial]):
             records, bool(given), list(reference.generated(library, reader, asked, self.changes, self.new_tokens))
         )
 
-    def _users_records(self, settings: Settings) -> list[JsonObject]:
-        from runner.models.case_builder import record_of
-
-        reader = settings.reader
-        if self.spec.examples is None or reader.kind == "arrays":
-            return []
-        lines = Path(self.spec.examples["chosen"]).read_bytes().splitlines()
-        examples = [decode(Example, json.loads(line)) for line in lines]
-        if reader.text and reader.text.pair == "refused" and any(example.pair for example in examples):
-            queries = [Example("", example.text, role="query") for example in examples]
-            examples = queries + [Example("", example.pair, role="passage") for example in examples if example.pair]
-        return [dict(record_of(example, reader.kind, generates=reader.generates)) for example in examples]
-
     def _made_up_records(self, settings: Settings) -> list[JsonObject]:
         """For texts also a chat, or a text that is too long."""
         records, text = [json.loads(encode(record)) for record in neutral_records(self.folder)], settings.reader.text
@@ -117,6 +105,28 @@ class PlanTrial(ModelRequest[Trial]):
         words = " ".join(record["text"] for record in records)
         repeats = min(text.max_length or 0, 1024) // 20 + 1
         return [*records, records[0] | {last_field: " ".join([words] * repeats)}]
+
+
+@dataclass(frozen=True)
+class ListRecords(ModelRequest[list[JsonObject]]):
+    folder: Path
+
+    def run(self, worker: WorkerState) -> list[JsonObject]:
+        return _users_records(self.spec, Settings.load(self.folder))
+
+
+def _users_records(spec: ModelSpec, settings: Settings) -> list[JsonObject]:
+    from runner.models.case_builder import record_of
+
+    reader = settings.reader
+    if spec.examples is None or reader.kind == "arrays":
+        return []
+    lines = Path(spec.examples["chosen"]).read_bytes().splitlines()
+    examples = [decode(Example, json.loads(line)) for line in lines]
+    if reader.text and reader.text.pair == "refused" and any(example.pair for example in examples):
+        queries = [Example("", example.text, role="query") for example in examples]
+        examples = queries + [Example("", example.pair, role="passage") for example in examples if example.pair]
+    return [dict(record_of(example, reader.kind, generates=reader.generates)) for example in examples]
 
 
 @dataclass(frozen=True)

@@ -54,8 +54,9 @@ class Tokens(NamedTuple):
 
 
 class Answerer(ABC):
-    def __init__(self, session: Any, examples: Examples) -> None:
-        self._session, self.examples = session, examples
+    def __init__(self, count: int) -> None:
+        """`count` is the number of its examples."""
+        self.count = count
         self.kept: list[Any] = []
         # The threads whose request has not reached the session yet.
         self.preparing: set[int] = set()
@@ -72,7 +73,7 @@ class Answerer(ABC):
     def finish(self, answer: Any) -> Tokens | None:
         """Off the clock. It may keep the answer."""
 
-    def _keep(self, answer: Answered | Generated) -> None:
+    def _keep(self, answer: Any) -> None:
         """Evenly over all runs: when there are too many, every other one goes."""
         self._calls += 1
         if self._calls % self._stride == 0:
@@ -86,8 +87,12 @@ class Answerer(ABC):
 
 
 class Forward(Answerer):
+    def __init__(self, session: Any, examples: Examples) -> None:
+        super().__init__(examples.count)
+        self._session, self._examples = session, examples
+
     def answer(self, examples: list[int]) -> Answered:
-        inputs = self.examples.batch(examples)
+        inputs = self._examples.batch(examples)
         call = self._session.forward(inputs)
         return Answered(examples, call.answers(), call.names, inputs.get("attention_mask"))
 
@@ -97,13 +102,13 @@ class Forward(Answerer):
 
 class Generate(Answerer):
     def __init__(self, session: Any, examples: Examples, new_tokens: int) -> None:
-        super().__init__(session, examples)
-        self._decoding = Decoding(new_tokens)
+        super().__init__(examples.count)
+        self._session, self._examples, self._decoding = session, examples, Decoding(new_tokens)
 
     def answer(self, examples: list[int]) -> tuple[list[int], Generation]:
         self.preparing.add(threading.get_ident())
         try:
-            generation = self._session.generation(self.examples.batch(examples), self._decoding)
+            generation = self._session.generation(self._examples.batch(examples), self._decoding)
         finally:
             self.preparing.remove(threading.get_ident())
         if generation.before:

@@ -144,7 +144,7 @@ class _Run:
 
     def _answer(self, batch: Batch, could_start_s: float) -> float:
         """Returns when it ended."""
-        queue, size, count = self._queue, len(batch.due_s), self._answerer.examples.count
+        queue, size, count = self._queue, len(batch.due_s), self._answerer.count
         examples = [(self._first_example + batch.first + row) % count for row in range(size)]
         first_s, tokens, start_s = math.nan, None, queue.now()
         try:

@@ -45,14 +45,16 @@ def _on_time(row: Row, limits: Limits) -> Iterator[Miss]:
 
 def _without_capacity(capacity: Capacity) -> list[Miss]:
     """A capacity is within the limits on time, so only a row that has none misses them."""
-    if capacity.estimate.value:
+    if capacity.promised:
         return []
+    # It may meet them now, and miss them once the machine runs more slowly.
+    slower = 1 + noise.DRIFT if capacity.estimate.value else 1
     limits = capacity.limits
     allowed = {Limit.P95: limits.response_ms, Limit.TTFT: limits.ttft_ms, Limit.TPOT: limits.tpot_ms}
     misses = [
-        Miss(limit, idle_ms, most, when_idle=True)
+        Miss(limit, slower * idle_ms, most, when_idle=True)
         for (limit, most), idle_ms in zip(allowed.items(), capacity.idle_ms, strict=False)
-        if idle_ms and most and exceeds(idle_ms, most)
+        if idle_ms and most and exceeds(slower * idle_ms, most)
     ]
     return misses or [Miss(Limit.P95, None, limits.response_ms or 0, when_idle=True)]
 

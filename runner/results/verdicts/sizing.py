@@ -21,14 +21,14 @@ class Sizing:
 
     @property
     def machines(self) -> int | None:
-        return self.machines_at(self.capacity.estimate.value)
+        return self.machines_at(self.capacity.promised)
 
     def machines_at(self, capacity: float) -> int | None:
         return max(math.ceil(self.rate / capacity - ROUNDING), 1) if self.rate and capacity else None
 
     @property
     def cost_per_hour(self) -> float | None:
-        if self.price_per_hour is None or not self.capacity.estimate.value:
+        if self.price_per_hour is None or not self.capacity.promised:
             return None
         return (self.machines or 1) * self.price_per_hour
 
@@ -37,7 +37,7 @@ class Sizing:
         """Machines that are not full cost as much as full ones."""
         if (hourly := self.cost_per_hour) is None:
             return None
-        return hourly / ((self.rate or self.capacity.estimate.value) * 3600) * 1e6
+        return hourly / ((self.rate or self.capacity.promised) * 3600) * 1e6
 
 
 def size(rows: Sequence[Row], limits: Limits) -> dict[Row, Sizing]:
@@ -53,8 +53,10 @@ def requests_for_the_money(sizes: Mapping[Row, Sizing]) -> dict[Row, Estimate]:
     found = {}
     for row, sizing in sizes.items():
         steady = sizing.capacity.steady.widened(math.log1p(noise.WITHIN_A_SWEEP) / 2)
-        capacity = above_zero(sizing.capacity.estimate).value if sizing.rate else steady.value
-        value, low, high = (_for_the_money(sizing, rate) for rate in (capacity, steady.low, steady.high))
+        measured = above_zero(sizing.capacity.estimate)
+        rates = (measured.value if sizing.rate else steady.value, steady.low, steady.high)
+        # Machines are bought for the share of a capacity that is promised.
+        value, low, high = (_for_the_money(sizing, rate * measured.low / measured.value) for rate in rates)
         # Rows of equal cost are tied, and the one with the most room comes first.
         nudge = 1 + 1e-7 * math.log1p(steady.value)
         found[row] = Estimate(value * nudge, min(low, value) * 0.999, max(high, value) * 1.001)

@@ -20,6 +20,7 @@ from runner.job.job import resolve
 from runner.job.package import shipped_as
 from runner.job.prepare import check_size
 from runner.job.scenarios import make_scenario
+from runner.job.served import generates_in_batches
 from runner.job.shipping.interface import CheckHonoured, ReadGenerationConfig
 from runner.job.worker.prepare import CanGenerate, CountParameters, IsDecoder
 from runner.machine.cores import physical_cores, place
@@ -31,13 +32,16 @@ from runner.results.verdicts.proven import examples_to_check
 from runner.runs.race.candidate import BATCH_SIZE, BATCH_TOKENS, STREAMS, Candidate
 from runner.runs.race.tuning import TUNED, Tuning, first_batch_size
 from runner.schema.groups import GraphOptions
+from runner.schema.load import LoadOptions
 from runner.schema.root import Config
 from runner.status import Status
 
 # The keys that tell a preset's lines apart, each with its value where a line lacks it.
 _VARIANT = {"backend": "pytorch", "backend.quantization": "none", "backend.dtype": "float32"}
 _REMEDIES = ("backend.redo_share", "backend.keep_float")
-_UNDER_LOAD = tuple(f"scenario.{name}" for name in ("replicas", "max_batch_size", "max_wait_ms", "arrivals"))
+_UNDER_LOAD = tuple(
+    f"scenario.{name}" for name in ("replicas", "max_batch_size", "max_wait_ms", "arrivals", "through_server")
+)
 # Several values of these keys are candidates. Those of any other key are different work, with a race each.
 _CHOSEN = ("backend", "hardware", *TUNED, *_UNDER_LOAD[:3])
 # The winner is known by then, so its speed-up need not be as exact as in a sweep.
@@ -141,8 +145,11 @@ class Candidates:
         if scenario.kind == "generation":
             preset.settings |= {"scenario.max_ttft_ms": limits.max_ttft_ms, "scenario.max_tpot_ms": limits.max_tpot_ms}
             preset.settings["scenario.new_tokens"] = getattr(scenario, "new_tokens", None)
+        if self._can_be_served(variant.config):
+            preset.settings["scenario.through_server"] = True
         without = ("backend", "sweep", "scenario=", BATCH_SIZE)
         found = self._expand(preset, without, _backend_arguments(variant.config), trial=True)
+        found = [candidate for candidate in found if not _batches_in_vain(candidate.config)] or found
         if "scenario.replicas" in self._given:
             return found
         return [
@@ -151,6 +158,10 @@ class Candidates:
             if getattr(candidate.config.scenario, "replicas", 1)
             <= physical_cores(place(candidate.config.hardware).cores)
         ]
+
+    def _can_be_served(self, config: Config) -> bool:
+        reads_examples = config.inputs and self._context.job.original.spec.source.kind not in (*GRAPHS, "function")
+        return bool(reads_examples) and self._why_not_shipped(config) is None
 
     def _times_the_pipeline(self, first: Config) -> bool:
         """Under load, requests go through the pipeline anyway."""
@@ -298,6 +309,13 @@ class Candidates:
         except JobError as error:
             raise UsageError(str(error), extra=error.extra) from error
         return list(map(Candidate, found.configs, found.hydra))
+
+
+def _batches_in_vain(config: Config) -> bool:
+    traffic = config.scenario
+    assert isinstance(traffic, LoadOptions)
+    in_batches = traffic.through_server and traffic.request == "generation" and traffic.max_batch_size > 1
+    return in_batches and not generates_in_batches(config.backend)
 
 
 def _key(text: str) -> str:

@@ -40,12 +40,12 @@ class LoadRace:
             return replace(raced, limits=self._limits, confirmed=True), None
         self._bench.allow(0.7)
         for job in self._finalists(leader):
-            best = self._best()
-            for candidate in self._under_load(job.candidate):
-                # Later variants get only the replicas and batching that suited the first.
-                if best is None or _shape(candidate) == _shape(best):
-                    self._origins[candidate] = job
-                    self._try_briefly(candidate)
+            best, candidates = self._best(), self._under_load(job.candidate)
+            # Later variants get only the replicas and batching that suited the first, if they can have those.
+            alike = [candidate for candidate in candidates if best and _shape(candidate) == _shape(best)]
+            for candidate in alike or candidates:
+                self._origins[candidate] = job
+                self._try_briefly(candidate)
         self._bench.allow(0.9)
         while (best := self._best()) and best not in self._confirmed and (row := self._measure_in_full(best)):
             self._rows[best] = row
