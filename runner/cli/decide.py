@@ -38,10 +38,11 @@ def decide(arguments: Sequence[str]) -> int:
             raise UsageError(f"--config-dir {folder} is not a folder. Check the path.")
     request = read_request(given.overrides, Presets(given.config_dir, given.config_name), sweeping=True)
 
-    from runner.runs import deciding
+    from runner.runs.deciding import Order
+    from runner.runs.deciding_on_slurm import decide_anywhere
 
-    order = deciding.Order(limits_of(given), given.budget, given.ship and given.ship.expanduser())
-    result = deciding.decide(request, order, arguments, make_console(sys.stderr if given.json else sys.stdout))
+    order = Order(limits_of(given), given.budget, given.ship and given.ship.expanduser())
+    result = decide_anywhere(request, order, arguments, make_console(sys.stderr if given.json else sys.stdout))
     if given.json:
         print(encode(result.as_json()))
     return result.exit_code

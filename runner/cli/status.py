@@ -1,5 +1,6 @@
 """`status` and `cancel`: commands on a sweep's folder, at any time."""
 
+import contextlib
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -10,6 +11,8 @@ from runner.errors import StorageError, UsageError
 from runner.files import read_text
 from runner.job.folder import STAGE_FILE, JobFolder
 from runner.results.collect import job_folders
+from runner.runs.slurm import scheduler
+from runner.runs.slurm.races import RaceJob, live_races
 from runner.runs.slurm.scheduler import SlurmError
 from runner.runs.slurm.sweep import cancel_jobs
 from runner.runs.slurm.track import LiveJob, track
@@ -20,22 +23,31 @@ from runner.views.text import plain
 
 def status(arguments: Sequence[str]) -> int:
     output = _one_folder("status", "Show which of a sweep's jobs are queued, running or ended.", arguments)
-    folders = _jobs_below(output)
+    races: dict[RaceJob, LiveJob] = {}
+    with contextlib.suppress(SlurmError):
+        races = live_races(output)
+    for race, job in races.items():
+        state = "running" if job.is_running else "queued"
+        print(f"{state:11}  the race on {plain(race.hardware)}  Slurm job {job.job_id} {plain(job.detail)}")
+    folders = _jobs_below(output, may_be_empty=bool(races))
     live = track_if_possible(folders)
     counts: Counter[str] = Counter()
     for folder in folders:
         state, detail = _state(folder, live.get(folder))
         counts[state] += 1
         print(f"{state:11}  {folder.path.name}  {plain(detail)}".rstrip())
-    print(f"{len(folders)} jobs: " + ", ".join(f"{count} {state}" for state, count in counts.items()) + ".")
+    if folders:
+        print(f"{len(folders)} jobs: " + ", ".join(f"{count} {state}" for state, count in counts.items()) + ".")
     return 0
 
 
 def cancel(arguments: Sequence[str]) -> int:
     output = _one_folder("cancel", "Cancel a sweep's queued and running Slurm jobs. Finished results stay.", arguments)
-    folders = _jobs_below(output)
     try:
-        cancelled = cancel_jobs(folders)
+        races = live_races(output)
+        folders = _jobs_below(output, may_be_empty=bool(races))
+        scheduler.cancel(job.job_id for job in races.values())
+        cancelled = len(races) + cancel_jobs(folders)
     except SlurmError as error:
         raise UsageError(str(error)) from error
     if not cancelled:
@@ -53,11 +65,11 @@ def _one_folder(command: str, description: str, arguments: Sequence[str]) -> Pat
     return parser.parse_args(arguments).folder
 
 
-def _jobs_below(path: Path) -> list[JobFolder]:
+def _jobs_below(path: Path, *, may_be_empty: bool) -> list[JobFolder]:
     if not path.exists():
         raise UsageError(f"{path} does not exist. Name a sweep's output_dir.")
     folders = [JobFolder(folder) for folder in job_folders(path)]
-    if not folders:
+    if not (folders or may_be_empty):
         raise UsageError(f"{path} holds no job. Name a sweep's output_dir.")
     return folders
 

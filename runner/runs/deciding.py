@@ -40,6 +40,7 @@ from runner.runs.startup import install_what_is_missing, open_folders, resume_co
 from runner.runs.sweep.hooks import Hooks
 from runner.runs.sweep.running import RunningSweep
 from runner.runs.sweep.summary import PAGE_FILE
+from runner.schema.root import Config
 from runner.status import INTERRUPTED
 from runner.views.answers import answer_of
 from runner.views.console import say, warn
@@ -66,22 +67,26 @@ class Decided:
     # Why the folder was not written.
     ship_error: str | None = None
     interrupted: bool = False
+    # The kinds of node whose races came to no verdict.
+    without_answer: list[str] = field(default_factory=list)
 
     @property
     def exit_code(self) -> int:
-        failed = self.ship_error or any(verdict.choice is None for verdict in self.verdicts)
+        failed = self.ship_error or self.without_answer or any(verdict.choice is None for verdict in self.verdicts)
         return INTERRUPTED if self.interrupted else int(bool(failed))
 
     def as_json(self) -> JsonObject:
         places = {"output_dir": self.folder, "shipped": self.shipped}
-        found = {"choices": list(map(verdict_json, self.verdicts)), "ship_error": self.ship_error}
+        found: JsonObject = {"choices": list(map(verdict_json, self.verdicts)), "ship_error": self.ship_error}
+        if self.without_answer:
+            found["without_answer"] = self.without_answer
         return found | {name: path and str(path) for name, path in places.items()}
 
 
 def decide(request: Request, order: Order, arguments: Sequence[str], console: Console) -> Decided:
     """`arguments` are for the command that resumes it."""
     began, requests = time.monotonic(), by_work(request)
-    _check_ship(order, requests)
+    check_ship(order, requests)
     resources = SweepResources(has_more_jobs=True)
     # The standings are solved between rounds, and idle BLAS threads would spin into the next one.
     with interruptible(), contextlib.closing(resources), threadpool_limits(1), contextlib.ExitStack() as held:
@@ -90,10 +95,7 @@ def decide(request: Request, order: Order, arguments: Sequence[str], console: Co
         known = Expansion([candidate.config for candidate in every], [candidate.hydra for candidate in every])
         check_sweep(known, console)
         hooks, first = Hooks(known), known.configs[0]
-        if order.ship and Path(first.output_dir or "outputs").expanduser().resolve().is_relative_to(
-            order.ship.resolve()
-        ):
-            raise UsageError(f"--ship {order.ship} would hold the results too. Name another folder.")
+        check_ship_is_apart(order, first)
         if first.dry_run:
             for candidates in races:
                 for line in list_candidates(candidates, order.limits, resources):
@@ -128,14 +130,14 @@ def decide(request: Request, order: Order, arguments: Sequence[str], console: Co
             raise StorageError(f"{error}\nFinished jobs are kept. To resume:\n  {resume}") from error
         summary.write()
     warn(summary.found.problems)
-    _show(console, result, races, resume, order.ship)
+    show(console, result, [candidates.left_out for candidates in races], resume, order.ship)
     if first.push_to and not result.interrupted:
         with contextlib.redirect_stdout(console.file):
             publish.push(summary.folder, first.push_to)
     return result
 
 
-def _check_ship(order: Order, requests: list[Request]) -> None:
+def check_ship(order: Order, requests: list[Request]) -> None:
     if order.ship and len(requests) > 1:
         raise UsageError(
             "--ship writes one folder, and this command has several models or workloads. Run one for each."
@@ -143,6 +145,11 @@ def _check_ship(order: Order, requests: list[Request]) -> None:
     if order.ship:
         with _as_usage_error():
             Destination(order.ship.resolve()).check()
+
+
+def check_ship_is_apart(order: Order, config: Config) -> None:
+    if order.ship and Path(config.output_dir or "outputs").expanduser().resolve().is_relative_to(order.ship.resolve()):
+        raise UsageError(f"--ship {order.ship} would hold the results too. Name another folder.")
 
 
 @contextlib.contextmanager
@@ -170,14 +177,17 @@ def _race(candidates: Candidates, order: Order, sweep: RunningSweep, budget: Bud
             result.ship_error = plain(f"{order.ship} was not written: {error} See {winner.job.folder.log}.")
 
 
-def _show(console: Console, result: Decided, races: list[Candidates], resume: str, asked: Path | None) -> None:
-    for verdict, candidates in zip(result.verdicts, races, strict=False):
+def show(console: Console, result: Decided, left_out: list[dict[str, str]], resume: str, asked: Path | None) -> None:
+    """`left_out` has the variants that were not raced, for each model and workload."""
+    for verdict, unraced in zip(result.verdicts, left_out, strict=False):
         answer = answer_of(verdict)
-        show_answer(console, answer, with_subject=len(races) > 1)
+        show_answer(console, answer, with_subject=len(left_out) > 1)
         for warning in answer.warnings:
             say(console, warning, "yellow")
-        for name, reason in candidates.left_out.items():
+        for name, reason in unraced.items():
             say(console, f"Left out {name}: {reason}", "dim")
+    if result.without_answer:
+        say(console, plain(f"Cannot tell: there is no answer for hardware={','.join(result.without_answer)} yet."))
     if result.tried and result.shipped:
         say(console, f"Done. {result.tried.sentence}")
         words = (SCRIPT_FILE, *result.tried.example)
@@ -189,7 +199,7 @@ def _show(console: Console, result: Decided, races: list[Candidates], resume: st
     elif asked and (asked / DECISION_FILE).exists():
         say(console, plain(f"{asked} still holds the model of an earlier decision."), "yellow")
     console.print(f"Report: {result.folder}/{PAGE_FILE}", soft_wrap=True)
-    if result.interrupted or any(verdict.out_of_time for verdict in result.verdicts):
+    if result.interrupted or result.without_answer or any(verdict.out_of_time for verdict in result.verdicts):
         console.print(f"{'Interrupted. ' if result.interrupted else ''}To resume:\n  {resume}", soft_wrap=True)
     if result.ship_error:
         print(f"Error: {result.ship_error}", file=sys.stderr)

@@ -16,7 +16,8 @@ from runner.config.request import read_request
 from runner.errors import UsageError
 from runner.results.limits import Limits
 from runner.results.metrics import METRICS
-from runner.runs import deciding
+from runner.runs.deciding import Order
+from runner.runs.deciding_on_slurm import decide_anywhere
 from runner.runs.gather import gather, read_scores
 from runner.runs.run_sweep import run_sweep
 from runner.runs.sweep.search import Search
@@ -59,9 +60,9 @@ def decide(
         raise UsageError(f"budget: {error}.") from error
     given = vars(limits) | {"budget": budget_s and f"{budget_s:g}s", "ship": ship}
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in given.items() if value is not None]
-    order = deciding.Order(limits, budget_s, None if ship is None else Path(ship).expanduser())
+    order = Order(limits, budget_s, None if ship is None else Path(ship).expanduser())
     request = read_request(arguments, Presets(), sweeping=True)
-    if (result := deciding.decide(request, order, [*arguments, *flags], make_console())).interrupted:
+    if (result := decide_anywhere(request, order, [*arguments, *flags], make_console())).interrupted:
         raise KeyboardInterrupt
     return result.as_json()
 

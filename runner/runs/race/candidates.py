@@ -369,7 +369,7 @@ def _check_launcher(config: Config) -> None:
     if config.launcher.kind != "process":
         raise UsageError(
             f"decide times its candidates in turns on one machine, so it takes no launcher={config.launcher.name}. "
-            "On a cluster, start it with srun on a node of the hardware that you will ship on."
+            "Leave that out, or use launcher=slurm."
         )
 
 

@@ -11,6 +11,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from runner.errors import UsageError
 from runner.extras import require_extra
@@ -83,16 +84,10 @@ class _NoRoom(Exception):
 def _submit_array(array: list[PlannedJob], siblings: list[str], output: Path) -> str | None:
     import submitit
 
-    logging.getLogger("submitit").setLevel(logging.ERROR)
-    config = array[0].config
-    executor = submitit.AutoExecutor(folder=(output / LOG_FOLDER).resolve(), cluster="slurm")
-    with uninterrupted(), warnings.catch_warnings(action="ignore"):
+    with uninterrupted():
         reports = [job.folder.queue(job.config) for job in array]
         try:
-            executor.update_parameters(**executor_parameters(config))
-            # A cluster that enforces wckeys would refuse submitit's own. Only the inner executor takes None.
-            executor._executor.update_parameters(wckey=None)
-            with _outside_any_allocation(sbatch_defaults(config)):
+            with executor_for(array[0].config, output) as executor:
                 paths = [str(job.folder.path.resolve()) for job in array]
                 handles = executor.map_array(run_on_node, paths, [siblings] * len(array))
         except submitit.core.utils.FailedJobError as error:
@@ -109,14 +104,21 @@ def _submit_array(array: list[PlannedJob], siblings: list[str], output: Path) ->
 
 
 @contextlib.contextmanager
-def _outside_any_allocation(defaults: dict[str, str]) -> Iterator[None]:
-    """The variables of an allocation that we submit from would bind the new jobs to it."""
+def executor_for(config: Config, output: Path) -> Iterator[Any]:
+    """submitit's, which asks for the config's resources."""
     import submitit
 
+    logging.getLogger("submitit").setLevel(logging.ERROR)
+    executor = submitit.AutoExecutor(folder=(output / LOG_FOLDER).resolve(), cluster="slurm")
     cluster = {name: value for name, value in os.environ.items() if name.startswith(("SLURM_CONF", "SLURM_CLUSTERS"))}
-    with submitit.helpers.clean_env():
-        os.environ.update(cluster | defaults)
-        yield
+    variables = cluster | sbatch_defaults(config)
+    # The variables of an allocation that we submit from would bind the new jobs to it.
+    with warnings.catch_warnings(action="ignore"), submitit.helpers.clean_env():
+        executor.update_parameters(**executor_parameters(config))
+        # A cluster that enforces wckeys would refuse submitit's own. Only the inner executor takes None.
+        executor._executor.update_parameters(wckey=None)
+        os.environ.update(variables)
+        yield executor
 
 
 def _groups(jobs: Sequence[PlannedJob]) -> list[list[PlannedJob]]:

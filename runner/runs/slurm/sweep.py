@@ -18,9 +18,9 @@ from runner.runs.sweep.plan import PlannedJob
 from runner.runs.sweep.running import RunningSweep
 from runner.views.progress import ProgressView
 
-_FIRST_POLL_S = 1.0
+FIRST_POLL_S = 1.0
 # Clusters' admins ask that squeue be called sparingly.
-_LAST_POLL_S = 15.0
+LAST_POLL_S = 15.0
 _CANCEL_PATIENCE_S = 5.0
 
 
@@ -56,7 +56,7 @@ def _submit_unless_queued(
 def follow(jobs: Sequence[PlannedJob], held: list[PlannedJob], sweep: RunningSweep) -> None:
     """Returns once every job has ended. Those that are `held` are submitted as others leave the queue."""
     submitted = _without(jobs, held)
-    pause = _FIRST_POLL_S
+    pause = FIRST_POLL_S
     for job in jobs:
         if not job.done:
             sweep.hooks.job_starts(job)
@@ -79,13 +79,13 @@ def follow(jobs: Sequence[PlannedJob], held: list[PlannedJob], sweep: RunningSwe
                 held = still_held
         except scheduler.SlurmError as error:
             sweep.progress.say(f"{error} Still waiting.")
-            time.sleep(_LAST_POLL_S)
+            time.sleep(LAST_POLL_S)
             continue
         if not submitted and not held:
             return
         _show_queue(list(live.values()), len(held), sweep.progress)
         time.sleep(pause)
-        pause = min(pause * 1.1, _LAST_POLL_S)
+        pause = min(pause * 1.1, LAST_POLL_S)
 
 
 def _show_end(job: PlannedJob, report: Report, sweep: RunningSweep) -> None:

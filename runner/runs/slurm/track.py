@@ -1,5 +1,6 @@
 """Where submitted jobs stand. One that left the queue without a report gets its row here."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -70,16 +71,19 @@ def _settle(folder: JobFolder, ticket: Ticket, state: str | None) -> None:
         report = folder.report()
         if not claimed or report is None or not _unsettled(report) or read_ticket(folder.path) != ticket:
             return
-        log = folder.path / ticket.log
-        state = _final_state(state or scheduler.accounted_state(ticket.job_id), log)
-        if state in _ENDINGS:
-            status, error = _ENDINGS[state]
-        else:
-            last_line = "".join(read_text(log).splitlines()[-1:])[:200]
-            status = Status.CRASHED
-            error = f"Slurm job {ticket.job_id} ended as {state} without a report ({last_line}). See {ticket.log}."
+        state, status, error = why_it_ended(ticket, state, folder.path / ticket.log)
         report = replace(report, machine={**report.machine, "slurm_state": state})
         folder.save(report.ended(status, report.stage, error))
+
+
+def why_it_ended(ticket: Ticket, state: str | None, log: Path) -> tuple[str, Status, str]:
+    """Its state in Slurm, its status and the reason in words. `state` is that in the queue, if it is still there."""
+    state = _final_state(state or scheduler.accounted_state(ticket.job_id), log)
+    if state in _ENDINGS:
+        return state, *_ENDINGS[state]
+    last_line = "".join(read_text(log).splitlines()[-1:])[:200]
+    error = f"Slurm job {ticket.job_id} ended as {state} without a report ({last_line}). See {os.path.normpath(log)}."
+    return state, Status.CRASHED, error
 
 
 def _final_state(from_slurm: str | None, log: Path) -> str:
