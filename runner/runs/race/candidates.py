@@ -188,7 +188,7 @@ class Candidates:
             if axis.key not in unused:
                 # As jobs of their own, so that a bad value is refused now.
                 alone = SweepFile(settings=preset.settings, grid=[axis])
-                found = self._expand(alone, ("backend", "sweep", *TUNED), trial=True)
+                found = self._expand(alone, ("backend", "sweep", *TUNED, *_UNDER_LOAD), trial=True)
                 values[axis.key] = list(dict.fromkeys(candidate.setting(axis.key) for candidate in found))
         start = {key: listed[0] for key, listed in values.items()}
         if self._is_pipeline and BATCH_SIZE in values:
