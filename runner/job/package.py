@@ -103,8 +103,9 @@ def write_package(context: Context, model: ModelProcess, folder: Path, serving: 
         write_requirements(folder, [*interface.packages, *shipped.packages])
         model.call(ExpectOutputs(folder, _self_check_tolerance(model, generates=generates)))[0].save(folder)
         write_code(folder, module)
-        title = _public_name(context.job.original)
-        Service(title, serving.replicas, runtime.batch_size, serving.max_wait_ms, serving.max_p95_ms).save(folder)
+        # The server gives a runtime that generates one prompt for each call that it takes at once.
+        title, most = _public_name(context.job.original), 1 if generates else serving.batch_size
+        Service(title, serving.replicas, most, serving.max_wait_ms, serving.max_p95_ms).save(folder)
     return shipped
 
 

@@ -13,11 +13,12 @@ pytestmark = [pytest.mark.slurm, pytest.mark.xdist_group("slurm")]
 
 def test_each_kind_of_node_races_and_the_cheapest_is_shipped(slurm, cli, cache_dir):
     def preset(name, partition, price):
-        text = f"defaults: [cpu]\nthreads: 1\nprice_per_hour: {price}\nslurm: {{partition: {partition}}}"
+        text = f"defaults: [cpu]\nprice_per_hour: {price}\nslurm: {{partition: {partition}}}"
         write(f"conf/hardware/{name}.yaml", text)
 
-    job = ("model=builtin:bert-tiny", "backend=openvino", "backend.quantization=none", "hardware=dear,cheap")
-    job += ("scenario.replicas=1", "scenario.max_batch_size=1", "launcher=slurm", f"cache_dir={cache_dir}")
+    job = ("model=builtin:bert-tiny", "backend=openvino", "backend.quantization=none", "backend.dtype=float32")
+    job += ("scenario.replicas=1", "scenario.max_batch_size=1", "hardware.threads=1")
+    job += ("launcher=slurm", "hardware=dear,cheap", f"cache_dir={cache_dir}")
     limits = ("--rate", "1", "--max-p95-ms", "5000", "--minimise", "cost", "--ship", "ship", "--json")
     command = ("decide", *QUICK, "output_dir=out", *job, *limits)
     preset("dear", "first", 9)
