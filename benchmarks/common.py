@@ -11,6 +11,8 @@ import tempfile
 from pathlib import Path
 
 from runner.privacy import switch_off_telemetry
+from runner.results.report import read_report
+from runner.results.row import make_row
 
 switch_off_telemetry()
 
@@ -31,6 +33,14 @@ def run(*arguments, output="out"):
         [*RUNNER, *arguments, f"output_dir={output}", "cache_dir=cache"], check=True, stdout=subprocess.DEVNULL
     )
     return reports(output)
+
+
+def decide(*arguments):
+    """Prints its answer, and returns the winner's row."""
+    command = [*RUNNER, "decide", *arguments, "output_dir=out", "cache_dir=cache", "--json"]
+    [choice] = json.loads(subprocess.check_output(command))["choices"]
+    print(choice["reason"], flush=True)
+    return make_row(read_report(Path(choice["path"], "report.json")))
 
 
 def reviews(count):

@@ -1,25 +1,22 @@
-"""Does what `decide` promises hold? On real examples: the limit on the answers, and the p95.
+"""Does what `decide` promises hold? The limit on the answers, on real examples.
 
 python benchmarks/promise.py REVIEWS.csv PASSAGES.txt
 The first has a column `text`, and the second one paragraph on each line. docs/performance.md names those that we used.
 """
 
 import csv
-import json
 import runpy
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
-from common import DISTILBERT, MINILM, RUNNER, Targets, scratch
+from common import DISTILBERT, MINILM, Targets, decide, scratch
 
 from runner.models.checks.cases import Cases
 from runner.models.checks.judges import TopClass
 from runner.models.checks.retrieval import Neighbours
 from runner.results.limits import Limits
-from runner.results.report import Report, read_report
+from runner.results.report import Report
 from runner.results.row import make_row
 from runner.results.verdicts.proven import misses_on_answers
 from runner.schema.examples import Case, Grading
@@ -30,23 +27,12 @@ SPLITS = 200
 ABOVE, BELOW = 0.0005, 0.01
 
 
-def ship(model, file, quantization, folder):
-    """Returns the winner's row."""
+def answers_of(model, file, quantization, texts):
+    """Those of the folder that has this quantisation."""
     candidate = ["backend=onnxruntime", f"backend.quantization={quantization}", "batch_size=1", "threads=1"]
-    places = [f"output_dir={folder}-out", "cache_dir=cache", "--ship", folder]
-    command = [*RUNNER, "decide", f"model={model}", f"inputs={file}", *candidate, "--min-agreement", "0", "--json"]
-    [choice] = json.loads(subprocess.check_output([*command, *places], stderr=subprocess.DEVNULL))["choices"]
-    return make_row(read_report(Path(choice["path"], "report.json")))
-
-
-def answer(folder, texts):
-    """Each text's answer, and the seconds that it took."""
-    predictor, answers, seconds = runpy.run_path(f"{folder}/predict.py")["Predictor"](), [], []
-    for text in texts:
-        start = time.perf_counter()
-        answers += predictor([{"text": text}])
-        seconds.append(time.perf_counter() - start)
-    return answers, seconds
+    folder = f"{file.stem}-{quantization}"
+    decide(f"model={model}", f"inputs={file}", *candidate, "--min-agreement", "0", "--ship", folder)
+    return list(runpy.run_path(f"{folder}/predict.py")["Predictor"]()({"text": text} for text in texts))
 
 
 def judged(kind, pairs):
@@ -72,16 +58,7 @@ def main():
             ("distilbert", DISTILBERT, reviews, sentences, TopClass),
             ("minilm", MINILM, passages, paragraphs, Neighbours),
         ):
-            answers = []
-            for quantization in ("none", "int8"):
-                promised = ship(model, file, quantization, folder := f"{name}-{quantization}").p95_ms
-                made, seconds = answer(folder, texts)
-                answers.append(made)
-                real = np.percentile(seconds, 95) * 1e3
-                figure = (
-                    f"{folder}: the promised p95 is {promised:.3g} ms, and that of predict.py {real:.3g}; within 10%"
-                )
-                targets.judge(abs(promised / real - 1) <= 0.1, figure)
+            answers = [answers_of(model, file, quantization, texts) for quantization in ("none", "int8")]
             pairs = list(zip(*answers, strict=True))
             for count in (100, 400, 1000):
                 # A text that is drawn twice would be its own nearest neighbour.

@@ -31,7 +31,7 @@ from runner.results.limits import Limits
 from runner.results.verdicts.proven import examples_to_check
 from runner.runs.race.candidate import BATCH_SIZE, BATCH_TOKENS, STREAMS, Candidate
 from runner.runs.race.tuning import TUNED, Tuning, first_batch_size
-from runner.schema.groups import GraphOptions
+from runner.schema.groups import GraphOptions, ScenarioOptions
 from runner.schema.load import LoadOptions
 from runner.schema.root import Config
 from runner.status import Status
@@ -259,6 +259,8 @@ class Candidates:
                 continue
             if not self._has_its_precision(candidate.config):
                 candidate = candidate.changed({"backend.dtype": "float32"})
+            if candidate.config.baseline_backend is None and "scenario.target_error" not in self._given:
+                candidate = candidate.changed({"scenario.target_error": ScenarioOptions.target_error})
             found.setdefault(candidate.identity, candidate)
         return list(found.values())
 
