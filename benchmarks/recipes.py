@@ -87,8 +87,8 @@ def optimized_onnx(recipe, head, name):
     import optimum.onnxruntime as ort
 
     library = getattr(ort, f"ORTModel{head}")
-    optimizer = ort.ORTOptimizer.from_pretrained(library.from_pretrained(name, export=True))
-    optimizer.optimize(ort.AutoOptimizationConfig.O3(), recipe)
+    library.from_pretrained(name, export=True).save_pretrained("exported")
+    ort.ORTOptimizer.from_pretrained("exported").optimize(ort.AutoOptimizationConfig.O3(), recipe)
     if not recipe.endswith("int8"):
         return library.from_pretrained(recipe, file_name="model_optimized.onnx")
     quantizer = ort.ORTQuantizer.from_pretrained(recipe, file_name="model_optimized.onnx")

@@ -1,5 +1,6 @@
 # What `decide` tries for a forward pass on a CPU. Copy it into ./sweeps to change it.
-# Each backend's first line is tried, and its others only if that backend could win. So the likeliest comes first.
+# Each backend's first line is tried, and a further one only if the one before came near the leader. So the likeliest
+# comes first.
 jobs:
   # What is not int8 runs in bfloat16, or in float32 on a CPU that lacks that.
   - {backend: openvino, backend.quantization: int8-static, backend.dtype: bfloat16}

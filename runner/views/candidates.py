@@ -42,15 +42,11 @@ COUNTED = {
 }
 
 
-def backend_title(row: Row) -> str:
-    return text.plain(_NAMES.get(row.backend or "", row.backend or row.job))
-
-
 def variant_name(row: Row) -> str:
     """Such as OpenVINO int8."""
     arguments = row.report.config.get("arguments") or ()
     precision = row.dtype if row.quantization in (None, "none", "unknown") else row.quantization
-    words = [backend_title(row)]
+    words = [_NAMES.get(row.backend or "", row.backend or row.job)]
     if precision not in (None, "unknown"):
         words.append(precision)
     if isinstance(share := row.get("backend.keep_float"), float) and share:

@@ -17,7 +17,6 @@ from runner.results.verdicts.verdict import Finding, Subject, Verdict
 from runner.status import Status
 from runner.views import text
 from runner.views.candidates import (
-    backend_title,
     baseline_title,
     candidate_name,
     evidence_clauses,
@@ -124,7 +123,8 @@ def _gain_sentences(verdict: Verdict) -> Iterator[str]:
     assert verdict.choice is not None
     if (found := gains(verdict)) and min(found.runtime, found.precision) > 1:
         runtime, precision = f"{found.runtime:.1f}×", f"{found.precision:.1f}×"
-        yield f"About {runtime} of that comes from {backend_title(verdict.choice)}, and {precision} from the precision."
+        lower = verdict.choice.dtype if verdict.choice.quantization == "none" else verdict.choice.quantization
+        yield f"About {runtime} of that comes from {variant_name(found.plain)}, and {precision} from {lower}."
     if reason := why_int8_gains_nothing(verdict):
         yield f"int8 gains nothing here: {_IDLE_INT8[reason]}."
 

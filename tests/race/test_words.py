@@ -86,7 +86,7 @@ def slower(times):
 def test_the_answer_says_where_the_gain_comes_from():
     best = row("openvino", "backend.quantization=int8", speedup=6.0)
     verdict = raced(best, {row("openvino"): slower(2.5), row("pytorch"): slower(6)})
-    assert rivals_sentence(verdict).startswith("About 2.4× of that comes from OpenVINO, and 2.5× from the precision.")
+    assert rivals_sentence(verdict).startswith("About 2.4× of that comes from OpenVINO float32, and 2.5× from int8.")
 
 
 @pytest.mark.parametrize(

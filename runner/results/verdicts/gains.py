@@ -15,12 +15,14 @@ _WITHOUT_VNNI = ("avx2", "avx512")
 class Gains:
     """Their product is the choice's speed-up."""
 
+    # The choice's backend without its lower precision, and the speed-up of that.
+    plain: Row
     runtime: float
     precision: float
 
 
 class IdleInt8(Enum):
-    """Why int8 is no faster than the same backend without it."""
+    """Why int8 is no faster than the choice."""
 
     NO_INSTRUCTIONS = auto()
     HALF_IS_AS_FAST = auto()
@@ -28,15 +30,16 @@ class IdleInt8(Enum):
 
 
 def gains(verdict: Verdict) -> Gains | None:
-    """None unless the choice has a lower precision, and its backend was also timed in float32."""
+    """None unless the choice has a lower precision, and its backend was also timed without it."""
     choice = verdict.choice
     if choice is None or choice.speedup is None or choice.keeps_the_precision:
         return None
-    plain = _fastest(verdict, (row for row in _of_backend(verdict, choice) if row.keeps_the_precision))
+    rows = [row for row in verdict.results if row.backend == choice.backend and row.quantization == "none"]
+    plain = _fastest(verdict, (row for row in rows if choice.quantization != "none" or row.keeps_the_precision))
     if plain is None:
         return None
     precision = 1 / _speed(verdict, plain)
-    return Gains(choice.speedup.value / precision, precision)
+    return Gains(plain, choice.speedup.value / precision, precision)
 
 
 def why_int8_gains_nothing(verdict: Verdict) -> IdleInt8 | None:
@@ -50,10 +53,6 @@ def why_int8_gains_nothing(verdict: Verdict) -> IdleInt8 | None:
     if choice.report.machine.get("int8_instructions") in _WITHOUT_VNNI:
         return IdleInt8.NO_INSTRUCTIONS
     return IdleInt8.TIME_GOES_ELSEWHERE if choice.dtype == "float32" else IdleInt8.HALF_IS_AS_FAST
-
-
-def _of_backend(verdict: Verdict, choice: Row) -> list[Row]:
-    return [row for row in verdict.results if row.backend == choice.backend]
 
 
 def _fastest(verdict: Verdict, rows: Iterable[Row]) -> Row | None:

@@ -36,7 +36,7 @@ class Candidate:
     def name(self) -> str:
         threads = self.config.hardware.threads or place(self.config.hardware).threads
         replicas = 1 if self.config.hardware.threads else getattr(self.config.scenario, "replicas", 1)
-        ran = {"streams": self._streams}
+        ran = {"streams": self.streams}
         if any(text.startswith(f"{BATCH_TOKENS}=") for text in self.config.arguments):
             ran["batch_tokens"] = self.setting(BATCH_TOKENS)
         report = Report("", dataclasses.asdict(self.config), ran=ran)
@@ -47,8 +47,8 @@ class Candidate:
         """Equal for candidates that come to the same on this machine, as null and 1 threads do on one core."""
         settings: Settings = {THREADS: place(self.config.hardware).threads}
         if isinstance(self.config.scenario, PipelineOptions):
-            settings[STREAMS] = self._streams
-            if self.batch_size == self._streams:  # Each record is a batch of its own.
+            settings[STREAMS] = self.streams
+            if self.batch_size == self.streams:  # Each record is a batch of its own.
                 settings[BATCH_TOKENS] = 1
         return job_name(self.changed(settings).config)
 
@@ -68,7 +68,7 @@ class Candidate:
         if not isinstance(scenario, PipelineOptions):
             return f"{self.variant}, batch {self.batch_size}"
         # Sorted batches are much alike, and the winner is checked again in its own.
-        is_alone = self.config.backend.quantization == "int8" and self.batch_size == self._streams
+        is_alone = self.config.backend.quantization == "int8" and self.batch_size == self.streams
         return f"{self.variant}, alone" if is_alone else self.variant
 
     @property
@@ -80,7 +80,7 @@ class Candidate:
         return make_backend(self.config.backend).has_streams
 
     @property
-    def _streams(self) -> int:
+    def streams(self) -> int:
         scenario = self.config.scenario
         if isinstance(scenario, PipelineOptions) and self.has_streams:
             return scenario.streams_on(place(self.config.hardware).threads)

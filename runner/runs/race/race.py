@@ -132,12 +132,16 @@ class Race:
 
     def _try_each_backend(self) -> None:
         """In the first of its variants that runs."""
-        while untried := [one for one in self._waiting if not self._jobs_of(one.engine)]:
+        while untried := [one for one in self._waiting if not self._latest_of(one.engine)]:
             self._enter([one for one in untried if one.variant == untried[0].variant])
 
-    def _jobs_of(self, engine: str) -> list[CandidateJob]:
-        """Fastest first."""
-        return [job for job in self._timed() if job.candidate.engine == engine]
+    def _latest_of(self, engine: str) -> CandidateJob | None:
+        """The fastest job of the last of this backend's own lines that was timed."""
+        timed = [job for job in self._timed() if job.candidate.engine == engine]
+        for one in reversed(self._candidates.all):
+            if found := next((job for job in timed if job.candidate.variant == one.variant), None):
+                return found
+        return None
 
     def _is_within_reach(self, job: CandidateJob) -> bool:
         """Of the leader's variant with the same settings, where that was timed: tuning would help them both."""
@@ -148,9 +152,9 @@ class Race:
         return _WITHIN_REACH * self.speeds.speed(job) >= min(self.speeds.speed(rival), self.speeds.speed(leader))
 
     def _promising(self) -> list[Candidate]:
-        """The next variant of a backend that could win."""
+        """The next variant that could win. A backend's likeliest come first, so it ends at one that is far behind."""
         for one in self._waiting:
-            if not (jobs := self._jobs_of(one.engine)) or self._is_within_reach(jobs[0]):
+            if (latest := self._latest_of(one.engine)) is None or self._is_within_reach(latest):
                 return [other for other in self._waiting if other.variant == one.variant]
         return []
 

@@ -21,6 +21,8 @@ class Tuning:
     def paths(self, candidate: Candidate, key: str) -> list[list[Candidate]]:
         """Each leads away from the candidate's own value, and is followed for as long as that gains."""
         now, values = candidate.setting(key), self._values[key]
+        if key == THREADS and candidate.streams > 1:  # It has gained from a thread for each stream.
+            return []
         if key in _ORDERED:
             numbers = sorted(value for value in values if value)
             paths = [[value for value in numbers if value > now], [value for value in numbers[::-1] if value < now]]
