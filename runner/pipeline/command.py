@@ -1,6 +1,7 @@
 """The command line of a shipped folder."""
 
 import argparse
+import gc
 import json
 import os
 import sys
@@ -8,8 +9,9 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from runner.pipeline.libraries import import_transformers_without_torch
 from runner.pipeline.lines import Line, parse, read_bursts
-from runner.pipeline.predictor import Predictor
+from runner.pipeline.predictor import FOLDER, Predictor
 from runner.pipeline.records import Answer, InputError, ModelError, Record
 
 _QUIET = {"HF_HUB_OFFLINE": "1", "TRANSFORMERS_VERBOSITY": "error", "TRANSFORMERS_NO_ADVISORY_WARNINGS": "1"}
@@ -25,7 +27,7 @@ def main() -> int:
     be_quiet()
     try:
         bursts = None if given.jsonl is None else read_bursts(_open(given.jsonl))
-        with Predictor(given.threads, given.max_new_tokens, thorough=given.check) as predictor:
+        with load_alone(given.threads, given.max_new_tokens, thorough=given.check) as predictor:
             if given.check:
                 found = f"{predictor.difference:.2g}, and {predictor.expected.tolerance:g} is allowed"
                 print(f"OK: the files are whole, and the outputs are those that were measured. They differ by {found}.")
@@ -45,6 +47,18 @@ def main() -> int:
 
 def be_quiet() -> None:
     os.environ.update({name: value for name, value in _QUIET.items() if name not in os.environ})
+
+
+def load_alone(threads: int | None, max_new_tokens: int | None = None, *, thorough: bool = False) -> Predictor:
+    """For a process that does nothing else."""
+    # Imports allocate much and free little, so collecting garbage during them, or at the exit, only costs time.
+    gc.disable()
+    try:
+        import_transformers_without_torch(FOLDER)
+        return Predictor(threads, max_new_tokens, thorough=thorough)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _parser() -> argparse.ArgumentParser:

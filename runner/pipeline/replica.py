@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from runner.pipeline.command import load_alone
 from runner.pipeline.generation import Output, Sampling
 from runner.pipeline.predictor import Predictor
 from runner.pipeline.readers import Reader
@@ -26,7 +27,7 @@ def main(descriptor: int, threads: int | None) -> None:
     with socket.socket(fileno=descriptor) as connection, contextlib.suppress(ConnectionError):
         connection.set_inheritable(False)
         try:
-            predictor = Predictor(threads)
+            predictor = load_alone(threads)
         except ModelError as error:
             connection.sendall(frame(Loaded(error=str(error))))
             return

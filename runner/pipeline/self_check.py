@@ -75,19 +75,23 @@ def check_outputs(folder: Path, expected: Expected, pipeline: Pipeline) -> float
     return difference
 
 
-def remedy(folder: Path) -> str:
-    others = []
+def pinned_versions(folder: Path) -> dict[str, str]:
+    """Of each package that the folder requires. It is empty where the line names none."""
     requirements = folder / REQUIREMENTS_FILE
     lines = requirements.read_text().splitlines() if requirements.exists() else []
-    for line in lines:
-        name, _, wanted = line.partition("==")
+    return {name: version for name, _, version in (line.partition("==") for line in lines)}
+
+
+def remedy(folder: Path) -> str:
+    others = []
+    for name, wanted in pinned_versions(folder).items():
         if not wanted:
             continue
         found = next(iter(metadata.distributions(name=name.partition("[")[0])), None)
         if found is None or found.version.partition("+")[0] != wanted:
             others.append(f"{name} is {found.version if found else 'missing'}, and was {wanted}")
     if others:
-        return f"Here {'; '.join(others)}. Run: pip install -r {requirements}"
+        return f"Here {'; '.join(others)}. Run: pip install -r {folder / REQUIREMENTS_FILE}"
     return "The libraries are the same, so the cause is this machine or an edit. Run `decide` on this kind of machine."
 
 
