@@ -36,7 +36,9 @@ TORCH_IMPORTS = (
     "transformers.modeling_layers",
     "transformers.models.auto.modeling_auto",
     "transformers.generation.utils",
+    "transformers.pipelines",
     "runner.models.load",
+    "runner.models.preprocessing",
     "runner.models.prompt_builder",
     "runner.models.generate_loop",
 )

@@ -83,8 +83,11 @@ def model_imports(spec: ModelSpec) -> Imports:
     modules = []
     if is_folder and pools and Path(spec.source.location, MODULES_FILE).exists():
         modules.append("runner.models.sentence_model")
-    if spec.has_adapter and not is_missing("peft"):
+    if (spec.has_adapter or spec.adapter) and not is_missing("peft"):
         modules.append("runner.models.saved_adapter")
+        # PEFT imports it for the first layer that it adapts.
+        if not is_missing("quantization"):
+            modules.append("bitsandbytes")
     return (TORCH_IMPORTS, tuple(modules)) if modules else (TORCH_IMPORTS,)
 
 
