@@ -12,6 +12,7 @@ from runner.cli.main import main
 from runner.job import context
 from runner.machine.processes.pool import Pool
 from runner.privacy import switch_off_telemetry
+from tests.support.lasting import LastingPool, share_built_in_presets, share_passed_checks
 from tests.support.running import QUICK, Command, Result
 
 switch_off_telemetry()
@@ -41,20 +42,17 @@ def cache_dir(tmp_path_factory):
     return (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"
 
 
-class _LastingPool(Pool):
-    def close(self):
-        pass
-
-    def _evict(self, python, imports):
-        """Only the servers of single architectures, which are quick to start again."""
-        spare = [key for key in self._servers if key[1][-1][0].startswith("transformers.models.")]
-        if len(spare) > 4:
-            self._servers.pop(spare[0]).close()
+@pytest.fixture(scope="session", autouse=True)
+def shared_answers():
+    with pytest.MonkeyPatch.context() as patch:
+        share_built_in_presets(patch)
+        share_passed_checks(patch)
+        yield
 
 
 @pytest.fixture(scope="session")
 def lasting_pool():
-    pool = _LastingPool()
+    pool = LastingPool()
     yield pool
     Pool.close(pool)
 
@@ -87,6 +85,17 @@ def converted(run):
 
 
 @pytest.fixture
+def cued(run, monkeypatch):
+    """Like `converted`, but its backend runs what `backend.script` names in place of the model."""
+    job = ("model=builtin:bert-tiny", "check=false")
+    assert run(*job, "output_dir=prepared").code == 0
+    site = Path(__file__).with_name("support") / "site"
+    monkeypatch.syspath_prepend(site)
+    monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
+    return (*job, "backend=cued")
+
+
+@pytest.fixture
 def start(cache_dir):
     """Like `run`, in a process of its own that is not waited for."""
     commands = []
@@ -108,8 +117,11 @@ def browser():
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("needs chromium on the PATH")
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
+    # Unseen parts of its window, which it would build for each test, and a GPU that it would emulate.
+    parts = "InitialWebUI,PreloadTopChromeWebUI,WebUIOmniboxAimPopup,WebUIOmniboxPopup,WebUIReloadButton"
+    lean = [f"--disable-features={parts}", "--disable-gpu", "--disable-software-rasterizer"]
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=quiet)
+        yield playwright.chromium.launch(executable_path=chromium, args=quiet + lean)
 
 
 @pytest.fixture
@@ -130,13 +142,13 @@ def page(browser):
 
 @pytest.fixture(scope="session")
 def saved(tmp_path_factory):
-    """Folders as save_pretrained writes them, without a tokenizer: a BERT and a GPT-2 of 2 layers and 64 positions."""
+    """Folders as save_pretrained writes them, without a tokenizer: a BERT and a GPT-2 of 1 layer and 64 positions."""
     import transformers as tf
 
     root = tmp_path_factory.mktemp("my models")
     size = {
         "hidden_size": 32,
-        "num_hidden_layers": 2,
+        "num_hidden_layers": 1,
         "num_attention_heads": 2,
         "max_position_embeddings": 64,
         "vocab_size": 200,

@@ -10,13 +10,14 @@ from tests.support.tiny import tiny
 
 
 @pytest.mark.slow
-def test_our_worker_takes_turns_with_the_bare_loop(monkeypatch):
+def test_our_worker_takes_turns_with_the_bare_loop(cli, monkeypatch):
+    """`cli` lends its servers."""
     monkeypatch.syspath_prepend(REPOSITORY / "benchmarks")
     import turns
 
     monkeypatch.setattr(turns, "noise_interval", lambda samples: samples)
     with contextlib.closing(SweepResources()) as shared:
-        samples = turns.against_bare_loop("bare_loop.py", [tiny("bert", "")], shared, 2, 4)
+        samples = turns.against_bare_loop("bare_loop.py", [tiny("bert", ""), "backend=openvino"], shared, 2, 4)
     assert [turn.pair for turn in samples.job] == [0] * 4 + [1] * 4
     assert len(samples.baseline) == 8
     assert all(turn.seconds and min(turn.seconds) > 0 for turn in samples.job + samples.baseline)

@@ -32,5 +32,5 @@ def test_a_backend_of_another_package_exports_quantises_and_runs(start, outside_
     assert report["ran"]["flavour"] == "sweet"
     assert report["metrics"]["quantized_share"] == 0.5
     assert result.warnings(status="ok")["runtime"] == "Old."
-    assert report["ran"]["export_was_forked"] is False
+    assert "Forked: False" in result.row(status="oom")["error"]
     assert result.row(status="oom")["stage"] == "packing"

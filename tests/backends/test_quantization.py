@@ -1,8 +1,6 @@
 """One vocabulary on every backend, and reports that say what came of it."""
 
 import re
-import subprocess
-import sys
 
 import pytest
 
@@ -24,14 +22,14 @@ def texts():
     return f"inputs={write('val.txt', chr(10).join(sentences(8)))}"
 
 
-def assert_loads(result, **wanted):
+def assert_loads(result, pool, **wanted):
     """Runs the lines that report.md shows."""
     report = result.file("report.md", **wanted)
     code = re.search(r"```python\n(.*?)```", report.read_text(), re.DOTALL)[1]
-    subprocess.run([sys.executable, "-c", f"{code}\nassert model is not None"], cwd=report.parent, check=True)
+    pool.run_script(write(report.with_name("lines.py"), f"{code}\nassert model is not None"))
 
 
-def test_each_quantisation_shrinks_the_model_and_says_how_on_every_backend(run, encoder):
+def test_each_quantisation_shrinks_the_model_and_says_how_on_every_backend(run, encoder, lasting_pool):
     result = run(encoder, texts(), BACKENDS, "backend.quantization=none,int8,int8-static,int4", "save_model=true")
     result.assert_ok(12)
     for backend in ("pytorch", "onnxruntime", "openvino"):
@@ -53,7 +51,7 @@ def test_each_quantisation_shrinks_the_model_and_says_how_on_every_backend(run, 
         dynamic = rows["int8"]["quantization_method"] == "dynamic"
         assert dynamic == (rows["int8"]["compute_dtype"] == "int8")
         assert dynamic or backend == "openvino"
-        assert_loads(result, backend=backend, quantization="int8")
+        assert_loads(result, lasting_pool, backend=backend, quantization="int8")
     assert "converted nothing" in result.file("report.md", backend="pytorch", quantization="none").read_text()
     assert "int8 dynamic" in " ".join((result.folder / "summary.md").read_text().split())
 
@@ -81,7 +79,7 @@ def test_a_model_with_no_layer_to_quantise_is_unsupported(run):
     assert all("0 operators were quantised" in row["error"] and not row["latency_p50_ms"] for row in result.rows)
 
 
-def test_neural_compressor_runs_integer_kernels_and_calls_its_rounding_simulated(run):
+def test_neural_compressor_runs_integer_kernels_and_calls_its_rounding_simulated(run, lasting_pool):
     model = with_tokenizer(tiny("bert", "ForSequenceClassification", num_labels=16, num_hidden_layers=1, **WIDE))
     kinds = "backend.quantization=none,int8,int8-static,int4"
     result = run(model, texts(), "backend=neural_compressor", kinds, "save_model=true")
@@ -95,7 +93,7 @@ def test_neural_compressor_runs_integer_kernels_and_calls_its_rounding_simulated
         assert float(result.row(quantization=kind)["relative_error"]) < 0.07
     assert result.row(quantization="int4")["compute_dtype"] == "float32"
     assert "only simulated" in result.warnings(quantization="int4")["simulated"]
-    assert_loads(result, quantization="int8")
+    assert_loads(result, lasting_pool, quantization="int8")
 
 
 def test_neural_compressor_defaults_to_int8_and_generates_with_rounded_weights(run):
@@ -185,8 +183,8 @@ def test_onnx_runtime_int8_has_the_seven_bits_that_every_cpu_can_sum_wherever_it
 
     monkeypatch.setattr(instructions, "read_text", lambda path: "avx2 avx512f avx512_vnni")
     assert instructions.has_vnni()
-    job = ("backend=onnxruntime", "backend.quantization=int8", "launcher=inline", "cache_dir=cache", "save_model=true")
-    result = run(encoder, *job)
+    job = ("backend=onnxruntime-torchscript", "backend.quantization=int8", "launcher=inline", "cache_dir=cache")
+    result = run(encoder, *job, "save_model=true")
     stored = map(onnx.numpy_helper.to_array, onnx.load(result.file("model/model.onnx")).graph.initializer)
     assert max(abs(array.astype(int)).max() for array in stored if array.dtype == "int8" and array.ndim == 2) == 64
 

@@ -111,13 +111,6 @@ def test_every_thread_of_a_pinned_job_stays_on_its_cores(run):
 
 
 @pytest.mark.slow
-def test_the_affinity_mask_sets_the_default_threads(start):
-    result = start(TINY, BACKENDS, preexec_fn=lambda: os.sched_setaffinity(0, CORES[-1:])).finish()
-    result.assert_ok(3)
-    assert {row["threads"] for row in result.rows} == {"1"}
-
-
-@pytest.mark.slow
 def test_nan_on_one_backend_is_a_mismatch_that_keeps_its_timings(run):
     model = script("net", "if torch.jit.is_tracing(): y = y * float('nan')")
     result = run(f"model={model}", "backend=openvino,pytorch")

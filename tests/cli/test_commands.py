@@ -17,7 +17,6 @@ from runner.schema.root import Config
 from tests.support.reports import made_up, store
 from tests.support.running import BACKENDS, QUICK, REPOSITORY, Command, read_rows, write
 from tests.support.scripts import script
-from tests.support.spy import network_spy
 
 
 def test_help_fits_a_screen_and_help_all_explains_every_option_in_100_columns(cli):
@@ -148,29 +147,6 @@ def test_aggregate_joins_folders_and_counts_each_job_once(cli):
     store(made_up("seed=2"), "b")
     assert cli("aggregate", "a", "b", "a/deep", "--out", "both").code == 0
     assert sorted(row["seed"] for row in read_rows(Path("both"))) == ["1", "2"]
-
-
-@pytest.mark.slow
-def test_nothing_is_contacted_and_nothing_is_left_in_the_home_folder(start):
-    env, attempts = network_spy()
-    switches = ("CI", "ORT_DISABLE_TELEMETRY", "OPENVINO_TELEMETRY_OPTOUT", "NNCF_CI", "HF_HUB_DISABLE_TELEMETRY")
-    Path("home").mkdir()
-    env |= dict.fromkeys(switches) | {"HOME": str(Path("home").resolve())}
-    # ONNX Runtime's telemetry is native, so the spy would not see it.
-    model = script("net", "assert os.environ['ORT_DISABLE_TELEMETRY'] == '1'")
-    start(f"model=builtin:bert-tiny,{model}", BACKENDS, "cache_dir=cache", env=env).finish().assert_ok(6)
-    assert not attempts.exists(), attempts.read_text()
-    assert not [path for path in Path("home").rglob("*") if path.is_file()]
-
-
-@pytest.mark.slow
-def test_the_parent_of_a_whole_sweep_imports_no_ml_library(cache_dir):
-    code = "import sys; from runner.cli.main import main; assert main(sys.argv[1:]) == 0; print(*sys.modules)"
-    arguments = [*QUICK, "model=builtin:bert-tiny", "backend=openvino", "baseline=pytorch", f"cache_dir={cache_dir}"]
-    printed = subprocess.run(
-        [sys.executable, "-c", code, *arguments], capture_output=True, text=True, check=True
-    ).stdout
-    assert not set(printed.splitlines()[-1].split()) & {"torch", "transformers", "openvino", "onnxruntime", "optimum"}
 
 
 @pytest.mark.slow

@@ -225,7 +225,6 @@ def test_only_settings_that_can_change_a_result_name_the_job():
     )
 
 
-@pytest.mark.slow
 @given(st.text(max_size=30))
 @settings(max_examples=25)
 def test_any_label_gives_a_safe_folder_name(text):

@@ -138,10 +138,10 @@ def test_without_the_program_the_row_says_how_to_get_it_and_resumes_once_it_is_t
 
 @pytest.mark.slow
 @pytest.mark.parametrize("launcher", ["process", "inline"])
-def test_no_server_outlives_a_killed_sweep(start, llama_server, launcher):
-    command = start(
-        "model=builtin:llama-tiny", "scenario=generation", LLAMA, "scenario.duration=60", f"launcher={launcher}"
-    )
+def test_no_server_outlives_a_killed_sweep(run, start, llama_server, launcher):
+    job = ("model=builtin:llama-tiny", "scenario=generation", "scenario.new_tokens=8", LLAMA)
+    run(*job, "scenario.iterations=1", "output_dir=prepared")
+    command = start(*job, "scenario.duration=60", f"launcher={launcher}")
     wait_for(
         lambda: any(list(Path("out").glob("*/.stage"))) and next(Path("out").glob("*/.stage")).read_text() == "run"
     )

@@ -14,7 +14,7 @@ from runner.job.worker.timing import Load
 from runner.machine import cgroup
 from runner.machine.processes import workers
 from tests.support.running import wait_for, write
-from tests.support.scripts import gated, script
+from tests.support.scripts import cue, gated, script
 
 FAULTS = {
     "failed": ("raise ValueError('the sky fell')", "ValueError: the sky fell"),
@@ -137,8 +137,8 @@ def test_a_crash_is_seen_although_a_grandchild_holds_the_connection(run):
 
 
 @pytest.mark.slow
-def test_a_sweep_outlives_the_death_of_all_its_servers(start):
-    command = start(f"model={gated('a')},{script('b')}")
+def test_a_sweep_outlives_the_death_of_all_its_servers(start, cued):
+    command = start(*cued, f"backend.script={gated('a')},{cue('b')}")
     wait_for(Path("a.reached").exists)
     for process in psutil.Process(command.process.pid).children(recursive=True):
         with contextlib.suppress(psutil.NoSuchProcess):  # It has gone with its parent.
@@ -148,16 +148,17 @@ def test_a_sweep_outlives_the_death_of_all_its_servers(start):
 
 
 @pytest.mark.slow
-def test_nothing_outlives_a_parent_that_is_killed(start, cli):
-    model = script("net", f"{DAEMON}; (HERE / 'reached').touch(); time.sleep(1000)", "timing")
-    command = start(f"model={model},builtin:bert-tiny", "backend=openvino", "baseline=pytorch")
+def test_nothing_outlives_a_parent_that_is_killed(start, cli, cued):
+    file = cue("net", f"{DAEMON}; (HERE / 'reached').touch(); time.sleep(1000)")
+    command = start(*cued, f"backend.script={file}", "baseline=self", "tag=a,b")
     wait_for(Path("reached").exists)
     assert [item.name() for item in command.processes()].count("sleep") == 2
     assert "1 running" in cli("status", "out").out
     command.process.kill()
     command.assert_nothing_left()
     result = cli("aggregate", "out")
-    assert [(row["status"], row["stage"]) for row in result.rows] == [("incomplete", "queue"), ("incomplete", "run")]
+    assert result.statuses == ["incomplete"] * 2
+    assert [result.row(tag=tag)["stage"] for tag in "ab"] == ["run", "queue"]
 
 
 @pytest.mark.slow
@@ -195,7 +196,8 @@ def test_an_export_that_cannot_be_written_leaves_nothing_in_the_cache(start):
     def small_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
-    result = start("model=builtin:bert-tiny", "backend=onnxruntime", "cache_dir=cache", preexec_fn=small_files).finish()
+    job = ("model=builtin:bert-tiny", "backend=onnxruntime-torchscript", "cache_dir=cache")
+    result = start(*job, preexec_fn=small_files).finish()
     assert result.row()["status"] == "failed"
     assert result.row()["stage"] == "export"
     assert not [path for path in Path("cache/exports").iterdir() if path.is_dir()]

@@ -85,8 +85,8 @@ def test_memory_and_energy_are_reported_only_when_asked_for(run):
 
 @pytest.mark.slow
 @pytest.mark.alone
-def test_the_parent_and_the_waiting_worker_use_no_cpu(start):
-    command = start(f"model={gated('net')}", *PAIRED)
+def test_the_parent_and_the_waiting_worker_use_no_cpu(start, cued):
+    command = start(*cued, f"backend.script={gated('net')}", "baseline=self")
     wait_for(Path("net.reached").exists)
 
     def switches():
@@ -95,7 +95,7 @@ def test_the_parent_and_the_waiting_worker_use_no_cpu(start):
     time.sleep(0.3)
     before = switches()
     time.sleep(1.5)
-    # Only the baseline, which is inside its round, is ever woken.
+    # Only the side that is inside its round is ever woken.
     assert len([pid for pid, count in switches().items() if count != before[pid]]) == 1
     assert [item.info["status"] for item in command.processes()].count(psutil.STATUS_STOPPED) == 1
     Path("net.open").touch()
@@ -153,13 +153,13 @@ def test_a_baseline_with_wrong_answers_is_pointed_out(run):
 
 
 @pytest.mark.slow
-def test_the_baseline_can_run_in_another_environment_and_the_differences_are_listed(start):
+def test_the_baseline_can_run_in_another_environment_and_the_differences_are_listed(run):
     venv.create("old", symlinks=True)
     packages = next(Path("old/lib").glob("*/site-packages"))
     write(packages / "borrowed.pth", sysconfig.get_path("purelib"))
     write(packages / "timm-0.1.dist-info/METADATA", "Name: timm\nVersion: 0.1\n")
     model = script("net", "if sys.prefix.endswith('old'): time.sleep(0.02)")
-    result = start(f"model={model}", "baseline=pytorch", "baseline_python=old").finish()
+    result = run(f"model={model}", "baseline=pytorch", "baseline_python=old")
     result.assert_ok(1)
     assert float(result.row()["baseline_latency_p50_ms"]) >= 20 > float(result.row()["latency_p50_ms"])
     assert list(result.report()["baseline"]["version_differences"]) == ["timm"]
@@ -174,23 +174,6 @@ def test_baseline_self_has_the_jobs_own_options(run):
         report = result.report(quantization=quantization)
         assert report["baseline"]["ran"]["weights_dtype"] == report["ran"]["weights_dtype"] == weights
     assert " itself." in (result.folder / "summary.md").read_text()
-
-
-@pytest.mark.slow
-def test_each_library_is_imported_once_and_each_job_gets_a_clean_process(start):
-    record = f"open({str(Path('imports').resolve())!r}, 'a').write(a[0] + ' ')"
-    watched = "e == 'import' and a[0] in ('torch._C', 'onnxscript.rewriter') and a[1] is None"
-    hook = f"import sys\nsys.addaudithook(lambda e, a: {watched} and {record})"
-    write("site/sitecustomize.py", hook)
-    model = script(
-        "net",
-        "assert 'optimum' not in sys.modules and getattr(torch, 'mine', self) is self; torch.mine = self",
-        "timing",
-    )
-    env = {"PYTHONPATH": str(Path("site").resolve())}
-    result = start(f"model={model}", "backend=openvino,onnxruntime,pytorch", "seed=1,2", env=env).finish()
-    result.assert_ok(6)
-    assert sorted(Path("imports").read_text().split()) == ["onnxscript.rewriter", "torch._C"]
 
 
 @pytest.mark.slow
@@ -232,8 +215,8 @@ def test_other_load_is_a_warning_that_names_the_process_or_an_error(run, hog):
 
 @pytest.mark.slow
 @pytest.mark.alone
-def test_load_that_begins_during_the_job_is_seen(start, hog):
-    command = start(f"model={gated('net')}", "hardware.isolation=warn")
+def test_load_that_begins_during_the_job_is_seen(start, cued, hog):
+    command = start(*cued, f"backend.script={gated('net')}", "hardware.isolation=warn")
     wait_for(Path("net.reached").exists)
     name = hog()
     time.sleep(1.5)

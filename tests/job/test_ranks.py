@@ -6,8 +6,9 @@ from pathlib import Path
 import psutil
 import pytest
 
+from runner.machine.processes.ranks import Ranks
 from tests.support.running import needs_gpu
-from tests.support.scripts import script
+from tests.support.scripts import cue, script
 
 pytestmark = pytest.mark.slow
 
@@ -38,26 +39,39 @@ def test_replicas_of_any_backend_are_paired_and_keep_each_ranks_samples(run):
         assert item["seconds"] == list(map(max, *(rank["seconds"] for rank in item["ranks"])))
 
 
-@pytest.mark.parametrize(
-    ("action", "status", "named"),
-    [
-        ("os._exit(3)", "crashed", "Rank 1 exited"),
-        ("time.sleep(999)", "timeout", "Rank 1 (at net.py:"),
-        ("raise ValueError('ours')", "failed", "Rank 1: ValueError: ours"),
-    ],
-)
-def test_a_rank_that_exits_hangs_or_raises_is_named_and_no_process_is_left(run, action, status, named):
-    noted = "(HERE / f'{os.getpid()}.pid').touch(); (HERE / f'{os.getppid()}.pid').touch()"
-    model = script("net", f"{noted}\nif os.environ['RANK'] == '1': {action}", "timing")
-    # With the servers started, no step but the hanging one comes near the time limit.
-    run(f"model={script('idle')}", "output_dir=idle")
-    row = run(f"model={model}", *TRAIN, f"launcher.timeout={25 if status == 'timeout' else 600}").row()
+NOTES_ITS_PROCESSES = "(HERE / f'{os.getpid()}.pid').touch(); (HERE / f'{os.getppid()}.pid').touch()"
+
+
+def assert_ends_as(row, status, named):
     assert row["status"] == status, row["error"]
     assert row["stage"] == "run", row["error"]
     assert named in row["error"], row["error"]
     started = [int(path.stem) for path in Path().glob("*.pid")]
     assert len(started) >= 2
     assert not any(map(psutil.pid_exists, started))
+
+
+@pytest.mark.parametrize(
+    ("action", "status", "named"),
+    [("os._exit(3)", "crashed", "Rank 1 exited"), ("time.sleep(999)", "timeout", "Rank 1 (at net.py:")],
+)
+def test_a_rank_that_exits_or_hangs_is_named_and_not_the_one_that_waits_for_it(run, monkeypatch, action, status, named):
+    call_each = Ranks.call_each
+
+    def with_little_patience_once_loaded(ranks, requests):
+        if requests[0].timed and status == "timeout":
+            ranks._group.timeout = 3
+        return call_each(ranks, requests)
+
+    monkeypatch.setattr(Ranks, "call_each", with_little_patience_once_loaded)
+    model = script("net", f"{NOTES_ITS_PROCESSES}\nif os.environ['RANK'] == '1': {action}", "timing")
+    assert_ends_as(run(f"model={model}", *TRAIN).row(), status, named)
+
+
+def test_a_rank_that_raises_is_named_with_its_message(start, cued):
+    file = cue("net", f"{NOTES_ITS_PROCESSES}\nif os.environ['RANK'] == '1': raise ValueError('ours')")
+    row = start(*cued, f"backend.script={file}", "launcher=torchrun").finish().row()
+    assert_ends_as(row, "failed", "Rank 1: ValueError: ours")
 
 
 def test_gpus_must_match_the_ranks(run):

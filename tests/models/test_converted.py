@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.running import BACKENDS, write
+from tests.support.tiny import tiny
 
 pytestmark = pytest.mark.slow
 
@@ -60,9 +61,11 @@ def test_a_damaged_quantised_model_is_a_mismatch(run):
 @pytest.mark.parametrize("backend", ["onnxruntime", "openvino"])
 def test_a_saved_generator_generates_again_with_its_reference(run, backend):
     generate = ("scenario=generation", "scenario.new_tokens=8", "scenario.iterations=1", f"backend={backend}")
-    folder = kept(run, "model=builtin:t5-tiny", *generate)
+    # Its exports are those of tests/scenarios/test_generation.py.
+    original = tiny("t5", "ForSeq2SeqLM").removeprefix("model=")
+    folder = kept(run, f"model={original}", *generate)
     assert "reference=MODEL" in run(f"model={folder}", *generate).row()["error"]
-    assert run(f"model={folder}", "reference=builtin:t5-tiny", *generate).row(status="ok")["equal_tokens"] == "1.0"
+    assert run(f"model={folder}", f"reference={original}", *generate).row(status="ok")["equal_tokens"] == "1.0"
 
 
 def test_an_openvino_model_runs_on_openvino_alone(run):

@@ -22,7 +22,8 @@ def test_a_passing_fault_is_not_blamed_on_a_model_that_is_partly_downloaded(star
     write(f"hub/models--org--net/snapshots/{'a' * 40}/config.json", '{"model_type": "bert"}')
     with stand_in() as hub:
         hub.faults["org/net"] = [fault] * 20
-        result = start("model=org/net", env={**hub.environment, "HF_HUB_CACHE": str(Path("hub").resolve())}).finish()
+        env = {**hub.environment, "HF_HUB_CACHE": str(Path("hub").resolve())}
+        result = start("model=org/net", "backend=openvino", env=env).finish()
     assert ("cannot be reached" if fault == "drop" else f"HTTP {fault}") in result.row()["error"]
 
 

@@ -155,7 +155,9 @@ def test_an_adapters_base_is_in_its_fingerprint_and_must_fit(run):
     ],
 )
 def test_a_decoder_classifier_answers_alike_at_every_batch_size(run, family, pad, backends):
-    folder = with_tokenizer(tiny(family, "ForSequenceClassification", pad_token_id=pad)).removeprefix("model=")
+    folder = with_tokenizer(
+        tiny(family, "ForSequenceClassification", pad_token_id=pad, num_hidden_layers=1)
+    ).removeprefix("model=")
     expected = logits_of(transformers.AutoModelForSequenceClassification.from_pretrained(folder), folder)
     result = run(
         f"model={folder}", lines("val.jsonl", TEXTS), backends, "scenario.input_shapes.batch_size=8", "cache_dir=cache"
@@ -255,7 +257,7 @@ def export(folder, file, **options):
 def test_a_graph_of_fixed_length_gets_padded_texts_and_its_external_weights_count(run):
     import onnx
 
-    folder = with_tokenizer(tiny("bert", "ForSequenceClassification")).removeprefix("model=")
+    folder = with_tokenizer(tiny("bert", "ForSequenceClassification", num_hidden_layers=1)).removeprefix("model=")
     export(folder, "graph/net.onnx", external_data=False)
     onnx.save(onnx.load("graph/net.onnx"), "graph/net.onnx", save_as_external_data=True, all_tensors_to_one_file=False)
     command = ("model=graph/net.onnx", f"reference={folder}", lines("val.jsonl", TEXTS), "backend=onnxruntime")

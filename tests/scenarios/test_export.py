@@ -183,7 +183,9 @@ def test_every_model_of_the_small_suites_runs_in_eager(run):
     ] == []
 
 
-@pytest.mark.parametrize("work", [("model=builtin:bert-tiny",), ("model=builtin:gpt2-tiny", "scenario=generation")])
+@pytest.mark.parametrize(
+    "work", [("model=builtin:bert-tiny",), ("model=builtin:gpt2-tiny", "scenario=generation", "scenario.new_tokens=8")]
+)
 @slow
 def test_the_slowest_operators_of_three_runtimes_stand_in_one_table(run, work):
     result = run(*work, BACKENDS, "profile=ops", "scenario.iterations=2")
@@ -227,10 +229,10 @@ extern "C" int InitializeInjectionNvtx2(const void *(*find)(uint32_t)) {
 
 
 @slow
-def test_nvtx_marks_the_steps_and_stages(start):
+def test_nvtx_marks_the_steps_and_stages(start, converted):
     log, library = Path("ranges.txt").resolve(), Path("listener.so").resolve()
     subprocess.run(["g++", "-shared", "-fPIC", f'-DLOG="{log}"', "-o", library, write("a.cpp", _LISTENER)], check=True)
-    start(LINEAR, "nvtx=true", env={"NVTX_INJECTION64_PATH": str(library)}).finish().assert_ok(1)
+    start(*converted, "nvtx=true", env={"NVTX_INJECTION64_PATH": str(library)}).finish().assert_ok(1)
     assert {"load", "run", "warm_up", "run_round", "check_answers"} <= set(log.read_text().split())
 
 

@@ -71,7 +71,7 @@ def test_one_new_token_has_no_tpot_or_decode_rate(run):
 def test_an_end_of_text_token_ends_nothing_on_any_backend(run):
     import torch
 
-    model = build("gpt2")
+    model = build("gpt2", num_hidden_layers=1)
     with torch.no_grad():
         model.transformer.ln_f.weight.zero_()
         model.transformer.ln_f.bias.copy_(model.lm_head.weight[2].mul_(5))

@@ -13,7 +13,7 @@ import torch
 import transformers
 from pytest import approx
 
-from tests.support.folders import save_wordpieces
+from tests.support.folders import predict, save_wordpieces
 from tests.support.running import write
 from tests.support.tiny import build, sentences
 
@@ -78,7 +78,7 @@ def assert_each_of_many_threads_gets_its_own_answers(predictor):
 def test_a_text_classifier(ship, backend, deal):
     kind = deal(kind=[None, "regression", "multi_label_classification"])["kind"]
     model = saved("ForSequenceClassification", id2label={0: "bad'\n", 1: "good", 2: "¿?"}, problem_type=kind)
-    predictor = ship(save_wordpieces(model, **tokenizer_settings(deal)), backend, records=texts())
+    predictor = ship(save_wordpieces(model, **tokenizer_settings(deal)), backend, records=texts(), tried_afresh=True)
     pipeline, records = transformers.pipeline("text-classification", model), texts() + pairs()
     for record, answer in zip(records, predictor(records), strict=True):
         ranked = pipeline(record, top_k=None, truncation=True)
@@ -239,6 +239,10 @@ def test_an_audio_classifier(ship, backend, deal):
     pipeline = transformers.pipeline("audio-classification", model)
     expected = [top | {"score": approx(top["score"], abs=1e-4)} for top in (pipeline(wave)[0] for wave in waves)]
     assert list(ship(model, backend, records=records)(records)) == expected
+    if backend == "openvino":  # Its reader needs transformers, which would bring PyTorch along.
+        imported = predict("ship", "--check", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+        assert "transformers.feature_extraction_utils" in imported
+        assert "torch._C" not in imported
 
 
 def test_speech_recognition_by_letters(ship, backend, deal):

@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from runner.runs.slurm import sweep
 from tests.support.left_out import needs_extra
 from tests.support.running import REPOSITORY, Command, wait_for, write
 
@@ -112,8 +113,9 @@ def cluster():
 
 
 @pytest.fixture
-def slurm(cluster):
+def slurm(cluster, monkeypatch):
     """Runs one of Slurm's commands. Afterwards the queue is emptied."""
+    monkeypatch.setattr(sweep, "_FIRST_POLL_S", 0.1)
     yield slurm_command
     slurm_command("scancel", "--me")
     wait_for(lambda: not slurm_command("squeue", "-h"), 60)

@@ -9,13 +9,14 @@ import pytest
 from runner.runs.slurm import scheduler
 from tests.matrix.sample import assert_as_documented, sample
 from tests.support.running import QUICK, read_rows, wait_for, write
-from tests.support.scripts import gated, script
+from tests.support.scripts import cue, gated
 
 # One cluster serves them all.
 pytestmark = [pytest.mark.slurm, pytest.mark.xdist_group("slurm")]
 
 TINY = "model=builtin:bert-tiny"
 SLURM = "launcher=slurm"
+ONE_NODE = "hardware.slurm.partition=first"
 LEAVE = (SLURM, "launcher.wait=false")
 
 
@@ -58,8 +59,10 @@ def test_each_hardware_preset_is_an_array_with_its_own_resources_and_node(slurm,
     assert "Submitted" not in run(*sweep).out
 
 
-def test_replicas_take_traffic_on_a_node(slurm, run):
-    job = (f"model={script('m')}", SLURM, "scenario=load", "scenario.replicas=2", "scenario.max_p95_ms=5000")
+def test_replicas_take_traffic_on_a_node(slurm, run, converted):
+    traffic = (*converted, "scenario=load", "scenario.request=inference", "scenario.max_p95_ms=5000")
+    run(*traffic, "scenario.rate=1000", "scenario.iterations=2", "output_dir=prepared")
+    job = (*traffic, SLURM, "scenario.replicas=2")
     result = run(*job)
     result.assert_ok(1)
     calibration = json.loads(result.file("samples.json").read_text())["load"][1]
@@ -82,20 +85,20 @@ def test_hydras_own_launcher_settings_work(slurm, run, converted):
     assert result.report()["machine"]["slurm"]["node"] == "node2"
 
 
-def test_a_failed_job_is_failed_in_slurm_too_with_its_unpicklable_message(slurm, run, converted):
+def test_a_failed_job_is_failed_in_slurm_too_with_its_unpicklable_message(slurm, run, cued):
     unpicklable = "class Odd(Exception): pass\nraise Odd('the original message', lambda: 0)"
-    bad, good = script("bad", unpicklable), "builtin:bert-tiny"
-    result = run(*converted, f"model={bad},{good}", SLURM)
+    result = run(*cued, f"backend.script={cue('bad', unpicklable)},{cue('good')}", SLURM)
     assert result.code == 1
-    assert [result.row(model=model)["status"] for model in (bad, good)] == ["failed", "ok"]
-    assert "the original message" in result.row(model=bad)["error"]
+    bad, good = ({"backend.script": name} for name in ("bad.py", "good.py"))
+    assert [result.row(**job)["status"] for job in (bad, good)] == ["failed", "ok"]
+    assert "the original message" in result.row(**bad)["error"]
     drain(slurm)
-    assert [facts(slurm, result, model=model)["JobState"] for model in (bad, good)] == ["FAILED", "COMPLETED"]
+    assert [facts(slurm, result, **job)["JobState"] for job in (bad, good)] == ["FAILED", "COMPLETED"]
 
 
-def test_submit_and_leave_then_status_then_aggregate_with_conf_edited_meanwhile(slurm, run, cli):
+def test_submit_and_leave_then_status_then_aggregate_with_conf_edited_meanwhile(slurm, run, cli, cued):
     write("conf/scenario/mine.yaml", "defaults: [inference]\niterations: 13")
-    arguments = (f"model={gated('net')}", "scenario=mine", "seed=1,2", "hardware.slurm.partition=first", *LEAVE)
+    arguments = (*cued, f"backend.script={gated('net')}", "scenario=mine", "tag=a,b", ONE_NODE, *LEAVE)
     assert run(*arguments).code == 0
     write("conf/scenario/mine.yaml", "broken:\n\t- yaml")
     wait_for(Path("net.reached").exists)
@@ -112,8 +115,8 @@ def test_submit_and_leave_then_status_then_aggregate_with_conf_edited_meanwhile(
     assert "2 ok" in cli("status", "out").out
 
 
-def test_cancelled_jobs_are_rows_and_resume(slurm, run, cli):
-    arguments = (f"model={gated('net')}", "seed=1,2", "hardware.slurm.partition=first")
+def test_cancelled_jobs_are_rows_and_resume(slurm, run, cli, cued):
+    arguments = (*cued, f"backend.script={gated('net')}", "tag=a,b", ONE_NODE)
     run(*arguments, *LEAVE)
     wait_for(Path("net.reached").exists)
     assert "Cancelled 2" in cli("cancel", "out").out
@@ -149,8 +152,8 @@ def test_ctrl_c_cancels_the_jobs_and_prints_the_resume_command(slurm, start):
 @pytest.mark.parametrize(
     ("ending", "status", "words"), [("time", "timeout", "time limit"), ("pre-emption", "incomplete", "Pre-empted")]
 )
-def test_a_job_that_slurm_ends_is_a_row_without_accounting(slurm, run, cli, monkeypatch, ending, status, words):
-    result = run(f"model={gated('net')}", "hardware.slurm.partition=first", *LEAVE)
+def test_a_job_that_slurm_ends_is_a_row_without_accounting(slurm, run, cli, cued, monkeypatch, ending, status, words):
+    result = run(*cued, f"backend.script={gated('net')}", ONE_NODE, *LEAVE)
     wait_for(Path("net.reached").exists)
     if ending == "time":
         slurm("scontrol", "update", f"JobId={job_id(result)}", "EndTime=now+1")
@@ -169,10 +172,10 @@ def test_a_job_that_slurm_ends_is_a_row_without_accounting(slurm, run, cli, monk
         assert words in row["error"]
 
 
-def test_a_job_whose_own_process_dies_on_the_node_is_crashed(slurm, run):
+def test_a_job_whose_own_process_dies_on_the_node_is_crashed(slurm, run, cued):
     action = "import psutil\n[p for p in psutil.Process().parents() if 'submitit' in str(p.cmdline())][0].kill()\n"
     action += "time.sleep(60)"
-    result = run(f"model={script('net', action, 'timing')}", SLURM)
+    result = run(*cued, f"backend.script={cue('net', action)}", SLURM)
     assert result.statuses == ["crashed"]
 
 
@@ -184,16 +187,10 @@ def test_a_submission_that_slurm_refuses_is_a_row_and_the_rest_go_on(slurm, run,
     assert sorted(result.statuses) == ["failed", "ok"]
 
 
-def test_a_node_that_does_not_match_its_preset_gives_no_result(slurm, run):
-    row = run(TINY, SLURM, "hardware.expects.cpu=Z80").row()
-    assert row["status"] == "unsupported"
-    assert row["latency_p50_ms"] == ""
-    assert "expects Z80" in row["error"]
-
-
-def test_fail_fast_cancels_the_rest(slurm, run):
-    models = f"model={script('a', 'assert False')},{gated('b')}"
-    assert run(models, SLURM, "fail_fast=true", "hardware.slurm.partition=first").statuses == ["failed", "incomplete"]
+def test_fail_fast_cancels_the_rest(slurm, run, cued):
+    scripts = f"backend.script={cue('a', 'assert False')},{gated('b')}"
+    result = run(*cued, scripts, SLURM, "fail_fast=true", ONE_NODE)
+    assert [result.row(**{"backend.script": name})["status"] for name in ("a.py", "b.py")] == ["failed", "incomplete"]
 
 
 def test_one_training_job_spans_both_nodes(slurm, run):
@@ -222,9 +219,10 @@ def test_an_ordinary_user_submits_a_hub_model(slurm, ordinary_user):
 BRIEF = (TINY, SLURM, "hardware.expects.cpu=Z80", "hardware.slurm.exclusive=false")
 
 
-def test_a_sweep_beyond_max_array_size_goes_in_parts(slurm, run):
+def test_a_sweep_beyond_max_array_size_goes_in_parts_and_a_node_of_another_kind_gives_no_result(slurm, run):
     result = run(*BRIEF, "seed=range(4)")
     assert result.statuses == ["unsupported"] * 4
+    assert all(row["latency_p50_ms"] == "" and "expects Z80" in row["error"] for row in result.rows)
     assert "Submitted 3" in result.out
     assert "Submitted 1" in result.out
 

@@ -43,7 +43,11 @@ class Outside(Backend):
     Options = Options
     imports = ("numpy",)
     export_imports = refine_imports = (*TORCH_IMPORTS, __name__)
-    forkable = False
+
+    @property
+    def forkable(self):
+        """Each worker that is spawned takes seconds, so only the job that ends early has them."""
+        return not self.options.fault
 
     def check(self, placement: Placement):
         if placement.gpu is not None:
@@ -55,12 +59,9 @@ class Outside(Backend):
     def export(self, model, example, folder):
         if self.options.fault:
             self.run_context.progress(self.options.fault)
-            raise JobError("It was told to fail.", "oom")
+            raise JobError(f"It was told to fail. Forked: {os.getpid() != IMPORTED_BY}.", "oom")
         (folder / "note").write_text(model.task)
-        details = {"export_was_forked": os.getpid() != IMPORTED_BY}
-        return Export(
-            "by hand", "float32", {name: [None] * array.ndim for name, array in example.arrays.items()}, details
-        )
+        return Export("by hand", "float32", {name: [None] * array.ndim for name, array in example.arrays.items()})
 
     def refine_options(self):
         return None if self.options.quantization == "none" else {}
@@ -69,8 +70,7 @@ class Outside(Backend):
         assert isinstance(inputs, RefineInputs)
         assert (inputs.source / "note").exists()
         assert inputs.spec.shapes.batch_size == len(inputs.calibration[0]["input_ids"])
-        details = describe_quantization("int8", "dynamic", 1, 2) | {"export_was_forked": os.getpid() != IMPORTED_BY}
-        return Export("by hand", "int8", {}, details)
+        return Export("by hand", "int8", {}, describe_quantization("int8", "dynamic", 1, 2))
 
     def load(self, model, export, placement):
         from runner.models.load import load_model

@@ -11,15 +11,16 @@ import yaml
 from runner.job import identify
 from runner.machine.processes.workers import WorkerProcess
 from tests.support.running import Command, read_rows, snapshot, wait_for, write
-from tests.support.scripts import gated, script
+from tests.support.scripts import cue, gated, script
 
 TINY = "model=builtin:bert-tiny"
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["ctrl-c", "sigterm"])
-def test_an_interrupted_sweep_shows_its_table_and_resumes_with_the_command_it_prints(start, number):
-    command = start(f"model={script('a')},{script('b')},{gated('c')},{script('d')}", "tag=it's mine", "rerun=true")
+def test_an_interrupted_sweep_shows_its_table_and_resumes_with_the_command_it_prints(start, cued, number):
+    scripts = f"backend.script={cue('a')},{cue('b')},{gated('c')},{cue('d')}"
+    command = start(*cued, scripts, "tag=it's mine", "rerun=true")
     wait_for(Path("c.reached").exists)
     # summary.csv is rewritten as each job ends.
     assert [row["status"] for row in read_rows(Path("out"))] == ["ok", "ok", "incomplete", "incomplete"]
@@ -111,9 +112,9 @@ def test_a_truncated_report_is_measured_again_and_a_newer_one_is_left_alone(run)
 
 
 @pytest.mark.slow
-def test_two_sweeps_into_one_folder_run_each_job_once(start):
-    count = "if not hasattr(self, 'seen'): self.seen = open(HERE / 'runs', 'a').write('x'); time.sleep(0.3)"
-    arguments = (f"model={script('net', count, 'timing')}", "seed=range(0,8)")
+def test_two_sweeps_into_one_folder_run_each_job_once(start, cued):
+    count = "if not hasattr(act, 'seen'): act.seen = open(HERE / 'runs', 'a').write('x'); time.sleep(0.3)"
+    arguments = (*cued, f"backend.script={cue('net', count)}", f"tag={','.join('abcdefgh')}")
     for command in [start(*arguments), start(*arguments)]:
         command.finish().assert_ok(8)
     assert Path("runs").read_text() == "x" * 8
@@ -145,4 +146,4 @@ def test_a_folder_with_only_a_config_is_an_incomplete_row(run, cli):
 
 @pytest.mark.slow
 def test_the_smoke_preset_runs(cli, cache_dir):
-    cli("sweep=smoke", "output_dir=out", f"cache_dir={cache_dir}").assert_ok(8)
+    cli("sweep=smoke", "hardware.isolation=off", "output_dir=out", f"cache_dir={cache_dir}").assert_ok(8)

@@ -14,6 +14,7 @@ from tests.support.reports import store, timed
 from tests.support.running import read_rows, wait_for, write
 from tests.support.tiny import sentences, tiny, with_tokenizer
 
+# Groups start first, so none of these long tests is left for the end.
 pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("app")]
 
 

@@ -16,7 +16,7 @@ from tests.support.hub import Dataset, stand_in
 from tests.support.reports import store, timed
 from tests.support.running import REPOSITORY, wait_for, write
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("app")]
 
 
 @contextlib.contextmanager

@@ -19,6 +19,7 @@ def process_of(run):
 
 
 @pytest.mark.browser
+@pytest.mark.xdist_group("app")
 def test_the_queue_holds_ten_and_outlives_its_server_and_each_run_ends_as_its_process_does(page, serve):
     for number in range(10):
         queue_up(f"0{number}", LONG_RUN)
