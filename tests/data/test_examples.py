@@ -95,6 +95,25 @@ def test_blank_examples_are_skipped_and_counted(name, content):
     assert line(Path(name)).endswith("2 blank examples.")
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "texts"),
+    [
+        ("a.csv", f"```csv\n{CLEAN}```\n", [text for text, _ in EXPECTED]),
+        ("a.csv", 'Here they are:\n\n```\ntext\n"a\n```\nb"\nc\n```', ["a\n```\nb", "c"]),
+        ("a.txt", "~~~\ngood\nbad\n~~~\n\n", ["good", "bad"]),
+        ("a.jsonl", '```jsonl\n{"text": "good"}\n```', ["good"]),
+        ("a.txt", "good\n```\nbad\n```", ["good", "```", "bad", "```"]),
+    ],
+)
+def test_the_fence_around_pasted_examples_is_no_example(name, content, texts):
+    assert [text for text, _ in read(name, content)] == texts
+
+
+def test_text_after_a_tables_fence_is_refused():
+    with pytest.raises(UsageError, match="line 5: text follows the fence"):
+        read("a.csv", f"```csv\n{CLEAN}```\nAsk if you need more.\n")
+
+
 def test_a_table_of_one_column_keeps_its_commas():
     assert read("val.csv", 'text\ngood, really\n"two\nlines"\n') == [("good, really", None), ("two\nlines", None)]
 

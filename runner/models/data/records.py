@@ -10,7 +10,7 @@ from pathlib import Path
 from runner.errors import UsageError, short_message
 from runner.models.data.columns import known_columns
 from runner.models.data.tables import SAMPLED_LINES, CsvTable, NoHeader, column_name, find_header, keys_of, read_table
-from runner.models.data.text import UNICODE, read_text
+from runner.models.data.text import UNICODE, read_text, without_fence
 from runner.schema.examples import Columns
 
 MAX_BYTES = 256 * 2**20
@@ -42,7 +42,7 @@ class RecordReader:
             return self._binary(self._parquet(), _UNPACKED * MAX_BYTES)
         if suffix == ".xlsx":
             return self._binary(self._workbook(), MAX_BYTES)
-        text = read_text(path, MAX_BYTES, _TOO_LARGE, UNICODE)
+        text = without_fence(read_text(path, MAX_BYTES, _TOO_LARGE, UNICODE))
         if suffix in (".csv", ".tsv"):
             return self._rows(self._table(text))
         return self._plain(text) if suffix == ".txt" else self._json(text)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runner.errors import UsageError
+from runner.models.data.text import FENCE
 
 _TITLE_LINES = 30
 # The header is looked for in this many lines: its own, and some rows below it.
@@ -65,6 +66,8 @@ def read_table(path: Path, text: str, pick_columns: PickColumns, wanted: str) ->
     header = readings[delimiter][titles]
     keys = keys_of(f"{path}, line {titles + 1}", header, pick_columns)
     body = text.split("\n", titles)[-1].lstrip("\ufeff")
+    if len(FENCE.findall("".join(lines[:titles]))) % 2:
+        body = _up_to_the_fence(path, titles + 1, body)
     return CsvTable(delimiter, header, _rows(path, titles + 1, body, delimiter, header, keys), titles)
 
 
@@ -98,6 +101,17 @@ def keys_of(place: str, header: list[str], pick_columns: PickColumns) -> list[st
     if repeated := [name for name in pick_columns(names) if name and names.count(name) > 1]:
         raise UsageError(f"{place}: two columns are called {repeated[0]}. Rename one.")
     return [name or f"unnamed {index}" for index, name in enumerate(names)]
+
+
+def _up_to_the_fence(path: Path, line: int, text: str) -> str:
+    """`text` starts on `line` of the file, inside a fenced block. A quoted cell may hold fences of its own."""
+    fences = list(FENCE.finditer(text))
+    if not fences or text.count('"', fences[-1].end()) % 2:
+        return text
+    if text[fences[-1].end() :].strip():
+        line += text.count("\n", 0, fences[-1].start())
+        raise UsageError(f"{path}, line {line}: text follows the fence that ends the table. Keep only the table.")
+    return text[: fences[-1].start()]
 
 
 def _filled(cells: list[str]) -> int:

@@ -1,5 +1,6 @@
 """Turns a user's file into text."""
 
+import re
 from pathlib import Path
 
 from runner.errors import UsageError
@@ -8,6 +9,19 @@ from runner.errors import UsageError
 UNICODE = ("utf_8", "utf_16", "utf_32")
 # For files of settings and figures, in which a wrong letter changes no result.
 _UNICODE_OR_WESTERN = (*UNICODE, "cp1252")
+# The line above or below a block that was copied from Markdown or from a chat.
+FENCE = re.compile(r"^ *(?:`{3,}|~{3,}) *[\w-]* *$", re.MULTILINE)
+
+
+def without_fence(text: str) -> str:
+    """For a text that is one such block. Its lines keep their numbers."""
+    if (
+        FENCE.match(bare := text.strip())
+        and FENCE.fullmatch(bare.rpartition("\n")[2])
+        and len(FENCE.findall(text)) == 2
+    ):
+        return FENCE.sub("", text)
+    return text
 
 
 def read_text(path: Path, max_bytes: int, if_too_large: str, encodings: tuple[str, ...] = _UNICODE_OR_WESTERN) -> str:
