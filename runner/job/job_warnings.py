@@ -50,15 +50,11 @@ def stopped_early(job: Job, samples: Samples) -> list[float]:
 
 
 def _of_the_model(job: Job, facts: ModelFacts) -> Iterator[JobWarning]:
-    if facts.saved_as not in ("", facts.architecture):
-        message = f"transformers has no {facts.saved_as}, so {facts.architecture} was timed in its place."
-        yield JobWarning(WarningKind.OTHER_ARCHITECTURE, message, "Set `task`, or load it with model=FILE.py:FUNCTION.")
     if missing := facts.random_parameters:
         message = f"The checkpoint lacks {len(missing)} of the model's tensors, such as {missing[0]}; they are random."
         yield JobWarning(WarningKind.RANDOM_PARAMETERS, message, "Check `task`, or use a fine-tuned model.")
     for name, size in vars(job.scenario.input_shapes).items():
-        # The batch size always matters, since throughput is counted by it.
-        if name not in facts.shapes and (name == "batch_size" or size != getattr(InputShapes, name)):
+        if name not in facts.shapes and name != "batch_size" and size != getattr(InputShapes, name):
             message = f"No input of this model has {name}={size}."
             yield JobWarning(WarningKind.UNUSED_SHAPE, message, "Set only the shapes that it takes.")
     if job.check and not facts.has_reference:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
-from runner.errors import JobError, suggest
+from runner.errors import JobError, Unsupported, suggest
 from runner.files import digest, file_digest
 from runner.models.model import Inputs, Model, to_numpy
 from runner.models.source import ModelSpec
@@ -37,6 +37,12 @@ def call_function(spec: ModelSpec) -> Model:
     if not arrays:
         raise JobError(f"{spec.source.function}(shapes) returned no tensor among its inputs. Return at least one.")
     sizes = {size for array in arrays.values() for size in array.shape}
+    # Throughput is counted by the batch size. At 1, a call counts as one example, whatever it holds.
+    if spec.shapes.batch_size not in (1, *sizes):
+        raise Unsupported(
+            f"No input that {spec.source.function}(shapes) returned has the batch size, {spec.shapes.batch_size}. Size "
+            'them by shapes["batch_size"], or set scenario.input_shapes.batch_size to the examples that a call holds.'
+        )
     inputs = Inputs(
         arrays, {name: {} for name in arrays}, {name: size for name, size in shapes.items() if size in sizes}
     )

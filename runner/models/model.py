@@ -41,8 +41,6 @@ class Model:
     inputs: Inputs | None = None
     # Parameters that the checkpoint lacks, such as a new head.
     random_parameters: list[str] = field(default_factory=list)
-    # The class that the checkpoint names. Set only with task=auto, where that class decides what runs.
-    saved_as: str = ""
     # The checkpoint's own precision, and its quantization_config if it is quantised.
     saved_dtype: str = "float32"
     saved_quantization: JsonObject | None = None

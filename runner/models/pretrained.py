@@ -43,6 +43,7 @@ def load_transformers(
         loading.setdefault("device_map", quantized_on)
     saved = next(iter(config.architectures or ()), "")
     pooled = task == "sentence-similarity" or (task == "text-ranking" and _scores_by_layers(layout))
+    is_unknown = bool(saved) and task is None
     builder, task = _builder(config, None if pooled else task, encoder=pooled)
     try:
         model = _built(spec, layout, builder, config, dtype, skeleton=skeleton, **loading)
@@ -57,10 +58,13 @@ def load_transformers(
     if pooled and model.module.main_input_name == "input_ids":
         return _with_layers(model, layout, spec)
     # A task that was asked for leaves out the checkpoint's own head on purpose.
-    if spec.task == "auto" and not spec.has_adapter:
-        model.saved_as = saved
-    else:
+    if spec.task != "auto" or spec.has_adapter:
         model.left_out.clear()
+    elif is_unknown and saved != (built := type(model.module).__name__):
+        raise Unsupported(
+            f"transformers has no {saved}, and would build a {built}, without its head. Name the head with `task`, "
+            "such as task=feature-extraction for none, or load it with model=FILE.py:FUNCTION."
+        )
     if layout.layers:
         model.left_out.append(f"its {' and '.join(layout.layer_names)} from modules.json")
     if model.classifies and getattr(config, "pad_token_id", 0) is None and hasattr(model.module, "score"):

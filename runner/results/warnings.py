@@ -9,7 +9,7 @@ from runner.status import OpenEnum
 class WarningKind(OpenEnum):
     # The model and the examples
     NO_REFERENCE = auto()
-    OTHER_ARCHITECTURE = auto()
+    OTHER_ARCHITECTURE = auto()  # Only in older reports.
     RANDOM_PARAMETERS = auto()
     UNUSED_SHAPE = auto()
     TRUNCATED = auto()

@@ -67,6 +67,13 @@ def test_a_function_gets_the_shapes_and_runs_on_every_backend(run):
     assert result.report(backend="openvino")["model"]["inputs"] == {"x": [3, 8]}
 
 
+def test_a_function_that_ignores_the_batch_size_runs_only_with_its_own(run):
+    write("net.py", "import torch\ndef make(shapes): return torch.nn.ReLU(), {'input': torch.ones(5, 8)}")
+    result = run("model=net.py:make", "scenario.input_shapes.batch_size=2,5")
+    assert result.statuses == ["unsupported", "ok"]
+    assert 'shapes["batch_size"]' in result.rows[0]["error"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "words"),

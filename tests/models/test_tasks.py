@@ -191,8 +191,10 @@ def test_a_class_outside_our_tasks_runs_as_it_was_saved(run):
     assert result.row()["task"] == "feature-extraction"
 
 
-def test_a_class_that_transformers_lacks_is_pointed_out(run):
-    assert "BertModel was timed" in run(*config_only("MyClassifier", "bert", TEXT)).warnings()["other_architecture"]
+def test_a_class_that_transformers_lacks_runs_only_with_a_task(run):
+    result = run(*config_only("MyClassifier", "bert", TEXT), "task=auto,text-classification")
+    assert "has no MyClassifier" in result.row(status="unsupported")["error"]
+    assert result.report(status="ok")["model"]["architecture"] == "BertForSequenceClassification"
 
 
 @pytest.mark.slow

@@ -43,10 +43,9 @@ class ModelFacts:
     # What another PyTorch worker would hold before loading this model, and what the model would add.
     level_bytes: int
     footprint_bytes: int = 0
-    # The class that runs, its module, and the class that the checkpoint names.
+    # The class that runs, and its module.
     architecture: str = ""
     module: str = ""
-    saved_as: str = ""
     saved_dtype: str = "float32"
     parameters: int | None = None
     random_parameters: list[str] = field(default_factory=list)
@@ -198,7 +197,6 @@ class Reference(ModelRequest[ModelFacts]):
             footprint_bytes=max(memory.peak_bytes() - level, 4 * _parameters(model)),
             architecture=type(model.module).__name__,
             module=type(model.module.encoder if model.has_pooling else model.module).__module__,
-            saved_as=model.saved_as,
             saved_dtype=model.saved_dtype,
             parameters=_parameters(model),
             random_parameters=model.random_parameters,
