@@ -7,7 +7,8 @@ from runner.results.stats.estimate import GateStatus
 from runner.results.table import build_table
 from runner.results.verdicts.evidence import Basis, TimeRatio
 from runner.results.verdicts.figures import Figure, FigureChange
-from runner.results.verdicts.gate import Cause, GatedJob, GateResult, Loss, Reason, Thresholds
+from runner.results.verdicts.gate import Cause, GatedJob, GateResult, Reason, Thresholds
+from runner.results.verdicts.loss import Loss
 from runner.views import text
 from runner.views.keys import differing_keys
 from runner.views.labels import settings_label
@@ -164,7 +165,7 @@ def _loss(loss: Loss, row: Row) -> str:
 
 
 def _against_its_limit(reason: Reason, loss: Loss, row: Row, thresholds: Thresholds) -> str:
-    if loss.allowed is None:
+    if not loss.has_a_limit:
         return ""
     flag = f"--max-accuracy-drop {loss.allowed:g}" if loss.figure else f"--min-agreement {1 - loss.allowed:g}"
     if not loss.figure and thresholds.min_agreement is None:

@@ -8,7 +8,8 @@ from runner.results.row import Row
 from runner.results.stats.estimate import GateStatus
 from runner.results.verdicts.evidence import Evidence, evidence, has_broken_time, is_unchanged
 from runner.results.verdicts.figures import FigureChange, figure_changes
-from runner.results.verdicts.gate import Cause, GatedJob, GateResult, Loss, Reason, Thresholds
+from runner.results.verdicts.gate import Cause, GatedJob, GateResult, Reason, Thresholds
+from runner.results.verdicts.loss import Loss
 from runner.results.verdicts.matching import is_same_measurement, match
 from runner.status import Status
 

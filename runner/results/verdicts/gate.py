@@ -8,7 +8,7 @@ from runner.results.row import Row
 from runner.results.stats.estimate import GateStatus, worst
 from runner.results.verdicts.evidence import TimeRatio
 from runner.results.verdicts.figures import Figure, FigureChange
-from runner.schema.metric import Quality
+from runner.results.verdicts.loss import Loss
 
 
 @dataclass(frozen=True)
@@ -57,19 +57,6 @@ class Cause(StrEnum):
     UNREADABLE_OLD = auto()
     UNREADABLE_NEW = auto()
     UNMATCHED = auto()
-
-
-@dataclass(frozen=True)
-class Loss:
-    """The share of the answers that changed, or how far the task's `figure` became worse."""
-
-    mean: float
-    # The examples behind it. 0 for made-up inputs.
-    count: int
-    allowed: float | None = None
-    figure: Quality | None = None
-    # Stored runs show only that the share lies between `mean` and this.
-    at_most: float | None = None
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,14 @@
 """A paired run as a gate: each job is judged against the baseline that it took turns with."""
 
+import math
 from collections.abc import Iterable, Iterator
 
-from runner.results.limits import DEFAULT_AGREEMENT
+from runner.results.limits import Limits
 from runner.results.row import SAME, Row
-from runner.results.stats.estimate import GateStatus, exceeds
-from runner.results.stats.proof import examples_needed, is_proven
+from runner.results.stats.estimate import GateStatus
 from runner.results.verdicts.evidence import Basis, TimeRatio
-from runner.results.verdicts.gate import Cause, GatedJob, GateResult, Loss, Reason, Thresholds
+from runner.results.verdicts.gate import Cause, GatedJob, GateResult, Reason, Thresholds
+from runner.results.verdicts.loss import Loss
 from runner.results.verdicts.proven import RISK
 from runner.schema.answer_metrics import LIMITED
 from runner.status import Status
@@ -36,9 +37,10 @@ def _time(row: Row, limit: float | None) -> Reason:
 def _answers(row: Row, thresholds: Thresholds) -> Iterator[Reason]:
     if row.status != Status.OK:
         return
-    least, most_drop = thresholds.min_agreement, thresholds.max_accuracy_drop
-    if least is None and most_drop is None and row["baseline_examples"] is not None and _has_the_same_weights(row):
-        least = DEFAULT_AGREEMENT
+    limits = Limits(min_agreement=thresholds.min_agreement, max_accuracy_drop=thresholds.max_accuracy_drop)
+    # A model with other weights is meant to change some answers, so it has no default limit.
+    has_the_default = row["baseline_examples"] is not None and _has_the_same_weights(row)
+    least, most_drop = limits.agreement if has_the_default else limits.min_agreement, limits.max_accuracy_drop
     same_numbers = _has_the_same_numbers(row)
     yield _agreement(row, least, same_numbers)
     if most_drop is not None:
@@ -53,11 +55,11 @@ def _agreement(row: Row, least: float | None, same_numbers: bool) -> Reason:
         cause = Cause.NOT_COMPARED if row["baseline_relative_error"] is None else Cause.OTHER_NUMBERS
         return Reason(cause, GateStatus.INCONCLUSIVE if least else None)
     count = min(int(row["baseline_examples"] or 0), row.examples or 0)
-    changed = Loss(1 - agreement, count, allowed=1 - least if least else None)
+    # Without a spread, an answer of many tokens counts as no more evidence than one label does.
+    changed = Loss(1 - agreement, count, allowed=1 - least if least else math.inf)
     if least and same_numbers:  # Only ties went the other way.
         return Reason(Cause.CHANGED_ANSWERS, GateStatus.PASSED, loss=changed)
-    # Without a spread, an answer of many tokens counts as no more evidence than one label does.
-    return _proof(Cause.CHANGED_ANSWERS, changed, spread=None)
+    return _proof(Cause.CHANGED_ANSWERS, changed)
 
 
 def _drop(row: Row, most: float) -> Reason:
@@ -65,20 +67,19 @@ def _drop(row: Row, most: float) -> Reason:
     for figure in LIMITED:
         if old is not None and spread is not None and (new := row[figure.name]) is not None:
             drop = old - new if figure.better == "higher" else new - old
-            loss = Loss(drop, int(row["quality_drop_count"] or 0), allowed=most, figure=figure)
-            return _proof(Cause.QUALITY_DROP, loss, spread)
+            loss = Loss(drop, int(row["quality_drop_count"] or 0), most, spread, figure)
+            return _proof(Cause.QUALITY_DROP, loss)
     return Reason(Cause.NO_QUALITY, GateStatus.INCONCLUSIVE)
 
 
-def _proof(cause: Cause, loss: Loss, spread: float | None) -> Reason:
-    if loss.allowed is None:
+def _proof(cause: Cause, loss: Loss) -> Reason:
+    if not loss.has_a_limit:
         return Reason(cause, None, loss=loss)
-    if exceeds(loss.mean, loss.allowed):
+    if loss.is_over:
         return Reason(cause, GateStatus.FAILED, loss=loss)
-    if loss.count and is_proven(loss.mean, spread, loss.count, loss.allowed, RISK):
+    if loss.is_proven(RISK):
         return Reason(cause, GateStatus.PASSED, loss=loss)
-    needed = examples_needed(loss.mean, spread, loss.allowed, RISK)
-    return Reason(cause, GateStatus.INCONCLUSIVE, loss=loss, count=needed or 0)
+    return Reason(cause, GateStatus.INCONCLUSIVE, loss=loss, count=loss.examples_needed(RISK) or 0)
 
 
 def _has_the_same_weights(row: Row) -> bool:
