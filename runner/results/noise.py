@@ -1,9 +1,20 @@
-"""Every allowance for timing noise that a verdict makes. Each is a share of a time, unless it says otherwise."""
+"""Every allowance for timing noise, in a job and in a verdict. Each is a share of a time, unless it says otherwise."""
 
 # Between two processes of one model on a steady machine: the most that they differ by, and the standard deviation of
 # the logarithm of their ratio.
 BETWEEN_PROCESSES = 0.05
 PROCESS_SPREAD = 0.023
+# How much slower the process that loads first can stay.
+LOAD_ORDER = 0.03
+# With fewer pairs of processes than this, their own spread says too little, and runs of rounds are compared instead.
+MIN_PAIRS = 4
+# A burst of other work ruins single turns, so a speed-up leaves out this share of them at each end. A job is disturbed
+# only if more of its turns are.
+TRIMMED_TURNS = 0.2
+# A round is disturbed if a thread waits for a core for longer. An idle browser costs a few percent, and one busy
+# process a third or more.
+MOST_WAIT = 0.15
+
 # Identical workers that ran one after the other on a shared machine differed by this much on average.
 WITHIN_A_SWEEP = 0.14
 # The slowest of 40 equal jobs on a shared machine took 50% longer than the fastest, so about one pair of them in a

@@ -18,12 +18,7 @@ BASELINE_LATENCY_P50 = Metric("baseline_latency_p50_ms", "Baseline latency p50",
 # No job computes this. It is declared so that stored results keep their column.
 YARDSTICK = Metric("yardstick_ms", "Yardstick", "ms")
 
-# With fewer pairs of processes than this, their own spread says too little, and runs of rounds are compared instead.
-MIN_PAIRS = 4
-# How much slower the process that loads first can stay.
-LOAD_ORDER = 0.03
 _RUNS = 5
-_TRIM = 0.2
 
 
 def speedup_metrics(samples: Samples) -> dict[str, float]:
@@ -55,25 +50,24 @@ def estimate_speedup(samples: Samples) -> Estimate:
     count = len(set(pairs))
     known = Z_95 * noise.PROCESS_SPREAD / math.sqrt(count)
     # Enough pairs show their own spread, unless they agree by luck.
-    margin = max(seen.margin, known) if count >= MIN_PAIRS else math.hypot(seen.margin, known)
+    margin = max(seen.margin, known) if count >= noise.MIN_PAIRS else math.hypot(seen.margin, known)
     # The order of loading cancels out only as far as each side was first in half of the turns.
     imbalance = abs(float(np.where(pairs % 2, 1, -1).mean()))
-    return Estimate.around(seen.value, margin + LOAD_ORDER * imbalance)
+    return Estimate.around(seen.value, margin + noise.LOAD_ORDER * imbalance)
 
 
 def noise_interval(samples: Samples) -> Estimate:
     """From the spread of these samples alone."""
     ratios = log_ratios(samples)
-    # A burst of other work ruins single rounds, so the extreme fifth at each end is left out.
     ordered = np.sort(ratios)
-    cut = int(_TRIM * len(ratios))
+    cut = int(noise.TRIMMED_TURNS * len(ratios))
     kept = ordered[cut : len(ratios) - cut]
     # What each round adds to a trimmed mean: its winsorised value, scaled up by the share that was trimmed.
     influence = np.clip(ratios, kept[0], kept[-1]) * len(ratios) / len(kept)
     pairs = np.array([item.pair for item in samples.job])
     runs = np.arange(len(ratios)) * _RUNS // len(ratios)
     # A few groups can agree by luck, and stopping at the first narrow interval would pick out such luck.
-    groupings = (pairs if len(set(pairs)) >= MIN_PAIRS else runs, np.arange(len(ratios)))
+    groupings = (pairs if len(set(pairs)) >= noise.MIN_PAIRS else runs, np.arange(len(ratios)))
     return Estimate.around(math.exp(kept.mean()), max(_margin(influence, groups, len(kept)) for groups in groupings))
 
 
