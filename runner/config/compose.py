@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn, cast
 
-# hydra.compose needs the process-wide GlobalHydra, which a Hydra program that calls us has taken.
+# hydra.compose needs the process-wide GlobalHydra, which a Hydra program that calls us has taken. And hydra.initialize
+# cannot put a source of our own on the search path.
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_store import ConfigStore

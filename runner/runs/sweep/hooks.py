@@ -6,12 +6,14 @@ Callbacks run in the main process between jobs, so they disturb no timing.
 import contextlib
 import logging
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
+from typing import Any
 
-from hydra._internal.callbacks import Callbacks
 from hydra.core.utils import JobReturn, JobStatus, simple_stdout_log_config
 from hydra.errors import HydraException
+from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
 
 from runner.codec import JsonObject
@@ -35,27 +37,27 @@ class Hooks:
         self._hydra_by_folder: dict[Path, HydraJob] = {}
         names = [job.subdir(config) for config, job in zip(sweep.configs, sweep.hydra, strict=True)]
         _check_names([name for name in names if name])
-        self._callbacks: Callbacks | None = None
+        self._callbacks: list[Any] = []
         if self._hydra.has_callbacks:
             if not getattr(self._first.launcher, "wait", True):
                 raise UsageError("hydra.callbacks need the jobs to end, and launcher.wait=false does not wait.")
             try:
                 settings = resolved(self._hydra.whole_config(self._first), "hydra.callbacks")
-                self._callbacks = Callbacks(OmegaConf.create({"hydra": {"callbacks": settings}}))
+                self._callbacks = [instantiate(one) for one in settings.values()]
             except HydraException as error:
                 raise UsageError(f"hydra.callbacks: {short_message(error.__cause__ or error)}. Mend it.") from error
 
     @contextlib.contextmanager
     def sweep(self) -> Iterator[None]:
-        if self._callbacks is None:
+        if not self._callbacks:
             yield
             return
         config = self._hydra.whole_config(self._first)
         kind = "multirun" if self._hydra.multirun else "run"
         with _logging_as_hydra_does():
-            getattr(self._callbacks, f"on_{kind}_start")(config=config, config_name=config.hydra.job.config_name)
+            self._notify(f"on_{kind}_start", config=config, config_name=config.hydra.job.config_name)
             yield
-            getattr(self._callbacks, f"on_{kind}_end")(config=config, config_name=config.hydra.job.config_name)
+            self._notify(f"on_{kind}_end", config=config, config_name=config.hydra.job.config_name)
 
     def add(self, jobs: Sequence[PlannedJob], hydra: Sequence[HydraJob]) -> None:
         """A job's folder keeps its own name, by which a sweep resumes. The user's name is a link to it."""
@@ -72,7 +74,7 @@ class Hooks:
 
     def job_starts(self, job: PlannedJob) -> None:
         if self._callbacks:
-            self._callbacks.on_job_start(config=self._config(job), task_function=run_job)  # type: ignore[arg-type]
+            self._notify("on_job_start", config=self._config(job), task_function=run_job)
 
     def job_ends(self, job: PlannedJob, report: Report) -> None:
         if self._callbacks:
@@ -87,7 +89,15 @@ class Hooks:
                 status=JobStatus.COMPLETED if went_well else JobStatus.FAILED,
             )
             result.return_value = _row(report) if went_well else JobError(report.error or "", report.status)
-            self._callbacks.on_job_end(config=config, job_return=result)
+            self._notify("on_job_end", config=config, job_return=result)
+
+    def _notify(self, event: str, **arguments: object) -> None:
+        """As in Hydra, an end is told in reverse order, and a callback that raises stops nothing."""
+        for callback in reversed(self._callbacks) if event.endswith("_end") else self._callbacks:
+            try:
+                getattr(callback, event)(**arguments)
+            except Exception as error:
+                warnings.warn(f"Callback {type(callback).__name__}.{event} raised {short_message(error)}", stacklevel=2)
 
     def _config(self, job: PlannedJob) -> DictConfig:
         return self._hydra_by_folder[job.folder.path].whole_config(job.config, job.folder.path)
