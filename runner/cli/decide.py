@@ -10,7 +10,7 @@ from runner.cli.parser import Parser
 from runner.codec import encode
 from runner.config.presets import ROOT, Presets
 from runner.config.request import read_request
-from runner.errors import UsageError
+from runner.errors import StorageError, UsageError
 from runner.views.console import make_console
 
 
@@ -45,4 +45,6 @@ def decide(arguments: Sequence[str]) -> int:
     result = decide_anywhere(request, order, arguments, make_console(sys.stderr if given.json else sys.stdout))
     if given.json:
         print(encode(result.as_json()))
+    if result.ship_error:
+        raise StorageError(result.ship_error)
     return result.exit_code

@@ -4,7 +4,7 @@ import importlib
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from runner import __version__
 from runner.cli.usage import OVERVIEW
@@ -34,7 +34,11 @@ def script() -> int:
     return main(sys.argv[1:])
 
 
-def main(arguments: Sequence[str]) -> int:
+def _print_error(error: Exception) -> None:
+    print(f"Error: {error}", file=sys.stderr)
+
+
+def main(arguments: Sequence[str], tell: Callable[[Exception], None] = _print_error) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -44,7 +48,7 @@ def main(arguments: Sequence[str]) -> int:
     except (UsageError, StorageError, HubError) as error:
         if isinstance(error, UsageError):
             _start_again_with_extras(error)
-        print(f"Error: {error}", file=sys.stderr)
+        tell(error)
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
         return INTERRUPTED

@@ -201,5 +201,3 @@ def show(console: Console, result: Decided, left_out: list[dict[str, str]], resu
     console.print(f"Report: {result.folder}/{PAGE_FILE}", soft_wrap=True)
     if result.interrupted or result.without_answer or any(verdict.out_of_time for verdict in result.verdicts):
         console.print(f"{'Interrupted. ' if result.interrupted else ''}To resume:\n  {resume}", soft_wrap=True)
-    if result.ship_error:
-        print(f"Error: {result.ship_error}", file=sys.stderr)

@@ -2,7 +2,6 @@
 
 import contextlib
 import shlex
-import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -92,8 +91,7 @@ def run_sweep(sweep: Expansion | Search, arguments: Sequence[str], judge: Judge 
             console.print(f"Interrupted. To resume:\n  {resume}", soft_wrap=True)
             return INTERRUPTED
         except (StorageError, SlurmError) as error:
-            print(f"Error: {error}\nFinished jobs are kept. To resume:\n  {resume}", file=sys.stderr)
-            return 1
+            raise StorageError(f"{error}\nFinished jobs are kept. To resume:\n  {resume}") from error
     show_results(console, summary, table)
     if search:
         say(console, search.conclusion())

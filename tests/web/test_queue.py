@@ -3,15 +3,19 @@
 import contextlib
 import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+from runner.cli.web import command
 from runner.cli.web.run import RunState, load_run
 from runner.cli.web.settings import Settings
 from runner.cli.web.state import State
 from tests.support.app import LONG_RUN, expect, open_run, press, queue_up, stored, submit, tab
-from tests.support.running import wait_for
+from tests.support.reports import store, timed
+from tests.support.running import wait_for, write
 
 
 def process_of(run):
@@ -70,6 +74,18 @@ def test_the_queue_holds_ten_and_outlives_its_server_and_each_run_ends_as_its_pr
     server.assert_nothing_left()
     assert stored("state") == ["running", "stopped", "cancelled"]
     assert load_run(Path("out/00/.request.json")).state == RunState.WAITING
+
+
+def test_the_apps_command_tells_only_why_it_could_not_end():
+    started = [sys.executable, "-m", command.__name__]
+    refused = subprocess.run([*started, "backend=openvno"], capture_output=True, text=True)
+    assert refused.stderr.startswith("backend=openvno is no preset")
+    assert refused.stdout == f"Error: {refused.stderr}\n"
+    write("out/a/report.json", "{")
+    store([timed()])
+    warned = subprocess.run([*started, "aggregate", "out"], capture_output=True, text=True)
+    assert "a/report.json" in warned.stdout
+    assert warned.stderr == ""
 
 
 @pytest.mark.slow

@@ -87,6 +87,7 @@ def test_the_command_line_and_the_yaml_give_the_same_jobs_and_an_option_reaches_
         ("scenario.input_shapes.batch_size", "1,2", "a whole number"),
         ("scenario.input_shapes.sequence_length", "100000", "limit of 4,096"),
         ("pytorch:backend.amp_dtype", "bfloat16", "no effect without"),
+        ("model", "builtin:bert-huge", "Did you mean"),
     ],
 )
 def test_a_value_that_is_no_plain_data_or_beyond_a_limit_is_refused_at_its_field(read, name, value, message):
@@ -133,6 +134,10 @@ def test_what_only_the_operator_may_set_has_no_field_and_is_passed_over(read, ca
     sent = {"backend": ["endpoint"], "endpoint:backend.url": "http://127.0.0.1:1/v1", "endpoint:backend.command": "id"}
     assert read(sent).commands == read({"backend": ["endpoint"]}).commands
     assert read(dict.fromkeys(keys, "true")).commands == read({}).commands
+
+
+def test_a_refusal_of_the_whole_config_stands_at_the_field_that_causes_it(read):
+    assert list(read({"tag": "a", "check": "false", "seed": "3", "revision": "v1"}).mistakes) == ["revision"]
 
 
 def test_null_is_taken_where_the_help_offers_it(read):

@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import re
 import shutil
 import signal
 import subprocess
@@ -15,6 +14,7 @@ from typing import IO
 
 import psutil
 
+from runner.cli.web import command
 from runner.cli.web.forms.base import Request, Values, arguments
 from runner.cli.web.run import OUTPUT_FILE, REQUEST_FILE, Run, RunState, load_run
 from runner.cli.web.settings import Settings
@@ -150,10 +150,10 @@ class Queue:
     def _run_command(self, run: Run, words: list[str], lock: IO[str]) -> str:
         with (run.folder / OUTPUT_FILE).open("wb") as output:
             process = subprocess.Popen(
-                [sys.executable, "-m", "runner", *words],
+                [sys.executable, "-m", command.__name__, *words],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
-                stderr=output,
+                stderr=subprocess.PIPE,
                 pass_fds=[lock.fileno()],
                 start_new_session=True,  # So that Ctrl-C reaches only the server.
             )
@@ -161,7 +161,8 @@ class Queue:
             run.pid = process.pid
             self._set(run, run.state)
         self._follow(run, lambda: process.poll() is None)
-        return self._overdue(run) or _fault(process.wait(), read_text(run.folder / OUTPUT_FILE))
+        _, told = process.communicate()
+        return self._overdue(run) or _fault(process.returncode, told.decode(errors="replace").strip())
 
     def _follow(self, run: Run, is_alive: Callable[[], bool]) -> None:
         """Returns once its command has ended, or has been ended."""
@@ -201,7 +202,7 @@ class Queue:
         self._changed.notify_all()
 
 
-def _fault(code: int, output: str) -> str:
+def _fault(code: int, told: str) -> str:
     """Why a command did not come to its end. With exit code 1 alone it did, and some job failed."""
     if code == 0:
         return ""
@@ -211,10 +212,7 @@ def _fault(code: int, output: str) -> str:
         return f"Its process was killed by signal {-code}."
     if code == INTERRUPTED:
         return "Its process was interrupted from outside this app."
-    if re.search(r"^Traceback \(most recent", output, re.MULTILINE):
-        return f"Its process crashed: {output.splitlines()[-1]}"
-    _, *errors = re.split(r"^Error: ", output, flags=re.MULTILINE)
-    return errors[-1] if errors else ""
+    return told
 
 
 def _stages(folder: Path) -> dict[str, str]:

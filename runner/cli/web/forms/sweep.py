@@ -1,7 +1,6 @@
 """The form that has every option that a visitor may set. Its values become a sweep over backends."""
 
 import functools
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -92,16 +91,12 @@ class SweepForm(Form):
                 _survey_examples(shared)
         if request.mistakes:
             return
-        sweeps = _sweeps(shared, by_backend)
-        try:
-            for overrides in sweeps:
-                self._refuse_what_cannot_run(overrides)
-        except UsageError as error:
-            blamed = self._field_named_in(str(error), request.values)
-            request.mistakes[blamed] = str(error)
+        if refusal := self._refusal(request.values):
+            blamed = self._field_to_blame(refusal, request.values)
+            request.mistakes[blamed] = refusal
             if blamed != WHOLE_FORM:
                 return
-        request.commands = [[*overrides, "-m"] for overrides in sweeps]
+        request.commands = [[*overrides, "-m"] for overrides in _sweeps(shared, by_backend)]
         request.yaml = _as_yaml(shared, by_backend)
 
     def _settings(self, values: JsonObject) -> tuple[JsonObject, dict[str, JsonObject]]:
@@ -120,13 +115,21 @@ class SweepForm(Form):
                 shared |= filled
         return shared, by_backend
 
-    def _field_named_in(self, refusal: str, values: JsonObject) -> str:
-        """Where to show a refusal of the whole config. That may concern several keys, and names each."""
-        for group in self.catalogue.groups:
-            for option in group.options:
-                if option.name in values and re.search(rf"(?<![\w.]){re.escape(option.key)}\b", refusal):
-                    return option.name
-        return next((key for key in ("model", "task") if refusal.startswith(key)), WHOLE_FORM)
+    def _refusal(self, values: JsonObject) -> str | None:
+        try:
+            for overrides in _sweeps(*self._settings(values)):
+                self._refuse_what_cannot_run(overrides)
+        except UsageError as error:
+            return str(error)
+        return None
+
+    def _field_to_blame(self, refusal: str, values: JsonObject) -> str:
+        """For a refusal of the whole config: a field without which there is none or, failing that, another."""
+        options = [option.name for group in self.catalogue.groups for option in group.options if option.name in values]
+        without = {name: self._refusal({key: values[key] for key in values if key != name}) for name in options}
+        if changing := [name for name in options if without[name] != refusal]:
+            return min(changing, key=lambda name: without[name] is not None)
+        return "model" if self._refusal({"model": values["model"], "backend": ["pytorch"]}) else WHOLE_FORM
 
 
 def placeholder(default: Any) -> str:
