@@ -16,6 +16,8 @@ from tests.support.lasting import LastingPool, share_built_in_presets, share_pas
 from tests.support.running import QUICK, Command, Result
 
 switch_off_telemetry()
+# For each empty cache, Inductor would spend ten seconds on trying out which instructions g++ knows.
+os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "1")
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

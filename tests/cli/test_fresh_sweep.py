@@ -15,12 +15,12 @@ from tests.support.tiny import build
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("fresh sweep")]
 
 FOLDER = "./my models/enc"
-LIBRARIES = ("torch._C", "transformers", "openvino", "onnxruntime", "optimum", "onnxscript.rewriter")
+LIBRARIES = ("torch", "transformers", "openvino", "onnxruntime", "optimum", "onnxscript")
 NOTES_IMPORTS = """
 import os
 
 def note(event, given):
-    if event == "import" and given[0] in {names!r} and given[1] is None:
+    if event == "import" and given[0].partition(".")[0] in {names!r} and given[1] is None:
         with open({log!r}, "a") as log:
             print(given[0], os.getpid(), file=log)
 
@@ -66,7 +66,7 @@ def test_nothing_is_contacted_and_nothing_is_left_in_the_home_folder(sweep):
 
 
 def test_the_parent_imports_no_ml_library(sweep):
-    assert {name for name, _ in sweep.imports} == set(LIBRARIES)
+    assert {name.partition(".")[0] for name, _ in sweep.imports} == set(LIBRARIES)
     assert [name for name, pid in sweep.imports if int(pid) == sweep.pid] == []
 
 

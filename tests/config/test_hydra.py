@@ -140,11 +140,11 @@ class Notes(Callback):
 
 
 @pytest.mark.slow
-def test_callbacks_hear_of_the_sweep_and_of_each_job(run, start, converted):
-    run(*converted, "seed=5,6", "output_dir=prepared")
+def test_callbacks_hear_of_the_sweep_and_of_each_job(run, start, cued):
+    run(*cued, "backend=pytorch", "seed=5,6", "output_dir=prepared")
     write("notes.py", CALLBACK)
     write("conf/local/site.yaml", "hydra: {callbacks: {notes: {_target_: notes.Notes, file: heard.txt}}}")
-    start(*converted, "seed=5,6").finish().assert_ok(2)
+    start(*cued, "seed=5,6").finish().assert_ok(2)
     heard = ["start out", "job 0 5", "COMPLETED ok", "job 1 6", "COMPLETED ok", "end"]
     assert Path("heard.txt").read_text().splitlines() == heard
 
