@@ -14,7 +14,7 @@ from runner.errors import JobError, Unsupported
 from runner.job.context import Context
 from runner.job.job import Variant
 from runner.job.results import Built, Prepared, Rank
-from runner.job.scenarios.pipeline import MEDIA_IMPORTS
+from runner.job.scenarios.pipeline import media_imports
 from runner.job.worker.serving import WeighImports
 from runner.job.worker.setup import Setup, model_imports
 from runner.job.worker.timing import Load, Loaded, RunRound, Usage, WarmUp
@@ -87,7 +87,7 @@ class ModelProcess:
             if module.startswith("transformers.models."):
                 imports = (*imports, (module,))
         if self._context.job.scenario.kind == "pipeline" and "input_ids" not in self.prepared.entry.facts.inputs:
-            imports = (*imports, MEDIA_IMPORTS)
+            imports = (*imports, media_imports(self.prepared.entry.folder))
         if self._is_under_load and variant.model.spec.examples:
             imports = (*imports, (*itertools.chain(*model_imports(self.built.spec)), "runner.models.preprocessing"))
             # transformers brings PyTorch, which a service on another runtime would not hold for a tokenizer's sake.

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from runner.pipeline.libraries import import_transformers_without_torch
+from runner.pipeline.libraries import import_as_required
 from runner.pipeline.lines import Line, parse, read_bursts
 from runner.pipeline.predictor import FOLDER, Predictor
 from runner.pipeline.records import Answer, InputError, ModelError, Record
@@ -54,7 +54,7 @@ def load_alone(threads: int | None, max_new_tokens: int | None = None, *, thorou
     # Imports allocate much and free little, so collecting garbage during them, or at the exit, only costs time.
     gc.disable()
     try:
-        import_transformers_without_torch(FOLDER)
+        import_as_required(FOLDER)
         return Predictor(threads, max_new_tokens, thorough=thorough)
     finally:
         gc.freeze()

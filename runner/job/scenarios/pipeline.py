@@ -37,7 +37,8 @@ if TYPE_CHECKING:
     from runner.models.source import ModelSpec
 
 # The readers of images and audio import these, which takes seconds.
-MEDIA_IMPORTS = ("transformers.image_processing_utils", "transformers.feature_extraction_sequence_utils")
+_MEDIA_IMPORTS = ("transformers.image_processing_utils", "transformers.feature_extraction_sequence_utils")
+_WITHOUT_TORCH = "runner.job.worker.without_torch"
 # A baseline gets the fastest of these numbers of tokens in a batch.
 _BASELINE_TOKENS = (256, 1024, 4096)
 _FEWEST_CALLS, _FEWEST_RECORDS = 8, 32
@@ -218,6 +219,13 @@ class PipelineScenario(Inference):
     def _has_one_length(self) -> bool:
         text = self._pipeline.settings.reader.text
         return text is not None and text.fixed_length is not None
+
+
+def media_imports(prepared: Path) -> tuple[str, ...]:
+    reader = Cases(prepared).settings.reader
+    if reader.kind != "images":
+        return _WITHOUT_TORCH, *_MEDIA_IMPORTS, "scipy.signal"
+    return (_WITHOUT_TORCH, *_MEDIA_IMPORTS) if reader.image_processor.endswith("Pil") else _MEDIA_IMPORTS
 
 
 def output_names(call: Call, task: str) -> list[str]:

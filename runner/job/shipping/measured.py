@@ -9,7 +9,7 @@ from runner.job.scenarios.pipeline import SessionRuntime
 from runner.machine.processes.requests import Request, WorkerState
 from runner.pipeline import self_check
 from runner.pipeline.generation import Generates
-from runner.pipeline.libraries import import_transformers_without_torch
+from runner.pipeline.libraries import import_as_required
 from runner.pipeline.pipeline import Pipeline
 from runner.pipeline.records import InputError
 from runner.pipeline.settings import Settings
@@ -42,7 +42,7 @@ class AnswerRecords(Request[list[JsonObject]]):
 
 
 def _pipeline(worker: WorkerState, folder: Path) -> Pipeline:
-    import_transformers_without_torch(folder)
+    import_as_required(folder)
     settings, session = Settings.load(folder), worker.kept.session
     if settings.generation is None:
         exact = getattr(worker.kept.scenario, "exact", None)
