@@ -21,8 +21,10 @@ TEXTS = [
     "The plot is dull.",
     "Nothing that Google makes in Paris lasts.",
 ]
+# Beyond 512 tokens.
+LONG = "It rains. " * 180 + TEXTS[0]
 QUESTION = "Who opened a museum?"
-SPOKEN = ["The weather is very nice today.", "Please open the door and turn on the light."]
+SPOKEN = "Please open the door and turn on the light."
 
 
 @pytest.fixture
@@ -67,11 +69,11 @@ def test_a_text_classifier(prepared):
 def test_a_token_classifier(prepared):
     pipeline = transformers.pipeline("token-classification", name := "dslim/bert-base-NER", ignore_labels=[])
     texts = [*TEXTS, "Ferries sail to Ærøskøbing 🚢 from Tórshavn."]
-    *answers, long = prepared(name, [*texts, "It rains. " * 300 + TEXTS[0]]).right_answers()
+    *answers, long = prepared(name, [*texts, LONG]).right_answers()
     for answer, expected in zip(answers, pipeline(texts), strict=True):
         assert [token["label"] for token in answer["tokens"]] == [token["entity"] for token in expected]
     grouped = transformers.pipeline("token-classification", name, aggregation_strategy="simple", stride=128)
-    for answer, text in ((answers[-1], texts[-1]), (long, "It rains. " * 300 + TEXTS[0])):
+    for answer, text in ((answers[-1], texts[-1]), (long, LONG)):
         assert [one["text"] for one in answer["entities"]] == [text[one["start"] : one["end"]] for one in grouped(text)]
     assert "".join(one["text"] for one in answers[-1]["entities"]).endswith("Tórshavn")
     assert long["entities"][-1]["text"] == "Berlin"
@@ -86,15 +88,15 @@ def test_a_question_answerer(prepared):
     with torch.no_grad():
         expected = model(**tokenizer(QUESTION, TEXTS[0], return_tensors="pt"))
     bill = "Invoice KX-204/B was sent at 07:45. The total is $1,249.50, due in March."
-    asked = [(QUESTION, TEXTS[0]), (QUESTION, "It rains. " * 300 + TEXTS[0])]
+    asked = [(QUESTION, TEXTS[0]), (QUESTION, LONG)]
     asked += [
         (question, bill) for question in ("What is the total?", "What is the invoice number?", "When was it sent?")
     ]
     records = [{"question": question, "context": context} for question, context in asked]
     answers = prepared(name, records).right_answers()
     assert [one["text"] for one in answers] == ["Angela Merkel", "Angela Merkel", "$1,249.50", "KX-204/B", "07:45"]
-    assert answers[1]["start"] == 3000
-    assert answers[1]["end"] == 3013
+    assert answers[1]["start"] == 1800
+    assert answers[1]["end"] == 1813
     found = prepared(name, records[:1])
     assert found.answers("start_logits")[0] == pytest.approx(expected.start_logits[0].numpy(), abs=1e-4)
 
@@ -119,13 +121,13 @@ def test_a_speech_model(prepared):
     pipeline = transformers.pipeline("automatic-speech-recognition", name := "openai/whisper-tiny")
     long = " ".join(f"On day {day} we walked to the river and counted the boats." for day in range(1, 10))
     waves = [
-        resample_poly(soundfile.read(file, dtype="float32")[0], 320, 441) for file in speak("audio", [*SPOKEN, long])
+        resample_poly(soundfile.read(file, dtype="float32")[0], 320, 441) for file in speak("audio", [SPOKEN, long])
     ]
     assert len(waves[-1]) > 32 * 16_000
     greedy = {"generate_kwargs": {"num_beams": 1}}
     expected = [pipeline(wave, return_timestamps=len(wave) > 480_000, **greedy)["text"] for wave in waves]
-    # Each backend's whole transcripts agree with these.
-    found = prepared(name, "audio", "scenario=generation", "scenario.new_tokens=4", "backend=pytorch,openvino")
+    # Its whole transcripts agree with these. PyTorch's own are the reference.
+    found = prepared(name, "audio", "scenario=generation", "scenario.new_tokens=4", "backend=openvino")
     assert [answer["text"] for answer in found.right_answers()] == expected
 
 

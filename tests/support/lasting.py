@@ -11,15 +11,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from runner.backends.base import TORCH_IMPORTS
+from runner.backends.tensorflow import TensorFlowBackend
 from runner.codec import encode
 from runner.config.compose import Composer
 from runner.config.presets import BUILT_IN
 from runner.job.context import _WORKER_MODULES
 from runner.job.worker.checking import CheckBackend
 from runner.machine.processes.launcher import Launcher
-from runner.machine.processes.pool import Pool
+from runner.machine.processes.pool import Interpreter, Pool
 from runner.machine.processes.requests import Request
 from runner.machine.processes.workers import WorkerGroup
+
+_HUGE_PAGES = "tests.support.huge_pages"
+_MUCH_FORKED = (TORCH_IMPORTS, TensorFlowBackend.imports)
 
 
 class LastingPool(Pool):
@@ -27,6 +31,11 @@ class LastingPool(Pool):
 
     def close(self):
         pass
+
+    def server(self, python, imports, group):
+        if python == Interpreter(sys.executable, ()):
+            imports = tuple((*modules, _HUGE_PAGES) if modules in _MUCH_FORKED else modules for modules in imports)
+        return super().server(python, imports, group)
 
     def _evict(self, python, imports):
         """Only the servers of single architectures, which are quick to start again."""
