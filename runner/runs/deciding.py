@@ -108,6 +108,8 @@ def decide(request: Request, order: Order, arguments: Sequence[str], console: Co
         if install_what_is_missing(known.configs):
             # transformers was imported to look at the model, and noted then which libraries there are.
             resources.pool.close()
+            # Only now can those runtimes say which precisions they have here.
+            races = [Candidates(work, order.limits, resources, ships=order.ship is not None) for work in requests]
         result, resume = Decided(folder=summary.folder), resume_command(["decide", *arguments], summary.folder)
         try:
             with (
