@@ -44,7 +44,7 @@ class Net(torch.nn.Module):
         return x
 
 def make(shapes):
-    return Net(), {{"x": torch.ones(1, 4)}}
+    return Net(), {{"x": torch.ones(shapes["batch_size"], 4)}}
 """
 
 
