@@ -1,28 +1,25 @@
 """What a race may choose from: a preset that suits the model and the hardware, narrowed by the command."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from runner.backends.base import RunContext
 from runner.config.arguments import argument
 from runner.config.expand import expand_request
-from runner.config.overrides import Axis
 from runner.config.request import Request
 from runner.config.sweep_file import Settings, SweepFile, read_sweep
-from runner.config.typed import SPELLINGS
 from runner.errors import JobError, UsageError
 from runner.job import identify
 from runner.job.admission import check_backend
 from runner.job.context import Context, SweepResources
 from runner.job.job import resolve
 from runner.job.package import shipped_as
-from runner.job.prepare import check_size
 from runner.job.scenarios import make_scenario
 from runner.job.served import generates_in_batches
 from runner.job.shipping.interface import CheckHonoured, ReadGenerationConfig
-from runner.job.worker.prepare import CanGenerate, CountParameters, IsDecoder
+from runner.job.worker.prepare import CanGenerate, CountParameters
 from runner.machine.cores import physical_cores, place
 from runner.models.data.survey import survey
 from runner.models.source import GRAPHS
@@ -30,20 +27,17 @@ from runner.pipeline.settings import GenerationSettings
 from runner.results.limits import Limits
 from runner.results.verdicts.proven import examples_to_check
 from runner.runs.race.candidate import BATCH_SIZE, BATCH_TOKENS, STREAMS, Candidate
+from runner.runs.race.presets import VARIANT, narrowed, preset_for
+from runner.runs.race.refusals import UNDER_LOAD, check_config, check_keys
 from runner.runs.race.tuning import TUNED, Tuning, first_batch_size
 from runner.schema.groups import GraphOptions, ScenarioOptions
 from runner.schema.load import LoadOptions
 from runner.schema.root import Config
 from runner.status import Status
 
-# The keys that tell a preset's lines apart, each with its value where a line lacks it.
-_VARIANT = {"backend": "pytorch", "backend.quantization": "none", "backend.dtype": "float32"}
 _REMEDIES = ("backend.redo_share", "backend.keep_float")
-_UNDER_LOAD = tuple(
-    f"scenario.{name}" for name in ("replicas", "max_batch_size", "max_wait_ms", "arrivals", "through_server")
-)
 # Several values of these keys are candidates. Those of any other key are different work, with a race each.
-_CHOSEN = ("backend", "hardware", *TUNED, *_UNDER_LOAD[:3])
+_CHOSEN = ("backend", "hardware", *TUNED, *UNDER_LOAD[:3])
 # The winner is known by then, so its speed-up need not be as exact as in a sweep.
 _WINNER = {"scenario.max_duration": 10, "scenario.target_error": 0.05}
 _CALLS_FOR_A_P95 = 130
@@ -74,7 +68,7 @@ class Candidates:
         self._given = {axis.key: axis for axis in map(request.axis, request.arguments)}
         # The name of each variant that is not raced, with the reason.
         self.left_out: dict[str, str] = {}
-        self._check_keys()
+        check_keys(self._given, limits)
         first = self._expand(SweepFile(), ("backend", "scenario.", "sweep"), trial=True)[0].config
         if first.inputs and first.max_examples is None:
             most = examples_to_check(limits)
@@ -83,7 +77,7 @@ class Candidates:
         self.preset_name = (
             str(self._given["sweep"].values[0])
             if "sweep" in self._given
-            else _preset_for(first, "scenario" in self._given, resources)
+            else preset_for(first, "scenario" in self._given, resources)
         )
         self._preset = self._read(self.preset_name)
         self._context = Context(resolve(first), resources)
@@ -100,15 +94,13 @@ class Candidates:
                 self._preset.settings.setdefault("scenario.iterations", _CALLS_FOR_A_P95)
         self.tuning = self._take_tuning(first)
         shared = {
-            key: value
-            for key, value in self._preset.settings.items()
-            if key in _VARIANT and not isinstance(value, list)
+            key: value for key, value in self._preset.settings.items() if key in VARIANT and not isinstance(value, list)
         }
-        self.all = self._raced(_narrowed([shared | line for line in self._preset.jobs], self._given))
+        self.all = self._raced(narrowed([shared | line for line in self._preset.jobs], self._given))
         if not self.all:
             name, reason = next(iter(self.left_out.items()))
             raise UsageError(f"No candidate is left. {name}: {reason}")
-        _check_config(self.all[0].config, limits)
+        check_config(self.all[0].config, limits)
         if limits.sizes_a_service:
             self.under_load(self.all[0])
 
@@ -188,7 +180,7 @@ class Candidates:
             if axis.key not in unused:
                 # As jobs of their own, so that a bad value is refused now.
                 alone = SweepFile(settings=preset.settings, grid=[axis])
-                found = self._expand(alone, ("backend", "sweep", *TUNED, *_UNDER_LOAD), trial=True)
+                found = self._expand(alone, ("backend", "sweep", *TUNED, *UNDER_LOAD), trial=True)
                 values[axis.key] = list(dict.fromkeys(candidate.setting(axis.key) for candidate in found))
         start = {key: listed[0] for key, listed in values.items()}
         if self._is_pipeline and BATCH_SIZE in values:
@@ -236,22 +228,13 @@ class Candidates:
             self._preset.settings = {"scenario.strategy": "beam", "scenario.num_beams": beams} | self._preset.settings
         return saved
 
-    def _check_keys(self) -> None:
-        for key in self._given:
-            if key in _UNDER_LOAD and not self._limits.sizes_a_service:
-                raise UsageError(f"{key} is for a service under load. Add --rate REQUESTS_A_SECOND, or drop it.")
-        if self._limits.sizes_a_service and BATCH_SIZE in self._given:
-            raise UsageError(
-                f"With --rate, a request is one example. Use scenario.max_batch_size in place of {BATCH_SIZE}."
-            )
-
     def _read(self, name: str) -> SweepFile:
         return read_sweep(name, self._request.presets)
 
     def _raced(self, lines: list[Settings], *, trial: bool = False) -> list[Candidate]:
         preset = replace(self._preset, jobs=lines, settings=_WINNER | self._preset.settings)
         one_at_a_time = [f"{BATCH_SIZE}=1"] if self._limits.sizes_a_service else []
-        without = (*(f"{key}=" for key in _VARIANT), "sweep", *_UNDER_LOAD, *(["backend"] if trial else []))
+        without = (*(f"{key}=" for key in VARIANT), "sweep", *UNDER_LOAD, *(["backend"] if trial else []))
         found: dict[str, Candidate] = {}
         for candidate in self._expand(preset, without, one_at_a_time, trial=trial):
             if reason := self._why_not(candidate.config):
@@ -326,73 +309,3 @@ def _key(text: str) -> str:
 
 def _backend_arguments(config: Config) -> list[str]:
     return [text for text in config.arguments if text.startswith("backend")]
-
-
-def _preset_for(config: Config, has_scenario: bool, resources: SweepResources) -> str:
-    _check_launcher(config)
-    context = Context(resolve(config), resources)
-    on_gpu = "" if config.hardware.device == "cpu" else "-gpu"
-    generates = config.scenario.kind == "generation"
-    if (has_scenario and not generates) or context.job.original.spec.source.kind in GRAPHS:
-        return f"decide{on_gpu}"
-    try:
-        with context.held:
-            check_size(context)
-            spec = identify.fetch(context, context.job.original, weights=False)
-            if not (generates or (spec.source.kind != "function" and context.ask_once(CanGenerate(spec)))):
-                return f"decide{on_gpu}"
-            if on_gpu or context.ask_once(IsDecoder(spec)):
-                return f"decide-generation{on_gpu}"
-            is_whisper = spec.source.kind != "function" and context.ask_once(ReadGenerationConfig(spec)).whisper
-            return "decide-whisper" if is_whisper else "decide-seq2seq"
-    except JobError as error:
-        raise UsageError(f"model={config.model}: {error}", extra=error.extra) from error
-
-
-def _narrowed(lines: list[Settings], given: dict[str, Axis]) -> list[Settings]:
-    """The lines that have the given values. Values that no line has are tried on each backend that is left."""
-    keys = [key for key in _VARIANT if key in given]
-
-    def value(given: object) -> str:
-        return SPELLINGS.get(str(given).lower(), str(given).lower())
-
-    def matching(wanted: Settings) -> Iterator[Settings]:
-        found = [
-            line for line in lines if all(value(line.get(key, _VARIANT[key])) == value(wanted[key]) for key in keys)
-        ]
-        backends = dict.fromkeys(line.get("backend", _VARIANT["backend"]) for line in lines)
-        yield from found or ({"backend": name} | wanted for name in backends)
-
-    combinations = itertools.product(*(given[key].values for key in keys))
-    return [line for values in combinations for line in matching(dict(zip(keys, values, strict=True)))]
-
-
-def _check_launcher(config: Config) -> None:
-    if config.launcher.kind != "process":
-        raise UsageError(
-            f"decide times its candidates in turns on one machine, so it takes no launcher={config.launcher.name}. "
-            "Leave that out, or use launcher=slurm."
-        )
-
-
-def _check_config(config: Config, limits: Limits) -> None:
-    _check_launcher(config)
-    if config.scenario.kind not in ("inference", "pipeline", "generation"):
-        raise UsageError(f"decide takes no scenario={config.scenario.name}. Drop it; for traffic, add --rate.")
-    if config.scenario.kind == "pipeline" and limits.sizes_a_service:
-        raise UsageError("--rate times requests under load, which go through the pipeline. Drop scenario=pipeline.")
-    if not config.check or config.fail_fast or config.fail_over is not None:
-        raise UsageError(
-            "decide checks every candidate, and goes on when one fails. Drop check, fail_fast and fail_over."
-        )
-    if (limits.max_ttft_ms or limits.max_tpot_ms) and config.scenario.kind != "generation":
-        raise UsageError(
-            f"--max-ttft-ms and --max-tpot-ms are for a model that generates. Use --max-p95-ms for {config.model}."
-        )
-    if limits.minimise and config.hardware.price_per_hour is None:
-        raise UsageError("--minimise cost needs a price. Add hardware.price_per_hour=PRICE.")
-    found = survey(Path(config.inputs).expanduser(), config.columns) if config.inputs else None
-    if limits.max_accuracy_drop is not None and not (found and (found.labelled or found.transcribed)):
-        raise UsageError(
-            "--max-accuracy-drop needs examples with labels. Give them with inputs=FILE, or use --min-agreement."
-        )
