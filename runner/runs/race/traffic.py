@@ -35,7 +35,7 @@ class LoadRace:
         """Also returns the job whose files the chosen one ran."""
         self._race.qualify(0.4)
         self._race.settle()
-        raced = self._race.conclude(leader := self._race.best())
+        raced = self._race.conclude(leader := self._race.standings.best())
         if leader is None or raced.misses:
             return replace(raced, limits=self._limits, confirmed=True), None
         self._bench.allow(0.7)
@@ -55,10 +55,10 @@ class LoadRace:
         return self._conclude(best, raced), self._origins[best] if best else None
 
     def _finalists(self, leader: CandidateJob) -> list[CandidateJob]:
-        speed = self._race.speeds.speed
+        speed = self._race.standings.speeds.speed
         least = speed(leader) / _BEHIND[leader.candidate.config.scenario.kind]
         variants: dict[str, CandidateJob] = {}
-        for job in (leader, *self._race.fitting()):
+        for job in (leader, *self._race.standings.fitting()):
             if speed(job) >= least:
                 variants.setdefault(job.candidate.variant, job)
         fastest = list(variants.values())[:_MOST_VARIANTS]

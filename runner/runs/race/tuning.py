@@ -6,7 +6,7 @@ from runner.runs.race.candidate import BATCH_SIZE, BATCH_TOKENS, STREAMS, THREAD
 
 TUNED = (BATCH_SIZE, STREAMS, BATCH_TOKENS, THREADS)
 # Speed rises and then falls along these, so the search can stop at the first value that is no better.
-_ORDERED = (BATCH_SIZE, BATCH_TOKENS)
+ORDERED = (BATCH_SIZE, BATCH_TOKENS)
 # The operations that a core does in a second, roughly, and a GPU. They only choose where the search starts.
 _CORE_SPEED, _GPU_SPEED = 1e11, 1e13
 # A longer call gains next to nothing, and slows the race.
@@ -23,7 +23,7 @@ class Tuning:
         now, values = candidate.setting(key), self._values[key]
         if key == THREADS and candidate.streams > 1:  # It has gained from a thread for each stream.
             return []
-        if key in _ORDERED:
+        if key in ORDERED:
             numbers = sorted(value for value in values if value)
             paths = [[value for value in numbers if value > now], [value for value in numbers[::-1] if value < now]]
             return [[candidate.changed({key: value}) for value in path] for path in paths]
