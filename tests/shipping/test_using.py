@@ -211,3 +211,11 @@ def test_onnx_runtime_int8_holds_on_other_cpus_and_int8_that_overflows_is_refuse
         assert [answer["score"] for answer in done.answers] == pytest.approx(expected, abs=0.02), done.stderr
         refusals.append("answers otherwise here" in on(cpu, "eight bits", "--check").stderr)
     assert sorted(refusals) == [False, True]
+
+
+def test_a_model_whose_head_is_random_is_not_shipped(decide_one):
+    build("bert", "").save_pretrained("m")
+    result = decide_one(save_wordpieces("./m"), "pytorch", "task=text-classification")
+    assert result.code == 1
+    assert "its answers would be random" in result.err
+    assert not Path("ship").exists()

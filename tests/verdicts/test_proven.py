@@ -141,3 +141,9 @@ def test_a_test_that_takes_all_the_risk_is_the_last():
     assert judge(float32(100), better, max_accuracy_drop=0.01).choice.backend == "openvino"
     after_a_close_miss = judge(float32(100), labelled(0, "onnxruntime", 3), better, max_accuracy_drop=0.01)
     assert after_a_close_miss.choice.backend == "pytorch"
+
+
+def test_random_weights_prove_nothing_of_the_real_ones():
+    report = int8(0)
+    report.config.update(model="./mine", no_weights=True)
+    assert judge(report).choice is None

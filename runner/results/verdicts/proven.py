@@ -7,6 +7,7 @@ import math
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import replace
 
+from runner.results.history import has_no_weights
 from runner.results.limits import Limit, Limits, Miss
 from runner.results.row import Row
 from runner.results.stats.proof import is_proven
@@ -87,6 +88,8 @@ def _losses(row: Row, limits: Limits) -> Iterator[tuple[Limit, Loss]]:
         return
     # An earlier release may have judged it on the examples that calibrated it.
     examples = 0 if row.get("backend.hold_out") is False else row.examples or 0
+    if has_no_weights(row):  # The real weights may suffer quite otherwise.
+        examples = 0
     # Equal next tokens prove nothing of a whole text. A transcript has always been judged as a whole.
     unfinished = row["agreement_unfinished"]
     if row.new_tokens and unfinished is None and row.task != "automatic-speech-recognition":

@@ -90,8 +90,8 @@ class Candidates:
         self._is_pipeline = self._times_the_pipeline(first)
         if self._is_pipeline:
             self._preset.settings["scenario"] = "pipeline"
-            if limits.max_p95_ms:
-                self._preset.settings.setdefault("scenario.iterations", _CALLS_FOR_A_P95)
+        if limits.max_p95_ms and not (self._generation or limits.sizes_a_service):
+            self._preset.settings.setdefault("scenario.iterations", _CALLS_FOR_A_P95)
         self.tuning = self._take_tuning(first)
         shared = {
             key: value for key, value in self._preset.settings.items() if key in VARIANT and not isinstance(value, list)

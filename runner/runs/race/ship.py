@@ -4,14 +4,16 @@ import math
 import shutil
 from dataclasses import replace
 
+from runner.errors import JobError
 from runner.job.context import Context
 from runner.job.folder import SCRATCH_FOLDER, STAGE_FILE
-from runner.job.job import resolve
+from runner.job.job import Job, resolve
 from runner.job.package import Serving, try_package, write_package
 from runner.job.run import JobRun
 from runner.job.shipping.destination import Destination
 from runner.job.shipping.evidence import write_evidence
 from runner.job.shipping.trial import Tried
+from runner.job.worker.prepare import ModelFacts
 from runner.results.verdicts.verdict import Verdict
 from runner.runs.race.candidate_job import CandidateJob
 from runner.runs.sweep.running import RunningSweep
@@ -49,6 +51,7 @@ def ship(verdict: Verdict, winner: CandidateJob, destination: Destination, sweep
     try:
         with context.held, destination.draft() as draft:
             model = JobRun(context, report).load()
+            _refuse_random_weights(job, model.prepared.entry.facts)
             context.enter("ship")
             shipped = write_package(context, model, draft, serving)
             assert shipped is not None
@@ -58,3 +61,12 @@ def ship(verdict: Verdict, winner: CandidateJob, destination: Destination, sweep
         shutil.rmtree(winner.job.folder.path / SCRATCH_FOLDER, ignore_errors=True)
         (winner.job.folder.path / STAGE_FILE).unlink(missing_ok=True)
     return tried
+
+
+def _refuse_random_weights(job: Job, facts: ModelFacts) -> None:
+    if job.original.spec.no_weights and job.original.spec.source.kind != "builtin":
+        raise JobError("Its weights are random, and so would its answers be. Drop no_weights.")
+    # An encoder's pooler is read only by a head, which would be missing too.
+    if missing := [name for name in facts.random_parameters if "pooler" not in name]:
+        cause = f"The checkpoint lacks {missing[0]}, so its answers would be random."
+        raise JobError(f"{cause} Check `task`, or use a fine-tuned model.")
