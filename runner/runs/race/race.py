@@ -267,10 +267,16 @@ class Race:
             [leader] = contenders
             lacks_a_p95 = len(leader.rounds) < 2 * _FEWEST_TURNS and sum(leader.seconds) < 1
             return contenders if self._limits.max_p95_ms and lacks_a_p95 else []
+        timed_at_length = contenders
+        # Near their best, a pipeline's settings hardly matter. So only different variants are worth that time.
+        if contenders and contenders[0].row.report.kind == "pipeline":
+            fastest = {job.candidate.variant: job for job in reversed(contenders)}
+            timed_at_length = list(fastest.values()) if len(fastest) > 1 else []
         return [
             job
             for job in contenders
-            if len(job.rounds) < _FEWEST_TURNS or sum(job.seconds) < job.candidate.config.scenario.duration
+            if len(job.rounds) < _FEWEST_TURNS
+            or (job in timed_at_length and sum(job.seconds) < job.candidate.config.scenario.duration)
         ]
 
     def _worth_rescuing(self) -> CandidateJob | None:
