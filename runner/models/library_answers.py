@@ -4,6 +4,7 @@ Nothing here goes through our reader or decoder. It takes from the pipeline only
 choices that the library leaves to its caller, such as the length of a window.
 """
 
+import contextlib
 import functools
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from runner.pipeline.images import open_image
 from runner.pipeline.recordings import read_audio
 from runner.pipeline.records import Answer, Arrays, Record
 from runner.pipeline.settings import Settings, TextSettings
+from runner.pipeline.whisper import encoding_once
 
 
 class Library:
@@ -94,11 +96,13 @@ class Library:
         if config.stop_strings:
             settings["tokenizer"] = self._tokenizer
         config.max_length, config.max_new_tokens, config.do_sample = None, max_new_tokens, False
-        with torch.inference_mode():
+        is_whisper = self._module.config.model_type == "whisper"
+        once = encoding_once(self._module.get_encoder()) if is_whisper else contextlib.nullcontext()
+        with torch.inference_mode(), once:
             tokens = self._module.generate(**inputs, **settings)[0].tolist()
         if not self._module.config.is_encoder_decoder:
             new = tokens[inputs["input_ids"].shape[1] :]
-        elif self._module.config.model_type == "whisper":
+        elif is_whisper:
             new = tokens  # Its generate has dropped the tokens that it started from.
         else:
             new = tokens[1:]

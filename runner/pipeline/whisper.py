@@ -1,8 +1,10 @@
 """Whisper hears 30 s at a time. It says where its last whole sentence ends, and the next window starts there."""
 
+import contextlib
+import copy
 import functools
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -56,6 +58,25 @@ def sounding_frames(features: np.ndarray) -> int:
     """The frames of a spectrogram up to the first of the equal ones that pad it."""
     different = np.flatnonzero((features[0] != features[0, :, -1:]).any(0))
     return int(different[-1]) + 2 if len(different) else 1
+
+
+@contextlib.contextmanager
+def encoding_once(encoder: Any) -> Iterator[None]:
+    """transformers runs Whisper's encoder to detect the language, and again on the same window to transcribe it."""
+    forward = encoder.forward
+    last: list[Any] = []
+
+    @functools.wraps(forward)
+    def remembering(input_features: Any, *more: Any, **named: Any) -> Any:
+        if not (last and last[0].equal(input_features)):
+            last[:] = input_features, forward(input_features, *more, **named)
+        return copy.copy(last[1])  # A search with beams changes it.
+
+    encoder.forward = remembering
+    try:
+        yield
+    finally:
+        encoder.forward = forward
 
 
 def _language(steps: Steps, source: dict[str, np.ndarray], rules: Rules) -> int:

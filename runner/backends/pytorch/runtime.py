@@ -16,6 +16,7 @@ from runner.pipeline.batcher import stack
 from runner.pipeline.generation import Output, Rules, start_of
 from runner.pipeline.records import Arrays, ModelError
 from runner.pipeline.settings import RuntimeSettings
+from runner.pipeline.whisper import encoding_once
 
 
 def set_up(settings: RuntimeSettings) -> None:
@@ -102,7 +103,8 @@ class Generating:
             if rules.seed is not None:
                 torch.manual_seed(rules.seed)
             if rules.whisper:
-                self._transcribe(inputs["input_features"], config, rules, outputs[0])
+                with encoding_once(self._module.get_encoder()):
+                    self._transcribe(inputs["input_features"], config, rules, outputs[0])
             elif rules.beams > 1:
                 found = self._module.generate(**inputs, generation_config=config)[:, start_of(prompts[0]).shape[1] :]
                 for output, tokens in zip(outputs, found.tolist(), strict=True):

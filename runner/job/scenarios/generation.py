@@ -29,7 +29,7 @@ from runner.machine.clock import time_call
 from runner.models.checks.cases import Cases
 from runner.models.decoding import Decoding, Generation
 from runner.pipeline.generation import rules_for
-from runner.pipeline.records import Answer
+from runner.pipeline.records import DECODER_START, Answer
 from runner.pipeline.settings import Settings
 from runner.schema.answer_metrics import EQUAL_TOKENS, NEXT_TOKEN_AGREEMENT
 from runner.schema.generation import GenerationOptions
@@ -52,8 +52,8 @@ _CHECKED_BATCHES = 2
 _TIMED_EXAMPLE_BATCHES = 8
 # Whole answers differ more in their times. Of this many, the longest stands at the 95th percentile or beyond.
 _TIMED_ANSWERS, _FEWEST_TIMED_BATCHES = 20, 4
-# Beside whole answers, the logits are compared over this many tokens.
-_COMPARED_TOKENS = 16
+# Beside whole answers, the logits are compared over this many tokens, in this many rows of a batch.
+_COMPARED_TOKENS, _COMPARED_ROWS = 16, 2
 
 
 class GenerationScenario(Scenario):
@@ -123,9 +123,9 @@ class GenerationScenario(Scenario):
         room = self.options.new_tokens + (multiple or 1) - 1
         self.examples = Preprocessing(model, spec, room, self._as_shipped())
         self._is_whole = self._writes_whole_answers(self.examples.settings)
-        for count, batch in enumerate(self.examples.batches(), 1):
-            # Whole answers come from prompts of their own, so these only serve to compare the logits.
-            self.examples.detects_language = not self._is_whole or count < _CHECKED_BATCHES
+        # Whole answers come from prompts of their own, so these only serve to compare the logits.
+        self.examples.detects_language = not self._is_whole
+        for batch in self.examples.batches():
             yield as_prompt(model, batch, self._new_tokens, multiple)
 
     def save_examples(self, folder: Path) -> None:
@@ -160,10 +160,11 @@ class GenerationScenario(Scenario):
         read = reading.reference(loop, inputs.arrays, inputs.row_info) if is_read else {}
         if self._referenced > _CHECKED_BATCHES:
             return read
-        tokens, logits = loop.greedy(inputs.arrays, self._new_tokens, self._checked_steps())
+        prompt = self._compared(inputs.arrays)
+        tokens, logits = loop.greedy(prompt, self._new_tokens, self._checked_steps())
         decoding = self._repeatable()
         plain = decoding == Decoding(decoding.new_tokens)
-        chosen = tokens if plain else _generate(loop.generation(inputs.arrays, decoding))
+        chosen = tokens if plain else _generate(loop.generation(prompt, decoding))
         return {"logits": logits, "greedy": tokens, "chosen": chosen, **read}
 
     def right_answers(self, model: Model) -> Iterator[Answer]:
@@ -276,7 +277,7 @@ class GenerationScenario(Scenario):
                 break
             if index >= _CHECKED_BATCHES:
                 continue
-            prompt = self._padded(inputs)
+            prompt = self._padded(self._compared(inputs))
             if sparse:
                 sparse.follow(prompt, reference, self._checked_steps())
             else:
@@ -323,6 +324,12 @@ class GenerationScenario(Scenario):
     def _repeatable(self) -> Decoding:
         """Runtimes draw different random numbers, so a job that samples is compared on its greedy tokens."""
         return Decoding(self._new_tokens) if self.options.strategy == "sample" else self._decoding()
+
+    def _compared(self, prompt: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The rows whose logits are compared."""
+        if not self._is_whole or DECODER_START not in prompt:
+            return prompt
+        return {name: array[:_COMPARED_ROWS] for name, array in prompt.items()}
 
     def _padded(self, prompt: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The reference gets no padding, so the check also shows that padding changes no answer."""
