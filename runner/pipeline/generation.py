@@ -1,7 +1,9 @@
 """What a runtime that generates is asked for, and where its tokens go."""
 
+import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
@@ -12,6 +14,7 @@ from runner.pipeline.settings import GenerationSettings, WhisperSettings
 USUAL_NEW_TOKENS = 2048
 # transformers' own, where neither the caller nor the model sets them.
 _SAMPLING = {"temperature": 1.0, "top_k": 50, "top_p": 1.0}
+_NO_LOCK = nullcontext()
 
 
 @dataclass(frozen=True)
@@ -126,18 +129,31 @@ class GeneratesTogether(Protocol):
 
 
 def generate_all(
-    runtime: Generates, prompts: Sequence[Arrays], rules: Sequence[Rules], outputs: Sequence[Output]
+    runtime: Generates,
+    prompts: Sequence[Arrays],
+    rules: Sequence[Rules],
+    outputs: Sequence[Output],
+    batch_size: int | None = None,
+    lock: AbstractContextManager[Any] = _NO_LOCK,
 ) -> None:
-    """A runtime whose attribute `callers` allows several calls at a time gets a share of the prompts in each."""
-    if (count := min(getattr(runtime, "callers", 1), len(prompts))) == 1:
-        _in_one_call(runtime, prompts, rules, outputs)
-        return
+    """The prompts come shortest first. A runtime whose attribute `callers` allows it gets several calls at a time."""
+    callers = min(getattr(runtime, "callers", 1), len(prompts))
+    if batch_size is None or len(prompts) <= batch_size:
+        shares = [slice(first, None, callers) for first in range(callers)]
+    else:  # The longest come first, so that no caller is left alone with them at the end.
+        size = math.ceil(batch_size / callers)
+        shares = [slice(max(end - size, 0), end) for end in range(len(prompts), 0, -size)]
 
-    def answer_from(first: int) -> None:
-        _in_one_call(runtime, prompts[first::count], rules[first::count], outputs[first::count])
+    def answer(share: slice) -> None:
+        with lock:
+            _in_one_call(runtime, prompts[share], rules[share], outputs[share])
 
-    with ThreadPoolExecutor(count) as pool:
-        list(pool.map(answer_from, range(count)))
+    if callers > 1:
+        with ThreadPoolExecutor(callers) as pool:
+            list(pool.map(answer, shares))
+    else:
+        for share in shares:
+            answer(share)
 
 
 def _in_one_call(

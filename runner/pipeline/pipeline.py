@@ -102,10 +102,10 @@ class Pipeline:
         rules = rules_for(self.settings.generation, prompt, max_new_tokens, sampling)
         return Writing(prompt, rules, Output(rules, self._spell, watch), item.layout.truncated)
 
-    def _write(self, batch: list[Writing]) -> None:
-        prompts, rules = [writing.prompt for writing in batch], [writing.rules for writing in batch]
-        with self._runtime_lock:
-            generate_all(self.runtime, prompts, rules, [writing.output for writing in batch])
+    def _write(self, ready: list[Writing]) -> None:
+        prompts, rules = [writing.prompt for writing in ready], [writing.rules for writing in ready]
+        outputs = [writing.output for writing in ready]
+        generate_all(self.runtime, prompts, rules, outputs, self.settings.runtime.batch_size, self._runtime_lock)
 
     def _spell(self, tokens: Sequence[int]) -> str:
         return self.reader.tokenizer.decode(tokens) if self.reader.tokenizer else " ".join(map(str, tokens))

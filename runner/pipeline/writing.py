@@ -37,8 +37,7 @@ def write_in_batches(
     while begun := [_begun(record, begin) for record in itertools.islice(remaining, count)]:
         ready = [writing for writing in begun if isinstance(writing, Writing)]
         ready.sort(key=lambda writing: sum(array.size for array in writing.prompt.values()))
-        for start in range(0, len(ready), batch_size):
-            write(ready[start : start + batch_size])
+        write(ready)
         yield from (writing.answer() if isinstance(writing, Writing) else writing for writing in begun)
 
 
