@@ -40,6 +40,8 @@ _REMEDIES = ("backend.redo_share", "backend.keep_float")
 _CHOSEN = ("backend", "hardware", *TUNED, *UNDER_LOAD[:3])
 # The winner is known by then, so its speed-up need not be as exact as in a sweep.
 _WINNER = {"scenario.max_duration": 10, "scenario.target_error": 0.05}
+# These may ask a generation for an exact number of tokens, in place of whole answers.
+_FOR_EXACT_TOKENS = {f"scenario.{name}" for name in ("new_tokens", "strategy", "pad_to_multiple_of", "whole_answers")}
 _CALLS_FOR_A_P95 = 130
 # About how many characters make a token, and how many positions an image or a recording has.
 _CHARACTERS, _POSITIONS = 4, 200
@@ -85,7 +87,7 @@ class Candidates:
         # The folder's p95 is that of whole answers, also for a language model.
         if self._generation and first.inputs and limits.max_p95_ms and not limits.sizes_a_service:
             is_set = (self._given | self._preset.settings).keys()
-            if not is_set & {f"scenario.{name}" for name in ("new_tokens", "strategy", "pad_to_multiple_of")}:
+            if not is_set & _FOR_EXACT_TOKENS:
                 self._preset.settings = {"scenario.whole_answers": True} | self._preset.settings
         self._is_pipeline = self._times_the_pipeline(first)
         if self._is_pipeline:
@@ -189,8 +191,18 @@ class Candidates:
             values[BATCH_SIZE] = [size for size in values[BATCH_SIZE] if size <= most]
             if BATCH_TOKENS in values and not self._limits.are_on_resources:  # More texts can only be sorted better.
                 del values[BATCH_SIZE]
+        if self._generation and BATCH_SIZE in values and "sweep" not in self._given:
+            if not self._times_the_folders_batches(first):
+                values[BATCH_SIZE] = [1]
+            if values[BATCH_SIZE] == [1] or self._limits.max_p95_ms or self._limits.max_ttft_ms:
+                start[BATCH_SIZE] = min(values[BATCH_SIZE])
         preset.settings |= start
         return Tuning(values)
+
+    def _times_the_folders_batches(self, first: Config) -> bool:
+        """Only an encoder-decoder's whole answers are batched as a folder batches them."""
+        is_encoder_decoder = self._generation is not None and "decoder_start_token_id" in self._generation.config
+        return bool(first.inputs) and is_encoder_decoder and not self._given.keys() & _FOR_EXACT_TOKENS
 
     def _first_batch_size(self, first: Config, sizes: list[int], max_p95_ms: float | None) -> int:
         assert first.inputs is not None
