@@ -87,6 +87,9 @@ class Bench:
             return None
         self.stop_all()
         self.progress.expect(1)
+        # If no time at all was asked for, this would be the very job whose folder the race holds.
+        if candidate.identity == candidate.brief().identity:
+            candidate = candidate.changed({"scenario.warmup_runs": candidate.config.scenario.warmup_runs + 1})
         [job] = self._sweep.add(candidate.as_sweep(), [label])
         known = self._checks.get(checked.candidate.check_key)
         if known and known.is_whole and known.job == checked.row.job and known.checked.answers:
