@@ -115,7 +115,7 @@ def cluster():
 @pytest.fixture
 def slurm(cluster, monkeypatch):
     """Runs one of Slurm's commands. Afterwards the queue is emptied."""
-    monkeypatch.setattr(sweep, "_FIRST_POLL_S", 0.1)
+    monkeypatch.setattr(sweep, "FIRST_POLL_S", 0.1)
     yield slurm_command
     slurm_command("scancel", "--me")
     wait_for(lambda: not slurm_command("squeue", "-h"), 60)
