@@ -13,5 +13,5 @@ jobs:
   - {backend: llamacpp, backend.quantization: int8}
   - {backend: llamacpp, backend.quantization: int4}
   - {backend: llamacpp, backend.dtype: float16}
-grid:
+tune:
   hardware.threads: [null, 1]

@@ -5,6 +5,6 @@ jobs:
   - {backend: pytorch, backend.dtype: bfloat16}
   - {backend: onnxruntime, backend.dtype: float16}
   - {backend: onnxruntime}
-grid:
+tune:
   scenario.input_shapes.batch_size: [1, 4, 16, 64, 256]
   scenario.batch_tokens: [8192, 2048, 32768]

@@ -6,5 +6,5 @@ jobs:
   - {backend: openvino, backend.quantization: int8}
   - {backend: openvino}
   - {backend: pytorch}
-grid:
+tune:
   scenario.input_shapes.batch_size: [16, 1, 4, 64]

@@ -8,5 +8,5 @@ jobs:
   - {backend: openvino, backend.quantization: int8}
   - {backend: openvino}
   - {backend: pytorch}
-grid:
+tune:
   scenario.input_shapes.batch_size: [1, 8]

@@ -12,7 +12,7 @@ jobs:
   - {backend: pytorch}
 # These are tuned one at a time, from the leader. Each starts at its first value, but the batch size of a pipeline at one
 # that suits the model.
-grid:
+tune:
   scenario.input_shapes.batch_size: [1, 2, 4, 8, 16, 32, 64, 128, 256]
   # null is one for each core.
   scenario.streams: [null, 4, 1]

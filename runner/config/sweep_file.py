@@ -1,4 +1,4 @@
-"""A preset from sweeps/: plain settings, a `grid`, a list of `jobs`, and combinations to `exclude`."""
+"""A preset from sweeps/: plain settings, a `grid`, a list of `jobs`, combinations to `exclude`, and what to `tune`."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,6 +29,8 @@ class SweepFile:
     jobs: list[Settings] = field(default_factory=lambda: [{}])
     exclude: list[Settings] = field(default_factory=list)
     params: list[str] = field(default_factory=list)
+    # For `decide`, which tries these one at a time.
+    tune: list[Axis] = field(default_factory=list)
 
 
 def read_sweep(name: str, presets: Presets) -> SweepFile:
@@ -36,16 +38,9 @@ def read_sweep(name: str, presets: Presets) -> SweepFile:
     content = read_yaml(path)
     if not content:
         raise UsageError(f"{path} is empty. Give it settings, a `grid` or `jobs`.")
-    grid = content.pop("grid", None) or {}
-    if not isinstance(grid, dict):
-        raise UsageError(f"{path}: `grid` must map each key to a list of values.")
-    sweep = SweepFile()
+    sweep = SweepFile(grid=_axes(path, content, "grid", presets), tune=_axes(path, content, "tune", presets))
     sweep.jobs = [_by_full_key(job, presets) for job in _entries(path, content, "jobs")] or [{}]
     sweep.exclude = [_by_full_key(rule, presets) for rule in _entries(path, content, "exclude")]
-    for key, values in _by_full_key(grid, presets).items():
-        if values == []:
-            raise UsageError(f"{path}: grid.{key} is an empty list. Give it a value.")
-        sweep.grid.append(Axis(key, values if isinstance(values, list) else [values]))
     # Hydra's own ways to write the same.
     sweep.settings = _group_choices(path, content.pop("defaults", None) or []) | _by_full_key(content, presets)
     sweep.settings.pop("hydra.mode", None)
@@ -74,6 +69,18 @@ def dotted(tree: Settings, prefix: str = "") -> Settings:
 
 def _by_full_key(tree: Settings, presets: Presets) -> Settings:
     return {full_key(key, presets): value for key, value in dotted(tree).items()}
+
+
+def _axes(path: Path, content: Settings, section: str, presets: Presets) -> list[Axis]:
+    listed = content.pop(section, None) or {}
+    if not isinstance(listed, dict):
+        raise UsageError(f"{path}: `{section}` must map each key to a list of values.")
+    axes = []
+    for key, values in _by_full_key(listed, presets).items():
+        if values == []:
+            raise UsageError(f"{path}: {section}.{key} is an empty list. Give it a value.")
+        axes.append(Axis(key, values if isinstance(values, list) else [values]))
+    return axes
 
 
 def _entries(path: Path, content: Settings, key: str) -> list[Settings]:

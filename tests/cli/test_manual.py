@@ -35,6 +35,7 @@ def test_a_documented_job_is_valid(cli, monkeypatch, words):
     write("model.gguf", "GGUF")
     write("times.csv", "0\n1\n")
     write("prompts.txt", "Hello\n")
+    write("texts.txt", "Hello\n")
     write("conf/hardware/epyc.yaml", "defaults: [cpu]")
     Path("../old-env/bin").mkdir(parents=True)
     Path("../old-env/bin/python").symlink_to(sys.executable)

@@ -67,7 +67,8 @@ def test_the_default_presets_repeat_the_schemas_defaults():
     ("group", "name"), [(group, name) for group in (*GROUPS, "sweep") for name in Presets().files(group)]
 )
 def test_every_preset_composes_and_survives_being_stored(group, name):
-    for config in jobs(f"{group}={name}"):
+    needed = ["model=some/model", f"inputs={write('val.txt', 'Good')}"] if name == "pipeline" else []
+    for config in jobs(f"{group}={name}", *needed):
         assert (config.sweep if group == "sweep" else getattr(config, group).name) == name
         assert to_config(dataclasses.asdict(config)) == config
 

@@ -81,7 +81,7 @@ class Candidates:
             if "sweep" in self._given
             else preset_for(first, "scenario" in self._given, resources)
         )
-        self._preset = self._read(self.preset_name)
+        self._preset = self._read(self.preset_name, TUNED)
         self._context = Context(resolve(first), resources)
         self._generation = self._saved_generation(first)
         # The folder's p95 is that of whole answers, also for a language model.
@@ -113,16 +113,14 @@ class Candidates:
             return []
         if not failed.config.inputs or any(key in self._given for key in _REMEDIES):
             return []
-        lines = [
-            line
-            for line in self._read("decide-rescue").jobs
-            if line.get("backend", options.name) == options.name
-            and line.get("backend.quantization", options.quantization) == options.quantization
-            and ("backend.redo_share" not in line or (has_near_ties and self._is_pipeline))
+        remedies = [
+            {axis.key: value}
+            for axis in self._read("decide-rescue", _REMEDIES).tune
+            for value in axis.values
+            if axis.key != "backend.redo_share" or (has_near_ties and self._is_pipeline)
         ]
-        remedies = [{key: line.get(key, 0.0) for key in _REMEDIES} for line in lines]
-        tried = {key: failed.setting(key) for key in _REMEDIES}
-        left = lines[remedies.index(tried) + 1 :] if tried in remedies else lines
+        tried = {key: failed.setting(key) for key in _REMEDIES if failed.setting(key)}
+        left = remedies[remedies.index(tried) + 1 :] if tried in remedies else remedies
         if not left:
             return []
         asked = {_key(text): self._request.axis(text).values[0] for text in _backend_arguments(failed.config)}
@@ -169,16 +167,16 @@ class Candidates:
             return not self._context.ask_once(CanGenerate(identify.fetch(self._context, original, weights=False)))
 
     def _take_tuning(self, first: Config) -> Tuning:
-        """Moves the keys that are tuned out of the preset's grid, and leaves each at the value to start from."""
+        """Also sets each key that is tuned to the value to start from."""
         preset, values = self._preset, {}
-        axes = [axis for axis in preset.grid if axis.key in TUNED]
-        preset.grid = [axis for axis in preset.grid if axis not in axes]
-        unused = set(self._given) | ({BATCH_SIZE} if self._limits.sizes_a_service else set())
+        unused = {*self._given, *preset.settings, *(axis.key for axis in preset.grid)}
+        if self._limits.sizes_a_service:
+            unused.add(BATCH_SIZE)
         if not self._is_pipeline:
             unused |= {STREAMS, BATCH_TOKENS}
         elif first.inputs and survey(Path(first.inputs).expanduser(), first.columns).has_media:
             unused.add(BATCH_TOKENS)
-        for axis in axes:
+        for axis in preset.tune:
             if axis.key not in unused:
                 # As jobs of their own, so that a bad value is refused now.
                 alone = SweepFile(settings=preset.settings, grid=[axis])
@@ -240,8 +238,12 @@ class Candidates:
             self._preset.settings = {"scenario.strategy": "beam", "scenario.num_beams": beams} | self._preset.settings
         return saved
 
-    def _read(self, name: str) -> SweepFile:
-        return read_sweep(name, self._request.presets)
+    def _read(self, name: str, tunable: Sequence[str] = ()) -> SweepFile:
+        preset = read_sweep(name, self._request.presets)
+        for axis in preset.tune:
+            if axis.key not in tunable:
+                raise UsageError(f"The preset {name} cannot tune {axis.key}. Put it under `grid`, or drop it.")
+        return preset
 
     def _raced(self, lines: list[Settings], *, trial: bool = False) -> list[Candidate]:
         preset = replace(self._preset, jobs=lines, settings=_WINNER | self._preset.settings)
