@@ -58,6 +58,7 @@ class Machine:
 class Side:
     def __init__(self, machine, call_s, restart_s):
         self.machine, self.call_s, self.start_s = machine, call_s, restart_s
+        self.last_call_s = call_s
         self.wander = Wander(machine.chance, machine.noise.own_wander)
         self.load()
 
@@ -131,6 +132,12 @@ def test_a_quiet_job_stops_once_its_minimums_and_its_target_are_met():
 
 def test_a_noisy_job_stops_at_max_duration():
     assert 17.5 <= simulate(Noise(call=0.5, own_wander=0.3))[0].now <= 22.5
+
+
+def test_many_calls_of_the_job_need_few_of_a_slow_baseline():
+    samples = simulate(call_s=0.1, speedup=8, restart_s=30, iterations=130, duration=0, max_duration=0)[2]
+    assert len(all_seconds(samples.job)) >= 130
+    assert len(all_seconds(samples.baseline)) == 8
 
 
 def test_iterations_and_duration_outlast_max_duration():
