@@ -18,7 +18,11 @@ def first_token_only(model: Model, example: Inputs) -> Iterator[int]:
 
     The sums that follow them spread that token's result over all positions, of which the model reads no other.
     """
-    tensors = example.tensors()
+    tensors = {name: tensor.clone() for name, tensor in example.tensors().items()}
+    # Some models read the first token that a mask leaves, which need not be the first.
+    for name, tensor in tensors.items():
+        if name.endswith("_mask") and tensor.ndim == 2:
+            tensor[-1, 0] = 0
     layers = _last_layers(model, tensors)
     while layers and not _can_be_cut(model, tensors, layers):
         layers = layers[1:]

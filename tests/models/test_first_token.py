@@ -29,3 +29,17 @@ def test_only_layers_whose_other_tokens_are_unused_are_cut_and_the_answers_stay(
         assert count == layers
         torch.testing.assert_close(model(other)["logits"], expected)
     assert not any(module._forward_pre_hooks for module in model.module.modules())
+
+
+def test_nothing_is_cut_where_the_mask_says_which_token_is_first():
+    class FirstUnmasked(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.encoder = build("bert", "").eval()
+
+        def forward(self, input_ids, attention_mask):
+            states = self.encoder(input_ids, attention_mask).last_hidden_state
+            return states[torch.arange(len(states)), attention_mask.argmax(1)]
+
+    with first_token_only(Model(FirstUnmasked(), "feature-extraction", {}), texts(3, 11)) as count:
+        assert count == 0

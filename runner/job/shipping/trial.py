@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -84,6 +84,9 @@ class PlanTrial(ModelRequest[Trial]):
         # The job's check has confirmed the answers to the user's examples, but not what is generated from them.
         if not self.has_original or settings.reader.kind == "arrays" or (given and not settings.generation):
             return Trial(records, bool(given), [])
+        if settings.generation:  # As --max-new-tokens does, this replaces the model's own limit.
+            config = settings.generation.config | {"max_new_tokens": self.new_tokens}
+            settings = replace(settings, generation=replace(settings.generation, config=config))
         library, reader = Library(load_model(self.spec), self.spec, settings), open_reader(self.folder, settings)
         if not settings.generation:
             reference.confirm_answers(library, reader, records)

@@ -7,13 +7,14 @@ from dataclasses import replace
 from runner.errors import JobError
 from runner.job.context import Context
 from runner.job.folder import SCRATCH_FOLDER, STAGE_FILE
-from runner.job.job import Job, resolve
+from runner.job.job import resolve
 from runner.job.package import Serving, try_package, write_package
 from runner.job.run import JobRun
 from runner.job.shipping.destination import Destination
 from runner.job.shipping.evidence import write_evidence
 from runner.job.shipping.trial import Tried
-from runner.job.worker.prepare import ModelFacts
+from runner.results.history import has_no_weights
+from runner.results.row import Row
 from runner.results.verdicts.verdict import Verdict
 from runner.runs.race.candidate_job import CandidateJob
 from runner.runs.sweep.running import RunningSweep
@@ -27,6 +28,7 @@ _SECONDS, _FEWEST, _MOST = 1.5, 4, 1000
 def ship(verdict: Verdict, winner: CandidateJob, destination: Destination, sweep: RunningSweep) -> Tried:
     """Raises JobError if predict.py does not answer as it must. The destination then stays as it was."""
     assert verdict.choice is not None
+    _refuse_random_weights(verdict.choice)
     report, brief = verdict.choice.report, winner.candidate.brief()
     most_under_load = report.settings.get("scenario.max_batch_size")
     batch_size = most_under_load or brief.batch_size
@@ -51,7 +53,6 @@ def ship(verdict: Verdict, winner: CandidateJob, destination: Destination, sweep
     try:
         with context.held, destination.draft() as draft:
             model = JobRun(context, report).load()
-            _refuse_random_weights(job, model.prepared.entry.facts)
             context.enter("ship")
             shipped = write_package(context, model, draft, serving)
             assert shipped is not None
@@ -63,10 +64,12 @@ def ship(verdict: Verdict, winner: CandidateJob, destination: Destination, sweep
     return tried
 
 
-def _refuse_random_weights(job: Job, facts: ModelFacts) -> None:
-    if job.original.spec.no_weights and job.original.spec.source.kind != "builtin":
-        raise JobError("Its weights are random, and so would its answers be. Drop no_weights.")
-    # An encoder's pooler is read only by a head, which would be missing too.
-    if missing := [name for name in facts.random_parameters if "pooler" not in name]:
-        cause = f"The checkpoint lacks {missing[0]}, so its answers would be random."
-        raise JobError(f"{cause} Check `task`, or use a fine-tuned model.")
+def _refuse_random_weights(row: Row) -> None:
+    if has_no_weights(row):
+        raise JobError("Its weights are random, so its answers would be random too. Drop no_weights.")
+    # A plain encoder may lack its pooler, which its answers do not use.
+    if row.weights == "partly random" and row.task != "feature-extraction":
+        raise JobError(
+            "The checkpoint lacks some of the model's weights, so its answers would be random. Check `task`, or use a "
+            "fine-tuned model."
+        )
