@@ -88,12 +88,13 @@ def optimized_onnx(recipe, head, name):
 
     library = getattr(ort, f"ORTModel{head}")
     library.from_pretrained(name, export=True).save_pretrained("exported")
+    # Its quantiser fails on the graph that its optimiser writes, so each recipe has one of them.
+    if recipe.endswith("int8"):
+        settings = ort.AutoQuantizationConfig.avx512_vnni(is_static=False)
+        ort.ORTQuantizer.from_pretrained("exported").quantize(settings, recipe)
+        return library.from_pretrained(recipe, file_name="model_quantized.onnx")
     ort.ORTOptimizer.from_pretrained("exported").optimize(ort.AutoOptimizationConfig.O3(), recipe)
-    if not recipe.endswith("int8"):
-        return library.from_pretrained(recipe, file_name="model_optimized.onnx")
-    quantizer = ort.ORTQuantizer.from_pretrained(recipe, file_name="model_optimized.onnx")
-    quantizer.quantize(ort.AutoQuantizationConfig.avx512_vnni(is_static=False), recipe)
-    return library.from_pretrained(recipe, file_name="model_optimized_quantized.onnx")
+    return library.from_pretrained(recipe, file_name="model_optimized.onnx")
 
 
 def quantize_statically(model, batches):

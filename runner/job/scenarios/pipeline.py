@@ -111,6 +111,7 @@ class PipelineScenario(Inference):
 
     def load(self, backend: Backend, spec: ModelSpec, export: Path | None, placement: Placement) -> Session:
         self._clock, self._streams = ModelClock(), 1
+        self._progress = backend.run_context.progress
         if backend.has_streams:
             self._streams = self.options.streams_on(placement.threads)
         placement = replace(placement, streams=self._streams)
@@ -134,6 +135,10 @@ class PipelineScenario(Inference):
         # The longest records set the peak of memory.
         longest = sorted(range(len(records)), key=tokens.__getitem__)[-self._streams :]
         self._answer([records[number] for number in longest])
+        if self.options.warmup_all and not self.setup.is_baseline:
+            for group in groups:
+                self._answer([records[number] for number in group])
+                self._progress(None)
         if self.setup.is_baseline and size > 1 and "input_ids" in batches[0]:
             self._find_batch_tokens(session, cases, timed[0])
         if isinstance(session, Compiles) and session.compiled_graphs():

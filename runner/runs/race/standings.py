@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from runner.results.limits import Limits, Miss
+from runner.results.limits import Limit, Limits, Miss
 from runner.results.row import Row
 from runner.results.sections import Outcome, Result
 from runner.results.stats.relative_speeds import RelativeSpeeds
@@ -72,19 +72,35 @@ class Standings:
                 results[job] = Result(placed.get(job, Outcome.MISSES), speed, self.misses[job])
         return results
 
+    def _misses_of_a_twin(self, job: CandidateJob) -> list[Miss]:
+        """Another budget of tokens hardly changes a call's p95, so it is not worth another job in full."""
+        for other in self._jobs:
+            final = other.final
+            if final and final.status in MEASURED and _but_for_tokens(other.row) == _but_for_tokens(job.row):
+                return [miss for miss in misses_on_resources(final, self._limits) if miss.limit == Limit.P95]
+        return []
+
     def _find_misses(self, *, is_last: bool) -> dict[CandidateJob, list[Miss]]:
         misses = {}
         for job in self.timed():
             if job.final and job.final.status in MEASURED:
                 misses[job] = misses_on_resources(job.final, self._limits)
             else:
-                misses[job] = list(sure_misses_on_resources(job.row, job.seconds, self._limits))
+                misses[job] = self._misses_of_a_twin(job) or list(
+                    sure_misses_on_resources(job.row, job.seconds, self._limits)
+                )
         # Those that another limit keeps out are tested last, so that they use up none of the others' risk.
         checked = {job: self.best_checked(job) for job in sorted(misses, key=lambda job: bool(misses[job]))}
         rows = [row for row in dict.fromkeys(checked.values()) if row.status == Status.OK]
         undecided = [] if is_last else [row for row in rows if not row.report.is_checked_in_full]
         on_answers = misses_on_answers(rows, self._limits, undecided)
         return {job: misses[job] + on_answers.get(checked[job], []) for job in misses}
+
+
+def _but_for_tokens(row: Row) -> object:
+    if row.report.kind != "pipeline":
+        return row
+    return row.variant, row.batch_size, row.threads, row.report.ran.get("streams")
 
 
 def evidence(job: CandidateJob) -> Row:
