@@ -17,7 +17,7 @@ class PipelineOptions(ScenarioOptions):
         1, "Calls of the model that run at once and share its threads; null is one for each thread.", low=1, high=4096
     )
     warmup_all: bool = option(
-        False, "Answer every example before timing, so that the memory has what the runtime keeps for each shape."
+        True, "Where their lengths differ, answer every example before timing: a runtime keeps kernels for each shape."
     )
 
     def streams_on(self, threads: int) -> int:

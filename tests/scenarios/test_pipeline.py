@@ -22,7 +22,7 @@ def job(cache_dir):
 
 @pytest.mark.slow
 def test_streams_give_the_same_numbers_and_the_baseline_finds_its_own_batches(cli, job):
-    result = cli(*job, "backend=openvino", "streams=2", "baseline=pytorch", "scenario.iterations=2", "warmup_all=true")
+    result = cli(*job, "backend=openvino", "streams=2", "baseline=pytorch", "scenario.iterations=2")
     report = result.report()
     figures, ran, baseline = report["metrics"], report["ran"], report["baseline"]["ran"]
     assert figures["relative_error"] < 1e-4

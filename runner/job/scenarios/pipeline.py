@@ -135,9 +135,9 @@ class PipelineScenario(Inference):
         # The longest records set the peak of memory.
         longest = sorted(range(len(records)), key=tokens.__getitem__)[-self._streams :]
         self._answer([records[number] for number in longest])
-        if self.options.warmup_all and not self.setup.is_baseline:
-            for group in groups:
-                self._answer([records[number] for number in group])
+        if self.options.warmup_all and not self.setup.is_baseline and len(set(tokens)) > 1:
+            for first in range(0, len(records), size):
+                self._answer(records[first : first + size])
                 self._progress(None)
         if self.setup.is_baseline and size > 1 and "input_ids" in batches[0]:
             self._find_batch_tokens(session, cases, timed[0])

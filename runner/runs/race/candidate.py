@@ -105,6 +105,8 @@ class Candidate:
         """As it runs in the race: without a baseline, and for as long as the race says."""
         settings: Settings = {"baseline": "none", "baseline_model": None, "baseline_python": None, "profile": None}
         settings |= {"save_model": False, "scenario.target_error": ScenarioOptions.target_error}
+        if isinstance(self.config.scenario, PipelineOptions):
+            settings["scenario.warmup_all"] = False
         return self.changed(settings | {"scenario.duration": 0.0, "scenario.iterations": 1, "scenario.warmup_runs": 1})
 
     def as_sweep(self) -> Expansion:

@@ -92,8 +92,6 @@ class Candidates:
         self._is_pipeline = self._times_the_pipeline(first)
         if self._is_pipeline:
             self._preset.settings["scenario"] = "pipeline"
-            if limits.max_memory_mib:
-                self._preset.settings.setdefault("scenario.warmup_all", True)
         if limits.max_p95_ms and not (self._generation or limits.sizes_a_service):
             self._preset.settings.setdefault("scenario.iterations", _CALLS_FOR_A_P95)
         self.tuning = self._take_tuning(first)

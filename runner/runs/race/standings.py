@@ -86,9 +86,8 @@ class Standings:
             if job.final and job.final.status in MEASURED:
                 misses[job] = misses_on_resources(job.final, self._limits)
             else:
-                misses[job] = self._misses_of_a_twin(job) or list(
-                    sure_misses_on_resources(job.row, job.seconds, self._limits)
-                )
+                sure = list(sure_misses_on_resources(job.row, job.seconds, self._limits))
+                misses[job] = sure or self._misses_of_a_twin(job)
         # Those that another limit keeps out are tested last, so that they use up none of the others' risk.
         checked = {job: self.best_checked(job) for job in sorted(misses, key=lambda job: bool(misses[job]))}
         rows = [row for row in dict.fromkeys(checked.values()) if row.status == Status.OK]
