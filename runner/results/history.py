@@ -13,7 +13,7 @@ from runner.status import Status
 _NOT_THE_JOB = re.compile(
     r"tag|revision|baseline\w*|fail_over|check|tolerance|save_model|profile|nvtx|folder|run|(versions|machine|meta)\..+"
     r"|launcher\.(name|start_method)|hardware\.(isolation|watts_per_core|carbon_intensity|price_per_hour|slurm\..+)"
-    r"|scenario\.(warmup_runs|iterations|duration|max_duration|target_error|memory|energy|keep_graphs)"
+    r"|scenario\.(warmup_runs|warmup_all|iterations|duration|max_duration|target_error|memory|energy|keep_graphs)"
 )
 _MAKE_A_FUNCTIONS_MODEL = ("seed", "task", "forward_kwargs.", "scenario.input_shapes.", "inputs", "max_examples")
 _CHOOSE_THE_EXAMPLES = ("inputs", "columns.text", "columns.text_pair", "columns.label", "columns.file")

@@ -8,6 +8,7 @@ from runner.results.table import Table
 
 _SET_BY_A_RACE = [
     *(f"scenario.{name}" for name in ("warmup_runs", "iterations", "duration", "max_duration", "target_error")),
+    "scenario.warmup_all",
     *("save_model", "profile", "backend.hold_out"),
 ]
 _SHORT = {
