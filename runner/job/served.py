@@ -42,7 +42,7 @@ class ServerLoadGenerator(QueueLoadGenerator):
         self._context, self._generates, backend = context, context.scenario.generates, model.built.variant.backend
         if self._generates and options.max_batch_size > 1 and not generates_in_batches(backend):
             raise Unsupported(f"On {backend.name}, serve.py writes one text at a time. Drop scenario.max_batch_size.")
-        self._folder, changes = context.scratch("folder"), {"num_beams": 1} | context.scenario.generation_changes()
+        self._folder, changes = context.scratch("folder"), context.scenario.shipped_changes()
         if (shipped := write_package(context, model, self._folder, Serving.of_traffic(options, changes))) is None:
             raise Unsupported(f"No serve.py can run backend={backend.name} so. Drop scenario.through_server.")
         spec = with_examples(context, identify.fetch(context, context.job.original, preprocessor=True))

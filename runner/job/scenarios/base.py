@@ -146,6 +146,10 @@ class Scenario(ABC):
         """What its options change of the model's own generation config."""
         return {}
 
+    def shipped_changes(self) -> JsonObject:
+        """A greedy job does not search with the beams that the model was saved with, and nor does its folder."""
+        return {"num_beams": 1} | self.generation_changes()
+
     def export(self, backend: Converts, model: Model, example: Inputs, folder: Path) -> Export:
         return backend.export(model, example, folder)
 

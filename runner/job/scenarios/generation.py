@@ -121,7 +121,7 @@ class GenerationScenario(Scenario):
 
         multiple = self.options.pad_to_multiple_of
         room = self.options.new_tokens + (multiple or 1) - 1
-        self.examples = Preprocessing(model, spec, room, self._as_shipped())
+        self.examples = Preprocessing(model, spec, room, self.shipped_changes())
         self._is_whole = self._writes_whole_answers(self.examples.settings)
         # Whole answers come from prompts of their own, so these only serve to compare the logits.
         self.examples.detects_language = not self._is_whole
@@ -177,7 +177,7 @@ class GenerationScenario(Scenario):
             if examples.settings.reader.text:
                 most = self._most_judged(examples.settings)
                 yield from generated(
-                    library, examples.reader, examples.records, self._as_shipped(), most, self.known_outputs
+                    library, examples.reader, examples.records, self.shipped_changes(), most, self.known_outputs
                 )
 
     def generation_changes(self) -> JsonObject:
@@ -304,10 +304,6 @@ class GenerationScenario(Scenario):
         assert self.prepared is not None
         most = self._most_judged(Cases(self.prepared).settings)
         return Writer(session, self.prepared, self.options.input_shapes.batch_size, most)
-
-    def _as_shipped(self) -> JsonObject:
-        """A greedy job does not search with the beams that the model was saved with, and nor does its folder."""
-        return {"num_beams": 1} | self.generation_changes()
 
     @property
     def _new_tokens(self) -> int:

@@ -184,10 +184,8 @@ class PipelineScenario(Inference):
             redo_margin=setup.redo.margin if setup.redo else None,
             outputs=self._outputs,
         )
-        runtime, settings = (
-            SessionRuntime(session, self._streams, self._clock),
-            replace(cases.settings, runtime=running),
-        )
+        runtime = SessionRuntime(session, self._streams, self._clock)
+        settings = replace(cases.settings, runtime=running)
         self._pipeline = Pipeline(setup.prepared / READER_FOLDER, settings, runtime, self.exact)
 
     def _find_batch_tokens(self, session: Session, cases: Cases, records: Sequence[Record]) -> None:

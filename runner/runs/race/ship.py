@@ -42,7 +42,7 @@ def ship(verdict: Verdict, winner: CandidateJob, destination: Destination, sweep
     job = replace(job, check=False, used_examples=min(count, job.used_examples or count))
     context = Context(job, sweep.resources, winner.job.folder, sweep.progress)
     # The race has timed the beams that the model was saved with, unless the user has asked for others.
-    serving = Serving(batch_size, most_under_load is not None, {"num_beams": 1} | context.scenario.generation_changes())
+    serving = Serving(batch_size, most_under_load is not None, context.scenario.shipped_changes())
     if most_under_load:
         replicas, max_wait_ms = (report.settings[f"scenario.{name}"] for name in ("replicas", "max_wait_ms"))
         serving = replace(
