@@ -1,7 +1,7 @@
 """Fills a folder with a job's model and all that it needs to run elsewhere, and tries the result."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from runner.backends import make_backend
 from runner.backends.base import APPROXIMATES, RunContext, Shipped
@@ -9,7 +9,7 @@ from runner.codec import JsonObject
 from runner.files import writing
 from runner.job import identify
 from runner.job.context import Context
-from runner.job.job import NamedModel, Variant
+from runner.job.job import Variant
 from runner.job.model_process import ModelProcess
 from runner.job.prepare import with_examples
 from runner.job.results import what_ran
@@ -21,7 +21,7 @@ from runner.job.worker.checking import NameOutputs
 from runner.machine.cores import Placement
 from runner.models.checks.answers import TOLERANCES, default_tolerance
 from runner.models.prompts import PromptFacts
-from runner.models.source import GRAPHS
+from runner.models.source import GRAPHS, public_name
 from runner.models.tasks import EMBEDDING
 from runner.pipeline.service import Service
 from runner.pipeline.settings import EXACT_FOLDER, RuntimeSettings, Settings
@@ -104,7 +104,8 @@ def write_package(context: Context, model: ModelProcess, folder: Path, serving: 
         model.call(ExpectOutputs(folder, _self_check_tolerance(model, generates=generates)))[0].save(folder)
         write_code(folder, module)
         # The server gives a runtime that generates one prompt for each call that it takes at once.
-        title, most = _public_name(context.job.original), 1 if generates else serving.batch_size
+        most, original = 1 if generates else serving.batch_size, context.job.original
+        title = public_name(original.name, original.spec.source.kind)
         Service(title, serving.replicas, most, serving.max_wait_ms, serving.max_p95_ms).save(folder)
     return shipped
 
@@ -121,11 +122,6 @@ def try_package(context: Context, model: ModelProcess, folder: Path, serving: Se
     model.stop()
     printed = context.launcher.ask(RunScript(folder, trial.records, new_tokens, shipped.variables))
     return replace(judge_trial(trial, measured, printed, settings, is_exact=_is_exact(model)), new_tokens=new_tokens)
-
-
-def _public_name(model: NamedModel) -> str:
-    """It holds no local path."""
-    return model.name if model.spec.source.kind in ("hub", "builtin") else PurePath(model.name).name
 
 
 def _as_timed(settings: Settings, model: ModelProcess, serving: Serving) -> RuntimeSettings:

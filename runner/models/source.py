@@ -146,3 +146,8 @@ def _graph(path: Path) -> Source | None:
 def _looks_misspelt(path: Path) -> bool:
     """`models/enc` is a path and no Hub id if `models` is here. Publishers' names such as `timm` stay Hub ids."""
     return len(path.parts) == 2 and any(path.parent.glob("*/config.json"))
+
+
+def public_name(name: str, kind: str | None) -> str:
+    """A model's name without any local path."""
+    return name if kind in ("hub", "builtin") else Path(name).name

@@ -113,12 +113,10 @@ def decide(request: Request, order: Order, arguments: Sequence[str], console: Co
         result, resume = Decided(folder=summary.folder), resume_command(["decide", *arguments], summary.folder)
         try:
             with (
-                locked(summary.folder / ".decide.lock", wait=False) as free,
+                only_decide_in(summary.folder),
                 ProgressView(console, 0, verbose=first.verbose) as progress,
                 hooks.sweep(),
             ):
-                if not free:
-                    raise UsageError(f"Another `decide` is running in {summary.folder}. Wait for it, or stop it.")
                 resources.known_outputs = summary.folder.resolve() / ".known-outputs"
                 held.callback(shutil.rmtree, resources.known_outputs, ignore_errors=True)
                 end = began + (order.budget_s or math.inf)
@@ -133,10 +131,22 @@ def decide(request: Request, order: Order, arguments: Sequence[str], console: Co
         summary.write()
     warn(summary.found.problems)
     show(console, result, [candidates.left_out for candidates in races], resume, order.ship)
-    if first.push_to and not result.interrupted:
-        with contextlib.redirect_stdout(console.file):
-            publish.push(summary.folder, first.push_to)
+    push(result, first, console)
     return result
+
+
+@contextlib.contextmanager
+def only_decide_in(folder: Path) -> Iterator[None]:
+    with locked(folder / ".decide.lock", wait=False) as free:
+        if not free:
+            raise UsageError(f"Another `decide` is running in {folder}. Wait for it, or stop it.")
+        yield
+
+
+def push(result: Decided, config: Config, console: Console) -> None:
+    if config.push_to and result.folder and not result.interrupted:
+        with contextlib.redirect_stdout(console.file):
+            publish.push(result.folder, config.push_to)
 
 
 def check_ship(order: Order, requests: list[Request]) -> None:

@@ -18,7 +18,7 @@ from runner.config.naming import job_name
 from runner.config.presets import Presets
 from runner.config.request import Request, read_request
 from runner.errors import JobError, StorageError, UsageError
-from runner.files import digest, locked
+from runner.files import digest
 from runner.job import identify
 from runner.job.context import Context, SweepResources
 from runner.job.job import resolve
@@ -88,9 +88,7 @@ def decide_anywhere(request: Request, order: Order, arguments: Sequence[str], co
     summary = open_folders([first])
     install_what_is_missing([config for race in races for config in race.candidates])
     result, resume = Decided(folder=summary.folder), resume_command(["decide", *arguments], summary.folder)
-    with interruptible(), locked(summary.folder / ".decide.lock", wait=False) as free:
-        if not free:
-            raise UsageError(f"Another `decide` is running in {summary.folder}. Wait for it, or stop it.")
+    with interruptible(), deciding.only_decide_in(summary.folder):
         try:
             outcomes = _run(races, request.presets, order, summary.folder.resolve(), console)
         except KeyboardInterrupt:
@@ -106,9 +104,7 @@ def decide_anywhere(request: Request, order: Order, arguments: Sequence[str], co
             _conclude(outcomes, summary, order, result, console)
         summary.write()
     deciding.show(console, result, [{} for _ in works], resume, order.ship)
-    if first.push_to and not result.interrupted:
-        with contextlib.redirect_stdout(console.file):
-            publish.push(summary.folder, first.push_to)
+    deciding.push(result, first, console)
     return result
 
 

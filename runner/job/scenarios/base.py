@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from runner.codec import JsonObject
 from runner.models.checks.cases import Cases
@@ -51,6 +51,14 @@ class Check:
     progress: Callable[[], object] = lambda: None
 
 
+class AnsweredBatch(NamedTuple):
+    inputs: dict[str, np.ndarray]
+    reference: dict[str, np.ndarray]
+    answers: Sequence[np.ndarray]
+    # The runtime's names for the answers, if it has any.
+    names: Sequence[str]
+
+
 class Scenario(ABC):
     Options: ClassVar[type[ScenarioOptions]] = ScenarioOptions
     # Whether its inputs are prompts, and its exports those of a generator.
@@ -70,8 +78,6 @@ class Scenario(ABC):
         self.examples: Preprocessing | None = None
         # In a race: the folder of the reference's outputs that other jobs have computed.
         self.known_outputs: Path | None = None
-        # In a worker that converts or loads: the folder of the inputs and the reference's answers.
-        self.prepared: Path | None = None
         # Set by `calls`: which batch each timed call has.
         self.timed_numbers: Sequence[int] = ()
 
@@ -187,17 +193,21 @@ class Scenario(ABC):
         from runner.models.checks.quality import named
 
         grader = make_grader(check.grading or Grading(check.task), check.examples)
-        timed = dict(zip(self.timed_numbers, check.calls, strict=False))
-        for number, (inputs, reference) in enumerate(check.cases):
-            call = timed.get(number) or self.bind(check.session, inputs)
-            answers, expected = call.answers(), list(reference.get("@names", reference))
-            if (outputs := named(expected, answers, call.names)) is None:
+        for inputs, reference, answers, names in self.answered(check):
+            expected = list(reference.get("@names", reference))
+            if (outputs := named(expected, answers, names)) is None:
                 grader.tally.add(dict.fromkeys(expected, answers[0]), answers)  # It refuses their number.
             elif "@names" in reference:
                 grader.grade(reference, outputs, inputs)
             else:
                 grader.grade_made_up(reference, outputs)
         return grader.result(check.tolerance)
+
+    def answered(self, check: Check) -> Iterator[AnsweredBatch]:
+        timed = dict(zip(self.timed_numbers, check.calls, strict=False))
+        for number, (inputs, reference) in enumerate(check.cases):
+            call = timed.get(number) or self.bind(check.session, inputs)
+            yield AnsweredBatch(inputs, reference, call.answers(), call.names)
 
 
 def make_grader(grading: Grading, examples: Cases | None = None) -> Grader:

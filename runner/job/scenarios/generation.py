@@ -1,4 +1,4 @@
-"""One call generates for a batch of prompts: an exact number of tokens, or each example's whole answer."""
+"""One call generates an exact number of tokens for each of a batch of prompts. See also `WholeAnswers`."""
 
 from __future__ import annotations
 
@@ -28,8 +28,7 @@ from runner.job.scenarios.inference import across_sizes
 from runner.machine.clock import time_call
 from runner.models.checks.cases import Cases
 from runner.models.decoding import Decoding, Generation
-from runner.pipeline.generation import rules_for
-from runner.pipeline.records import DECODER_START, Answer
+from runner.pipeline.records import Answer
 from runner.pipeline.settings import Settings
 from runner.schema.answer_metrics import EQUAL_TOKENS, NEXT_TOKEN_AGREEMENT
 from runner.schema.generation import GenerationOptions
@@ -38,11 +37,10 @@ if TYPE_CHECKING:
     import numpy as np
 
     from runner.job.scenarios._writing import Writer
-    from runner.job.worker.files import Batches
     from runner.machine.cores import Placement
     from runner.models.checks.answers import Comparison
     from runner.models.model import Inputs, Model
-    from runner.models.prompts import PromptFacts
+    from runner.models.preprocessing import Preprocessing
     from runner.models.source import ModelSpec
 
 # A thousand steps' logits would take hundreds of megabytes for each prompt.
@@ -50,10 +48,6 @@ _CHECKED_STEPS = 64
 # The first batches, which of made-up prompts are the longest and the shortest.
 _CHECKED_BATCHES = 2
 _TIMED_EXAMPLE_BATCHES = 8
-# Whole answers differ more in their times. Of this many, the longest stands at the 95th percentile or beyond.
-_TIMED_ANSWERS, _FEWEST_TIMED_BATCHES = 20, 4
-# Beside whole answers, the logits are compared over this many tokens, in this many rows of a batch.
-_COMPARED_TOKENS, _COMPARED_ROWS = 16, 2
 
 
 class GenerationScenario(Scenario):
@@ -63,16 +57,8 @@ class GenerationScenario(Scenario):
     options: GenerationOptions
     _seed = 0
     _referenced = 0
-    # Whether its calls write whole answers. That depends on the model, so it is known once that is.
-    _is_whole = False
-
-    def as_sent(self, prompts: PromptFacts) -> PromptFacts:
-        import numpy as np
-
-        if not (self.options.whole_answers and (settings := Cases(self.prepared).settings.generation)):
-            return prompts
-        shortest = {"input_ids": np.zeros((1, 1))}
-        return dataclasses.replace(prompts, new_tokens=rules_for(settings, shortest).max_new_tokens)
+    # Whether Whisper's prepared prompts name the language that it hears.
+    detects_language = True
 
     def choose_timed(self, sizes: Sequence[int], count: int, spec: ModelSpec) -> Sequence[int]:
         return across_sizes(sizes, count) if spec.examples else range(count)
@@ -115,18 +101,19 @@ class GenerationScenario(Scenario):
     def batches(self, model: Model, spec: ModelSpec) -> Iterator[Inputs]:
         return self._users_prompts(model, spec) if spec.examples else self._made_up_prompts(model, spec)
 
-    def _users_prompts(self, model: Model, spec: ModelSpec) -> Iterator[Inputs]:
+    def read_examples(self, model: Model, spec: ModelSpec) -> Preprocessing:
         from runner.models.preprocessing import Preprocessing
+
+        room = self.options.new_tokens + (self.options.pad_to_multiple_of or 1) - 1
+        return Preprocessing(model, spec, room, self.shipped_changes())
+
+    def _users_prompts(self, model: Model, spec: ModelSpec) -> Iterator[Inputs]:
         from runner.models.prompt_builder import as_prompt
 
-        multiple = self.options.pad_to_multiple_of
-        room = self.options.new_tokens + (multiple or 1) - 1
-        self.examples = Preprocessing(model, spec, room, self.shipped_changes())
-        self._is_whole = self._writes_whole_answers(self.examples.settings)
-        # Whole answers come from prompts of their own, so these only serve to compare the logits.
-        self.examples.detects_language = not self._is_whole
+        self.examples = self.read_examples(model, spec)
+        self.examples.detects_language = self.detects_language
         for batch in self.examples.batches():
-            yield as_prompt(model, batch, self._new_tokens, multiple)
+            yield as_prompt(model, batch, self._new_tokens, self.options.pad_to_multiple_of)
 
     def save_examples(self, folder: Path) -> None:
         from runner.job.scenarios._writing import write_prompts
@@ -193,27 +180,7 @@ class GenerationScenario(Scenario):
 
     def load(self, backend: Backend, spec: ModelSpec, export: Path | None, placement: Placement) -> Session:
         self._seed = spec.seed
-        self._is_whole = self._writes_whole_answers(Cases(self.prepared).settings)
         return cast("Generates", backend).load_generator(spec, export, placement)
-
-    def calls(
-        self, session: Session, batches: Batches, spec: ModelSpec
-    ) -> tuple[list[Call], list[dict[str, np.ndarray]]]:
-        from runner.job.scenarios._writing import why_it_cannot_write
-
-        if not self._is_whole:
-            return super().calls(session, batches, spec)
-        if reason := why_it_cannot_write(session, Cases(self.prepared)):
-            raise Unsupported(f"{reason} Use backend=pytorch, or add scenario.whole_answers=false.")
-        writer, size = self._writer(session), spec.shapes.batch_size
-        # Throughput is counted by the batch size, so a last batch that is not full is not timed.
-        full = [numbers for numbers in writer.batches if len(numbers) == size] or [(writer.batches[0] * size)[:size]]
-        count = min(max(_TIMED_ANSWERS // size, _FEWEST_TIMED_BATCHES), len(full))
-        timed = [writer.call(full[number]) for number in across_sizes(range(len(full)), count)]
-        return [call for call, _ in timed], [prompt for _, prompt in timed]
-
-    def bind_again(self, session: Session, call: Call, inputs: dict[str, np.ndarray]) -> Call:
-        return call if self._is_whole else self.bind(session, inputs)
 
     def bind(self, session: Session, inputs: dict[str, np.ndarray]) -> Call:
         from runner.models.prompts import count_tokens
@@ -289,25 +256,19 @@ class GenerationScenario(Scenario):
         comparison.scores[EQUAL_TOKENS.name] = float(np.concatenate(equal).mean())
         return comparison
 
-    def _writes_whole_answers(self, settings: Settings) -> bool:
-        if self.options.whole_answers is not None:
-            return self.options.whole_answers
-        return bool(settings.reader.decoder_start and settings.reader.text and not self.options.exact_settings())
-
     def _most_judged(self, settings: Settings) -> int | None:
         """Of each answer's tokens. Some language models never end a text, which would take hours to compare."""
-        return None if self._is_whole or settings.reader.kind == "recordings" else self.options.new_tokens
+        return None if settings.reader.kind == "recordings" else self.options.new_tokens
 
     def _writer(self, session: Session) -> Writer:
         from runner.job.scenarios._writing import Writer
 
-        assert self.prepared is not None
-        most = self._most_judged(Cases(self.prepared).settings)
-        return Writer(session, self.prepared, self.options.input_shapes.batch_size, most)
+        most = self._most_judged(Cases(self.setup.prepared).settings)
+        return Writer(session, self.setup.prepared, self.options.input_shapes.batch_size, most)
 
     @property
     def _new_tokens(self) -> int:
-        return _COMPARED_TOKENS if self._is_whole else self.options.new_tokens
+        return self.options.new_tokens
 
     def _decoding(self) -> Decoding:
         options = self.options
@@ -323,9 +284,7 @@ class GenerationScenario(Scenario):
 
     def _compared(self, prompt: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The rows whose logits are compared."""
-        if not self._is_whole or DECODER_START not in prompt:
-            return prompt
-        return {name: array[:_COMPARED_ROWS] for name, array in prompt.items()}
+        return prompt
 
     def _padded(self, prompt: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The reference gets no padding, so the check also shows that padding changes no answer."""

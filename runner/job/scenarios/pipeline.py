@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from runner.backends.base import Backend, Call, Compiles, Converts, Export, Session
 from runner.codec import JsonObject
 from runner.errors import JobError, Unsupported
-from runner.job.scenarios.base import Check, make_grader
+from runner.job.scenarios.base import AnsweredBatch, Check
 from runner.job.scenarios.inference import Inference, across_sizes
 from runner.machine.clock import time_call
 from runner.models.checks.cases import READER_FOLDER, Cases, write_records
@@ -24,7 +24,6 @@ from runner.pipeline.decoders import unpadded
 from runner.pipeline.pipeline import Pipeline
 from runner.pipeline.records import Arrays, InputError, Record
 from runner.results.stats.latency import MODEL_SECONDS
-from runner.schema.examples import Grading
 from runner.schema.pipeline import PipelineOptions
 
 if TYPE_CHECKING:
@@ -32,7 +31,6 @@ if TYPE_CHECKING:
 
     from runner.job.worker.files import Batches
     from runner.machine.cores import Placement
-    from runner.models.checks.answers import Comparison
     from runner.models.model import Inputs, Model
     from runner.models.source import ModelSpec
 
@@ -157,21 +155,14 @@ class PipelineScenario(Inference):
             found["batch_tokens"] = settings.runtime.batch_tokens
         return found
 
-    def check(self, check: Check) -> Comparison:
-        """Of the outputs as the pipeline gets them: in its own batches, and with near-ties answered again."""
-        from runner.models.checks.quality import named
-
-        grader, rows = make_grader(check.grading or Grading(check.task), check.examples), self._row_outputs()
+    def answered(self, check: Check) -> Iterator[AnsweredBatch]:
+        """The outputs as the pipeline gets them: in its own batches, and with near-ties answered again."""
+        rows = self._row_outputs()
         for inputs, reference in check.cases:
             found = list(itertools.islice(rows, int(reference["@counted"].sum())))
             found += found[-1:] * (len(reference["@counted"]) - len(found))
             answers = [stack([outputs[name][None] for outputs in found]) for name in self._outputs]
-            expected = list(reference["@names"])
-            if (outputs := named(expected, answers, self._outputs)) is None:
-                grader.tally.add(dict.fromkeys(expected, answers[0]), answers)  # It refuses their number.
-            else:
-                grader.grade(reference, outputs, inputs)
-        return grader.result(check.tolerance)
+            yield AnsweredBatch(inputs, reference, answers, self._outputs)
 
     def _open(self, session: Session, cases: Cases, batch_tokens: int) -> None:
         setup = self.setup

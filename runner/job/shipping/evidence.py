@@ -10,6 +10,7 @@ from runner.codec import JsonObject, encode
 from runner.files import write_atomically
 from runner.job.shipping.destination import DECISION_FILE, sealed
 from runner.job.shipping.script import SCRIPT_FILE, SERVER_FILE
+from runner.models.source import public_name
 from runner.pipeline.self_check import EXAMPLE_FILE
 from runner.pipeline.service import KEY_VARIABLE, SERVER_REQUIREMENTS_FILE, SERVICE_FILE, Service, openai_routes
 from runner.pipeline.settings import Settings
@@ -46,14 +47,16 @@ def write_evidence(
     folder: Path, report: Report, findings: Sequence[Section] = (), facts: JsonObject | None = None
 ) -> None:
     """`findings` and `facts` are what a race adds."""
-    row, model = make_row(report), _without_path(report, "model")
+    row, model = make_row(report), public_name(str(report.config["model"]), report.model.get("source"))
     name, machine = candidate_name(row), row.processor
     figures = [
         [METRICS[key].label, f"{text.metric(row, key)} {METRICS[key].unit}".strip()]
         for key in _SHOWN
         if row[key] is not None
     ]
-    source = f"{row.examples:,} examples of {_without_path(report, 'inputs')}" if row.examples else "made-up inputs"
+    source = "made-up inputs"
+    if row.examples:
+        source = f"{row.examples:,} examples of {PurePath(report.config['inputs']).name}"
     where = f"Measured on {machine} on {(report.finished_at or '')[:10]}, with {source}."
     notes = [f"{name}: {', '.join(evidence_clauses(row))}.", where, "Other hardware gives other times."]
     summary = Section(f"{text.plain(model)} on {name.partition(',')[0]}", [], [], notes=notes)
@@ -66,11 +69,6 @@ def write_evidence(
     }
     described |= {"metrics": report.metrics, "versions": report.versions}
     write_atomically(folder / DECISION_FILE, encode(sealed(described, folder), indent=1) + "\n")
-
-
-def _without_path(report: Report, key: str) -> str:
-    name = str(report.config[key])
-    return name if key == "model" and report.model.get("source") in ("hub", "builtin") else PurePath(name).name
 
 
 def _usage(folder: Path, report: Report) -> str:

@@ -14,6 +14,7 @@ from runner.backends._engine import is_a_decoder
 from runner.backends.base import TORCH_IMPORTS
 from runner.errors import JobError, Unsupported
 from runner.job.scenarios import make_scenario
+from runner.job.scenarios._whole_answers import for_model
 from runner.job.scenarios.base import Scenario
 from runner.job.worker.files import INPUTS, REFERENCE, BatchWriter
 from runner.job.worker.setup import ModelRequest, take_cores
@@ -79,7 +80,8 @@ class CheckLimits(Request[None]):
     imports = (TORCH_IMPORTS,)
 
     def run(self, worker: WorkerState) -> None:
-        make_scenario(self.scenario).inputs(_load(self.spec, skeleton=True), self.spec)
+        model = _load(self.spec, skeleton=True)
+        for_model(make_scenario(self.scenario), model, self.spec).inputs(model, self.spec)
 
 
 @dataclass(frozen=True)
@@ -165,9 +167,9 @@ class Reference(ModelRequest[ModelFacts]):
 
     def run(self, worker: WorkerState) -> ModelFacts:
         level = take_cores(worker, self.placement, for_torch=True)
-        spec, scenario = self.spec, make_scenario(self.scenario)
+        spec, model = self.spec, _load(self.spec, skeleton=True)
+        scenario = for_model(make_scenario(self.scenario), model, spec)
         scenario.known_outputs = self.known_outputs
-        model = _load(spec, skeleton=True)
         inputs = scenario.inputs(model, spec)
         check = self.check and not model.saved_quantization
         if (check or spec.has_adapter) and model.inputs is None:

@@ -10,6 +10,7 @@ from runner.backends._engine import Engine
 from runner.backends.base import TORCH_IMPORTS, Backend, RunContext
 from runner.extras import is_missing
 from runner.job.scenarios import make_scenario
+from runner.job.scenarios._whole_answers import for_prepared
 from runner.job.scenarios.base import Scenario
 from runner.job.worker.files import INPUTS, Batches
 from runner.machine import memory
@@ -54,15 +55,15 @@ class Setup:
     def apply(self, worker: WorkerState, *, to_run: bool = False) -> tuple[Backend, Scenario]:
         if self.empty_caches:
             os.environ.update({name: str(self.empty_caches / name.lower()) for name in COMPILE_CACHES})
-        backend, scenario = make_backend(self.backend), make_scenario(self.scenario)
-        scenario.prepared = self.prepared
+        backend, scenario = make_backend(self.backend), for_prepared(make_scenario(self.scenario), self.prepared)
+        scenario.setup = self
         context = RunContext(self.placement, scenario.dynamic, worker.progress, self.spec, self.model_name, self.task)
         context.prepared, context.private_folder = self.prepared, self.private_folder
         context.on_close = worker.closing.callback
         if to_run and isinstance(backend, Engine) and scenario.generates:
             prompts = describe_prompts(Batches(self.prepared / INPUTS), scenario.options.new_tokens)
             context.prompts = scenario.as_sent(prompts)
-        backend.run_context, scenario.setup = context, self
+        backend.run_context = context
         return backend, scenario
 
 
