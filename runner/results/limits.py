@@ -22,10 +22,6 @@ class Limit(StrEnum):
     COST = "minimise"
 
     @property
-    def flag(self) -> str:
-        return _flag(self)
-
-    @property
     def is_on_answers(self) -> bool:
         return self in (Limit.AGREEMENT, Limit.ACCURACY_DROP)
 
@@ -67,7 +63,7 @@ class Limits:
         return {name: value for name, value in vars(self).items() if value is not None}
 
     def as_flags(self) -> str:
-        return " ".join(f"{_flag(name)} {str(value).removesuffix('.0')}" for name, value in self.given().items())
+        return " ".join(f"{flag(name)} {str(value).removesuffix('.0')}" for name, value in self.given().items())
 
     def validate(self) -> None:
         """Raises UsageError."""
@@ -111,5 +107,5 @@ class Miss:
         return 1e6 if self.value is None else abs(math.log(max(self.value, 1e-9) / max(self.allowed, 1e-9)))
 
 
-def _flag(name: str) -> str:
+def flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"

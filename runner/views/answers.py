@@ -13,11 +13,10 @@ from runner.results.verdicts.stored import from_words, restore
 from runner.results.verdicts.verdict import Finding, Subject, Verdict
 from runner.status import Status
 from runner.views import text
+from runner.views.audience import COMMAND_LINE, Audience
 from runner.views.caveats import caveats, weighty_warnings
 from runner.views.sections import named_funnels
 from runner.views.sentence import rivals_sentence, subject_title, verdict_sentence
-
-_UNFINISHED_RACE = "Cannot tell: `decide` has not named a winner here. Run it again with the same output_dir."
 
 
 @dataclass(frozen=True)
@@ -37,16 +36,16 @@ class Answer:
     min_agreement: float | None = None
 
 
-def answer_of(verdict: Verdict) -> Answer:
+def answer_of(verdict: Verdict, audience: Audience = COMMAND_LINE) -> Answer:
     subject = subject_title(verdict.subject)
-    if verdict.raced and (flags := verdict.limits.as_flags()):
-        subject += f", within {text.plain(flags)}"
+    if verdict.raced and (limits := audience.limits(verdict.limits)):
+        subject += f", within {text.plain(limits)}"
     ships = verdict.finding == Finding.SHIP or (verdict.raced and verdict.choice is not None)
     return Answer(
         subject,
-        verdict_sentence(verdict),
-        rivals_sentence(verdict),
-        caveats(verdict),
+        verdict_sentence(verdict, audience),
+        rivals_sentence(verdict, audience),
+        caveats(verdict, audience),
         verdict.choice if ships else None,
         verdict.rows(Outcome.TIED) if ships else [],
         weighty_warnings(verdict),
@@ -56,15 +55,16 @@ def answer_of(verdict: Verdict) -> Answer:
 
 # Each view of one table asks for them.
 @functools.lru_cache(maxsize=1)
-def answers(table: Table) -> list[Answer]:
+def answers(table: Table, audience: Audience = COMMAND_LINE) -> list[Answer]:
     found, rest = [], table.rows
-    if suite := _of_a_suite(table):
+    if suite := _of_a_suite(table, audience):
         found.append(suite)
         rest = [row for row in rest if row.report.kind != "export"]
 
     for best in sorted(filter(_end_of_race, rest), key=_end_of_race, reverse=True):
         raced = [row for row in table.rows if _raced_with(row, best)]
-        found.append(answer_of(restore(best, raced)) if "verdict" in best.report.race else _as_worded(best, raced))
+        is_worded = "verdict" not in best.report.race
+        found.append(_as_worded(best, raced) if is_worded else answer_of(restore(best, raced), audience))
         rest = [row for row in rest if not _raced_with(row, best)]
 
     races: dict[object, list[Row]] = {_place(row): [] for row in rest if "turns" in row.report.race}
@@ -72,8 +72,8 @@ def answers(table: Table) -> list[Answer]:
     for row in rest:
         races.get(_place(row), swept).append(row)
     for raced in races.values():
-        found += _of_a_race_without_a_verdict(raced)
-    return [*found, *map(answer_of, recommend(table, Limits(), swept))]
+        found += _of_a_race_without_a_verdict(raced, audience)
+    return found + [answer_of(verdict, audience) for verdict in recommend(table, Limits(), swept)]
 
 
 def tied_rows(table: Table) -> set[Row]:
@@ -112,16 +112,17 @@ def _as_worded(best: Row, raced: list[Row]) -> Answer:
     )
 
 
-def _of_a_race_without_a_verdict(raced: list[Row]) -> Iterator[Answer]:
+def _of_a_race_without_a_verdict(raced: list[Row], audience: Audience) -> Iterator[Answer]:
     """It was interrupted, or an earlier release ran it. Its limits are unknown, so the fastest row may be no answer."""
     winners = [row for row in raced if row.rank and not row.report.race]
     if not winners or any(row.status == Status.INCOMPLETE or "result" in row.report.race for row in raced):
-        yield Answer(subject_title(Subject.of(raced[0])), _UNFINISHED_RACE)
+        sentence = f"Cannot tell: `decide` has not named a winner here. To go on, {audience.run_again}."
+        yield Answer(subject_title(Subject.of(raced[0])), sentence)
     else:
-        yield from (answer_of(from_words(best, raced)) for best in winners)
+        yield from (answer_of(from_words(best, raced), audience) for best in winners)
 
 
-def _of_a_suite(table: Table) -> Answer | None:
+def _of_a_suite(table: Table, audience: Audience) -> Answer | None:
     if not (funnels := named_funnels(table)):
         return None
     passed = {name: sum(row.status == Status.OK for row in funnel.rows) for name, funnel in funnels.items()}
@@ -131,5 +132,7 @@ def _of_a_suite(table: Table) -> Answer | None:
         sentence += f", with a mean speed-up of {text.times(mean)} on the {funnels[first].common} that all passed"
     rivals = "; ".join(f"{name} {passed[name]} of {len(funnels[name].rows)}" for name in others)
     waiting = sum(row.status == Status.INCOMPLETE for funnel in funnels.values() for row in funnel.rows)
-    notes = [f"{text.counted(waiting, 'job')} did not end. Resume the sweep before you decide."] if waiting else []
+    notes = []
+    if waiting:
+        notes.append(f"{text.counted(waiting, 'job')} did not end. {audience.resume_the_sweep} before you decide.")
     return Answer("The suite", f"{sentence}.", rivals and f"The others: {rivals}.", notes)

@@ -9,15 +9,16 @@ from runner.results.verdicts.verdict import Verdict
 from runner.results.warnings import WarningKind
 from runner.status import FAULTS
 from runner.views import text
+from runner.views.audience import COMMAND_LINE, Audience
 from runner.views.candidates import variant_name
 from runner.views.traffic import capacity_caveats
 
 
-def caveats(verdict: Verdict) -> list[str]:
-    found = list(_missing_from_a_race(verdict) if verdict.raced else missing_from_a_sweep(verdict))
+def caveats(verdict: Verdict, audience: Audience) -> list[str]:
+    found = list(_missing_from_a_race(verdict) if verdict.raced else missing_from_a_sweep(verdict, audience))
     if verdict.choice:
-        found += answer_caveats(verdict.choice)
-        found += _on_time(verdict.choice, verdict)
+        found += answer_caveats(verdict.choice, audience)
+        found += _on_time(verdict.choice, verdict, audience)
     return found
 
 
@@ -27,11 +28,11 @@ def weighty_warnings(verdict: Verdict) -> list[str]:
     return [str(warning) for warning in warnings if warning.could_change_the_decision]
 
 
-def answer_caveats(row: Row) -> Iterator[str]:
+def answer_caveats(row: Row, audience: Audience = COMMAND_LINE) -> Iterator[str]:
     if has_no_weights(row):
         yield "It ran with random weights, so its answers say nothing of the real model's."
     if not row.examples and row.checked and not row.has_the_same_numbers:
-        yield "Its answers were checked on made-up inputs only. Confirm them with inputs=FILE."
+        yield f"Its answers were checked on made-up inputs only. Confirm them {audience.where_examples_go}."
 
 
 def _missing_from_a_race(verdict: Verdict) -> Iterator[str]:
@@ -49,15 +50,16 @@ def _missing_from_a_race(verdict: Verdict) -> Iterator[str]:
         yield f"Other processes disturbed {text.counted(count, 'candidate')}. Run it again on a quiet machine."
 
 
-def missing_from_a_sweep(verdict: Verdict) -> Iterator[str]:
+def missing_from_a_sweep(verdict: Verdict, audience: Audience = COMMAND_LINE) -> Iterator[str]:
+    resume = audience.resume_the_sweep
     if count := len(verdict.unfinished):
         jobs = f"{count} of {text.counted(len(verdict.results), 'job')}"
-        yield f"{jobs} {'is' if count == 1 else 'are'} missing (incomplete). Resume the sweep before you decide."
+        yield f"{jobs} {'is' if count == 1 else 'are'} missing (incomplete). {resume} before you decide."
     if verdict.best is None:
         return
     if verdict.disturbed:
         rows = text.counted(len(verdict.disturbed), "disturbed row")
-        yield f"Left out: {rows}, whose speed is unknown. Resume the sweep on a quiet machine."
+        yield f"Left out: {rows}, whose speed is unknown. {resume} on a quiet machine."
     if count := sum(row.status in FAULTS for row in verdict.results):
         yield f"{text.counted(count, 'job')} that failed might have been faster."
 
@@ -70,12 +72,13 @@ def left_out(verdict: Verdict) -> Iterator[str]:
         yield f"Left out: {text.counted(count, 'row')} ({why})."
 
 
-def _on_time(row: Row, verdict: Verdict) -> Iterator[str]:
+def _on_time(row: Row, verdict: Verdict, audience: Audience) -> Iterator[str]:
     report = row.report
     if verdict.sizing:
         yield from capacity_caveats(row, verdict.sizing.capacity)
     elif verdict.limits.max_p95_ms and not row.is_load and report.kind != "training":
-        yield "Its p95 holds for one request at a time. Requests that arrive at random also queue: add --rate."
+        remedy = audience.add("rate")
+        yield f"Its p95 holds for one request at a time. Requests that arrive at random also queue: {remedy}."
     if verdict.limits.max_p95_ms and text.is_rough(row, row.p95_column):
         count = f"{row['requests']:,} requests" if row.is_load else f"{row['samples']} calls"
         yield f"Its p95 is rough, from {count}. Confirm it with scenario.iterations=130."

@@ -16,6 +16,7 @@ from runner.results.verdicts.trades import Trade, trades
 from runner.results.verdicts.verdict import Finding, Subject, Verdict
 from runner.status import Status
 from runner.views import text
+from runner.views.audience import COMMAND_LINE, Audience
 from runner.views.candidates import (
     baseline_title,
     candidate_name,
@@ -37,10 +38,9 @@ _OPENINGS = {
 }
 _WITHOUT_A_ROW = {
     Finding.DISTURBED: (
-        "Cannot tell: other processes disturbed the timings. Stop them or use a quieter machine, "
-        "then run the same command with the same output_dir."
+        "Cannot tell: other processes disturbed the timings. Stop them or use a quieter machine, then {run_again}."
     ),
-    Finding.OUT_OF_TIME: "Cannot tell: --budget ended before a candidate had been measured. Give it more time.",
+    Finding.OUT_OF_TIME: "Cannot tell: {budget} ended before a candidate had been measured. Give it more time.",
     Finding.OUTDATED: "Cannot tell: no row has the model's current weights and examples. Run this workload again.",
     Finding.NO_SAMPLES: (
         "Cannot tell: no row has its samples.json to predict a capacity from. Measure with scenario=load."
@@ -61,11 +61,11 @@ def subject_title(subject: Subject) -> str:
     return text.plain(f"{model}: {', '.join(filter(None, (subject.task, subject.workload.describe())))}")
 
 
-def verdict_sentence(verdict: Verdict) -> str:
+def verdict_sentence(verdict: Verdict, audience: Audience = COMMAND_LINE) -> str:
     """Such as: Ship OpenVINO int8, batch 1, 2 threads: 3.1× (2.9–3.3) faster than PyTorch, p95 9.00 ms, …"""
     finding, best = verdict.finding, verdict.best
     if finding in _WITHOUT_A_ROW:
-        return _WITHOUT_A_ROW[finding]
+        return _WITHOUT_A_ROW[finding].format(run_again=audience.run_again, budget=audience.name("budget"))
     if finding == Finding.OVERLOADED:
         loaded = [row for row in verdict.results if row.is_rankable and row.is_load]
         causes = " or ".join(sorted({text.why_unranked(row) or "nothing to predict from" for row in loaded}))
@@ -74,13 +74,13 @@ def verdict_sentence(verdict: Verdict) -> str:
         return _nothing_ran(verdict)
     name = _name(best, verdict)
     if finding == Finding.NOTHING_FITS:
-        remedies = " ".join(dict.fromkeys(_remedy(miss, verdict) for miss in verdict.misses))
+        remedies = " ".join(dict.fromkeys(_remedy(miss, verdict, audience) for miss in verdict.misses))
         return f"Nothing fits. The nearest, {name}, {why_dropped(best, verdict.results[best])}. {remedies}"
     opening = "Train with {}" if finding == Finding.SHIP and best.report.kind == "training" else _OPENINGS[finding]
     return f"{opening.format(name)}: {_evidence(best, verdict)}"
 
 
-def rivals_sentence(verdict: Verdict) -> str:
+def rivals_sentence(verdict: Verdict, audience: Audience = COMMAND_LINE) -> str:
     """The rows that are tied with the choice, or that a limit kept out. Empty where there are none."""
     if verdict.choice is None:
         return ""
@@ -93,7 +93,8 @@ def rivals_sentence(verdict: Verdict) -> str:
 
     missing = verdict.rows(Outcome.MISSES)
     kept_out = {row: speed for row in missing if (speed := verdict.results[row].speed) and speed.high >= 1}
-    named = {variant_name(trade.row): _trade_sentence(trade, verdict) for trade in trades(verdict)[:_MOST_NAMED]}
+    offered = trades(verdict)[:_MOST_NAMED]
+    named = {variant_name(trade.row): _trade_sentence(trade, verdict, audience) for trade in offered}
     for row, speed in kept_out.items():
         if len(named) < _MOST_NAMED:
             named.setdefault(variant_name(row), _kept_out(row, speed, verdict))
@@ -179,32 +180,32 @@ def _kept_out(row: Row, speed: Estimate, verdict: Verdict) -> str:
     return f"{name} is {times}as fast, but {why_dropped(row, result)}."
 
 
-def _trade_sentence(trade: Trade, verdict: Verdict) -> str:
+def _trade_sentence(trade: Trade, verdict: Verdict, audience: Audience) -> str:
     result = verdict.results[trade.row]
     assert result.speed is not None
     gain = "costs less" if verdict.limits.minimise else f"is {result.speed.value:.2g}× faster still"
-    return (
-        f"With {_flags(trade.looser, verdict)}, {variant_name(trade.row)} {gain}: it {why_dropped(trade.row, result)}."
-    )
+    looser = _asking_for(trade.looser, verdict, audience)
+    return f"With {looser}, {variant_name(trade.row)} {gain}: it {why_dropped(trade.row, result)}."
 
 
-def _flags(limits: Limits, verdict: Verdict) -> str:
+def _asking_for(limits: Limits, verdict: Verdict, audience: Audience) -> str:
     """A sweep takes no limits, so it is `recommend` that gets them."""
-    return limits.as_flags() if verdict.raced else f"recommend {limits.as_flags()}"
+    return audience.limits(limits) if verdict.raced else f"recommend {limits.as_flags()}"
 
 
-def _remedy(miss: Miss, verdict: Verdict) -> str:
-    flag = miss.limit.flag
+def _remedy(miss: Miss, verdict: Verdict, audience: Audience) -> str:
+    limit = audience.name(miss.limit)
     if miss.limit.is_on_answers:
         if possible := trades(verdict):
-            return f"With {_flags(possible[0].looser, verdict)}, {variant_name(possible[0].row)} would fit."
-        lifted = _flags(Limits(min_agreement=0), verdict)
-        return f"Try float32, give more examples with inputs=FILE, or lift the limit with {lifted}."
+            looser = _asking_for(possible[0].looser, verdict, audience)
+            return f"With {looser}, {variant_name(possible[0].row)} would fit."
+        lifted = _asking_for(Limits(min_agreement=0), verdict, audience)
+        return f"Try float32, give more examples {audience.where_examples_go}, or lift the limit with {lifted}."
     if miss.value is None:
-        return f"Drop {flag}."
+        return f"Drop {limit}."
     # Rounded up, so that the new limit holds.
     step = 10 ** (math.floor(math.log10(miss.value)) - 2)
-    return f"Raise {flag} from {miss.allowed:g} to {math.ceil(miss.value / step) * step:g} or more."
+    return f"Raise {limit} from {miss.allowed:g} to {math.ceil(miss.value / step) * step:g} or more."
 
 
 def _nothing_ran(verdict: Verdict) -> str:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from runner.cli.web.wording import VISITOR
 from runner.results.limits import Limits
 from runner.results.sections import Outcome, Result
 from runner.results.stats.estimate import Estimate
@@ -50,6 +51,14 @@ def test_when_nothing_fits_the_suggested_limits_would_hold():
     assert slow.endswith("Raise --max-p95-ms from 50 to 62.4 or more.")
     changing = verdict_sentence(raced(row("openvino", "backend.quantization=int8", agreement=0.9768)))
     assert changing.endswith("changes 2.32% of the answers. With --min-agreement 0.95, OpenVINO int8 would fit.")
+
+
+def test_advice_in_the_app_names_its_fields_and_buttons():
+    slow = verdict_sentence(raced(row("openvino", ms=49.87)), VISITOR)
+    assert slow.endswith("Raise “Time limit (ms)” from 50 to 62.4 or more.")
+    changing = verdict_sentence(raced(row("openvino", "backend.quantization=int8", agreement=0.9768)), VISITOR)
+    assert changing.endswith("With “Same answers (%)” 95, OpenVINO int8 would fit.")
+    assert verdict_sentence(raced(row("openvino", disturbed=True)), VISITOR).endswith("then press Resume.")
 
 
 def test_a_disturbed_winner_is_no_answer():

@@ -11,7 +11,6 @@ from runner.cli.web.forms.sweep import SweepForm
 from runner.cli.web.settings import Settings
 from runner.cli.web.task_guess import guess_task
 from runner.cli.web.uploads import Uploads
-from runner.cli.web.wording import for_the_form
 from runner.config.expand import expand
 from runner.config.naming import job_name
 from runner.config.presets import Presets
@@ -145,21 +144,8 @@ def test_null_is_taken_where_the_help_offers_it(read):
     assert list(read({"scenario.duration": "null"}).mistakes) == ["scenario.duration"]
 
 
-@pytest.mark.parametrize(
-    ("message", "shown"),
-    [
-        ("It is rough. Raise scenario.max_duration.", "It is rough. Raise scenario.max_duration."),
-        ("Within --min-agreement 0.99.", "Within “Same answers (%)” 99."),
-        ("With --min-agreement 0.995, int8 would fit.", "With “Same answers (%)” 99.5, int8 would fit."),
-        ("It took too much. Raise launcher.max_memory.", "It took too much."),
-        (
-            "It holds for one call. For a queue, add --rate.",
-            "It holds for one call. For a queue, fill in “Requests a second”.",
-        ),
-    ],
-)
-def test_advice_names_only_what_the_form_has(message, shown):
-    assert for_the_form(message) == shown
+def test_the_limit_on_the_answers_can_be_lifted_as_the_advice_says(read_decide):
+    assert "--min-agreement 0% " in read_decide({"min_agreement": "0"}).command_line()
 
 
 def test_any_tag_is_refused_or_arrives_as_it_was_typed(read):

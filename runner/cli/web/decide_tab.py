@@ -35,7 +35,7 @@ class DecideTab(FormTab):
         self._examples = gr.HTML(self._about_examples(Request()), elem_id="ask-examples")
         if state.settings.allowed:
             self._add("inputs")
-        gr.HTML(snippet("heading", "Which limits?", "An empty field sets none."))
+        gr.HTML(snippet("heading", "Which limits?", "An empty field sets none, unless it says otherwise."))
         with gr.Row():
             for name in (*LIMITS, "hardware"):
                 self._add(name)

@@ -8,6 +8,7 @@ from runner.cli.web.run import Run, RunState
 from runner.cli.web.standing import standing_of
 from runner.cli.web.state import State
 from runner.cli.web.templating import render
+from runner.cli.web.wording import VISITOR
 from runner.results.collect import SUMMARY_FILE, Collector
 from runner.results.report import Report
 from runner.results.table import build_table
@@ -64,7 +65,7 @@ class RunList:
         stamp = (run and run.state, summary.stat().st_mtime_ns if summary.exists() else self._state.library.version())
         if folder not in self._outlines or self._outlines[folder].stamp != stamp:
             table = build_table(Collector().collect([folder]).reports)
-            found = answers(table) if not run or run.state == RunState.DONE else []
+            found = answers(table, VISITOR) if not run or run.state == RunState.DONE else []
             result = (
                 f"{len(found)} answers, for several models or workloads."
                 if found[1:]
@@ -78,9 +79,8 @@ def _times(began: str, reports: list[Report]) -> tuple[str, str]:
     """When it began, in the server's time zone, and how long its jobs took."""
     try:
         shown = f"{datetime.fromisoformat(began).astimezone():%Y-%m-%d %H:%M %Z}"
-        times = [
-            datetime.fromisoformat(own) for report in reports for own in (report.started_at, report.finished_at) if own
-        ]
+        stamps = [stamp for report in reports for stamp in (report.started_at, report.finished_at) if stamp]
+        times = list(map(datetime.fromisoformat, stamps))
         seconds = (max(times) - min(times)).total_seconds() if times else 0
     except (ValueError, TypeError):
         return "", ""

@@ -12,7 +12,7 @@ from runner.cli.web.run import Run, RunState
 from runner.cli.web.standing import standing_of
 from runner.cli.web.templating import escaped, render
 from runner.cli.web.uploads import EXAMPLES_FOLDER
-from runner.cli.web.wording import escape, for_the_form
+from runner.cli.web.wording import VISITOR
 from runner.results.collect import Collector
 from runner.results.metrics import METRICS
 from runner.results.redaction import end_of_log
@@ -55,7 +55,7 @@ def run_html(folder: Path, name: str, queue: Queue) -> str:
     """`name` is what the app calls the run."""
     run, table = queue.runs.get(folder), build_table(Collector().collect([folder]).reports)
     is_open, too_many = bool(run and run.is_open), len(table.rows) > _MOST_JOBS
-    found = [] if is_open else answers(table)
+    found = [] if is_open else answers(table, VISITOR)
     files = shipped_files(folder) if any(answer.choice for answer in found) else []
     ended = [report for report in table.reports if report.status != Status.INCOMPLETE]
     listed = ended if is_open else table.reports
@@ -66,14 +66,14 @@ def run_html(folder: Path, name: str, queue: Queue) -> str:
         name=name,
         standing=_standing(run, table, queue),
         is_open=is_open,
-        answers=Markup(answers_html(found, lambda words: escaped(for_the_form(words)))),
+        answers=Markup(answers_html(found, escaped)),
         download_mib=text.number(sum(file.stat().st_size for file in files) / 2**20) if files else "",
         has_report=bool(ended),
         too_many=len(table.rows) if too_many else 0,
         sections=_sections(build_table(listed)) if listed else [],
         jobs=[_job(make_row(report)) for report in listed],
     )
-    return str(page).replace(escape(f"{folder / EXAMPLES_FOLDER}{os.sep}"), "")
+    return str(page).replace(escaped(f"{folder / EXAMPLES_FOLDER}{os.sep}"), "")
 
 
 def _standing(run: Run | None, table: Table, queue: Queue) -> _Standing:

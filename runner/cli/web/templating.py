@@ -1,14 +1,19 @@
 """Renders the app's HTML from templates/. Every value is escaped, unless it is `Markup`."""
 
+import html
+
 import jinja2
 from markupsafe import Markup
 
-from runner.cli.web.wording import escape, for_the_form
+from runner.results.redaction import without_processes, without_tokens
 
 
 def escaped(value: object) -> Markup:
-    """With more care than Jinja's own escaping: see `escape`."""
-    return value if isinstance(value, Markup) else Markup(escape(value))
+    """Unlike Jinja's escaping, it keeps out secrets, other programs' names, and the signs of Gradio's templates."""
+    if isinstance(value, Markup):
+        return value
+    text = html.escape(without_processes(without_tokens(str(value))))
+    return Markup(text.translate({ord(sign): f"&#{ord(sign)};" for sign in "${}`\\"}))
 
 
 _TEMPLATES = jinja2.Environment(
@@ -19,7 +24,6 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters["for_the_form"] = for_the_form
 
 
 def render(template: str, **values: object) -> Markup:

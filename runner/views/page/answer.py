@@ -17,7 +17,7 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters["without_processes"] = without_processes
 
 
-def answers_html(found: Sequence[Answer], reword: Callable[[str], str] = str) -> str:
+def answers_html(found: Sequence[Answer], escape: Callable[[str], str] = str) -> str:
     # Folding away a single answer would save no room.
     count = len(found) if len(found) <= _OPEN + 1 else _OPEN
-    return _TEMPLATES.get_template("answers.html").render(shown=found[:count], folded=found[count:], reword=reword)
+    return _TEMPLATES.get_template("answers.html").render(shown=found[:count], folded=found[count:], escape=escape)

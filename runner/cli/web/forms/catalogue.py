@@ -145,14 +145,6 @@ def read_catalogue(presets: Presets) -> Catalogue:
     return catalogue
 
 
-def operator_keys() -> set[str]:
-    """The options that the form lacks."""
-    options = list(walk(Config(launcher=ProcessOptions())))
-    for name in registry.names(backends.__name__):
-        options += walk(backends.backend_class(name).Options(), "backend.")
-    return {key for key, _, rules in options if rules.operator}
-
-
 def _specific_groups(section: str, package: str, owners: dict[str, str], common: list[Option]) -> Iterator[Group]:
     """One for each runtime or kind of scenario that adds options to the `common` ones. `owners` is by preset."""
     common_keys = {option.key for option in common}

@@ -14,6 +14,7 @@ from runner.cli.web.uploads import MAX_BYTES, Uploads, describe_upload, kept_exa
 from runner.config.arguments import as_data
 from runner.errors import UsageError
 from runner.models.data.survey import survey
+from runner.results.limits import flag
 from runner.schema.examples import Columns
 from runner.views.examples import what_was_read
 
@@ -24,7 +25,6 @@ _BUDGET_SHARE = 0.8
 
 @dataclass(frozen=True)
 class Limit:
-    flag: str
     label: str
     help: str
     # What may be typed after the number, and what the flag gets after it.
@@ -36,14 +36,12 @@ class Limit:
 
 LIMITS = {
     "min_agreement": Limit(
-        "--min-agreement", "Same answers (%)", "At least this many must be the original's.", "%", "%", 100, "99"
+        "Same answers (%)", "At least this many must be the original's. Empty is 99; 0 lifts it.", "%", "%", 100, "99"
     ),
-    "max_p95_ms": Limit("--max-p95-ms", "Time limit (ms)", "95% of the calls must be this quick.", "ms"),
-    "max_memory_mib": Limit(
-        "--max-memory-mib", "Memory limit (MiB)", "For the whole process, with its libraries.", "mib"
-    ),
-    "rate": Limit("--rate", "Requests a second", "It then says how many machines you need.", "/s", high=1e6),
-    "budget": Limit("--budget", "Minutes to spend", "It ends by then, with the best so far.", "min", "m", start="10"),
+    "max_p95_ms": Limit("Time limit (ms)", "95% of the calls must be this quick.", "ms"),
+    "max_memory_mib": Limit("Memory limit (MiB)", "For the whole process, with its libraries.", "mib"),
+    "rate": Limit("Requests a second", "It then says how many machines you need.", "/s", high=1e6),
+    "budget": Limit("Minutes to spend", "It ends by then, with the best so far.", "min", "m", start="10"),
 }
 
 
@@ -107,12 +105,12 @@ class DecideForm(Form):
         return None
 
     def _flags(self, request: Request) -> list[str]:
-        most_minutes = round(_BUDGET_SHARE * self.settings.max_seconds / 60, 2)
+        most_minutes = max(round(_BUDGET_SHARE * self.settings.max_seconds / 60, 2), 0.01)
         numbers = request.values | {"budget": min(request.values.get("budget", most_minutes), most_minutes)}
         flags = []
         for name, limit in LIMITS.items():
-            if numbers.get(name):
-                flags += [limit.flag, f"{numbers[name]:g}{limit.suffix}"]
+            if name in numbers:
+                flags += [flag(name), f"{numbers[name]:g}{limit.suffix}"]
         return flags
 
 
@@ -121,6 +119,8 @@ def _number(limit: Limit, text: str) -> float:
         number = float(text.lower().removesuffix(limit.unit))
     except ValueError:
         number = math.nan
+    if limit.unit == "%" and number == 0:
+        return 0.0
     if not 0 < number <= limit.high:
         most = f" and up to {limit.high:,.0f}" if limit.high < Limit.high or number > limit.high else ""
         raise UsageError(f"{limit.label}: give a number above 0{most}, such as 50 or 99.5.")
