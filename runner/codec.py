@@ -5,6 +5,7 @@ import functools
 import json
 import types
 import typing
+from collections.abc import Callable
 from enum import Enum
 from pathlib import Path
 from typing import Any, TypeVar
@@ -55,7 +56,10 @@ def _decode_dataclass(schema: Any, values: JsonObject) -> Any:
     return schema(**{key: _decode(hints[key], value) for key, value in values.items() if key in hints})
 
 
-@functools.cache
-def field_types(schema: Any) -> dict[str, Any]:
+def _field_types(schema: Any) -> dict[str, Any]:
     hints = typing.get_type_hints(schema)
     return {field.name: hints[field.name] for field in dataclasses.fields(schema)}
+
+
+# Annotated, since mypy takes a dataclass's type for unhashable.
+field_types: Callable[[type], dict[str, Any]] = functools.cache(_field_types)

@@ -1,5 +1,6 @@
-"""Keeps libraries from calling home, without changing any of the user's files."""
+"""What stays on this machine. It keeps libraries from calling home, without changing any of the user's files."""
 
+import ipaddress
 import os
 
 _SWITCHES = {
@@ -15,3 +16,10 @@ _SWITCHES = {
 def switch_off_telemetry() -> None:
     """Call this before any ML library is imported: OpenVINO sends an event on import."""
     os.environ.update(_SWITCHES)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

@@ -10,7 +10,7 @@ from runner.cli.parser import Parser
 from runner.codec import encode
 from runner.config.presets import ROOT, Presets
 from runner.config.request import read_request
-from runner.errors import StorageError, UsageError
+from runner.errors import StorageError
 from runner.views.console import make_console
 
 
@@ -33,9 +33,6 @@ def decide(arguments: Sequence[str]) -> int:
     parser.add_argument("--config-name", default=ROOT, metavar="FILE", help="start from your own root config")
     parser.add_argument("-m", "--multirun", action="store_true", help="not needed: decide always takes several values")
     given = parser.parse_intermixed_args(arguments)
-    for folder in given.config_dir:
-        if not folder.is_dir():
-            raise UsageError(f"--config-dir {folder} is not a folder. Check the path.")
     request = read_request(given.overrides, Presets(given.config_dir, given.config_name), sweeping=True)
 
     from runner.runs.deciding import Order

@@ -8,7 +8,7 @@ from runner.schema.units import parse_duration, parse_size
 
 
 def positive(text: str) -> float:
-    if (value := _number(text)) is None or value <= 0:
+    if not 0 < (value := _number(text)) < math.inf:
         raise argparse.ArgumentTypeError(f"{text} is no number above 0")
     return value
 
@@ -48,15 +48,14 @@ def count(text: str) -> int:
 
 
 def _share(text: str) -> float:
-    if (value := _number(text.strip().removesuffix("%"))) is None or value < 0:
+    if not 0 <= (value := _number(text.strip().removesuffix("%"))) < math.inf:
         raise argparse.ArgumentTypeError(f"{text} is no number of at least 0")
     # Dividing 99.9 by 100 would not give 0.999.
     return round(value / 100, 12) if text.strip().endswith("%") else value
 
 
-def _number(text: str) -> float | None:
+def _number(text: str) -> float:
     try:
-        value = float(text)
+        return float(text)
     except ValueError:
-        return None
-    return value if math.isfinite(value) else None
+        return math.nan

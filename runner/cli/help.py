@@ -17,7 +17,7 @@ from runner.schema.examples import Columns
 from runner.schema.groups import BackendOptions, ScenarioOptions
 from runner.schema.hardware import HardwareOptions
 from runner.schema.launchers import ProcessOptions, SlurmOptions, TorchrunOptions
-from runner.schema.option import Rules, walk
+from runner.schema.option import Option, Rules, walk
 from runner.schema.root import GROUPS, Config
 
 _BASES = {
@@ -26,12 +26,6 @@ _BASES = {
     "hardware": HardwareOptions,
     "launcher": ProcessOptions,
 }
-
-
-class Option(NamedTuple):
-    key: str
-    default: Any
-    rules: Rules
 
 
 class _Section(NamedTuple):
@@ -149,13 +143,13 @@ def _sections() -> Iterator[_Section]:
 
 
 def _options(values: object, prefix: str = "") -> list[Option]:
-    return [Option(*option) for option in walk(values, prefix)]
+    return list(walk(values, prefix))
 
 
 def _added(schema: type, base: type, group: str) -> list[Option]:
     """The options that `schema` adds to `base`, or gives another default."""
-    inherited = [(option.key, option.default) for option in _options(base(), f"{group}.")]
-    return [option for option in _options(schema(), f"{group}.") if (option.key, option.default) not in inherited]
+    inherited = [(option.key, option.value) for option in _options(base(), f"{group}.")]
+    return [option for option in _options(schema(), f"{group}.") if (option.key, option.value) not in inherited]
 
 
 def _explained(rules: Rules) -> str:

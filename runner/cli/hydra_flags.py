@@ -1,7 +1,6 @@
 """The flags that a Hydra user knows, which print something and run nothing."""
 
 import dataclasses
-import logging
 import os
 import shlex
 import sys
@@ -9,7 +8,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import yaml
-from hydra._internal.hydra import Hydra
 
 from runner.config.compose import choice_overrides
 from runner.config.expand import Expansion
@@ -59,11 +57,7 @@ def print_configs(sweep: Expansion, part: str, package: str | None) -> None:
 def print_info(request: Request, topic: str) -> None:
     chosen = [text for text in request.arguments if text.lstrip("+").partition("=")[0] not in request.choices]
     values = [text if text.startswith("~") else f"++{text.lstrip('+')}" for text in chosen]
-    overrides = choice_overrides(request.choices) + values
-    request.composer.load(overrides, request.composer.root)  # For our own words on a mistake.
-    # Hydra prints by logging at the level DEBUG, which would also show how each preset was decoded.
-    logging.getLogger("charset_normalizer").setLevel(logging.WARNING)
-    Hydra("runner", request.composer.loader).show_info(topic, request.composer.root, overrides)
+    request.composer.print_info(topic, choice_overrides(request.choices) + values)
 
 
 def complete(action: str, presets: Presets) -> None:

@@ -18,9 +18,6 @@ from runner.schema.root import Config
 
 def run(arguments: Sequence[str]) -> int:
     given = _parser().parse_intermixed_args(arguments)
-    for folder in given.config_dir:
-        if not folder.is_dir():
-            raise UsageError(f"--config-dir {folder} is not a folder. Check the path.")
     presets = Presets(given.config_dir, given.config_name)
     if given.help:
         print("\n\n".join(topic_text(topic, presets) for topic in given.overrides) or OVERVIEW)
@@ -84,7 +81,7 @@ def _is_gate(given: argparse.Namespace, configs: Sequence[Config]) -> bool:
             raise UsageError(f"{flag} needs answers to compare, and check=false and training give none. Drop one.")
         if given.max_accuracy_drop is not None and not config.inputs:
             raise UsageError("--max-accuracy-drop needs examples with labels. Add inputs=FILE.")
-        if not getattr(config.launcher, "wait", True):
+        if not config.waits:
             raise UsageError(f"{flag} needs the jobs to end, and launcher.wait=false does not wait. Drop one.")
     return True
 

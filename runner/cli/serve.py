@@ -10,10 +10,10 @@ import psutil
 from runner.cli.flag_types import count, seconds, size
 from runner.cli.parser import Parser
 from runner.cli.results import add_page_options, front_of
-from runner.cli.web.settings import LOGIN, Settings, is_loopback
+from runner.cli.web.settings import LOGIN, Settings
 from runner.errors import StorageError, UsageError
 from runner.extras import require_extra
-from runner.privacy import switch_off_telemetry
+from runner.privacy import is_loopback, switch_off_telemetry
 from runner.runs.gather import read_scores
 from runner.runs.sharing.client import check_repo_id
 from runner.runs.sweep.output import make_output_dir

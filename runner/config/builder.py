@@ -6,6 +6,7 @@ from typing import Any
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from runner.codec import field_types
 from runner.config.aliases import our_name
 from runner.config.arguments import argument, as_data
 from runner.config.checks import check_job
@@ -23,7 +24,7 @@ from runner.job.job import ignored_options
 from runner.models.source import SUITE_PREFIX
 from runner.schema.groups import InputShapes
 from runner.schema.load import LoadOptions
-from runner.schema.option import field_types, walk
+from runner.schema.option import walk
 from runner.schema.root import GROUPS, NOT_SETTINGS, Config
 
 # Filled in from the presets: setting them would put a false label on a result.

@@ -98,7 +98,7 @@ def _check_baseline(config: Config) -> None:
     for key, value in needing.items():
         if value is not None and (config.baseline == "none" or not isinstance(config.launcher, ProcessOptions)):
             raise UsageError(f"{key} needs a baseline, and a launcher other than inline.")
-    if config.fail_over is not None and not getattr(config.launcher, "wait", True):
+    if config.fail_over is not None and not config.waits:
         raise UsageError("--fail-over needs the jobs to end, and launcher.wait=false does not wait. Drop one.")
     if config.baseline_python is not None:
         config.baseline_python = _interpreter(config.baseline_python)

@@ -1,14 +1,16 @@
 """Hydra composes the root config with the chosen preset of each group."""
 
 import copy
+import logging
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn, cast
 
-# hydra.compose needs the process-wide GlobalHydra, which a Hydra program that calls us has taken. And hydra.initialize
-# cannot put a source of our own on the search path.
+# Only this module uses Hydra's internals. hydra.compose needs the process-wide GlobalHydra, which a Hydra program that
+# calls us has taken. hydra.initialize cannot put a source of our own on the search path. Only hydra.main has --info.
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_store import ConfigStore
 from hydra.core.object_type import ObjectType
@@ -81,7 +83,7 @@ class Composer:
         # Prepended, since a folder added the usual way could not replace a built-in preset.
         for folder in reversed(presets.conf):
             search_path.prepend("runner" if presets.root == ROOT else _LAYERED, f"preset://{folder}")
-        self.loader = ConfigLoaderImpl(search_path)
+        self._loader = ConfigLoaderImpl(search_path)
         self.root = ROOT if presets.root == ROOT else _BOTH_ROOTS
         if self.root != ROOT:
             ConfigStore.instance().store(_BOTH_ROOTS, {"defaults": [ROOT, presets.root, "_self_"]}, provider="runner")
@@ -98,7 +100,7 @@ class Composer:
     def load(self, overrides: Sequence[str], root: str | None) -> DictConfig:
         try:
             with warnings.catch_warnings(action="ignore"):
-                return self.loader.load_configuration(root, list(overrides), RunMode.RUN)
+                return self._loader.load_configuration(root, list(overrides), RunMode.RUN)
         except (HydraException, OmegaConfBaseException, ValueError, RecursionError) as error:
             reason = " ".join(str(error.__cause__ or error).split("Config search path")[0].split())
             if missing := reason.partition(f"Could not find '{HYDRA_LAUNCHER}/")[2].partition("'")[0]:
@@ -106,6 +108,12 @@ class Composer:
             if f"Could not find '{HYDRA_SWEEPER}/optuna'" in reason:
                 require_extra("optuna", f"{HYDRA_SWEEPER}=optuna", UsageError)
             raise UsageError(f"The presets do not compose: {reason}") from error
+
+    def print_info(self, topic: str, overrides: list[str]) -> None:
+        self.load(overrides, self.root)  # For our own words on a mistake.
+        # Hydra prints by logging at the level DEBUG, which would also show how each preset was decoded.
+        logging.getLogger("charset_normalizer").setLevel(logging.WARNING)
+        Hydra("runner", self._loader).show_info(topic, self.root, overrides)
 
     def _cached(self, choices: dict[str, str], root: str) -> tuple[JsonObject, JsonObject]:
         key = (root, *sorted(choices.items()))

@@ -5,12 +5,13 @@ import functools
 from typing import NoReturn
 
 from runner import PROGRAM, backends, registry
+from runner.codec import field_types
 from runner.config.aliases import our_name
 from runner.config.presets import Presets
 from runner.errors import UsageError
 from runner.job import scenarios
 from runner.schema.launchers import LAUNCHERS, SlurmOptions
-from runner.schema.option import Rules, field_types, walk
+from runner.schema.option import Rules, walk
 from runner.schema.root import GROUPS, Config
 
 # The default and the rules of each key.

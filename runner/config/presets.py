@@ -18,6 +18,9 @@ ROOT = "benchmark"
 class Presets:
     def __init__(self, config_dirs: Sequence[Path] = (), root: str = ROOT) -> None:
         """`root` is what --config-name gives: a file in one of the folders, or a path."""
+        for folder in config_dirs:
+            if not folder.is_dir():
+                raise UsageError(f"--config-dir {folder} is not a folder. Check the path.")
         folders = [*config_dirs, Path("conf"), *_plugged_in(), BUILT_IN / "conf"]
         self.conf = list(dict.fromkeys(folder.resolve() for folder in folders if folder.is_dir()))
         self.root = root

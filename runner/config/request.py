@@ -55,7 +55,7 @@ def read_request(arguments: Sequence[str], presets: Presets, *, sweeping: bool) 
     sweeping = sweeping or mode == "MULTIRUN" or bool(first.keys() & {"sweep", "suite"})
     rest = [text for text in arguments if not text.lstrip("+").startswith(("hydra.mode=", _SWEEPER))]
     if node["sweeper"]["_target_"].endswith(".BasicSweeper"):
-        for key in sweeper_settings:
+        if key := next(iter(sweeper_settings), None):
             raise UsageError(f"{key} has no effect on a grid. Add {HYDRA_SWEEPER}=optuna, or drop it.")
         return Request(presets, composer, rest, params if sweeping else [], sweeping, choices)
     if not node["sweeper"]["_target_"].endswith(".OptunaSweeper"):

@@ -81,7 +81,7 @@ def _numbers(names: list[str], word: str) -> Sequence[int]:
 
 def _read_suite(path: Path) -> list[Member]:
     content = read_yaml(path)
-    for key in content.keys() - {"models", "shared"}:
+    if key := min(content.keys() - {"models", "shared"}, default=None):
         raise UsageError(f"{path}: a suite has no key `{key}`. {suggest(key, ('models', 'shared'))}")
     entries = content.get("models")
     if isinstance(entries, list) and all(isinstance(entry, str) for entry in entries):

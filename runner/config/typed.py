@@ -9,12 +9,12 @@ from typing import Any
 import msgspec
 
 from runner.backends import backend_class
-from runner.codec import JsonObject
+from runner.codec import JsonObject, field_types
 from runner.config.keys import refuse_key
 from runner.errors import UsageError, suggest
 from runner.job.scenarios import scenario_class
 from runner.schema.launchers import LAUNCHERS
-from runner.schema.option import Rules, field_types, walk
+from runner.schema.option import Rules, walk
 from runner.schema.root import Config
 
 SPELLINGS = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}

@@ -98,7 +98,7 @@ class _Builder:
         if scenario.measures_export or (splits_images and not scenario.batch_size_varies):
             return export(needed)
         varies = any(None in shape for shape in needed.values())
-        refused = self._context.sweep.once("exports that failed for general shapes", set[str])
+        refused = self._context.sweep.failed_exports
         if kind != "function" and (varies or digest(self._key(key)) not in refused):
             try:
                 general = export(None)

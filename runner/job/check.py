@@ -78,7 +78,7 @@ def _under_load(context: Context, model: ModelProcess, inspected: JsonObject) ->
     if not context.scenario.generates:
         is_top = entry.facts.grading is None or entry.facts.grading.decision == Decision.TOP
         decisions = list(find_task(entry.facts.task).decisions) if is_top else []
-        each = model.call(CheckKeptAnswers(entry.folder, decisions, tolerance))
+        each = model.call(CheckKeptAnswers(decisions, tolerance))
         count = sum(replica.scores.get(CHECKED, 0) for replica in each)
         return replace(max(each, key=_badness), scores={CHECKED: count})
     answers = [answer for replica in model.call(HandOverTexts()) for answer in replica if not answer.is_unknown]
@@ -107,11 +107,9 @@ def _has_a_reference(job: Job, model: ModelProcess, baseline: ModelProcess) -> b
 
 
 def _answers(context: Context, model: ModelProcess) -> Batches:
-    entry, folder = model.prepared.entry, context.scratch("answers")
+    folder = context.scratch("answers")
     # Every rank answers, since they may wait for each other.
-    model.call(
-        [WriteAnswers(entry.folder, entry.facts.task, folder / f"{rank}.npz") for rank in range(len(model.ranks))]
-    )
+    model.call([WriteAnswers(folder / f"{rank}.npz") for rank in range(len(model.ranks))])
     return Batches(folder / "0.npz")
 
 
@@ -132,6 +130,5 @@ def _compare(
         continuations = list(itertools.chain.from_iterable(model.call(Continue())))
         context.pause_last()
         return context.launcher.ask(JudgeContinuations(spec, model.prepared.placement, continuations, tolerance))
-    entry = model.prepared.entry
-    comparisons = model.call(CheckAnswers(entry.folder, entry.facts.task, tolerance, entry.facts.grading, by_example))
+    comparisons = model.call(CheckAnswers(tolerance, model.prepared.entry.facts.grading, by_example))
     return max(comparisons, key=_badness)

@@ -51,6 +51,8 @@ class SweepResources:
         self.checked: dict[str, Comparison] = {}
         # A race checks the same examples in many jobs. It keeps the reference's outputs for each in this folder.
         self.known_outputs: Path | None = None
+        # The digests of the exports that have failed for general shapes, so that no later job tries again.
+        self.failed_exports: set[str] = set()
         # A job that is still running at this reading of time.monotonic is stopped.
         self.deadline = math.inf
         self._known: dict[str, Any] = {}

@@ -125,7 +125,7 @@ def _of_the_answers(built: Built, checked: Checked, report: Report) -> Iterator[
         remedy = "Check the labels; names are safer than indices."
         yield JobWarning(WarningKind.BELOW_CHANCE, checked.answers.label_warning, remedy)
     if checked.difference and (problem := checked.difference.mismatch):
-        message = f"The two models' answers cannot be compared. {problem.replace('the reference', 'the baseline')}"
+        message = f"The two models' answers cannot be compared, with the baseline as the reference. {problem}"
         yield JobWarning(WarningKind.INCOMPARABLE, message, "Check that they have the same task, labels and tokenizer.")
     if report.ran.get("quantization_method") == SIMULATED:
         kind = report.ran["quantization"]

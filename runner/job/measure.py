@@ -27,7 +27,6 @@ from runner.results.warnings import JobWarning, WarningKind
 from runner.schema.units import MIB
 from runner.status import Stage, Status
 
-_ALONE = "Timed alone, so there is no speed-up."
 _MEMORY_MARGIN = 1.2
 _CUDA_CONTEXT_BYTES = 512 * MIB
 
@@ -77,18 +76,10 @@ def summarise(samples: Samples, ranks: list[Rank], usage: Usage, monitor: LoadMo
 
 def start_baseline(context: Context, model: ModelProcess) -> tuple[ModelProcess | None, Pairing]:
     """Gives no process if the job runs alone."""
-    baseline, pairing = _start_baseline(context, model)
-    if context.job.traffic and (obstacle := pairing.obstacle):
-        message = obstacle.message.replace(_ALONE, "Timed alone, so the machine's drift cannot be corrected.")
-        pairing = replace(pairing, obstacle=replace(obstacle, message=message))
-    return baseline, pairing
-
-
-def _start_baseline(context: Context, model: ModelProcess) -> tuple[ModelProcess | None, Pairing]:
     if (variant := context.job.baseline) is None:
         return None, Pairing()
     if context.job.launch.start_method == "inline":
-        return None, _unpaired("An inline job has no second process.", "Use launcher=process.")
+        return None, _unpaired(context, "An inline job has no second process.", "Use launcher=process.")
     prepared, described = model.prepared, BaselineSection()
     try:
         with failures_of(variant):
@@ -98,9 +89,13 @@ def _start_baseline(context: Context, model: ModelProcess) -> tuple[ModelProcess
                 prepared = prepare(context, prepared.placement, variant.model)
             if _gpus(model).take_one_process():
                 cause = "The GPU is in exclusive-process mode, and the baseline needs a second process."
-                return None, _unpaired(cause, "Ask for a GPU in the default compute mode, or set baseline=none.")
+                return None, _unpaired(
+                    context, cause, "Ask for a GPU in the default compute mode, or set baseline=none."
+                )
             if shortage := memory_shortage(context, prepared, model):
-                return None, _unpaired(shortage, "Free some memory, or raise launcher.max_memory if it is set.")
+                return None, _unpaired(
+                    context, shortage, "Free some memory, or raise launcher.max_memory if it is set."
+                )
             context.enter(Stage.BASELINE)
             described = _describe(context, variant)
             check_backend(context, variant, prepared.placement)
@@ -109,7 +104,7 @@ def _start_baseline(context: Context, model: ModelProcess) -> tuple[ModelProcess
     except JobError as error:
         if error.status != Status.UNSUPPORTED:
             raise
-        return None, replace(_unpaired(str(error), "Or choose another `baseline`."), baseline=described)
+        return None, replace(_unpaired(context, str(error), "Or choose another `baseline`."), baseline=described)
     return baseline, Pairing({**described, "ran": what_ran(built, baseline.loaded)})
 
 
@@ -138,8 +133,9 @@ def _gpus(model: ModelProcess) -> Gpus:
     return Gpus(model.built.places[0].gpu_uuids)
 
 
-def _unpaired(cause: str, remedy: str) -> Pairing:
-    return Pairing({}, JobWarning(WarningKind.UNPAIRED, f"{_ALONE} {cause}", remedy))
+def _unpaired(context: Context, cause: str, remedy: str) -> Pairing:
+    loss = "the machine's drift cannot be corrected" if context.job.traffic else "there is no speed-up"
+    return Pairing({}, JobWarning(WarningKind.UNPAIRED, f"Timed alone, so {loss}. {cause}", remedy))
 
 
 def _describe(context: Context, baseline: Variant) -> BaselineSection:

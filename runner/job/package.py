@@ -95,7 +95,7 @@ def write_package(context: Context, model: ModelProcess, folder: Path, serving: 
             options=shipped.settings,
             batch_size=1 if generates and not interface.settings.reader.decoder_start else serving.batch_size,
             fixed_batch_size=None if generates else built.fixed_batch_size,
-            outputs=[] if generates else model.call(NameOutputs(entry.facts.task))[0],
+            outputs=[] if generates else model.call(NameOutputs())[0],
         )
         if context.job.scenario.kind == "pipeline":
             runtime = _as_timed(replace(interface.settings, runtime=runtime), model, serving)

@@ -65,9 +65,9 @@ class ServerLoadGenerator(QueueLoadGenerator):
         context.held.callback(lambda: self._worker and self._worker.close())
         model.stop()
         # A search overloads it on purpose, and must see the queue that it would refuse.
-        self.start_afresh(ResponseLimits(MAX_SECONDS * 1e3 if options.finds_capacity else options.max_p95_ms))
+        self.restart(ResponseLimits(MAX_SECONDS * 1e3 if options.finds_capacity else options.max_p95_ms))
 
-    def start_afresh(self, limits: ResponseLimits) -> None:
+    def restart(self, limits: ResponseLimits) -> None:
         self._stop()
         self._context.pause_last()
         arguments = [f"--max-p95-ms={limits.response_ms}"] if limits.response_ms else []

@@ -121,7 +121,7 @@ class ReplicaLoadGenerator(QueueLoadGenerator):
             source = with_examples(context, identify.fetch(context, context.job.original))
         new_tokens = options.new_tokens if context.scenario.generates else 0
         sizes = batch_sizes(self._batching.max_size)
-        model.call(GetReady(model.prepared.entry.folder, source, new_tokens, model.built.places[0].threads, sizes))
+        model.call(GetReady(source, new_tokens, model.built.places[0].threads, sizes))
 
     def _answer(self, request: Answer) -> list[Served]:
         served = self._model.call(request)

@@ -27,10 +27,10 @@ class RoundPlan:
     lead_in_calls: int = 0
 
 
-def time_call(call: Callable[[], object], clock: Clock = time.perf_counter) -> float:
-    start = clock()
+def time_call(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
     call()
-    return clock() - start
+    return time.perf_counter() - start
 
 
 def time_calls(

@@ -64,69 +64,62 @@ def source_of(config: Config) -> Source:
 
 def parse_source(model: str, key: str = "model") -> Source:
     """`key` is the option that named it, for the refusal."""
-    try:
-        return _parse(model)
-    except UsageError as error:
-        raise UsageError(key + str(error).removeprefix("model")) from error
-
-
-def _parse(model: str) -> Source:
     if model.startswith("builtin:"):
         name = model.removeprefix("builtin:")
         if name not in CATALOGUE:
-            raise UsageError(f"model={model} is not built in. {suggest(name, CATALOGUE)}")
+            raise UsageError(f"{key}={model} is not built in. {suggest(name, CATALOGUE)}")
         return Source("builtin", name)
     if model.startswith(SUITE_PREFIX):
         return Source("builtin", model)
     if not model.strip():
-        raise UsageError("model is empty. Give a Hub id, a folder, builtin:NAME or FILE.py:FUNCTION.")
+        raise UsageError(f"{key} is empty. Give a Hub id, a folder, builtin:NAME or FILE.py:FUNCTION.")
     try:
-        return _path_or_hub_id(model)
+        return _path_or_hub_id(model, key)
     except (OSError, RuntimeError) as error:
-        raise UsageError(f"model={model} cannot be read: {error}. Check the path.") from error
+        raise UsageError(f"{key}={model} cannot be read: {error}. Check the path.") from error
 
 
-def _path_or_hub_id(model: str) -> Source:
+def _path_or_hub_id(model: str, key: str) -> Source:
     path = Path(model).expanduser()
-    if graph := _graph(path):
+    if graph := _graph(path, key):
         return graph
     if path.suffix.lower() == ".gguf" and not path.is_dir():
-        return _gguf(path.parent.resolve() / path.name)
+        return _gguf(path.parent.resolve() / path.name, key)
     if path.is_dir():
         if not any((path / name).is_file() for name in MAIN_FILES):
             if gguf := next(path.glob("*.gguf"), None):
-                raise UsageError(f"model: {path.resolve()} has no config.json. Name one of its files, such as {gguf}.")
-            raise UsageError(f"model: {path.resolve()} has no config.json. Name the folder that save_pretrained wrote.")
+                raise UsageError(f"{key}: {path.resolve()} has no config.json. Name one of its files, such as {gguf}.")
+            raise UsageError(f"{key}: {path.resolve()} has no config.json. Name the folder that save_pretrained wrote.")
         return Source("folder", str(path.resolve()))
     file, colon, function = model.rpartition(":")
     if colon and file.endswith(".py"):
         script = Path(file).expanduser().resolve()
         if not script.is_file():
-            raise UsageError(f"model: the file {script} does not exist. Check the path.")
+            raise UsageError(f"{key}: the file {script} does not exist. Check the path.")
         if not function.isidentifier():
-            raise UsageError(f"model={model} names no function. Write {file}:FUNCTION.")
+            raise UsageError(f"{key}={model} names no function. Write {file}:FUNCTION.")
         return Source("function", str(script), function)
     if model.endswith(".py"):
-        raise UsageError(f"model={model} names no function. Write {model}:FUNCTION.")
+        raise UsageError(f"{key}={model} names no function. Write {model}:FUNCTION.")
     if path.is_file():
-        raise UsageError(f"model: {path.resolve()} is a file. Name the folder that holds config.json and the weights.")
+        raise UsageError(f"{key}: {path.resolve()} is a file. Name the folder that holds config.json and the weights.")
     if is_hub_id(model) and not _looks_misspelt(path):
         return Source("hub", model)
-    raise UsageError(f"model: the folder {path.resolve()} does not exist. Check the path.")
+    raise UsageError(f"{key}: the folder {path.resolve()} does not exist. Check the path.")
 
 
-def _gguf(file: Path) -> Source:
+def _gguf(file: Path, key: str) -> Source:
     if not file.is_file():
-        raise UsageError(f"model: the file {file} does not exist. Check the path.")
+        raise UsageError(f"{key}: the file {file} does not exist. Check the path.")
     with file.open("rb") as content:
         if content.read(4) != b"GGUF":
-            raise UsageError(f"model: {file} is not a GGUF file. It may be a Git LFS pointer; download it again.")
+            raise UsageError(f"{key}: {file} is not a GGUF file. It may be a Git LFS pointer; download it again.")
     if re.search(r"-\d{5}-of-\d{5}$", file.stem):
-        raise UsageError(f"model: {file} is one part of several. Join them with `llama-gguf-split --merge`.")
+        raise UsageError(f"{key}: {file} is one part of several. Join them with `llama-gguf-split --merge`.")
     return Source("gguf", str(file))
 
 
-def _graph(path: Path) -> Source | None:
+def _graph(path: Path, key: str) -> Source | None:
     kinds = {".onnx": "onnx", ".xml": "openvino"}
     if path.is_dir():
         if any(path.glob("*.safetensors")):
@@ -139,7 +132,7 @@ def _graph(path: Path) -> Source | None:
     path = path.parent.resolve() / path.name
     for file in (path, path.with_suffix(".bin")) if path.suffix.lower() == ".xml" else (path,):
         if not file.is_file():
-            raise UsageError(f"model: the file {file} does not exist. Check the path.")
+            raise UsageError(f"{key}: the file {file} does not exist. Check the path.")
     return Source(kinds[path.suffix.lower()], str(path))
 
 

@@ -36,9 +36,6 @@ class Collector:
         self._compact = compact
         self._read: dict[str, tuple[tuple[int, int, int, str], Report]] = {}
 
-    def __len__(self) -> int:
-        return len(self._read)
-
     def collect(self, paths: Iterable[Path]) -> Collection:
         found, roots = Collection(), [path.resolve() for path in paths]
         places = dict.fromkeys(place for root in roots for place in _walk(str(root)))
@@ -102,9 +99,8 @@ def _import(found: Collection, files: list[Path], named: list[Path], places: lis
     passed_over = {str(file) for file in files}
     filled = {place.rpartition("/")[0] for place in places if place not in passed_over}
     known = {_outline(report) for report in found.reports} if files else set()
-    for file in sorted(
-        files, key=lambda file: (file.name == SUMMARY_FILE, -len(file.parts) * (file.name == SUMMARY_FILE))
-    ):
+    summaries = sorted((file for file in files if file.name == SUMMARY_FILE), key=lambda file: -len(file.parts))
+    for file in [file for file in files if file.name != SUMMARY_FILE] + summaries:
         repeats = file.name == SUMMARY_FILE and any(Path(folder).is_relative_to(file.parent) for folder in filled)
         try:
             if file.name.lower() == importers.SCORES_FILE:
@@ -114,7 +110,8 @@ def _import(found: Collection, files: list[Path], named: list[Path], places: lis
                 new = [report for report in reports if file.name != SUMMARY_FILE or _outline(report) not in known]
                 known.update(map(_outline, new))
                 found.reports += new
-                found.files += [file] if new else []
+                if new:
+                    found.files.append(file)
                 filled.add(str(file.parent))
         except UnreadableReport as error:
             if file in named or not isinstance(error, Unrecognised):

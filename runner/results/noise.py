@@ -31,6 +31,8 @@ BETWEEN_JOBS = 0.04
 # A capacity that is promised holds while calls take this much longer. On a shared machine, searches that were minutes
 # apart have found capacities from 23% below their mean to 20% above it.
 DRIFT = 0.25
+# On each side of a capacity that has too few runs to show their spread.
+FEW_RUNS = 0.25
 # A predicted capacity is ranked as if it allowed for calls that take this much more or less time.
 PREDICTION = 0.1
 # How far a baseline's timings differed from job to job while the jobs' own did not.
@@ -49,3 +51,6 @@ RACE_STANDARD_ERRORS = 2.6
 # Standard deviations of the machine's speed between two turns of a race, and between two runs of the command.
 TURN_SPREAD = 0.15
 SITTING_SPREAD = 0.15
+# The standard deviation of a race's round until enough rounds have shown their own, and the least that is believed.
+ROUND_SPREAD = 0.1
+LEAST_ROUND_SPREAD = 0.03

@@ -171,7 +171,7 @@ def _run(
             submitted.add(job)
         if len(outcomes) == len(jobs):
             return {job: outcomes[job] for job in jobs}
-        if not getattr(races[0].config.launcher, "wait", True):
+        if not races[0].config.waits:
             return None
         time.sleep(pause)
         pause = min(pause * 1.1, LAST_POLL_S)

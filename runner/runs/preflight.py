@@ -35,7 +35,7 @@ def check_sweep(sweep: Expansion, console: Console) -> None:
 
 def _check_push(config: Config) -> None:
     publish.check_push(str(config.push_to), "push_to")
-    if not getattr(config.launcher, "wait", True):
+    if not config.waits:
         raise UsageError("push_to needs the jobs to end, and launcher.wait=false does not wait. Use `push` afterwards.")
 
 

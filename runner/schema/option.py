@@ -4,9 +4,7 @@ import copy
 import dataclasses
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
-
-from runner import codec
+from typing import Any, NamedTuple
 
 
 @dataclass(frozen=True)
@@ -32,12 +30,18 @@ def option(default: Any, help: str, **rules: Any) -> Any:
     return dataclasses.field(default=default, metadata=metadata)
 
 
-def walk(section: Any, prefix: str = "") -> Iterator[tuple[str, Any, Rules]]:
-    """Each option below `section`, as dotted key, value and rules."""
+class Option(NamedTuple):
+    key: str
+    value: Any
+    rules: Rules
+
+
+def walk(section: Any, prefix: str = "") -> Iterator[Option]:
+    """Each option below `section`, by its dotted key."""
     for field in dataclasses.fields(section):
         value = getattr(section, field.name)
         if "rules" in field.metadata:
-            yield prefix + field.name, value, field.metadata["rules"]
+            yield Option(prefix + field.name, value, field.metadata["rules"])
         elif dataclasses.is_dataclass(value):
             yield from walk(value, f"{prefix}{field.name}.")
 
@@ -49,7 +53,3 @@ def leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
             yield from leaves(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
-
-
-def field_types(schema: type) -> dict[str, Any]:
-    return codec.field_types(schema)

@@ -7,7 +7,7 @@ from runner.codec import JsonObject
 from runner.schema.examples import Columns
 from runner.schema.groups import BackendOptions, ScenarioOptions
 from runner.schema.hardware import HardwareOptions
-from runner.schema.launchers import LauncherOptions
+from runner.schema.launchers import LauncherOptions, SlurmOptions
 from runner.schema.option import option
 
 GROUPS = ("backend", "scenario", "hardware", "launcher")
@@ -134,6 +134,11 @@ class Config:
     objective: str | None = option(
         None, "The column that hydra/sweeper=optuna improves, such as latency_p95_ms.", identity=False, operator=True
     )
+
+    @property
+    def waits(self) -> bool:
+        """Whether the command waits for its jobs to end."""
+        return not isinstance(self.launcher, SlurmOptions) or self.launcher.wait
 
     def ranks(self) -> tuple[int, int]:
         """How many on each node, and how many nodes."""

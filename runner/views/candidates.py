@@ -107,11 +107,13 @@ def evidence_clauses(row: Row, lead: str = "") -> list[str]:
             clauses.append(f"{text.number(rate)} {unit.replace('samples', 'examples')}")
         elif not rate:
             clauses.append(f"{text.number(row.latency_ms)} ms a call")
-        clauses += [f"first token in {text.number(row['ttft_p50_ms'])} ms"] if row["ttft_p50_ms"] else []
+        if row["ttft_p50_ms"]:
+            clauses.append(f"first token in {text.number(row['ttft_p50_ms'])} ms")
     if row.p95_ms and row["capacity_requests_s"] is None:
         length = f" for {text.counted(row.new_tokens, 'token')}" if row.new_tokens and not row.is_load else ""
         clauses.append(f"p95 {text.p95(row)} ms{' under load' if row.is_load else length}")
-    return [*filter(None, clauses), answers_clause(row), *filter(None, [_quality_clause(row)])]
+    clauses += [answers_clause(row), _quality_clause(row)]
+    return [clause for clause in clauses if clause]
 
 
 def answers_clause(row: Row) -> str:

@@ -48,9 +48,10 @@ def _cells(job: GatedJob) -> list[str]:
 def _answers(row: Row) -> Iterator[str]:
     if words := answers_apart(row):
         yield words
-    if row.status == Status.OK:
-        against = f"against its own model in PyTorch eager, the answers are {text.answers(row)}."
-        yield against.replace("are same", "are the same") if row.checked else "its answers are unchecked."
+    if row.status == Status.OK and row.checked:
+        yield f"its answers against its own model in PyTorch eager: {text.answers(row)}."
+    elif row.status == Status.OK:
+        yield "its answers are unchecked."
     if row["accuracy"] is not None:
         yield f"its accuracy is {text.share(row['accuracy'])}."
 

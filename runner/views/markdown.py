@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from runner.results.columns import SETTINGS
-from runner.results.metrics import METRICS
 from runner.results.report import Report, flatten
 from runner.results.row import Row, make_row
 from runner.results.sections import SavedSection
@@ -54,17 +53,12 @@ def job_markdown(report: Report) -> str:
     outcome = f"**{report.status}**" + (_escape(f" at {report.stage}: {report.error}") if report.error else "")
     if report.disturbed:
         outcome += ", but disturbed by other processes: its timings are not the model's."
-    figures = [
-        [metric.label, f"{text.metric(row, name)} {metric.unit}".strip()]
-        for name, metric in METRICS.items()
-        if row[name] is not None
-    ]
     baseline = {key: value for key, value in report.baseline.items() if key != "versions"}
     return _join(
         f"# {_escape(row.model)} on {_escape(row.backend)}",
         outcome,
         _list(map(str, report.warnings)),
-        _table(["Metric", "Value"], figures),
+        _table(["Metric", "Value"], text.all_figures(row)),
         _changed_examples(row),
         f"To run it again:\n\n    {text.command(report)}" if text.command(report) else "",
         _section("Settings", {key: row.get(key) for key in (*SETTINGS, "weights", "adapter")}),

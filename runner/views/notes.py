@@ -55,20 +55,15 @@ def _is_a_baseline(row: Row) -> bool:
     return row["speedup"] == 1 and row["speedup_low"] is None and bool(row["latency_p50_ms"]) and not row.disturbed
 
 
-def failures(rows: list[Row], *, in_full: bool) -> Iterator[str]:
-    """A suite's funnel groups them by cause instead."""
+def failures(rows: list[Row]) -> Iterator[str]:
     causes: dict[str, list[int]] = {}
     for number, row in enumerate(rows, 1):
-        if in_full and row.status != Status.OK:
+        if row.status != Status.OK:
             causes.setdefault(f"{row.status} at {row.stage}: {row.error}", []).append(number)
     for cause, numbers in causes.items():
         first = rows[numbers[0] - 1]
-        log = (
-            ""
-            if first.source or cause.startswith((Status.UNSUPPORTED, Status.INCOMPLETE))
-            else f" [{first.job}/job.log]"
-        )
-        yield _note(numbers, cause + log)
+        has_a_log = not first.source and first.status not in (Status.UNSUPPORTED, Status.INCOMPLETE)
+        yield _note(numbers, f"{cause} [{first.job}/job.log]" if has_a_log else cause)
 
 
 def warnings(rows: list[Row]) -> Iterator[str]:
@@ -102,35 +97,35 @@ def weighty_warnings(rows: list[Row], tied: Container[Row]) -> Iterator[str]:
         yield _note(list(by_row), str(first) if len(set(by_row.values())) == 1 else f"as in row {number}: {first}")
 
 
-def marks(rows: list[Row], cells: list[list[str]]) -> Iterator[str]:
+def marks(rows: list[Row], keys: list[str]) -> Iterator[str]:
     """The signs that would mislead without a word."""
-    if any(map(text.is_random, rows)) and any(cell.endswith("*") for line in cells for cell in line):
+    if "model" in keys and any(map(text.is_random, rows)):
         yield "* Random weights."
     if any(row.get("energy_source") == "estimate" for row in rows):
         yield "~ J/call is an estimate from CPU time, since RAPL cannot be read here."
 
 
-def legend(rows: list[Row], cells: list[list[str]], figures: list[str]) -> Iterator[str]:
-    shown = [cell for line in cells for cell in line]
+def legend(rows: list[Row], shown: Container[str]) -> Iterator[str]:
+    """`shown` are the names of the table's figures."""
     if any(row["speedup_low"] is not None for row in rows):
         yield "Speed-ups are measured by alternating with the baseline, which cancels background noise."
-    if "base ms" in figures:
+    if "baseline_latency_p50_ms" in shown:
         yield "Base ms: the baseline's p50 while it alternated with that row."
-    if "rank" in figures and any(row.rank for row in rows):
+    if "rank" in shown and any(row.rank for row in rows):
         yield "Rank: among a model's rows of the same work and hardware. Rows that cannot be told apart share one."
     if any(row["capacity_requests_s"] is not None for row in rows):
         yield "Capacity: the highest rate at which 95% of requests meet the limits. Size by its low end."
     elif any(row["requests_s"] is not None for row in rows):
         yield "Under load, a request's time runs from when it was due, so it includes the queue."
-    if "TTFT p95" in figures:
+    if "ttft_p95_ms" in shown:
         yield "TTFT: time to the first token. TPOT: time for each later one. All times are in ms."
     elif any(row["ttft_p50_ms"] is not None for row in rows):
         yield "TTFT: time to the first token. TPOT: time for each later one. Tokens/s counts the whole batch."
-    if "export MiB" in figures:
+    if "export_peak_memory_mib" in shown:
         yield "Export MiB: the peak memory of loading and exporting the model."
-    if "peak MiB" in figures:
+    if "peak_memory_mib" in shown:
         yield "Memory: peak is what the model adds; total includes the runtime's libraries."
-    if any(cell.startswith(("same (", "near (")) for cell in shown):
+    if any(row.status == Status.OK and row.largest_error and not text.quality(row) for row in rows):
         yield "Answers: the relative error against PyTorch eager in float32."
     if counts := sorted({row.examples for row in rows if row.examples and text.quality(row)}):
         listed = " or ".join(f"{count:,}" for count in counts)

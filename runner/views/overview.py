@@ -55,14 +55,13 @@ class Overview:
 def overview(table: Table, *, in_brief: bool = False, tied: Container[Row] = ()) -> Overview:
     """`in_brief` keeps only the notes that could change the decision. `tied` rows share the first place."""
     rows = table.rows
-    keys = _with_precision(rows, differing_keys(table))
+    keys = _with_precision(differing_keys(table))
     exports = all(row.report.kind == "export" for row in table.rows)
     figures = _figures(rows, exports=exports)
-    columns = [[_setting(row, key) for row in rows] for key in keys] + [
-        _column(rows, name) for name in figures.values()
-    ]
-    cells = list(map(list, zip(*columns, strict=True)))
-    legend = () if in_brief else notes.legend(rows, cells, list(figures))
+    cells = [[_setting(row, key) for key in keys] + [_figure(row, name) for name in figures.values()] for row in rows]
+    legend = () if in_brief else notes.legend(rows, figures.values())
+    # A suite's funnel groups its failures by cause.
+    is_a_suite = exports and "model" in keys
     return Overview(
         title=_title(rows, keys),
         settings=[heading(key, keys) for key in keys],
@@ -70,13 +69,13 @@ def overview(table: Table, *, in_brief: bool = False, tied: Container[Row] = ())
         cells=cells,
         statuses=[row.status for row in rows],
         findings=list(notes.findings(table, in_brief=in_brief)),
-        failures=list(notes.failures(rows, in_full=not exports or "model" not in keys)),
+        failures=[] if is_a_suite else list(notes.failures(rows)),
         warnings=list(notes.weighty_warnings(table.rows, tied) if in_brief else notes.warnings(table.rows)),
-        legend=[*legend, *notes.marks(rows, cells), *notes.pointers(table.rows)],
+        legend=[*legend, *notes.marks(rows, keys), *notes.pointers(table.rows)],
     )
 
 
-def _with_precision(rows: list[Row], keys: list[str]) -> list[str]:
+def _with_precision(keys: list[str]) -> list[str]:
     """One column stands for the dtype and the quantisation, so that an int8 row never reads float32."""
     if "quantization" not in keys:
         return keys
@@ -157,21 +156,16 @@ def _under_load(rows: list[Row], figures: dict[str, str]) -> dict[str, str]:
 
 
 def _has_rivals(rows: list[Row]) -> bool:
-    seen = set()
-    for row in rows:
-        if row.status == Status.OK:
-            if (work := (row.model, row.hardware, row.batch_size, row.workload)) in seen:
-                return True
-            seen.add(work)
-    return False
+    works = [(row.model, row.hardware, row.batch_size, row.workload) for row in rows if row.status == Status.OK]
+    return len(set(works)) < len(works)
 
 
-def _column(rows: list[Row], name: str) -> list[str]:
+def _figure(row: Row, name: str) -> str:
     if name == "capacity_requests_s":
-        return list(map(text.capacity, rows))
-    if name in ("speedup", "status"):
-        return [text.speedup(row) if name == "speedup" else text.answers(row, with_figure=False) for row in rows]
-    return [text.metric(row, name) for row in rows]
+        return text.capacity(row)
+    if name == "speedup":
+        return text.speedup(row)
+    return text.answers(row, with_figure=False) if name == "status" else text.metric(row, name)
 
 
 def _setting(row: Row, key: str) -> str:

@@ -38,8 +38,11 @@ def remarks(row: Row) -> Iterator[str]:
 def answers_apart(row: Row) -> str | None:
     """How far the job's model is from the baseline's, where that is another."""
     agreement, error = row["baseline_agreement"], row["baseline_relative_error"]
-    parts = [] if agreement is None else [f"{text.share(agreement)} of the decisions are equal"]
-    parts += [] if error is None else [f"the outputs differ by a relative error of {text.number(error)}"]
+    parts = []
+    if agreement is not None:
+        parts.append(f"{text.share(agreement)} of the decisions are equal")
+    if error is not None:
+        parts.append(f"the outputs differ by a relative error of {text.number(error)}")
     if not parts:
         return None
     inputs = text.counted(row.examples, "example") if row.examples else "made-up inputs"

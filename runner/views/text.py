@@ -61,6 +61,12 @@ def metric(row: Row, name: str) -> str:
     return ("~" if is_rough(row, name) else "") + number(row.get(name))
 
 
+def all_figures(row: Row) -> list[tuple[str, str]]:
+    """Each one's label, and its value with its unit."""
+    found = [declared for declared in metrics.METRICS.values() if row[declared.name] is not None]
+    return [(declared.label, f"{metric(row, declared.name)} {declared.unit}".strip()) for declared in found]
+
+
 def p95(row: Row) -> str:
     return ("~" if is_rough(row, row.p95_column) else "") + number(row.p95_ms)
 

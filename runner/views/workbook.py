@@ -33,7 +33,7 @@ _MAIN = (
 )
 _MAIN_TOO = ("speedup", "speedup_low", "speedup_high", "process_memory_mib", "peak_device_memory_mib", "export_s")
 _QUALITY = ("relative_error", "agreement", "baseline_agreement", *(figure.name for figure in QUALITY), "score")
-_SHARES = ("agreement", "accuracy", "equal_tokens", "drift", "_share")
+_SHARES = ("agreement", "equal_tokens", "drift", "_share", *(figure.name for figure in QUALITY if figure.in_percent))
 _MOST_COLUMNS = 200
 _MOST_CHARACTERS = 32_767
 

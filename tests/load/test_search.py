@@ -71,7 +71,7 @@ def test_the_low_end_holds_once_the_machine_is_a_fifth_slower_and_is_not_far_too
 
 def test_a_fresh_server_must_keep_the_promise():
     class SlowerWhenFresh(Rig):
-        def start_afresh(self, limits):
+        def restart(self, limits):
             self._slowdown = 1.6
 
     found = search(SlowerWhenFresh(), seed=1)

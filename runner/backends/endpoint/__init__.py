@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ipaddress
 import os
 import re
 import shlex
@@ -15,6 +14,7 @@ from runner.backends._engine import PROMPT_CACHE_HELP, Engine
 from runner.backends.base import Backend, Session
 from runner.codec import JsonObject
 from runner.errors import JobError, Unsupported, UsageError
+from runner.privacy import is_loopback
 from runner.schema.groups import DTYPES, QUANTIZATIONS, UNKNOWN, BackendOptions
 from runner.schema.option import option
 
@@ -62,7 +62,7 @@ class EndpointOptions(BackendOptions):
         """No message repeats a value that may hold a key."""
         if self.api_key_env is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", self.api_key_env):
             raise UsageError("backend.api_key_env takes the name of a variable, such as OPENAI_API_KEY, and not a key.")
-        for name in self.extra_body.keys() & set(_OUR_FIELDS):
+        if name := min(self.extra_body.keys() & set(_OUR_FIELDS), default=None):
             raise UsageError(f"backend.extra_body.{name} is set by the job itself. Drop it.")
         if self.url is not None:
             _check_url(self.url)
@@ -111,13 +111,6 @@ def _check_url(url: str) -> None:
         raise UsageError("backend.url is the base URL. Cut it after /v1.")
 
 
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 class EndpointBackend(Engine):
     Options = EndpointOptions
     imports = (f"{__name__}.embeddings",)
@@ -146,7 +139,7 @@ class EndpointBackend(Engine):
             raise Unsupported("A server's batches are set where it is started. Drop scenario.max_batch_size.")
         if traffic.replicas > 1 and PORT not in (self.options.command or ""):
             raise Unsupported(f"Each replica is a server of its own. Give a backend.command with {PORT} in it.")
-        if self.options.url and not _is_loopback(urlsplit(self.options.url.replace(PORT, "1")).hostname or ""):
+        if self.options.url and not is_loopback(urlsplit(self.options.url.replace(PORT, "1")).hostname or ""):
             raise Unsupported(
                 "scenario=load overloads its server on purpose, so it sends only to this machine. Run it on the "
                 "server's machine, with a backend.url such as http://localhost:8000/v1."

@@ -61,7 +61,7 @@ class TensorFlowBackend(Backend):
     def export(self, model: Model, example: Inputs, folder: Path) -> Export:
         from runner.backends.tensorflow.convert import convert
 
-        return convert(model, example, folder)
+        return convert(model, folder)
 
     def load(self, model: ModelSpec, export: Path | None, placement: Placement) -> Session:
         from runner.backends.tensorflow.session import TensorFlowSession

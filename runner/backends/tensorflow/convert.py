@@ -11,12 +11,12 @@ from safetensors.torch import save_file
 from runner.backends.base import Export
 from runner.backends.tensorflow.families import ENCODERS, GENERATORS, HEAD_WEIGHTS_FILE, HEADS_FILE, HeadStep, Outputs
 from runner.errors import Unsupported
-from runner.models.model import Inputs, Model
+from runner.models.model import Model
 
 _ACTIVATIONS = {"Identity": "identity", "Tanh": "tanh", "ReLU": "relu", "GELU": "gelu"}
 
 
-def convert(model: Model, example: Inputs, folder: Path) -> Export:
+def convert(model: Model, folder: Path) -> Export:
     weights: dict[str, torch.Tensor] = {}
     if model.has_pooling:
         whole = model.module

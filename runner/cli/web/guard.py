@@ -8,7 +8,8 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from runner.cli.web import uploads
-from runner.cli.web.settings import LOGIN, Settings, is_loopback
+from runner.cli.web.settings import LOGIN, Settings
+from runner.privacy import is_loopback
 
 MAX_BODY_BYTES = 256 * 2**10
 # Gradio also has routes that take uploads, serve files and fetch any URL.

@@ -66,11 +66,9 @@ class RunList:
         if folder not in self._outlines or self._outlines[folder].stamp != stamp:
             table = build_table(Collector().collect([folder]).reports)
             found = answers(table, VISITOR) if not run or run.state == RunState.DONE else []
-            result = (
-                f"{len(found)} answers, for several models or workloads."
-                if found[1:]
-                else "".join(answer.sentence for answer in found)
-            )
+            result = found[0].sentence if found else ""
+            if len(found) > 1:
+                result = f"{len(found)} answers, for several models or workloads."
             self._outlines[folder] = _Outline(stamp, table.reports, result)
         return self._outlines[folder]
 

@@ -14,7 +14,6 @@ from runner.cli.web.templating import escaped, render
 from runner.cli.web.uploads import EXAMPLES_FOLDER
 from runner.cli.web.wording import VISITOR
 from runner.results.collect import Collector
-from runner.results.metrics import METRICS
 from runner.results.redaction import end_of_log
 from runner.results.row import Row, make_row
 from runner.results.table import Table, build_table
@@ -101,11 +100,7 @@ def _job(row: Row) -> _Job:
     heading = f"{candidate_name(row)}: {report.status}"
     if report.disturbed:
         heading += ", disturbed"
-    figures = [
-        (metric.label, f"{text.metric(row, name)} {metric.unit}")
-        for name, metric in METRICS.items()
-        if row[name] is not None
-    ]
+    figures = text.all_figures(row)
     if report.status == Status.OK:
         return _Job(heading, figures)
     # A race drops many candidates, and those need no second look.

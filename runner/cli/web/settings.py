@@ -1,6 +1,5 @@
 """What the operator of the app has decided."""
 
-import ipaddress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -27,10 +26,3 @@ class Settings:
     max_parameters: int = 1_500_000_000
     front: Front = field(default_factory=Front)
     scores: dict[str, float] = field(default_factory=dict)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"

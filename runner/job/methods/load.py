@@ -43,9 +43,7 @@ _AIM = 0.95
 _STEP_DOWN = 0.93
 # A rate that is further below the capacity than this, or than its interval, does not confirm it.
 _CLOSE = 0.85
-# Allowed on each side where there are too few runs to show their spread.
-_FEW_RUNS = 0.25
-# A server that is started afresh and misses the limits at the promised rate is tried at so many lower ones.
+# A server that has been restarted and misses the limits at the promised rate is tried at so many lower ones.
 _LOWER_PROMISES, _PROMISE_STEP = 3, 0.8
 
 
@@ -59,10 +57,10 @@ class LoadGenerator(Protocol):
 
 
 @runtime_checkable
-class StartsAfresh(Protocol):
+class Restarts(Protocol):
     """A load generator whose server can be started again, as it would be where it is deployed."""
 
-    def start_afresh(self, limits: ResponseLimits) -> None: ...
+    def restart(self, limits: ResponseLimits) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -168,9 +166,9 @@ class _LoadTest:
     def _replayed(self, found: LoadResult) -> LoadResult:
         """A server that has just started must keep the promise."""
         generator, capacity = self._trial.generator, found.capacity
-        if not (isinstance(generator, StartsAfresh) and capacity and capacity.low):
+        if not (isinstance(generator, Restarts) and capacity and capacity.low):
             return found
-        generator.start_afresh(self._limits)
+        generator.restart(self._limits)
         for rate in (capacity.low * _PROMISE_STEP**step for step in range(_LOWER_PROMISES + 1)):
             count = min(round(rate * self._options.duration / 2), _MOST_IN_A_SHORT_RUN)
             run = self._send(rate, max(count, self._options.iterations))
@@ -277,5 +275,5 @@ def _margin(values: Sequence[float], capacity: float) -> float:
     from scipy.special import stdtrit
 
     if len(values) < 3:
-        return max(_FEW_RUNS * capacity, max(values) - min(values))
+        return max(noise.FEW_RUNS * capacity, max(values) - min(values))
     return float(stdtrit(len(values) - 1, 0.975)) * statistics.stdev(values) / math.sqrt(len(values))

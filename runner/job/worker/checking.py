@@ -84,8 +84,6 @@ class WriteGraph(Request[None]):
 
 @dataclass(frozen=True)
 class CheckAnswers(Request[Comparison]):
-    prepared: Path
-    task: str
     tolerance: float
     grading: Grading | None = None
     # Whether to judge the user's examples one by one. The baseline need only be right on the first batches.
@@ -93,40 +91,36 @@ class CheckAnswers(Request[Comparison]):
 
     def run(self, worker: WorkerState) -> Comparison:
         model: LoadedModel = worker.kept
+        prepared, task = model.scenario.setup.prepared, model.scenario.setup.task
 
         def cases() -> Iterator[tuple[Arrays, Arrays]]:
-            stored = zip(Batches(self.prepared / INPUTS), Batches(self.prepared / REFERENCE), strict=False)
+            stored = zip(Batches(prepared / INPUTS), Batches(prepared / REFERENCE), strict=False)
             for case in itertools.islice(stored, None if self.by_example else max(len(model.batches), 2)):
                 yield case
                 worker.progress()
 
-        check = Check(model.session, model.rotation.calls, cases(), self.task, self.tolerance, self.grading)
-        examples = Cases(self.prepared if self.by_example else None)
+        check = Check(model.session, model.rotation.calls, cases(), task, self.tolerance, self.grading)
+        examples = Cases(prepared if self.by_example else None)
         return model.scenario.check(replace(check, examples=examples, progress=worker.progress))
 
 
 @dataclass(frozen=True)
 class NameOutputs(Request[list[str]]):
-    task: str
-
     def run(self, worker: WorkerState) -> list[str]:
-        return output_names(worker.kept.rotation.calls[0], self.task)
+        return output_names(worker.kept.rotation.calls[0], worker.kept.scenario.setup.task)
 
 
 @dataclass(frozen=True)
 class WriteAnswers(Request[None]):
     """Writes the model's outputs to `file`, to be compared with another model's."""
 
-    prepared: Path
-    # None keeps every output, in the runtime's order.
-    task: str | None
     file: Path
 
     def run(self, worker: WorkerState) -> None:
         model: LoadedModel = worker.kept
-        inputs, stored = Batches(self.prepared / INPUTS), self.prepared / REFERENCE
-        references = Batches(stored) if self.task and stored.exists() else ()
-        wanted = find_task(self.task).outputs if self.task else ()
+        setup = model.scenario.setup
+        inputs, stored = Batches(setup.prepared / INPUTS), setup.prepared / REFERENCE
+        references, wanted = Batches(stored) if stored.exists() else (), find_task(setup.task).outputs
         calls, size = dict(zip(model.scenario.timed_numbers, model.rotation.calls, strict=False)), 0
         with BatchWriter(self.file) as written:
             # Generating takes long, so only as many prompts are answered as were timed.

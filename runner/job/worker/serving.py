@@ -5,7 +5,6 @@ import threading
 import time
 from array import array
 from dataclasses import dataclass
-from pathlib import Path
 
 from runner.backends.base import Steps
 from runner.errors import JobError
@@ -50,7 +49,6 @@ class WeighImports(Request[int]):
 
 @dataclass(frozen=True)
 class GetReady(Request[None]):
-    prepared: Path
     # The model whose preprocessor runs for each request, if one does.
     source: ModelSpec | None
     # Zero for requests that do not generate.
@@ -64,7 +62,7 @@ class GetReady(Request[None]):
             import torch
 
             torch.set_num_threads(self.threads)
-        examples = Examples(Batches(self.prepared / INPUTS), self.source, self.new_tokens)
+        examples = Examples(Batches(model.scenario.setup.prepared / INPUTS), self.source, self.new_tokens)
         if self.new_tokens:
             model.answerer = Generate(model.session, examples, self.new_tokens)
         else:
@@ -174,13 +172,12 @@ class _Run:
 
 @dataclass(frozen=True)
 class CheckKeptAnswers(Request[Comparison]):
-    prepared: Path
     # The outputs whose top class counts, each with its axis.
     decisions: list[tuple[str, int]]
     tolerance: float
 
     def run(self, worker: WorkerState) -> Comparison:
-        references = Batches(self.prepared / REFERENCE)
+        references = Batches(worker.kept.scenario.setup.prepared / REFERENCE)
         return compare_with_reference(worker.kept.answerer.kept, references, self.decisions, self.tolerance)
 
 

@@ -38,6 +38,7 @@ def read_arrivals(path: Path) -> list[float]:
 
 @functools.lru_cache(4)
 def _read(path: Path, version: object) -> list[float]:
+    """`version` only keeps a changed file out of the cache."""
     times = []
     for place, cell, unit in _cells(path, read_text(path, _MAX_BYTES, "Use a part of it.")):
         if (seconds := _seconds(cell, unit)) is None:

@@ -22,8 +22,8 @@ _KEEP_CELLS_AND_LINES = {"engine": "python", "dtype": object, "na_filter": False
 class UnknownColumns(UsageError):
     """It keeps the cause apart, for a reader to whom the remedy is of no use."""
 
-    def __init__(self, cause: str, remedy: str = "") -> None:
-        super().__init__(f"{cause} {remedy}".strip())
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(f"{cause} {remedy}")
         self.cause = cause
 
 

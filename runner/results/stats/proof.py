@@ -3,7 +3,7 @@
 An example's loss is the share of its answer that changed, or how far its figure of quality fell. It is at most 1.
 """
 
-import math
+import bisect
 
 from runner.results.stats.estimate import exceeds
 
@@ -40,11 +40,5 @@ def examples_needed(mean: float, spread: float | None, limit: float, risk: float
     """How many would prove the limit, if they were like those so far. None if no number would."""
     if not is_proven(mean, spread, _MOST_EXAMPLES, limit, risk):
         return None
-    too_few, enough = 0, _MOST_EXAMPLES
-    while enough - too_few > 1:
-        middle = math.ceil((too_few + enough) / 2)
-        if is_proven(mean, spread, middle, limit, risk):
-            enough = middle
-        else:
-            too_few = middle
-    return enough
+    counts = range(1, _MOST_EXAMPLES + 1)
+    return counts[bisect.bisect_left(counts, True, key=lambda count: is_proven(mean, spread, count, limit, risk))]

@@ -20,9 +20,8 @@ from runner.results.stats.samples import Round
 
 K = TypeVar("K")
 
-# The standard deviation of a round, until enough have shown their own; the rounds that this counts for;
-# and the least that is believed.
-_ROUND, _ROUND_WEIGHT, _LEAST = 0.1, 8, 0.03
+# The assumed spread of a round counts for as much as this many measured rounds.
+_ROUND_WEIGHT = 8
 # A round that is further out than this many deviations counts for less.
 _OUTLIER = 1.5
 
@@ -77,15 +76,15 @@ class RelativeSpeeds:
 
 def _fit(design: np.ndarray, speeds: np.ndarray, prior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Least squares with Huber's weights. Returns the effects and their covariance."""
-    weights, spread = np.ones(len(speeds)), _ROUND
+    weights, spread = np.ones(len(speeds)), noise.ROUND_SPREAD
     for _ in range(4):
         weighted = design.T * weights / spread**2
         covariance = np.linalg.inv(weighted @ design + prior)
         effects = covariance @ (weighted @ speeds)
         errors = speeds - design @ effects
         freedom = len(speeds) - float(((design @ covariance) * weighted.T).sum())
-        squares = float(weights @ errors**2) + _ROUND_WEIGHT * _ROUND**2
-        spread = max(math.sqrt(squares / (freedom + _ROUND_WEIGHT)), _LEAST)
+        squares = float(weights @ errors**2) + _ROUND_WEIGHT * noise.ROUND_SPREAD**2
+        spread = max(math.sqrt(squares / (freedom + _ROUND_WEIGHT)), noise.LEAST_ROUND_SPREAD)
         weights = np.minimum(1, _OUTLIER * spread / np.maximum(np.abs(errors), 1e-12))
     return effects, covariance
 

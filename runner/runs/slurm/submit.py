@@ -22,7 +22,6 @@ from runner.runs.slurm.node import run_on_node
 from runner.runs.slurm.resources import executor_parameters, sbatch_defaults
 from runner.runs.slurm.ticket import Ticket
 from runner.runs.sweep.plan import PlannedJob
-from runner.schema.launchers import SlurmOptions
 from runner.schema.root import Config
 from runner.status import Stage, Status
 
@@ -38,11 +37,7 @@ def check_submittable(configs: Sequence[Config]) -> None:
     first = configs[0]
     if re.search(r"[%\\\n]", str(Path(first.output_dir or "").expanduser().resolve())):
         raise UsageError("output_dir: Slurm reads % and \\ in a path as patterns. Choose a path without them.")
-    if (
-        isinstance(first.launcher, SlurmOptions)
-        and not first.launcher.wait
-        and any(config.delete_cache for config in configs)
-    ):
+    if not first.waits and any(config.delete_cache for config in configs):
         raise UsageError("delete_cache needs launcher.wait=true on Slurm, since the jobs share one download.")
     if not first.dry_run and not scheduler.installed():
         raise UsageError(

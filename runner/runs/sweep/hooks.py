@@ -39,7 +39,7 @@ class Hooks:
         _check_names([name for name in names if name])
         self._callbacks: list[Any] = []
         if self._hydra.has_callbacks:
-            if not getattr(self._first.launcher, "wait", True):
+            if not self._first.waits:
                 raise UsageError("hydra.callbacks need the jobs to end, and launcher.wait=false does not wait.")
             try:
                 settings = resolved(self._hydra.whole_config(self._first), "hydra.callbacks")

@@ -159,12 +159,12 @@ class Search:
 
     def _checked_column(self) -> str:
         first = self.corners.configs[0]
-        columns = [name for name in METRICS if not name.endswith("_source")]
+        columns = [name for name, metric in METRICS.items() if not metric.is_text]
         if first.objective is None:
             raise UsageError("A search needs a column to improve. Add one, such as objective=throughput_samples_s.")
         if first.objective not in columns:
             raise UsageError(f"objective={first.objective} is not a figure. {suggest(first.objective, columns)}")
-        if first.dry_run or not getattr(first.launcher, "wait", True):
+        if first.dry_run or not first.waits:
             raise UsageError("A search chooses each job from earlier results. Drop dry_run and launcher.wait=false.")
         return first.objective
 

@@ -3,7 +3,6 @@
 import contextlib
 import time
 import zipfile
-from collections.abc import Sequence
 from pathlib import Path
 
 from runner.errors import StorageError
@@ -24,17 +23,15 @@ _QUICK_S = 0.25
 
 
 class Summary:
-    def __init__(self, folder: Path, sources: Sequence[Path] = ()) -> None:
-        """Without `sources`, it covers the jobs in `folder`, and imports nothing."""
+    def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.found = Collection()
         self._given = page.given_to(folder / PAGE_FILE)
         # What is left at None stays as the page has it.
         self.front = page.Front()
         self.with_workbook = True
-        self._sources = sources or [folder]
         # A sweep holds its reports while the models need the memory.
-        self._collector = Collector(imports=bool(sources), compact=not sources)
+        self._collector = Collector(compact=True)
         self._next_update = 0.0
 
     def refuse_foreign_files(self) -> None:
@@ -44,15 +41,15 @@ class Summary:
                 raise StorageError(f"{path} was not written by runner. Move it, or choose another folder.")
 
     def read(self) -> Table:
-        self.found = self._collector.collect(self._sources)
-        return build_table(self.found.reports, {**self._given.scores, **self.found.scores})
+        self.found = self._collector.collect([self.folder])
+        return build_table(self.found.reports, self._given.scores)
 
     def update(self) -> None:
         """After each job. Where thousands of rows make this slow, it takes a twentieth of the time at most."""
         if (start := time.monotonic()) >= self._next_update:
             self.write(csv_only=True)
             took = time.monotonic() - start
-            self._next_update = start + 20 * took if took > _QUICK_S and len(self._collector) > 1000 else 0.0
+            self._next_update = start + 20 * took if took > _QUICK_S and len(self.found.reports) > 1000 else 0.0
 
     def write(self, table: Table | None = None, *, csv_only: bool = False) -> Table:
         # Read under the lock, so that the last of two sweeps to write has seen the other's jobs.

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runner import backends, registry
+from runner.codec import field_types
 from runner.config.compose import Composer
 from runner.config.presets import Presets
 from runner.config.typed import to_config
@@ -16,7 +17,7 @@ from runner.job import scenarios
 from runner.schema.groups import BackendOptions, ScenarioOptions
 from runner.schema.hardware import HardwareOptions
 from runner.schema.launchers import ProcessOptions
-from runner.schema.option import Rules, field_types, walk
+from runner.schema.option import Rules, walk
 from runner.schema.root import GROUPS, Config
 
 # A visitor gets less than the command line allows.
