@@ -57,7 +57,7 @@ def print_configs(sweep: Expansion, part: str, package: str | None) -> None:
 def print_info(request: Request, topic: str) -> None:
     chosen = [text for text in request.arguments if text.lstrip("+").partition("=")[0] not in request.choices]
     values = [text if text.startswith("~") else f"++{text.lstrip('+')}" for text in chosen]
-    request.composer.print_info(topic, choice_overrides(request.choices) + values)
+    print(request.composer.info(topic, choice_overrides(request.choices) + values), end="")
 
 
 def complete(action: str, presets: Presets) -> None:

@@ -1,6 +1,8 @@
 """Hydra composes the root config with the chosen preset of each group."""
 
+import contextlib
 import copy
+import io
 import logging
 import warnings
 from collections.abc import Sequence
@@ -109,11 +111,14 @@ class Composer:
                 require_extra("optuna", f"{HYDRA_SWEEPER}=optuna", UsageError)
             raise UsageError(f"The presets do not compose: {reason}") from error
 
-    def print_info(self, topic: str, overrides: list[str]) -> None:
+    def info(self, topic: str, overrides: list[str]) -> str:
+        """What Hydra's --info prints. Its logger would answer a closed pipe with a traceback for each line."""
         self.load(overrides, self.root)  # For our own words on a mistake.
         # Hydra prints by logging at the level DEBUG, which would also show how each preset was decoded.
         logging.getLogger("charset_normalizer").setLevel(logging.WARNING)
-        Hydra("runner", self._loader).show_info(topic, self.root, overrides)
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            Hydra("runner", self._loader).show_info(topic, self.root, overrides)
+        return printed.getvalue()
 
     def _cached(self, choices: dict[str, str], root: str) -> tuple[JsonObject, JsonObject]:
         key = (root, *sorted(choices.items()))

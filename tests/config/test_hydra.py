@@ -73,6 +73,14 @@ def test_info_is_hydras_own(topic, word):
     assert word in subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
+@pytest.mark.slow
+def test_info_ends_quietly_when_its_reader_has_gone():
+    command = [sys.executable, "-m", "runner", "--info", "searchpath"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
 @pytest.mark.parametrize(
     ("typed", "last_word", "expected"),
     [
