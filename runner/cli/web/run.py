@@ -5,7 +5,9 @@ import json
 from dataclasses import dataclass
 from enum import StrEnum, auto
 from pathlib import Path
+from typing import Annotated
 
+import msgspec
 import psutil
 
 from runner.codec import JsonObject
@@ -33,7 +35,7 @@ class Run:
     reason: str = ""
     submitted_at: str = ""
     # Of its latest command, and when that must have ended, by time.time.
-    pid: int | None = None
+    pid: Annotated[int, msgspec.Meta(ge=0)] | None = None
     deadline: float = 0.0
 
     @property
@@ -59,17 +61,8 @@ class Run:
 def load_run(file: Path) -> Run | None:
     """One that was running waits for its turn again, unless its command still is."""
     try:
-        stored = json.loads(file.read_bytes())
-        run = Run(
-            folder=file.parent,
-            values=dict(stored["values"]),
-            state=RunState(stored["state"]),
-            reason=str(stored["reason"]),
-            submitted_at=str(stored.get("submitted_at", "")),
-            pid=abs(int(stored.get("pid") or 0)) or None,
-            deadline=float(stored.get("deadline", 0)),
-        )
-    except (OSError, ValueError, TypeError, KeyError):
+        run = msgspec.convert(json.loads(file.read_bytes()) | {"folder": file.parent}, Run)
+    except (OSError, ValueError, TypeError):
         return None
     if run.state == RunState.RUNNING and not run.process():
         run.state = RunState.WAITING
