@@ -27,6 +27,13 @@ function series(rows, nameOf) {
   });
 }
 
+// Plotly takes a second to start, so that waits for the first chart.
+function startPlotly() {
+  if (window.Plotly) return;
+  const textContent = document.getElementById("plotly").textContent;
+  document.head.append(Object.assign(document.createElement("script"), { textContent }));
+}
+
 function draw(plot, { traces, layout, height = 340 }) {
   if (!plot.isConnected) return;
   const axis = (more = {}) => ({ gridcolor: themed("line"), zerolinecolor: themed("dim"), automargin: true, fixedrange: TOUCH, ...more });
@@ -43,6 +50,7 @@ function draw(plot, { traces, layout, height = 340 }) {
     xaxis: axis(layout.xaxis),
     yaxis: axis(layout.yaxis),
   };
+  startPlotly();
   Plotly.newPlot(plot, traces, whole, { responsive: !printing, displayModeBar: false });
 }
 
