@@ -18,6 +18,10 @@ from tests.support.running import QUICK, Command, Result
 switch_off_telemetry()
 # For each empty cache, Inductor would spend ten seconds on trying out which instructions g++ knows.
 os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "1")
+# OpenBLAS's threads would otherwise spin in each new process.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+# By default, a third of the time that this process takes to import PyTorch goes into collecting garbage.
+gc.set_threshold(50_000)
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -53,10 +57,19 @@ def shared_answers():
 
 
 @pytest.fixture(scope="session")
-def lasting_pool():
-    pool = LastingPool()
+def lasting_pool(tmp_path_factory):
+    pool = LastingPool(tmp_path_factory.mktemp("own"))
     yield pool
     Pool.close(pool)
+
+
+@pytest.fixture
+def site(lasting_pool, monkeypatch):
+    """A folder to install packages into. This process and the workers of `run` find them until the test ends."""
+    monkeypatch.syspath_prepend(lasting_pool.site)
+    yield lasting_pool.site
+    shutil.rmtree(lasting_pool.site)
+    lasting_pool.site.mkdir()
 
 
 @pytest.fixture
@@ -87,13 +100,17 @@ def converted(run):
 
 
 @pytest.fixture
-def cued(run, monkeypatch):
-    """Like `converted`, but its backend runs what `backend.script` names in place of the model."""
-    job = ("model=builtin:bert-tiny", "check=false")
-    assert run(*job, "output_dir=prepared").code == 0
+def cued_backend(monkeypatch):
     site = Path(__file__).with_name("support") / "site"
     monkeypatch.syspath_prepend(site)
     monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
+
+
+@pytest.fixture
+def cued(run, cued_backend):
+    """Like `converted`, but its backend runs what `backend.script` names in place of the model."""
+    job = ("model=builtin:bert-tiny", "check=false")
+    assert run(*job, "output_dir=prepared").code == 0
     return (*job, "backend=cued")
 
 

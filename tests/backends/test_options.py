@@ -23,7 +23,7 @@ def test_auto_is_the_checkpoints_dtype_where_the_runtime_has_it(run):
     import torch
 
     build("bert", "ForSequenceClassification").to(torch.bfloat16).save_pretrained("half")
-    result = run("model=./half", "backend=pytorch,onnxruntime", "backend.dtype=auto")
+    result = run("model=./half", "backend=pytorch,onnxruntime-torchscript", "backend.dtype=auto")
     result.assert_ok(2)
     assert [(row["dtype"], row["compute_dtype"]) for row in result.rows] == [("auto", "float32"), ("auto", "bfloat16")]
 
@@ -66,7 +66,8 @@ def test_the_compilers_settings_take_effect(run):
 
 @pytest.mark.slow
 def test_generation_is_compiled_before_it_is_timed(run):
-    result = run(*GENERATE, "backend=pytorch-compile", "backend.torch_compile_config.backend=aot_eager")
+    compiled = ("backend=pytorch-compile", "backend.torch_compile_config.backend=eager")
+    result = run(*GENERATE, tiny("gpt2", num_hidden_layers=1), *compiled)
     result.assert_ok(1)
     assert ran(result, "compiled_graphs")[0] >= 2
     assert float(result.row()["compile_s"]) * 1e3 > float(result.row()["latency_p99_ms"])

@@ -9,24 +9,17 @@ from tests.support.running import write
 
 
 @pytest.fixture
-def outside_backend():
-    write("site/theirs/__init__.py", (Path(support.__file__).parent / "outside_backend.py").read_text())
-    write("site/theirs/conf/backend/outside.yaml", "runtime: outside\n")
-    write("site/theirs-1.dist-info/METADATA", "Name: theirs\nVersion: 1\n")
-    write("site/theirs-1.dist-info/entry_points.txt", "[runner.backends]\noutside = theirs\n")
-    return {"PYTHONPATH": str(Path("site").resolve())}
+def outside_backend(site):
+    write(site / "theirs/__init__.py", (Path(support.__file__).parent / "outside_backend.py").read_text())
+    write(site / "theirs/conf/backend/outside.yaml", "runtime: outside\n")
+    write(site / "theirs-1.dist-info/METADATA", "Name: theirs\nVersion: 1\n")
+    write(site / "theirs-1.dist-info/entry_points.txt", "[runner.backends]\noutside = theirs\n")
 
 
 @pytest.mark.slow
-def test_a_backend_of_another_package_exports_quantises_and_runs(start, outside_backend):
-    arguments = (
-        "model=builtin:bert-tiny",
-        "backend=outside",
-        "backend.quantization=int8",
-        "backend.flavour=sweet",
-        "backend.fault=null,packing",
-    )
-    result = start(*arguments, env=outside_backend).finish()
+def test_a_backend_of_another_package_exports_quantises_and_runs(run, outside_backend):
+    options = ("backend.quantization=int8", "backend.flavour=sweet", "backend.fault=null,packing")
+    result = run("model=builtin:bert-tiny", "backend=outside", *options)
     report = result.report(status="ok")
     assert report["config"]["backend"]["flavour"] == "sweet"
     assert report["ran"]["flavour"] == "sweet"

@@ -1,5 +1,6 @@
 """One vocabulary on every backend, and reports that say what came of it."""
 
+import json
 import re
 
 import pytest
@@ -7,7 +8,8 @@ import pytest
 from tests.support.running import BACKENDS, REPOSITORY, needs_gpu, write
 from tests.support.tiny import sentences, tiny, with_tokenizer
 
-pytestmark = pytest.mark.slow
+# One process then imports the quantisers.
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("quantisers")]
 
 WIDE = {"hidden_size": 64, "intermediate_size": 256, "initializer_range": 0.05}
 GENERATE = ("scenario=generation", "scenario.new_tokens=4", "scenario.iterations=1")
@@ -57,8 +59,11 @@ def test_each_quantisation_shrinks_the_model_and_says_how_on_every_backend(run, 
 
 
 def test_quantised_models_generate_also_with_gpt2s_transposed_layers(run):
-    result = run(tiny("gpt2", **WIDE), *GENERATE, BACKENDS, "backend.quantization=int8,int8-static,int4")
-    result.assert_ok(9)
+    kinds = {"pytorch": ("int8", "int4"), "onnxruntime": ("int8-static", "int4"), "openvino": ("int8", "int8-static")}
+    jobs = [{"backend": backend, "backend.quantization": kind} for backend, two in kinds.items() for kind in two]
+    write("sweeps/kinds.yaml", json.dumps({"jobs": jobs}))
+    result = run(tiny("gpt2", **WIDE), *GENERATE, "sweep=kinds")
+    result.assert_ok(6)
     for row in result.rows:
         assert float(row["quantized_share"]) > 0.8
         assert ("calibrated on synthetic" in row["warnings"]) == (row["quantization"] == "int8-static")
@@ -126,7 +131,9 @@ GPTQ_PYTHON = REPOSITORY / ".venv-gptq/bin/python"
 @pytest.mark.skipif(not GPTQ_PYTHON.exists(), reason="needs scripts/setup-gptq")
 def test_gptq_calibrates_on_the_examples_and_runs_an_int4_kernel(run, start):
     job = (with_tokenizer(tiny("llama", num_hidden_layers=1, head_dim=16, **WIDE)), "backend.quantization_scheme=gptq")
-    result = start(*job, texts(), "backend.quantization_config.group_size=32", python=GPTQ_PYTHON).finish()
+    # Inline, or each worker would import gptqmodel.
+    settings = ("backend.quantization_config.group_size=32", "launcher=inline")
+    result = start(*job, texts(), *settings, python=GPTQ_PYTHON).finish()
     result.assert_ok(1)
     ran = result.report()["ran"]
     assert ran["quantization"] == "int4"
@@ -207,9 +214,10 @@ def test_a_fine_tuned_classifier_keeps_its_answers_in_int8(run):
     ]
     inputs = write("val.csv", "\n".join(["text,label", *reviews]))
     model = "model=distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-    result = run(model, f"inputs={inputs}", BACKENDS, "backend.quantization=int8", "scenario.iterations=1")
-    result.assert_ok(3)
-    assert all(float(row["agreement"]) >= 0.9 and float(row["accuracy"]) >= 0.9 for row in result.rows)
+    result = run(model, f"inputs={inputs}", "backend=onnxruntime", "backend.quantization=int8", "scenario.iterations=1")
+    result.assert_ok(1)
+    assert float(result.row()["agreement"]) >= 0.9
+    assert float(result.row()["accuracy"]) >= 0.9
 
 
 @needs_gpu

@@ -10,7 +10,8 @@ from tests.support.left_out import needs_extra
 from tests.support.running import REPOSITORY
 from tests.support.tiny import tiny
 
-pytestmark = pytest.mark.slow
+# One process then imports TensorFlow.
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("tensorflow")]
 
 GENERATE = ("scenario=generation", "scenario.new_tokens=4", "scenario.iterations=1", "scenario.warmup_runs=0")
 MODES = "backend=tensorflow,tensorflow-graph,tensorflow-xla"
@@ -22,6 +23,7 @@ HEADS = {
     "text-classification": "ForSequenceClassification",
     "token-classification": "ForTokenClassification",
 }
+ONE_LAYER = {"gpt2": {"num_hidden_layers": 1}, "t5": {"num_hidden_layers": 1, "num_layers": 1, "num_decoder_layers": 1}}
 
 # These have the same heads, so each gets its share of them.
 ROBERTAS = [family for family, heads in ENCODERS.items() if heads is ENCODERS["roberta"]]
@@ -71,7 +73,8 @@ def test_forward_passes_of_models_that_generate(run):
 def test_xla_runs_every_strategy_on_all_lengths_from_one_compilation(run, family, names):
     strategies = f"scenario.strategy={','.join(names)}"
     lengths = ("scenario.min_sequence_length=2", "backend.pad_to_multiple_of=32")
-    result = run(generator(family), *GENERATE, "backend=tensorflow-xla", strategies, *lengths)
+    model = generator(family, **ONE_LAYER[family])
+    result = run(model, *GENERATE, "backend=tensorflow-xla", strategies, *lengths)
     result.assert_ok(len(names))
     for row in result.rows:
         report = result.report(job=row["job"])

@@ -134,7 +134,9 @@ def test_tolerance_and_check_do_what_they_say(run):
 
 @pytest.mark.slow
 def test_torch_compile_counts_its_graphs_and_keeps_compiling_out_of_the_samples(run):
-    result = run(f"model={script('net', 'y = y.sin() + 1')}", "backend=pytorch-compile")
+    # tests/scenarios/test_export.py compiles with Inductor.
+    compiled = ("backend=pytorch-compile", "backend.torch_compile_config.backend=aot_eager")
+    result = run(f"model={script('net', 'y = y.sin() + 1')}", *compiled)
     result.assert_ok(1)
     report = result.report()
     assert report["ran"]["compiled_graphs"] == 1

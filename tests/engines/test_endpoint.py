@@ -112,9 +112,12 @@ def test_another_model_or_template_behind_the_url_is_a_mismatch(ask, chat_model)
 
 
 @pytest.mark.slow
-def test_the_key_is_sent_to_the_url_alone_and_is_in_no_file(start, chat_model):
+def test_the_key_is_sent_to_the_url_alone_and_is_in_no_file(run, start, chat_model):
     with stand_in(chat_model, fault=401) as server:
         job = (f"model={chat_model}", "scenario=generation", "scenario.new_tokens=4", f"backend.url={server.url}")
+        # With the reference in the cache, the new process need not import PyTorch.
+        run(*job, ENDPOINT, "output_dir=prepared")
+        server.requests.clear()
         proxy = {"MY_KEY": f"{KEY}\n", "http_proxy": f"{server.url}/proxy"}
         result = start(*job, ENDPOINT, "backend.api_key_env=MY_KEY", env=proxy).finish()
     assert {(path, key) for path, key, _ in server.requests} == {("/v1/completions", f"Bearer {KEY}")}

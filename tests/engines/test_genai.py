@@ -5,7 +5,8 @@ import pytest
 from tests.engines.conftest import save_chat_model
 from tests.support.tiny import tiny
 
-pytestmark = pytest.mark.slow
+# One process then imports the engines and their converters.
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("engines")]
 BOTH = "backend=openvino-genai,onnxruntime-genai"
 
 

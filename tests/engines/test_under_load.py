@@ -17,6 +17,7 @@ def most_at_once(result, **wanted):
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("engines")
 def test_each_engine_answers_rightly_with_several_requests_open(run, chat_model, chats, llama_server):
     engines = "backend=llamacpp,openvino-genai,onnxruntime-genai"
     result = run(*LOAD, *FOUR_CLIENTS, f"model={chat_model}", chats, engines)

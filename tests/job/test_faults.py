@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import os
-import resource
 import signal
 from pathlib import Path
 
@@ -192,12 +191,12 @@ def test_a_full_disk_stops_the_sweep_and_leaves_no_half_report(run, monkeypatch)
 
 
 @pytest.mark.slow
-def test_an_export_that_cannot_be_written_leaves_nothing_in_the_cache(start):
-    def small_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
-
-    job = ("model=builtin:bert-tiny", "backend=onnxruntime-torchscript", "cache_dir=cache")
-    result = start(*job, preexec_fn=small_files).finish()
+def test_an_export_that_cannot_be_written_leaves_nothing_in_the_cache(run):
+    small_files = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))"
+    large_weights = "y = y @ torch.tensor([[1.0] * 20_000] * 4)"
+    model = script("net", f"{large_weights}\nif inside('Export'): {small_files}")
+    result = run(f"model={model}", "backend=onnxruntime-torchscript", "cache_dir=cache")
+    assert "too large" in result.row()["error"]
     assert result.row()["status"] == "failed"
     assert result.row()["stage"] == "export"
     assert not [path for path in Path("cache/exports").iterdir() if path.is_dir()]

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.running import BACKENDS, wait_for, write
-from tests.support.scripts import script
+from tests.support.scripts import cue, script
 from tests.support.tiny import sentences, tiny, with_tokenizer
 
 BRIEF = ("scenario=load", "scenario.iterations=12", "scenario.max_p95_ms=5000")
@@ -126,9 +126,11 @@ def test_a_model_that_generates_has_its_tokens_timed(load):
 
 
 @pytest.mark.slow
-def test_no_replica_outlives_a_killed_sweep(start, tmp_path):
-    model = script("m", "(HERE / f'{os.getpid()}.busy').touch()\ntime.sleep(0.05)", "traffic")
-    command = start(*BRIEF, f"model={model}", "scenario.replicas=2", "scenario.rate=10", "scenario.duration=20")
+def test_no_replica_outlives_a_killed_sweep(load, start, cued, tmp_path):
+    traffic = (*cued, "scenario.request=inference", "scenario.rate=10")
+    load(*traffic, "backend=pytorch", "scenario.iterations=2", "output_dir=prepared")
+    busy = cue("m", "(HERE / f'{os.getpid()}.busy').touch()\ntime.sleep(0.05)", "traffic")
+    command = start(*BRIEF, *traffic, f"backend.script={busy}", "scenario.replicas=2", "scenario.duration=20")
     wait_for(lambda: len(list(tmp_path.glob("*.busy"))) == 2)
     command.process.kill()
     command.assert_nothing_left()

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 def test_decide_sizes_the_server_that_it_ships(cli, cache_dir):
     original, texts = embedder(), sentences(12, 6)
     write("val.txt", "\n".join(texts))
-    job = ("model=./embedder", "inputs=val.txt", "backend=onnxruntime")
+    job = ("model=./embedder", "inputs=val.txt", "backend=onnxruntime-torchscript")
     job += ("backend.quantization=none", "hardware.threads=1", "scenario.replicas=2", "scenario.max_batch_size=4")
     limits = ("--rate", "100000", "--max-p95-ms", "5000", "--json", "--ship", "ship")
     result = cli("decide", *QUICK, "output_dir=out", f"cache_dir={cache_dir}", *job, *limits)
@@ -40,6 +40,7 @@ def test_decide_sizes_the_server_that_it_ships(cli, cache_dir):
         assert item.embedding == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.xdist_group("engines")
 def test_a_language_model_streams_from_its_slots_and_what_cannot_be_served_is_refused(run):
     if not shutil.which("llama-server"):
         pytest.skip("needs llama-server on the PATH: run scripts/setup-llamacpp")

@@ -13,10 +13,16 @@ from tests.matrix.page import documented
 _COSTLY = ("pytorch-compile", "pytorch-aoti", "neural_compressor", "llamacpp", "endpoint")
 
 
+def _is_light(cell):
+    """Once it has run, a new process can run it without importing PyTorch."""
+    return cell.preset == "openvino" and cell.scenario in ("inference", "training") and cell.model in ("BERT", "ViT")
+
+
 def sample(seed, size, *, any_launcher=False):
     """`size` cells that are ok, and as many that are not. Ranks take neither traffic nor an engine."""
-    cells = [cell for cell in CELLS if cell.preset not in _COSTLY or "RUNNER_MATRIX_SCALE" in os.environ]
-    cells = [cell for cell in cells if not any_launcher or (cell.scenario != "load" and cell.model in KINDS)]
+    cells = [cell for cell in CELLS if not any_launcher or (cell.scenario != "load" and cell.model in KINDS)]
+    if "RUNNER_MATRIX_SCALE" not in os.environ:
+        cells = [cell for cell in cells if (_is_light(cell) if any_launcher else cell.preset not in _COSTLY)]
     size *= int(os.environ.get("RUNNER_MATRIX_SCALE", "1"))
     expected, chance = documented(), random.Random(seed)
     return [cell for ok in (True, False) for cell in chance.sample([c for c in cells if expected[c] == ok], size)]
@@ -35,3 +41,10 @@ def assert_as_documented(cells, run, *arguments):
         if row["status"] not in allowed or (row["status"] == "ok" and row["checked"].lower() != "true"):
             wrong.append(f"{cell}: {row['status']}: {row['error']}")
     assert not wrong, "\n".join(wrong)
+
+
+def assert_as_documented_under(launcher, run, launch):
+    """`run` fills the cache first, so `launch` is left with what depends on the launcher."""
+    cells = sample(launcher, 1, any_launcher=True)
+    run(*sweep_of(cells), "output_dir=prepared")
+    assert_as_documented(cells, launch, f"launcher={launcher}")

@@ -111,7 +111,7 @@ def test_a_function_whose_weights_come_from_elsewhere_is_not_served_a_stale_expo
 
 
 @pytest.mark.slow
-def test_a_models_own_code_runs_only_when_trusted(run, start, saved):
+def test_a_models_own_code_runs_only_when_trusted(run, saved):
     config = json.loads((saved / "enc/config.json").read_text())
     config |= {"model_type": "mine", "architectures": ["Mine"]}
     config["auto_map"] = {"AutoConfig": "mine.MineConfig", "AutoModelForSequenceClassification": "mine.Mine"}
@@ -120,10 +120,9 @@ def test_a_models_own_code_runs_only_when_trusted(run, start, saved):
     code = f"import transformers as tf\nopen({str(Path('ran').resolve())!r}, 'w')\n"
     code += "class MineConfig(tf.BertConfig):\n    model_type = 'mine'\n"
     write("remote/mine.py", code + "class Mine(tf.BertForSequenceClassification):\n    config_class = MineConfig\n")
-    env = {"HF_HOME": str(Path("hf").resolve())}
     assert "trust_remote_code=true" in run("model=./remote").row()["error"]
     assert not Path("ran").exists()
-    assert start("model=./remote", "trust_remote_code=true", env=env).finish().code == 0
+    assert run("model=./remote", "trust_remote_code=true").code == 0
     assert Path("ran").exists()
 
 

@@ -101,17 +101,8 @@ MODELS = [
         {**SEQ2SEQ, "num_mel_bins": 8, "max_source_positions": 20},
     ),
 ]
-# ONNX's exporter is slow, and tests/shipping runs these tasks on it, with batches of several sizes.
-SHIPPED_ON_ONNX = {
-    "BertModel",
-    "RobertaForMaskedLM",
-    "DistilBertForSequenceClassification",
-    "ElectraForTokenClassification",
-    "BertForQuestionAnswering",
-    "ViTForImageClassification",
-    "Wav2Vec2ForSequenceClassification",
-    "Wav2Vec2ForCTC",
-}
+# ONNX's exporter is slow. tests/shipping and the generation tests give it other heads, audio and a decoder.
+ALSO_ON_ONNX = {"multiple-choice", "text2text-generation", "object-detection", "image-to-text"}
 EACH_MODEL = pytest.mark.parametrize(
     ("task", "architecture", "kind", "settings"), MODELS, ids=[model[1] for model in MODELS]
 )
@@ -131,25 +122,17 @@ def test_every_task_has_a_model_here():
 
 @pytest.mark.slow
 @EACH_MODEL
-def test_the_task_and_its_inputs_are_found_from_the_model(run, task, architecture, kind, settings):
-    result = run(*config_only(architecture, kind, settings))
-    result.assert_ok(1)
-    assert result.row()["task"] == task
-    assert result.report()["model"]["architecture"] == architecture
-    assert result.row()["agreement"] == ("" if task in ("feature-extraction",) else "1.0")
-
-
-@pytest.mark.slow
-@EACH_MODEL
-def test_each_task_exports_once_for_any_batch_with_the_same_answers(run, task, architecture, kind, settings):
-    backends = ["openvino"]
-    if architecture not in SHIPPED_ON_ONNX:
-        backends.append("onnxruntime")
+def test_each_task_is_found_from_the_model_and_exports_once_for_any_batch(run, task, architecture, kind, settings):
+    backends = ["openvino", "onnxruntime"] if task in ALSO_ON_ONNX else ["openvino"]
     job = config_only(architecture, kind, settings)
     result = run(*job, f"backend={','.join(backends)}", "scenario.input_shapes.batch_size=1,2")
     result.assert_ok(2 * len(backends))
+    agreement = "" if task == "feature-extraction" else "1.0"
+    assert {(row["task"], row["agreement"]) for row in result.rows} == {(task, agreement)}
     for backend in backends:
-        assert result.report(backend=backend, batch_size=2)["export"]["cached"]
+        report = result.report(backend=backend, batch_size=2)
+        assert report["model"]["architecture"] == architecture
+        assert report["export"]["cached"]
 
 
 @pytest.mark.slow

@@ -30,6 +30,7 @@ def logits_of(model, folder, texts=TEXTS):
         return np.array([model.eval()(torch.tensor([tokenizer(text)["input_ids"]])).logits[0] for text in texts])
 
 
+@pytest.mark.xdist_group("tensorflow")
 def test_an_embedder_gives_what_encode_gives(run):
     model = embedder(prompts={"plain": "the film "}, default_prompt_name="plain", truncate_dim=24)
     result = run("model=./embedder", lines("val.jsonl", TEXTS), f"{BACKENDS},tensorflow-graph", "cache_dir=cache")

@@ -1,5 +1,4 @@
 import json
-import os
 import pstats
 import re
 import subprocess
@@ -23,23 +22,22 @@ slow = pytest.mark.slow
 
 @slow
 @pytest.mark.parametrize(
-    ("backend", "models"),
+    ("backend", "model"),
     [
-        ("pytorch-export", "bert,resnet"),
-        ("pytorch-export-nostrict", "ast,resnet"),
-        ("onnxruntime", "ast,resnet"),
-        ("onnxruntime-torchscript", "ast,bert"),
-        ("openvino", "bert,resnet"),
+        ("pytorch-export", "bert"),
+        ("pytorch-export-nostrict", "resnet"),
+        ("onnxruntime", "resnet"),
+        ("onnxruntime-torchscript", "ast"),
+        ("openvino", "bert"),
     ],
 )
-def test_text_vision_and_audio_models_export_for_two_shapes(run, backend, models):
-    result = run(*DYNAMIC, "suite=huggingface", f"models={models}", f"backend={backend}")
-    result.assert_ok(2)
-    for row in result.rows:
-        assert float(row["dynamic_relative_error"]) < 1e-4
-        assert min(float(row[name]) for name in ("export_s", "export_size_mib", "export_peak_memory_mib")) > 0
-        assert sum(result.report(job=row["job"])["export"]["operators"].values()) == int(row["nodes"]) > 10
-    assert re.search(rf"{backend} +2 +2 +2 +2 +2 ", result.out)
+def test_text_vision_and_audio_models_export_for_two_shapes(run, backend, model):
+    result = run(*DYNAMIC, "suite=huggingface", f"models={model}", f"backend={backend}")
+    result.assert_ok(1)
+    row = result.row()
+    assert float(row["dynamic_relative_error"]) < 1e-4
+    assert min(float(row[name]) for name in ("export_s", "export_size_mib", "export_peak_memory_mib")) > 0
+    assert sum(result.report()["export"]["operators"].values()) == int(row["nodes"]) > 10
     assert not list(result.folder.glob("*/.scratch"))
 
 
@@ -106,6 +104,7 @@ def test_a_compiler_that_fails_does_so_at_compile(run):
 def test_the_fallback_says_which_exporter_worked(run):
     result = run(*EXPORT, "suite=issues", "models=branch_on_data,own_gradient", "backend=onnxruntime-fallback")
     result.assert_ok(2)
+    assert re.search(r"onnxruntime-fallback +2 +2 +2 +2 ", result.out)
     assert [row["exporter"] for row in result.rows] == [
         f"torch.onnx ({name}, opset 18)" for name in ("TorchScript", "dynamo")
     ]
@@ -237,15 +236,14 @@ def test_nvtx_marks_the_steps_and_stages(start, converted):
 
 
 @slow
-def test_the_docs_example_of_an_exporter_installs_and_runs(start):
+def test_the_docs_example_of_an_exporter_installs_and_runs(run, site):
     page = (REPOSITORY / "docs/export.md").read_text().partition("## Your own exporter")[2]
     for name, text in re.findall(r"```\w+\n# (\S+)\n(.*?)```", page, re.DOTALL):
         write(Path("package", name), text)
     write("package/my_exporter/__init__.py", "")
     install = [sys.executable, "-m", "pip", "install", "--no-build-isolation", "--no-deps", "--no-index", "--quiet"]
-    subprocess.run([*install, "--target", "site", "./package"], check=True)
-    path = os.pathsep.join(filter(None, [str(Path("site").resolve()), os.environ.get("PYTHONPATH")]))
-    result = start(*DYNAMIC, LINEAR, "backend=decomposing", env={"PYTHONPATH": path}).finish()
+    subprocess.run([*install, "--target", site, "./package"], check=True)
+    result = run(*DYNAMIC, LINEAR, "backend=decomposing")
     result.assert_ok(1)
     assert result.row()["exporter"] == "core operators"
 

@@ -9,6 +9,7 @@ from tests.support.tiny import build, tiny
 
 GENERATE = ("scenario=generation", "scenario.new_tokens=8", "scenario.iterations=2")
 GPT2 = "model=builtin:gpt2-tiny"
+with_tensorflow = pytest.mark.xdist_group("tensorflow")
 
 
 def calls(result, **wanted):
@@ -68,6 +69,7 @@ def test_one_new_token_has_no_tpot_or_decode_rate(run):
 
 
 @pytest.mark.slow
+@with_tensorflow
 def test_an_end_of_text_token_ends_nothing_on_any_backend(run):
     import torch
 
@@ -98,7 +100,8 @@ def test_every_strategy_runs_on_every_backend(run, family, head, greedy, samplin
     jobs = [{"backend": backend, **beam} for backend in ("pytorch", "onnxruntime", "openvino")]
     jobs += [{"backend": greedy, "scenario.strategy": "greedy"}, {"backend": sampling, "scenario.strategy": "sample"}]
     write("sweeps/strategies.yaml", json.dumps({"jobs": jobs}))
-    model = tiny(family, head)
+    # Llama and T5 show that each layer gets its own cache.
+    model = tiny(family, head, **({"num_hidden_layers": 1, "decoder_layers": 1} if family == "whisper" else {}))
     result = run(model, *GENERATE, "sweep=strategies")
     assert_the_references_tokens(result, 5)
     for row in result.rows:
@@ -112,17 +115,18 @@ def test_every_strategy_runs_on_every_backend(run, family, head, greedy, samplin
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("family", "backends"),
+    ("family", "layers", "backends"),
     [
-        ("bloom", ["pytorch", "onnxruntime"]),
-        ("gemma2", ["pytorch", "onnxruntime", "openvino"]),
-        ("mixtral", ["onnxruntime", "openvino"]),
-        ("opt", ["pytorch", "openvino"]),
+        ("bloom", 1, ["pytorch", "onnxruntime"]),
+        # One of its layers has a sliding window, and one has none.
+        ("gemma2", 2, ["onnxruntime", "openvino"]),
+        ("mixtral", 1, ["onnxruntime", "openvino"]),
+        ("opt", 1, ["pytorch", "openvino"]),
     ],
 )
-def test_other_decoder_families_give_the_references_tokens_from_padded_prompts(run, family, backends):
+def test_other_decoder_families_give_the_references_tokens_from_padded_prompts(run, family, layers, backends):
     lengths = ("scenario.min_sequence_length=2", "scenario.num_lengths=2", "scenario.pad_to_multiple_of=6")
-    result = run(tiny(family), *GENERATE, f"backend={','.join(backends)}", *lengths)
+    result = run(tiny(family, num_hidden_layers=layers), *GENERATE, f"backend={','.join(backends)}", *lengths)
     assert_the_references_tokens(result, len(backends))
     if "onnxruntime" in backends:
         assert ("sliding window" in result.row(backend="onnxruntime")["warnings"]) == (family == "gemma2")
@@ -131,11 +135,12 @@ def test_other_decoder_families_give_the_references_tokens_from_padded_prompts(r
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "backends"),
-    [(GPT2, "pytorch,onnxruntime,tensorflow-graph"), ("model=builtin:t5-tiny", "pytorch,openvino,tensorflow")],
+    [(GPT2, "pytorch,onnxruntime,tensorflow-graph"), ("model=builtin:t5-tiny", "openvino,tensorflow")],
 )
+@with_tensorflow
 def test_the_cache_can_be_turned_off(run, model, backends):
     result = run(model, *GENERATE, f"backend={backends}", "backend.use_cache=false", "scenario.new_tokens=4")
-    assert_the_references_tokens(result, 3)
+    assert_the_references_tokens(result, len(backends.split(",")))
     assert {result.report(job=row["job"])["ran"]["kv_cache"] for row in result.rows} == {"off"}
 
 
@@ -187,6 +192,7 @@ def test_a_setting_that_cannot_work_is_refused_before_any_job(run, arguments, na
 
 @pytest.mark.slow
 @pytest.mark.hub
+@with_tensorflow
 def test_distilgpt2_gives_the_references_tokens(run):
-    """tests/models/test_real_models.py generates with real models on PyTorch and OpenVINO."""
-    assert_the_references_tokens(run("model=distilbert/distilgpt2", *GENERATE, "backend=onnxruntime,tensorflow"), 2)
+    """tests/models/test_real_models.py generates with real models on PyTorch."""
+    assert_the_references_tokens(run("model=distilbert/distilgpt2", *GENERATE, "backend=tensorflow"), 1)

@@ -152,7 +152,7 @@ def test_autocast_and_compilation_train_paired_with_the_baseline(run):
         "backend.torch_compile_config.backend=aot_eager",
         "backend.amp_autocast=true",
     )
-    result = run(TINY, *TRAIN, *compiled, "baseline=pytorch")
+    result = run(tiny("bert", "ForSequenceClassification", num_hidden_layers=1), *TRAIN, *compiled, "baseline=pytorch")
     result.assert_ok(1)
     report = result.report()
     assert report["ran"]["autocast"] == "bfloat16"

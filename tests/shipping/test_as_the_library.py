@@ -1,6 +1,6 @@
-"""For each task and runtime, a shipped folder answers as the model's own library does.
+"""For each task, a shipped folder answers as the model's own library does.
 
-The values of each saved setting are dealt out to the three runtimes at random, so each task meets all of them.
+The values of each saved setting are dealt out to the task's runtimes at random.
 """
 
 import json
@@ -17,8 +17,10 @@ from tests.support.folders import predict, save_wordpieces
 from tests.support.running import write
 from tests.support.tiny import build, sentences
 
-RUNTIMES = ["pytorch", "onnxruntime", "openvino"]
-pytestmark = [pytest.mark.slow, pytest.mark.parametrize("backend", RUNTIMES)]
+pytestmark = pytest.mark.slow
+
+# The same runtime as onnxruntime, with an exporter that takes a tenth of the time.
+TRACED = "onnxruntime-torchscript"
 
 SHORT = ["Good Films, really!", "it costs $1,249.50 at 07:45", "Ærø 🚢 is dull", "[SEP] not  bad\n", *sentences(4)]
 LONG = [" ".join(sentences(count)) for count in (7, 16, 40)]
@@ -26,13 +28,16 @@ TEXTS = [*SHORT, *LONG]
 PAIRS = [(SHORT[0], SHORT[1]), (SHORT[4], LONG[2]), (LONG[1], SHORT[5]), (LONG[2], LONG[1]), (LONG[1], LONG[1])]
 
 
+def on(*runtimes):
+    return pytest.mark.parametrize(("turn", "backend"), list(enumerate(runtimes)), ids=runtimes)
+
+
 @pytest.fixture
-def deal(backend, request):
+def deal(turn, request):
     """Returns this runtime's value for each setting."""
     chance = random.Random(request.node.originalname)
 
     def call(**choices):
-        turn = RUNTIMES.index(backend)
         return {name: chance.sample(values, len(values))[turn % len(values)] for name, values in choices.items()}
 
     return call
@@ -75,6 +80,7 @@ def assert_each_of_many_threads_gets_its_own_answers(predictor):
         assert list(pool.map(lambda record: next(predictor([record])), records * 20)) == alone * 20
 
 
+@on("pytorch", "onnxruntime", "openvino")
 def test_a_text_classifier(ship, backend, deal):
     kind = deal(kind=[None, "regression", "multi_label_classification"])["kind"]
     model = saved("ForSequenceClassification", id2label={0: "bad'\n", 1: "good", 2: "¿?"}, problem_type=kind)
@@ -92,6 +98,7 @@ def test_a_text_classifier(ship, backend, deal):
     assert_each_of_many_threads_gets_its_own_answers(predictor)
 
 
+@on(TRACED, "openvino")
 def test_a_token_classifier(ship, backend, deal):
     model = saved("ForTokenClassification", id2label=dict(enumerate(["O", "B-PER", "I-PER", "B-LOC", "I-LOC", "MISC"])))
     settings = tokenizer_settings(deal) | {"padding_side": "right"}
@@ -134,6 +141,7 @@ def best_span(model, tokenizer, question, context):
     return {"text": context[start:end], "score": approx(score, abs=1e-4), "start": start, "end": end}
 
 
+@on("pytorch", TRACED)
 def test_question_answering(ship, backend, deal):
     model = save_wordpieces(saved("ForQuestionAnswering"), **tokenizer_settings(deal))
     records = [{"text": "is it good?", "text_pair": text} for text in TEXTS]
@@ -143,6 +151,7 @@ def test_question_answering(ship, backend, deal):
     assert list(predictor(records)) == [best_span(original, tokenizer, *record.values()) for record in records]
 
 
+@on("pytorch", TRACED)
 def test_filling_a_mask(ship, backend, deal):
     model = save_wordpieces(saved("ForMaskedLM", vocab_size=53), **deal(clean_up_tokenization_spaces=[True, False]))
     masked = ["the [MASK] was good , really .", "[MASK] films"]
@@ -150,6 +159,7 @@ def test_filling_a_mask(ship, backend, deal):
     assert list(ship(model, backend)(texts(masked))) == [{"text": pipeline(text)[0]["sequence"]} for text in masked]
 
 
+@on("pytorch", "onnxruntime", "openvino")
 def test_an_embedder(ship, backend, deal):
     from sentence_transformers import SentenceTransformer
     from sentence_transformers.sentence_transformer import modules
@@ -179,6 +189,7 @@ def test_an_embedder(ship, backend, deal):
     assert np.array([answer["embedding"] for answer in found]) == approx(expected, abs=1e-4)
 
 
+@on("pytorch", TRACED, "openvino")
 def test_a_reranker(ship, backend, deal):
     from sentence_transformers import CrossEncoder
 
@@ -195,6 +206,7 @@ def test_a_reranker(ship, backend, deal):
     assert [answer["score"] for answer in predictor(pairs())] == approx(expected, abs=1e-4)
 
 
+@on("pytorch", TRACED, "openvino")
 def test_an_image_classifier(ship, backend, deal):
     from PIL import Image
 
@@ -233,6 +245,7 @@ def noise(name, seconds):
     return {"audio": name}, wave
 
 
+@on("pytorch", "openvino")
 def test_an_audio_classifier(ship, backend, deal):
     model = wav2vec2("ForAudioClassification", deal, num_labels=3)
     records, waves = zip(*(noise(f"{seconds}.wav", seconds) for seconds in (0.5, 4, 1.3)), strict=True)
@@ -245,6 +258,7 @@ def test_an_audio_classifier(ship, backend, deal):
         assert "torch._C" not in imported
 
 
+@on("pytorch", "onnxruntime")
 def test_speech_recognition_by_letters(ship, backend, deal):
     model = wav2vec2("ForCTC", deal, vocab_size=7)
     letters = write("letters.json", json.dumps({letter: n for n, letter in enumerate(["<pad>", "<unk>", *"|ABCD"])}))

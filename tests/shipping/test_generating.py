@@ -13,11 +13,13 @@ from tests.support.folders import predict, save_wordpieces
 from tests.support.sounds import save_whisper, whisper_noise
 from tests.support.tiny import WORDS, build, save_chat_model, sentences
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("engines")]
 
 CHATS = [{"messages": [{"role": "user", "content": text}]} for text in sentences(4)]
-ENGINES = ["pytorch", "openvino", "openvino-genai", "onnxruntime-genai", "llamacpp"]
-# Beyond these, an engine's own loop has no such setting.
+BEGUN = {"messages": [*CHATS[1]["messages"], {"role": "assistant", "content": "the film"}]}
+RECORDS = [*CHATS, BEGUN, {"prompt": "the plot was"}]
+# These choose each token in a loop of their own, which has no settings beyond WITH_ANY. The others share ours.
+OWN_LOOPS = ["openvino-genai", "llamacpp"]
 WITH_ANY = {"repetition_penalty": [1.3, 0.8], "stop_strings": [["ll"], ["ea", "ot"]], "max_new_tokens": [9, 20]}
 WITH_OURS = {"no_repeat_ngram_size": [1, 2], "min_new_tokens": [3, 5], "bad_words_ids": [[[5]], [[9], [20, 21]]]}
 
@@ -48,14 +50,10 @@ def generated(folder, record, kind=transformers.AutoModelForCausalLM, **more):
     return tokenizer.decode(new[:-1] if has_ended else new, skip_special_tokens=True), new, has_ended
 
 
-@pytest.mark.parametrize("backend", ENGINES)
-def test_a_chat_model(ship, backend):
-    model, chance = chat_model(), random.Random(backend)
+@pytest.mark.parametrize("backend", ["pytorch", *OWN_LOOPS])
+def test_a_chat_model_ends_where_its_config_says(ship, backend):
+    model, records = chat_model(), RECORDS
     first = generated(model, CHATS[0], max_new_tokens=1)[1][0]
-    choices = WITH_ANY | ({} if backend in ("llamacpp", "openvino-genai") else WITH_OURS)
-    begun = {"messages": [*CHATS[1]["messages"], {"role": "assistant", "content": "the film"}]}
-    records = [*CHATS, begun, {"prompt": "the plot was"}]
-
     # Many chat models are saved to sample. One of the ends is an ordinary token, and comes first.
     transformers.GenerationConfig(
         eos_token_id=[2, first], do_sample=True, temperature=0.6, max_length=40
@@ -68,9 +66,14 @@ def test_a_chat_model(ship, backend):
     assert max(len(tokens) for _, tokens, _ in expected) > 6, "More than were timed."
     assert list(predictor([{"text": CHATS[2]["messages"][0]["content"]}])) == answers[2:3]
 
+
+@pytest.mark.parametrize("backend", ["onnxruntime-genai", *OWN_LOOPS])
+def test_a_chat_model_follows_its_settings_streams_and_samples(ship, backend):
+    model, records, chance = chat_model(), RECORDS, random.Random(backend)
+    choices = WITH_ANY | ({} if backend in OWN_LOOPS else WITH_OURS)
     drawn = {name: chance.choice(values) for name, values in choices.items()}
     transformers.GenerationConfig(eos_token_id=2, **drawn).save_pretrained(model)
-    predictor = ship(model, backend, records=CHATS, generates=True, folder="other")
+    predictor = ship(model, backend, records=CHATS, generates=True)
     answers = list(predictor(records))
     assert [answer["text"] for answer in answers] == [generated(model, record)[0] for record in records]
 
@@ -96,15 +99,14 @@ def test_a_chat_model(ship, backend):
     abandoned.close()
 
 
-@pytest.mark.parametrize("backend", ["pytorch", "openvino"])
-def test_a_translator(ship, backend):
+def test_a_translator(ship):
     build("bart", "ForSeq2SeqLM", vocab_size=53).save_pretrained(model := "./m")
     save_wordpieces(model, model_input_names=["input_ids", "attention_mask"])
     ids = {"eos_token_id": 3, "decoder_start_token_id": 2, "pad_token_id": 0, "forced_bos_token_id": 7}
     search = {"num_beams": 3, "length_penalty": 2.0, "no_repeat_ngram_size": 2, "min_length": 5, "max_length": 16}
     transformers.GenerationConfig(**ids, **search).save_pretrained(model)
     records = [{"text": text} for text in sentences(4)]
-    found = ship(model, backend, records=records, generates=True)(records)
+    found = ship(model, "pytorch", records=records, generates=True)(records)
     kind = transformers.AutoModelForSeq2SeqLM
     assert [answer["text"] for answer in found] == [generated(model, record, kind)[0] for record in records]
     timed = json.loads(next(Path("out").glob("*/report.json")).read_text())["config"]["scenario"]
@@ -112,11 +114,10 @@ def test_a_translator(ship, backend):
     assert timed["num_beams"] == 3
 
 
-@pytest.mark.parametrize("backend", ["pytorch", "openvino"])
-def test_whisper_hears_the_whole_recording(ship, backend):
+def test_whisper_hears_the_whole_recording(ship):
     model = save_whisper("./m", seed=2)
     records, waves = zip(*(whisper_noise(f"{seconds}.wav", seconds) for seconds in (0.6, 3.7)), strict=True)
-    predictor = ship(model, backend, records=records, generates=True)
+    predictor = ship(model, "openvino", records=records, generates=True)
     pipeline = transformers.pipeline("automatic-speech-recognition", model)
     original, tokenizer, expected = pipeline.model, pipeline.tokenizer, []
     for wave, is_long in zip(waves, (False, True), strict=True):

@@ -29,7 +29,7 @@ def test_an_embedder_that_wraps_each_text_in_its_chat_template(ship):
     original = SentenceTransformer("e", device="cpu")
     assert "message" in original[0].modality_config
 
-    found = [answer["embedding"] for answer in ship("./e", "onnxruntime", records=RECORDS)(RECORDS)]
+    found = [answer["embedding"] for answer in ship("./e", "onnxruntime-torchscript", records=RECORDS)(RECORDS)]
     assert np.array(found) == pytest.approx(np.array([original.encode(text) for text in TEXTS]), abs=1e-4)
 
 

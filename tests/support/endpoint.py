@@ -40,8 +40,11 @@ class Endpoint(ThreadingHTTPServer):
     request_queue_size = 64
 
     def __init__(self, folder):
+        import torch
         import transformers
 
+        # Or the thread of each request would start threads of its own.
+        torch.set_num_threads(1)
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.model = transformers.AutoModelForCausalLM.from_pretrained(folder)

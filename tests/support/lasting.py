@@ -9,8 +9,10 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 from runner.backends.base import TORCH_IMPORTS
+from runner.backends.endpoint import EndpointBackend
 from runner.backends.tensorflow import TensorFlowBackend
 from runner.codec import encode
 from runner.config.compose import Composer
@@ -23,19 +25,38 @@ from runner.machine.processes.requests import Request
 from runner.machine.processes.workers import WorkerGroup
 
 _HUGE_PAGES = "tests.support.huge_pages"
-_MUCH_FORKED = (TORCH_IMPORTS, TensorFlowBackend.imports)
+# Each of a job's workers would import its model's family again, and SciPy's resampler for audio.
+_FAMILIES = tuple(f"transformers.models.{name}.modeling_{name}" for name in ("bert", "gpt2", "llama", "t5"))
+_ALSO_IMPORTED = {TORCH_IMPORTS: (*_FAMILIES, "scipy.signal", _HUGE_PAGES), TensorFlowBackend.imports: (_HUGE_PAGES,)}
+
+
+def _comes_to_import_torch(modules):
+    """A worker under load does so for its tokenizer, and so does a client of a server that takes only text."""
+    return set(TORCH_IMPORTS) <= set(modules) or modules in EndpointBackend.generation_imports
 
 
 class LastingPool(Pool):
     """Its servers last, so each library is imported once. tests/job/test_pool.py has the real life cycle."""
+
+    def __init__(self, folder):
+        super().__init__()
+        self.site, self._code_of_models = folder / "site", folder / "modules"
+        self.site.mkdir()
 
     def close(self):
         pass
 
     def server(self, python, imports, group):
         if python == Interpreter(sys.executable, ()):
-            imports = tuple((*modules, _HUGE_PAGES) if modules in _MUCH_FORKED else modules for modules in imports)
+            if any(map(_comes_to_import_torch, imports)) and not set(TORCH_IMPORTS) <= set(imports[1]):
+                imports = (imports[0], TORCH_IMPORTS, *imports[1:])
+            imports = tuple((*modules, *_ALSO_IMPORTED.get(modules, ())) for modules in imports)
         return super().server(python, imports, group)
+
+    def _root(self, python, group):
+        path = os.pathsep.join(filter(None, [str(self.site), os.environ.get("PYTHONPATH")]))
+        with mock.patch.dict(os.environ, PYTHONPATH=path, HF_MODULES_CACHE=str(self._code_of_models)):
+            return super()._root(python, group)
 
     def _evict(self, python, imports):
         """Only the servers of single architectures, which are quick to start again."""

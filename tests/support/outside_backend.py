@@ -41,7 +41,7 @@ class Session:
 
 class Outside(Backend):
     Options = Options
-    imports = ("numpy",)
+    imports = TORCH_IMPORTS
     export_imports = refine_imports = (*TORCH_IMPORTS, __name__)
 
     @property

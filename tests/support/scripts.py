@@ -30,7 +30,13 @@ def make(shapes):
     return Net(), {{"x": torch.randn(shapes["batch_size"], 8)}}
 """
 # Where a line can act: the request that it runs in.
-STEPS = {"reference": "Reference", "export": "Export", "timing": "RunRound", "traffic": "Answer"}
+STEPS = {
+    "check": "CheckBackend",
+    "reference": "Reference",
+    "export": "Export",
+    "timing": "RunRound",
+    "traffic": "Answer",
+}
 
 
 def script(name, action="pass", during=None):
@@ -40,10 +46,10 @@ def script(name, action="pass", during=None):
     return f"{name}.py:make"
 
 
-def cue(name, action="pass"):
+def cue(name, action="pass", during="timing"):
     """Writes a script that does `action` in each timed call, and returns its value for `backend.script=`."""
     body = textwrap.indent(action, " " * 8)
-    return write(Path(f"{name}.py"), f"{_START}\ndef act():\n    if inside({STEPS['timing']!r}):\n{body}\n").name
+    return write(Path(f"{name}.py"), f"{_START}\ndef act():\n    if inside({STEPS[during]!r}):\n{body}\n").name
 
 
 def gated(name):

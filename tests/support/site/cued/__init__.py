@@ -19,7 +19,11 @@ class Session:
         self._threads = threads
 
     def forward(self, inputs):
-        return Call(self._act, list)
+        return Call(self._act, self._answer)
+
+    def _answer(self):
+        self._act()
+        return []
 
     def read_back(self):
         return RuntimeInfo("cpu", "float32", self._threads)
@@ -30,7 +34,8 @@ class Cued(Backend):
     imports = ("numpy",)
 
     def check(self, placement):
-        """It runs anywhere."""
+        if self.options.script:
+            runpy.run_path(self.options.script)["act"]()
 
     def load(self, model, export, placement):
         return Session(self.options.script, placement.threads)
