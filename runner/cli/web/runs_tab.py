@@ -94,13 +94,15 @@ class RunsTab:
         return f"{self._state.queue.version} {self._state.library.version()}"
 
     async def _wait_for_news(self, seen: str) -> None:
-        """A long poll: the reply is held back while a job is timed, so that the server does not disturb the timing."""
+        """A long poll. Each reply costs the browser half a second of CPU, which could disturb a job's timing."""
         queue = self._state.queue
         until = time.monotonic() + _HOLD_S
         with contextlib.suppress(asyncio.CancelledError):  # The server is stopping.
             # A race changes its stage every moment, and a page that followed each change would disturb it.
             await asyncio.sleep(_LEAST_HOLD_S if len(queue.stages) > 1 else 0)
-            while queue.is_timing and str(seen).startswith(f"{queue.version} ") and time.monotonic() < until:
+            while time.monotonic() < until and not self._state.is_stopping():
+                if not str(seen).startswith(f"{await asyncio.to_thread(self._version)}|"):
+                    return
                 await asyncio.sleep(0.5)
 
     def _show_if_new(self, name: str, seen: str) -> Any:

@@ -27,13 +27,14 @@ def serve_forever(settings: Settings) -> None:
             raise UsageError(f"Another app runs its jobs in {settings.paths[0]}. Use that one, or add --read-only.")
         listener = stack.enter_context(_listen(settings))
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        app = _leaderboard(settings) if settings.read_only else _whole_app(settings)
+        app = _leaderboard(settings) if settings.read_only else _whole_app(settings, lambda: server.should_exit)
         # No access log: the address of a sign-in's callback holds a secret.
         config = uvicorn.Config(
             Guard(app, settings), log_level="warning", access_log=False, lifespan="on", timeout_graceful_shutdown=2
         )
+        server: uvicorn.Server = uvicorn.Server(config)
         print(f"Serving on http://{host}:{listener.getsockname()[1]}/ until Ctrl-C.", flush=True)
-        uvicorn.Server(config).run([listener])
+        server.run([listener])
 
 
 def _listen(settings: Settings) -> socket.socket:
@@ -69,12 +70,12 @@ def _leaderboard(settings: Settings) -> fastapi.FastAPI:
     return app
 
 
-def _whole_app(settings: Settings) -> fastapi.FastAPI:
+def _whole_app(settings: Settings, is_stopping: Callable[[], bool]) -> fastapi.FastAPI:
     import gradio as gr
 
     from runner.cli.web.app import CSS, HEAD, THEME, build_app
 
-    state = State(settings)
+    state = State(settings, is_stopping)
     app = _bare_app(
         start=[state.queue.start, state.library.start],
         stop=[state.queue.close, state.library.close, state.uploads.close],

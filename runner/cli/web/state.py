@@ -1,5 +1,6 @@
 """What the app's tabs and routes share."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from runner.cli.web.forms.base import Form
@@ -15,8 +16,9 @@ from runner.config.presets import Presets
 
 
 class State:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, is_stopping: Callable[[], bool] = lambda: False) -> None:
         self.settings = settings
+        self.is_stopping = is_stopping
         catalogue = read_catalogue(Presets())
         self.uploads = Uploads()
         self.decide_form = DecideForm(catalogue, settings, self.uploads)
