@@ -23,7 +23,7 @@ def upload(page, name, content):
 
 
 def test_the_first_screen_takes_a_model_and_its_examples_to_a_download(page, app):
-    write("sweeps/decide.yaml", "scenario: {duration: 0, max_duration: 0}\njobs: [{backend: onnxruntime}]")
+    write("sweeps/decide.yaml", "scenario: {duration: 0, max_duration: 0}\njobs: [{backend: openvino}]")
     saved = with_tokenizer(tiny("bert", "ForSequenceClassification")).removeprefix("model=")
     model = shutil.move(saved, "models")
     page.goto(app.url)
@@ -44,7 +44,7 @@ def test_the_first_screen_takes_a_model_and_its_examples_to_a_download(page, app
     expect(page.locator("#ask-command")).to_contain_text("inputs=My_Texts.csv --min-agreement 90% --budget 10m")
     press(page, "Find what to ship")
 
-    expect(page.locator("#run .sentence")).to_contain_text("Ship ONNX Runtime float32", timeout=300_000)
+    expect(page.locator("#run .sentence")).to_contain_text("Ship OpenVINO", timeout=300_000)
     with page.expect_download() as download:
         page.get_by_role("link", name="Download the model").click()
     with zipfile.ZipFile(download.value.path()) as archive:
@@ -54,7 +54,7 @@ def test_the_first_screen_takes_a_model_and_its_examples_to_a_download(page, app
     assert (folder / ".examples/My_Texts.csv").read_bytes() == Path("mine/My Texts.CSV").read_bytes()
     press(page, "All runs")
     expect(page.locator("#run-list tbody tr")).to_contain_text(
-        re.compile("bertFor.*Done.*took.*Ship ONNX Runtime", re.DOTALL)
+        re.compile("bertFor.*Done.*took.*Ship OpenVINO", re.DOTALL)
     )
 
     tab(page, "Decide")

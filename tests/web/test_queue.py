@@ -16,17 +16,25 @@ from runner.cli.web.state import State
 from tests.support.app import LONG_RUN, expect, open_run, press, queue_up, stored, submit, tab
 from tests.support.reports import store, timed
 from tests.support.running import wait_for, write
+from tests.support.scripts import cue
 
 
 def process_of(run):
     return wait_for(lambda: load_run(Path("out", run, ".request.json").resolve()).process())
 
 
+@pytest.fixture
+def idle_run(cued_backend):
+    """It outlasts any test, and leaves the cores to the browser."""
+    write("conf/backend/idle.yaml", f"runtime: cued\nscript: {cue('net', 'time.sleep(999)', 'check')}")
+    return {"model": "builtin:bert-tiny", "backend": ["idle"]}
+
+
 @pytest.mark.browser
 @pytest.mark.xdist_group("app")
-def test_the_queue_holds_ten_and_outlives_its_server_and_each_run_ends_as_its_process_does(page, serve):
+def test_the_queue_holds_ten_and_outlives_its_server_and_each_run_ends_as_its_process_does(page, serve, idle_run):
     for number in range(10):
-        queue_up(f"0{number}", LONG_RUN)
+        queue_up(f"0{number}", idle_run)
     killed = serve()
     page.goto(killed.url)
     submit(page)
