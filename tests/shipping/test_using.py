@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from runner.machine.instructions import has_vnni
 from runner.pipeline import self_check
 from tests.support.folders import as_lines, predict, save_wordpieces
 from tests.support.running import write
@@ -173,7 +174,7 @@ def test_openvino_int8_holds_on_older_instruction_sets(ship, quantization, older
         graph = openvino.Core().read_model("ship/model.xml")
         products = (node.input_value(1).get_node() for node in graph.get_ops() if node.get_type_name() == "MatMul")
         stored = [weight for weight in map(constant_before, products) if weight is not None and weight.dtype == "int8"]
-        assert 0 < max(abs(weight.astype(int)).max() for weight in stored) <= 64
+        assert (max(abs(weight.astype(int)).max() for weight in stored) > 64) == has_vnni()
         # Attention multiplies two activations, which have eight bits each. In int8, AVX2 would clip their sums.
         kernels = openvino.Core().compile_model(graph, "CPU").get_runtime_model().get_ops()
         in_int8 = {k.get_rt_info()["layerType"].astype(str) for k in kernels if takes_int8(k)}

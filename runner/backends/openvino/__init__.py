@@ -46,9 +46,15 @@ class OpenVINOOptions(GraphOptions):
         with_data = ("awq", "scale_estimation", "gptq", "lora_correction")
         return super().calibrates or any(self.quantization_config.get(name) for name in with_data)
 
+    @property
+    def needs_vnni(self) -> bool:
+        """Whether both factors of its products get 8 bits, which would overflow on other x86 CPUs."""
+        return self.quantization == "int8-static" and has_vnni()
+
     def runtime_settings(self, placement: Placement) -> RuntimeSettings:
         files = {"file": FILE, "decoder_files": DECODER_FILES, "encoder_file": ENCODER_FILE}
-        options = {"properties": self._properties(placement), "use_cache": self.use_cache, **files}
+        options: JsonObject = {"properties": self._properties(placement), "use_cache": self.use_cache, **files}
+        options["needs_vnni"] = self.needs_vnni
         return RuntimeSettings(placement.threads, options, streams=placement.streams)
 
     def _properties(self, placement: Placement) -> JsonObject:
@@ -122,7 +128,7 @@ class OpenVINOBackend(Backend):
         return adopt(file, folder, generates=generates)
 
     def refine_options(self) -> JsonObject | None:
-        names = ("quantization", "quantization_config", "calibration_samples", "keep_float")
+        names = ("quantization", "quantization_config", "calibration_samples", "keep_float", "needs_vnni")
         return None if self.options.quantization == "none" else {name: getattr(self.options, name) for name in names}
 
     def refine(self, material: RefineInputs, folder: Path) -> Export:

@@ -69,12 +69,19 @@ def _weights(graph: openvino.Model, options: OpenVINOOptions, feeds: Feeds) -> o
 
 def _static(graph: openvino.Model, options: OpenVINOOptions, feeds: Feeds) -> openvino.Model:
     types = [node.get_type_name() for node, _ in graphs.products(graph)]
-    settings = {"model_type": nncf.ModelType.TRANSFORMER} if 2 * types.count("MatMul") > len(types) > 1 else {}
-    # A CPU without VNNI sums int8 products in 16 bits, which two 8-bit factors overflow. So, wherever it is built,
-    # weights get 7 bits, and products without weights stay in float.
+    is_transformer = 2 * types.count("MatMul") > len(types) > 1
+    settings = {"model_type": nncf.ModelType.TRANSFORMER} if is_transformer else {}
+    # In int8, attention is no faster, and overflows without VNNI.
     in_float = [*_without_weights(graph), *_kept_in_float(graph, options, feeds)]
     settings["ignored_scope"] = nncf.IgnoredScope(names=in_float, validate=False)
-    settings["advanced_parameters"] = nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE)
+    settings["advanced_parameters"] = nncf.AdvancedQuantizationParameters(
+        # The fix gives the weights 7 bits, which changes twice as many of DistilBERT's answers.
+        overflow_fix=nncf.OverflowFix.DISABLE if options.needs_vnni else nncf.OverflowFix.ENABLE,
+        # It takes a quarter of the time, and gains a transformer nothing.
+        disable_bias_correction=is_transformer,
+        # NNCF's 0.95 moves so much of the outliers into the weights that DistilBERT's error grows by a quarter.
+        smooth_quant_alphas=nncf.AdvancedSmoothQuantParameters(matmul=0.87),
+    )
     settings |= keywords(nncf.quantize, options.quantization_config, (*_RESERVED, "mode"))
     return nncf.quantize(graph, nncf.Dataset(feeds), subset_size=len(feeds), **settings)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import openvino
+from openvino import opset13
 
 from runner.pipeline.records import Arrays
 from runner.pipeline.settings import RuntimeSettings
@@ -19,7 +20,28 @@ def compile_model(
     properties = {"INFERENCE_NUM_THREADS": settings.threads}
     if settings.streams > 1:
         properties["NUM_STREAMS"] = settings.streams
-    return core.compile_model(model, "CPU", properties | settings.options["properties"])
+    properties |= settings.options["properties"]
+    if settings.options["needs_vnni"] and _int8_overflows(core):
+        model = _with_float_activations(core.read_model(model) if isinstance(model, Path) else model)
+        properties["DYNAMIC_QUANTIZATION_GROUP_SIZE"] = 0
+    return core.compile_model(model, "CPU", properties)
+
+
+def _with_float_activations(graph: openvino.Model) -> openvino.Model:
+    """It keeps its int8 weights, and rounds nothing else."""
+    for node in graph.get_ops():
+        if node.get_type_name() == "FakeQuantize":
+            node.output(0).replace(node.input_value(0))
+    return graph
+
+
+def _int8_overflows(core: openvino.Core) -> bool:
+    """An x86 CPU without VNNI sums pairs of int8 products in 16 bits. So we try the largest such products."""
+    given, low, high = opset13.parameter([1, 64], np.float32), np.float32(0), np.float32(255)
+    weights = opset13.multiply(opset13.convert(np.full((64, 64), 127, np.int8), "f32"), np.float32(0.5))
+    product = opset13.matmul(opset13.fake_quantize(given, low, high, low, high, 256), weights, False, True)
+    compiled = core.compile_model(openvino.Model([product], [given]), "CPU", {"INFERENCE_NUM_THREADS": 1})
+    return bool(compiled(np.full((1, 64), high))[0].min() < 0.9 * 64 * high * 127 * 0.5)
 
 
 class Requests:
