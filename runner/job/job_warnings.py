@@ -119,7 +119,7 @@ def _of_the_kernels(report: Report) -> Iterator[JobWarning]:
 
 def _of_the_answers(built: Built, checked: Checked, report: Report) -> Iterator[JobWarning]:
     if checked.baseline_answers and (mismatch := checked.baseline_answers.mismatch):
-        message = f"The baseline's own answers are wrong. {mismatch.partition('. ')[0].rstrip('.')}."
+        message = f"The baseline's own answers are wrong. {mismatch}"
         yield JobWarning(WarningKind.BASELINE_MISMATCH, message, "Choose another `baseline`.")
     if checked.answers and checked.answers.label_warning:
         remedy = "Check the labels; names are safer than indices."

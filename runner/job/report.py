@@ -127,9 +127,9 @@ def _mismatch(checked: Checked) -> str | None:
     if checked.answers is None:
         return None
     if checked.answers.mismatch:
-        return checked.answers.mismatch
+        return checked.answers.error
     if checked.under_load and checked.under_load.mismatch:
-        return f"Its answers are right one at a time, but not under load. {checked.under_load.mismatch}"
+        return f"Its answers are right one at a time, but not under load. {checked.under_load.error}"
     if len({inspection.details.get("trained_weights") for inspection in checked.inspections}) > 1:
         return "The ranks ended with different weights. Check that the model trains the same layers on each."
     return None

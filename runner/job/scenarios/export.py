@@ -66,7 +66,7 @@ class ExportScenario(Inference):
             traceback.print_exc()
             problem = f"The export does not take it: {short_message(error)}"
         else:
-            problem = second.mismatch
+            problem = second.error
             if second.max_abs_error is not None and second.relative_error is not None:
                 comparison.scores[DYNAMIC_MAX_ABS_ERROR.name] = second.max_abs_error
                 comparison.scores[DYNAMIC_RELATIVE_ERROR.name] = second.relative_error

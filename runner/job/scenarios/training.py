@@ -109,7 +109,8 @@ class Training(Scenario):
         inputs, reference = next(iter(check.cases))
         comparison = compare(reference, check.session.first_step(inputs), check.tolerance)
         if wrong := [step for step, loss in enumerate(self._losses, 1) if not math.isfinite(loss)]:
-            comparison.mismatch = f"The loss of step {wrong[0]} is not finite. Lower the learning rate, or use float32."
+            comparison.mismatch = f"The loss of step {wrong[0]} is not finite."
+            comparison.remedy = "Lower the learning rate, or use float32."
         return comparison
 
 

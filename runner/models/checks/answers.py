@@ -10,6 +10,7 @@ import numpy as np
 from runner.schema.answer_metrics import AGREEMENT, MAX_ABS_ERROR, RELATIVE_ERROR
 from runner.schema.examples import ChangedExample
 
+RAISE_THE_TOLERANCE = "If that is acceptable, raise `tolerance`."
 # docs/method.md has the measurements that these rest on.
 TOLERANCES = {
     "float32": 1e-3,
@@ -44,6 +45,7 @@ class Comparison:
     agreement: float | None = None
     # Why the answers are not the same; None if they are.
     mismatch: str | None = None
+    remedy: str = ""
     # Further metrics, by column name.
     scores: dict[str, float] = field(default_factory=dict)
     # On the user's examples: those that changed most, and why their labels may not mean what the model's do.
@@ -53,6 +55,10 @@ class Comparison:
     deviations: list[float] = field(default_factory=list)
     # What a model that generates has written for each example.
     texts: list[str] = field(default_factory=list)
+
+    @property
+    def error(self) -> str | None:
+        return self.mismatch and f"{self.mismatch} {self.remedy}".strip()
 
     def metrics(self) -> dict[str, float | None]:
         return {
@@ -118,8 +124,9 @@ class Tally:
         if errors[worst] > tolerance:
             result.mismatch = (
                 f"{_named(worst)} differs from the reference by {errors[worst]:.2g} of its norm; the tolerance is "
-                f"{tolerance:g}. If that is acceptable, raise `tolerance`."
+                f"{tolerance:g}."
             )
+            result.remedy = RAISE_THE_TOLERANCE
         return result
 
 

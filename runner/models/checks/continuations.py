@@ -89,8 +89,9 @@ def judge_continuations(
     if miscount:
         result.mismatch = (
             f"The server made {miscount.prompt_tokens} tokens of a prompt that has {len(miscount.prompt)}, so it has "
-            "another chat template or tokenizer than the model. Check which model and template it was started with."
+            "another chat template or tokenizer than the model."
         )
+        result.remedy = "Check which model and template it was started with."
     return result
 
 

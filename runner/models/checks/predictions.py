@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runner.models.checks.answers import Comparison
+from runner.models.checks.answers import RAISE_THE_TOLERANCE, Comparison
 
 # Engines write a huge negative number for a probability that has underflowed.
 _LEAST = -80.0
@@ -48,15 +48,18 @@ class PredictionTally:
         self._spreads += [float(logits[np.isfinite(logits)].std())] * len(errors)
         self._equal.append(prediction.top == expected.argmax())
 
-    def result(self, tolerance: float, remedy: str = "If that is acceptable, raise `tolerance`.") -> Comparison:
+    def result(self, tolerance: float, remedy: str = RAISE_THE_TOLERANCE) -> Comparison:
         if not self._equal:
-            return Comparison(mismatch="It gave no token that could be compared with the reference's. See job.log.")
+            return Comparison(
+                mismatch="It gave no token that could be compared with the reference's.", remedy="See job.log."
+            )
         errors = np.array(self._errors)
         error = math.sqrt(errors @ errors / (float(np.square(self._spreads).sum()) or 1.0))
         result = Comparison(float(np.abs(errors).max()), error, float(np.mean(self._equal)))
         if not error <= tolerance:
             result.mismatch = (
                 f"Its next tokens differ from the reference's: {result.agreement:.0%} are the same, and the error is "
-                f"{error:.2g} where the tolerance is {tolerance:g}. {remedy}"
+                f"{error:.2g} where the tolerance is {tolerance:g}."
             )
+            result.remedy = remedy
         return result
