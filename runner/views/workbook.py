@@ -15,7 +15,7 @@ from runner.views import text
 from runner.views.cells import cells
 from runner.views.keys import differing_keys
 from runner.views.labels import settings_label
-from runner.views.sections import sections
+from runner.views.sections import Section, sections
 
 # In the file's properties. A workbook without it is never replaced.
 MARK = "Written by runner"
@@ -53,13 +53,19 @@ def summary_workbook(table: Table) -> bytes:
         book.add_rows("Errors", [*keys, "status", "stage", "error", "job"], failed)
         for section in sections(table):
             if section.lines:
-                book.add(
-                    section.title[:31], section.headings, [list(map(_number_again, line)) for line in section.lines]
-                )
+                book.add(section.title[:31], section.headings, _with_numbers(section))
     return file.getvalue()
 
 
-def _number_again(cell: str) -> Any:
+def _with_numbers(section: Section) -> list[list[Any]]:
+    """A model may be called 007."""
+    return [
+        [cell if column in section.text_columns else _as_number(cell) for column, cell in enumerate(line)]
+        for line in section.lines
+    ]
+
+
+def _as_number(cell: str) -> Any:
     digits = cell.replace(",", "")
     return float(digits) if digits.replace(".", "", 1).isdecimal() else cell
 

@@ -2,9 +2,7 @@
 
 import dataclasses
 import functools
-import html
 import json
-import string
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib import resources, util
@@ -13,7 +11,7 @@ from pathlib import Path
 from runner.codec import JsonObject
 from runner.results.table import Table
 from runner.views.answers import answers
-from runner.views.page.answer import answers_html
+from runner.views.page.answer import TEMPLATES, answers_html
 from runner.views.page.data import page_data
 
 # A page that starts otherwise is never replaced.
@@ -46,9 +44,9 @@ def render(table: Table, front: Front, version: str | None = None) -> str:
     data = page_data(table) | {"scores": table.scores, "front": dataclasses.asdict(front), "results": version}
     # No text in the data can then end its script element.
     embedded = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
-    return string.Template(_resource("page.html")).substitute(
+    return TEMPLATES.get_template("page.html").render(
         start=START,
-        title=html.escape(front.title or "Benchmark report"),
+        title=front.title or "Benchmark report",
         style=_resource("page.css"),
         answers=answers_html(answers(table)),
         data=embedded,

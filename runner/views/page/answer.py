@@ -8,16 +8,16 @@ from runner.results.redaction import without_processes
 from runner.views.answers import Answer
 
 _OPEN = 2
-_TEMPLATES = jinja2.Environment(
+TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("runner.views", "page"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
 )
-_TEMPLATES.filters["without_processes"] = without_processes
+TEMPLATES.filters["without_processes"] = without_processes
 
 
 def answers_html(found: Sequence[Answer], escape: Callable[[str], str] = str) -> str:
     # Folding away a single answer would save no room.
     count = len(found) if len(found) <= _OPEN + 1 else _OPEN
-    return _TEMPLATES.get_template("answers.html").render(shown=found[:count], folded=found[count:], escape=escape)
+    return TEMPLATES.get_template("answers.html").render(shown=found[:count], folded=found[count:], escape=escape)
