@@ -87,13 +87,14 @@ def write_package(context: Context, model: ModelProcess, folder: Path, serving: 
             return None
         if (generation := interface.settings.generation) and generation.needs:
             context.ask_once(CheckHonoured(shipped.runtime, generation))
+        in_batches = interface.settings.reader.decoder_start or make_backend(built.variant.backend).batches_requests
         module, _, name = shipped.runtime.partition(":")
         runtime = replace(
             interface.settings.runtime,
             name=name,
             threads=place.threads,
             options=shipped.settings,
-            batch_size=1 if generates and not interface.settings.reader.decoder_start else serving.batch_size,
+            batch_size=1 if generates and not in_batches else serving.batch_size,
             fixed_batch_size=None if generates else built.fixed_batch_size,
             outputs=[] if generates else model.call(NameOutputs())[0],
         )

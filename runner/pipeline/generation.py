@@ -128,6 +128,13 @@ class GeneratesTogether(Protocol):
     def generate_together(self, prompts: Sequence[Arrays], rules: Rules, outputs: Sequence[Output]) -> None: ...
 
 
+@runtime_checkable
+class BatchesContinuously(Protocol):
+    """A runtime that begins a language model's next prompt as soon as one of its batch has ended."""
+
+    def generate_each(self, prompts: Sequence[Arrays], rules: Sequence[Rules], outputs: Sequence[Output]) -> None: ...
+
+
 def generate_all(
     runtime: Generates,
     prompts: Sequence[Arrays],
@@ -137,6 +144,11 @@ def generate_all(
     lock: AbstractContextManager[Any] = _NO_LOCK,
 ) -> None:
     """The prompts come shortest first. A runtime whose attribute `callers` allows it gets several calls at a time."""
+    # A seed must give the same text whatever else is asked.
+    if isinstance(runtime, BatchesContinuously) and not any(one.samples for one in rules):
+        with lock:
+            runtime.generate_each(prompts, rules, outputs)
+        return
     callers = min(getattr(runtime, "callers", 1), len(prompts))
     if batch_size is None or len(prompts) <= batch_size:
         shares = [slice(first, None, callers) for first in range(callers)]
@@ -159,7 +171,6 @@ def generate_all(
 def _in_one_call(
     runtime: Generates, prompts: Sequence[Arrays], rules: Sequence[Rules], outputs: Sequence[Output]
 ) -> None:
-    # A seed must give the same text whatever else is asked.
     go_together = len(prompts) > 1 and {"input_ids", DECODER_START} <= prompts[0].keys() and not rules[0].samples
     if go_together and isinstance(runtime, GeneratesTogether):
         runtime.generate_together(prompts, rules[0], outputs)

@@ -19,6 +19,7 @@ HONOURED = (
     "renormalize_logits",
     "min_p",
 )
+_LIKELIEST = 20
 
 
 def adjusted(scores: np.ndarray, tokens: list[int], start: int, source: list[int], rules: Rules) -> np.ndarray:
@@ -64,9 +65,9 @@ def log_softmax(scores: np.ndarray) -> np.ndarray:
     return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
 
 
-def likeliest_of(logits: np.ndarray, count: int = 20) -> dict[int, float]:
+def likeliest_of(logits: np.ndarray) -> dict[int, float]:
     scores = log_softmax(logits.astype(np.float64))
-    return {int(token): float(scores[token]) for token in np.argsort(-scores)[:count]}
+    return {int(token): float(scores[token]) for token in np.argsort(-scores)[:_LIKELIEST]}
 
 
 def _leads_to(tokens: list[int], words: list[int]) -> bool:

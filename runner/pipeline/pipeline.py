@@ -1,5 +1,6 @@
 """record → reader → batcher → runtime → decoder → answer. Any number of threads may share one pipeline."""
 
+import itertools
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -37,16 +38,20 @@ class Pipeline:
     def answers(self, records: Iterable[Record | InputError]) -> Iterator[Answer | InputError]:
         """For a forward pass, in the records' order. An error stands in the place of a record that has no answer."""
         size = max(self.settings.runtime.batch_size, self.settings.runtime.sorted_records)
-        items: list[Item | InputError] = []
-        rows: list[Arrays] = []
-        for record in records:
-            items.append(item := self._read(record))
-            if isinstance(item, Item):
-                rows += item.rows
-            if len(items) >= size or len(rows) >= _MOST_ROWS:
-                yield from self._decode(items, self.outputs(rows))
-                items, rows = [], []
-        yield from self._decode(items, self.outputs(rows))
+        # The libraries that decode images and audio let other threads run meanwhile. Tokenizers do not.
+        map_records = map if self.settings.reader.kind == "texts" else self._map
+        remaining = iter(records)
+        while group := list(itertools.islice(remaining, size)):
+            items: list[Item | InputError] = []
+            rows: list[Arrays] = []
+            for item in map_records(self._read, group):
+                items.append(item)
+                if isinstance(item, Item):
+                    rows += item.rows
+                if len(rows) >= _MOST_ROWS:
+                    yield from self._decode(items, self.outputs(rows))
+                    items, rows = [], []
+            yield from self._decode(items, self.outputs(rows))
 
     def outputs(self, rows: Sequence[Arrays]) -> list[Arrays | InputError]:
         """Each row's, in the rows' order."""

@@ -17,6 +17,7 @@ from runner.schema.option import option
 
 if TYPE_CHECKING:
     from runner.machine.cores import Placement
+    from runner.models.decoding import Decoding
     from runner.models.model import Inputs, Model
     from runner.models.source import ModelSpec
     from runner.schema.load import LoadOptions
@@ -26,11 +27,15 @@ if TYPE_CHECKING:
 class OpenVINOGenAIOptions(QuantizingOptions):
     ov_config: JsonObject = option({}, "Properties of OpenVINO's CPU device, such as KV_CACHE_PRECISION.")
     prompt_cache: bool = option(False, PROMPT_CACHE_HELP)
+    prompt_lookup: int = option(
+        0, "Guess this many tokens ahead from the text so far, and keep those that are right.", low=0, high=32
+    )
 
     @property
     def plain(self) -> OpenVINOOptions:
         """The same, for backend=openvino."""
-        return OpenVINOOptions(**{name: value for name, value in vars(self).items() if name != "prompt_cache"})
+        ours = ("prompt_cache", "prompt_lookup")
+        return OpenVINOOptions(**{name: value for name, value in vars(self).items() if name not in ours})
 
     @property
     def calibrates(self) -> bool:
@@ -38,7 +43,8 @@ class OpenVINOGenAIOptions(QuantizingOptions):
 
     def runtime_settings(self, placement: Placement) -> RuntimeSettings:
         properties = self.plain.runtime_settings(placement).options["properties"]
-        return RuntimeSettings(placement.threads, {"properties": properties, "prompt_cache": self.prompt_cache})
+        options = {"properties": properties, "prompt_cache": self.prompt_cache, "prompt_lookup": self.prompt_lookup}
+        return RuntimeSettings(placement.threads, options)
 
 
 class OpenVINOGenAIBackend(Engine):
@@ -52,8 +58,15 @@ class OpenVINOGenAIBackend(Engine):
     builds_on = (OpenVINOBackend,)
     batches_requests = True
 
+    def admit_decoding(self, decoding: Decoding) -> None:
+        super().admit_decoding(decoding)
+        if self.options.prompt_lookup and decoding.num_beams > 1:
+            raise Unsupported("A search with beams cannot guess ahead. Drop backend.prompt_lookup.")
+
     def admit_load(self, traffic: LoadOptions) -> None:
         super().admit_load(traffic)
+        if self.options.prompt_lookup:
+            raise Unsupported("Traffic has forced tokens, which are too easy to guess. Drop backend.prompt_lookup.")
         if self.options.prompt_cache:
             raise Unsupported("OpenVINO GenAI's prompt cache spoils concurrent answers. Drop backend.prompt_cache.")
 

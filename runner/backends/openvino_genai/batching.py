@@ -12,6 +12,7 @@ import numpy as np
 import openvino
 import openvino_genai as genai
 
+from runner.backends.openvino_genai.runtime import new_tokens
 from runner.errors import JobError
 from runner.models.decoding import Generation
 
@@ -77,10 +78,9 @@ class Batcher:
         self._pipeline.step()
         now = time.perf_counter()
         for request, handle in list(active.items()):
-            while handle.can_read():
-                for output in handle.read().values():
-                    request.tokens += output.generated_ids
-                    request.marks += [now] * len(output.generated_ids)
+            tokens = new_tokens(handle)
+            request.tokens += tokens
+            request.marks += [now] * len(tokens)
             if handle.get_status() != genai.GenerationStatus.RUNNING:
                 del active[request]
                 request.ended.set()

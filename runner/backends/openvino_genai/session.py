@@ -5,6 +5,7 @@ import itertools
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ class Pipeline:
         self, folder: Path, options: OpenVINOGenAIOptions, placement: Placement, context: RunContext | None = None
     ) -> None:
         self._folder, self._options, self._core = folder, options, openvino.Core()
-        self._running = options.runtime_settings(placement)
+        self._running = replace(options.runtime_settings(placement), batch_size=context.prompts.rows if context else 1)
         self._settings = device_properties(device_settings(self._core, options.plain, placement))
         scheduler, self._batcher = make_scheduler(options.prompt_cache), None
         if context and context.prompts.concurrent:
@@ -38,17 +39,15 @@ class Pipeline:
             self._batcher = Batcher(genai.ContinuousBatchingPipeline(folder, scheduler, "CPU", self._settings))
             context.on_close(self._batcher.close)
         else:
-            self._pipeline = self.runtime.pipeline
+            _ = self.runtime  # Its loading must not count as a call.
         # The log-probability of the last token of each start of a text that has been scored, by its hash.
         self._scored: dict[int, float] = {}
-        self._requests = itertools.count()
 
     @functools.cached_property
     def runtime(self) -> OpenVINOGenAI:
         return OpenVINOGenAI(self._folder, self._running)
 
     def generation(self, prompt: Prompt, decoding: Decoding) -> Generation:
-        given = genai.TokenizedInputs(*(openvino.Tensor(prompt[name]) for name in ("input_ids", "attention_mask")))
         config = make_config(max_new_tokens=decoding.new_tokens, num_beams=decoding.num_beams)
         if decoding.sample:
             config.do_sample, config.rng_seed = True, decoding.seed
@@ -56,20 +55,20 @@ class Pipeline:
             config.top_k = decoding.top_k or config.top_k
         if self._batcher:
             return self._batcher.generation(unpadded(prompt)[0], config)
-        start, result, marks = 0.0, None, list[float]()
+        rows, handles, marks = unpadded(prompt), list[Any](), list[float]()
 
         def run() -> None:
-            nonlocal start, result
-            start = time.perf_counter()
-            result = self._pipeline.generate(given, config)
+            marks.clear()
+            handles[:] = [self.runtime.begin(row, config) for row in rows]
+            while self.runtime.pipeline.has_non_finished_requests():
+                self.runtime.pipeline.step()
+                marks.append(time.perf_counter())
+            tokens.cache_clear()
 
+        @functools.cache
         def tokens() -> np.ndarray:
-            """The pipeline has noted the time of each step, so that no Python runs in its loop."""
-            assert result is not None
-            raw = result.perf_metrics.raw_metrics
-            first, steps_ms = start + raw.m_times_to_first_token[0] / 1e6, raw.m_new_token_times
-            marks[:] = [first + (step - steps_ms[0]) / 1e3 for step in steps_ms]
-            return np.array(result.tokens)
+            """A handle gives them only once."""
+            return np.array([handle.read_all()[0].generated_ids for handle in handles])
 
         return Generation(run, tokens, marks=marks)
 
@@ -104,9 +103,10 @@ class Pipeline:
         return describe_generation(info, read_type(probe, "KV_CACHE_PRECISION"), all_logits=False)
 
     @functools.cached_property
-    def _scorer(self) -> Any:
-        """The same engine through its lower interface, which alone tells probabilities."""
-        return genai.ContinuousBatchingPipeline(self._folder, make_scheduler(True), "CPU", self._settings)
+    def _scorer(self) -> OpenVINOGenAI:
+        """With a prompt cache, since it is asked for each start of a text."""
+        options = self._running.options | {"prompt_cache": True, "prompt_lookup": 0}
+        return OpenVINOGenAI(self._folder, replace(self._running, options=options))
 
     def _score(self, tokens: list[int]) -> list[float | None]:
         """The pipeline leaves out the tokens that it finds in its cache, which were scored before."""
@@ -117,9 +117,4 @@ class Pipeline:
         return list(map(self._scored.get, starts))
 
     def _run(self, prompt: list[int], *, echo: bool = False) -> Any:
-        """One at a time: requests that share a part of a cached block get wrong answers when they run together."""
-        config = make_config(max_new_tokens=1, logprobs=1, echo=echo)
-        handle = self._scorer.add_request(next(self._requests), openvino.Tensor(np.array([prompt])), config)
-        while self._scorer.has_non_finished_requests():
-            self._scorer.step()
-        return handle.read_all()[0]
+        return self._scorer.complete(prompt, make_config(max_new_tokens=1, logprobs=1, echo=echo))

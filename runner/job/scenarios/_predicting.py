@@ -1,6 +1,7 @@
 """The check of an engine that tells log-probabilities along given tokens, but not all its logits."""
 
 import dataclasses
+import itertools
 import math
 
 import numpy as np
@@ -15,6 +16,9 @@ from runner.pipeline.records import Arrays
 from runner.schema.answer_metrics import AGREEMENT, PERPLEXITY
 from runner.schema.examples import Grading
 
+# An engine needs a request for each token. So it follows this many rows of a batch, and reads this many examples.
+_FOLLOWED, _READ = 4, 8
+
 
 class PredictionCheck:
     def __init__(self, session: Predicts, cases: Cases) -> None:
@@ -25,16 +29,17 @@ class PredictionCheck:
 
     def follow(self, prompt: Arrays, reference: Arrays, steps: list[int]) -> None:
         """Along the reference's own greedy tokens."""
-        for row, greedy, logits in zip(unpadded(prompt), reference["greedy"], reference["logits"], strict=True):
+        rows = zip(unpadded(prompt), reference["greedy"], reference["logits"], strict=True)
+        for row, greedy, logits in itertools.islice(rows, _FOLLOWED):
             predictions = self._session.predictions(row + greedy.tolist(), [len(row) + step for step in steps])
             for expected, prediction in zip(logits, predictions, strict=True):
                 self._tally.add(expected, prediction)
 
     def read(self, prompt: Arrays, stored: Arrays) -> None:
-        """Along each of the user's texts, for the agreement and the perplexity."""
+        """Along the first of the user's texts, for the next-token agreement and the perplexity."""
         losses = iter(stored["@losses"].tolist())
         for text, expected, counted in zip(unpadded(prompt), stored["@decisions"], stored["@counted"], strict=True):
-            if not counted:
+            if not counted or len(self._judge.changes) == _READ:
                 continue
             # The last position predicts what follows the text. Any token can stand there.
             predictions = self._session.predictions([*text, text[-1]], list(range(1, len(text) + 1)))

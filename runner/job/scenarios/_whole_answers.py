@@ -13,7 +13,7 @@ from runner.job.scenarios.generation import GenerationScenario
 from runner.job.scenarios.inference import across_sizes
 from runner.models.checks.cases import Cases
 from runner.pipeline.generation import rules_for
-from runner.pipeline.records import DECODER_START, Arrays
+from runner.pipeline.records import Arrays
 from runner.pipeline.settings import Settings
 from runner.schema.generation import GenerationOptions
 
@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
 # Whole answers differ more in their times. Of this many, the longest stands at the 95th percentile or beyond.
 _TIMED_ANSWERS, _FEWEST_TIMED_BATCHES = 20, 4
-# Beside whole answers, the logits are compared over this many tokens, in this many rows of a batch.
-_COMPARED_TOKENS, _COMPARED_ROWS = 16, 2
+# Beside whole answers, the logits are compared over this many tokens.
+_COMPARED_TOKENS = 16
 
 
 class WholeAnswers(GenerationScenario):
@@ -62,11 +62,6 @@ class WholeAnswers(GenerationScenario):
     @property
     def _new_tokens(self) -> int:
         return _COMPARED_TOKENS
-
-    def _compared(self, prompt: Arrays) -> Arrays:
-        if DECODER_START not in prompt:
-            return prompt
-        return {name: array[:_COMPARED_ROWS] for name, array in prompt.items()}
 
 
 def for_model(scenario: Scenario, model: Model, spec: ModelSpec) -> Scenario:

@@ -48,6 +48,8 @@ _CHECKED_STEPS = 64
 # The first batches, which of made-up prompts are the longest and the shortest.
 _CHECKED_BATCHES = 2
 _TIMED_EXAMPLE_BATCHES = 8
+# Where each example's text is judged, the logits are compared in only this many rows of a batch.
+_COMPARED_ROWS = 4
 
 
 class GenerationScenario(Scenario):
@@ -71,6 +73,9 @@ class GenerationScenario(Scenario):
             raise Unsupported("Prefix and prompt tuning do not generate here. Use lora or ia3, or another scenario.")
         if not isinstance(backend, Generates):
             raise Unsupported(f"backend={backend.options.name} cannot generate. Use scenario=inference.")
+        # Past its end, a text repeats itself, which would flatter the guesses.
+        if getattr(backend.options, "prompt_lookup", 0) and not self.options.whole_answers:
+            raise Unsupported("backend.prompt_lookup is timed on real answers. Add scenario.whole_answers=true.")
         if isinstance(backend, Engine):
             backend.admit_decoding(self._decoding())
 
@@ -147,7 +152,7 @@ class GenerationScenario(Scenario):
         read = reading.reference(loop, inputs.arrays, inputs.row_info) if is_read else {}
         if self._referenced > _CHECKED_BATCHES:
             return read
-        prompt = self._compared(inputs.arrays)
+        prompt = _first_rows(inputs.arrays, _COMPARED_ROWS) if inputs.row_info else inputs.arrays
         tokens, logits = loop.greedy(prompt, self._new_tokens, self._checked_steps())
         decoding = self._repeatable()
         plain = decoding == Decoding(decoding.new_tokens)
@@ -220,9 +225,8 @@ class GenerationScenario(Scenario):
         if found.agreement is not None and not check.examples.settings.reader.decoder_start:
             texts.scores[NEXT_TOKEN_AGREEMENT.name] = found.agreement
         texts.scores |= {name: score for name, score in found.scores.items() if not name.startswith("agreement_")}
-        return dataclasses.replace(
-            texts, max_abs_error=found.max_abs_error, relative_error=found.relative_error, mismatch=found.mismatch
-        )
+        texts.max_abs_error, texts.relative_error = found.max_abs_error, found.relative_error
+        return dataclasses.replace(texts, mismatch=found.mismatch, remedy=found.remedy)
 
     def _check_logits(self, check: Check) -> Comparison:
         """With the reference's tokens fed back, so that one near-tie does not fail a right runtime."""
@@ -244,7 +248,7 @@ class GenerationScenario(Scenario):
                 break
             if index >= _CHECKED_BATCHES:
                 continue
-            prompt = self._padded(self._compared(inputs))
+            prompt = self._padded(_first_rows(inputs, len(reference["greedy"])))
             if sparse:
                 sparse.follow(prompt, reference, self._checked_steps())
             else:
@@ -282,10 +286,6 @@ class GenerationScenario(Scenario):
         """Runtimes draw different random numbers, so a job that samples is compared on its greedy tokens."""
         return Decoding(self._new_tokens) if self.options.strategy == "sample" else self._decoding()
 
-    def _compared(self, prompt: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """The rows whose logits are compared."""
-        return prompt
-
     def _padded(self, prompt: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The reference gets no padding, so the check also shows that padding changes no answer."""
         from runner.models.prompts import pad
@@ -301,6 +301,12 @@ class GenerationScenario(Scenario):
 
     def _checked_steps(self) -> list[int]:
         return _spread(0, self._new_tokens - 1, _CHECKED_STEPS)
+
+
+def _first_rows(prompt: dict[str, np.ndarray], count: int) -> dict[str, np.ndarray]:
+    if {"pixel_values", "input_ids"} <= prompt.keys():  # A text may have several rows of image.
+        return prompt
+    return {name: array[:count] for name, array in prompt.items()}
 
 
 def _spread(low: int, high: int, count: int) -> list[int]:
