@@ -1,17 +1,25 @@
 # What `decide` tries for a language model on a CPU. Each backend's first line is tried, and its others if it could win.
+# Fewer than eight bits are tried only where eight keep the answers.
 scenario: generation
-scenario.input_shapes.batch_size: 1
 jobs:
-  - {backend: onnxruntime-genai, backend.quantization: int8}
-  - {backend: onnxruntime-genai, backend.quantization: int4}
-  - {backend: onnxruntime-genai}
   - {backend: openvino-genai, backend.quantization: int8}
-  - {backend: openvino-genai, backend.quantization: int4}
   - {backend: openvino-genai}
+  # Only where whole answers are timed, as under --max-p95-ms.
+  - {backend: openvino-genai, backend.prompt_lookup: 5}
+  - {backend: openvino-genai, backend.dtype: bfloat16}
+  - {backend: openvino-genai, backend.quantization: int8, backend.ov_config: {KV_CACHE_PRECISION: u8}}
+  - {backend: openvino-genai, backend.quantization: int4}
+  - {backend: openvino-genai, backend.quantization: int4, backend.quantization_config: {awq: true}}
+  - {backend: onnxruntime-genai, backend.quantization: int8}
+  - {backend: onnxruntime-genai}
+  - {backend: onnxruntime-genai, backend.quantization: int4}
   - {backend: pytorch}
   # Last, since the usual packaged builds lack AVX. Move it up if you have built it on this machine.
   - {backend: llamacpp, backend.quantization: int8}
-  - {backend: llamacpp, backend.quantization: int4}
+  - {backend: llamacpp}
   - {backend: llamacpp, backend.dtype: float16}
+  - {backend: llamacpp, backend.quantization: int4}
+  - {backend: llamacpp, backend.gguf_type: Q4_K_M}
 tune:
-  hardware.threads: [null, 1]
+  # Only OpenVINO GenAI's folder answers several prompts at a time.
+  scenario.input_shapes.batch_size: [16, 1, 4, 32]

@@ -7,4 +7,4 @@ jobs:
   - {backend: openvino}
   - {backend: pytorch}
 tune:
-  scenario.input_shapes.batch_size: [16, 1, 4, 64]
+  scenario.input_shapes.batch_size: [64, 1, 4, 16, 128]

@@ -16,5 +16,5 @@ tune:
   scenario.input_shapes.batch_size: [1, 2, 4, 8, 16, 32, 64, 128, 256]
   # null is one for each core.
   scenario.streams: [null, 4, 1]
-  scenario.batch_tokens: [256, 128, 512, 1024, 2048, 4096]
+  scenario.batch_tokens: [512, 128, 256, 1024, 2048, 4096]
   hardware.threads: [null, 1]

@@ -59,6 +59,18 @@ class BackendOptions(Section):
         return {"opset": "an ONNX backend, such as backend=onnxruntime"}
 
     @property
+    def bits(self) -> int:
+        """Of the narrowest numbers that are asked for."""
+        if self.quantization != "none":
+            return 4 if self.quantization == "int4" else 8
+        return 16 if self.dtype.endswith("16") else 32
+
+    @property
+    def is_lossy(self) -> bool:
+        """Whether it may change answers by more than float32's rounding."""
+        return self.bits < 32
+
+    @property
     def adapter(self) -> JsonObject | None:
         """What these options add to the model itself, so that the reference must carry it too."""
         return None

@@ -150,3 +150,32 @@ def test_remedies_are_tried_in_turn_until_one_holds_or_is_no_faster_than_the_lea
 
     assert names(race(models(12), Limits())[0], Outcome.CHOSEN) == ["third"]
     assert "third" not in race(models(45), Limits())[1].calls
+
+
+@pytest.mark.parametrize(("agreement", "is_tried"), [(0.8, False), (0.9999, True)])
+def test_four_bits_are_tried_only_where_eight_keep_the_answers(agreement, is_tried):
+    models = [
+        Model("int8", ms=10, agreement=agreement, engine="one"),
+        Model("float", ms=12, engine="one"),
+        Model("int4", ms=8, agreement=0.7, engine="one", bits=4),
+    ]
+    assert ("int4" in race(models, Limits())[1].calls) == is_tried
+
+
+def test_a_remedy_that_fails_does_not_use_up_the_risk_that_proves_the_leader():
+    """On 600 examples, one change proves 99% at the first test's risk, and not at the second's."""
+    chosen = []
+    for seed in SEEDS:
+        half = Model("half", ms=20, agreement=0.998, bits=16)
+        int8 = Model("int8", ms=10, agreement=0.9, rescue=Model("mixed", ms=12, agreement=0.987))
+        with_int8, without = ([Model("float", ms=40), half, *more] for more in ([int8], []))
+        verdicts = (race(models, Limits(), seed=seed, examples=600)[0] for models in (with_int8, without))
+        chosen.append([names(verdict, Outcome.CHOSEN) for verdict in verdicts])
+    assert all(first == second for first, second in chosen)
+    assert chosen.count([["half"], ["half"]]) > 5
+
+
+def test_int8_is_not_rescued_where_sixteen_bits_change_too_many_answers():
+    int8 = Model("int8", ms=10, agreement=0.9, rescue=Model("mixed", ms=12, agreement=0.95))
+    models = [Model("float", ms=40), Model("half", ms=20, agreement=0.96, bits=16), int8]
+    assert "mixed" not in race(models, Limits())[1].calls

@@ -35,13 +35,17 @@ class Model:
     # A call takes `ms` for one example, and this for each further one.
     more_ms: float = 0.0
     batch_size: int = 1
+    bits: int = 8
+    is_a_remedy: bool = False
 
     def __post_init__(self):
+        if self.rescue:
+            self.rescue.is_a_remedy = True
         self.variant = self.check_key = self.name
         self.identity, self.engine = (self.name, self.batch_size), self.engine or self.name
         self.call_ms = self.ms + self.more_ms * (self.batch_size - 1)
         self.quantization = "none" if self.agreement is None else "int8"
-        backend = SimpleNamespace(quantization=self.quantization)
+        backend = SimpleNamespace(quantization=self.quantization, bits=self.bits if self.agreement else 32)
         self.config = SimpleNamespace(backend=backend, scenario=SimpleNamespace(duration=1.0))
 
     def setting(self, key):

@@ -33,6 +33,10 @@ class CTranslate2Options(BackendOptions):
     )
 
     @property
+    def is_lossy(self) -> bool:
+        return super().is_lossy or self.window_s is not None
+
+    @property
     def compute_type(self) -> str:
         return "int8_float32" if self.quantization == "int8" else "float32"
 

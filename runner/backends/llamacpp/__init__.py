@@ -51,6 +51,11 @@ class LlamaCppOptions(BackendOptions):
             self.gguf_type = self.gguf_type.upper()
 
     @property
+    def bits(self) -> int:
+        named = re.search(r"\d+", self.gguf_type or "")
+        return int(named[0]) if named else super().bits
+
+    @property
     def wanted_type(self) -> str | None:
         return self.gguf_type or _TYPES.get(self.quantization) or _TYPES.get(self.dtype)
 

@@ -87,10 +87,16 @@ class CheckLimits(Request[None]):
 @dataclass(frozen=True)
 class CountParameters(Request[int]):
     spec: ModelSpec
+    # An embedding is only looked up, so it adds nothing to a call's arithmetic.
+    with_embeddings: bool = True
     imports = (TORCH_IMPORTS,)
 
     def run(self, worker: WorkerState) -> int:
-        return _parameters(_load(self.spec, skeleton=True))
+        import torch
+
+        model = _load(self.spec, skeleton=True)
+        tables = [layer.weight for layer in model.module.modules() if isinstance(layer, torch.nn.Embedding)]
+        return _parameters(model) - (0 if self.with_embeddings else sum(table.numel() for table in set(tables)))
 
 
 @dataclass(frozen=True)

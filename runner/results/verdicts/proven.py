@@ -62,6 +62,11 @@ def could_be_proven(row: Row, limits: Limits) -> bool:
     return not row.report.is_checked_in_full or all(loss.is_proven(_FIRST_RISK) for loss in losses)
 
 
+def are_too_few(examples: int, limits: Limits) -> bool:
+    """To prove the limit on the agreement, even if no answer changed."""
+    return bool(limits.agreement and not is_proven(0, None, examples, 1 - limits.agreement, RISK))
+
+
 def examples_to_check(limits: Limits) -> int:
     """Enough to prove the limits for a model whose loss is half of what they allow. More would rarely help."""
     tightest = min(1 - (limits.agreement or 0), limits.max_accuracy_drop or 1, 0.01)

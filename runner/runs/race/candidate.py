@@ -15,7 +15,7 @@ from runner.config.sweep_file import Settings
 from runner.machine.cores import place
 from runner.results.report import Report
 from runner.results.row import make_row
-from runner.schema.groups import ScenarioOptions
+from runner.schema.groups import GraphOptions, ScenarioOptions
 from runner.schema.pipeline import PipelineOptions
 from runner.schema.root import Config
 from runner.views.candidates import candidate_name
@@ -24,6 +24,7 @@ BATCH_SIZE = "scenario.input_shapes.batch_size"
 BATCH_TOKENS = "scenario.batch_tokens"
 STREAMS = "scenario.streams"
 THREADS = "hardware.threads"
+REMEDIES = ("backend.redo_share", "backend.keep_float")
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +75,10 @@ class Candidate:
     @property
     def batch_size(self) -> int:
         return self.config.scenario.input_shapes.batch_size
+
+    @property
+    def is_a_remedy(self) -> bool:
+        return isinstance(self.config.backend, GraphOptions) and any(map(self.setting, REMEDIES))
 
     @property
     def has_streams(self) -> bool:

@@ -27,7 +27,7 @@ from runner.schema.examples import ExampleCounts
 from runner.status import MEASURED, Stage
 
 # A candidate is first checked on this many examples, or this many prompts.
-_SAMPLE, _PROMPTS = 64, 8
+_SAMPLE, _PROMPTS = 64, 4
 # In a pipeline, on this many texts, or images or recordings.
 _TEXTS, _MEDIA = 128, 16
 # How often a round is timed while other processes disturb it.
@@ -213,7 +213,7 @@ def with_result(report: Report, result: Result) -> Report:
 def _sample_size(job: Job) -> int:
     """Enough for the batches that are timed."""
     size = job.scenario.input_shapes.batch_size
-    wanted = max(_PROMPTS, 4 * size) if job.scenario.kind == "generation" else max(_SAMPLE, 32 * size)
+    wanted = max(_PROMPTS, 2 * size) if job.scenario.kind == "generation" else max(_SAMPLE, 32 * size)
     if job.scenario.kind == "pipeline" and (examples := job.original.spec.examples):
         # The same for all usual batch sizes, whose speeds could not be compared on texts of other lengths.
         has_media = survey(Path(examples["path"]), job.columns).has_media

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from runner.backends import make_backend
 from runner.backends.base import RunContext
 from runner.config.arguments import argument
 from runner.config.expand import expand_request
@@ -25,8 +26,8 @@ from runner.models.data.survey import survey
 from runner.models.source import GRAPHS
 from runner.pipeline.settings import GenerationSettings
 from runner.results.limits import Limits
-from runner.results.verdicts.proven import examples_to_check
-from runner.runs.race.candidate import BATCH_SIZE, BATCH_TOKENS, STREAMS, Candidate
+from runner.results.verdicts.proven import are_too_few, examples_to_check
+from runner.runs.race.candidate import BATCH_SIZE, BATCH_TOKENS, REMEDIES, STREAMS, Candidate
 from runner.runs.race.presets import VARIANT, narrowed, preset_for
 from runner.runs.race.refusals import UNDER_LOAD, check_config, check_keys
 from runner.runs.race.tuning import TUNED, Tuning, first_batch_size
@@ -35,7 +36,6 @@ from runner.schema.load import LoadOptions
 from runner.schema.root import Config
 from runner.status import Status
 
-_REMEDIES = ("backend.redo_share", "backend.keep_float")
 # Several values of these keys are candidates. Those of any other key are different work, with a race each.
 _CHOSEN = ("backend", "hardware", *TUNED, *UNDER_LOAD[:3])
 # The winner is known by then, so its speed-up need not be as exact as in a sweep.
@@ -102,6 +102,7 @@ class Candidates:
         if not self.all:
             name, reason = next(iter(self.left_out.items()))
             raise UsageError(f"No candidate is left. {name}: {reason}")
+        self._leave_out_the_unprovable(first)
         check_config(self.all[0].config, limits)
         if limits.sizes_a_service:
             self.under_load(self.all[0])
@@ -111,20 +112,20 @@ class Candidates:
         options = failed.config.backend
         if not isinstance(options, GraphOptions) or failed.config.scenario.kind == "generation":
             return []
-        if not failed.config.inputs or any(key in self._given for key in _REMEDIES):
+        if not failed.config.inputs or any(key in self._given for key in REMEDIES):
             return []
         remedies = [
             {axis.key: value}
-            for axis in self._read("decide-rescue", _REMEDIES).tune
+            for axis in self._read("decide-rescue", REMEDIES).tune
             for value in axis.values
             if axis.key != "backend.redo_share" or (has_near_ties and self._is_pipeline)
         ]
-        tried = {key: failed.setting(key) for key in _REMEDIES if failed.setting(key)}
+        tried = {key: failed.setting(key) for key in REMEDIES if failed.setting(key)}
         left = remedies[remedies.index(tried) + 1 :] if tried in remedies else remedies
         if not left:
             return []
         asked = {_key(text): self._request.axis(text).values[0] for text in _backend_arguments(failed.config)}
-        plain = {key: value for key, value in asked.items() if key not in _REMEDIES}
+        plain = {key: value for key, value in asked.items() if key not in REMEDIES}
         return [self.tuning.like(found, failed) for found in self._raced([plain | left[0]], trial=True)]
 
     def under_load(self, variant: Candidate) -> list[Candidate]:
@@ -150,6 +151,18 @@ class Candidates:
             if getattr(candidate.config.scenario, "replicas", 1)
             <= physical_cores(place(candidate.config.hardware).cores)
         ]
+
+    def _leave_out_the_unprovable(self, first: Config) -> None:
+        """But for the first variant, which shows what more examples could buy."""
+        count = 0
+        if first.inputs:
+            found = survey(Path(first.inputs).expanduser(), first.columns)
+            # An embedder judges both texts of a pair.
+            count = min(found.count, first.max_examples or found.count) * (1 + any(one.pair for one in found.roles))
+        is_chosen = "sweep" in self._given or any(key.startswith("backend.") for key in self._given)
+        lossy = [candidate for candidate in self.all if candidate.config.backend.is_lossy]
+        if are_too_few(count, self._limits) and not is_chosen:
+            self.all = [one for one in self.all if one not in lossy or one.variant == lossy[0].variant]
 
     def _can_be_served(self, config: Config) -> bool:
         reads_examples = config.inputs and self._context.job.original.spec.source.kind not in (*GRAPHS, "function")
@@ -189,24 +202,25 @@ class Candidates:
             values[BATCH_SIZE] = [size for size in values[BATCH_SIZE] if size <= most]
             if BATCH_TOKENS in values and not self._limits.are_on_resources:  # More texts can only be sorted better.
                 del values[BATCH_SIZE]
+        can_batch = _always
         if self._generation and BATCH_SIZE in values and "sweep" not in self._given:
-            if not self._times_the_folders_batches(first):
+            is_decoder = "decoder_start_token_id" not in self._generation.config
+            # An encoder-decoder's folder batches only whole answers.
+            if not first.inputs or (not is_decoder and self._given.keys() & _FOR_EXACT_TOKENS):
                 values[BATCH_SIZE] = [1]
-            if values[BATCH_SIZE] == [1] or self._limits.max_p95_ms or self._limits.max_ttft_ms:
+            limits = self._limits
+            if values[BATCH_SIZE] == [1] or limits.max_p95_ms or limits.max_ttft_ms or limits.max_tpot_ms:
                 start[BATCH_SIZE] = min(values[BATCH_SIZE])
+            can_batch = _batches_prompts if is_decoder else _always
         preset.settings |= start
-        return Tuning(values)
-
-    def _times_the_folders_batches(self, first: Config) -> bool:
-        """Only an encoder-decoder's whole answers are batched as a folder batches them."""
-        is_encoder_decoder = self._generation is not None and "decoder_start_token_id" in self._generation.config
-        return bool(first.inputs) and is_encoder_decoder and not self._given.keys() & _FOR_EXACT_TOKENS
+        return Tuning(values, can_batch)
 
     def _first_batch_size(self, first: Config, sizes: list[int], max_p95_ms: float | None) -> int:
         assert first.inputs is not None
         context, examples = self._context, survey(Path(first.inputs).expanduser(), first.columns)
         with context.held:
-            parameters = context.ask_once(CountParameters(identify.fetch(context, context.job.original, weights=False)))
+            spec = identify.fetch(context, context.job.original, weights=False)
+            parameters = context.ask_once(CountParameters(spec, with_embeddings=False))
         tokens = _POSITIONS if examples.has_media else min(examples.lengths[1] / _CHARACTERS, 512)
         count = min(examples.count, first.max_examples or examples.count)
         # A variant that calibrates may have only half of them.
@@ -253,6 +267,9 @@ class Candidates:
         for candidate in self._expand(preset, without, one_at_a_time, trial=trial):
             if reason := self._why_not(candidate.config):
                 self.left_out[candidate.name.partition(",")[0]] = reason
+                continue
+            candidate = self.tuning.start(candidate)
+            if _looks_up_in_vain(candidate.config) and "backend.prompt_lookup" not in self._given:
                 continue
             if not self._has_its_precision(candidate.config):
                 candidate = candidate.changed({"backend.dtype": "float32"})
@@ -308,6 +325,20 @@ class Candidates:
         except JobError as error:
             raise UsageError(str(error), extra=error.extra) from error
         return list(map(Candidate, found.configs, found.hydra))
+
+
+def _always(candidate: Candidate) -> bool:
+    return True
+
+
+def _batches_prompts(candidate: Candidate) -> bool:
+    """In a language model's folder. llama-server could, but sets a whole context's memory aside for each."""
+    backend = make_backend(candidate.config.backend)
+    return backend.batches_requests and not (backend.starts_a_server or getattr(backend.options, "prompt_cache", False))
+
+
+def _looks_up_in_vain(config: Config) -> bool:
+    return bool(getattr(config.backend, "prompt_lookup", 0) and not getattr(config.scenario, "whole_answers", False))
 
 
 def _batches_in_vain(config: Config) -> bool:

@@ -140,9 +140,17 @@ class Race:
     def _promising(self) -> list[Candidate]:
         """The next variant that could win. A backend's likeliest come first, so it ends at one that is far behind."""
         for one in self._waiting:
+            if self._is_too_coarse(one):
+                continue
             if (latest := self._latest_of(one.engine)) is None or self._is_within_reach(latest):
                 return [other for other in self._waiting if other.variant == one.variant]
         return []
+
+    def _is_too_coarse(self, candidate: Candidate) -> bool:
+        """Where eight bits change too many answers, fewer will too."""
+        alike = (job for job in self.standings.timed() if job.candidate.engine == candidate.engine)
+        spoilt = (job for job in alike if not self.standings.has_right_answers(job))
+        return candidate.config.backend.bits < 8 and any(job.candidate.config.backend.bits == 8 for job in spoilt)
 
     def _to_tune(self) -> tuple[CandidateJob, str] | None:
         """The leader or, where none fits, the fastest that smaller batches might bring within the limits."""
@@ -228,10 +236,10 @@ class Race:
         leader = self.standings.leader()
         if promising := self._promising():
             self._enter(promising)
-        elif spoilt := self._worth_rescuing():
-            self._rescue(spoilt)
         elif leader and self.standings.needs_a_full_check(leader):
             self._bench.check_in_full(leader)
+        elif spoilt := self._worth_rescuing():
+            self._rescue(spoilt)
         elif untuned := self._to_tune():
             self._tune(*untuned)
         elif twins := self._catching_up():
@@ -282,6 +290,9 @@ class Race:
     def _worth_rescuing(self) -> CandidateJob | None:
         """An int8 variant that is kept out by its answers alone, and is faster than any that is left."""
         leader = self.standings.leader()
+        in_half = [job for job in self.standings.timed() if job.candidate.config.backend.bits == 16]
+        if any(miss.limit.is_on_answers for job in in_half for miss in self.standings.misses[job]):
+            return None  # No mix with int8 comes closer to the original than that.
         for job in self.standings.timed():
             if job is leader:
                 break

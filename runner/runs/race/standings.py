@@ -88,8 +88,10 @@ class Standings:
             else:
                 sure = list(sure_misses_on_resources(job.row, job.seconds, self._limits))
                 misses[job] = sure or self._misses_of_a_twin(job)
-        # Those that another limit keeps out are tested last, so that they use up none of the others' risk.
-        checked = {job: self.best_checked(job) for job in sorted(misses, key=lambda job: bool(misses[job]))}
+        # Those that another limit keeps out are tested last, so that they use up none of the others' risk. So are
+        # remedies, which are tried only once the leader is proven.
+        in_order = sorted(misses, key=lambda job: (bool(misses[job]), job.candidate.is_a_remedy))
+        checked = {job: self.best_checked(job) for job in in_order}
         rows = [row for row in dict.fromkeys(checked.values()) if row.status == Status.OK]
         undecided = [] if is_last else [row for row in rows if not row.report.is_checked_in_full]
         on_answers = misses_on_answers(rows, self._limits, undecided)

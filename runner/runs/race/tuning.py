@@ -1,6 +1,6 @@
 """The settings that a race tunes one at a time, from the leader, where a sweep would try every combination."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from runner.runs.race.candidate import BATCH_SIZE, BATCH_TOKENS, STREAMS, THREADS, Candidate
 
@@ -14,14 +14,22 @@ _LONGEST_CALL_S = 1.0
 
 
 class Tuning:
-    def __init__(self, values: Mapping[str, Sequence[int | None]]) -> None:
-        self._values = values
+    def __init__(
+        self, values: Mapping[str, Sequence[int | None]], can_batch: Callable[[Candidate], bool] = lambda _: True
+    ) -> None:
+        self._values, self._can_batch = values, can_batch
         self.keys = [key for key in TUNED if len(values.get(key, ())) > 1]
+
+    def start(self, candidate: Candidate) -> Candidate:
+        is_in_vain = BATCH_SIZE in self.keys and not self._can_batch(candidate)
+        return candidate.changed({BATCH_SIZE: 1}) if is_in_vain else candidate
 
     def paths(self, candidate: Candidate, key: str) -> list[list[Candidate]]:
         """Each leads away from the candidate's own value, and is followed for as long as that gains."""
         now, values = candidate.setting(key), self._values[key]
         if key == THREADS and candidate.streams > 1:  # It has gained from a thread for each stream.
+            return []
+        if key == BATCH_SIZE and not self._can_batch(candidate):
             return []
         if key in ORDERED:
             numbers = sorted(value for value in values if value)
@@ -32,7 +40,7 @@ class Tuning:
     def like(self, candidate: Candidate, other: Candidate) -> Candidate:
         """`candidate` with the settings that were found for `other`."""
         keys = [key for key in self.keys if key != STREAMS or candidate.has_streams]
-        return candidate.changed({key: other.setting(key) for key in keys})
+        return self.start(candidate.changed({key: other.setting(key) for key in keys}))
 
 
 def first_batch_size(sizes: Sequence[int], operations: float, threads: int | None, max_p95_ms: float | None) -> int:
