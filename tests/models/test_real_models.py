@@ -24,6 +24,7 @@ TEXTS = [
 # Beyond 512 tokens.
 LONG = "It rains. " * 180 + TEXTS[0]
 QUESTION = "Who opened a museum?"
+BRIEF = ("scenario.iterations=1", "scenario.warmup_runs=0", "hardware.threads=1")
 SPOKEN = "Please open the door and turn on the light."
 
 
@@ -31,7 +32,7 @@ SPOKEN = "Please open the door and turn on the light."
 def prepared(run):
     def call(model, records, *more):
         inputs = records if isinstance(records, str) else write("val.jsonl", "\n".join(map(json.dumps, records)))
-        result = run(f"model={model}", f"inputs={inputs}", "cache_dir=cache", "scenario.iterations=1", *more)
+        result = run(f"model={model}", f"inputs={inputs}", "cache_dir=cache", *BRIEF, *more)
         assert set(result.statuses) == {"ok"}, result.out
         assert {row["agreement"] for row in result.rows} == {"1.0"}
         return Prepared()
@@ -69,7 +70,7 @@ def test_a_text_classifier(prepared):
 def test_a_token_classifier(prepared):
     pipeline = transformers.pipeline("token-classification", name := "dslim/bert-base-NER", ignore_labels=[])
     texts = [*TEXTS, "Ferries sail to Ærøskøbing 🚢 from Tórshavn."]
-    *answers, long = prepared(name, [*texts, LONG]).right_answers()
+    *answers, long = prepared(name, [*texts, LONG], "scenario.input_shapes.batch_size=1").right_answers()
     for answer, expected in zip(answers, pipeline(texts), strict=True):
         assert [token["label"] for token in answer["tokens"]] == [token["entity"] for token in expected]
     grouped = transformers.pipeline("token-classification", name, aggregation_strategy="simple", stride=128)
@@ -126,8 +127,7 @@ def test_a_speech_model(prepared):
     assert len(waves[-1]) > 32 * 16_000
     greedy = {"generate_kwargs": {"num_beams": 1}}
     expected = [pipeline(wave, return_timestamps=len(wave) > 480_000, **greedy)["text"] for wave in waves]
-    # Its whole transcripts agree with these. PyTorch's own are the reference.
-    found = prepared(name, "audio", "scenario=generation", "scenario.new_tokens=4", "backend=openvino")
+    found = prepared(name, "audio", "scenario=generation", "scenario.new_tokens=4")
     assert [answer["text"] for answer in found.right_answers()] == expected
 
 

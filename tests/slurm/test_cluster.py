@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from runner.runs.slurm import scheduler
-from tests.matrix.sample import assert_as_documented, sample
+from tests.matrix.sample import assert_as_documented_under
 from tests.support.running import QUICK, read_rows, wait_for, write
 from tests.support.scripts import cue, gated
 
@@ -203,7 +203,7 @@ def test_one_training_job_spans_both_nodes(slurm, run):
 
 
 def test_a_sample_of_the_matrix_ends_as_documented(slurm, run):
-    assert_as_documented(sample("slurm", 1), run, SLURM, "hardware.slurm.partition=both")
+    assert_as_documented_under("slurm", run, run)
 
 
 @pytest.mark.hub
