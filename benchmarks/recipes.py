@@ -4,6 +4,7 @@ python recipes.py RECIPE KIND MODEL CALIBRATION.json
 For each line that holds records and a batch size, it prints their answers and the seconds that those took.
 """
 
+import dataclasses
 import functools
 import json
 import os
@@ -11,6 +12,8 @@ import runpy
 import sys
 import time
 from pathlib import Path
+
+from recipes_generation import NEW_TOKENS, RECIPES
 
 HEADS = {"label": "ForSequenceClassification", "entities": "ForTokenClassification", "image": "ForImageClassification"}
 
@@ -87,13 +90,13 @@ def optimized_onnx(recipe, head, name):
     import optimum.onnxruntime as ort
 
     library = getattr(ort, f"ORTModel{head}")
-    library.from_pretrained(name, export=True).save_pretrained("exported")
+    library.from_pretrained(name, export=True).save_pretrained(exported := f"{recipe}-exported")
     # Its quantiser fails on the graph that its optimiser writes, so each recipe has one of them.
     if recipe.endswith("int8"):
         settings = ort.AutoQuantizationConfig.avx512_vnni(is_static=False)
-        ort.ORTQuantizer.from_pretrained("exported").quantize(settings, recipe)
+        ort.ORTQuantizer.from_pretrained(exported).quantize(settings, recipe)
         return library.from_pretrained(recipe, file_name="model_quantized.onnx")
-    ort.ORTOptimizer.from_pretrained("exported").optimize(ort.AutoOptimizationConfig.O3(), recipe)
+    ort.ORTOptimizer.from_pretrained(exported).optimize(ort.AutoOptimizationConfig.O3(), recipe)
     return library.from_pretrained(recipe, file_name="model_optimized.onnx")
 
 
@@ -117,9 +120,18 @@ def read_images(processor, records):
     return processor([Image.open(record["image"]).convert("RGB") for record in records], return_tensors="pt")
 
 
-def shipped(folder):
-    predictor = runpy.run_path(f"{folder}/predict.py")["Predictor"]()
-    return lambda records, size: list(predictor(records))
+def shipped(folder, kind):
+    """A batch size stands for the tokens in a batch, in place of those that `decide` chose."""
+    most = NEW_TOKENS if kind == "chat" else None
+    predictor = runpy.run_path(f"{folder}/predict.py")["Predictor"](max_new_tokens=most)
+    chosen = predictor.pipeline.settings
+
+    def answer(records, size):
+        running = dataclasses.replace(chosen.runtime, batch_tokens=size or chosen.runtime.batch_tokens)
+        predictor.pipeline.settings = dataclasses.replace(chosen, runtime=running)
+        return list(predictor(records))
+
+    return answer
 
 
 def main():
@@ -128,7 +140,9 @@ def main():
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     if recipe == "folder":
-        answer = shipped(name)
+        answer = shipped(name, kind)
+    elif make := RECIPES.get(recipe.partition("-")[0]):
+        answer = make(recipe, name)
     else:
         make = with_sentence_transformers if kind in ("embedding", "score") else with_optimum
         answer = make(recipe, kind, name, json.loads(Path(file).read_text()))

@@ -1,8 +1,10 @@
-"""Is the folder of `decide` faster than the fastest published recipe that keeps 99% of the answers?
+"""Is the folder of `decide` faster than the fastest published recipe that keeps the same limit on the answers?
 
-python benchmarks/specialists.py MODEL EXAMPLES [MODEL EXAMPLES]...
-For models that do not generate. Each `decide` starts from an empty cache. The folder, and the recipes for ONNX, run in
-environments that uv installs. A recipe need only measure 99% on the examples, where the folder must prove it.
+python benchmarks/specialists.py WORK [NAME...]
+
+Each `decide` starts from an empty cache. WORK keeps each model's folder and figures, so a second run measures only what
+is missing. The folders, and some recipes, run in environments that uv installs. llama-server must be built on this
+machine. A recipe need only measure 99% on the examples, where the folder must prove it.
 """
 
 import contextlib
@@ -11,41 +13,84 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
-from common import DISTILBERT, Targets, decide, scratch
+import jiwer
+import real_data
+from common import DISTILBERT, MINILM, SMOLLM, Targets, decide
 
 from runner.models.checks.cases import Cases
 from runner.models.checks.quality import make_judge
 from runner.schema.examples import Grading
 
-RECIPES = ("torch", "onnx-O3", "onnx-int8", "openvino", "openvino-weights", "openvino-static")
-SIZES = (4, 8, 16, 32, 64)
 SCRIPT = Path(__file__).resolve().with_name("recipes.py")
+FOR_ENCODERS = ("torch", "onnx-O3", "onnx-int8", "openvino", "openvino-weights", "openvino-static")
+# optimum-onnx cannot be installed beside optimum-intel 2.
+ENVIRONMENTS = {"onnx": ["sentence-transformers[onnx]", "pillow"], "fasterwhisper": ["faster-whisper"]}
+BATCH_TOKENS = (256, 512, 1024, 2048)
 TURNS = 5
+
+
+@dataclass(frozen=True)
+class Task:
+    model: str
+    kind: str
+    examples: Callable
+    # The records of one turn, and those on which a recipe's batch size is chosen.
+    timed: int
+    tuned: int
+    # For a model that generates, the first gives the right texts.
+    recipes: tuple = FOR_ENCODERS
+    sizes: tuple = (4, 8, 16, 32, 64)
+    limit: tuple = ()
+
+    @property
+    def generates(self):
+        return self.recipes is not FOR_ENCODERS
+
+
+WHISPERS = ("fasterwhisper-int8-2", "fasterwhisper-int8-1")
+TRANSLATORS = ("ctranslate2-float32-2", "ctranslate2-float32-1", "ctranslate2-int8-2")
+LLAMAS = ("llamacpp-F32", "llamacpp-BF16", "llamacpp-F16", "llamacpp-Q8_0")
+TASKS = {
+    "classifier": Task(DISTILBERT, "label", real_data.reviews, 512, 128),
+    "embedder": Task(MINILM, "embedding", real_data.passages, 256, 128),
+    "reranker": Task("cross-encoder/ms-marco-MiniLM-L6-v2", "score", real_data.searches, 256, 128),
+    "entities": Task("dslim/bert-base-NER", "entities", real_data.some_passages, 128, 32, sizes=(2, 4, 8, 16)),
+    "pictures": Task("google/vit-base-patch16-224", "image", real_data.pictures, 32, 8, sizes=(1, 4, 8)),
+    # So few clips cannot prove one point, which is then measured on others.
+    "speech": Task(
+        "openai/whisper-base", "speech", real_data.speech, 8, 8, WHISPERS, (1,), ("--max-accuracy-drop", "0.05")
+    ),
+    "translator": Task("google-t5/t5-small", "translation", real_data.translations, 128, 128, TRANSLATORS, (32, 64)),
+    "chat": Task(SMOLLM, "chat", real_data.chats, 32, 32, LLAMAS, (32,)),
+}
 
 
 class Side:
     def __init__(self, python, *arguments):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        with Path("recipes.log").open("a") as log:
+        self.log = Path(f"{arguments[0]}.log")
+        with self.log.open("w") as log:
             self.process = subprocess.Popen([python, SCRIPT, *arguments, "calibration.json"], stderr=log, **pipes)
-        self.size = SIZES[0]
+        self.size = 0
 
-    def answer(self, records):
+    def answer(self, records, size=None):
         """The seconds, and the answers."""
-        print(json.dumps([records, self.size], default=str), file=self.process.stdin, flush=True)
+        print(json.dumps([records, size or self.size], default=str), file=self.process.stdin, flush=True)
         reply = self.process.stdout.readline()
-        assert reply, Path("recipes.log").read_text()[-3000:]
+        assert reply, self.log.read_text()[-3000:]
         return json.loads(reply)
 
-    def tune(self, records):
+    def tune(self, records, sizes):
         """Returns the records a second at its best batch size."""
-        self.answer(records[:8])
         rates = {}
-        for self.size in SIZES:
-            rates[self.size] = len(records) / self.answer(records)[0]
-            if rates[self.size] < 0.9 * max(rates.values()):
+        for size in sizes:
+            seconds, self.answers = self.answer(records, size)
+            rates[size] = len(records) / seconds
+            if rates[size] < 0.9 * max(rates.values()):
                 break
         self.size = max(rates, key=rates.get)
         return rates[self.size]
@@ -54,71 +99,171 @@ class Side:
         self.process.communicate()
 
 
-def environment(name, *requirements):
-    uv = [sys.executable, "-m", "uv", "-q"]
-    subprocess.run([*uv, "venv", "--python", sys.executable, name], check=True)
-    subprocess.run([*uv, "pip", "install", "--python", f"{name}/bin/python", *requirements], check=True)
-    return Path(name, "bin/python").absolute()
+def environment(folder, *requirements):
+    uv, python = [sys.executable, "-m", "uv", "-q"], Path(folder, "bin/python").absolute()
+    if not python.exists():
+        subprocess.run([*uv, "venv", "--python", sys.executable, folder], check=True)
+    subprocess.run([*uv, "pip", "install", "--python", python, *requirements], check=True)
+    return python
 
 
-def agreement(side, cases, records):
+def python_for(recipe):
+    name = recipe.partition("-")[0]
+    return environment(f"../{name}", *ENVIRONMENTS[name]) if name in ENVIRONMENTS else sys.executable
+
+
+def convert(task):
+    """For the recipes of a model that generates."""
+    if task.kind == "chat":
+        import transformers
+
+        from runner.backends.llamacpp.convert import convert as write_gguf
+
+        model = transformers.AutoModelForCausalLM.from_pretrained(task.model, dtype="float32")
+        write_gguf(model, transformers.AutoTokenizer.from_pretrained(task.model), Path("converted.gguf"))
+    else:
+        program = Path(sys.executable).with_name("ct2-transformers-converter")
+        files = ["--output_dir", "converted", "--force", "--copy_files", "tokenizer.json"]
+        subprocess.run([program, "--model", task.model, *files], check=True, capture_output=True)
+
+
+def checked_cases():
+    """The examples on which `decide` checked its winner, with the library's answers."""
+    return Cases(max(Path("cache").rglob("answers.jsonl"), key=lambda file: file.stat().st_size).parent)
+
+
+def records_of(task):
+    """A model that generates is timed on examples that `decide` has not seen."""
+    if not task.generates:
+        return list(checked_cases().records())
+    if (path := task.examples(1)).is_dir():
+        return [{"audio": str(file)} for file in sorted(path.glob("*.wav"))]
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def agreement(task, side, exact, records):
+    if task.kind == "speech":  # Its word error rate is compared in the end.
+        return 1.0
+    if task.generates:
+        return statistics.mean(ours == theirs for ours, theirs in zip(side.answers, exact.answers, strict=True))
+    cases = checked_cases()
     judge = make_judge(Grading("", decoder=cases.settings.decoder), cases)
     for made, case, right in zip(side.answer(records)[1], cases, cases.right_answers(), strict=False):
         judge.add(case, right, made)
     return judge.scores()["agreement"]
 
 
-def compare(model, examples, onnx_python, targets):
-    start = time.monotonic()
-    decide(f"model={model}", f"inputs={examples}", "--ship", "ship")
-    minutes, most = (time.monotonic() - start) / 60, 3 if model == DISTILBERT else 8
-    targets.judge(minutes <= most, f"{model}: decide takes {minutes:.1f} minutes; at most {most}")
+def word_error_rate(answers, records):
+    plain = jiwer.Compose([jiwer.SubstituteRegexes({r"[-\s]+": " "}), jiwer.ToLowerCase(), jiwer.RemovePunctuation()])
+    spoken = [Path(record["audio"]).with_suffix(".txt").read_text() for record in records]
+    return jiwer.wer(plain(spoken), plain([answer["text"] for answer in answers]))
 
-    cases = Cases(max(Path("cache").rglob("answers.jsonl"), key=lambda file: file.stat().st_size).parent)
-    records = list(cases.records())
-    has_images = "image" in records[0]
-    kind, sample = ("image", records[:64]) if has_images else (cases.settings.decoder.kind, records[:512])
+
+def specialists(task, sides, records):
+    """The first timings are rough, so each recipe that is near the fastest good one takes part in the turns."""
+    for side in sides.values():
+        side.answer(records[:2], 2)
+    rates = {recipe: side.tune(records[: task.tuned], task.sizes) for recipe, side in sides.items()}
+    print({recipe: f"{rate:.3g} a second in batches of {sides[recipe].size}" for recipe, rate in rates.items()})
+    good = {}
+    for recipe in sorted(rates, key=rates.get, reverse=True):
+        if rates[recipe] > 0.85 * max((rates[name] for name in good), default=0):
+            kept = agreement(task, sides[recipe], sides[task.recipes[0]], records)
+            print(f"{recipe} keeps {kept:.2%}", flush=True)
+            if kept >= 0.99:
+                good[recipe] = sides[recipe]
+    return good
+
+
+def in_turns(calls, groups):
+    """Each one's seconds in each turn, and all its answers. The order changes from turn to turn."""
+    seconds, answers = {name: [] for name in calls}, {name: [] for name in calls}
+    for turn, group in enumerate(groups):
+        for name in list(calls)[:: -1 if turn % 2 else 1]:
+            taken, found = calls[name](group)
+            seconds[name].append(taken)
+            answers[name] += found
+    return seconds, answers
+
+
+def compare(task):
+    records = records_of(task)
     Path("calibration.json").write_text(json.dumps(records[-128:], default=str))
+    if task.generates:
+        convert(task)
     with contextlib.ExitStack() as stack:
-        sides, rates = {}, {}
-        for recipe in RECIPES:
-            side = Side(onnx_python if recipe.startswith("onnx") else sys.executable, recipe, kind, model)
-            sides[recipe] = stack.enter_context(contextlib.closing(side))
-            rates[recipe] = side.tune(sample[: len(sample) // 4])
-            print(f"{recipe}: {rates[recipe]:.0f} a second in batches of {side.size}", flush=True)
-        # Those brief timings are rough, so each recipe that is near the fastest good one takes part in the turns.
-        good = {}
-        for recipe in sorted(rates, key=rates.get, reverse=True):
-            if rates[recipe] > 0.8 * max((rates[name] for name in good), default=0):
-                print(f"{recipe} keeps {(kept := agreement(sides[recipe], cases, records)):.2%}", flush=True)
-                if kept >= 0.99:
-                    good[recipe] = sides[recipe]
-        folder = Side(environment("folder", "-r", "ship/requirements.txt"), "folder", kind, "ship")
-        good["folder"] = stack.enter_context(contextlib.closing(folder))
-        folder.answer(sample)
-        seconds = {name: [] for name in good}
-        for turn in range(TURNS):
-            for name in list(good)[:: -1 if turn % 2 else 1]:
-                seconds[name].append(good[name].answer(sample)[0])
-    ours = seconds.pop("folder")
-    leads = {name: sorted(a / b for a, b in zip(theirs, ours, strict=True)) for name, theirs in seconds.items()}
-    best = min(leads, key=lambda name: statistics.median(leads[name]))
-    lead = statistics.median(leads[best])
-    spread = f"{leads[best][0]:.2f} to {leads[best][-1]:.2f}"
-    rate = len(sample) / statistics.median(ours)
-    targets.judge(lead >= 0.97, f"{model}: {rate:.0f} a second, {lead:.2f} ({spread}) times {best}; at least 0.97")
+
+        def start(python, *arguments):
+            return stack.enter_context(contextlib.closing(Side(python, *arguments)))
+
+        folder = start(environment("folder", "-r", "ship/requirements.txt"), "folder", task.kind, "ship")
+        sides = {recipe: start(python_for(recipe), recipe, task.kind, task.model) for recipe in task.recipes}
+        calls = {recipe: side.answer for recipe, side in specialists(task, sides, records).items()}
+        groups = [records[: task.timed]] * (3 if task.generates else TURNS)
+        if task.kind == "speech":
+            groups = [records[turn * task.timed :][: task.timed] for turn in range(TURNS)]
+        folder.answer(groups[0][: 2 if task.generates else None])
+        seconds, answers = in_turns(calls | {"folder": folder.answer}, groups)
+        ours = seconds.pop("folder")
+        leads = {name: sorted(a / b for a, b in zip(theirs, ours, strict=True)) for name, theirs in seconds.items()}
+        best = min(leads, key=lambda name: statistics.median(leads[name]))
+        found = {"rate": task.timed / statistics.median(ours), "specialist": best, "leads": leads[best]}
+        if task.kind == "speech":
+            heard = [record for group in groups for record in group]
+            found["error_rates"] = [word_error_rate(answers[name], heard) for name in ("folder", best)]
+        elif not task.generates and task.kind != "image":
+            found["regret"] = regret(folder, groups)
+    return found
+
+
+def regret(folder, groups):
+    """How much faster the folder would be with the best budget of tokens."""
+    calls = {size: lambda group, size=size: folder.answer(group, size) for size in (None, *BATCH_TOKENS)}
+    in_turns(calls, groups[:1])  # Each new shape compiles a kernel.
+    seconds = in_turns(calls, groups[:3])[0]
+    gains = {
+        size: statistics.median(a / b for a, b in zip(seconds[None], seconds[size], strict=True)) for size in calls
+    }
+    print({size: round(gain, 2) for size, gain in gains.items()})
+    return max(gains.values())
+
+
+def remembered(name, find):
+    if not (file := Path(f"{name}.json")).exists():
+        file.write_text(json.dumps(find()))
+    return json.loads(file.read_text())
+
+
+def minutes_to_decide(task):
+    examples, start = task.examples(), time.monotonic()
+    decide(f"model={task.model}", f"inputs={examples}", *task.limit, "--ship", "ship")
+    return (time.monotonic() - start) / 60
+
+
+def judge(task, minutes, found, targets):
+    most, least = 3 if task.model == DISTILBERT else 8, 2 if task.kind == "speech" else 0.97
+    leads, lead = found["leads"], statistics.median(found["leads"])
+    figure = f"{found['rate']:.3g} a second, {lead:.2f} ({leads[0]:.2f} to {leads[-1]:.2f}) times {found['specialist']}"
+    targets.judge(minutes <= most, f"{task.model}: decide takes {minutes:.1f} minutes; at most {most}")
+    targets.judge(lead >= least, f"{task.model}: {figure}; at least {least}")
+    if "regret" in found:
+        targets.judge(
+            found["regret"] <= 1.05, f"its best budget of tokens is {found['regret']:.2f} times as fast; 1.05"
+        )
+    if "error_rates" in found:
+        ours, theirs = found["error_rates"]
+        targets.judge(ours <= theirs + 0.01, f"word error rate {ours:.1%} against {theirs:.1%}; at most a point more")
     return lead
 
 
 def main():
-    jobs = [(model, Path(file).resolve()) for model, file in zip(sys.argv[1::2], sys.argv[2::2], strict=True)]
-    targets, leads = Targets(), []
-    with scratch():
-        # optimum-onnx cannot be installed beside optimum-intel 2.
-        onnx_python = environment("onnx", "sentence-transformers[onnx]", "pillow")
-        for model, examples in jobs:
-            with scratch():
-                leads.append(compare(model, examples, onnx_python, targets))
+    work, targets, leads = Path(sys.argv[1]), Targets(), []
+    for name in sys.argv[2:] or TASKS:
+        (work / name).mkdir(parents=True, exist_ok=True)
+        with contextlib.chdir(work / name):
+            task = TASKS[name]
+            minutes = remembered("minutes", lambda task=task: minutes_to_decide(task))
+            leads.append(judge(task, minutes, remembered("figures", lambda task=task: compare(task)), targets))
     mean = statistics.geometric_mean(leads)
     targets.judge(mean >= 1.3, f"the geometric mean is {mean:.2f}; at least 1.3, with a goal of 1.5")
     targets.exit()
