@@ -162,12 +162,14 @@ def test_four_bits_are_tried_only_where_eight_keep_the_answers(agreement, is_tri
     assert ("int4" in race(models, Limits())[1].calls) == is_tried
 
 
-def test_a_remedy_that_fails_does_not_use_up_the_risk_that_proves_the_leader():
+@pytest.mark.parametrize("is_a_remedy", [True, False])
+def test_int8_that_fails_does_not_use_up_the_risk_that_proves_sixteen_bits(is_a_remedy):
     """On 600 examples, one change proves 99% at the first test's risk, and not at the second's."""
     chosen = []
     for seed in SEEDS:
-        half = Model("half", ms=20, agreement=0.998, bits=16)
-        int8 = Model("int8", ms=10, agreement=0.9, rescue=Model("mixed", ms=12, agreement=0.987))
+        half, int8 = Model("half", ms=20, agreement=0.998, bits=16), Model("close", ms=18.5, agreement=0.987)
+        if is_a_remedy:
+            int8 = Model("int8", ms=10, agreement=0.9, rescue=Model("mixed", ms=12, agreement=0.987))
         with_int8, without = ([Model("float", ms=40), half, *more] for more in ([int8], []))
         verdicts = (race(models, Limits(), seed=seed, examples=600)[0] for models in (with_int8, without))
         chosen.append([names(verdict, Outcome.CHOSEN) for verdict in verdicts])

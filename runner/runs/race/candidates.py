@@ -154,11 +154,9 @@ class Candidates:
 
     def _leave_out_the_unprovable(self, first: Config) -> None:
         """But for the first variant, which shows what more examples could buy."""
-        count = 0
-        if first.inputs:
-            found = survey(Path(first.inputs).expanduser(), first.columns)
-            # An embedder judges both texts of a pair.
-            count = min(found.count, first.max_examples or found.count) * (1 + any(one.pair for one in found.roles))
+        count = _count_examples(first)
+        if first.inputs and any(roles.pair for roles in survey(Path(first.inputs).expanduser(), first.columns).roles):
+            count *= 2  # An embedder judges both texts of a pair.
         is_chosen = "sweep" in self._given or any(key.startswith("backend.") for key in self._given)
         lossy = [candidate for candidate in self.all if candidate.config.backend.is_lossy]
         if are_too_few(count, self._limits) and not is_chosen:
@@ -208,6 +206,9 @@ class Candidates:
             # An encoder-decoder's folder batches only whole answers.
             if not first.inputs or (not is_decoder and self._given.keys() & _FOR_EXACT_TOKENS):
                 values[BATCH_SIZE] = [1]
+            # A batch is filled with examples, and repeats would only cost time.
+            values[BATCH_SIZE] = [size for size in values[BATCH_SIZE] if size <= _count_examples(first)] or [1]
+            start[BATCH_SIZE] = min(start[BATCH_SIZE], max(values[BATCH_SIZE]))
             limits = self._limits
             if values[BATCH_SIZE] == [1] or limits.max_p95_ms or limits.max_ttft_ms or limits.max_tpot_ms:
                 start[BATCH_SIZE] = min(values[BATCH_SIZE])
@@ -222,9 +223,8 @@ class Candidates:
             spec = identify.fetch(context, context.job.original, weights=False)
             parameters = context.ask_once(CountParameters(spec, with_embeddings=False))
         tokens = _POSITIONS if examples.has_media else min(examples.lengths[1] / _CHARACTERS, 512)
-        count = min(examples.count, first.max_examples or examples.count)
         # A variant that calibrates may have only half of them.
-        sizes = [size for size in sizes if 2 * size <= count] or [min(sizes)]
+        sizes = [size for size in sizes if 2 * size <= _count_examples(first)] or [min(sizes)]
         threads = place(first.hardware).threads if first.hardware.device == "cpu" else None
         return first_batch_size(sizes, 2 * parameters * tokens, threads, max_p95_ms)
 
@@ -279,10 +279,8 @@ class Candidates:
         return list(found.values())
 
     def _why_not(self, config: Config) -> str | None:
-        if getattr(config.backend, "holds_out", False):
-            count = survey(Path(config.inputs).expanduser(), config.columns).count if config.inputs else 0
-            if min(count, config.max_examples or count) < 2:
-                return "it calibrates on your examples. Give some with inputs=FILE."
+        if getattr(config.backend, "holds_out", False) and _count_examples(config) < 2:
+            return "it calibrates on your examples. Give some with inputs=FILE."
         return self._why_not_shipped(config) if self._ships else None
 
     def _has_its_precision(self, config: Config) -> bool:
@@ -325,6 +323,11 @@ class Candidates:
         except JobError as error:
             raise UsageError(str(error), extra=error.extra) from error
         return list(map(Candidate, found.configs, found.hydra))
+
+
+def _count_examples(config: Config) -> int:
+    count = survey(Path(config.inputs).expanduser(), config.columns).count if config.inputs else 0
+    return min(count, config.max_examples or count)
 
 
 def _always(candidate: Candidate) -> bool:

@@ -236,8 +236,8 @@ class Race:
         leader = self.standings.leader()
         if promising := self._promising():
             self._enter(promising)
-        elif leader and self.standings.needs_a_full_check(leader):
-            self._bench.check_in_full(leader)
+        elif unchecked := self.standings.next_to_check():
+            self._bench.check_in_full(unchecked)
         elif spoilt := self._worth_rescuing():
             self._rescue(spoilt)
         elif untuned := self._to_tune():

@@ -12,6 +12,9 @@ from runner.results.verdicts.verdict import choose, complexity, outcomes
 from runner.runs.race.candidate_job import CandidateJob
 from runner.status import MEASURED, Status
 
+# A variant in 16 bits is tested before those in fewer that are less than this many times as fast.
+_SAFER_FIRST = 1.3
+
 
 class Standings:
     def __init__(self, jobs: Sequence[CandidateJob], limits: Limits, *, is_last: bool = False) -> None:
@@ -51,6 +54,13 @@ class Standings:
         checked = self.best_checked(job)
         return not checked.report.is_checked_in_full and needs_proof(checked, self._limits)
 
+    def next_to_check(self) -> CandidateJob | None:
+        """The leader, or a safer one that is tested before it. Failing first, the leader would use up its risk."""
+        if (leader := self.leader()) is None or not self.needs_a_full_check(leader):
+            return None
+        safer = [job for job in self.fitting() if job.candidate.config.backend.bits == 16]
+        return max(filter(self.needs_a_full_check, [leader, *safer]), key=self._precedence)
+
     def best_checked(self, job: CandidateJob) -> Row:
         """Of the rows with the same answers, the one that rests on the most examples."""
         if job.final and job.final.status in MEASURED:
@@ -72,6 +82,11 @@ class Standings:
                 results[job] = Result(placed.get(job, Outcome.MISSES), speed, self.misses[job])
         return results
 
+    def _precedence(self, job: CandidateJob) -> tuple[bool, float]:
+        """In the order of the tests. A remedy is tried only once the leader is proven, so it comes last."""
+        weight = _SAFER_FIRST if job.candidate.config.backend.bits == 16 else 1
+        return not job.candidate.is_a_remedy, weight * self.speeds.speed(job)
+
     def _misses_of_a_twin(self, job: CandidateJob) -> list[Miss]:
         """Another budget of tokens hardly changes a call's p95, so it is not worth another job in full."""
         for other in self._jobs:
@@ -88,9 +103,8 @@ class Standings:
             else:
                 sure = list(sure_misses_on_resources(job.row, job.seconds, self._limits))
                 misses[job] = sure or self._misses_of_a_twin(job)
-        # Those that another limit keeps out are tested last, so that they use up none of the others' risk. So are
-        # remedies, which are tried only once the leader is proven.
-        in_order = sorted(misses, key=lambda job: (bool(misses[job]), job.candidate.is_a_remedy))
+        # Those that another limit keeps out are tested last, so that they use up none of the others' risk.
+        in_order = sorted(misses, key=lambda job: (not misses[job], self._precedence(job)), reverse=True)
         checked = {job: self.best_checked(job) for job in in_order}
         rows = [row for row in dict.fromkeys(checked.values()) if row.status == Status.OK]
         undecided = [] if is_last else [row for row in rows if not row.report.is_checked_in_full]
