@@ -44,10 +44,13 @@ from runner.schema.root import Config
 from runner.status import INTERRUPTED
 from runner.views.answers import answer_of
 from runner.views.console import say, warn
-from runner.views.progress import ProgressView
+from runner.views.progress import RaceProgress
 from runner.views.terminal import show_answer
 from runner.views.text import plain
 from runner.views.verdict_json import verdict_json
+
+# Measuring one candidate in full, or under load, takes about as long as racing this many.
+_JOBS_FOR_THE_WINNER = 2
 
 
 @dataclass(frozen=True)
@@ -111,19 +114,21 @@ def decide(request: Request, order: Order, arguments: Sequence[str], console: Co
             # Only now can those runtimes say which precisions they have here.
             races = [Candidates(work, order.limits, resources, ships=order.ship is not None) for work in requests]
         result, resume = Decided(folder=summary.folder), resume_command(["decide", *arguments], summary.folder)
+        end = began + (order.budget_s or math.inf)
         try:
             with (
                 only_decide_in(summary.folder),
-                ProgressView(console, 0, verbose=first.verbose) as progress,
+                RaceProgress(console, end, verbose=first.verbose) as progress,
                 hooks.sweep(),
             ):
                 resources.known_outputs = summary.folder.resolve() / ".known-outputs"
                 held.callback(shutil.rmtree, resources.known_outputs, ignore_errors=True)
-                end = began + (order.budget_s or math.inf)
                 for number, candidates in enumerate(races):
                     start = time.monotonic() if number else began
                     budget = Budget(start, start + (end - start) / (len(races) - number))
-                    _race(candidates, order, RunningSweep(summary, resources, progress, hooks), budget, result)
+                    progress.begin_race(_jobs_after(candidates, races[number + 1 :], order))
+                    sweep = RunningSweep(summary, resources, progress, hooks)
+                    _race(candidates, order, sweep, Bench(sweep, budget, progress), result)
         except KeyboardInterrupt:
             result.interrupted = True
         except StorageError as error:
@@ -172,8 +177,16 @@ def _as_usage_error() -> Iterator[None]:
         raise UsageError(f"--ship: {error}") from error
 
 
-def _race(candidates: Candidates, order: Order, sweep: RunningSweep, budget: Budget, result: Decided) -> None:
-    with contextlib.closing(Bench(sweep, budget)) as bench:
+def _jobs_after(candidates: Candidates, later: list[Candidates], order: Order) -> int:
+    """For the time left: about how many candidates' worth of work follows the race between these."""
+    closing = _JOBS_FOR_THE_WINNER + (1 if order.ship else 0)
+    if order.limits.sizes_a_service:
+        closing += _JOBS_FOR_THE_WINNER * len(candidates.under_load(candidates.all[0]))
+    return closing + sum(len(race.all) + len(race.tuning.keys) + closing for race in later)
+
+
+def _race(candidates: Candidates, order: Order, sweep: RunningSweep, bench: Bench, result: Decided) -> None:
+    with contextlib.closing(bench):
         race = Race(candidates, replace(order.limits, rate=None, minimise=None), bench)
         if order.limits.sizes_a_service:
             verdict, winner = LoadRace(race, candidates.under_load, order.limits, bench).decide()

@@ -124,7 +124,7 @@ def test_a_killed_race_leaves_no_process_and_keeps_those_that_had_lost(decide, c
         command.process.communicate()
     command.assert_nothing_left()
     Path("open").touch()
-    result = decide(*job)
+    result = decide(*job, "verbose=true")
     assert result.out.count("(done before)") == 1
     assert result.statuses == ["ok"] * 4
     assert "Ship PyTorch float32, batch 16" in result.out

@@ -16,6 +16,7 @@ from runner.runs.race.candidate import Candidate
 from runner.runs.race.candidate_job import CandidateJob, SharedCheck
 from runner.runs.sweep.running import RunningSweep
 from runner.status import Stage, Status
+from runner.views.progress import RaceProgress
 
 # There must be room for this many times the largest process so far, since converting takes more than running.
 _ROOM = 4
@@ -30,8 +31,8 @@ class Budget:
 
 
 class Bench:
-    def __init__(self, sweep: RunningSweep, budget: Budget) -> None:
-        self._sweep, self._budget, self.progress = sweep, budget, sweep.progress
+    def __init__(self, sweep: RunningSweep, budget: Budget, progress: RaceProgress) -> None:
+        self._sweep, self._budget, self.progress = sweep, budget, progress
         self.jobs: list[CandidateJob] = []
         self._checks: dict[str, SharedCheck] = {}
         self._sitting, self._turns = uuid.uuid4().hex[:8], itertools.count()

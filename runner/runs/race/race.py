@@ -27,6 +27,8 @@ _OPENING_TURNS, _FEWEST_TURNS = 2, 4
 _WITHIN_REACH = 1.3
 # A remedy that leaves this many times the changes that are allowed will not be saved by more of the same.
 _HOPELESS = 3
+# About how many candidates it takes to tune one setting. Only the time left is estimated from this.
+_TRIES_OF_A_SETTING = 2
 
 
 class Choices(Protocol):
@@ -49,6 +51,7 @@ class Race:
         self._rescued: set[str] = set()
         self._caught_up: set[str] = set()
         self._ran_out = False
+        self._shown_leader: CandidateJob | None = None
 
     def decide(self) -> tuple[Verdict, CandidateJob | None]:
         """If the winner misses a limit when it is measured in full, the race goes on without it."""
@@ -57,6 +60,7 @@ class Race:
             self._bench.allow(0.9)
             if (best := self.standings.best()) is None or best.final:
                 return self.conclude(best), best
+            self._show_leader(None if self.standings.is_out(best) else best)
             best.final = self._bench.measure(best.candidate, f"{best.candidate.name}, in full", best)
             if best.final is None:
                 self._ran_out = True
@@ -140,11 +144,14 @@ class Race:
     def _promising(self) -> list[Candidate]:
         """The next variant that could win. A backend's likeliest come first, so it ends at one that is far behind."""
         for one in self._waiting:
-            if self._is_too_coarse(one):
-                continue
-            if (latest := self._latest_of(one.engine)) is None or self._is_within_reach(latest):
+            if self._could_win(one):
                 return [other for other in self._waiting if other.variant == one.variant]
         return []
+
+    def _could_win(self, untried: Candidate) -> bool:
+        if self._is_too_coarse(untried):
+            return False
+        return (latest := self._latest_of(untried.engine)) is None or self._is_within_reach(latest)
 
     def _is_too_coarse(self, candidate: Candidate) -> bool:
         """Where eight bits change too many answers, fewer will too."""
@@ -230,6 +237,18 @@ class Race:
         elif job in self.standings.timed():
             note += f"; {why_dropped(job.row, self.standings.results(self.standings.leader())[job])}"
         self._bench.progress.end(job.candidate.name, job.row.report, note)
+        untuned = set(self._candidates.tuning.keys) - {key for key, _ in self._tuned}
+        self._bench.progress.foresee(sum(map(self._could_win, self._waiting)) + _TRIES_OF_A_SETTING * len(untuned))
+        self._show_any_new_leader()
+
+    def _show_any_new_leader(self) -> None:
+        """Only once the last one has clearly lost. Equal candidates would otherwise swap places in each round."""
+        if self._shown_leader not in self._contenders():
+            self._show_leader(self.standings.leader())
+
+    def _show_leader(self, job: CandidateJob | None) -> None:
+        self._shown_leader = job
+        self._bench.progress.lead(job.candidate.name if job else None)
 
     def _step(self) -> bool:
         """False once nothing is left to find out."""
@@ -255,8 +274,7 @@ class Race:
             return False
         self._update()
         self._stop_the_losers()
-        if (now := self.standings.leader()) and (leader is None or now.candidate.variant != leader.candidate.variant):
-            self._bench.progress.say(f"Leading: {now.candidate.name}")
+        self._show_any_new_leader()
         return True
 
     def _contenders(self) -> list[CandidateJob]:
@@ -325,7 +343,6 @@ class Race:
 
     def _update(self) -> None:
         self.standings = Standings(self._bench.jobs, self._limits)
-        self._bench.progress.leader = leader.candidate.name if (leader := self.standings.leader()) else ""
 
     def _stop_the_losers(self) -> None:
         """Their rows are saved now, in case the race is killed."""
