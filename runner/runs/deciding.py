@@ -1,6 +1,8 @@
 """From a model and its examples to one job, and to a folder that can be shipped."""
 
 import contextlib
+import functools
+import itertools
 import math
 import shlex
 import shutil
@@ -42,10 +44,9 @@ from runner.runs.sweep.running import RunningSweep
 from runner.runs.sweep.summary import PAGE_FILE
 from runner.schema.root import Config
 from runner.status import INTERRUPTED
-from runner.views.answers import answer_of
 from runner.views.console import say, warn
+from runner.views.ending import Ending, Shipment, show_ending
 from runner.views.progress import RaceProgress
-from runner.views.terminal import show_answer
 from runner.views.text import plain
 from runner.views.verdict_json import verdict_json
 
@@ -114,6 +115,7 @@ def decide(request: Request, order: Order, arguments: Sequence[str], console: Co
             # Only now can those runtimes say which precisions they have here.
             races = [Candidates(work, order.limits, resources, ships=order.ship is not None) for work in requests]
         result, resume = Decided(folder=summary.folder), resume_command(["decide", *arguments], summary.folder)
+        _say_what_is_left_out(console, races)
         end = began + (order.budget_s or math.inf)
         try:
             with (
@@ -135,7 +137,7 @@ def decide(request: Request, order: Order, arguments: Sequence[str], console: Co
             raise StorageError(f"{error}\nFinished jobs are kept. To resume:\n  {resume}") from error
         summary.write()
     warn(summary.found.problems)
-    show(console, result, [candidates.left_out for candidates in races], resume, order.ship)
+    show(console, result, order, arguments)
     push(result, first, console)
     return result
 
@@ -202,27 +204,45 @@ def _race(candidates: Candidates, order: Order, sweep: RunningSweep, bench: Benc
             result.ship_error = plain(f"{order.ship} was not written: {error} See {winner.job.folder.log}.")
 
 
-def show(console: Console, result: Decided, left_out: list[dict[str, str]], resume: str, asked: Path | None) -> None:
-    """`left_out` has the variants that were not raced, for each model and workload."""
-    for verdict, unraced in zip(result.verdicts, left_out, strict=False):
-        answer = answer_of(verdict)
-        show_answer(console, answer, with_subject=len(left_out) > 1)
-        for warning in answer.warnings:
-            say(console, warning, "yellow")
-        for name, reason in unraced.items():
-            say(console, f"Left out {name}: {reason}", "dim")
-    if result.without_answer:
-        say(console, plain(f"Cannot tell: there is no answer for hardware={','.join(result.without_answer)} yet."))
-    if result.tried and result.shipped:
-        say(console, f"Done. {result.tried.sentence}")
-        words = (SCRIPT_FILE, *result.tried.example)
-        # Under scripts/run or `uv tool`, the shell's own python lacks the libraries.
-        python = "python" if PROGRAM.startswith("python ") else sys.executable.removeprefix(f"{Path.cwd()}/")
-        in_the_folder = {name: str(result.shipped / name) for name in (SCRIPT_FILE, EXAMPLE_FILE)}
-        command = shlex.join([python, *(in_the_folder.get(word, word) for word in words)])
-        console.print(f"Try it: {plain(command)}", soft_wrap=True)
-    elif asked and (asked / DECISION_FILE).exists():
-        say(console, plain(f"{asked} still holds the model of an earlier decision."), "yellow")
-    console.print(f"Report: {result.folder}/{PAGE_FILE}", soft_wrap=True)
-    if result.interrupted or result.without_answer or any(verdict.out_of_time for verdict in result.verdicts):
-        console.print(f"{'Interrupted. ' if result.interrupted else ''}To resume:\n  {resume}", soft_wrap=True)
+def show(console: Console, result: Decided, order: Order, arguments: Sequence[str]) -> None:
+    """`arguments` are those of the command that ran."""
+    assert result.folder is not None
+    is_stale = order.ship and not result.shipped and (order.ship / DECISION_FILE).exists()
+    ending = Ending(
+        result.verdicts,
+        result.folder / PAGE_FILE,
+        functools.partial(command_with, arguments, result.folder),
+        was_asked_to_ship=order.ship is not None,
+        shipment=_shipment(result.shipped, result.tried) if result.shipped and result.tried else None,
+        stale_folder=order.ship if is_stale else None,
+        interrupted=result.interrupted,
+        without_answer=result.without_answer,
+    )
+    show_ending(console, ending)
+
+
+def command_with(arguments: Sequence[str], folder: Path, flags: dict[str, str]) -> str:
+    """The command that resumes in `folder`, with these flags in place of any values that they had."""
+    kept = [
+        argument
+        for before, argument in itertools.pairwise(["", *arguments])
+        if before not in flags and argument.partition("=")[0] not in flags
+    ]
+    return resume_command(["decide", *kept, *itertools.chain.from_iterable(flags.items())], folder)
+
+
+def _shipment(folder: Path, tried: Tried) -> Shipment:
+    # Under scripts/run or `uv tool`, the shell's own python lacks the libraries.
+    python = "python" if PROGRAM.startswith("python ") else sys.executable.removeprefix(f"{Path.cwd()}/")
+    in_the_folder = {name: str(folder / name) for name in (SCRIPT_FILE, EXAMPLE_FILE)}
+    command = shlex.join([python, *(in_the_folder.get(word, word) for word in (SCRIPT_FILE, *tried.example))])
+    return Shipment(command, tried.inputs, tried.same, tried.generated, tried.generated_alike)
+
+
+def _say_what_is_left_out(console: Console, races: list[Candidates]) -> None:
+    names: dict[str, dict[str, None]] = {}
+    for race in races:
+        for name, reason in race.left_out.items():
+            names.setdefault(reason, {})[name] = None
+    for reason, alike in names.items():
+        say(console, plain(f"Left out {'; '.join(alike)}: {reason}"), "dim")

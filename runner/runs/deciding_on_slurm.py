@@ -103,7 +103,7 @@ def decide_anywhere(request: Request, order: Order, arguments: Sequence[str], co
         if outcomes:
             _conclude(outcomes, summary, order, result, console)
         summary.write()
-    deciding.show(console, result, [{} for _ in works], resume, order.ship)
+    deciding.show(console, result, order, arguments)
     deciding.push(result, first, console)
     return result
 
@@ -203,7 +203,8 @@ def _conclude(
     for job, outcome in outcomes.items():
         rows = {row.job: row for row in every if Path(row.report.path).parent == job.results}
         verdicts[job] = [restore(rows[holder], list(rows.values())) for holder in outcome.holders]
-        for line in [outcome.error] if outcome.error else map(verdict_sentence, verdicts[job]):
+        without_a_choice = [verdict for verdict in verdicts[job] if verdict.choice is None]
+        for line in [outcome.error] if outcome.error else map(verdict_sentence, without_a_choice):
             say(console, f"On {plain(job.hardware)}: {plain(line)}", "dim")
         if outcome.error or any(verdict.finding in _UNSETTLED for verdict in verdicts[job]):
             result.without_answer.append(job.hardware)

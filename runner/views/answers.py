@@ -8,6 +8,7 @@ from runner.results.limits import Limits
 from runner.results.row import Row
 from runner.results.sections import Outcome
 from runner.results.table import Table
+from runner.results.verdicts.across import across_hardware
 from runner.results.verdicts.recommend import recommend
 from runner.results.verdicts.stored import from_words, restore
 from runner.results.verdicts.verdict import Finding, Subject, Verdict
@@ -15,8 +16,10 @@ from runner.status import Status
 from runner.views import text
 from runner.views.audience import COMMAND_LINE, Audience
 from runner.views.caveats import caveats, weighty_warnings
+from runner.views.figures import figure_sentences
+from runner.views.rivals import rivals_sentence
 from runner.views.sections import named_funnels
-from runner.views.sentence import rivals_sentence, subject_title, verdict_sentence
+from runner.views.sentence import subject_title, verdict_sentence
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Answer:
 
     subject: str
     sentence: str
-    # The rows that are tied with the choice, or came close.
+    # The paragraph beneath it: the choice's figures, and the rows that are tied with it or came close.
     rivals: str = ""
     caveats: list[str] = field(default_factory=list)
     # The row to ship, if there is one.
@@ -44,7 +47,7 @@ def answer_of(verdict: Verdict, audience: Audience = COMMAND_LINE) -> Answer:
     return Answer(
         subject,
         verdict_sentence(verdict, audience),
-        rivals_sentence(verdict, audience),
+        " ".join([*figure_sentences(verdict), rivals_sentence(verdict, audience)]).strip(),
         caveats(verdict, audience),
         verdict.choice if ships else None,
         verdict.rows(Outcome.TIED) if ships else [],
@@ -61,11 +64,16 @@ def answers(table: Table, audience: Audience = COMMAND_LINE) -> list[Answer]:
         found.append(suite)
         rest = [row for row in rest if row.report.kind != "export"]
 
+    decided: list[Verdict] = []
     for best in sorted(filter(_end_of_race, rest), key=_end_of_race, reverse=True):
         raced = [row for row in table.rows if _raced_with(row, best)]
-        is_worded = "verdict" not in best.report.race
-        found.append(_as_worded(best, raced) if is_worded else answer_of(restore(best, raced), audience))
+        if "verdict" in best.report.race:
+            decided.append(restore(best, raced))
+            found.append(answer_of(decided[-1], audience))
+        else:
+            found.append(_as_worded(best, raced))
         rest = [row for row in rest if not _raced_with(row, best)]
+    found = [*_across_hardware(decided, audience), *found]
 
     races: dict[object, list[Row]] = {_place(row): [] for row in rest if "turns" in row.report.race}
     swept: list[Row] = []
@@ -78,6 +86,19 @@ def answers(table: Table, audience: Audience = COMMAND_LINE) -> list[Answer]:
 
 def tied_rows(table: Table) -> set[Row]:
     return {row for answer in answers(table) if answer.choice and answer.tied for row in (answer.choice, *answer.tied)}
+
+
+def _across_hardware(verdicts: list[Verdict], audience: Audience) -> Iterator[Answer]:
+    """The one answer of races that had the same question, each on its own kind of node."""
+    questions: dict[tuple[Subject, Limits], list[Verdict]] = {}
+    for verdict in verdicts:
+        questions.setdefault((verdict.subject, verdict.limits), []).append(verdict)
+    for races in questions.values():
+        kinds = {text.plain(race.choice.hardware) for race in races if race.choice}
+        is_settled = all(race.finding not in (Finding.DISTURBED, Finding.OUT_OF_TIME) for race in races)
+        if is_settled and 1 < len(kinds) == sum(race.choice is not None for race in races):
+            answer = answer_of(across_hardware(races), audience)
+            yield replace(answer, subject=f"{answer.subject}; the best of hardware {', '.join(sorted(kinds))}")
 
 
 def _place(row: Row) -> object:

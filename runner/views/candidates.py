@@ -65,6 +65,16 @@ def variant_name(row: Row) -> str:
 
 def candidate_name(row: Row, threads: int | None = None) -> str:
     """Such as OpenVINO int8, batch 1, 2 threads. `threads` is for a job that has not run."""
+    return ", ".join([variant_name(row), *setup(row, threads), *_where(row)])
+
+
+def short_name(row: Row) -> str:
+    """Such as OpenVINO int8 on large-node."""
+    return " ".join([variant_name(row), *_where(row)])
+
+
+def setup(row: Row, threads: int | None = None) -> list[str]:
+    """Its batches, threads and replicas."""
     count = threads or row.threads
     cores = [text.counted(count, "thread")] if count and not row.is_on_gpu else []
     shape = [f"batch {row.batch_size}", *cores] if row.batch_size else cores
@@ -79,8 +89,11 @@ def candidate_name(row: Row, threads: int | None = None) -> str:
         shape = [" of ".join([text.counted(replicas, "replica"), *cores])]
         if most > 1:
             shape.append(f"batches of up to {most}")
-    hardware = [f"on {text.plain(row.hardware)}"] if row.hardware not in (None, "cpu", UNKNOWN) else []
-    return ", ".join([variant_name(row), *shape, *hardware])
+    return shape
+
+
+def _where(row: Row) -> list[str]:
+    return [f"on {text.plain(row.hardware)}"] if row.hardware not in (None, "cpu", UNKNOWN) else []
 
 
 def _count(row: Row, key: str) -> int:
@@ -93,20 +106,24 @@ def baseline_title(row: Row) -> str:
     return _NAMES.get(name, name)
 
 
-def speed_clause(speedup: Estimate, other: str) -> str:
-    times = f"{speedup.value:.1f}× ({speedup.low:.1f}–{speedup.high:.1f})" if speedup.low > 1.5 else text.times(speedup)
-    return f"{times} {'faster than' if speedup.low > 1 else 'the speed of'} {other}"
+def speed_clause(speedup: Estimate, other: str, *, with_interval: bool = True) -> str:
+    digits = 1 if speedup.low > 1.5 else 2
+    interval = f" ({speedup.low:.{digits}f}–{speedup.high:.{digits}f})" if with_interval else ""
+    return f"{speedup.value:.{digits}f}×{interval} {'faster than' if speedup.low > 1 else 'the speed of'} {other}"
 
 
-def evidence_clauses(row: Row, lead: str = "") -> list[str]:
-    """Its speed, its tail and its answers. `lead` says how much faster it is, for a row without a speed-up."""
-    clauses = [speed_clause(speedup, baseline_title(row)) if (speedup := row.speedup) else lead]
+def rate_clause(row: Row) -> str:
+    """Such as 250 examples/s. An imported row may have only its time."""
+    if row.throughput:
+        return f"{text.number(row.throughput)} {row.throughput_unit.replace('samples', 'examples')}"
+    return f"{text.number(row.latency_ms)} ms a call"
+
+
+def evidence_clauses(row: Row) -> list[str]:
+    """Its speed, its tail and its answers."""
+    clauses = [speed_clause(speedup, baseline_title(row))] if (speedup := row.speedup) else []
     if not row.is_load:
-        rate, unit = row.throughput, row.throughput_unit
-        if rate and (row.generates or not speedup or (row.batch_size or 1) > 1):
-            clauses.append(f"{text.number(rate)} {unit.replace('samples', 'examples')}")
-        elif not rate:
-            clauses.append(f"{text.number(row.latency_ms)} ms a call")
+        clauses.append(rate_clause(row))
         if row["ttft_p50_ms"]:
             clauses.append(f"first token in {text.number(row['ttft_p50_ms'])} ms")
     if row.p95_ms and row["capacity_requests_s"] is None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from runner.results.history import has_no_weights
 from runner.results.row import Row
-from runner.results.verdicts.verdict import Verdict
+from runner.results.verdicts.verdict import Finding, Verdict
 from runner.results.warnings import WarningKind
 from runner.status import FAULTS
 from runner.views import text
@@ -39,14 +39,14 @@ def _missing_from_a_race(verdict: Verdict) -> Iterator[str]:
     if verdict.best is None:
         return
     if count := len(verdict.unfinished) if verdict.out_of_time else 0:
-        yield f"This is the best so far: time ran out with {text.counted(count, 'candidate')} untried."
+        yield f"Time ran out with {text.counted(count, 'candidate')} untried."
     elif verdict.out_of_time:
-        yield "This is the best so far: time ran out before the close ones were settled."
-    if not verdict.confirmed:
+        yield "Time ran out before the close candidates were settled."
+    if not verdict.confirmed and verdict.finding != Finding.DISTURBED:
         yield "Time ran out before it was measured in full, so its figures are rough."
     for name, row in {variant_name(row): row for row in verdict.results if row.status in FAULTS}.items():
         yield text.plain(f"{name} might have won, but it {text.ending(row)}")
-    if count := sum(row is not verdict.best for row in verdict.disturbed):
+    if (count := len(verdict.disturbed)) and verdict.finding != Finding.DISTURBED:
         yield f"Other processes disturbed {text.counted(count, 'candidate')}. Run it again on a quiet machine."
 
 

@@ -11,6 +11,7 @@ from rich.text import Text
 from runner.views.text import plain
 
 WIDTH = 100
+INDENT = "  "
 
 
 def make_console(file: TextIO | None = None) -> Console:
@@ -19,12 +20,13 @@ def make_console(file: TextIO | None = None) -> Console:
     return console
 
 
+def wrap(message: str, width: int) -> list[str]:
+    """Between words only, so that paths can be copied."""
+    return textwrap.wrap(message, width, subsequent_indent=INDENT, break_long_words=False, break_on_hyphens=False)
+
+
 def say(console: Console, message: str, style: str = "") -> None:
-    """Wraps between words only, so that paths can be copied."""
-    lines = textwrap.wrap(
-        message, console.width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
-    )
-    console.print(Text("\n".join(lines), style), soft_wrap=True)
+    console.print(Text("\n".join(wrap(message, console.width)), style), soft_wrap=True)
 
 
 def warn(problems: Iterable[str]) -> None:

@@ -27,20 +27,27 @@ def sizing_figures(sizing: Sizing) -> dict[str, str]:
     }
 
 
-def sizing_sentence(sizing: Sizing) -> str:
+def sizing_clause(sizing: Sizing) -> str:
     """Follows "Ship X:"."""
-    capacity, within = sizing.capacity, f"within {limits_in_words(sizing.capacity.limits)}"
-    found = f"{'is predicted to take' if capacity.predicted else 'took'} {text.number(capacity.estimate.value)}"
-    promised, allowing = text.number(capacity.promised), f"which allows for a machine's drift: it {found}"
+    within = f"within {limits_in_words(sizing.capacity.limits)}"
     if count := sizing.machines:
         takes = f"{text.counted(count, 'machine')} {'takes' if count == 1 else 'take'}"
-        words = f"{takes} {sizing.rate:,g} requests a second {within}. The capacity of one is {promised}, {allowing}."
-    else:
-        words = f"its capacity {within} is {promised} requests a second, {allowing}."
-    if sizing.cost_per_hour is not None:
-        hourly, million = text.number(sizing.cost_per_hour), text.number(sizing.cost_per_million)
-        words += f" That costs {hourly} an hour, or {million} per million requests."
-    return words
+        return f"{takes} {sizing.rate:,g} requests a second {within}"
+    return f"its capacity {within} is {text.number(sizing.capacity.promised)} requests a second"
+
+
+def capacity_sentence(sizing: Sizing) -> str:
+    capacity = sizing.capacity
+    found = f"{'is predicted to take' if capacity.predicted else 'took'} {text.number(capacity.estimate.value)}"
+    return f"One machine {found} requests a second; to allow for drift, count on {text.number(capacity.promised)}."
+
+
+def cost_sentence(sizing: Sizing) -> str:
+    """Empty without a price."""
+    if sizing.cost_per_hour is None:
+        return ""
+    hourly, million = text.number(sizing.cost_per_hour), text.number(sizing.cost_per_million)
+    return f"It costs {hourly} an hour, or {million} per million requests."
 
 
 def capacity_caveats(row: Row, capacity: Capacity) -> Iterator[str]:
