@@ -1,6 +1,7 @@
 """A verdict with a table of its candidates: what `recommend` prints, and what a shipped folder's README holds."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from runner import PROGRAM
 from runner.results.limits import Limits
@@ -23,6 +24,12 @@ from runner.views.traffic import sizing_figures
 _MOST_TIES = 8
 
 
+class _Column(NamedTuple):
+    heading: str
+    # Its name in summary.csv, where a narrow terminal needs to know it.
+    key: str = ""
+
+
 def recommendation_section(verdict: Verdict, ranking: Ranking) -> Section:
     """It ends on the answer."""
     answer, best = answer_of(verdict), verdict.best
@@ -37,18 +44,20 @@ def recommendation_section(verdict: Verdict, ranking: Ranking) -> Section:
     differing = differing_keys(build_table(row.report for row in verdict.sizes or verdict.results))
     keys = [key for key in differing if key not in with_a_column]
     cells = [
-        {"": word, "settings": settings_label(row, keys), **_figures(row, verdict.limits, verdict.sizes.get(row))}
+        {_Column(""): word, _Column("settings"): settings_label(row, keys)}
+        | _figures(row, verdict.limits, verdict.sizes.get(row))
         for row, word in shown.items()
     ]
-    headings = [name for name in cells[0] if any(line[name] for line in cells)]
-    lines = [[line[name] for name in headings] for line in cells]
+    columns = [column for column in cells[0] if any(line[column] for line in cells)]
+    lines = [[line[column] for column in columns] for line in cells]
     notes = [
         *_why_tied(best, verdict, ranking),
         *notes,
         *_commands(verdict),
         f"{answer.sentence} {answer.rivals}".strip(),
     ]
-    return Section(answer.subject, headings, lines, (0, 1), notes)
+    names = {index: column.key for index, column in enumerate(columns)}
+    return Section(answer.subject, [column.heading for column in columns], lines, (0, 1), notes, names)
 
 
 def race_sections(verdict: Verdict, trial: str) -> list[Section]:
@@ -83,28 +92,29 @@ def race_sections(verdict: Verdict, trial: str) -> list[Section]:
     ]
 
 
-def _figures(row: Row, limits: Limits, sizing: Sizing | None) -> dict[str, str]:
+def _figures(row: Row, limits: Limits, sizing: Sizing | None) -> dict[_Column, str]:
     return {
-        "batch": "" if row.is_load else text.plain(row.batch_size),
-        "threads": "" if row.is_load else text.plain(row.threads),
-        **(sizing_figures(sizing) if sizing else _times(row, limits)),
-        "MiB": text.number(row.memory_mib),
-        "agree": text.number(row.agreement),
-        **{figure.heading: text.number(row[figure.name]) for figure in QUALITY},
-        "answers": text.answers(row, with_figure=False),
+        _Column("batch"): "" if row.is_load else text.plain(row.batch_size),
+        _Column("threads"): "" if row.is_load else text.plain(row.threads),
+        **({_Column(name): cell for name, cell in sizing_figures(sizing).items()} if sizing else _times(row, limits)),
+        _Column("MiB"): text.number(row.memory_mib),
+        _Column("agree"): text.number(row.agreement),
+        **{_Column(figure.heading): text.number(row[figure.name]) for figure in QUALITY},
+        _Column("answers", "status"): text.answers(row, with_figure=False),
     }
 
 
-def _times(row: Row, limits: Limits) -> dict[str, str]:
+def _times(row: Row, limits: Limits) -> dict[_Column, str]:
     percentile = "p95" if row.is_load else "p50"
     return {
-        row.throughput_unit: text.capacity(row) or text.number(row.throughput),
-        "speed-up": f"{row['speedup']:.2f}×" if row["speedup"] else "",
-        "mean ms": "" if row["latency_p95_ms"] else text.number(row.latency_ms),
-        "p95 ms": text.p95(row),
-        "TTFT ms": text.number(row.ttft_ms),
-        "TPOT ms": text.number(row[f"tpot_{percentile}_ms"]) if limits.max_tpot_ms else "",
-        "cost /million": text.number(row["cost_per_million"]),
+        _Column(row.throughput_unit, "" if row.is_load or row.generates else "throughput_samples_s"): text.capacity(row)
+        or text.number(row.throughput),
+        _Column("speed-up"): f"{row['speedup']:.2f}×" if row["speedup"] else "",
+        _Column("mean ms"): "" if row["latency_p95_ms"] else text.number(row.latency_ms),
+        _Column("p95 ms", "latency_p95_ms"): text.p95(row),
+        _Column("TTFT ms", "ttft_p50_ms"): text.number(row.ttft_ms),
+        _Column("TPOT ms", "tpot_p50_ms"): text.number(row[f"tpot_{percentile}_ms"]) if limits.max_tpot_ms else "",
+        _Column("cost /million"): text.number(row["cost_per_million"]),
     }
 
 

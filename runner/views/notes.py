@@ -1,6 +1,5 @@
 """The notes beneath a table: findings, failures, warnings and the legend."""
 
-import re
 from collections.abc import Container, Iterator
 
 from runner.results import noise
@@ -14,7 +13,8 @@ from runner.views.candidates import dropped_by_decide
 from runner.views.remarks import remarks
 
 _MAX_NOTES_OF_A_KIND = 3
-_FIGURE = re.compile(r"[0-9][0-9.,]*")
+# Each of these names the option or the part that it is about, so no message can stand for another.
+_NEVER_ALIKE = (WarningKind.IDLE_OPTION, WarningKind.UNUSED_SHAPE, WarningKind.LEFT_OUT, WarningKind.NO_REFERENCE)
 
 
 def findings(table: Table, *, in_brief: bool) -> Iterator[str]:
@@ -86,12 +86,13 @@ def weighty_warnings(rows: list[Row], tied: Container[Row]) -> Iterator[str]:
 
     A wide interval matters only where it leaves a row `tied` for the first place, or level with its baseline.
     """
-    alike: dict[tuple[str, str], dict[int, JobWarning]] = {}
+    alike: dict[object, dict[int, JobWarning]] = {}
     for number, row in enumerate(rows, 1):
         is_close = row in tied or (row.rank == 1 and row.direction is None)
         for warning in row.report.warnings:
             if warning.could_change_the_decision or (is_close and warning.kind == WarningKind.WIDE_INTERVAL):
-                alike.setdefault((warning.kind, _FIGURE.sub("", warning.message)), {}).setdefault(number, warning)
+                cause = warning if warning.kind in _NEVER_ALIKE else (warning.kind, warning.remedy)
+                alike.setdefault(cause, {}).setdefault(number, warning)
     for by_row in alike.values():
         number, first = next(iter(by_row.items()))
         yield _note(list(by_row), str(first) if len(set(by_row.values())) == 1 else f"as in row {number}: {first}")

@@ -44,6 +44,8 @@ class Overview:
     # Headings of the settings that differ, then of the figures; each line of `cells` has both.
     settings: list[str]
     figures: list[str]
+    # What each of those columns holds, by its name in summary.csv.
+    keys: list[str]
     cells: list[list[str]]
     statuses: list[str]
     findings: list[str]
@@ -66,6 +68,7 @@ def overview(table: Table, *, in_brief: bool = False, tied: Container[Row] = ())
         title=_title(rows, keys),
         settings=[heading(key, keys) for key in keys],
         figures=list(figures),
+        keys=[*keys, *figures.values()],
         cells=cells,
         statuses=[row.status for row in rows],
         findings=list(notes.findings(table, in_brief=in_brief)),

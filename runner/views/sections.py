@@ -1,5 +1,6 @@
 """Further tables beneath the main one: a suite's funnel, and profiles."""
 
+import itertools
 import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,13 +9,15 @@ from runner.results.report import Report
 from runner.results.row import Row
 from runner.results.stats.estimate import Estimate
 from runner.results.table import Table
-from runner.results.verdicts.funnel import BUCKETS, STEPS, Funnel, funnels
+from runner.results.verdicts.funnel import EDGES, STEPS, Funnel, funnels
+from runner.status import Status
 from runner.views import text
 from runner.views.keys import differing_keys, varies_within_a_model
 from runner.views.labels import settings_label
 
 _ROWS_OF_A_PROFILE = 5
 _MOST_NAMES = 6
+_BUCKETS = (f"<{EDGES[0]:g}", *(f"{low:g}–{high:g}" for low, high in itertools.pairwise(EDGES)), f"≥{EDGES[-1]:g}")
 
 
 @dataclass
@@ -25,6 +28,8 @@ class Section:
     # The columns that hold text, and not figures.
     text_columns: tuple[int, ...] = (0,)
     notes: list[str] = field(default_factory=list)
+    # By a column's index: its name in summary.csv. A narrow terminal goes by these to leave columns out.
+    keys: dict[int, str] = field(default_factory=dict)
 
 
 def sections(table: Table) -> list[Section]:
@@ -66,7 +71,7 @@ def _suite_sections(table: Table) -> Iterator[Section]:
     )
     yield Section(
         "Speed-ups and export time",
-        ["backend", *BUCKETS, "median s", "longest s", "total s"],
+        ["backend", *_BUCKETS, "median s", "longest s", "total s"],
         [[name, *map(str, funnel.buckets), *_export_times(funnel)] for name, funnel in found.items()],
     )
     causes = [(name, rows) for name, funnel in found.items() for rows in funnel.causes]
@@ -79,7 +84,7 @@ def _suite_sections(table: Table) -> Iterator[Section]:
 
 
 def _pass_rate(funnel: Funnel) -> str:
-    return f"{sum(row.status == 'ok' for row in funnel.rows) * 100 // len(funnel.rows)}%"
+    return f"{sum(row.status == Status.OK for row in funnel.rows) * 100 // len(funnel.rows)}%"
 
 
 def _times(speedup: Estimate | None) -> str:

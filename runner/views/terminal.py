@@ -26,18 +26,26 @@ _MOST_SETTINGS = 4
 _ROOM_FOR_A_SETTING = 16
 _NARROWEST = 12
 # What gives way, in this order, when the settings need the room. summary.md keeps them all.
-_LEAST_MISSED = ("base ms", "peak MiB", "export MiB", "file MiB", "train tokens/s", "p99 ms")
-_SPARE = (*_LEAST_MISSED, "samples/s", "p95 ms", "p50 ms", "TTFT ms")
+_LEAST_MISSED = (
+    *("baseline_latency_p50_ms", "peak_memory_mib", "export_peak_memory_mib", "export_size_mib"),
+    *("training_tokens_s", "response_p99_ms"),
+)
+_MEDIANS = ("latency_p50_ms", "response_p50_ms")
+_SPARE = (*_LEAST_MISSED, "throughput_samples_s", "latency_p95_ms", *_MEDIANS, "ttft_p50_ms")
 # Batch sizes are chosen by their throughput and their tail.
-_SPARE_ACROSS_BATCHES = (*_LEAST_MISSED, "size MiB", "p50 ms", *_SPARE[len(_LEAST_MISSED) :])
+_SPARE_ACROSS_BATCHES = (*_LEAST_MISSED, "weights_mib", *_MEDIANS, *_SPARE[len(_LEAST_MISSED) :])
 # Rows are sorted by these first, so they can stand above their rows.
-_WORK = ("scenario", "hardware", "threads", "length", "batch", "new", "strategy")
+_WORK = ("scenario", "hardware", "threads", "sequence_length", "batch_size", "new_tokens", "strategy")
+# A row keeps its median time unless it shows one of these.
+_OTHER_SPEEDS = ("output_tokens_s", "latency_p95_ms")
 
 
 @dataclass
 class _Column:
     heading: str
     cells: list[str]
+    # Its column's name in summary.csv, if it has one.
+    key: str = ""
     # A setting is text, which may be wrapped. A figure never is.
     is_setting: bool = False
     # The space before it.
@@ -94,7 +102,8 @@ def show_section(console: Console, section: Section) -> None:
     if section.lines:
         cells = zip(section.headings, zip(*section.lines, strict=True), strict=True)
         columns = [
-            _Column(name, list(column), index in section.text_columns) for index, (name, column) in enumerate(cells)
+            _Column(heading, list(column), section.keys.get(index, ""), is_setting=index in section.text_columns)
+            for index, (heading, column) in enumerate(cells)
         ]
         columns = _fitted(columns, console.width)
         lines = [*_line(console, columns, [Text(column.heading, "bold") for column in columns], heading=True)]
@@ -109,26 +118,29 @@ def show_section(console: Console, section: Section) -> None:
 
 
 def _lines(console: Console, view: Overview) -> Iterator[Text]:
-    cells = [list(column) for column in zip(*view.cells, strict=True)]
-    settings = [_Column(heading, cells.pop(0), is_setting=True) for heading in view.settings]
+    cells = zip([*view.settings, *view.figures], zip(*view.cells, strict=True), view.keys, strict=True)
+    every = [
+        _Column(heading, list(column), key, is_setting=index < len(view.settings))
+        for index, (heading, column, key) in enumerate(cells)
+    ]
+    settings, figures = every[: len(view.settings)], every[len(view.settings) :]
     # Models' names are long, so each stands above its rows.
-    above = [settings.pop(0).cells] if view.settings[0] == "model" else []
+    above = [settings.pop(0).cells] if settings[0].key == "model" else []
     numbers = _Column("#", [str(number + 1) for number in range(len(view.cells))])
-    figures = list(map(_Column, view.figures, cells))
-    kept = [numbers, *(column for column in figures if column.heading not in (*_SPARE, "rank"))]
+    kept = [numbers, *(column for column in figures if column.key not in (*_SPARE, "rank"))]
 
     def crowded() -> bool:
         too_wide = _width([*kept, *settings], _NARROWEST) > console.width
         return len(settings) > _MOST_SETTINGS or (len(settings) > 2 and too_wide)
 
     if crowded():
-        work = [column for column in settings if column.heading in _WORK]
+        work = [column for column in settings if column.key in _WORK]
         if work and len(set(labels := _work_labels(work))) * 2 <= len(labels):
             above.append(labels)
             settings = [column for column in settings if column not in work]
     if crowded():
         settings = _merged(settings)
-    spares = _SPARE_ACROSS_BATCHES if "batch" in view.settings else _SPARE
+    spares = _SPARE_ACROSS_BATCHES if "batch_size" in view.keys else _SPARE
     columns = _fitted([numbers, *settings, *figures], console.width, spares)
     groups = [" ".join(parts) for parts in zip(*above, strict=True)]
     yield from _line(console, columns, [Text(column.heading, "bold") for column in columns], heading=True)
@@ -143,19 +155,20 @@ def _lines(console: Console, view: Overview) -> Iterator[Text]:
 
 def _merged(settings: list[_Column]) -> list[_Column]:
     """Where too many settings differ to stand side by side, all but the backend share a column."""
-    backend = [column for column in settings if column.heading == "backend"]
-    return [*backend, _Column("settings", _pairs([column for column in settings if column not in backend]), True)]
+    backend = [column for column in settings if column.key == "backend"]
+    others = [column for column in settings if column not in backend]
+    return [*backend, _Column("settings", _pairs(others), is_setting=True)]
 
 
 def _work_labels(work: list[_Column]) -> list[str]:
     """A job that never ran has no thread count of its own, and stays under the label of its hardware's."""
-    cells = {column.heading: column.cells for column in work}
+    cells = {column.key: column.cells for column in work}
     if {"hardware", "threads"} <= cells.keys():
         pairs = list(zip(cells["hardware"], cells["threads"], strict=True))
         known = {pair for pair in pairs if pair[1]}
         if len(known) == len(usual := dict(known)):
             cells["threads"] = [usual.get(hardware, "") for hardware, _ in pairs]
-    return _pairs(list(itertools.starmap(_Column, cells.items())))
+    return _pairs([_Column(column.heading, cells[column.key]) for column in work])
 
 
 def _pairs(columns: list[_Column]) -> list[str]:
@@ -167,9 +180,9 @@ def _fitted(columns: list[_Column], room: int, spares: tuple[str, ...] = _SPARE)
     """A rank takes its room from the gaps, where it would otherwise push a figure out."""
     for spare in _LEAST_MISSED:
         if _width(columns, _ROOM_FOR_A_SETTING) > room:
-            columns = [column for column in columns if column.heading != spare]
-    borrowed = sum(len(_GAP) + column.width for column in columns if column.heading == "rank")
-    borrowed = min(borrowed, sum(column.heading not in spares for column in columns) - 1)
+            columns = [column for column in columns if column.key != spare]
+    borrowed = sum(len(_GAP) + column.width for column in columns if column.key == "rank")
+    borrowed = min(borrowed, sum(column.key not in spares for column in columns) - 1)
     columns = _within(columns, room + borrowed, spares, headings_room=room)
     # A column whose heading is wider than its cells has space to spare.
     for column in sorted(columns[1:], key=lambda column: max(map(cell_len, column.cells)) - column.width):
@@ -180,12 +193,12 @@ def _fitted(columns: list[_Column], room: int, spares: tuple[str, ...] = _SPARE)
 
 def _within(columns: list[_Column], room: int, spares: tuple[str, ...], *, headings_room: int) -> list[_Column]:
     for spare in spares:
-        needless = spare != "p50 ms" or any(column.heading in ("tokens/s", "p95 ms") for column in columns)
+        needless = spare != "latency_p50_ms" or any(column.key in _OTHER_SPEEDS for column in columns)
         if needless and _width(columns, _ROOM_FOR_A_SETTING) > room:
-            columns = [column for column in columns if column.heading != spare]
-    for spare in ("size MiB", "TPOT ms"):
+            columns = [column for column in columns if column.key != spare]
+    for spare in ("weights_mib", "tpot_p50_ms"):
         if _width(columns, _NARROWEST) > room:  # Or even a backend's name would be broken.
-            columns = [column for column in columns if column.heading != spare]
+            columns = [column for column in columns if column.key != spare]
     cap = next((cap for cap in range(room, 4, -1) if _width(columns, cap) <= room), 4)
     for column in columns:
         if column.is_setting:
@@ -212,9 +225,7 @@ def _line(console: Console, columns: list[_Column], texts: list[Text], *, headin
         pieces = [part or Text() for part in parts]
         for column, piece in zip(columns, pieces, strict=True):
             piece.rstrip()
-            piece.align(
-                "left" if column.is_setting or column.heading in ("answers", "status") else "right", column.width
-            )
+            piece.align("left" if column.is_setting or column.key == "status" else "right", column.width)
         line = pieces[0]
         for column, piece in zip(columns[1:], pieces[1:], strict=True):
             line = Text.assemble(line, column.gap, piece)

@@ -7,14 +7,13 @@ from dataclasses import dataclass
 
 from runner.results.row import Row
 from runner.results.stats.estimate import Estimate, geometric_mean
-from runner.status import MEASURED, Status
+from runner.status import MEASURED, Stage, Status
 
 STEPS = ("models", "run in eager", "exported", "ran", "same answers", "not slower")
 # The edges between the buckets of speed-ups.
 EDGES = (0.5, 0.9, 1.1, 2.0, 4.0)
-BUCKETS = ("<0.5", "0.5–0.9", "0.9–1.1", "1.1–2", "2–4", "≥4")
 # How many of the steps a job that ended in this stage had passed.
-_PASSED = {"export": 2, "compile": 3, "run": 3, "baseline": 3, "check": 4}
+_PASSED: dict[str | None, int] = {Stage.EXPORT: 2, Stage.COMPILE: 3, Stage.RUN: 3, Stage.BASELINE: 3, Stage.CHECK: 4}
 _CAUSE_LENGTH = 90
 
 
@@ -40,7 +39,7 @@ class Funnel:
     @property
     def buckets(self) -> list[int]:
         places = [bisect.bisect_right(EDGES, speedup.value) for speedup in _speedups(self.rows).values()]
-        return [places.count(place) for place in range(len(BUCKETS))]
+        return [places.count(place) for place in range(len(EDGES) + 1)]
 
     @property
     def export_seconds(self) -> list[float]:
@@ -79,15 +78,18 @@ def funnels(rows: Sequence[Row], keys: Sequence[str]) -> list[Funnel]:
 def steps_passed(row: Row) -> int:
     if row.status not in MEASURED:
         # torch.compile has no export before its compilation.
-        unexported = row.stage == "compile" and row.get("backend.torch_compile")
-        return 2 if unexported else _PASSED.get(row.stage or "", 1)
+        unexported = row.stage == Stage.COMPILE and row.get("backend.torch_compile")
+        return 2 if unexported else _PASSED.get(row.stage, 1)
     if row.status != Status.OK or row["relative_error"] is None:
         return 4
     return 6 if (speedup := _speedup(row)) and speedup.high >= 1 else 5
 
 
 def cause(message: str) -> str:
-    """The start of a message, without the numbers and quoted names in which two models' messages differ."""
+    """The start of a message, without the numbers and quoted names in which two models' messages differ.
+
+    An exporter's exception has no code, so its text is all that tells two causes at one stage apart.
+    """
     return re.sub(r"'[^' ]*'|\"[^\" ]*\"|0x[0-9a-f]+|[0-9]+(?:[.,×] ?[0-9]+)*", "_", message)[:_CAUSE_LENGTH]
 
 
