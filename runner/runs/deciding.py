@@ -221,14 +221,17 @@ def show(console: Console, result: Decided, order: Order, arguments: Sequence[st
     show_ending(console, ending)
 
 
-def command_with(arguments: Sequence[str], folder: Path, flags: dict[str, str]) -> str:
-    """The command that resumes in `folder`, with these flags in place of any values that they had."""
+def command_with(arguments: Sequence[str], folder: Path, flags: dict[str, str | None]) -> str:
+    """The command that resumes in `folder`, with these values for some flags. None drops a flag."""
     kept = [
         argument
         for before, argument in itertools.pairwise(["", *arguments])
         if before not in flags and argument.partition("=")[0] not in flags
     ]
-    return resume_command(["decide", *kept, *itertools.chain.from_iterable(flags.items())], folder)
+    for name, value in flags.items():
+        if value is not None:
+            kept += [name, value]
+    return resume_command(["decide", *kept], folder)
 
 
 def _shipment(folder: Path, tried: Tried) -> Shipment:

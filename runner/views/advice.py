@@ -106,8 +106,9 @@ def _figures(row: Row, limits: Limits, sizing: Sizing | None) -> dict[_Column, s
 
 def _times(row: Row, limits: Limits) -> dict[_Column, str]:
     percentile = "p95" if row.is_load else "p50"
+    counts_examples = not (row.is_load or row.generates)
     return {
-        _Column(row.throughput_unit, "" if row.is_load or row.generates else "throughput_samples_s"): text.capacity(row)
+        _Column(row.throughput_unit, "throughput_samples_s" if counts_examples else ""): text.capacity(row)
         or text.number(row.throughput),
         _Column("speed-up"): f"{row['speedup']:.2f}×" if row["speedup"] else "",
         _Column("mean ms"): "" if row["latency_p95_ms"] else text.number(row.latency_ms),

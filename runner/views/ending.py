@@ -42,8 +42,8 @@ class Shipment:
 class Ending:
     verdicts: Sequence[Verdict]
     page: Path
-    # Gives the command that ran, with its output folder and with these values for some of its flags.
-    command_with: Callable[[dict[str, str]], str]
+    # Gives the command that ran, with its output folder and with these values for some flags. None drops a flag.
+    command_with: Callable[[dict[str, str | None]], str]
     was_asked_to_ship: bool = False
     shipment: Shipment | None = None
     # The folder of --ship, if it still holds the model of an earlier decision.
@@ -131,7 +131,7 @@ def _fit(needed: Iterable[_Paragraph], wanted: Iterable[_Paragraph], room: int) 
 def _wanted(verdict: Verdict, run_again: Sequence[_Paragraph] = ()) -> Iterator[_Paragraph]:
     """The most wanted first."""
     trade, brief_trade = (next(iter(trade_sentences(verdict, in_brief=brief)), "") for brief in (False, True))
-    caveat, figures = next(iter(_caveats(verdict)), ""), figure_sentences(verdict)
+    caveat, figures = next(iter(_caveats(verdict)), ""), figure_sentences(verdict, in_brief=True)
     yield _Paragraph(_Place.TRADE, brief_trade)
     yield _Paragraph(_Place.CAVEAT, _cut(caveat, 1), "yellow")
     yield from run_again[:1]
@@ -164,7 +164,8 @@ def _cut(words: str, lines: int) -> str:
     kept = textwrap.shorten(words, lines * (WIDTH - len(INDENT)), placeholder=" …")
     while _Paragraph(_Place.ANSWER, kept).height > lines:
         kept = textwrap.shorten(kept, len(kept) - 1, placeholder=" …")
-    return kept
+    whole_sentences = kept.rpartition(". ")[0]
+    return f"{whole_sentences}." if 3 * len(whole_sentences) > len(kept) else kept
 
 
 def _on_the_run(ending: Ending) -> Iterator[_Paragraph]:
@@ -194,11 +195,13 @@ def _report(page: Path, unsaid: int) -> _Paragraph:
 
 
 def _run_again(ending: Ending) -> list[_Paragraph]:
-    """What to add to the command, and then the whole command. Empty where running it again would tell nothing."""
+    """What to change in the command, and then the whole command. Empty where running it again would tell nothing."""
     verdicts = ending.verdicts
-    flags: dict[str, str] = {}
+    flags: dict[str, str | None] = {}
     if ending.interrupted:
         purpose = "Interrupted. To resume"
+    elif any(verdict.finding == Finding.OUT_OF_TIME for verdict in verdicts):
+        purpose, flags = "To resume", {flag("budget"): None}
     elif ending.without_answer or any(one.out_of_time or one.finding == Finding.DISTURBED for one in verdicts):
         purpose = "To resume"
     elif len(verdicts) != 1:
@@ -209,6 +212,7 @@ def _run_again(ending: Ending) -> list[_Paragraph]:
         purpose, flags = "To ship it", {"--ship": "ship"}
     else:
         return []
-    added = " ".join([f"output_dir={ending.page.parent}", *(f"{name} {value}" for name, value in flags.items())])
-    forms = (f"{purpose}, add {added}", f"{purpose}: {ending.command_with(flags)}")
+    changes = [f"{name} {value}" if value else f"and no {name}" for name, value in flags.items()]
+    in_brief = " ".join([f"{purpose}, run it again with output_dir={ending.page.parent}", *changes])
+    forms = (in_brief, f"{purpose}: {ending.command_with(flags)}")
     return [_Paragraph(_Place.RUN_AGAIN, text.plain(form)) for form in forms]

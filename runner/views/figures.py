@@ -9,8 +9,8 @@ from runner.views.sentence import lead_clause
 from runner.views.traffic import capacity_sentence, cost_sentence
 
 
-def figure_sentences(verdict: Verdict) -> list[str]:
-    """The most useful first. Empty where no row is chosen."""
+def figure_sentences(verdict: Verdict, *, in_brief: bool = False) -> list[str]:
+    """The most useful first. Empty where no row is chosen. `in_brief` leaves out the speed-up's interval."""
     if (row := verdict.choice) is None:
         return []
     sentences = []
@@ -24,7 +24,7 @@ def figure_sentences(verdict: Verdict) -> list[str]:
     sentences += [_times(row, with_rate=has_capacity or bool(row.speedup or lead_clause(verdict))), _quality(row)]
     if row.speedup and has_capacity:
         sentences.append(f"It is {speed_clause(row.speedup, baseline_title(row))}.")
-    elif row.speedup and row.direction == Direction.FASTER:
+    elif row.speedup and row.direction == Direction.FASTER and not in_brief:
         digits = 1 if row.speedup.low > 1.5 else 2
         low, high = (f"{end:.{digits}f}×" for end in (row.speedup.low, row.speedup.high))
         sentences.append(f"The speed-up's 95% interval is {low} to {high}.")

@@ -127,7 +127,7 @@ def test_a_killed_race_leaves_no_process_and_keeps_those_that_had_lost(decide, c
     result = decide(*job, "verbose=true")
     assert result.out.count("(done before)") == 1
     assert result.statuses == ["ok"] * 4
-    assert "Ship PyTorch float32, batch 16" in result.out
+    assert "Settings: batch 16," in result.out
 
 
 @pytest.mark.slow
@@ -152,7 +152,11 @@ def test_int8_that_changes_answers_is_rescued_on_other_examples_and_shipped(deci
     result = decide(
         *job, "hardware.threads=1", f"{BATCH}=4", "tolerance=0.2", "--min-agreement", "0.9", "--ship", "to ship"
     )
-    assert "Ship ONNX Runtime int8 with 15% in float, batch 4" in words(result.out), result.out
+    ending = result.out.rpartition("\n\n")[2].splitlines()
+    assert ending[0].startswith("Ship ONNX Runtime int8 with 15% in float: "), result.out
+    assert ending[-1].endswith(" 'to ship/predict.py' 'a fine film'")
+    assert len(ending) <= 6
+    assert "Settings: batch 4," in Path("out/summary.md").read_text()
     final = result.row(outdated="", status="ok", dropped="")
     assert final["examples"] == "100"
     assert float(final["quantized_share"]) < 1

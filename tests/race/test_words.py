@@ -9,7 +9,9 @@ from runner.results.stats.estimate import Estimate
 from runner.results.verdicts.misses import misses_on_resources, sure_misses_on_resources
 from runner.results.verdicts.proven import misses_on_answers
 from runner.results.verdicts.verdict import Subject, Verdict, complexity
-from runner.views.sentence import rivals_sentence, verdict_sentence
+from runner.views.figures import figure_sentences
+from runner.views.rivals import rivals_sentence
+from runner.views.sentence import verdict_sentence
 from tests.support.reports import timed_row
 
 LIMITS = Limits(max_p95_ms=50, min_agreement=0.99)
@@ -36,10 +38,12 @@ def test_the_answer_comes_with_what_came_close():
     close = row("onnxruntime", "backend.quantization=int8", agreement=0.976)
     others = {close: Result(Outcome.MISSES, Estimate(1, 0.9, 1.1), misses_of(close, LIMITS))}
     verdict = raced(best, others | {row("pytorch"): Result(Outcome.SLOWER) for _ in range(14)})
-    assert verdict_sentence(verdict) == (
-        "Ship OpenVINO int8, batch 1, 2 threads: 3.1× (2.9–3.3) faster than PyTorch, p95 9.00 ms, "
-        "99.6% of 872 answers unchanged."
-    )
+    assert verdict_sentence(verdict) == "Ship OpenVINO int8: 3.1× faster than PyTorch, 99.6% of 872 answers unchanged."
+    assert figure_sentences(verdict) == [
+        "Settings: batch 1, 2 threads.",
+        "It does 139 examples/s, and its p95 is 9.00 ms.",
+        "The speed-up's 95% interval is 2.9× to 3.3×.",
+    ]
     assert (
         rivals_sentence(verdict)
         == "ONNX Runtime int8 is as fast, but changes 2.40% of the answers. 14 others were slower."
@@ -95,7 +99,9 @@ def slower(times):
 def test_the_answer_says_where_the_gain_comes_from():
     best = row("openvino", "backend.quantization=int8", speedup=6.0)
     verdict = raced(best, {row("openvino"): slower(2.5), row("pytorch"): slower(6)})
-    assert rivals_sentence(verdict).startswith("About 2.4× of that comes from OpenVINO float32, and 2.5× from int8.")
+    assert rivals_sentence(verdict).startswith(
+        "About 2.4× of its speed-up comes from OpenVINO float32, and 2.5× from int8."
+    )
 
 
 @pytest.mark.parametrize(

@@ -25,14 +25,13 @@ def baseline():
 
 def test_the_terminal_the_markdown_the_page_and_recommend_say_the_same_sentence(cli):
     store([timed("backend=openvino", ms=8, speedup=2.5), baseline()])
-    sentence = (
-        "Ship OpenVINO float32, batch 2: 2.5× (2.5–2.5) faster than PyTorch, 250 examples/s, p95 10.0 ms, "
-        "the same answers on synthetic inputs."
-    )
+    sentence = "Ship OpenVINO float32, batch 2: 2.5× faster than PyTorch, the same answers on synthetic inputs."
+    figures = "It does 250 examples/s, and its p95 is 10.0 ms. The speed-up's 95% interval is 2.5× to 2.5×."
     printed = [" ".join(cli(command, "out").out.split()) for command in ("aggregate", "recommend")]
     written = [html.unescape(Path("out", name).read_text()) for name in ("summary.md", "report.html")]
     assert [sentence in text.replace("\\", "") for text in (*printed, *written)] == [True] * 4
-    assert printed[0].endswith(sentence)
+    assert all(figures in text for text in (*printed, *written))
+    assert printed[0].endswith(f"{sentence} {figures}")
 
 
 @pytest.mark.parametrize(
@@ -59,7 +58,7 @@ def test_only_a_checked_row_that_is_shown_to_be_best_is_called_one_to_ship(rows,
 def test_ties_and_the_jobs_that_might_have_won_are_named():
     rows = [timed("backend=openvino", ms=8, speedup=2.5), timed("backend=onnxruntime", ms=8, speedup=2.48), baseline()]
     found = answer(*rows, timed("backend=pytorch-aoti", **FAILED), timed("backend=tensorflow", status="incomplete"))
-    assert found.rivals == "It is tied with ONNX Runtime float32, batch 2."
+    assert found.rivals.endswith("×. It is tied with ONNX Runtime float32, batch 2.")
     assert [("missing" in words, "failed" in words) for words in found.caveats] == [(True, False), (False, True)]
 
 
@@ -70,6 +69,17 @@ def test_the_terminal_has_only_the_warnings_that_could_change_the_decision_each_
     assert printed.count("Texts were cut.") == 1
     assert "Cold." not in printed
     assert "Cold." in Path("out/summary.md").read_text()
+
+
+def test_warnings_that_differ_in_their_figures_come_once_and_those_about_other_options_do_not(cli):
+    def warnings(count):
+        idle = JobWarning(WarningKind.IDLE_OPTION, f"option{count} is idle.", "Drop it.")
+        return [JobWarning(WarningKind.TRUNCATED, f"{count} texts were cut.", "Shorten them."), idle]
+
+    store([timed(f"seed={count}", warnings=warnings(count)) for count in (1, 2)])
+    printed = cli("aggregate", "out", "--no-workbook").out
+    assert printed.count("texts were cut.") == 1
+    assert printed.count("is idle.") == 2
 
 
 @pytest.mark.slow
