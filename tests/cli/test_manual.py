@@ -1,19 +1,24 @@
-"""Keeps the manual's commands from going stale. They are checked as far as that takes no model."""
+"""Keeps the manual's commands from going stale. The README's tasks are run, and the others are parsed."""
 
+import json
 import pkgutil
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from runner.cli.main import COMMANDS
 from runner.cli.parser import Parser
 from tests.support.manual import commands, shell_lines
 from tests.support.running import QUICK, REPOSITORY, write
-from tests.support.tiny import tiny, with_tokenizer
+from tests.support.serving import serving
+from tests.support.sounds import save_whisper
+from tests.support.tiny import embedder, save_chat_model, tiny, with_tokenizer
 
 JOBS = [words for words in commands() if "=" in words[0]]
 OTHERS = [words for words in commands() if words[0] in COMMANDS and any(word.startswith("--") for word in words)]
@@ -31,7 +36,6 @@ def test_a_documented_job_is_valid(cli, monkeypatch, words):
         write(file, "")
     write("val.csv", "text,label,review,stars\nGood,1,Good,1\nBad,0,Bad,0\n")
     write("chats.jsonl", '{"messages": [{"role": "user", "content": "Why?"}]}')
-    write("examples/reviews.csv", "text,label\nGood,1\n")
     write("model.gguf", "GGUF")
     write("times.csv", "0\n1\n")
     write("prompts.txt", "Hello\n")
@@ -64,24 +68,80 @@ def test_a_documented_command_takes_its_flags(cli, monkeypatch, words):
         cli(*words)
 
 
-@pytest.mark.slow
-def test_the_tutorials_commands_run(cli, cache_dir):
-    """As they stand, but on a tiny model and few examples, and with presets that make them brief."""
-    model = with_tokenizer(tiny("bert", "ForSequenceClassification"))
-    reviews = (REPOSITORY / "examples/reviews.csv").read_text().splitlines(keepends=True)
-    write("examples/reviews.csv", "".join(reviews[:17]))
+@pytest.fixture
+def follow(cli, cache_dir):
+    """Runs a task of the README as it stands, but on a tiny model, few examples and one candidate.
+
+    Returns what predict.py printed, and what the server answered.
+    """
     write("conf/local/site.yaml", f"cache_dir: {cache_dir}")
-    write("sweeps/decide.yaml", "jobs: [{backend: openvino}]")
+    for name in ("reviews.csv", "chats.jsonl"):
+        write(f"examples/{name}", "".join((REPOSITORY / "examples" / name).read_text().splitlines(True)[:5]))
+    passages = (REPOSITORY / "examples/passages.txt").read_text().splitlines(True)
+    write("examples/passages.txt", "".join(sorted(passages, key=len)[:24]))
+    shutil.copy(REPOSITORY / "examples/speak", "examples")
     brief = [argument for argument in QUICK if not argument.startswith("baseline")]
-    for line in shell_lines(REPOSITORY / "docs/tutorial.md"):
-        program, *words = [model if word.startswith("model=distilbert/") else word for word in shlex.split(line)]
-        if program == "scripts/run":
-            result = cli(*words, *brief * ("=" in line))
-            assert result.code == 0, result.out
-            assert result.err == "", result.out
-        else:
-            assert program == ".venv/bin/python"
-            assert '"label"' in subprocess.check_output([sys.executable, *words], text=True)
+
+    def call(heading, model):
+        section = (REPOSITORY / "README.md").read_text().partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+        *preparing, decide, predict, serve, request = map(shlex.split, shell_lines(section))
+        for command in preparing:
+            subprocess.run(command, check=True)
+        assert decide[0] == "scripts/run"
+        words = [f"model=./{model}" if word.startswith("model=") else word for word in decide[1:]]
+        result = cli(*words, *brief, "scenario.iterations=2")
+        assert result.code == 0, result.out + result.err
+        assert result.err == ""
+        assert predict[0] == ".venv/bin/python"
+        predicted = subprocess.check_output([sys.executable, *predict[1:]])
+        folder = decide[decide.index("--ship") + 1]
+        assert serve == [".venv/bin/python", f"{folder}/serve.py"]
+        with serving(folder) as client:
+            # The server has taken a free port, in place of its default.
+            [address] = [word for word in request if word.startswith("localhost:8000/")]
+            request[request.index(address)] = str(client.base_url.join(address.partition("/")[2]))
+            served = subprocess.check_output([*request, "--silent", "--noproxy", "*"])
+        return json.loads(predicted), json.loads(served)
+
+    if not shutil.which("curl"):
+        pytest.skip("needs curl on the PATH")
+    return call
+
+
+@pytest.mark.slow
+def test_the_readmes_classifier_is_served(follow):
+    write("sweeps/decide.yaml", "jobs: [{backend: openvino}]")
+    model = with_tokenizer(tiny("bert", "ForSequenceClassification")).removeprefix("model=./")
+    predicted, served = follow("A classifier", model)
+    assert served["label"] == predicted["label"]
+    assert served["score"] == pytest.approx(predicted["score"], abs=1e-4)
+
+
+@pytest.mark.slow
+def test_the_readmes_search_service_is_served(follow):
+    write("sweeps/decide.yaml", "jobs: [{backend: openvino}]")
+    expected = embedder("mean").encode(["Who pays for Medicare?", "Taxes will fall."])
+    predicted, served = follow("A search service", "embedder")
+    assert predicted["embedding"] == pytest.approx(expected[0], abs=1e-4)
+    np.testing.assert_allclose([item["embedding"] for item in served["data"]], expected, atol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng on the PATH")
+def test_the_readmes_transcription_is_served(follow):
+    write("sweeps/decide-whisper.yaml", "{scenario: generation, batch_size: 1, jobs: [{backend: ctranslate2}]}")
+    predicted, served = follow("Transcription", save_whisper("whisper", seed=2, language="en"))
+    assert predicted["text"]
+    assert served["text"] == predicted["text"]
+
+
+@pytest.mark.slow
+def test_the_readmes_chat_model_is_served(follow):
+    write("sweeps/decide-generation.yaml", "{scenario: generation, new_tokens: 6, jobs: [{backend: openvino-genai}]}")
+    words = Path("examples/chats.jsonl").read_text().split()
+    predicted, served = follow("A chat model", save_chat_model("llama", words=words, max_position_embeddings=256))
+    assert predicted["text"]
+    assert served["choices"][0]["message"]["content"] == predicted["text"]
 
 
 def test_each_page_starts_with_a_command():
