@@ -78,7 +78,7 @@ def follow(cli, cache_dir):
     for name in ("reviews.csv", "chats.jsonl"):
         write(f"examples/{name}", "".join((REPOSITORY / "examples" / name).read_text().splitlines(True)[:5]))
     passages = (REPOSITORY / "examples/passages.txt").read_text().splitlines(True)
-    write("examples/passages.txt", "".join(sorted(passages, key=len)[:24]))
+    write("examples/passages.txt", "".join([passage for passage in passages if len(passage) < 120][:16]))
     shutil.copy(REPOSITORY / "examples/speak", "examples")
     brief = [argument for argument in QUICK if not argument.startswith("baseline")]
 
