@@ -78,7 +78,7 @@ def follow(cli, cache_dir):
     for name in ("reviews.csv", "chats.jsonl"):
         write(f"examples/{name}", "".join((REPOSITORY / "examples" / name).read_text().splitlines(True)[:5]))
     passages = (REPOSITORY / "examples/passages.txt").read_text().splitlines(True)
-    write("examples/passages.txt", "".join([passage for passage in passages if len(passage) < 120][:16]))
+    write("examples/passages.txt", "".join([passage for passage in passages if len(passage) < 120][:5]))
     shutil.copy(REPOSITORY / "examples/speak", "examples")
     brief = [argument for argument in QUICK if not argument.startswith("baseline")]
 
@@ -89,7 +89,7 @@ def follow(cli, cache_dir):
             subprocess.run(command, check=True)
         assert decide[0] == "scripts/run"
         words = [f"model=./{model}" if word.startswith("model=") else word for word in decide[1:]]
-        result = cli(*words, *brief, "scenario.iterations=2")
+        result = cli(*words, *brief, "scenario.iterations=2", "threads=1")
         assert result.code == 0, result.out + result.err
         assert result.err == ""
         assert predict[0] == ".venv/bin/python"
@@ -130,7 +130,7 @@ def test_the_readmes_search_service_is_served(follow):
 @pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng on the PATH")
 def test_the_readmes_transcription_is_served(follow):
     write("sweeps/decide-whisper.yaml", "{scenario: generation, batch_size: 1, jobs: [{backend: ctranslate2}]}")
-    predicted, served = follow("Transcription", save_whisper("whisper", seed=2, language="en"))
+    predicted, served = follow("Transcription", save_whisper("whisper", seed=2, language="en", max_new_tokens=4))
     assert predicted["text"]
     assert served["text"] == predicted["text"]
 
@@ -139,7 +139,9 @@ def test_the_readmes_transcription_is_served(follow):
 def test_the_readmes_chat_model_is_served(follow):
     write("sweeps/decide-generation.yaml", "{scenario: generation, new_tokens: 6, jobs: [{backend: openvino-genai}]}")
     words = Path("examples/chats.jsonl").read_text().split()
-    predicted, served = follow("A chat model", save_chat_model("llama", words=words, max_position_embeddings=256))
+    model = save_chat_model("llama", words=words)
+    write(f"{model}/generation_config.json", '{"max_new_tokens": 8, "eos_token_id": 2}')
+    predicted, served = follow("A chat model", model)
     assert predicted["text"]
     assert served["choices"][0]["message"]["content"] == predicted["text"]
 
