@@ -7,4 +7,5 @@ jobs:
   - {backend: openvino}
   - {backend: pytorch}
 tune:
-  scenario.input_shapes.batch_size: [64, 1, 4, 16, 128]
+  # It starts small, since a large batch takes long on a backend that then loses.
+  scenario.input_shapes.batch_size: [4, 1, 16, 64]

@@ -69,7 +69,7 @@ class Backend(ABC):
     needs_tokenizer: ClassVar[bool] = False
     # Whether it needs `RunContext.private_folder`.
     starts_a_server: ClassVar[bool] = False
-    # Whether, under load, its session is called from many threads with one request each.
+    # Whether its session under load, and its shipped runtime, batch the prompts of many threads that call at once.
     batches_requests: ClassVar[bool] = False
 
     def __init__(self, options: Any) -> None:
@@ -84,6 +84,16 @@ class Backend(ABC):
     @property
     def has_streams(self) -> bool:
         """Whether its session and its shipped runtime have a `run(inputs)` for `Placement.streams` threads at once."""
+        return False
+
+    @property
+    def batches_prompts(self) -> bool:
+        """Whether `decide` should try a language model with several prompts at a time."""
+        return False
+
+    @property
+    def needs_whole_answers(self) -> bool:
+        """Whether it guesses ahead. Past its end a text repeats itself, so forced tokens would flatter the guesses."""
         return False
 
     @property

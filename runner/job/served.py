@@ -22,7 +22,7 @@ from runner.models.checks.answers import Comparison
 from runner.models.checks.same_answer import is_same_answer
 from runner.models.checks.under_load import CHECKED
 from runner.pipeline.settings import Settings
-from runner.schema.groups import MAX_SECONDS, BackendOptions
+from runner.schema.groups import MAX_SECONDS
 from runner.schema.load import LoadOptions, ResponseLimits
 
 # How many answers are compared with the measured model's, and how many of them may differ. Batch mates move the
@@ -31,16 +31,11 @@ _COMPARED, _COMPARED_TEXTS = 200, 8
 _MOST_DIFFERING, _CHARACTERS = 0.25, 12
 
 
-def generates_in_batches(options: BackendOptions) -> bool:
-    """Whether a replica of serve.py can. That takes a server of its own."""
-    return make_backend(options).starts_a_server
-
-
 class ServerLoadGenerator(QueueLoadGenerator):
     def __init__(self, context: Context, model: ModelProcess, options: LoadOptions) -> None:
         super().__init__(model, is_engine=True, processes=1)
         self._context, self._generates, backend = context, context.scenario.generates, model.built.variant.backend
-        if self._generates and options.max_batch_size > 1 and not generates_in_batches(backend):
+        if self._generates and options.max_batch_size > 1 and not make_backend(backend).batches_requests:
             raise Unsupported(f"On {backend.name}, serve.py writes one text at a time. Drop scenario.max_batch_size.")
         self._folder, changes = context.scratch("folder"), context.scenario.shipped_changes()
         if (shipped := write_package(context, model, self._folder, Serving.of_traffic(options, changes))) is None:

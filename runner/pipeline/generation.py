@@ -144,8 +144,7 @@ def generate_all(
     lock: AbstractContextManager[Any] = _NO_LOCK,
 ) -> None:
     """The prompts come shortest first. A runtime whose attribute `callers` allows it gets several calls at a time."""
-    # A seed must give the same text whatever else is asked.
-    if isinstance(runtime, BatchesContinuously) and not any(one.samples for one in rules):
+    if isinstance(runtime, BatchesContinuously):
         with lock:
             runtime.generate_each(prompts, rules, outputs)
         return

@@ -48,10 +48,11 @@ def test_a_language_model_streams_from_its_slots_and_what_cannot_be_served_is_re
     job = (f"model=./{save_chat_model(Path('chat'))}", "scenario=load", "scenario.through_server=true")
     job += ("scenario.new_tokens=6", "scenario.max_batch_size=2", "hardware.threads=1", "backend=llamacpp")
     job += ("scenario.arrivals=closed", "scenario.concurrency=3")
-    result = run(*job, f"inputs={write('chats.jsonl', chats)}", "backend=llamacpp,pytorch")
-    row = result.row(backend="llamacpp")
-    assert row["status"] == "ok", result.out
-    assert 0 < float(row["ttft_p95_ms"]) <= float(row["response_p95_ms"])
-    assert row["load_agreement"] == "1.0"
+    result = run(*job, f"inputs={write('chats.jsonl', chats)}", "backend=llamacpp,openvino-genai,pytorch")
+    for backend in ("llamacpp", "openvino-genai"):
+        row = result.row(backend=backend)
+        assert row["status"] == "ok", result.out
+        assert 0 < float(row["ttft_p95_ms"]) <= float(row["response_p95_ms"])
+        assert row["load_agreement"] == "1.0"
     assert "one text at a time" in result.row(backend="pytorch")["error"]
     assert "inputs=FILE" in run(*job, "tag=bare").row(tag="bare")["error"]

@@ -1,5 +1,6 @@
 """OpenVINO GenAI answers several prompts at a time, or guesses tokens ahead. Neither may change a text."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -53,10 +54,24 @@ def test_a_prompt_takes_the_place_of_one_that_has_ended(ship):
     expected, tokens = written(model)
     assert len(set(map(len, tokens))) > 1
     predictor = ship("./chat", "openvino-genai", "batch_size=3", records=CHATS, generates=True)
-    engine = predictor.runtime.pipeline = Counting(predictor.runtime.pipeline)
+    engine = predictor.runtime.engine = Counting(predictor.runtime.engine)
     assert [answer["text"] for answer in predictor(CHATS)] == expected
     assert engine.steps[0] == 3
     assert set(engine.steps) - {3, 6, 7}, "It did not wait for a whole batch."
+
+    def ask(number):
+        """As serve.py does, with a thread for each request. The first samples."""
+        [answer] = predictor([CHATS[number]], **({} if number else {"seed": 1}))
+        return answer["text"]
+
+    engine.steps.clear()
+    alone = list(map(ask, range(len(CHATS))))
+    steps_alone = len(engine.steps)
+    with ThreadPoolExecutor(len(CHATS)) as callers:
+        together = list(callers.map(ask, range(len(CHATS))))
+    assert together == alone
+    assert together[1:] == expected[1:]
+    assert len(engine.steps) - steps_alone < steps_alone, "The callers shared steps."
 
 
 def test_prompt_lookup_takes_fewer_steps_to_the_same_texts(ship):
@@ -67,7 +82,7 @@ def test_prompt_lookup_takes_fewer_steps_to_the_same_texts(ship):
     expected, tokens = written(model)
     guessing = ("backend.prompt_lookup=4", "scenario.whole_answers=true", "scenario.new_tokens=64")
     predictor = ship("./chat", "openvino-genai", *guessing, records=CHATS, generates=True)
-    engine = predictor.runtime.pipeline = Counting(predictor.runtime.pipeline)
+    engine = predictor.runtime.engine = Counting(predictor.runtime.engine)
     assert [answer["text"] for answer in predictor(CHATS)] == expected
     assert len(engine.steps) < sum(map(len, tokens))
     assert list(predictor(CHATS, seed=1)) == list(predictor(CHATS, seed=1)) != list(predictor(CHATS, seed=2))

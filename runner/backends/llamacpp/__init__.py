@@ -87,6 +87,7 @@ class LlamaCppBackend(Engine):
     extra_modules = ("gguf", "accelerate")
     strategies = ("greedy", "sample")
     starts_a_server = True
+    # Each slot sets a whole context's memory aside, so `batches_prompts` stays off.
     batches_requests = True
 
     def admit(self, *, generates: bool, dynamic: bool) -> None:

@@ -58,6 +58,14 @@ class OpenVINOGenAIBackend(Engine):
     builds_on = (OpenVINOBackend,)
     batches_requests = True
 
+    @property
+    def batches_prompts(self) -> bool:
+        return not self.options.prompt_cache
+
+    @property
+    def needs_whole_answers(self) -> bool:
+        return bool(self.options.prompt_lookup)
+
     def admit_decoding(self, decoding: Decoding) -> None:
         super().admit_decoding(decoding)
         if self.options.prompt_lookup and decoding.num_beams > 1:

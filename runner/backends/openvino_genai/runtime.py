@@ -1,8 +1,13 @@
 """OpenVINO GenAI in the pipeline. A timed session holds the same class."""
 
 import itertools
+import queue
 import random
-from collections.abc import Collection, Sequence
+import threading
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,56 +23,117 @@ from runner.pipeline.settings import RuntimeSettings
 _MATCHED_TOKENS = 3
 
 
+@dataclass(eq=False)
+class Request:
+    prompt: list[int]
+    config: Any
+    # Gets each new token, and returns False once no more are wanted.
+    add: Callable[[int], bool]
+    # A seed must give the same text whatever else is asked.
+    runs_alone: bool = False
+    ended: Future[None] = field(default_factory=Future)
+
+
 class OpenVINOGenAI:
+    """One thread steps the engine. It begins a prompt of any caller as soon as the batch has room."""
+
     honours: Collection[str] = ("repetition_penalty",)
 
     def __init__(self, folder: Path, settings: RuntimeSettings) -> None:
         # Requests that run together and share a part of a cached block get wrong answers.
-        self._batch_size = 1 if settings.options["prompt_cache"] else settings.batch_size
+        self.callers = 1 if settings.options["prompt_cache"] else settings.batch_size
         self._guesses = settings.options["prompt_lookup"]
-        scheduler = make_scheduler(settings.options["prompt_cache"])
         properties = device_properties(settings) | ({"prompt_lookup": True} if self._guesses else {})
-        self.pipeline = genai.ContinuousBatchingPipeline(folder, scheduler, "CPU", properties)
+        # As LLMPipeline sets its own, which reads a prompt in one step. That one would cache prompts.
+        scheduler = genai.SchedulerConfig()
+        scheduler.max_num_batched_tokens, scheduler.enable_prefix_caching = 2**31, settings.options["prompt_cache"]
+        self.engine = genai.ContinuousBatchingPipeline(folder, scheduler, "CPU", properties)
         self._numbers = itertools.count()
+        # None ends the thread.
+        self._arrived: queue.SimpleQueue[Sequence[Request] | None] = queue.SimpleQueue()
+        # A step holds Python's global lock, so other threads run only between steps.
+        self.before_each_step: Callable[[], None] = lambda: None
+        threading.Thread(target=self._work, daemon=True).start()
 
     def generate(self, prompt: Arrays, rules: Rules, output: Output) -> None:
         self.generate_each([prompt], [rules], [output])
 
     def generate_each(self, prompts: Sequence[Arrays], rules: Sequence[Rules], outputs: Sequence[Output]) -> None:
-        """The last prompts, which are the longest, come first."""
-        waiting = list(zip(prompts, rules, outputs, strict=True))
-        handles: dict[Output, Any] = {}
-        while waiting or handles:
-            while waiting and len(handles) < self._batch_size:
-                prompt, its_rules, output = waiting.pop()
-                handles[output] = self.begin(prompt["input_ids"][0].tolist(), self._config(its_rules))
-            self.pipeline.step()
-            for output, handle in list(handles.items()):
-                if not all(map(output.add, new_tokens(handle))):
-                    handles.pop(output).stop()
-                elif handle.get_status() != genai.GenerationStatus.RUNNING:
-                    raise ModelError("OpenVINO GenAI dropped a text, as its KV cache was full. Use smaller batches.")
-        self._finish()
+        requests = [
+            Request(prompt["input_ids"][0].tolist(), self._config(its_rules), output.add, its_rules.seed is not None)
+            for prompt, its_rules, output in zip(prompts, rules, outputs, strict=True)
+        ]
+        self.answer(requests[::-1])  # The longest first.
+
+    def answer(self, requests: Sequence[Request]) -> None:
+        """Any number of threads may call it at once."""
+        self._arrived.put(requests)
+        for request in requests:
+            request.ended.result()
 
     def likeliest(self, prompt: Arrays) -> dict[int, float]:
-        found = self.complete(prompt["input_ids"][0].tolist(), make_config(max_new_tokens=1, logprobs=1))
+        [found] = self.complete(prompt["input_ids"].tolist(), make_config(max_new_tokens=1, logprobs=1))
         return {found.generated_ids[0]: found.generated_log_probs[0]}
 
-    def begin(self, prompt: list[int], config: Any) -> Any:
+    def complete(
+        self, prompts: Sequence[list[int]], config: Any, after_each_step: Callable[[], None] = lambda: None
+    ) -> list[Any]:
+        """The engine's whole results, as one batch in the caller's thread. Nothing else may be running."""
+        handles = [self._begin(prompt, config) for prompt in prompts]
+        while self.engine.has_non_finished_requests():
+            self.engine.step()
+            after_each_step()
+        return [handle.read_all()[0] for handle in handles]
+
+    def close(self) -> None:
+        self._arrived.put(None)
+
+    def _work(self) -> None:
+        waiting: deque[Request] = deque()
+        # The engine's handle of each.
+        running: dict[Request, Any] = {}
+        while True:
+            self.before_each_step()
+            while not (waiting or running) or not self._arrived.empty():
+                if (requests := self._arrived.get()) is None:
+                    return
+                waiting += requests
+            while waiting and self._has_room(waiting[0], running):
+                request = waiting.popleft()
+                try:
+                    running[request] = self._begin(request.prompt, request.config)
+                except Exception as error:  # The others go on.
+                    request.ended.set_exception(error)
+            try:
+                if running:
+                    self._step(running)
+            except Exception as error:  # Its callers raise it.
+                while running:
+                    running.popitem()[0].ended.set_exception(error)
+
+    def _has_room(self, request: Request, running: Collection[Request]) -> bool:
+        return not running or (len(running) < self.callers and not any(one.runs_alone for one in (request, *running)))
+
+    def _step(self, running: dict[Request, Any]) -> None:
+        self.engine.step()
+        over = []
+        for request, handle in running.items():
+            if not all(map(request.add, _new_tokens(handle))):
+                handle.stop()
+                over.append(request)
+            elif handle.get_status() != genai.GenerationStatus.RUNNING:
+                raise ModelError("OpenVINO GenAI dropped a text, as its KV cache was full. Use smaller batches.")
+        if len(over) == len(running):
+            self.complete([], None)  # A request that was stopped gives its memory back in the next step.
+        for request in over:
+            del running[request]
+            request.ended.set_result(None)
+
+    def _begin(self, prompt: list[int], config: Any) -> Any:
         """Returns the request's handle. The request ends once that is let go."""
         if self._guesses:
             config.num_assistant_tokens, config.max_ngram_size = self._guesses, _MATCHED_TOKENS
-        return self.pipeline.add_request(next(self._numbers), openvino.Tensor(np.array([prompt])), config)
-
-    def complete(self, prompt: list[int], config: Any) -> Any:
-        handle = self.begin(prompt, config)
-        self._finish()
-        return handle.read_all()[0]
-
-    def _finish(self) -> None:
-        """A request that was stopped gives its memory back in the next step."""
-        while self.pipeline.has_non_finished_requests():
-            self.pipeline.step()
+        return self.engine.add_request(next(self._numbers), openvino.Tensor(np.array([prompt])), config)
 
     def _config(self, rules: Rules) -> Any:
         config = make_config(max_new_tokens=rules.max_new_tokens)
@@ -80,7 +146,7 @@ class OpenVINOGenAI:
         return config
 
 
-def new_tokens(handle: Any) -> list[int]:
+def _new_tokens(handle: Any) -> list[int]:
     tokens = []
     while handle.can_read():
         for output in handle.read().values():
@@ -90,13 +156,6 @@ def new_tokens(handle: Any) -> list[int]:
 
 def device_properties(settings: RuntimeSettings) -> dict[str, Any]:
     return {"INFERENCE_NUM_THREADS": settings.threads} | settings.options["properties"]
-
-
-def make_scheduler(prompt_cache: bool) -> Any:
-    """As LLMPipeline makes its own, which reads a prompt in one step. That one would cache prompts."""
-    scheduler = genai.SchedulerConfig()
-    scheduler.max_num_batched_tokens, scheduler.enable_prefix_caching = 2**31, prompt_cache
-    return scheduler
 
 
 def make_config(**settings: Any) -> Any:

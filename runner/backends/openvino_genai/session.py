@@ -11,18 +11,19 @@ from typing import Any
 
 import numpy as np
 import openvino
-import openvino_genai as genai
 from openvino import opset13
 
 from runner.backends.base import BY_LOG_PROBABILITIES, RunContext, RuntimeInfo, describe_generation
 from runner.backends.openvino.settings import device_settings, quantizes_activations, read_type
 from runner.backends.openvino_genai import OpenVINOGenAIOptions
-from runner.backends.openvino_genai.batching import Batcher
-from runner.backends.openvino_genai.runtime import OpenVINOGenAI, device_properties, make_config, make_scheduler
+from runner.backends.openvino_genai.runtime import OpenVINOGenAI, Request, device_properties, make_config
 from runner.machine.cores import Placement
 from runner.models.checks.predictions import Prediction
 from runner.models.decoding import Decoding, Generation
-from runner.models.prompts import Prompt, unpadded
+from runner.models.prompts import Prompt, PromptFacts, unpadded
+
+# Under load and without scenario.max_batch_size, it runs as many at once as the engine would by itself.
+_MOST_AT_ONCE = 256
 
 
 class Pipeline:
@@ -30,22 +31,16 @@ class Pipeline:
         self, folder: Path, options: OpenVINOGenAIOptions, placement: Placement, context: RunContext | None = None
     ) -> None:
         self._folder, self._options, self._core = folder, options, openvino.Core()
-        self._running = replace(options.runtime_settings(placement), batch_size=context.prompts.rows if context else 1)
+        prompts = context.prompts if context else PromptFacts()
+        self._is_under_load = prompts.concurrent
+        at_once = _MOST_AT_ONCE if prompts.concurrent and prompts.rows == 1 else prompts.rows
+        self._running = replace(options.runtime_settings(placement), batch_size=at_once)
         self._settings = device_properties(device_settings(self._core, options.plain, placement))
-        scheduler, self._batcher = make_scheduler(options.prompt_cache), None
-        if context and context.prompts.concurrent:
-            if context.prompts.rows > 1:
-                scheduler.max_num_seqs, scheduler.dynamic_split_fuse = context.prompts.rows, False
-            self._batcher = Batcher(genai.ContinuousBatchingPipeline(folder, scheduler, "CPU", self._settings))
-            context.on_close(self._batcher.close)
-        else:
-            _ = self.runtime  # Its loading must not count as a call.
+        self.runtime = OpenVINOGenAI(folder, self._running)
+        if context:
+            context.on_close(self.runtime.close)
         # The log-probability of the last token of each start of a text that has been scored, by its hash.
         self._scored: dict[int, float] = {}
-
-    @functools.cached_property
-    def runtime(self) -> OpenVINOGenAI:
-        return OpenVINOGenAI(self._folder, self._running)
 
     def generation(self, prompt: Prompt, decoding: Decoding) -> Generation:
         config = make_config(max_new_tokens=decoding.new_tokens, num_beams=decoding.num_beams)
@@ -53,28 +48,26 @@ class Pipeline:
             config.do_sample, config.rng_seed = True, decoding.seed
             config.temperature, config.top_p = decoding.temperature, decoding.top_p
             config.top_k = decoding.top_k or config.top_k
-        if self._batcher:
-            return self._batcher.generation(unpadded(prompt)[0], config)
-        rows, handles, marks = unpadded(prompt), list[Any](), list[float]()
+        rows, tokens, marks = unpadded(prompt), list[list[int]](), list[float]()
+
+        def add(token: int) -> bool:
+            tokens[0].append(token)
+            marks.append(time.perf_counter())
+            return len(marks) < decoding.new_tokens
 
         def run() -> None:
             marks.clear()
-            handles[:] = [self.runtime.begin(row, config) for row in rows]
-            while self.runtime.pipeline.has_non_finished_requests():
-                self.runtime.pipeline.step()
-                marks.append(time.perf_counter())
-            tokens.cache_clear()
+            if self._is_under_load:
+                tokens[:] = [[]]
+                self.runtime.answer([Request(rows[0], config, add)])
+            else:
+                results = self.runtime.complete(rows, config, lambda: marks.append(time.perf_counter()))
+                tokens[:] = [result.generated_ids for result in results]
 
-        @functools.cache
-        def tokens() -> np.ndarray:
-            """A handle gives them only once."""
-            return np.array([handle.read_all()[0].generated_ids for handle in handles])
-
-        return Generation(run, tokens, marks=marks)
+        return Generation(run, lambda: np.array(tokens), marks=marks)
 
     def before_each_step(self, let_requests_in: Callable[[], None]) -> None:
-        assert self._batcher is not None
-        self._batcher.let_requests_in = let_requests_in
+        self.runtime.before_each_step = let_requests_in
 
     def predictions(self, tokens: list[int], positions: list[int]) -> list[Prediction]:
         """It tells the probability of each token of a prompt, and that of a token which it generates."""
@@ -117,4 +110,4 @@ class Pipeline:
         return list(map(self._scored.get, starts))
 
     def _run(self, prompt: list[int], *, echo: bool = False) -> Any:
-        return self._scorer.complete(prompt, make_config(max_new_tokens=1, logprobs=1, echo=echo))
+        return self._scorer.complete([prompt], make_config(max_new_tokens=1, logprobs=1, echo=echo))[0]

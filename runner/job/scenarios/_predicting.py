@@ -10,14 +10,14 @@ from runner.backends.base import Predicts
 from runner.models.checks.answers import Comparison
 from runner.models.checks.cases import Cases
 from runner.models.checks.judges import TopTokens
-from runner.models.checks.predictions import PredictionTally
+from runner.models.checks.predictions import COMPARED_ROWS, PredictionTally
 from runner.models.prompts import unpadded
 from runner.pipeline.records import Arrays
 from runner.schema.answer_metrics import AGREEMENT, PERPLEXITY
 from runner.schema.examples import Grading
 
-# An engine needs a request for each token. So it follows this many rows of a batch, and reads this many examples.
-_FOLLOWED, _READ = 4, 8
+# An engine needs a request for each token, so it reads only this many examples.
+_READ = 8
 
 
 class PredictionCheck:
@@ -30,7 +30,7 @@ class PredictionCheck:
     def follow(self, prompt: Arrays, reference: Arrays, steps: list[int]) -> None:
         """Along the reference's own greedy tokens."""
         rows = zip(unpadded(prompt), reference["greedy"], reference["logits"], strict=True)
-        for row, greedy, logits in itertools.islice(rows, _FOLLOWED):
+        for row, greedy, logits in itertools.islice(rows, COMPARED_ROWS):
             predictions = self._session.predictions(row + greedy.tolist(), [len(row) + step for step in steps])
             for expected, prediction in zip(logits, predictions, strict=True):
                 self._tally.add(expected, prediction)

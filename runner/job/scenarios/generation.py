@@ -27,6 +27,7 @@ from runner.job.scenarios.base import Check, Scenario
 from runner.job.scenarios.inference import across_sizes
 from runner.machine.clock import time_call
 from runner.models.checks.cases import Cases
+from runner.models.checks.predictions import COMPARED_ROWS
 from runner.models.decoding import Decoding, Generation
 from runner.pipeline.records import Answer
 from runner.pipeline.settings import Settings
@@ -48,8 +49,6 @@ _CHECKED_STEPS = 64
 # The first batches, which of made-up prompts are the longest and the shortest.
 _CHECKED_BATCHES = 2
 _TIMED_EXAMPLE_BATCHES = 8
-# Where each example's text is judged, the logits are compared in only this many rows of a batch.
-_COMPARED_ROWS = 4
 
 
 class GenerationScenario(Scenario):
@@ -73,8 +72,7 @@ class GenerationScenario(Scenario):
             raise Unsupported("Prefix and prompt tuning do not generate here. Use lora or ia3, or another scenario.")
         if not isinstance(backend, Generates):
             raise Unsupported(f"backend={backend.options.name} cannot generate. Use scenario=inference.")
-        # Past its end, a text repeats itself, which would flatter the guesses.
-        if getattr(backend.options, "prompt_lookup", 0) and not self.options.whole_answers:
+        if backend.needs_whole_answers and not self.options.whole_answers:
             raise Unsupported("backend.prompt_lookup is timed on real answers. Add scenario.whole_answers=true.")
         if isinstance(backend, Engine):
             backend.admit_decoding(self._decoding())
@@ -152,7 +150,7 @@ class GenerationScenario(Scenario):
         read = reading.reference(loop, inputs.arrays, inputs.row_info) if is_read else {}
         if self._referenced > _CHECKED_BATCHES:
             return read
-        prompt = _first_rows(inputs.arrays, _COMPARED_ROWS) if inputs.row_info else inputs.arrays
+        prompt = _first_rows(inputs.arrays, COMPARED_ROWS) if inputs.row_info else inputs.arrays
         tokens, logits = loop.greedy(prompt, self._new_tokens, self._checked_steps())
         decoding = self._repeatable()
         plain = decoding == Decoding(decoding.new_tokens)

@@ -10,6 +10,8 @@ from runner.models.checks.answers import RAISE_THE_TOLERANCE, Comparison
 
 # Engines write a huge negative number for a probability that has underflowed.
 _LEAST = -80.0
+# Next tokens are compared in only this many rows of a batch, since an engine needs a request for each.
+COMPARED_ROWS = 4
 
 
 @dataclass(frozen=True)

@@ -112,7 +112,8 @@ class Candidate:
         settings |= {"save_model": False, "scenario.target_error": ScenarioOptions.target_error}
         if isinstance(self.config.scenario, PipelineOptions):
             settings["scenario.warmup_all"] = False
-        return self.changed(settings | {"scenario.duration": 0.0, "scenario.iterations": 1, "scenario.warmup_runs": 1})
+        settings["scenario.warmup_runs"] = min(self.config.scenario.warmup_runs, 1)
+        return self.changed(settings | {"scenario.duration": 0.0, "scenario.iterations": 1})
 
     def as_sweep(self) -> Expansion:
         return Expansion([copy.deepcopy(self.config)], [self.hydra])

@@ -18,7 +18,6 @@ from runner.job.context import Context, SweepResources
 from runner.job.job import resolve
 from runner.job.package import shipped_as
 from runner.job.scenarios import make_scenario
-from runner.job.served import generates_in_batches
 from runner.job.shipping.interface import CheckHonoured, ReadGenerationConfig
 from runner.job.worker.prepare import CanGenerate, CountParameters
 from runner.machine.cores import physical_cores, place
@@ -30,7 +29,7 @@ from runner.results.verdicts.proven import are_too_few, examples_to_check
 from runner.runs.race.candidate import BATCH_SIZE, BATCH_TOKENS, REMEDIES, STREAMS, Candidate
 from runner.runs.race.presets import VARIANT, narrowed, preset_for
 from runner.runs.race.refusals import UNDER_LOAD, check_config, check_keys
-from runner.runs.race.tuning import TUNED, Tuning, first_batch_size
+from runner.runs.race.tuning import TUNED, Tuning, Values, for_a_pipeline, for_generation
 from runner.schema.groups import GraphOptions, ScenarioOptions
 from runner.schema.load import LoadOptions
 from runner.schema.root import Config
@@ -40,6 +39,8 @@ from runner.status import Status
 _CHOSEN = ("backend", "hardware", *TUNED, *UNDER_LOAD[:3])
 # The winner is known by then, so its speed-up need not be as exact as in a sweep.
 _WINNER = {"scenario.max_duration": 10, "scenario.target_error": 0.05}
+# A generation is so long that its first call warms it up, and PyTorch takes minutes for a few of them.
+_FEW_GENERATIONS = {"scenario.warmup_runs": 0, "scenario.iterations": 4}
 # These may ask a generation for an exact number of tokens, in place of whole answers.
 _FOR_EXACT_TOKENS = {f"scenario.{name}" for name in ("new_tokens", "strategy", "pad_to_multiple_of", "whole_answers")}
 _CALLS_FOR_A_P95 = 130
@@ -89,12 +90,15 @@ class Candidates:
             is_set = (self._given | self._preset.settings).keys()
             if not is_set & _FOR_EXACT_TOKENS:
                 self._preset.settings = {"scenario.whole_answers": True} | self._preset.settings
+        if self._generation and not (limits.are_on_resources or limits.sizes_a_service):
+            self._preset.settings = _FEW_GENERATIONS | self._preset.settings
         self._is_pipeline = self._times_the_pipeline(first)
         if self._is_pipeline:
             self._preset.settings["scenario"] = "pipeline"
         if limits.max_p95_ms and not (self._generation or limits.sizes_a_service):
             self._preset.settings.setdefault("scenario.iterations", _CALLS_FOR_A_P95)
-        self.tuning = self._take_tuning(first)
+        self.tuning = self._tuning(first)
+        self._preset.settings |= self.tuning.first
         shared = {
             key: value for key, value in self._preset.settings.items() if key in VARIANT and not isinstance(value, list)
         }
@@ -177,8 +181,19 @@ class Candidates:
         with self._context.held:
             return not self._context.ask_once(CanGenerate(identify.fetch(self._context, original, weights=False)))
 
-    def _take_tuning(self, first: Config) -> Tuning:
-        """Also sets each key that is tuned to the value to start from."""
+    def _tuning(self, first: Config) -> Tuning:
+        values, examples = self._values_to_tune(first), _count_examples(first)
+        if BATCH_SIZE in values and self._is_pipeline:
+            threads = place(first.hardware).threads if first.hardware.device == "cpu" else None
+            return for_a_pipeline(values, self._limits, examples, self._operations_of_a_record(first), threads)
+        if BATCH_SIZE in values and self._generation and "sweep" not in self._given:
+            is_decoder = "decoder_start_token_id" not in self._generation.config
+            if not is_decoder and self._given.keys() & _FOR_EXACT_TOKENS:  # Its folder batches only whole answers.
+                return Tuning({**values, BATCH_SIZE: [1]})
+            return for_generation(values, self._limits, examples, is_decoder=is_decoder)
+        return Tuning(values)
+
+    def _values_to_tune(self, first: Config) -> Values:
         preset, values = self._preset, {}
         unused = {*self._given, *preset.settings, *(axis.key for axis in preset.grid)}
         if self._limits.sizes_a_service:
@@ -193,40 +208,16 @@ class Candidates:
                 alone = SweepFile(settings=preset.settings, grid=[axis])
                 found = self._expand(alone, ("backend", "sweep", *TUNED, *UNDER_LOAD), trial=True)
                 values[axis.key] = list(dict.fromkeys(candidate.setting(axis.key) for candidate in found))
-        start = {key: listed[0] for key, listed in values.items()}
-        if self._is_pipeline and BATCH_SIZE in values:
-            start[BATCH_SIZE] = self._first_batch_size(first, values[BATCH_SIZE], self._limits.max_p95_ms)
-            most = self._first_batch_size(first, values[BATCH_SIZE], None)
-            values[BATCH_SIZE] = [size for size in values[BATCH_SIZE] if size <= most]
-            if BATCH_TOKENS in values and not self._limits.are_on_resources:  # More texts can only be sorted better.
-                del values[BATCH_SIZE]
-        can_batch = _always
-        if self._generation and BATCH_SIZE in values and "sweep" not in self._given:
-            is_decoder = "decoder_start_token_id" not in self._generation.config
-            # An encoder-decoder's folder batches only whole answers.
-            if not first.inputs or (not is_decoder and self._given.keys() & _FOR_EXACT_TOKENS):
-                values[BATCH_SIZE] = [1]
-            # A batch is filled with examples, and repeats would only cost time.
-            values[BATCH_SIZE] = [size for size in values[BATCH_SIZE] if size <= _count_examples(first)] or [1]
-            start[BATCH_SIZE] = min(start[BATCH_SIZE], max(values[BATCH_SIZE]))
-            limits = self._limits
-            if values[BATCH_SIZE] == [1] or limits.max_p95_ms or limits.max_ttft_ms or limits.max_tpot_ms:
-                start[BATCH_SIZE] = min(values[BATCH_SIZE])
-            can_batch = _batches_prompts if is_decoder else _always
-        preset.settings |= start
-        return Tuning(values, can_batch)
+        return values
 
-    def _first_batch_size(self, first: Config, sizes: list[int], max_p95_ms: float | None) -> int:
+    def _operations_of_a_record(self, first: Config) -> float:
         assert first.inputs is not None
         context, examples = self._context, survey(Path(first.inputs).expanduser(), first.columns)
         with context.held:
             spec = identify.fetch(context, context.job.original, weights=False)
             parameters = context.ask_once(CountParameters(spec, with_embeddings=False))
         tokens = _POSITIONS if examples.has_media else min(examples.lengths[1] / _CHARACTERS, 512)
-        # A variant that calibrates may have only half of them.
-        sizes = [size for size in sizes if 2 * size <= _count_examples(first)] or [min(sizes)]
-        threads = place(first.hardware).threads if first.hardware.device == "cpu" else None
-        return first_batch_size(sizes, 2 * parameters * tokens, threads, max_p95_ms)
+        return 2 * parameters * tokens
 
     def _saved_generation(self, first: Config) -> GenerationSettings | None:
         """A folder searches with the beams that the model was saved with, so the race does too."""
@@ -269,7 +260,7 @@ class Candidates:
                 self.left_out[candidate.name.partition(",")[0]] = reason
                 continue
             candidate = self.tuning.start(candidate)
-            if _looks_up_in_vain(candidate.config) and "backend.prompt_lookup" not in self._given:
+            if _lacks_whole_answers(candidate.config) and "backend.prompt_lookup" not in self._given:
                 continue
             if not self._has_its_precision(candidate.config):
                 candidate = candidate.changed({"backend.dtype": "float32"})
@@ -330,25 +321,15 @@ def _count_examples(config: Config) -> int:
     return min(count, config.max_examples or count)
 
 
-def _always(candidate: Candidate) -> bool:
-    return True
-
-
-def _batches_prompts(candidate: Candidate) -> bool:
-    """In a language model's folder. llama-server could, but sets a whole context's memory aside for each."""
-    backend = make_backend(candidate.config.backend)
-    return backend.batches_requests and not (backend.starts_a_server or getattr(backend.options, "prompt_cache", False))
-
-
-def _looks_up_in_vain(config: Config) -> bool:
-    return bool(getattr(config.backend, "prompt_lookup", 0) and not getattr(config.scenario, "whole_answers", False))
+def _lacks_whole_answers(config: Config) -> bool:
+    return make_backend(config.backend).needs_whole_answers and not getattr(config.scenario, "whole_answers", False)
 
 
 def _batches_in_vain(config: Config) -> bool:
     traffic = config.scenario
     assert isinstance(traffic, LoadOptions)
     in_batches = traffic.through_server and traffic.request == "generation" and traffic.max_batch_size > 1
-    return in_batches and not generates_in_batches(config.backend)
+    return in_batches and not make_backend(config.backend).batches_requests
 
 
 def _key(text: str) -> str:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+from runner.backends import make_backend
+from runner.results.limits import Limits
 from runner.runs.race.candidate import BATCH_SIZE, BATCH_TOKENS, STREAMS, THREADS, Candidate
 
 TUNED = (BATCH_SIZE, STREAMS, BATCH_TOKENS, THREADS)
@@ -12,13 +14,15 @@ _CORE_SPEED, _GPU_SPEED = 1e11, 1e13
 # A longer call gains next to nothing, and slows the race.
 _LONGEST_CALL_S = 1.0
 
+# The values to try for each key. The race starts from the first.
+Values = Mapping[str, Sequence[int | None]]
+
 
 class Tuning:
-    def __init__(
-        self, values: Mapping[str, Sequence[int | None]], can_batch: Callable[[Candidate], bool] = lambda _: True
-    ) -> None:
+    def __init__(self, values: Values, can_batch: Callable[[Candidate], bool] = lambda _: True) -> None:
         self._values, self._can_batch = values, can_batch
         self.keys = [key for key in TUNED if len(values.get(key, ())) > 1]
+        self.first = {key: listed[0] for key, listed in values.items() if listed}
 
     def start(self, candidate: Candidate) -> Candidate:
         is_in_vain = BATCH_SIZE in self.keys and not self._can_batch(candidate)
@@ -43,8 +47,35 @@ class Tuning:
         return self.start(candidate.changed({key: other.setting(key) for key in keys}))
 
 
-def first_batch_size(sizes: Sequence[int], operations: float, threads: int | None, max_p95_ms: float | None) -> int:
-    """The largest whose call should end in time. `operations` are those of one record; no `threads` means a GPU."""
-    speed = _CORE_SPEED * threads if threads else _GPU_SPEED
-    seconds = min(_LONGEST_CALL_S, (max_p95_ms or float("inf")) / 1e3)
-    return max((size for size in sizes if size * operations <= seconds * speed), default=min(sizes))
+def for_a_pipeline(values: Values, limits: Limits, examples: int, operations: float, threads: int | None) -> Tuning:
+    """Starts from the largest batch whose call should end in time.
+
+    `operations` are those of one record. No `threads` means a GPU.
+    """
+    listed = sorted(filter(None, values[BATCH_SIZE]))
+    record_s = operations / (_CORE_SPEED * threads if threads else _GPU_SPEED)
+    # A variant that calibrates may have only half of the examples.
+    sizes = [size for size in listed if 2 * size <= examples and size * record_s <= _LONGEST_CALL_S] or listed[:1]
+    in_time = [size for size in sizes if not limits.max_p95_ms or size * record_s <= limits.max_p95_ms / 1e3]
+    start = max(in_time, default=sizes[0])
+    if BATCH_TOKENS in values and not limits.are_on_resources:  # More texts can only be sorted better.
+        sizes = [start]
+    return Tuning({**values, BATCH_SIZE: _starting_from(start, sizes)})
+
+
+def for_generation(values: Values, limits: Limits, examples: int, *, is_decoder: bool) -> Tuning:
+    # A batch is filled with examples, and repeats would only cost time.
+    sizes = [size for size in values[BATCH_SIZE] if size and size <= examples] or [1]
+    start = min(values[BATCH_SIZE][0] or 1, max(sizes))
+    if limits.max_p95_ms or limits.max_ttft_ms or limits.max_tpot_ms:
+        start = min(sizes)
+    elif not limits.are_on_resources:  # Each step reads all the weights, so fewer prompts are no faster.
+        sizes = [size for size in sizes if size >= start]
+    values = {**values, BATCH_SIZE: _starting_from(start, sizes)}
+    if is_decoder:
+        return Tuning(values, lambda candidate: make_backend(candidate.config.backend).batches_prompts)
+    return Tuning(values)
+
+
+def _starting_from(start: int, sizes: Sequence[int]) -> list[int]:
+    return list(dict.fromkeys([start, *sizes]))
