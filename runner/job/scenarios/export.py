@@ -59,20 +59,21 @@ class ExportScenario(Inference):
         comparison = super().check(dataclasses.replace(check, cases=[first]))
         if not others:
             return comparison
-        problem: str | None
         try:
             second = super().check(dataclasses.replace(check, calls=[], cases=others))
         except Exception as error:
             traceback.print_exc()
-            problem = f"The export does not take it: {short_message(error)}"
+            problem: str | None = f"The export does not take it: {short_message(error)}"
+            remedy = ""
         else:
-            problem = second.error
+            problem, remedy = second.mismatch, second.remedy
             if second.max_abs_error is not None and second.relative_error is not None:
                 comparison.scores[DYNAMIC_MAX_ABS_ERROR.name] = second.max_abs_error
                 comparison.scores[DYNAMIC_RELATIVE_ERROR.name] = second.relative_error
         if problem and not comparison.mismatch:
             shape = next(iter(others[0][0].values())).shape
             comparison.mismatch = f"On the second shape, {'×'.join(map(str, shape))}. {problem}"
+            comparison.remedy = remedy
         return comparison
 
 
