@@ -4,7 +4,6 @@ import contextlib
 import csv
 import json
 import random
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -78,15 +77,6 @@ def tags(count):
 
 def reports(output):
     return [json.loads(path.read_text()) for path in sorted(Path(output).glob("*/report.json"))]
-
-
-@contextlib.contextmanager
-def chromium_page():
-    from playwright.sync_api import sync_playwright
-
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()
 
 
 class Targets:

@@ -15,6 +15,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import jiwer
@@ -216,6 +217,13 @@ def compare(task):
     return found
 
 
+def arithmetic(task, rate):
+    """The operations that the folder's answers stand for in a second, and the CPU's peak."""
+    from arithmetic import operations_of_a_record, peak_operations
+
+    return rate * operations_of_a_record(task.model, task.kind, records_of(task)[: task.timed]), peak_operations()
+
+
 def regret(folder, groups):
     """How much faster the folder would be with the best budget of tokens."""
     calls = {size: lambda group, size=size: folder.answer(group, size) for size in (None, *BATCH_TOKENS)}
@@ -262,8 +270,12 @@ def main():
         (work / name).mkdir(parents=True, exist_ok=True)
         with contextlib.chdir(work / name):
             task = TASKS[name]
-            minutes = remembered("minutes", lambda task=task: minutes_to_decide(task))
-            leads.append(judge(task, minutes, remembered("figures", lambda task=task: compare(task)), targets))
+            minutes = remembered("minutes", partial(minutes_to_decide, task))
+            found = remembered("figures", partial(compare, task))
+            leads.append(judge(task, minutes, found, targets))
+            if task.kind != "speech":  # A fitted window does less arithmetic than the library.
+                done, peak = remembered("arithmetic", partial(arithmetic, task, found["rate"]))
+                print(f"That is {done / 1e9:.0f} GFLOP/s, {done / peak:.0%} of this CPU's peak in float32.")
     mean = statistics.geometric_mean(leads)
     targets.judge(mean >= 1.3, f"the geometric mean is {mean:.2f}; at least 1.3, with a goal of 1.5")
     targets.exit()

@@ -1,4 +1,4 @@
-"""On real models, our reference is what the model's own library answers. benchmarks/quality.py runs every backend."""
+"""On real models, our reference is what the model's own library answers."""
 
 import json
 import shutil
