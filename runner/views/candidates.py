@@ -107,7 +107,7 @@ def baseline_title(row: Row) -> str:
 
 
 def speed_clause(speedup: Estimate, other: str, *, with_interval: bool = True) -> str:
-    digits = 1 if speedup.low > 1.5 else 2
+    digits = 1 if (speedup.low if with_interval else speedup.value) > 1.5 else 2
     interval = f" ({speedup.low:.{digits}f}–{speedup.high:.{digits}f})" if with_interval else ""
     return f"{speedup.value:.{digits}f}×{interval} {'faster than' if speedup.low > 1 else 'the speed of'} {other}"
 

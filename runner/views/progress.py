@@ -177,7 +177,7 @@ class RaceProgress(ProgressView):
         return Group(_unbroken(self._standing(), "bold"), _unbroken(status))
 
     def _standing(self) -> str:
-        return f"Leading: {self._leader}" if self._leader else "No candidate fits yet."
+        return f"Leading: {self._leader or 'none so far'}"
 
     def _time_left(self) -> str:
         now = time.monotonic()

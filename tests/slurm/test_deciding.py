@@ -41,6 +41,10 @@ def test_each_kind_of_node_races_and_the_cheapest_is_shipped(slurm, cli, cache_d
     result = cli(*command)
     assert result.code == 0, result.err
     assert result.err.count("Submitted") == 1
+    ending = result.err.rpartition("\n\n")[2]
+    assert ending.startswith("Ship OpenVINO float32 on cheap: ")
+    assert "On dear, the best candidate costs 9" in ending
+    assert "the best of hardware cheap, dear" in Path("out/report.html").read_text()
     [choice] = json.loads(result.out)["choices"]
     assert choice["cost_per_hour"] == 1
     assert json.loads(Path(choice["path"], "report.json").read_text())["machine"]["slurm"]["node"] == "node2"
