@@ -1,5 +1,7 @@
 """Using the web app as a visitor does."""
 
+import contextlib
+import fcntl
 import json
 import re
 from pathlib import Path
@@ -31,6 +33,10 @@ def fill(page, name, text, form="field"):
     field(page, name, form).locator("input").press("Enter")
 
 
+def upload(page, name, content):
+    page.locator("#ask-upload input").set_input_files(write(f"mine/{name}", content))
+
+
 def tab(page, name):
     page.get_by_role("tab", name=name).click()
 
@@ -59,6 +65,14 @@ def queue_up(name, values):
     # With its time, the run keeps its place in the list when its first job starts.
     run = {"values": values, "state": "waiting", "reason": "", "submitted_at": "2025-01-01T00:00:00+00:00"}
     write(f"out/{name}/.request.json", json.dumps(run))
+
+
+@contextlib.contextmanager
+def busy_machine():
+    """Runs are queued and taken up, but their commands do not start."""
+    with Path("out/.timing.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def stored(key):

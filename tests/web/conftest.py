@@ -1,4 +1,5 @@
 import contextlib
+import os
 import re
 import shutil
 import signal
@@ -7,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.hub import stand_in
-from tests.support.running import Command, write
+from tests.support.running import REPOSITORY, Command, wait_for, write
+from tests.support.scripts import cue
 
 
 @contextlib.contextmanager
@@ -43,8 +45,16 @@ def serve(cache_dir):
 def shared_app(tmp_path_factory, cache_dir):
     folder = tmp_path_factory.mktemp("app")
     (folder / "models").mkdir()
-    arguments = ["--allow", "models", "--max-time", "20m"]
-    with stand_in() as hub, serving(folder, cache_dir, arguments, hub.environment) as server:
+    with contextlib.chdir(folder):
+        script = cue("faulty", "raise ValueError('no such kernel')", "check")
+        write("conf/backend/faulty.yaml", f"runtime: cued\nscript: {script}")
+    environment = {
+        "HOME": str(folder),
+        "HF_HUB_CACHE": str(folder / "hub"),
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(REPOSITORY / "tests/support/site"), os.getenv("PYTHONPATH")])),
+    }
+    arguments = ["--allow", "~/models", "--max-time", "20m"]
+    with stand_in() as hub, serving(folder, cache_dir, arguments, environment | hub.environment) as server:
         server.folder = folder
         server.hub = hub
         yield server
@@ -57,3 +67,35 @@ def app(shared_app, monkeypatch):
     yield shared_app
     for run in Path("out").glob("*/"):
         shutil.rmtree(run)
+
+
+@pytest.fixture(scope="module")
+def shared_page(browser, shared_app):
+    """Its `faults` are the errors of scripts, and the requests to any host but this one."""
+    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
+        context.set_default_timeout(60_000)
+        page = context.new_page()
+        page.faults = []
+        outside = re.compile(r"^(https?|wss?)://(?!127\.0\.0\.1[:/])")
+        context.route(outside, lambda route: (page.faults.append(route.request.url), route.abort()))
+        page.on("pageerror", lambda error: page.faults.append(error.stack))
+        page.on(
+            "console", lambda message: "Content Security Policy" in message.text and page.faults.append(message.text)
+        )
+        unanswered = set()
+        page.on("request", lambda request: request.url.endswith("/predict") and unanswered.add(request))
+        page.on("requestfinished", lambda request: unanswered.discard(request))
+        page.on("domcontentloaded", lambda _: unanswered.clear())
+        page.goto(shared_app.url)
+        yield page
+        # On a busy machine, the server could not end those in the two seconds that it takes to stop.
+        wait_for(lambda: page.wait_for_timeout(200) or not unanswered)
+
+
+@pytest.fixture
+def visitor(shared_page, app):
+    """The module's page on its first tab, since loading one takes longer than most tests."""
+    shared_page.get_by_role("tab", name="Decide").click()
+    yield shared_page
+    faults, shared_page.faults = shared_page.faults, []
+    assert faults == []

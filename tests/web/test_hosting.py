@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.support.app import LOGIN, expect, log_in, open_run, press, stored, tab
+from tests.support.app import LOGIN, expect, log_in, press, stored, tab
 from tests.support.hub import Dataset, stand_in
 from tests.support.reports import store, timed
 from tests.support.running import REPOSITORY, wait_for, write
@@ -47,7 +47,7 @@ def test_behind_nginx_a_login_guards_everything_and_a_logout_is_said(page, serve
     assert "RUNNER_LOGIN" in cli("serve", "--host", "0.0.0.0").err
     store([timed()], "out/earlier")
     with nginx_before(serve("--root-path", "/bench", **LOGIN).url) as url:
-        guarded = ("report", "version", "config", "ship?run=earlier")
+        guarded = ("report", "version", "runs", "config", "ship?run=earlier")
         assert {httpx.get(url + path, timeout=60).status_code for path in guarded} == {401}
         assert httpx.post(f"{url}upload?name=a.txt", content=b"a").status_code == 401
         assert httpx.post(f"{url}gradio_api/run/predict", json={"data": [], "fn_index": 0}).status_code == 401
@@ -73,33 +73,33 @@ def test_behind_nginx_a_login_guards_everything_and_a_logout_is_said(page, serve
         page.goto("about:blank")
 
 
-def test_a_dataset_is_pulled_again_and_again_and_kept_when_the_hub_fails(page, serve):
-    with stand_in() as hub:
-        dataset = hub.datasets["ann/board"] = Dataset(files=as_pushed(timed()))
-        server = serve("--read-only", "--repo", "ann/board", "--refresh", "1s", **hub.environment)
-        page.goto(server.url)
-        expect(page.locator("tbody tr")).to_have_count(1)
-        hub.faults["/api/datasets"] = [401] * 1000
-        assert "the results of the last pull stay" in server.process.stderr.readline()
-        page.reload()
-        expect(page.locator("tbody tr")).to_have_count(1)
-        dataset.files = dataset.files | as_pushed(timed("backend=openvino"))
-        hub.faults.clear()
-        expect(page.locator("tbody tr")).to_have_count(2)
-
-
-def test_a_public_leaderboard_names_no_path_of_an_aggregated_table_and_runs_nothing(cli, serve, tmp_path):
+def test_a_public_leaderboard_names_no_path_runs_nothing_and_keeps_its_dataset_when_the_hub_fails(
+    page, cli, serve, tmp_path
+):
     model = write(tmp_path / "secret place/net/config.json", "{}").parent
     failed = {"status": "failed", "stage": "load", "error": f"Nothing in {model}/weights."}
     store([timed(f"model={model}"), timed(f"model={model}", "backend=openvino", **failed)], "outputs/monday")
-    cli("aggregate", "outputs", "--out", "out")
-    url = serve("--read-only").url
-    served = httpx.get(url, timeout=60).text
-    assert "/net" in served
-    assert "secret place" not in served
-    assert str(tmp_path) not in served
-    assert httpx.get(f"{url}version").status_code == 200
-    assert httpx.post(f"{url}gradio_api/run/predict", json={}).status_code == 404
+    cli("aggregate", "outputs", "--out", "out/table")
+    with stand_in() as hub:
+        dataset = hub.datasets["ann/board"] = Dataset(files=as_pushed(timed()))
+        server = serve("--read-only", "--repo", "ann/board", "--refresh", "1s", **hub.environment)
+        served = httpx.get(server.url, timeout=60).text
+        assert "/net" in served
+        assert "secret place" not in served
+        assert str(tmp_path) not in served
+        assert httpx.get(f"{server.url}version").status_code == 200
+        assert httpx.post(f"{server.url}gradio_api/run/predict", json={}).status_code == 404
+
+        page.goto(server.url)
+        pulled = page.locator("tbody tr", has_text="bert-")
+        expect(pulled).to_have_count(1)
+        hub.faults["/api/datasets"] = [401] * 1000
+        assert "the results of the last pull stay" in server.process.stderr.readline()
+        page.reload()
+        expect(pulled).to_have_count(1)
+        dataset.files = dataset.files | as_pushed(timed("backend=openvino"))
+        hub.faults.clear()
+        expect(pulled).to_have_count(2)
 
 
 def test_a_space_follows_a_dataset_and_only_the_visitors_own_sign_in_may_push(page, serve):
@@ -109,14 +109,12 @@ def test_a_space_follows_a_dataset_and_only_the_visitors_own_sign_in_may_push(pa
         space = {"SYSTEM": "spaces", "SPACE_ID": "ann/app", "OAUTH_SCOPES": "openid", "OPENID_PROVIDER_URL": hub.url}
         space |= {"OAUTH_CLIENT_ID": "a", "OAUTH_CLIENT_SECRET": "b"}
         url = serve("--repo", "ann/board", "--refresh", "1s", **hub.environment, **space).url
-        page.goto(url)
-        open_run(page, "earlier")
+        page.goto(f"{url}#run=earlier")
         expect(page.get_by_role("button", name="Sign in with Hugging Face")).to_be_visible()
         press(page, "Push to the Hub")
         expect(page.locator("#said")).to_contain_text("Sign in with Hugging Face first")
         assert list(hub.datasets) == ["ann/board"]
 
-        page.goto(f"{url}report")
-        expect(page.locator("tbody tr")).to_have_count(2)
+        page.goto("about:blank")
         dataset.files = dataset.files | as_pushed(timed("backend=onnxruntime"))
-        expect(page.locator("tbody tr")).to_have_count(3)
+        wait_for(lambda: httpx.get(f"{url}runs?run=ann--board/a", timeout=60).text.count(": ok</summary>") == 2)

@@ -13,7 +13,7 @@ from runner.cli.web import command
 from runner.cli.web.run import RunState, load_run
 from runner.cli.web.settings import Settings
 from runner.cli.web.state import State
-from tests.support.app import LONG_RUN, expect, open_run, press, queue_up, stored, submit, tab
+from tests.support.app import LONG_RUN, expect, open_run, press, queue_up, stored, submit
 from tests.support.reports import store, timed
 from tests.support.running import wait_for, write
 from tests.support.scripts import cue
@@ -41,7 +41,7 @@ def test_the_queue_holds_ten_and_outlives_its_server_and_each_run_ends_as_its_pr
     expect(page.locator("#run h3")).to_have_text("Waiting, at position 10 of 10")
     submit(page)
     expect(page.locator("#verdict")).to_contain_text("The queue is full")
-    tab(page, "Runs")
+    page.go_back()
     press(page, "Cancel")
     expect(page.locator("#run h3")).to_have_text("Cancelled")
     page.goto("about:blank")
@@ -54,8 +54,7 @@ def test_the_queue_holds_ten_and_outlives_its_server_and_each_run_ends_as_its_pr
 
     # The next server follows the run that is still going, and can cancel it.
     server = serve()
-    page.goto(server.url)
-    open_run(page, "00")
+    page.goto(f"{server.url}#run=00")
     expect(page.locator("#run h3")).to_contain_text("Running")
     assert stored("pid") == [orphan.pid, None, None]
     assert orphan.is_running()
@@ -67,7 +66,7 @@ def test_the_queue_holds_ten_and_outlives_its_server_and_each_run_ends_as_its_pr
     waited = process_of("01")
     press(page, "Resume")
     expect(page.locator("#run h3")).to_have_text("Waiting, at position 1 of 1")
-    press(page, "All runs")
+    page.get_by_role("link", name="All runs").click()
     open_run(page, "01")
     expect(page.locator("#run")).to_contain_text("This is the run 01.")
     waited.kill()

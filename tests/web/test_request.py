@@ -1,3 +1,4 @@
+import json
 import shlex
 from pathlib import Path
 
@@ -105,6 +106,9 @@ def test_a_value_that_is_no_plain_data_or_beyond_a_limit_is_refused_at_its_field
         ("hardware", "cpu hydra.run.dir=x", "from the list"),
         ("rate", "${oc.env:HOME}", "Requests a second: interpolations"),
         ("budget", "1 --ship /", "a number above 0"),
+        ("budget", "600", "up to 24."),
+        ("examples", "?", "still uploading"),
+        ("model", "~nobody-has-this-name/model", "a folder that this app may read"),
         ("min_agreement", "0.99", "write 99"),
     ],
 )
@@ -116,13 +120,67 @@ def test_the_first_screen_refuses_a_value_at_its_field(read_decide, name, value,
 
 
 def test_a_decide_run_reads_its_kept_examples_and_has_a_budget_within_the_apps_limit(read_decide):
-    values = {"examples": "a-handle", "budget": "600", "max_p95_ms": "50 ms"}
+    values = {"model": "ann/net", "examples": "a-handle", "max_p95_ms": "50 ms"}
     assert "no longer in its folder" in read_decide(values, Path("out/run")).mistakes["examples"]
     write("out/run/.examples/texts.txt", "good\nbad\n")
     assert read_decide(values, Path("out/run")).command_line() == (
-        "python -m runner decide model=builtin:bert-tiny inputs=out/run/.examples/texts.txt "
-        "--max-p95-ms 50 --budget 24m --ship out/run/ship"
+        "python -m runner decide model=ann/net inputs=out/run/.examples/texts.txt "
+        "--min-agreement 99% --max-p95-ms 50 --budget 24m --ship out/run/ship"
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "said"),
+    [
+        ("a.xlsx", b"", "a.xlsx is empty"),
+        ("a.csv", "\ufeff \r\n", "a.csv is empty"),
+        ("a.csv", "text,label\n", "a.csv has no rows"),
+        ("a.json", "[]", "a.json has no rows"),
+        ("a.txt", b"\xff\xd8\xff\xe0\0\x10JFIF", "a.txt is a picture"),
+        ("a.csv", "%PDF-1.7\n", "a.csv is a PDF document"),
+        ("a.jsonl", b"\x1f\x8b\x08\0", "a.jsonl is a gzip archive"),
+        ("a.csv", "a,b\n1,2\n", "Call the columns text and label"),
+        ("a.csv", "premise,hypothesis,query,doc\na,b,c,d\n", "Call the two that count text and text_pair"),
+        ("a.csv", "image\ncat.png\n", "names images or audio"),
+    ],
+)
+def test_a_bad_upload_is_refused_with_its_cause_and_no_option_of_the_command_line(read_decide, name, content, said):
+    write(f"out/run/.examples/{name}", content)
+    mistake = read_decide({"model": "ann/net", "examples": "a-handle"}, Path("out/run").resolve()).mistakes["examples"]
+    assert said in mistake
+    assert "columns." not in mistake
+
+
+NAMED = {"architectures": ["BertForSequenceClassification"], "id2label": {"0": "neg", "1": "pos"}}
+
+
+@pytest.mark.parametrize(
+    ("config", "label", "said"),
+    [
+        (NAMED, "POS", None),
+        (NAMED, "1.0", None),
+        (NAMED, "2", "no label '2'"),
+        (NAMED | {"problem_type": "regression"}, "3.5", None),
+        (NAMED | {"id2label": {"0": "LABEL_0"}}, "3.5", None),
+        (NAMED | {"problem_type": "multi_label_classification"}, "neg;pos", None),
+        (NAMED | {"problem_type": "multi_label_classification"}, "neg;joy", "no label 'neg;joy'"),
+        ({"architectures": ["BertForSequenceClassification"]}, "good", "Its labels are LABEL_0, LABEL_1."),
+        ({"architectures": ["BertModel"]}, "good", None),
+        ({"architectures": ["ViTForImageClassification"]}, "good", "This model takes images"),
+    ],
+)
+def test_examples_are_refused_only_where_the_models_config_rules_them_out(read_decide, config, label, said):
+    write("models/net/config.json", json.dumps(config))
+    write("models/net/vocab.txt", "")
+    write("models/texts.csv", f"text,label\nfine,{label}\n")
+    mistakes = read_decide({"model": "models/net", "inputs": "models/texts.csv"}).mistakes
+    assert said in mistakes["inputs"] if said else mistakes == {}
+
+
+def test_texts_need_a_model_with_a_tokenizer(read, read_decide):
+    values = {"inputs": str(write("models/texts.txt", "good\n"))}
+    assert "no tokenizer" in read_decide(values | {"model": "models/good"}).mistakes["inputs"]
+    assert "cannot read examples" in read(values).mistakes["inputs"]
 
 
 def test_what_only_the_operator_may_set_has_no_field_and_is_passed_over(read, catalogue):

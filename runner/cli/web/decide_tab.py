@@ -1,18 +1,17 @@
 """The layout of the first screen, with its suggested models and its upload."""
 
-import functools
-from importlib import resources
+import json
 from typing import Any
 
 import gradio as gr
 
 from runner.cli.web import uploads
-from runner.cli.web.form_tab import QUIET, ByComponent, FormTab
+from runner.cli.web.form_tab import ByComponent, FormTab
 from runner.cli.web.forms.base import Request, Values
 from runner.cli.web.forms.decide import LIMITS
 from runner.cli.web.run import Run
 from runner.cli.web.state import State
-from runner.cli.web.templating import snippet
+from runner.cli.web.templating import resource, snippet
 from runner.models.data.records import SUFFIXES
 
 _SUGGESTED = {
@@ -35,18 +34,23 @@ class DecideTab(FormTab):
         self._examples = gr.HTML(self._about_examples(Request()), elem_id="ask-examples")
         if state.settings.allowed:
             self._add("inputs")
-        gr.HTML(snippet("heading", "Which limits?", "An empty field sets none, unless it says otherwise."))
+        gr.HTML(snippet("heading", "Which limits?"))
         with gr.Row():
             for name in (*LIMITS, "hardware"):
                 self._add(name)
         self._add_button("Find what to ship", "ask-verdict")
         self._command = gr.HTML(elem_id="ask-command")
+        self._add_the_apps_limits()
         self.outputs += [self._examples, self._command]
 
     def connect(self, blocks: gr.Blocks) -> None:
         super().connect(blocks)
+        # Both happen in the browser, so that a slow connection cannot let the run start first.
         for button, model in self._suggestions.items():
-            button.click(functools.partial(str, model), None, self._widgets["model"], **QUIET)
+            button.click(None, None, self._widgets["model"], js=f"() => {json.dumps(model)}")
+        upload = self._widgets["examples"]
+        waits = f"(handle) => ({{ __type__: 'update', interactive: handle !== {json.dumps(uploads.UNDER_WAY)} }})"
+        upload.input(None, upload, self.button, js=waits)
 
     def check(self, given: ByComponent) -> ByComponent:
         values = self._values(given)
@@ -65,20 +69,27 @@ class DecideTab(FormTab):
         widget = gr.HTML(
             "",
             html_template=snippet("upload", self.form.fields["examples"].label, SUFFIXES),
-            js_on_load=resources.files(__package__).joinpath("upload.js").read_text("utf-8"),
+            js_on_load=resource("upload.js"),
             elem_id="ask-upload",
             most_bytes=uploads.MAX_BYTES,
             too_large=uploads.TOO_LARGE,
             failed=uploads.FAILED,
+            under_way=uploads.UNDER_WAY,
         )
         self._register("examples", widget)
+
+    def _fill(self, values: Values) -> ByComponent:
+        if values.get("examples") == uploads.UNDER_WAY:  # The page was left during the upload.
+            values = {**values, "examples": f"{uploads.FAILED}The upload did not finish. Upload the file again."}
+        return super()._fill(values)
 
     def _changes(self) -> list[Any]:
         return [*super()._changes(), self._widgets["examples"].input]
 
     def _show(self, values: Values, request: Request) -> ByComponent:
+        is_uploading = values["examples"] == uploads.UNDER_WAY
         return {
-            self._examples: self._about_examples(request),
+            self._examples: snippet("paragraph", "Uploading…") if is_uploading else self._about_examples(request),
             self._command: snippet("command", request.command_line()) if request.commands else "",
             self._mistakes: "",
         }

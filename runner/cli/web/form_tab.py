@@ -8,6 +8,7 @@ from typing import Any
 import gradio as gr
 
 from runner.cli.web.forms.base import WHOLE_FORM, Form, FormField, Request, Values
+from runner.cli.web.queue import MAX_WAITING
 from runner.cli.web.run import Run
 from runner.cli.web.state import State
 from runner.cli.web.templating import snippet
@@ -51,7 +52,7 @@ class FormTab(ABC):
     def submit(self, given: ByComponent) -> tuple[ByComponent, Run | None]:
         """The form's updates, and the new run, if there is one."""
         values = self._values(given)
-        request = self.form.check(values)
+        request = self.form.check_to_start(values)
         run = None
         if not request.mistakes:
             try:
@@ -95,6 +96,14 @@ class FormTab(ABC):
         self.button = gr.Button(words, variant="primary")
         self._mistakes = gr.HTML(elem_id=mistakes_id)
         self.outputs.append(self._mistakes)
+
+    def _add_the_apps_limits(self) -> None:
+        settings = self.form.settings
+        limits = (
+            f"This app allows {settings.max_parameters:,} parameters, {settings.max_memory_mib:,} MiB for a job, "
+            f"{settings.max_seconds / 60:g} minutes for a run, and {MAX_WAITING} waiting runs."
+        )
+        gr.HTML(snippet("paragraph", limits, "note"))
 
     def _changes(self) -> list[Any]:
         """The events after which the form is checked again."""

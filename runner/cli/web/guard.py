@@ -14,7 +14,7 @@ from runner.privacy import is_loopback
 MAX_BODY_BYTES = 256 * 2**10
 # Gradio also has routes that take uploads, serve files and fetch any URL.
 _ROUTES = re.compile(
-    r"/(|report|version|upload|ship|config|theme\.css|favicon\.ico|manifest\.json|robots\.txt|log(in|out)(/huggingface|/callback)?"
+    r"/(|report|version|runs|upload|ship|config|theme\.css|favicon\.ico|manifest\.json|robots\.txt|log(in|out)(/huggingface|/callback)?"
     r"|(assets|static|svelte)(/[\w@][\w.@-]*)+|gradio_api/(info|app_id|run/predict|heartbeat/\w+))/?"
 )
 

@@ -12,8 +12,9 @@
   }
 
   window.fetch = async (request, options) => {
-    if (!String(request.url ?? request).includes("/run/predict")) return ask(request, options);
+    if (!/^runs\?|\/run\/predict/.test(request.url ?? request)) return ask(request, options);
     const answer = await ask(request, options).catch((error) => error);
+    if (answer.name === "AbortError") throw answer;
     if (answer.status === 401) say("You are logged out, so nothing here works. The form keeps what you typed.", "Log in again");
     else if (answer instanceof Error || answer.status >= 502) say("The server does not answer.", "Try again");
     else say("");

@@ -71,9 +71,10 @@ class Queue:
         return run
 
     def cancel(self, folder: Path) -> None:
+        """A finished run that was resumed is finished again."""
         with self._changed:
             if (run := self.runs.get(folder)) and run.is_open:
-                self._set(run, RunState.CANCELLED)
+                self._set(run, RunState.DONE if run.was_done else RunState.CANCELLED)
 
     def resume(self, folder: Path) -> None:
         """It goes to the end of the queue, and measures only what has no result yet. Raises UsageError."""
@@ -81,6 +82,7 @@ class Queue:
             if (run := self.runs.get(folder)) and not run.is_open and not run.process():
                 self._refuse_if_full()
                 self.runs[folder] = self.runs.pop(folder)
+                run.was_done |= run.state == RunState.DONE
                 self._set(run, RunState.WAITING)
 
     def start(self) -> None:

@@ -37,6 +37,8 @@ class Run:
     # Of its latest command, and when that must have ended, by time.time.
     pid: Annotated[int, msgspec.Meta(ge=0)] | None = None
     deadline: float = 0.0
+    # Whether it had come to its end before it was resumed.
+    was_done: bool = False
 
     @property
     def is_open(self) -> bool:

@@ -5,15 +5,13 @@ from datetime import datetime
 from pathlib import Path
 
 from runner.cli.web.run import Run, RunState
-from runner.cli.web.standing import standing_of
+from runner.cli.web.standing import answers_of, standing_of
 from runner.cli.web.state import State
 from runner.cli.web.templating import render
-from runner.cli.web.wording import VISITOR
 from runner.results.collect import SUMMARY_FILE, Collector
 from runner.results.report import Report
 from runner.results.table import build_table
 from runner.views import text
-from runner.views.answers import answers
 
 _MOST_RUNS = 200
 
@@ -65,7 +63,7 @@ class RunList:
         stamp = (run and run.state, summary.stat().st_mtime_ns if summary.exists() else self._state.library.version())
         if folder not in self._outlines or self._outlines[folder].stamp != stamp:
             table = build_table(Collector().collect([folder]).reports)
-            found = answers(table, VISITOR) if not run or run.state == RunState.DONE else []
+            found = answers_of(run, table) if not run or run.state == RunState.DONE else []
             result = found[0].sentence if found else ""
             if len(found) > 1:
                 result = f"{len(found)} answers, for several models or workloads."

@@ -8,18 +8,18 @@ from markupsafe import Markup
 
 from runner.cli.web.download import shipped_files
 from runner.cli.web.queue import Queue
+from runner.cli.web.race_table import race_tables
 from runner.cli.web.run import Run, RunState
-from runner.cli.web.standing import standing_of
+from runner.cli.web.standing import answers_of, standing_of
 from runner.cli.web.templating import escaped, render
 from runner.cli.web.uploads import EXAMPLES_FOLDER
-from runner.cli.web.wording import VISITOR
 from runner.results.collect import Collector
 from runner.results.redaction import end_of_log
 from runner.results.row import Row, make_row
 from runner.results.table import Table, build_table
 from runner.status import Status
 from runner.views import text
-from runner.views.answers import answers, tied_rows
+from runner.views.answers import tied_rows
 from runner.views.candidates import candidate_name
 from runner.views.overview import overview
 from runner.views.page.answer import answers_html
@@ -54,23 +54,28 @@ def run_html(folder: Path, name: str, queue: Queue) -> str:
     """`name` is what the app calls the run."""
     run, table = queue.runs.get(folder), build_table(Collector().collect([folder]).reports)
     is_open, too_many = bool(run and run.is_open), len(table.rows) > _MOST_JOBS
-    found = [] if is_open else answers(table, VISITOR)
+    found = [] if is_open else answers_of(run, table)
     files = shipped_files(folder) if any(answer.choice for answer in found) else []
     ended = [report for report in table.reports if report.status != Status.INCOMPLETE]
     listed = ended if is_open else table.reports
     if too_many:
         listed = []
+    races = [] if is_open else list(race_tables(table))
+    places = {line.row.job: place for race in races for place, line in enumerate(race.lines)}
+    in_order = sorted(listed, key=lambda report: places.get(report.job, len(places)))
     page = render(
         "run.html",
         name=name,
         standing=_standing(run, table, queue),
         is_open=is_open,
+        is_the_apps=run is not None,
         answers=Markup(answers_html(found, escaped)),
         download_mib=text.number(sum(file.stat().st_size for file in files) / 2**20) if files else "",
         has_report=bool(ended),
         too_many=len(table.rows) if too_many else 0,
-        sections=_sections(build_table(listed)) if listed else [],
-        jobs=[_job(make_row(report)) for report in listed],
+        races=races,
+        sections=_sections(build_table(listed)) if listed and not races else [],
+        jobs=[_job(make_row(report)) for report in in_order],
     )
     return str(page).replace(escaped(f"{folder / EXAMPLES_FOLDER}{os.sep}"), "")
 

@@ -8,11 +8,12 @@ from typing import Any
 
 import fastapi
 import uvicorn
-from fastapi.responses import HTMLResponse, PlainTextResponse, StreamingResponse
+from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response, StreamingResponse
 
 from runner.cli.web.download import shipped_files, zipped
 from runner.cli.web.guard import Guard
 from runner.cli.web.library import Library
+from runner.cli.web.runs_panel import RunsPanel
 from runner.cli.web.settings import Settings
 from runner.cli.web.state import State
 from runner.errors import StorageError, UsageError
@@ -80,7 +81,7 @@ def _whole_app(settings: Settings, is_stopping: Callable[[], bool]) -> fastapi.F
         start=[state.queue.start, state.library.start],
         stop=[state.queue.close, state.library.close, state.uploads.close],
     )
-    blocks = build_app(state)
+    blocks, panel = build_app(state), RunsPanel(state)
 
     def check_login(user: str, password: str) -> bool:
         return user in settings.logins and hmac.compare_digest(settings.logins[user].encode(), password.encode())
@@ -102,6 +103,11 @@ def _whole_app(settings: Settings, is_stopping: Callable[[], bool]) -> fastapi.F
     @app.get("/version", dependencies=[fastapi.Depends(signed_in)])
     def version() -> PlainTextResponse:
         return PlainTextResponse(state.library.version(), headers=_UNCACHED)
+
+    @app.get("/runs", dependencies=[fastapi.Depends(signed_in)])
+    async def runs(run: str = "", seen: str = "") -> Response:
+        news = await panel.news(run, seen)
+        return JSONResponse(vars(news), headers=_UNCACHED) if news else Response(None, 204, _UNCACHED)
 
     @app.post("/upload", dependencies=[fastapi.Depends(signed_in)])
     async def upload(name: str, request: fastapi.Request) -> PlainTextResponse:

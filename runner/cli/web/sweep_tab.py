@@ -8,7 +8,6 @@ from runner.cli.web.form_tab import QUIET, ByComponent, FormTab, mistakes_html
 from runner.cli.web.forms.base import Request, Values
 from runner.cli.web.forms.safety import checked_model, checked_text
 from runner.cli.web.forms.sweep import SweepForm, placeholder
-from runner.cli.web.queue import MAX_WAITING
 from runner.cli.web.state import State
 from runner.cli.web.task_guess import guess_task
 from runner.cli.web.templating import snippet
@@ -71,13 +70,8 @@ class SweepTab(FormTab):
             lines=2,
         )
         self._yaml = gr.Code(request.yaml, "yaml", label="The same as YAML", interactive=False, wrap_lines=True)
-        settings = self.form.settings
-        limits = (
-            f"An empty field keeps its default. This app allows {settings.max_parameters:,} parameters, "
-            f"{settings.max_memory_mib:,} MiB for a job, {settings.max_seconds / 60:g} minutes for a run, "
-            f"and {MAX_WAITING} waiting runs."
-        )
-        gr.HTML(snippet("paragraph", limits, "note"))
+        gr.HTML(snippet("paragraph", "An empty field keeps its default.", "note"))
+        self._add_the_apps_limits()
 
     def _changes(self) -> list[Any]:
         return [*super()._changes(), self._task_of.change]

@@ -1,6 +1,7 @@
 """Renders the app's HTML from templates/. Every value is escaped, unless it is `Markup`."""
 
 import html
+from importlib import resources
 
 import jinja2
 from markupsafe import Markup
@@ -24,6 +25,11 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+
+
+def resource(name: str) -> str:
+    """A script or style sheet of this package."""
+    return resources.files(__package__).joinpath(name).read_text("utf-8")
 
 
 def render(template: str, **values: object) -> Markup:

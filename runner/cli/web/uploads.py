@@ -1,6 +1,5 @@
 """Files of examples that visitors have sent. One waits here until its run has a folder."""
 
-import functools
 import re
 import secrets
 import shutil
@@ -10,12 +9,7 @@ from pathlib import Path
 
 from runner.errors import UsageError
 from runner.files import writing
-from runner.models.data.examples import read_examples
 from runner.models.data.records import SUFFIXES
-from runner.models.data.survey import survey
-from runner.models.data.tables import UnknownColumns
-from runner.schema.examples import Columns
-from runner.views.examples import what_was_read
 
 MAX_BYTES = 20 * 2**20
 TOO_LARGE = f"The file is larger than the limit of {MAX_BYTES // 2**20} MiB. Upload a sample of it."
@@ -23,6 +17,8 @@ TOO_LARGE = f"The file is larger than the limit of {MAX_BYTES // 2**20} MiB. Upl
 EXAMPLES_FOLDER = ".examples"
 # In place of a handle, the browser passes on why an upload failed, after this sign.
 FAILED = "!"
+# It passes on this until the server has the whole file.
+UNDER_WAY = "?"
 _MOST_KEPT = 20
 
 
@@ -52,6 +48,8 @@ class Uploads:
 
     def find(self, handle: str) -> Path:
         """Raises UsageError."""
+        if handle == UNDER_WAY:
+            raise UsageError("Your file is still uploading. Wait until it has been read, or remove it.")
         if handle.startswith(FAILED):
             raise UsageError(handle.removeprefix(FAILED))
         if handle not in self._files:
@@ -64,21 +62,3 @@ class Uploads:
 
 def kept_examples(run: Path) -> Path | None:
     return next((run / EXAMPLES_FOLDER).glob("*"), None)
-
-
-@functools.lru_cache(_MOST_KEPT)
-def describe_upload(file: Path) -> str:
-    """What was read from it. Raises UsageError."""
-    try:
-        # A cell could name any file on this machine, so none is opened.
-        if any(example.image or example.audio for example in read_examples(file)):
-            raise UsageError(
-                "An upload may hold texts and chats, but this one names images or audio. Put those in a folder that "
-                "the app may read, and name it."
-            )
-        return what_was_read(file.name, survey(file, Columns()))
-    except UsageError as error:
-        message = str(error)
-        if isinstance(error, UnknownColumns):  # This form has no fields that name the columns.
-            message = f"{error.cause} Call the columns text and label, and for a pair text_pair."
-        raise UsageError(message.replace(f"{file.parent}/", "")) from error

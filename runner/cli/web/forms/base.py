@@ -91,6 +91,10 @@ class Form(ABC):
         self._complete(request, run_folder)
         return request
 
+    def check_to_start(self, values: Values) -> Request:
+        """A form may add checks here that are too slow to follow each key that is pressed."""
+        return self.check(values)
+
     @abstractmethod
     def _declare(self) -> Iterable[FormField]: ...
 

@@ -49,7 +49,7 @@ def checked_path(key: str, text: str, settings: Settings) -> str:
     by_name = text.startswith(("builtin:", SUITE_PREFIX)) or (is_hub_id(text) and not os.path.lexists(text))
     if by_name and key != "inputs":
         return text
-    path = Path(os.path.realpath(text))
+    path = Path(os.path.realpath(os.path.expanduser(text)))  # noqa: PTH111  Path raises on an unknown user.
     if not any(path.is_relative_to(folder) for folder in settings.allowed):
         places = ", ".join(map(str, settings.allowed)) or "none, unless it is started with --allow DIR"
         kinds = "a file" if key == "inputs" else "a Hub id, builtin:NAME, or a path"

@@ -9,6 +9,7 @@ import yaml
 
 from runner.cli.web.forms.base import WHOLE_FORM, Form, FormField, Request, Values, arguments, choices
 from runner.cli.web.forms.catalogue import LIMITS, Group, Option
+from runner.cli.web.forms.examples import refuse_for_a_built_in
 from runner.cli.web.forms.safety import checked_option
 from runner.codec import JsonObject
 from runner.errors import UsageError
@@ -89,6 +90,7 @@ class SweepForm(Form):
         if shared.get("inputs"):
             with request.checking("inputs"):
                 _survey_examples(shared)
+                refuse_for_a_built_in(shared["model"])
         if request.mistakes:
             return
         if refusal := self._refusal(request.values):
