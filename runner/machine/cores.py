@@ -88,6 +88,7 @@ def _cores(hardware: HardwareOptions) -> list[int]:
     cores = allowed_cores()
     if not CAN_PIN and (hardware.cores, hardware.numa_node, hardware.max_cores) != (None, None, None):
         raise Unsupported("Only Linux can pin a process to cores. Set hardware.threads instead.")
+    # Pinning is enough: the kernel takes memory from the node that first touches it.
     if hardware.numa_node is not None:
         listed = read_text(SYSTEM / f"node/node{hardware.numa_node}/cpulist")
         cores = [core for core in cores if listed and core in parse_ids(listed)]

@@ -1,4 +1,4 @@
-"""What a report warns of. docs/results.md says when each kind is given."""
+"""What a report warns of. Each message says what happened, and its remedy what to do."""
 
 from dataclasses import dataclass
 from enum import auto

@@ -59,6 +59,7 @@ class HardwareOptions:
         choices=("off", "warn", "error"),
     )
     watts_per_core: float = option(10.0, "Power of one busy core, for energy estimates.", low=0.01, high=1000)
+    # The world average that codecarbon 3.3 ships, from the IEA's 2019 report.
     carbon_intensity: float = option(475.0, "Grams of CO2 per kWh of your electricity.", low=0, high=5000)
     expects: Expectations = field(default_factory=Expectations)
     slurm: SlurmResources = field(default_factory=SlurmResources)

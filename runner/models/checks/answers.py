@@ -11,7 +11,8 @@ from runner.schema.answer_metrics import AGREEMENT, MAX_ABS_ERROR, RELATIVE_ERRO
 from runner.schema.examples import ChangedExample
 
 RAISE_THE_TOLERANCE = "If that is acceptable, raise `tolerance`."
-# docs/method.md has the measurements that these rest on.
+# benchmarks/tolerances.py measured these relative errors on a CPU, with synthetic inputs: float32 up to 4e-6, float16
+# 2.6e-3, bfloat16 1.7e-2, an approximate GELU 1.9e-3, int8 0.14, int8-static 0.18 and int4 0.31. An overflow gives 1.
 TOLERANCES = {
     "float32": 1e-3,
     "float16": 2e-2,
@@ -24,6 +25,7 @@ TOLERANCES = {
     **dict.fromkeys(("int6", "int5"), 0.4),
     **dict.fromkeys(("int3", "int2", "int1"), 0.6),
     # A server's: enough for half precision and 8 bits, and too little for another model.
+    # SmolLM2-135M on llama-server has 0.0003 in F16, 0.03 in Q8_0 and 0.27 in Q4_0.
     "unknown": 0.1,
 }
 

@@ -256,14 +256,14 @@ class Candidates:
         without = (*(f"{key}=" for key in VARIANT), "sweep", *UNDER_LOAD, *(["backend"] if trial else []))
         found: dict[str, Candidate] = {}
         for candidate in self._expand(preset, without, one_at_a_time, trial=trial):
+            if not self._has_its_precision(candidate.config):
+                candidate = candidate.changed({"backend.dtype": "float32"})
             if reason := self._why_not(candidate.config):
                 self.left_out[candidate.name.partition(",")[0]] = reason
                 continue
             candidate = self.tuning.start(candidate)
             if _lacks_whole_answers(candidate.config) and "backend.prompt_lookup" not in self._given:
                 continue
-            if not self._has_its_precision(candidate.config):
-                candidate = candidate.changed({"backend.dtype": "float32"})
             if candidate.config.baseline_backend is None and "scenario.target_error" not in self._given:
                 candidate = candidate.changed({"scenario.target_error": ScenarioOptions.target_error})
             found.setdefault(candidate.identity, candidate)

@@ -76,6 +76,8 @@ class LoadRace:
         )
         if row := self._bench.measure(brief, candidate.name, self._origins[candidate]):
             self._rows[candidate] = row
+            if best := self._best():
+                self._bench.progress.lead(best.name)
 
     def _measure_in_full(self, candidate: Candidate) -> Row | None:
         config, checked = candidate.config, self._origins[candidate]
