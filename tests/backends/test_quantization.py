@@ -2,9 +2,12 @@
 
 import json
 import re
+from unittest import mock
 
 import pytest
 
+from runner.errors import Unsupported
+from runner.machine import instructions
 from tests.support.running import BACKENDS, REPOSITORY, needs_gpu, write
 from tests.support.tiny import sentences, tiny, with_tokenizer
 
@@ -54,6 +57,7 @@ def test_each_quantisation_shrinks_the_model_and_says_how_on_every_backend(run, 
         assert dynamic == (rows["int8"]["compute_dtype"] == "int8")
         assert dynamic or backend == "openvino"
         assert_loads(result, lasting_pool, backend=backend, quantization="int8")
+    assert result.row(backend="pytorch", quantization="int4")["compute_dtype"] == "bfloat16"
     assert "converted nothing" in result.file("report.md", backend="pytorch", quantization="none").read_text()
     assert "int8 dynamic" in " ".join((result.folder / "summary.md").read_text().split())
 
@@ -67,6 +71,84 @@ def test_quantised_models_generate_also_with_gpt2s_transposed_layers(run):
     for row in result.rows:
         assert float(row["quantized_share"]) > 0.8
         assert ("calibrated on synthetic" in row["warnings"]) == (row["quantization"] == "int8-static")
+
+
+def saved_by_torchao(kind, folder, dtype="float32", **settings):
+    """One layer with the largest products, as torchao alone runs it, and as we load it. Also its input."""
+    import torch
+
+    from runner.backends.pytorch import PyTorchOptions, packed, quantize
+    from runner.machine.cores import Placement
+
+    def make():
+        return torch.nn.Sequential(torch.nn.Linear(64, 32, dtype=getattr(torch, dtype)))
+
+    torch.manual_seed(0)
+    module, given = make(), torch.randn(2, 5, 64).clamp(-1, 1)
+    module[0].weight.data.sign_()
+    model = mock.Mock(module=module, side_effect=lambda inputs: module(inputs["input"]))
+    inputs = mock.Mock(placement=mock.Mock(Placement, gpu=None), calibration=[{"input": given.numpy()}])
+    options = PyTorchOptions(dtype=dtype, quantization=kind, quantization_config=settings)
+    with mock.patch.object(quantize, "float_model", return_value=model):
+        quantize.with_torchao(options, inputs, folder)
+    return module, packed.unpack_into(make(), folder), given.to(getattr(torch, dtype))
+
+
+@pytest.fixture
+def without_vnni(monkeypatch):
+    if instructions.int8_target() == "arm64":
+        pytest.skip("needs an x86 CPU")
+    monkeypatch.setattr(instructions, "read_text", lambda path: "avx2")
+    monkeypatch.setattr("torch.cpu._is_vnni_supported", lambda: False)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
+@pytest.mark.parametrize("kind", ["int8", "int8-static"])
+def test_without_vnni_pytorchs_int8_avoids_the_plain_loop_and_keeps_its_answers(without_vnni, tmp_path, kind, dtype):
+    import torch
+
+    from runner.backends.pytorch import facts
+
+    plain, loaded, given = saved_by_torchao(kind, tmp_path, dtype)
+    assert loaded[0].weight.qdata.abs().max() == 64
+    assert not loaded[0].weight.act_quant_kwargs.reduce_range
+    assert facts.count_kernels(lambda: loaded(given)) == {"onednn::qlinear_pointwise": 1}
+    assert not facts.has_slow_int8(loaded)
+    torch.testing.assert_close(loaded(given), plain(given), atol=1e-4 if dtype == "float32" else 0.2, rtol=0)
+
+
+def test_weights_of_eight_bits_keep_the_loop_that_cannot_overflow(without_vnni, tmp_path):
+    import torch
+
+    from runner.backends.pytorch import facts
+
+    plain, loaded, given = saved_by_torchao("int8", tmp_path, reduce_range=False)
+    assert loaded[0].weight.qdata.max() == 127
+    assert facts.has_slow_int8(loaded)
+    assert torch.equal(loaded(given), plain(given))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_pytorchs_int4_multiplies_in_bfloat16_which_alone_has_a_fast_kernel(tmp_path, dtype):
+    import torch
+
+    plain, loaded, given = saved_by_torchao("int4", tmp_path, dtype)
+    with torch.profiler.profile(record_shapes=True) as profile:
+        answer = loaded(given)
+    [product] = [event for event in profile.events() if "int4pack_mm" in event.name]
+    assert product.input_dtypes[0] == "c10::BFloat16"
+    torch.testing.assert_close(answer, plain(given), atol=0.2, rtol=0)
+
+
+def test_int4_weights_that_are_laid_out_for_another_cpu_are_refused(tmp_path, monkeypatch):
+    import torch
+
+    from runner.backends.pytorch.packed import unpack_into
+
+    saved_by_torchao("int4", tmp_path)
+    monkeypatch.setattr("torch.backends.cpu.get_cpu_capability", lambda: "VSX")
+    with pytest.raises(Unsupported, match="Quantise the original model on this machine"):
+        unpack_into(torch.nn.Sequential(torch.nn.Linear(64, 32)), tmp_path)
 
 
 NO_LAYERS = """
@@ -185,8 +267,6 @@ def test_onnx_runtime_quantises_for_each_target(run, encoder):
 
 def test_onnx_runtime_int8_has_the_seven_bits_that_every_cpu_can_sum_wherever_it_is_built(run, encoder, monkeypatch):
     import onnx
-
-    from runner.machine import instructions
 
     monkeypatch.setattr(instructions, "read_text", lambda path: "avx2 avx512f avx512_vnni")
     assert instructions.has_vnni()

@@ -59,6 +59,12 @@ class PyTorchOptions(QuantizingOptions):
         return self.quantization_scheme or "torchao"
 
     @property
+    def multiplies_in_int8(self) -> bool:
+        """Whether torchao quantises the activations too."""
+        weights_only = self.quantization_config.get("weight_only")
+        return self.scheme == "torchao" and self.quantization.startswith("int8") and not weights_only
+
+    @property
     def calibrates(self) -> bool:
         return super().calibrates or (self.scheme == "gptq" and self.quantization != "none")
 

@@ -11,7 +11,9 @@ from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from runner.backends.pytorch import PACKED_FILE
+from runner.backends.pytorch.cpu_kernels import use_fast_kernels
 from runner.codec import JsonObject
+from runner.errors import Unsupported
 
 _WEIGHTS_FILE = "packed.safetensors"
 # torchao's flattening wants a dot in each name.
@@ -41,7 +43,9 @@ def pack(module: torch.nn.Module, folder: Path, layers: dict[str, JsonObject] | 
         {_ROOT + name: state[name].detach() for name in first_names.values()}
     )
     save_file({name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}, folder / _WEIGHTS_FILE)
-    stored = {"names": names, "metadata": metadata, "layers": layers or {}}
+    stored: JsonObject = {"names": names, "metadata": metadata, "layers": layers or {}}
+    if not any(tensor.is_cuda for tensor in tensors.values()):
+        stored["cpu"] = torch.backends.cpu.get_cpu_capability()
     (folder / PACKED_FILE).write_text(json.dumps(stored))
     if isinstance(module, PreTrainedModel):
         module.config.architectures = [type(module).__name__]
@@ -61,4 +65,17 @@ def unpack_into(module: torch.nn.Module, folder: Path | str) -> torch.nn.Module:
     )
     module.requires_grad_(False)
     module.load_state_dict({name: tensors[_ROOT + first] for name, first in stored["names"].items()}, assign=True)
+    if "cpu" in stored:
+        _check_int4_layout(module, stored["cpu"])
+        use_fast_kernels(module)
     return module
+
+
+def _check_int4_layout(module: torch.nn.Module, made_for: str) -> None:
+    """PyTorch packs int4 weights in an order that depends on the width of the CPU's vectors."""
+    here = torch.backends.cpu.get_cpu_capability()
+    if made_for != here and any(isinstance(weight, Int4OpaqueTensor) for weight in module.parameters()):
+        raise Unsupported(
+            f"These int4 weights are laid out for {made_for}, and PyTorch uses {here} on this CPU, so the answers "
+            "would be wrong. Quantise the original model on this machine."
+        )

@@ -14,6 +14,7 @@ from runner.backends.pytorch import PyTorchOptions
 from runner.backends.pytorch.facts import describe_layers
 from runner.codec import JsonObject
 from runner.errors import JobError, Unsupported
+from runner.machine.instructions import int8_target, overflows
 from runner.models.load import load_model
 from runner.models.model import Model
 from runner.models.source import Source
@@ -32,6 +33,11 @@ def with_torchao(options: PyTorchOptions, inputs: RefineInputs, folder: Path) ->
     linearize(model.module)
     layers = {name: layer for name, layer in model.module.named_modules() if type(layer) is torch.nn.Linear}
     settings = dict(options.quantization_config)
+    # As in the other runtimes, only the weights give up a bit. torchao's reduce_range takes one from the inputs too.
+    seven_bits = options.multiplies_in_int8 and inputs.placement.gpu is None and overflows(int8_target())
+    seven_bits &= "reduce_range" not in settings
+    if seven_bits:
+        settings["reduce_range"] = True
     if options.quantization == "int4":
         method, configs = "weights only", _int4(model, layers, settings, inputs.placement.gpu)
     elif options.quantization == "int8-static":
@@ -42,6 +48,8 @@ def with_torchao(options: PyTorchOptions, inputs: RefineInputs, folder: Path) ->
         model.module.to(inputs.placement.device)
     for name, config in configs.items():
         quantize_(layers[name], config)
+        if seven_bits:
+            layers[name].weight.act_quant_kwargs.reduce_range = False
     pack(model.module, folder)
     return describe_export("torchao", model.module, options.quantization, method)
 

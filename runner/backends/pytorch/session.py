@@ -16,7 +16,6 @@ from runner.backends.pytorch.loading import attention_of, load_on_device
 from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.machine.cores import Placement
-from runner.machine.instructions import int8_target, overflows
 from runner.models.model import to_numpy
 from runner.models.source import ModelSpec
 
@@ -149,10 +148,10 @@ class PyTorchSession(TorchSession):
             info.details["shapes"] = "dynamic" if settings.get("dynamic") else "static"
         if self.device.type == "cpu":
             info.cautions += facts.emulation(self.autocast or dtype)
-        integers = options.quantization.startswith("int8") and not options.quantization_config.get("weight_only")
-        if self.device.type == "cpu" and integers and options.scheme == "torchao" and overflows(int8_target()):
-            message = "This CPU lacks VNNI, without which PyTorch's int8 product is a slow, plain loop."
-            info.cautions.append((message, "Use another runtime for int8 here."))
+        if self.device.type == "cpu" and options.multiplies_in_int8 and facts.has_slow_int8(module):
+            message = "Without AVX-512 VNNI, PyTorch multiplies 8-bit weights in a plain loop, far slower than float32."
+            remedy = "Drop backend.quantization_config.reduce_range, or use another runtime for int8 here."
+            info.cautions.append((message, remedy))
         return info
 
     def inspect(self, call: Call) -> JsonObject:
@@ -170,6 +169,8 @@ class PyTorchSession(TorchSession):
                     kind = "int8 in part" if refused < products else "float32"
                     found |= {INT8_FALLBACKS: refused, "kernel_dtype": kind}
             return found
+        if self.options.scheme == "torchao" and self.options.quantization == "int4":
+            found["kernel_dtype"] = "bfloat16"  # The kernel's inputs, whatever the rest of the model computes in.
         return found | {"quantization_method": "weights only"}
 
 
