@@ -135,12 +135,12 @@ def _backbone(folder: Path, config: JsonObject) -> Any:
     backbone = converter.backbone_cls(**settings)
     weights = _Weights(folder)
     converter.convert_weights(backbone, weights, config)
-    if config["model_type"] == "roberta":
-        # Its converter drops the embedding of the one token type, which every position gets.
+    if config["model_type"] in ("roberta", "xlm-roberta"):
+        # Positions start after the padding token, which keras-hub takes to be 1. Each gets the one token type, too.
         positions = backbone.embeddings.position_embedding.position_embeddings
-        positions.assign_add(
-            weights.get_tensor("embeddings.token_type_embeddings.weight")[:1].repeat(positions.shape[0], 0)
-        )
+        table = weights.get_tensor("embeddings.position_embeddings.weight")
+        table = np.roll(table, -(config["pad_token_id"] + 1), axis=0)[: positions.shape[0]]
+        positions.assign(table + weights.get_tensor("embeddings.token_type_embeddings.weight")[0])
     # keras-hub fixes some settings at its own presets' values. Its BERT has another GELU, which shifts logits by 0.03.
     epsilon = _setting(config, "layer_norm_eps", "layer_norm_epsilon", "rms_norm_eps")
     for layer in backbone._flatten_layers():
