@@ -15,6 +15,7 @@ from runner.backends.base import SIMULATED, Export, RefineInputs, describe_quant
 from runner.backends.neural_compressor import FILE, INPUTS_FILE, NeuralCompressorOptions
 from runner.backends.pytorch.packed import linearize, pack
 from runner.backends.pytorch.quantize import describe_export, float_model
+from runner.backends.pytorch_export.convert import input_shapes
 from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.machine.instructions import int8_target, overflows
@@ -66,7 +67,9 @@ def with_activations(options: NeuralCompressorOptions, inputs: RefineInputs, fol
         method = SIMULATED
     details = describe_quantization(options.quantization, method, real or weighted, max(weighted, real))
     details |= {"kernels": kernels, "kernel_dtype": "int8" if real else "float32", "compiler": "AOTInductor"}
-    return Export(_NAME, "int8" if real else "float32", {}, details | {"shapes": "dynamic" if free else "static"})
+    details["shapes"] = "dynamic" if free else "static"
+    # The compiled code does not check its inputs, so whoever makes batches must know their size.
+    return Export(_NAME, "int8" if real else "float32", input_shapes(program, names), details)
 
 
 def _integer_kernels(package: Path) -> dict[str, int]:

@@ -40,7 +40,7 @@ def convert(model: Model, example: Inputs, folder: Path, options: PyTorchExportO
             dynamic_shapes=free_sizes(tensors, example.dynamic_axes),
             strict=options.strict,
         )
-        shapes, operators = _shapes(program, list(tensors)), _operators(program)
+        shapes, operators = input_shapes(program, list(tensors)), _operators(program)
         if options.aot_inductor:
             context.progress(Stage.COMPILE)
             # Without this, the thread count of the export is compiled in.
@@ -71,7 +71,7 @@ def _save(program: torch.export.ExportedProgram, file: Path) -> None:
         )
 
 
-def _shapes(program: torch.export.ExportedProgram, names: list[str]) -> dict[str, list[int | None]]:
+def input_shapes(program: torch.export.ExportedProgram, names: list[str]) -> dict[str, list[int | None]]:
     nodes = {node.name: node for node in program.graph.nodes}
     return {
         name: [_fixed(size) for size in nodes[port].meta["val"].shape]
