@@ -90,7 +90,7 @@ class Int8Linear(_Replacement):
         return self.with_bias(product, given)
 
 
-@torch.library.custom_op("runner::onednn_product", mutates_args=())
+@torch.library.custom_op("runner::onednn_product", mutates_args=())  # type: ignore[untyped-decorator]
 def _onednn_product(rows: torch.Tensor, key: torch.Tensor, scales: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
     zero_points = torch.zeros_like(scales, dtype=torch.int64)
     return torch.ops.onednn.qlinear_pointwise(
@@ -98,6 +98,6 @@ def _onednn_product(rows: torch.Tensor, key: torch.Tensor, scales: torch.Tensor,
     )
 
 
-@_onednn_product.register_fake
+@_onednn_product.register_fake  # type: ignore[untyped-decorator]
 def _its_shape(rows: torch.Tensor, key: torch.Tensor, scales: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
     return scales.new_empty(rows.shape[0], scales.shape[0])
