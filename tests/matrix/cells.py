@@ -12,7 +12,6 @@ from tests.support.running import REPOSITORY
 
 PRESETS = sorted(path.stem for path in (REPOSITORY / "conf/backend").glob("*.yaml"))
 _ENGINES = ["llamacpp", "onnxruntime-genai", "openvino-genai"]
-# CTranslate2 needs a tokenizer, which these models lack. tests/engines runs each of its families.
 _RUNTIMES = [name for name in PRESETS if name not in (*_ENGINES, "endpoint", "ctranslate2")]
 _SCENARIOS = {
     "inference": {},
@@ -20,6 +19,7 @@ _SCENARIOS = {
     "training": {"scenario.dataset_size": 4},
     "export": {"scenario.dynamic": True},
     "load": {"scenario.arrivals": "closed", "scenario.concurrency": 2, "scenario.new_tokens": 4},
+    "pipeline": {"scenario.input_shapes.batch_size": 3},
 }
 _PRECISIONS = {
     **{name: {"backend.dtype": name} for name in ("float32", "bfloat16", "float16")},
@@ -45,7 +45,7 @@ class Cell(NamedTuple):
             backend = {"backend.quantization": "none", **_PRECISIONS[self.precision]}
         job = {"backend": self.preset, "scenario": self.scenario, "tag": str(self)}
         scenario = _SCENARIOS[self.scenario]
-        if self.scenario == "load" and self.model not in ("Llama", "T5", "chat"):
+        if self.scenario == "load" and self.model not in ("Llama", "T5", "chat", "translator", "Whisper"):
             scenario = {key: value for key, value in scenario.items() if key != "scenario.new_tokens"}
         return job | scenario | backend | ({"model": model["model"]} if self.scenario == "export" else model)
 
@@ -73,21 +73,26 @@ def _by_scenario(*scenarios):
 
 
 _FOR_ENGINES = ("chat", "BERT", "T5", "ViT")
+_FOR_CTRANSLATE2 = ("translator", "Whisper", "chat", "BERT")
+_OTHER_SCENARIOS = {"load, int8": ("load", "int8")} | _by_scenario("load", "inference", "training", "export")
 GRIDS = [
     *(Grid(name, _RUNTIMES, _by_precision(name), KINDS) for name in ("inference", "generation", "training", "export")),
     Grid("load", _RUNTIMES, _by_precision("load", ("float32", "int8")), KINDS),
-    Grid("generation on an engine", _ENGINES, _by_precision("generation"), _FOR_ENGINES),
     Grid(
-        "an engine in other scenarios",
-        _ENGINES,
-        {"load, int8": ("load", "int8"), **_by_scenario("load", "inference", "training", "export")},
-        _FOR_ENGINES,
+        "pipeline",
+        [name for name in PRESETS if name != "endpoint"],
+        _by_scenario("pipeline") | {"pipeline, int8": ("pipeline", "int8")},
+        ("classifier",),
     ),
-    Grid("a server", ["endpoint"], _by_scenario(*_SCENARIOS), _FOR_ENGINES),
+    Grid("generation on an engine", _ENGINES, _by_precision("generation"), _FOR_ENGINES),
+    Grid("an engine in other scenarios", _ENGINES, _OTHER_SCENARIOS, _FOR_ENGINES),
+    Grid("translation and speech", ["ctranslate2"], _by_precision("generation"), _FOR_CTRANSLATE2),
+    Grid("translation and speech in other scenarios", ["ctranslate2"], _OTHER_SCENARIOS, _FOR_CTRANSLATE2),
+    Grid("a server", ["endpoint"], _by_scenario("inference", "generation", "training", "export", "load"), _FOR_ENGINES),
     Grid(
         "tasks, with examples",
         ["onnxruntime", "openvino", "pytorch", "pytorch-export", "tensorflow-graph"],
-        _by_precision("inference", ("float32", "int8")) | _by_scenario("load"),
+        _by_precision("inference", ("float32", "int8")) | _by_scenario("load", "pipeline"),
         tuple(TASKS),
     ),
 ]

@@ -3,8 +3,8 @@
 import json
 
 from tests.support.running import write
-from tests.support.sounds import tone
-from tests.support.tiny import embedder, save_chat_model, sentences, tiny, with_tokenizer
+from tests.support.sounds import save_whisper, tone, whisper_noise
+from tests.support.tiny import WORDS, embedder, save_chat_model, sentences, tiny, with_tokenizer
 
 _TEXTS = list(dict.fromkeys(sentences(8)))
 _PAIRS = [{"query": _TEXTS[number // 4], "passage": text} for number, text in enumerate(_TEXTS)]
@@ -28,6 +28,20 @@ def _chat():
     chats = [{"messages": [{"role": "user", "content": text}]} for text in _TEXTS[:2]]
     # With wider random weights, int4 would change its answers beyond the tolerance.
     return _with(save_chat_model("./chat", initializer_range=0.05), "chat", chats)
+
+
+def _translator():
+    import transformers
+
+    model = with_tokenizer(tiny("t5", "ForSeq2SeqLM", vocab_size=len(WORDS) + 3))
+    folder = model.removeprefix("model=")
+    transformers.AutoTokenizer.from_pretrained(folder, eos_token="[END]").save_pretrained(folder)
+    return _with(model, "translator", _TEXTS[:2])
+
+
+def _whisper():
+    recordings = [whisper_noise(f"noise{seconds}.wav", seconds)[0] for seconds in (0.4, 0.6)]
+    return _with(save_whisper("./whisper", seed=2, language="en"), "whisper", recordings)
 
 
 def _images():
@@ -62,7 +76,13 @@ TASKS = {
     "images": _images,
     "audio": _audio,
 }
+_OTHERS = {
+    "chat": _chat,
+    "classifier": lambda: _bert("ForSequenceClassification", _TEXTS, "roberta", num_hidden_layers=1),
+    "translator": _translator,
+    "Whisper": _whisper,
+}
 
 
 def make(name):
-    return {"model": f"builtin:{name.lower()}-tiny"} if name in KINDS else (TASKS | {"chat": _chat})[name]()
+    return {"model": f"builtin:{name.lower()}-tiny"} if name in KINDS else (TASKS | _OTHERS)[name]()

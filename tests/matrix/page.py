@@ -7,6 +7,7 @@ from tests.matrix.cells import CELLS, GRIDS
 from tests.support.running import REPOSITORY
 
 PAGE = REPOSITORY / "docs/support.md"
+_NOT_RUN = "not run"
 _HEAD = """# What runs where
 
 ```sh
@@ -17,7 +18,8 @@ That tells whether your machine can run a job. The tables are from {cells:,} rea
 CPUs without bfloat16. {ok} were `ok`, with their answers checked, and the others were `unsupported`. No GPU took part.
 
 A cell names the models that are `ok`. Its small numbers give the [reasons](#reasons) for the others. `export` ran with
-`scenario.dynamic=true`, and `load` with two clients. The server was `transformers serve`."""
+`scenario.dynamic=true`, `load` with two clients, and `pipeline` with three records a call.
+The server was `transformers serve`."""
 
 
 class Entry(NamedTuple):
@@ -34,10 +36,12 @@ def entry_of(reports):
 
 
 def render(entries):
-    """`entries` has one for each title, preset and heading."""
+    """`entries` are by title, preset and heading."""
     reasons = {}
 
     def shown(entry):
+        if entry is None:
+            return _NOT_RUN
         numbers = sorted(reasons.setdefault(reason, len(reasons) + 1) for reason in entry.reasons)
         return f"{', '.join(entry.good) or '–'} <sup>{', '.join(map(str, numbers))}</sup>" if numbers else "all"
 
@@ -45,7 +49,7 @@ def render(entries):
     for grid in GRIDS:
         alike = {}
         for preset in grid.presets:
-            cells = " | ".join(shown(entries[grid.title, preset, heading]) for heading in grid.columns)
+            cells = " | ".join(shown(entries.get((grid.title, preset, heading))) for heading in grid.columns)
             alike.setdefault(cells, []).append(preset)
         lines += ["", f"## {grid.title.capitalize()}", "", f"Models: {', '.join(grid.models)}.", ""]
         lines += [f"| backend | {' | '.join(grid.columns)} |", "|---" * (len(grid.columns) + 1) + "|"]
@@ -65,9 +69,12 @@ def read_entries():
     text, grids, found = PAGE.read_text(), {grid.title: grid for grid in GRIDS}, {}
     reasons = dict(re.findall(r"^(\d+)\. (.*)", text, re.MULTILINE))
     for title, body in re.findall(r"^## (.*)\n((?:(?!## ).*\n)*)", text, re.MULTILINE):
-        for presets, *cells in [line.split(" | ") for line in re.findall(r"^\| (.*) \|$", body, re.MULTILINE)][1:]:
+        rows = [line.split(" | ") for line in re.findall(r"^\| (.*) \|$", body, re.MULTILINE)]
+        for presets, *cells in rows[1:]:
             grid = grids[title.lower()]
-            for heading, cell in zip(grid.columns, cells, strict=True):
+            for heading, cell in zip(rows[0][1:], cells, strict=True):
+                if cell == _NOT_RUN:
+                    continue
                 names, _, numbers = cell.partition(" <sup>")
                 good = tuple(model for model in grid.models if cell == "all" or model in names.split(", "))
                 entry = Entry(good, tuple(reasons[number] for number in re.findall(r"\d+", numbers)))
