@@ -1,6 +1,7 @@
 // The charts' controls, and which rows each chart gets. plots.js draws them.
 
-const CHARTED = ROWS.filter((row) => row.status !== "incomplete");
+// A race's winner has a second row, from its first rounds. That is no earlier run to compare with.
+const CHARTED = ROWS.filter((row) => row.status !== "incomplete" && !(row.raced && row.outcome === "measured again"));
 const MEASURES = {
   latency: () => "Latency (ms)",
   throughput: (rows) => `Throughput (${rows[0].unit})`,
@@ -32,30 +33,37 @@ function chartsView() {
   const models = distinct(timed, "model");
 
   function show() {
-    const ofModel = CHARTED.filter((row) => row.model === state.among("model", models));
+    // Each choice that the reader has not made is the winner's.
+    const choose = (name, choices, rows, field) => state.among(name, choices, String(rows.find(isWinner)?.[field]));
+    const model = choose("model", models, timed, "model");
+    const ofModel = CHARTED.filter((row) => row.model === model);
     const fitting = ofModel.filter((row) => row.ranked);
     // The workload that has most rows comes first.
     const common = (field, rows) => [...grouped(rows, (row) => String(row[field] ?? ""))].sort((a, b) => b[1].length - a[1].length);
     const families = common("family", fitting).map(([family]) => family);
-    const ofFamily = ofModel.filter((row) => row.family === state.among("family", families));
+    const family = choose("family", families, families.flatMap((name) => fitting.filter((row) => row.family === name)), "family");
+    const ofFamily = ofModel.filter((row) => row.family === family);
     const strategies = STRATEGIES.filter((name) => ofFamily.some((row) => row.strategy === name));
-    const ofStrategy = ofFamily.filter((row) => !strategies.length || row.strategy === state.among("strategy", strategies));
+    const strategy = choose("strategy", strategies, strategies.flatMap((name) => ofFamily.filter((row) => row.strategy === name)), "strategy");
+    const ofStrategy = ofFamily.filter((row) => !strategies.length || row.strategy === strategy);
     // Beam searches of different widths are different work.
     const works = common("workload", ofStrategy).map(([work]) => work);
-    const ofWork = ofStrategy.filter((row) => String(row.workload) === state.among("variety", works));
+    const work = choose("variety", works, ofStrategy, "workload");
+    const ofWork = ofStrategy.filter((row) => String(row.workload) === work);
     const batches = distinct(ofWork, "batch_size").sort((a, b) => a - b).map(String);
+    const batch = choose("batch", batches, ofWork, "batch_size");
     const backends = distinct(ofWork, "backend").sort();
     const isOn = (row) => !state.values.getAll("hide").includes(row.backend);
-    const inBatch = (row) => String(row.batch_size ?? "") === (state.among("batch", batches) ?? "");
+    const inBatch = (row) => String(row.batch_size ?? "") === (batch ?? "");
     const rows = ofWork.filter((row) => isOn(row) && inBatch(row));
     const measures = Object.keys(MEASURES).filter((key) => ofWork.some((row) => row.ranked && known(row[key])));
     const measure = state.among("measure", measures);
     const peers = timed.filter((row) => row.work === ofWork[0]?.work && isOn(row));
     const controls = [
-      models.length > 0 && select("model", "Model", models, show),
-      families.length > 1 && select("family", "Workload", families, show),
-      works.length > 1 && select("variety", "Variant", works, show, (work) => DATA.workloads[work].title),
-      batches.length > 1 && select("batch", "Batch size", batches, show),
+      models.length > 0 && select("model", "Model", models, show, String, model),
+      families.length > 1 && select("family", "Workload", families, show, String, family),
+      works.length > 1 && select("variety", "Variant", works, show, (number) => DATA.workloads[number].title, work),
+      batches.length > 1 && select("batch", "Batch size", batches, show, String, batch),
       measures.length > 0 && select("measure", "Measure", measures, show, (key) => MEASURES[key](ofWork)),
       backends.length > 0 && switches("hide", "Backends", backends, show),
     ];
@@ -63,8 +71,8 @@ function chartsView() {
     const loaded = ofWork.find((row) => row.load)?.load;
     const charts = [
       loadChart(ofModel.filter((row) => row.ranked && row.load && row.load.request === loaded?.request && isOn(row))),
-      qualityChart(peers, state.among("model", models)),
-      agreementChart(peers, state.among("model", models)),
+      qualityChart(peers, model),
+      agreementChart(peers, model),
       barChart(rows, measure, ofWork),
       speedupChart(good),
       distributionChart(good.filter((row) => !row.load)),
@@ -76,7 +84,7 @@ function chartsView() {
     redraw(
       view,
       element("div", { class: "controls" }, controls),
-      strategies.length > 0 && tabs("strategy", "Strategy", strategies, show),
+      strategies.length > 0 && tabs("strategy", "Strategy", strategies, show, String, strategy),
       element("div", { class: "charts" }, charts.length ? charts.map(chartSection) : element("p", {}, "These rows have nothing to draw.")),
     );
   }

@@ -18,9 +18,9 @@ const state = {
   get(name) {
     return this.values.get(name) ?? "";
   },
-  /** The stored choice if it is still on offer, or else the first. */
-  among(name, choices) {
-    return choices.includes(this.get(name)) ? this.get(name) : choices[0];
+  /** The stored choice if it is still on offer, or else the `usual` one, or else the first. */
+  among(name, choices, usual) {
+    return [this.get(name), usual].find((choice) => choices.includes(choice)) ?? choices[0];
   },
   /** `changes` has a value, or a list of them, by name. */
   set(changes, typedIn = null) {
@@ -92,9 +92,9 @@ function figure(value) {
 const percent = (share) => `${Math.floor(share * 1000 + 1e-6) / 10}%`;
 
 /** The arrow keys move between the tabs, as in any tab list. */
-function tabs(name, label, choices, changed, titleOf = String) {
+function tabs(name, label, choices, changed, titleOf = String, chosen = state.among(name, choices)) {
   const tab = (choice, index) => {
-    const selected = String(choice === state.among(name, choices));
+    const selected = String(choice === chosen);
     const onkeydown = ({ key }) => {
       const next = list.children[index + ({ ArrowLeft: -1, ArrowRight: 1 }[key] ?? NaN)];
       next?.focus();
@@ -123,8 +123,7 @@ function field(name, label, properties, changed) {
   return labelled(label, element("input", { ...properties, value: state.get(name), oninput }));
 }
 
-function select(name, label, choices, changed, titleOf = String) {
-  const chosen = state.among(name, choices);
+function select(name, label, choices, changed, titleOf = String, chosen = state.among(name, choices)) {
   const options = choices.map((value) => element("option", { value, selected: value === chosen && "" }, titleOf(value)));
   const onchange = (event) => (state.set({ [name]: event.target.value }), changed());
   return labelled(label, element("select", { onchange }, options));
@@ -163,4 +162,8 @@ function copyButton(text, label = "Copy") {
   return element("button", { class: "plain", onclick }, label);
 }
 
+const STATUSES = { oom: "out of memory", mismatch: "wrong answers", timeout: "timed out" };
+const statusText = (status) => STATUSES[status] ?? status;
+/** Whether an answer on top of the page names this row. */
+const isWinner = (row) => row.outcome === "chosen" || row.outcome === "fastest";
 const variant = (row) => [row.backend, row.precision, row.settings, row.run].filter(Boolean).join(" ");

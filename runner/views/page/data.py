@@ -17,16 +17,18 @@ from runner.schema.metric import Quality
 from runner.status import FAULTS
 from runner.views import text
 from runner.views.answers import answers
-from runner.views.candidates import baseline_title, dropped_by_decide
+from runner.views.candidates import baseline_title, variant_name
 from runner.views.keys import differing_keys
 from runner.views.labels import settings_label
 from runner.views.page.machines import hardware_labels, list_machines
+from runner.views.page.standings import standings
 from runner.views.remarks import answers_apart
 from runner.views.sections import named_funnels, sections
 
 _AS_THEY_ARE = (
     *("job", "model", "backend", "dtype", "batch_size", "strategy", "status", "stage", "samples", "examples"),
     *("score", "speedup", "disturbed", "source", "ttft_p50_ms", "export_s", "cost_per_million", "relative_error"),
+    *("capacity_low", "capacity_high"),
 )
 # These have a column or a control of their own.
 _SHOWN = (
@@ -59,10 +61,8 @@ def page_data(table: Table) -> JsonObject:
     by_task = "task" in differing_keys(table)
     board_of = {row: boards[by_task and row.task, row.workload] for row in table.rows}
     hardware, (machines, machine_of) = hardware_labels(table), list_machines(table)
-    ranks = table.ranking.ranks(table.rows, board_of.__getitem__)
+    standing = standings(table, board_of.__getitem__)
     order = {row: position for position, row in enumerate(table.ranking.fastest_first(table.rows))}
-    outcomes = {row: "tied" for answer in answers(table) for row in answer.tied}
-    outcomes |= {answer.choice: "chosen" for answer in answers(table) if answer.choice}
     limits = {answer.choice: answer.min_agreement for answer in answers(table)}
     failed = [row for row in table.rows if row.status in FAULTS][:_MOST_LOGS]
     logs = {row: end_of_log(row.report, _LOG_BYTES) for row in failed}
@@ -79,8 +79,8 @@ def page_data(table: Table) -> JsonObject:
             "hardware": hardware[row.hardware, row.processor],
             "workload": board_of[row],
             "order": order.get(row),
-            "rank": ranks.get(row),
-            "outcome": outcomes.get(row) or text.why_unranked(row) or _dropped(row, ranks.get(row)),
+            **vars(standing[row]),
+            **_adjusted(row, table.ranking.speed(row) if row.is_load and row in order else None),
             "warnings": [warnings[note] for note in notes if note],
             "marked": [warnings[warning.message] for warning in row.report.warnings if warning.kind in _AGAINST_A_RANK],
             "machine": machine_of.get(row),
@@ -108,10 +108,12 @@ def page_data(table: Table) -> JsonObject:
 
 def _of_the_row_alone(row: Row) -> JsonObject:
     return {
+        "name": variant_name(row),
         "hub": _is_on_the_hub(row),
         "quantization": text.quantization(row) if row.quantization not in (None, "none") else None,
         "precision": text.precision(row) or None,
         "ranked": row.is_rankable,
+        "raced": "turns" in row.report.race,
         "speedup_low": row.speedup and row.speedup.low,
         "speedup_high": row.speedup and row.speedup.high,
         "direction": row.direction,
@@ -120,7 +122,8 @@ def _of_the_row_alone(row: Row) -> JsonObject:
         "unit": row.throughput_unit,
         "latency": row.latency_ms,
         "is_mean": row["latency_p50_ms"] is None,
-        "latency_p95_ms": row[row.p95_column],
+        "latency_p95_ms": row.p95_ms,
+        "prepares": row.p95_ms != row[row.p95_column],
         "rough": text.is_rough(row, row.p95_column),
         "memory": row.memory_mib,
         "answers": text.answers(row, with_figure=False),
@@ -134,9 +137,13 @@ def _of_the_row_alone(row: Row) -> JsonObject:
     }
 
 
-def _dropped(row: Row, rank: int | None) -> str | None:
-    """An earlier release did not store a race's speeds, so the ranking may not show what the race found."""
-    return None if rank == 1 and "result" not in row.report.race else dropped_by_decide(row)
+def _adjusted(row: Row, speed: float | None) -> JsonObject:
+    """What a row under load is ranked by: its figure had the machine run at its usual speed."""
+    is_a_rate = row.load_speed == row.throughput
+    return {
+        "adjusted_throughput": speed if is_a_rate else None,
+        "adjusted_p95_ms": 1e3 / speed if speed and not is_a_rate else None,
+    }
 
 
 def _load(row: Row) -> JsonObject:

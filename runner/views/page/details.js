@@ -17,11 +17,11 @@ function failuresView() {
   const log = (row) => row.log && element("details", {}, element("summary", {}, "The end of its log"), element("pre", {}, row.log));
   const columns = [
     ...JOB_COLUMNS,
-    { title: "Status", cell: (row) => element("span", { class: row.status === "unsupported" ? "dim" : "bad" }, row.status) },
+    { title: "Status", cell: (row) => element("span", { class: row.status === "unsupported" ? "dim" : "bad" }, statusText(row.status)) },
     { title: "Stage", cell: (row) => row.stage },
     { title: "Reason, and the command that repeats it", kind: "widest", cell: (row) => [element("p", {}, row.error), commandOf(row), log(row) || null] },
   ];
-  const counts = [...grouped(UNRANKED, (row) => row.status)].map(([status, rows]) => `${rows.length} ${status}`);
+  const counts = [...grouped(UNRANKED, (row) => row.status)].map(([status, rows]) => `${statusText(status)} (${rows.length})`);
   // What cannot work matters less than what went wrong.
   const order = [...UNRANKED].sort((a, b) => (a.status === "unsupported") - (b.status === "unsupported"));
   return [element("p", {}, `Of ${counted(ROWS.length, "job")}: ${counts.join(", ")}.`), table("failures", columns, order)];
@@ -58,6 +58,7 @@ function informationView() {
     { title: "Command, and warnings", kind: "widest", cell: origin },
   ];
   const jobs = element("div");
+  const searching = searchIn(ROWS, () => columns);
   const show = () => redraw(jobs, table("jobs", columns, ROWS.filter(searching(state.get("find")))));
   show();
   return [

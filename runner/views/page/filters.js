@@ -1,26 +1,36 @@
 // Which rows pass the search and the leaderboard's filters.
 
-/** A row's settings as words, whole and in parts: "int8-static threads=2" has int8-static, int8, static, and so on. */
-function wordsOf(row) {
-  if (!row.words) {
-    const settings = [variant(row), row.hardware, known(row.batch_size) && `batch=${row.batch_size}`];
-    const whole = settings.filter(Boolean).join(" ").toLowerCase().split(/\s+/);
-    row.words = [...new Set([...whole, ...whole.flatMap((word) => word.split(/[-=,/]/))])];
-  }
-  return row.words;
+/** What its cells show, and what the heading above it or the answer on top says of it. */
+function textOf(row, columns) {
+  const cells = columns.map((column) => [column.cell(row)].flat().map((part) => part?.textContent ?? (part || "")));
+  const around = [row.model, row.name, row.hardware, row.work, known(row.batch_size) ? `batch=${row.batch_size}` : ""];
+  return [...cells.flat(), ...around].join(" ").toLowerCase();
 }
 
-let allWords;
+/** A word matches anywhere, so that bert finds distilbert, but float16 is not bfloat16. A number matches whole if any
+ * row has just that number: threads=1 is not threads=16. */
+function patternFor(word, texts) {
+  const start = /^(float|int|f)\d/.test(word) ? "(?<![bu])" : "";
+  const anywhere = start + word.replace(/[.*+?^${}()|[\]\\]/g, "\\$&");
+  const whole = new RegExp(`${/^\d/.test(word) ? "(?<![a-z\\d]|\\d[.,])" : ""}${anywhere}(?![.,]?\\d)`);
+  return /\d$/.test(word) && texts.some((text) => whole.test(text)) ? whole : new RegExp(anywhere);
+}
 
-/** A setting matches from its start, and whole if any row has just that word: float16 is not bfloat16, nor threads=1
- * threads=16. A model's name matches anywhere, so that bert finds distilbert. */
-function searching(query) {
-  const terms = query.toLowerCase().split(/\s+/).filter(Boolean);
-  if (!terms.length) return () => true;
-  allWords ??= new Set(ROWS.flatMap(wordsOf));
-  const tests = terms.map((term) => (allWords.has(term) ? (word) => word === term : (word) => word.startsWith(term)));
-  const inName = (name, term) => name.includes(term) && !(/^(float|int)\d/.test(term) && /[bu]/.test(name[name.indexOf(term) - 1] ?? ""));
-  return (row) => terms.every((term, index) => inName(row.model.toLowerCase(), term) || wordsOf(row).some(tests[index]));
+/** Returns a function from a query to a test of one row. The rows' texts are made at the first search. */
+function searchIn(rows, columnsOf) {
+  let texts;
+  return (query) => {
+    const words = query.toLowerCase().split(/\s+/).filter(Boolean);
+    if (!words.length) return () => true;
+    texts ??= new Map(
+      [...grouped(rows, (row) => row.work).values()].flatMap((members) => {
+        const columns = columnsOf(members);
+        return members.map((row) => [row, textOf(row, columns)]);
+      }),
+    );
+    const patterns = words.map((word) => patternFor(word, [...texts.values()]));
+    return (row) => patterns.every((pattern) => pattern.test(texts.get(row)));
+  };
 }
 
 /** The choices of a filter that is off while it is empty. */
@@ -30,7 +40,7 @@ const CHOICES = { hardware: "hardware", work: "work", "batch-size": "batch_size"
 function filtered(rows) {
   const [backends, precisions] = [state.values.getAll("no-backend"), state.values.getAll("no-dtype")];
   const chosen = Object.entries(CHOICES).map(([name, key]) => [key, state.among(name, anyOf(rows, key))]);
-  const [least, found] = [parseFloat(state.get("score")), searching(state.get("q"))];
+  const [least, found] = [parseFloat(state.get("score")), searchingTheBoards(state.get("q"))];
   // The reader goes by the score that is shown, which is rounded.
   const shown = (score) => Math.max(score, Number(figure(score).replaceAll(",", "")));
   return rows.filter(

@@ -45,13 +45,29 @@ function draw(plot, { traces, layout, height = 340 }) {
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: "rgba(0,0,0,0)",
     font: { color: themed("ink"), family: "system-ui, sans-serif", size: narrow() ? 10 : 12 },
-    legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom" },
     ...layout,
+    legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", maxheight: 2000, ...layout.legend },
     xaxis: axis(layout.xaxis),
     yaxis: axis(layout.yaxis),
   };
   startPlotly();
   Plotly.newPlot(plot, traces, whole, { responsive: !printing, displayModeBar: false });
+  // Plotly takes a long legend's room from the plot itself.
+  const legend = plot.querySelector(".legend .bg")?.getBoundingClientRect().height ?? 0;
+  if (legend > height / 6) Plotly.relayout(plot, { height: height + legend });
+  plot.on("plotly_afterplot", () => hideCoveredLabels(plot));
+  hideCoveredLabels(plot);
+}
+
+/** Of two labels that would cover each other, the earlier stays. Its point still shows its name under the pointer. */
+function hideCoveredLabels(plot) {
+  const kept = [];
+  for (const label of plot.querySelectorAll(".annotation")) {
+    const box = label.getBoundingClientRect();
+    const covers = kept.some((other) => box.left < other.right && other.left < box.right && box.top < other.bottom && other.top < box.bottom);
+    label.style.visibility = covers ? "hidden" : "";
+    if (!covers) kept.push(box);
+  }
 }
 
 const titled = (text, more = {}) => ({ title: { text: inert(text) }, ...more });
@@ -64,7 +80,9 @@ function barChart(rows, measure, all) {
   const work = `${rows[0].work}${known(rows[0].batch_size) ? `, batch ${rows[0].batch_size}` : ""}`;
   const caption = `${rows[0].model}: ${work}. ${["throughput", "speedup"].includes(measure) ? "Higher" : "Lower"} is better.`;
   const chart = { name: "bars", wide: true, title: `${title} by hardware and backend`, caption };
-  if (groups.length > MOST_IN_A_LEGEND) return { ...chart, ...namedBars(rows, measure, title) };
+  // Three patterns in one colour are hard to tell apart.
+  const isCrowded = groups.length > MOST_IN_A_LEGEND || (hardware.length === 1 && groups.some(({ style }) => style > 1));
+  if (isCrowded) return { ...chart, ...namedBars(rows, measure, title) };
   const width = Math.min(0.8 / groups.length, (narrow() ? 0.25 : 0.1) * hardware.length);
   const annotations = [];
   const traces = groups.map(({ name, members, color, style }, index) => {
@@ -73,7 +91,7 @@ function barChart(rows, measure, all) {
     const y = cells.map((row) => (row?.ranked ? row[measure] : null));
     cells.forEach((row, place) => {
       if (!row || row.ranked) return;
-      const text = row.status === "ok" ? row.outcome : row.status;
+      const text = row.status === "ok" ? row.outcome : statusText(row.status);
       const upright = text.length > 3 && (narrow() || groups.length * hardware.length > 8);
       annotations.push({ x: x[place], y: 0, yanchor: "bottom", text, textangle: upright ? -90 : 0, showarrow: false, font: { color } });
     });
@@ -92,7 +110,7 @@ function barChart(rows, measure, all) {
       barmode: "overlay",
       showlegend: true,
       // The switches above take a backend off with its notes; the legend would leave those behind.
-      legend: { orientation: "h", x: 0, y: 1.06, yanchor: "bottom", itemclick: false, itemdoubleclick: false },
+      legend: { y: 1.06, itemclick: false, itemdoubleclick: false },
       xaxis: { ...xaxis, zeroline: false, range: [-0.5, hardware.length - 0.5] },
       yaxis: titled(title, { rangemode: "tozero" }),
     },
@@ -176,15 +194,18 @@ function withHardware(rows) {
   return (row) => name(row) + (several ? `, ${row.hardware}` : "");
 }
 
+/** A race tries most candidates at one size only. Those make no line, and would fill the legend. */
 function batchChart(all) {
-  const rows = all.filter((row) => known(row.throughput) && known(row.batch_size));
+  const timed = all.filter((row) => known(row.throughput) && known(row.batch_size));
+  const nameOf = withHardware(timed);
+  const rows = [...grouped(timed, nameOf).values()].filter((members) => distinct(members, "batch_size").length > 1).flat();
+  if (!rows.length) return null;
   const sizes = distinct(rows, "batch_size");
-  if (sizes.length < 2) return null;
   return {
     name: "batch",
     title: "Throughput against batch size",
     caption: "Where a line flattens, a larger batch only adds latency.",
-    traces: lines(rows, withHardware(rows), (row) => row.batch_size, "throughput"),
+    traces: lines(rows, nameOf, (row) => row.batch_size, "throughput"),
     height: 380,
     layout: {
       showlegend: true,
@@ -231,7 +252,7 @@ function loadChart(rows) {
 /** `sign` is 1 where more of `valueOf` is better, and -1 where less is. */
 function tradeOffChart(name, all, valueOf, sign, title, axisTitle) {
   const measure = all.every((row) => known(row.throughput)) ? "throughput" : "latency";
-  const rows = bestFirst(all.filter((row) => known(row.order) && known(valueOf(row)) && known(row[measure])));
+  const rows = sorted(all.filter((row) => known(row.order) && known(valueOf(row)) && known(row[measure])), (row) => row[measure], measure === "throughput");
   if (new Set(rows.map(valueOf)).size < 2) return null;
   const front = [];
   for (const row of rows) if (!front.length || sign * valueOf(row) > sign * valueOf(front.at(-1))) front.push(row);
@@ -247,7 +268,8 @@ function tradeOffChart(name, all, valueOf, sign, title, axisTitle) {
   }));
   const label = (row) => inert(models > 1 ? row.model.split("/").at(-1) : [row.backend, row.precision].filter(Boolean).join(" "));
   const right = Math.max(...rows.map((row) => row[measure]));
-  const annotations = front.slice(0, 6).map((row) => {
+  const named = new Set([...(models === 1 ? rows.filter(isWinner) : []), ...front.slice(0, 6)]);
+  const annotations = [...named].map((row) => {
     const xanchor = row[measure] > 0.75 * right ? "right" : "center";
     return { x: row[measure], y: valueOf(row), text: label(row), xanchor, yanchor: "bottom", yshift: 8, showarrow: false };
   });
@@ -335,6 +357,6 @@ function funnelChart() {
     caption: "How many of the models got as far as each step.",
     traces,
     height: 380,
-    layout: { barmode: "group", showlegend: true, legend: { orientation: "h", x: 0, y: 1.06, yanchor: "bottom" }, xaxis: {}, yaxis: titled("Models") },
+    layout: { barmode: "group", showlegend: true, legend: { y: 1.06 }, xaxis: {}, yaxis: titled("Models") },
   };
 }

@@ -62,5 +62,5 @@ function sorted(rows, valueOf, falling) {
   return [...present, ...rows.filter((row) => !has(row))];
 }
 
-/** The order and the ranks come with the data. */
-const bestFirst = (rows) => sorted(rows, (row) => row.order, false);
+/** The rows that have a rank, by their place, and then the others by their speed. Both come with the data. */
+const bestFirst = (rows) => sorted(sorted(rows, (row) => row.order, false), (row) => row.place, false);
