@@ -6,7 +6,7 @@ import pytest
 
 from runner.results.warnings import JobWarning, WarningKind
 from tests.support.load import under_load
-from tests.support.page import ranked, traces
+from tests.support.page import only_in_chromium, ranked, traces
 from tests.support.reports import store, timed
 from tests.support.running import write
 
@@ -39,67 +39,70 @@ TINY, FAST, BETA, SLOW = "builtin:bert-tiny onnxruntime", "org/alpha openvino", 
 
 
 def test_the_answer_is_on_top_and_the_rows_of_all_hardware_stand_together(page, board):
-    assert re.search("Ship PyTorch float32.* on cuda", page.locator("#answers").inner_text())
-    assert page.locator("#answers").bounding_box()["y"] < page.locator(".board").bounding_box()["y"]
+    assert re.search("Ship PyTorch float32.* on cuda", page.text("#answers"))
+    assert page.boxes("#answers")[0]["y"] < page.boxes(".board")[0]["y"]
     assert ranked(page) == [TINY, SLOW, FAST, SLOW, BETA, SLOW]
     assert ranked(page, "hardware", "batch_size")[1:4] == ["cuda 2", "cpu 2", "cpu 8"]
-    assert page.locator(".board a").first.get_attribute("href") == "https://huggingface.co/org/alpha"
-    assert page.get_by_role("link", name="builtin:bert-tiny").count() == 0
+    assert page.each(".board a", "link => link.href")[0] == "https://huggingface.co/org/alpha"
+    assert "builtin:bert-tiny" not in page.texts("a")
 
 
 def test_the_filters_work_alone_and_together_live_in_the_url_and_back_undoes_them(page, board):
-    page.get_by_label("Hardware", exact=True).select_option("cpu")
-    page.get_by_label("Batch size", exact=True).select_option("2")
-    page.get_by_label("Search").press_sequentially("ORG/")
+    page.choose("Hardware", "cpu")
+    page.choose("Batch size", "2")
+    page.fill("Search", "O")
+    page.type("RG/")
     assert ranked(page) == [FAST, BETA, SLOW]
-    page.go_back()
+    page.driver.back()
+    page.wait_until(lambda: page.evaluate("document.querySelector('[type=search]').value") == "")
     assert ranked(page) == [TINY, FAST, BETA, SLOW]
-    assert page.get_by_label("Search").input_value() == ""
-    page.get_by_label("openvino").uncheck()
+    page.toggle("openvino")
     assert ranked(page) == [TINY, BETA, SLOW]
-    page.get_by_label("Least score").fill("40")
+    page.fill("Least score", "40")
     assert ranked(page) == [BETA, SLOW]
-    page.get_by_label("bfloat16").uncheck()
-    page.get_by_label("Search").fill("pytorch")
+    page.toggle("bfloat16")
+    page.fill("Search", "pytorch")
     page.reload()
     assert ranked(page) == [SLOW]
-    assert page.get_by_label("Least score").input_value() == "40"
-    page.get_by_label("Least score").fill("71")
-    assert page.get_by_text("No row passes").is_visible()
+    assert page.value("Least score") == "40"
+    page.fill("Least score", "71")
+    assert "No row passes" in page.text("#boards")
 
 
 def test_a_column_sorts_both_ways_with_empty_cells_last(page, board):
-    page.goto(f"{page.url}hardware=cpu&batch-size=2")
+    page.open(at="hardware=cpu&batch-size=2")
+    page.wait_until(lambda: len(ranked(page)) == 4)
     for expected in ([FAST, SLOW, BETA, TINY], [BETA, FAST, SLOW, TINY]):
-        page.get_by_role("button", name="Score").first.click()
+        page.press("Score")
         assert ranked(page) == expected
     page.reload()
     assert ranked(page) == expected
 
 
 def test_the_front_the_failures_and_the_information_are_there(page, board):
-    assert page.locator("h1").inner_text() == page.title() == "Our <b>models"
-    assert page.locator("#introduction p").all_inner_texts()[1:] == ["One.", "Two."]
-    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
-    page.get_by_role("button", name="Copy citation").click()
-    page.get_by_role("button", name="Copied").wait_for()
-    assert page.evaluate("navigator.clipboard.readText()") == "@misc{a}"
-    page.get_by_role("tab", name="Failures (2)").click()
-    assert page.locator("tbody td p").all_inner_texts() == ["Wrong.", "No room."]
-    page.get_by_role("tab", name="Information").click()
-    said = page.locator("main").inner_text()
+    assert page.text("h1") == page.driver.title == "Our <b>models"
+    assert page.texts("#introduction p")[1:] == ["One.", "Two."]
+    page.press("Copy citation")
+    page.wait_until(lambda: page.buttons("Copied"))
+    page.fill("Search", "")
+    page.paste()
+    assert page.value("Search") == "@misc{a}"
+    page.press("Failures (2)")
+    assert page.texts("tbody td p") == ["Wrong.", "No room."]
+    page.press("Information")
+    said = page.text("main")
     assert all(
         words in said for words in ("torch 2.0", "700", f"python -m runner model=org/alpha backend=pytorch {BATCH}=8")
     )
 
 
 def test_each_chart_draws_its_data_and_one_without_data_is_left_out(page, board):
-    page.get_by_role("tab", name="Charts").click()
-    page.get_by_label("Model").select_option("org/alpha")
+    page.press("Charts")
+    page.choose("Model", "org/alpha")
     bars = traces(page, "bars")
     assert bars["pytorch"]["y"] == [20, 3]
     assert bars["openvino"]["y"] == [5, None]
-    assert sorted(page.locator("#chart-bars .annotation").all_text_contents()) == ["mismatch", "oom"]
+    assert sorted(page.texts("#chart-bars .annotation")) == ["out of memory", "wrong answers"]
     [speedup] = traces(page, "speedup").values()
     assert speedup["x"] == [4]
     assert speedup["error_x"]["array"] == [pytest.approx(0.08)]
@@ -107,10 +110,10 @@ def test_each_chart_draws_its_data_and_one_without_data_is_left_out(page, board)
     assert traces(page, "batch")["pytorch, cpu"]["y"] == [100, 200]
     assert traces(page, "quality")["Frontier"]["x"] == [pytest.approx(2000 / 3)]
     assert traces(page, "memory")["Frontier"]["y"] == [60]
-    assert page.locator("#chart-funnel, #chart-history").count() == 0
-    page.get_by_label("openvino").uncheck()
+    assert page.count("#chart-funnel, #chart-history") == 0
+    page.toggle("openvino")
     assert "openvino" not in traces(page, "bars")
-    assert page.locator("#chart-speedup").count() == 0
+    assert page.count("#chart-speedup") == 0
 
 
 def test_the_board_shows_the_shared_order_with_ties_and_no_rank_for_a_disturbed_row(page, show):
@@ -126,14 +129,14 @@ def test_the_board_shows_the_shared_order_with_ties_and_no_rank_for_a_disturbed_
     assert ranked(page, "rank", "backend", "outcome") == [
         "1 openvino chosen",
         "1 pytorch-aoti tied",
-        "3 onnxruntime ",
+        "3 onnxruntime slower",
         "– pytorch-compile disturbed",
     ]
-    assert page.locator(".board .good").count() == 3
-    assert "It is tied with" in page.locator("#answers").inner_text()
-    page.get_by_role("tab", name="Charts").click()
+    assert page.count(".board .good") == 3
+    assert "It is tied with" in page.text("#answers")
+    page.press("Charts")
     assert list(traces(page, "speedup")) == ["openvino", "pytorch-aoti", "onnxruntime"]
-    assert page.locator("#chart-bars .annotation").all_text_contents() == ["disturbed"]
+    assert page.texts("#chart-bars .annotation") == ["disturbed"]
 
 
 def test_a_row_that_is_in_doubt_is_marked(page, show):
@@ -141,7 +144,7 @@ def test_a_row_that_is_in_doubt_is_marked(page, show):
         [timed(warnings=[JobWarning(WarningKind.OTHER_LOAD, "Other work ran.", "")]), timed("backend=openvino", ms=1)]
     )
     show()
-    assert [mark.get_attribute("title") for mark in page.locator(".board .bad").all()] == ["Other work ran."]
+    assert page.each(".board .bad", "mark => mark.title") == ["Other work ran."]
 
 
 def test_strategies_have_tabs_and_tags_and_suites_have_their_charts(page, show):
@@ -155,7 +158,7 @@ def test_strategies_have_tabs_and_tags_and_suites_have_their_charts(page, show):
     assert history["y"] == [1, 2]
     assert [trace["y"] for trace in traces(page, "funnel").values()] == [[2, 2, 2, 1, 1, None]]
     for strategy, ms in (("greedy", 2), ("sample", 7), ("beam", 9)):
-        page.get_by_role("tab", name=strategy).click()
+        page.press(strategy)
         assert traces(page, "bars")["pytorch"]["y"] == [ms]
 
 
@@ -166,28 +169,26 @@ def test_users_text_stays_text_in_the_page_the_search_and_the_download(page, sho
         csv.writer(file).writerows([["model", "backend", "tag", "latency_p50_ms"], *rows])
     show("odd.csv")
     assert ranked(page) == [f"{name} {name}" for name in names]
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Download CSV").click()
-    with Path(download.value.path()).open(encoding="utf-8-sig", newline="") as file:
-        assert [row["model"] for row in csv.DictReader(file)] == ["'=1+1", *names[1:]]
+    assert [row["model"] for row in page.downloaded()] == ["'=1+1", *names[1:]]
     for name in names:
-        page.get_by_label("Search").fill(name)
+        page.fill("Search", name)
         assert ranked(page) == [f"{name} {name}"]
-    page.get_by_role("tab", name="Charts").click()
-    page.get_by_label("Model").select_option(names[-1])
+    page.press("Charts")
+    page.choose("Model", names[-1])
     traces(page, "bars")
-    assert page.locator("#chart-bars .legendtext").all_text_contents() == names[-1:]
-    assert page.locator("img, a").count() == 0
+    assert page.texts("#chart-bars .legendtext") == names[-1:]
+    assert page.count("img, a") == 0
 
 
-def test_a_real_sweep_leaves_a_page_that_fits_a_phone_in_the_dark(page, run):
+@only_in_chromium
+def test_a_real_sweep_leaves_a_page_that_fits_a_phone_in_the_dark(page, run, emulate):
     run("model=builtin:bert-tiny", "backend=pytorch,openvino", "baseline=pytorch").assert_ok(2)
-    page.set_viewport_size({"width": 360, "height": 700})
-    page.emulate_media(color_scheme="dark")
-    page.goto(Path("out/report.html").resolve().as_uri())
+    page.resize(360, 700)
+    emulate("setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": "dark"}])
+    page.open()
     assert len(ranked(page, "backend")) == 2
     for view in ("Leaderboard", "Information", "Charts"):
-        page.get_by_role("tab", name=view).click()
+        page.press(view)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert len(traces(page, "distribution")) == 2
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 24, 31)"
@@ -197,6 +198,6 @@ def test_response_time_is_drawn_against_rate_with_the_limit(page, show):
     store([under_load("backend=openvino"), under_load("backend=onnxruntime", ms=20)])
     show()
     assert ranked(page, "backend") == ["openvino", "onnxruntime"]
-    page.get_by_role("tab", name="Charts").click()
+    page.press("Charts")
     assert len(traces(page, "load")) == 2
     assert page.evaluate("document.getElementById('chart-load').layout.shapes[0].y0") == 50

@@ -35,8 +35,8 @@ def precisions():
 
 def test_each_row_has_its_precision_and_quality_and_the_frontier_is_drawn(page, show, precisions):
     show("out", "--scores", write("scores.csv", "model,average\nbuiltin:bert-small,12\n"))
-    assert ranked(page, "precision", "accuracy")[:3] == ["int8 85.0 was 90.0", "int8 89.0 was 90.0", "float32 90.0"]
-    assert page.get_by_role("button", name="Speed-up over PyTorch").is_visible()
+    assert ranked(page, "precision", "accuracy")[:3] == ["float32 90.0", "int8 85.0 was 90.0", "int8 89.0 was 90.0"]
+    assert page.buttons("Speed-up over PyTorch")
     assert traces(page, "quality")["Frontier"]["y"] == [85, 89, 90]
     with Path("out/summary.csv").open() as file:
         assert {float(row["score"]) for row in csv.DictReader(file)} == {85, 87, 88, 89, 90}
@@ -44,15 +44,12 @@ def test_each_row_has_its_precision_and_quality_and_the_frontier_is_drawn(page, 
 
 def test_answers_sort_by_their_distance_the_download_follows_and_a_search_takes_whole_words(page, show, precisions):
     show()
-    page.get_by_role("button", name="Answers").click()
+    page.press("Answers")
     order = ["float32", "float16", "int8", "bfloat16", "int8"]
     assert ranked(page, "precision") == order
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Download CSV").click()
-    with Path(download.value.path()).open(encoding="utf-8-sig", newline="") as file:
-        assert [row["precision"] for row in csv.DictReader(file)] == order
+    assert [row["precision"] for row in page.downloaded()] == order
     for words, found in (("float16", ["float16"]), ("bfl", ["bfloat16"]), ("INT8 onnx", ["int8"])):
-        page.get_by_label("Search").fill(words)
+        page.fill("Search", words)
         assert ranked(page, "precision") == found
 
 
@@ -60,11 +57,11 @@ def test_sweeps_over_the_task_or_the_baseline_are_told_apart(page, show):
     store([timed("task=fill-mask"), timed("task=text-classification")])
     store([timed("task=fill-mask", "backend=openvino", f"baseline={name}", speedup=2) for name in ("pytorch", "self")])
     show()
-    assert [title.split(": ")[1].split(",")[0] for title in page.locator(".board h2").all_inner_texts()] == [
+    assert [title.split(": ")[1].split(",")[0] for title in page.texts(".board h2")] == [
         "fill-mask",
         "text-classification",
     ]
-    lines = page.locator(".board").first.locator("tbody tr").all_inner_texts()
+    lines = page.texts(".board:first-child tbody tr")
     assert [sum(f"baseline={name}" in line for line in lines) > 0 for name in ("pytorch", "self")] == [True, True]
 
 
@@ -72,12 +69,13 @@ def test_a_failure_has_the_command_that_repeats_it_and_the_end_of_its_log(page, 
     [file] = store([timed("launcher.max_memory=300MiB", status="oom", stage="load", error="No room.")])
     write(file.with_name("job.log"), "first\n" + "noise\n" * 1000 + "The last words.\n")
     show(at="view=failures")
-    assert "launcher.max_memory=300MiB" in page.locator("code").inner_text()
-    page.get_by_text("The end of its log").click()
-    log = page.locator("td pre").inner_text()
+    assert "launcher.max_memory=300MiB" in page.text("code")
+    assert page.text("[data-label=Status]") == "out of memory"
+    page.press("The end of its log")
+    log = page.text("td pre")
     assert "The last words." in log
     assert "first" not in log
-    assert page.get_by_role("tab", name="Charts").count() == 0
+    assert page.buttons("Charts") == []
 
 
 def test_an_imported_speed_up_without_an_interval_is_no_baseline(page, show):
@@ -91,7 +89,7 @@ def test_one_computer_is_one_machine_and_no_other_program_is_named(page, show):
         machine = {"cpu": "EPYC", "cpus": 2, "memory_bytes": 2**34 + 4096 * number, "allowed_cores": [number]}
         store([timed(f"backend={backend}", machine=machine, versions={backend: "1"}, warnings=[busy])])
     show(at="view=information")
-    assert page.locator("#machines tbody tr").count() == 1
+    assert page.count("#machines tbody tr") == 1
     written = Path("out/report.html").read_text()
     assert "Other processes took" in written
     assert "payroll" not in written
@@ -104,4 +102,28 @@ def test_accuracies_on_different_examples_are_not_drawn_against_each_other(page,
     store([easier, judged("backend=pytorch", ms=20, agreement=1, accuracy=0.9, error=0)])
     show()
     assert traces(page, "agreement")["Frontier"]["y"] == [99, 100]
-    assert "Limit: 99%" in page.locator("body").inner_text()
+    assert "Limit: 99%" in page.text("body")
+
+
+def test_any_text_that_a_row_shows_finds_it(page, show):
+    """The names are like those in optimum-benchmark's files."""
+    runs = {
+        "fp16+fa2": "pytorch",
+        "fp16+gptq+exllamav2": "pytorch",
+        "sweep_ort_trt_fp16": "onnxruntime",
+        "sweep_ort_cuda_o4": "onnxruntime",
+    }
+    lines = [f"org/m,{name},{runs[name]},{batch},0.{batch}\n" for name in runs for batch in (1, 16)]
+    head = "model,experiment_name,backend.name,benchmark.input_shapes.batch_size,forward.latency(s)\n"
+    show(write("runs.csv", head + "".join(lines)))
+    cells = page.each(".board tbody tr", "line => [...line.cells].map(cell => cell.innerText)")
+    assert len(cells) == 8
+    page.fill("Search", " ".join(cells[-1][1:]))
+    assert page.texts(".board tbody td")[1] == cells[-1][1]
+    counts = {"fa2": 2, "exllama": 2, "trt": 2, "CUDA": 2, "fp16": 6, "ONNX Runtime": 4, "batch=1": 4, "160": 4}
+    for words, count in (counts | {"slower": 4, "unchecked": 8, "fp32": 0}).items():
+        page.fill("Search", words)
+        assert page.count(".board tbody tr") == count, words
+    page.press("Information")
+    page.fill("Search", "exllama runs.csv")
+    assert page.text("main").count("Imported from") == 2

@@ -1,10 +1,9 @@
 """The page on a phone, by keyboard alone, and on paper."""
 
-from pathlib import Path
-
 import pytest
+from selenium.webdriver import Keys
 
-from tests.support.page import ranked, traces
+from tests.support.page import only_in_chromium, ranked, traces
 from tests.support.reports import store, timed
 
 pytestmark = pytest.mark.browser
@@ -24,81 +23,89 @@ def focused(page):
 
 def tab_to(page, words):
     for _ in range(60):
-        page.keyboard.press("Tab")
+        page.type(Keys.TAB)
         if words in focused(page):
             return
     pytest.fail(f"Tab never reaches {words}.")
 
 
-def test_at_390_px_every_figure_is_in_sight_and_a_swipe_over_a_chart_scrolls(browser, cli):
+@pytest.fixture
+def three_rows():
     store([timed("backend=openvino", ms=4, speedup=5), timed(ms=20, speedup=1), timed("backend=onnxruntime", ms=8)])
-    cli("aggregate", "out")
-    with browser.new_context(viewport={"width": 390, "height": 800}, has_touch=True, is_mobile=True) as phone:
-        page = phone.new_page()
-        page.goto(Path("out/report.html").resolve().as_uri())
-        boxes = page.locator(".sentence, td:not(:empty)").evaluate_all(
-            "all => all.map(e => e.getBoundingClientRect().toJSON())"
-        )
-        assert all(box["left"] >= 0 and box["right"] <= 390 for box in boxes)
-        assert page.locator("[data-column=speedup]").first.bounding_box()["y"] < 800
-        page.get_by_label("Sort by").select_option("latency")
-        assert ranked(page, "backend") == ["openvino", "onnxruntime", "pytorch"]
 
-        page.get_by_role("tab", name="Charts").tap()
-        traces(page, "bars")
-        page.locator("#chart-bars").scroll_into_view_if_needed()
-        state = "[scrollY, document.getElementById('chart-bars').layout.yaxis.range]"
-        (top, axis), box = page.evaluate(state), page.locator("#chart-bars").bounding_box()
-        screen, start = phone.new_cdp_session(page), box["y"] + 0.8 * box["height"]
-        for step in range(8):
-            finger = [{"x": 200 - step, "y": start - 25 * step}]
-            screen.send(
-                "Input.dispatchTouchEvent", {"type": "touchMove" if step else "touchStart", "touchPoints": finger}
-            )
-        screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
-        page.wait_for_function(f"scrollY > {top + 50}")
-        assert page.evaluate(state)[1] == axis
+
+def test_at_390_px_every_figure_is_in_sight_and_a_sort_can_be_reversed(page, show, three_rows):
+    page.resize(390, 800)
+    show()
+    assert all(box["left"] >= 0 and box["right"] <= 390 for box in page.boxes(".sentence, td:not(:empty), .sorter *"))
+    assert page.boxes("[data-column=speedup]")[0]["y"] < 800
+    for column in ("latency", ""):
+        page.choose("Sort by", column)
+        assert ranked(page, "backend") == ["openvino", "onnxruntime", "pytorch"]
+        page.press("Reverse")
+        assert ranked(page, "backend") == ["pytorch", "onnxruntime", "openvino"]
+
+
+@only_in_chromium
+def test_a_swipe_over_a_chart_scrolls(page, show, three_rows, emulate):
+    page.resize(390, 800)
+    emulate("setTouchEmulationEnabled", enabled=True)
+    show(at="view=charts")
+    traces(page, "bars")
+    page.evaluate("document.getElementById('chart-bars').scrollIntoView({block: 'center'})")
+    state = "[scrollY, document.getElementById('chart-bars').layout.yaxis.range]"
+    (top, axis), [box] = page.evaluate(state), page.boxes("#chart-bars")
+    start = box["y"] + 0.8 * box["height"]
+    for step in range(8):
+        finger = [{"x": 200 - step, "y": start - 25 * step}]
+        touch = {"type": "touchMove" if step else "touchStart", "touchPoints": finger}
+        page.driver.execute_cdp_cmd("Input.dispatchTouchEvent", touch)
+    page.driver.execute_cdp_cmd("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    page.wait_until(lambda: page.evaluate("scrollY") > top + 50)
+    assert page.evaluate(state)[1] == axis
 
 
 def test_the_keyboard_keeps_its_place_after_a_filter_a_sort_and_more_rows(page, show):
     store(many(210))
     show()
     tab_to(page, "no-backend=onnxruntime")
-    page.keyboard.press("Space")
+    page.type(Keys.SPACE)
     assert focused(page) == "no-backend=onnxruntime"
     assert set(ranked(page, "backend")) == {"openvino"}
     tab_to(page, " latency")
     for _ in range(2):
-        page.keyboard.press("Enter")
+        page.type(Keys.ENTER)
     assert focused(page).endswith(" latency")
     assert ranked(page, "latency")[0] == "209"
     tab_to(page, "more ")
-    page.keyboard.press("Enter")
+    page.type(Keys.ENTER)
     assert len(ranked(page)) == 105
     assert "org/model-8" in focused(page)
-    page.get_by_role("button", name="Median latency").press("Enter")
+    page.buttons("Median latency")[0].send_keys(Keys.ENTER)
     assert len(ranked(page)) == 105
-    page.get_by_role("tab", name="Leaderboard").press("ArrowRight")
+    page.buttons("Leaderboard")[0].send_keys(Keys.ARROW_RIGHT)
     assert focused(page) == "view=charts"
-    assert "view=charts" in page.url
+    assert "view=charts" in page.evaluate("location.hash")
 
 
 def test_sorting_keeps_a_table_that_show_more_brought(page, show):
     store([timed(f"scenario.input_shapes.sequence_length={length}") for length in range(1, 15)])
     show()
-    page.get_by_role("button", name="Show more").click()
-    page.get_by_role("button", name="Median latency").last.click()
-    assert page.locator(".board").count() == 14
+    page.press("Show more")
+    page.press("Median latency", which=-1)
+    assert page.count(".board") == 14
 
 
-def test_paper_has_every_row_in_dark_ink_and_no_control(page, show):
+@only_in_chromium
+def test_paper_has_every_row_in_dark_ink_and_no_control(page, show, emulate):
     store(many(120))
-    page.emulate_media(color_scheme="dark")
+    dark = [{"name": "prefers-color-scheme", "value": "dark"}]
+    emulate("setEmulatedMedia", features=dark)
     show()
-    page.set_viewport_size({"width": 720, "height": 1000})
-    page.emulate_media(media="print")
+    page.resize(720, 1000)
+    emulate("setEmulatedMedia", media="print", features=dark)
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     assert len(ranked(page)) == 120
-    assert not page.get_by_label("Search").is_visible()
+    assert not page.field("Search").is_displayed()
     assert page.evaluate("document.querySelector('table').getBoundingClientRect().right") <= 720
     assert page.evaluate("getComputedStyle(document.body).color.match(/\\d+/g).every(part => part < 60)")
