@@ -72,7 +72,7 @@ def race():
 
 def test_in_a_race_rank_1_is_the_answers_and_a_row_that_misses_a_limit_has_no_rank(page, show, race):
     show()
-    assert "Ship OpenVINO float32, batch 8" in headline(page)
+    assert re.search("Ship OpenVINO float32:.*batch 8", headline(page), re.DOTALL)
     lines = ranked(page, "rank", "backend", "batch_size", "outcome")
     assert lines[:3] == ["1 openvino 8 chosen", "1 onnxruntime 8 tied", "3 openvino 4 slower"]
     assert [line.split()[0] for line in lines[3:12]] == [str(rank) for rank in range(4, 13)]
@@ -112,6 +112,7 @@ def test_a_disturbed_race_that_names_no_winner_ranks_none(page, show):
     decided({disturbed: fared("chosen", 1), candidate("pytorch", rate=100): fared("slower", 0.5)}, out_of_time=True)
     show()
     assert "Cannot tell: other processes disturbed" in headline(page)
+    assert "best so far" not in headline(page)
     assert sorted(ranked(page, "rank", "backend", "outcome")) == ["– openvino disturbed", "– pytorch slower"]
 
 
@@ -165,7 +166,7 @@ def test_a_sweep_says_why_each_row_lost_and_has_the_answers_p95(page, show):
     lossy = candidate("openvino", INT8, rate=400, agreement=0.9, **swept)
     store([winner, lossy, candidate("pytorch", rate=100, **swept)])
     show()
-    assert "p95 8.25 ms" in headline(page)
+    assert "p95 is 8.25 ms" in headline(page)
     assert ranked(page, "rank", "backend", "latency_p95_ms", "answers", "outcome") == [
         "1 onnxruntime 8.25 all agree, numbers near chosen",
         "2 pytorch 12.5 same slower",
