@@ -100,7 +100,9 @@ class Page:
         self.resize(1280, 900)
 
     def open(self, at=""):
-        self.driver.get(f"{Path('out/report.html').resolve().as_uri()}#{at}")
+        # Between two addresses that have a #, Firefox's get() does not wait for the new page.
+        address = f"{Path('out/report.html').resolve().as_uri()}#{at}"
+        self.driver.browsing_context.navigate(context=self.driver.current_window_handle, url=address, wait="complete")
 
     def reload(self):
         assert self.faults() == []
