@@ -13,7 +13,8 @@ from selenium.webdriver.support.wait import WebDriverWait
 
 from tests.support.running import REPOSITORY
 
-# For what only its developer tools can imitate: a finger, paper, and the system's dark mode.
+# For what only its developer tools can imitate: a finger, paper, and the system's dark mode. Also, to save time, for
+# tests of the page's data whose script other tests run in Firefox.
 only_in_chromium = pytest.mark.parametrize(
     "driver", [pytest.param("chromium", marks=pytest.mark.xdist_group("chromium"))], indirect=True
 )

@@ -116,6 +116,7 @@ def test_each_chart_draws_its_data_and_one_without_data_is_left_out(page, board)
     assert page.count("#chart-speedup") == 0
 
 
+@only_in_chromium
 def test_the_board_shows_the_shared_order_with_ties_and_no_rank_for_a_disturbed_row(page, show):
     store(
         [
@@ -139,6 +140,7 @@ def test_the_board_shows_the_shared_order_with_ties_and_no_rank_for_a_disturbed_
     assert page.texts("#chart-bars .annotation") == ["disturbed"]
 
 
+@only_in_chromium
 def test_a_row_that_is_in_doubt_is_marked(page, show):
     store(
         [timed(warnings=[JobWarning(WarningKind.OTHER_LOAD, "Other work ran.", "")]), timed("backend=openvino", ms=1)]
@@ -147,6 +149,7 @@ def test_a_row_that_is_in_doubt_is_marked(page, show):
     assert page.each(".board .bad", "mark => mark.title") == ["Other work ran."]
 
 
+@only_in_chromium
 def test_strategies_have_tabs_and_tags_and_suites_have_their_charts(page, show):
     generation = ("model=builtin:gpt2-tiny", "scenario=generation")
     store([timed(*generation, f"scenario.strategy={name}", ms=ms) for name, ms in (("beam", 9), ("sample", 7))])

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from runner.results.warnings import JobWarning, WarningKind
-from tests.support.page import ranked, traces
+from tests.support.page import only_in_chromium, ranked, traces
 from tests.support.reports import store, timed
 from tests.support.running import write
 
@@ -33,6 +33,7 @@ def precisions():
     )
 
 
+@only_in_chromium
 def test_each_row_has_its_precision_and_quality_and_the_frontier_is_drawn(page, show, precisions):
     show("out", "--scores", write("scores.csv", "model,average\nbuiltin:bert-small,12\n"))
     assert ranked(page, "precision", "accuracy")[:3] == ["float32 90.0", "int8 85.0 was 90.0", "int8 89.0 was 90.0"]
@@ -53,6 +54,7 @@ def test_answers_sort_by_their_distance_the_download_follows_and_a_search_takes_
         assert ranked(page, "precision") == found
 
 
+@only_in_chromium
 def test_sweeps_over_the_task_or_the_baseline_are_told_apart(page, show):
     store([timed("task=fill-mask"), timed("task=text-classification")])
     store([timed("task=fill-mask", "backend=openvino", f"baseline={name}", speedup=2) for name in ("pytorch", "self")])
@@ -78,11 +80,13 @@ def test_a_failure_has_the_command_that_repeats_it_and_the_end_of_its_log(page, 
     assert page.buttons("Charts") == []
 
 
+@only_in_chromium
 def test_an_imported_speed_up_without_an_interval_is_no_baseline(page, show):
     show(write("theirs.csv", "model,backend,latency_p50_ms,speedup\nm,pytorch,20,1\nm,openvino,8,2.5\n"))
     assert ranked(page, "speedup") == ["2.50×", "baseline"]
 
 
+@only_in_chromium
 def test_one_computer_is_one_machine_and_no_other_program_is_named(page, show):
     busy = JobWarning(WarningKind.OTHER_LOAD, "Other processes took the job's cores: payroll (pid 4242).", "Stop them.")
     for number, backend in enumerate(("pytorch", "openvino", "onnxruntime")):
@@ -96,6 +100,7 @@ def test_one_computer_is_one_machine_and_no_other_program_is_named(page, show):
     assert "pid 4242" not in written
 
 
+@only_in_chromium
 def test_accuracies_on_different_examples_are_not_drawn_against_each_other(page, show):
     easier = judged("backend=openvino", INT8, ms=4, agreement=0.99, accuracy=0.95, error=0.1)
     easier.metrics["reference_accuracy"] = 0.95

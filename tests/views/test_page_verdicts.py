@@ -15,7 +15,7 @@ from runner.results.verdicts.verdict import Subject, Verdict
 from runner.runs.race.record import record_verdict
 from runner.runs.sweep.summary import Summary
 from tests.support.load import under_load
-from tests.support.page import ranked, traces
+from tests.support.page import only_in_chromium, ranked, traces
 from tests.support.reports import store, timed
 from tests.support.running import REPOSITORY
 
@@ -70,6 +70,7 @@ def race():
     decided(results, candidate("openvino", batch=8, rate=1000))
 
 
+@only_in_chromium
 def test_in_a_race_rank_1_is_the_answers_and_a_row_that_misses_a_limit_has_no_rank(page, show, race):
     show()
     assert re.search("Ship OpenVINO float32:.*batch 8", headline(page), re.DOTALL)
@@ -85,6 +86,7 @@ def test_in_a_race_rank_1_is_the_answers_and_a_row_that_misses_a_limit_has_no_ra
     ]
 
 
+@only_in_chromium
 def test_a_race_for_a_rate_ranks_only_the_rows_under_load_and_opens_on_them(page, show):
     winner = under_load("backend=openvino", finished_at=ENDED)
     results = {winner: fared("chosen", 1), candidate("pytorch", rate=20): fared("slower", 0.2)}
@@ -97,6 +99,7 @@ def test_a_race_for_a_rate_ranks_only_the_rows_under_load_and_opens_on_them(page
     ]
 
 
+@only_in_chromium
 def test_a_released_race_ranks_its_winner_first(page, show):
     shutil.copytree(REPOSITORY / "tests/formats/runs-daebee5/decide", "out")
     show()
@@ -107,6 +110,7 @@ def test_a_released_race_ranks_its_winner_first(page, show):
     ]
 
 
+@only_in_chromium
 def test_a_disturbed_race_that_names_no_winner_ranks_none(page, show):
     disturbed = candidate("openvino", rate=200, disturbed=True)
     decided({disturbed: fared("chosen", 1), candidate("pytorch", rate=100): fared("slower", 0.5)}, out_of_time=True)
@@ -159,6 +163,7 @@ def test_under_load_the_table_has_the_answers_figures_and_the_download_has_them_
     assert line["cost_per_million"] == "2.5"
 
 
+@only_in_chromium
 def test_a_sweep_says_why_each_row_lost_and_has_the_answers_p95(page, show):
     swept = {"race": {}}
     winner = candidate("onnxruntime", INT8, rate=200, **swept)
