@@ -80,6 +80,14 @@ def test_a_budget_ends_it_with_the_best_so_far():
     assert bench.now < 3
 
 
+def test_a_long_budget_is_used_up_before_a_candidate_is_left_untried():
+    models = [Model(f"variant {number}", ms=100 - number, engine="one") for number in range(60)]
+    verdict, bench = race(models, Limits(), budget_s=50)
+    assert verdict.out_of_time
+    assert verdict.confirmed
+    assert 40 < bench.now < 50
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("examples", [100, 400, 1000])
 def test_a_variant_just_below_the_limit_is_shipped_in_at_most_one_race_of_twenty(examples):

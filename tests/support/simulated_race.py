@@ -110,6 +110,10 @@ class _Bench:
     def is_out_of_time(self):
         return self.now > self._deadline
 
+    @property
+    def spent(self):
+        return self.now / self._budget_s
+
     def allow(self, share):
         self._deadline = share * self._budget_s
 

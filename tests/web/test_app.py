@@ -127,7 +127,7 @@ def test_examples_that_the_model_cannot_read_are_caught_in_the_form(form):
 def test_a_file_that_holds_no_examples_is_refused_with_the_true_cause(form):
     for name, content, said in (
         ("empty.csv", "", "empty.csv is empty"),
-        ("photo.csv", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "photo.csv is a picture"),
+        ("photo.csv", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "photo.csv is a PNG file"),
         ("large.txt", b"a\n" * 11 * 2**20, "limit of 20 MiB"),
         ("run.py", "", "one of these kinds"),
     ):

@@ -26,7 +26,10 @@ class Profile:
 
 @dataclass(frozen=True)
 class ProfilePython(Request[Profile]):
-    """Runs another request under cProfile. Functions are ranked by their own time."""
+    """Runs another request under cProfile. Functions are ranked by their own time.
+
+    On Python 3.13, cProfile loses the calls that enclose dynamo's tracing, so cumulative times would mislead.
+    """
 
     request: Envelope
     file: Path

@@ -37,15 +37,22 @@ class RecordReader:
                 f"inputs: {path} is no .txt, .csv, .tsv, .jsonl, .json, .parquet or .xlsx file, nor a folder of images "
                 "or audio. Save it as one of those."
             )
+        if path.is_file() and not path.stat().st_size:
+            raise self._empty()
         if suffix == ".parquet":
             # It is read piece by piece. Images and audio do not shrink, and the Hub's shards of them have about 500 MB.
             return self._binary(self._parquet(), _UNPACKED * MAX_BYTES)
         if suffix == ".xlsx":
             return self._binary(self._workbook(), MAX_BYTES)
         text = without_fence(read_text(path, MAX_BYTES, _TOO_LARGE, UNICODE))
+        if not text.strip():
+            raise self._empty()
         if suffix in (".csv", ".tsv"):
             return self._rows(self._table(text))
         return self._plain(text) if suffix == ".txt" else self._json(text)
+
+    def _empty(self) -> UsageError:
+        return UsageError(f"{self._path} is empty. Choose a file that holds your examples.")
 
     def _known(self, names: list[str]) -> list[str]:
         return known_columns(names, self._columns)

@@ -26,6 +26,7 @@ def without_fence(text: str) -> str:
 
 def read_text(path: Path, max_bytes: int, if_too_large: str, encodings: tuple[str, ...] = _UNICODE_OR_WESTERN) -> str:
     """The text, without a byte-order mark and with `\\n` line endings. `if_too_large` is the remedy to suggest."""
+    import filetype
     from charset_normalizer import from_bytes
 
     try:
@@ -40,6 +41,9 @@ def read_text(path: Path, max_bytes: int, if_too_large: str, encodings: tuple[st
         )
     # chunk_size=0 turns off the guessing by letter statistics, which can take short or unusual UTF-8 for Windows-1252.
     match = from_bytes(data, cp_isolation=list(encodings), steps=1, chunk_size=0, preemptive_behaviour=False).best()
+    # Only now, since a text may start as a picture does, with "BM".
+    if (match is None or "\0" in str(match)) and (kind := filetype.guess(data)):
+        raise UsageError(f"{path} is a {kind.extension.upper()} file, not a text. Choose another file.")
     if match is None:
         readable, _, _ = data.decode(errors="replace").partition("\ufffd")
         line = readable.count("\n") + 1

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -43,6 +44,11 @@ class Bench:
     @property
     def is_out_of_time(self) -> bool:
         return self._sweep.resources.is_out_of_time
+
+    @property
+    def spent(self) -> float:
+        """The share of the budget that has passed."""
+        return (time.monotonic() - self._budget.start) / (self._budget.end - self._budget.start)
 
     def allow(self, share: float) -> None:
         """Work stops once this share of the budget has passed."""

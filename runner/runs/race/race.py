@@ -56,7 +56,7 @@ class Race:
     def decide(self) -> tuple[Verdict, CandidateJob | None]:
         """If the winner misses a limit when it is measured in full, the race goes on without it."""
         while True:
-            self.qualify(0.65)
+            self.qualify(0.65, or_until=0.85)
             self._bench.allow(0.9)
             if (best := self.standings.best()) is None or best.final:
                 return self.conclude(best), best
@@ -71,11 +71,15 @@ class Race:
                 return self.conclude(best), best
             self._tuned.discard(_tuned_for(best.candidate, BATCH_SIZE))  # A smaller one may still fit.
 
-    def qualify(self, share: float) -> None:
-        """Races until the best candidate is known, or until this share of the budget has passed."""
+    def qualify(self, share: float, or_until: float = 0.0) -> None:
+        """Races until the best candidate is known, or until this share of the budget has passed.
+
+        A long budget lets it go on, for as long as the time to `or_until` is more than trying each backend took.
+        The winner's own job takes less than that.
+        """
         self._bench.allow(0.75 * share)
         self._try_each_backend()
-        self._bench.allow(share)
+        self._bench.allow(max(share, or_until - self._bench.spent))
         while not self._bench.is_out_of_time and self._step():
             pass
         self._ran_out |= self._bench.is_out_of_time

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -23,17 +22,6 @@ from runner.models.weights import TOKENIZER_FILES
 from runner.schema.examples import Columns, Example
 from runner.views.examples import what_was_read
 
-# How files start that hold no text, whatever they are called.
-_OTHER_KINDS = {
-    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0\0\0": "a picture",
-    rb"RIFF....WAVE|fLaC|OggS\0|ID3[\2-\4]": "a recording",
-    rb"\0\0..ftyp": "a picture or a video",
-    rb"%PDF-": "a PDF document",
-    rb"\x1f\x8b": "a gzip archive",
-    rb"\xd0\xcf\x11\xe0": "an old or encrypted Office file",
-}
-_BYTE_ORDER_MARKS_AND_SPACE = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"
-_START_BYTES = 4096
 _TAKES = {
     **dict.fromkeys(
         ("image-classification", "object-detection", "semantic-segmentation", "image-segmentation"), "images"
@@ -150,12 +138,5 @@ def _for_the_form(path: Path) -> Iterator[None]:
 
 @functools.lru_cache(32)
 def _refuse_a_file_without_examples(file: Path, changed_at: int) -> None:
-    with file.open("rb") as content:
-        start = content.read(_START_BYTES)
-    if len(start) < _START_BYTES and not start.strip(_BYTE_ORDER_MARKS_AND_SPACE):
-        raise UsageError(f"{file} is empty. Choose a file that holds your examples.")
-    for pattern, kind in _OTHER_KINDS.items():
-        if re.match(pattern, start, re.DOTALL):
-            raise UsageError(f"{file} is {kind}, not a table or a text. Choose a file that holds your examples.")
     if next(RecordReader(file, Columns()).records(), None) is None:
         raise UsageError(f"{file} has no rows. Choose a file that holds your examples.")
