@@ -54,7 +54,7 @@ def recommendation_section(verdict: Verdict, ranking: Ranking) -> Section:
         *_why_tied(best, verdict, ranking),
         *notes,
         *_commands(verdict),
-        f"{answer.sentence} {answer.rivals}".strip(),
+        f"{answer.sentence} {answer.details}".strip(),
     ]
     names = {index: column.key for index, column in enumerate(columns)}
     return Section(answer.subject, [column.heading for column in columns], lines, (0, 1), notes, names)
@@ -67,7 +67,7 @@ def race_sections(verdict: Verdict, trial: str) -> list[Section]:
     notes = [answer.sentence] if verdict.sizing else []
     notes += [
         f"Limits: {verdict.limits.with_the_default().as_flags()}.",
-        answer.rivals,
+        answer.details,
         trial,
     ]
     notes += answer_caveats(verdict.best)

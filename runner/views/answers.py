@@ -29,7 +29,7 @@ class Answer:
     subject: str
     sentence: str
     # The paragraph beneath it: the choice's figures, and the rows that are tied with it or came close.
-    rivals: str = ""
+    details: str = ""
     caveats: list[str] = field(default_factory=list)
     # The row to ship, if there is one.
     choice: Row | None = None
@@ -125,7 +125,7 @@ def _as_worded(best: Row, raced: list[Row]) -> Answer:
         answer,
         subject=answer.subject + (f", within {text.plain(stored['limits'])}" if stored["limits"] else ""),
         sentence=text.plain(stored["sentence"]),
-        rivals=text.plain(stored["rivals"]),
+        details=text.plain(stored["rivals"]),
         caveats=list(map(text.plain, stored["doubts"])),
         choice=best if stored["chosen"] else None,
         warnings=[],

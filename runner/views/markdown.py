@@ -33,7 +33,7 @@ def _answers(table: Table) -> Iterator[str]:
     found = answers(table)
     for answer in found:
         subject = f"{_escape(answer.subject)}. " if len(found) > 1 else ""
-        more = " ".join(filter(None, (answer.rivals, *answer.caveats, *answer.warnings)))
+        more = " ".join(filter(None, (answer.details, *answer.caveats, *answer.warnings)))
         yield f"{subject}**{_escape(answer.sentence)}** {_escape(more)}".rstrip()
 
 

@@ -81,8 +81,8 @@ def show_answer(console: Console, answer: Answer, *, with_subject: bool) -> None
     if with_subject:
         say(console, answer.subject, "dim")
     say(console, answer.sentence, "bold green" if answer.choice else "bold")
-    if answer.rivals:
-        say(console, answer.rivals)
+    if answer.details:
+        say(console, answer.details)
     for caveat in answer.caveats:
         say(console, caveat, "yellow")
 

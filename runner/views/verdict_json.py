@@ -17,7 +17,7 @@ def verdict_json(verdict: Verdict) -> JsonObject:
     return {
         "job": choice and choice.job,
         "tied": [row.job for row in verdict.rows(Outcome.TIED)],
-        "reason": " ".join(filter(None, (answer.sentence, answer.rivals, *missing))),
+        "reason": " ".join(filter(None, (answer.sentence, answer.details, *missing))),
         "model": verdict.subject.model,
         "revision": verdict.subject.revision,
         "workload": verdict.subject.workload.describe(),

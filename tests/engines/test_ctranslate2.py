@@ -87,6 +87,13 @@ def test_each_family_has_the_librarys_logits_and_tokens(family):
     assert "approximates" not in session.read_back().details
 
 
+def test_a_tokenizer_needs_no_end_token():
+    model = save_translator("t5")
+    transformers.AutoTokenizer.from_pretrained("m", eos_token=None).save_pretrained("m")
+    (session, settings), prompts = opened(), prompts_for(model)
+    assert written(session, settings, prompts) == by_the_library(model, prompts)
+
+
 @pytest.mark.parametrize(
     "setting",
     ["no_repeat_ngram_size", "min_length", "min_new_tokens", "suppress_tokens", "bad_words_ids", "forced_ends"],

@@ -165,7 +165,7 @@ def check_the_ending(verdict, arguments, ships, is_flawed):
 def check_the_files(*verdicts, answer):
     table = build_table([report for number, one in enumerate(verdicts) for report in as_stored(one, str(number))])
     for written in (answers_html(answers(table)), summary_markdown(table).replace("\\", "")):
-        for part in (answer.sentence, answer.rivals, *answer.caveats, *answer.warnings):
+        for part in (answer.sentence, answer.details, *answer.caveats, *answer.warnings):
             assert part in html.unescape(written)
 
 

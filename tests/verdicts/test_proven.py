@@ -47,7 +47,7 @@ def test_0_lifts_the_limit():
 def test_too_few_examples_give_the_safe_row_and_the_number_that_would_decide():
     answer = answer_of(judge(float32(40), int8(0, 40)))
     assert answer.sentence.startswith("Ship PyTorch float32")
-    assert answer.rivals.endswith(
+    assert answer.details.endswith(
         "With recommend --min-agreement 0.9, ONNX Runtime int8 is 2× faster still: "
         "it changes none of the answers, on too few examples to prove 99% (about 299 could)."
     )
@@ -56,7 +56,7 @@ def test_too_few_examples_give_the_safe_row_and_the_number_that_would_decide():
 
 def test_each_looser_limit_that_is_named_gives_the_row_that_is_named():
     reports = [float32(), int8(28), int8(70, backend="openvino", speedup=3)]
-    rivals = answer_of(judge(*reports)).rivals
+    rivals = answer_of(judge(*reports)).details
     assert "--min-agreement 0.98, ONNX Runtime int8 is 2× faster still: it changes 1.40%" in rivals
     assert "--min-agreement 0.95, OpenVINO int8 is 3× faster still" in rivals
     assert judge(*reports, min_agreement=0.98).choice.backend == "onnxruntime"
@@ -82,7 +82,7 @@ def test_the_example_is_the_unit_where_it_holds_many_decisions():
 def test_a_limit_on_the_tasks_figure_replaces_that_on_the_agreement():
     speech = {"wer": 0.052, "reference_wer": 0.05, "quality_drop": 0.002, "quality_drop_spread": 0.03}
     verdict = judge(float32(), int8(60, **speech), max_accuracy_drop=0.01)
-    assert "Its WER is 0.0520, and the original's is 0.0500." in answer_of(verdict).rivals
+    assert "Its WER is 0.0520, and the original's is 0.0500." in answer_of(verdict).details
     assert judge(float32(), int8(60, **speech), max_accuracy_drop=0.0025).choice.quantization == "none"
 
 

@@ -58,7 +58,7 @@ def test_only_a_checked_row_that_is_shown_to_be_best_is_called_one_to_ship(rows,
 def test_ties_and_the_jobs_that_might_have_won_are_named():
     rows = [timed("backend=openvino", ms=8, speedup=2.5), timed("backend=onnxruntime", ms=8, speedup=2.48), baseline()]
     found = answer(*rows, timed("backend=pytorch-aoti", **FAILED), timed("backend=tensorflow", status="incomplete"))
-    assert found.rivals.endswith("×. It is tied with ONNX Runtime float32, batch 2.")
+    assert found.details.endswith("×. It is tied with ONNX Runtime float32, batch 2.")
     assert [("missing" in words, "failed" in words) for words in found.caveats] == [(True, False), (False, True)]
 
 

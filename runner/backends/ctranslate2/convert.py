@@ -67,4 +67,8 @@ class _Converter(TransformersConverter):
         # It would guess the first token from the family. Marian's has an embedding of zeros, which it builds in.
         if self._module.config.model_type not in ("whisper", "marian"):
             self._spec.config.decoder_start_token = self._tokenizer.convert_ids_to_tokens(self._start)
+        # It cannot load without these, though the generation config says which tokens end a text.
+        for name in ("bos_token", "eos_token"):
+            if hasattr(self._spec.config, name) and getattr(self._spec.config, name) is None:
+                setattr(self._spec.config, name, self._tokenizer.unk_token)
         return self._spec

@@ -15,7 +15,7 @@ from runner.results.row import make_row
 from runner.results.table import build_table
 from runner.runs.sharing.anonymous import anonymous_report
 from runner.runs.sharing.pull import pull
-from runner.status import MEASURED, Status
+from runner.status import Status
 from runner.views import page
 
 _FRESH_S = 3.0
@@ -56,9 +56,7 @@ class Library:
         with self._lock:
             version = self.version()
             if self._page is None or (self._page[0] != version and not self._is_timing()):
-                # A run that measured nothing is on the Runs tab, where there is one.
-                reports = self._found.reports if self._settings.read_only else _without_failed_runs(self._found.reports)
-                self._page = version, self._render(reports, version)
+                self._page = version, self._render(self._found.reports, version)
             return self._page[1]
 
     def page_of(self, sweep: Path) -> str:
@@ -94,11 +92,6 @@ class Library:
             except (HubError, StorageError) as error:
                 print(f"Warning: the results of the last pull stay. {error}", file=sys.stderr, flush=True)
             wait = self._settings.refresh_s
-
-
-def _without_failed_runs(reports: list[Report]) -> list[Report]:
-    measured = {report.folder for report in reports if report.status in MEASURED}
-    return [report for report in reports if report.imported or report.folder in measured]
 
 
 def _state(report: Report) -> list[object]:

@@ -18,6 +18,7 @@ TEMPLATES.filters["without_processes"] = without_processes
 
 
 def answers_html(found: Sequence[Answer], escape: Callable[[str], str] = str) -> str:
+    found = sorted(found, key=lambda answer: answer.choice is None)  # What can be shipped leads.
     # Folding away a single answer would save no room.
     count = len(found) if len(found) <= _OPEN + 1 else _OPEN
     return TEMPLATES.get_template("answers.html").render(shown=found[:count], folded=found[count:], escape=escape)
