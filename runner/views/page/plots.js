@@ -262,7 +262,7 @@ function tradeOffChart(name, all, valueOf, sign, title, axisTitle) {
     ...points(members),
     name,
     mode: "markers",
-    marker: { color, size: members.map((row) => (front.includes(row) ? 14 : 8)), symbol: members.map((row) => (row.outcome === "chosen" && models === 1 ? "star" : "circle")) },
+    marker: { color, size: members.map((row) => (front.includes(row) || (row.outcome === "chosen" && models === 1) ? 14 : 8)), symbol: members.map((row) => (row.outcome === "chosen" && models === 1 ? "star" : "circle")) },
     hovertext: members.map((row) => `${inert(row.model)}<br>${inert(told(row))}<br>${figure(row[measure])}, ${figure(valueOf(row))}`),
     hoverinfo: "text",
   }));
