@@ -10,7 +10,7 @@ from runner.results.sections import Outcome
 from runner.results.table import Table
 from runner.results.verdicts.across import across_hardware
 from runner.results.verdicts.recommend import recommend
-from runner.results.verdicts.stored import from_words, restore
+from runner.results.verdicts.stored import end_of_race, from_words, race_of, raced_with, restore
 from runner.results.verdicts.verdict import Finding, Subject, Verdict
 from runner.status import Status
 from runner.views import text
@@ -65,20 +65,20 @@ def answers(table: Table, audience: Audience = COMMAND_LINE) -> list[Answer]:
         rest = [row for row in rest if row.report.kind != "export"]
 
     decided: list[Verdict] = []
-    for best in sorted(filter(_end_of_race, rest), key=_end_of_race, reverse=True):
-        raced = [row for row in table.rows if _raced_with(row, best)]
+    for best in sorted(filter(end_of_race, rest), key=end_of_race, reverse=True):
+        raced = [row for row in table.rows if raced_with(row, best)]
         if "verdict" in best.report.race:
             decided.append(restore(best, raced))
             found.append(answer_of(decided[-1], audience))
         else:
             found.append(_as_worded(best, raced))
-        rest = [row for row in rest if not _raced_with(row, best)]
+        rest = [row for row in rest if not raced_with(row, best)]
     found = [*_across_hardware(decided, audience), *found]
 
-    races: dict[object, list[Row]] = {_place(row): [] for row in rest if "turns" in row.report.race}
+    races: dict[object, list[Row]] = {race_of(row): [] for row in rest if "turns" in row.report.race}
     swept: list[Row] = []
     for row in rest:
-        races.get(_place(row), swept).append(row)
+        races.get(race_of(row), swept).append(row)
     for raced in races.values():
         found += _of_a_race_without_a_verdict(raced, audience)
     return found + [answer_of(verdict, audience) for verdict in recommend(table, Limits(), swept)]
@@ -99,22 +99,6 @@ def _across_hardware(verdicts: list[Verdict], audience: Audience) -> Iterator[An
         if is_settled and 1 < len(kinds) == sum(race.choice is not None for race in races):
             answer = answer_of(across_hardware(races), audience)
             yield replace(answer, subject=f"{answer.subject}; the best of hardware {', '.join(sorted(kinds))}")
-
-
-def _place(row: Row) -> object:
-    return row.report.folder, row.model
-
-
-def _end_of_race(row: Row) -> str:
-    """Empty unless its report holds what a race ended with."""
-    race = row.report.race
-    if "verdict" in race:
-        return race["verdict"].until
-    return race["answer"]["until"] if "answer" in race else ""
-
-
-def _raced_with(row: Row, best: Row) -> bool:
-    return _place(row) == _place(best) and row.report.time <= _end_of_race(best)
 
 
 def _as_worded(best: Row, raced: list[Row]) -> Answer:

@@ -157,7 +157,8 @@ def _rounded_up(value: float) -> float:
 
 
 def _nothing_ran(verdict: Verdict) -> str:
-    counts = Counter("simulated or untimed" if row.status == Status.OK else row.status for row in verdict.results)
+    words = {Status.OK: "simulated or untimed", Status.OOM: "out of memory"}
+    counts = Counter(words.get(row.status, row.status) for row in verdict.results)
     listed = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
     sentence = f"Nothing to ship: no row is ok and timed ({listed})."
     if not verdict.raced:  # A table shows why.

@@ -144,7 +144,8 @@ def why_unranked(row: Row) -> str | None:
 def ending(row: Row) -> str:
     """Of a row that is not ok. It follows the row's name."""
     stage = f" at {row.stage}" if row.stage else ""
-    return f"ended as {row.status}{stage}: {row.error or 'see its report.'}"
+    ended = "ran out of memory" if row.status == Status.OOM else f"ended as {row.status}"
+    return f"{ended}{stage}: {row.error or 'see its report.'}"
 
 
 def answers(row: Row, *, with_figure: bool = True) -> str:

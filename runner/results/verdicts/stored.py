@@ -1,6 +1,6 @@
 """The verdict of `decide` is kept in its winner's report, so that the page, the app and a pushed copy show it too."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from runner.results.limits import Limits
 from runner.results.row import Row
@@ -12,6 +12,23 @@ from runner.results.verdicts.verdict import Subject, Verdict
 def to_store(verdict: Verdict, until: str) -> StoredVerdict:
     results = {row.job: result for row, result in verdict.results.items()}
     return StoredVerdict(verdict.limits, results, bool(verdict.best), verdict.confirmed, verdict.out_of_time, until)
+
+
+def race_of(row: Row) -> Hashable:
+    """Equal for the rows that one race could have had."""
+    return row.report.folder, row.model
+
+
+def end_of_race(row: Row) -> str:
+    """Empty unless its report holds what a race ended with."""
+    race = row.report.race
+    if "verdict" in race:
+        return race["verdict"].until
+    return race["answer"]["until"] if "answer" in race else ""
+
+
+def raced_with(row: Row, holder: Row) -> bool:
+    return race_of(row) == race_of(holder) and row.report.time <= end_of_race(holder)
 
 
 def restore(holder: Row, rows: Sequence[Row]) -> Verdict:

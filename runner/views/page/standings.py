@@ -11,7 +11,7 @@ from runner.results.sections import Outcome
 from runner.results.stats.estimate import Estimate
 from runner.results.table import Table
 from runner.results.verdicts.recommend import recommend
-from runner.results.verdicts.stored import from_words, restore
+from runner.results.verdicts.stored import end_of_race, from_words, race_of, raced_with, restore
 from runner.results.verdicts.verdict import Finding, Verdict
 from runner.views import text
 from runner.views.answers import answers
@@ -66,13 +66,13 @@ def standings(table: Table, board_of: Callable[[Row], Hashable]) -> dict[Row, St
 def _judge(table: Table) -> Iterator[_Judged]:
     chosen = {answer.choice for answer in answers(table)}
     rest = table.rows
-    for holder in sorted(filter(_end_of_race, rest), key=_end_of_race, reverse=True):
-        raced = [row for row in rest if _place(row) == _place(holder) and row.report.time <= _end_of_race(holder)]
+    for holder in sorted(filter(end_of_race, rest), key=end_of_race, reverse=True):
+        raced = [row for row in rest if raced_with(row, holder)]
         yield from _of_a_race(holder, raced, table, has_a_choice=holder in chosen)
         rest = _without(rest, raced)
 
-    unfinished = {_place(row) for row in rest if "turns" in row.report.race}
-    racing = [row for row in rest if _place(row) in unfinished]
+    unfinished = {race_of(row) for row in rest if "turns" in row.report.race}
+    racing = [row for row in rest if race_of(row) in unfinished]
     yield _Judged({row: dropped_by_decide(row) for row in racing if row not in chosen})
     # An early release named its winner in no report.
     yield from (_of_its_choice(from_words(row, racing)) for row in racing if row in chosen)
@@ -84,25 +84,14 @@ def _judge(table: Table) -> Iterator[_Judged]:
     yield from map(_of_a_sweep, recommend(table, Limits(), _without(rest, in_a_suite)))
 
 
-def _place(row: Row) -> Hashable:
-    return row.report.folder, row.model
-
-
 def _without(rows: Sequence[Row], others: Sequence[Row]) -> list[Row]:
     left_out = set(others)
     return [row for row in rows if row not in left_out]
 
 
-def _end_of_race(row: Row) -> str:
-    race = row.report.race
-    if "verdict" in race:
-        return race["verdict"].until
-    return race["answer"]["until"] if "answer" in race else ""
-
-
 def _of_a_race(holder: Row, raced: Sequence[Row], table: Table, *, has_a_choice: bool) -> Iterator[_Judged]:
     if "verdict" in holder.report.race:
-        verdict = restore(holder, [row for row in table.rows if _place(row) == _place(holder)])
+        verdict = restore(holder, [row for row in table.rows if race_of(row) == race_of(holder)])
         outcomes = {row: why_dropped(row, result) for row, result in verdict.results.items()}
     else:
         verdict = from_words(holder, raced)
