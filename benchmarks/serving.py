@@ -6,7 +6,9 @@ python benchmarks/serving.py ship [lone] [soak] [replays] [infinity]
 
 The client shares no code with the product. It needs Poisson arrivals and a check of each answer, and must be light,
 since it runs on the server's cores. `infinity` needs infinity-emb in an environment of its own, with its program in the
-variable INFINITY_EMB.
+variable INFINITY_EMB. Version 0.0.78 runs with these:
+
+pip install 'infinity-emb[server,optimum,torch]' 'transformers<4.49' 'optimum<2' 'click<8.2' 'pyarrow<18' torch==2.8.0
 """
 
 import argparse
@@ -187,8 +189,8 @@ def replays(targets, folder, given):
     for number in range(given.replays):
         time.sleep(max(start + number * given.minutes * 60 / given.replays - time.monotonic(), 0))
         with folder.serving() as (client, _):
-            at_promise.append(client.p95_ms(folder.promised, given.seconds, number))
-            beyond.append(client.p95_ms(1.5 * folder.promised, given.seconds, number))
+            at_promise.append(client.p95_ms(folder.promised, given.seconds, given.seed + number))
+            beyond.append(client.p95_ms(1.5 * folder.promised, given.seconds, given.seed + number))
         print(
             f"p95 at {folder.promised:.0f} a second: {at_promise[-1]:.1f} ms; at 1.5 times: {beyond[-1]:.1f}",
             flush=True,
@@ -233,6 +235,7 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=float, default=20, help="of one run at one rate")
     parser.add_argument("--replays", type=int, default=20)
     parser.add_argument("--minutes", type=float, default=30, help="over which the replays are spread")
+    parser.add_argument("--seed", type=int, default=0, help="of the first replay's arrivals")
     parser.add_argument("--soak-seconds", type=float, default=600)
     parser.add_argument("--settings", nargs="+", choices=INFINITY, default=list(INFINITY))
     arguments, all_targets = parser.parse_args(), Targets()

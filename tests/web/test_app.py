@@ -243,9 +243,9 @@ def test_the_leaderboard_leads_with_what_to_ship_and_follows_the_results(visitor
     board = visitor.frame_locator("#results iframe")
     sentences = [re.compile(start) for start in ("^Ship OpenVINO", "^Nothing to ship", "^Nothing to ship")]
     expect(board.locator(".answer .sentence")).to_have_text(sentences)
-    expect(board.locator("tbody tr")).to_have_count(4)
+    expect(board.locator("tbody tr")).to_have_count(2)
     store([timed("backend=onnxruntime")], "out/by-hand")
-    expect(board.locator("tbody tr")).to_have_count(5)
+    expect(board.locator("tbody tr")).to_have_count(3)
     edges = board.locator("td").evaluate_all("cells => cells.map(c => innerWidth - c.getBoundingClientRect().right)")
     assert min(edges) >= 0
 
