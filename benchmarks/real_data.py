@@ -55,10 +55,10 @@ def chats(part=0):
 
 
 def pictures():
-    """Tux Paint's stamps, most of them photographs of one thing, on white."""
+    """400 of Tux Paint's stamps, most of them photographs of one thing, on white."""
     (folder := Path("pictures")).mkdir(exist_ok=True)
-    stamps = (file for file in sorted(_debian("tuxpaint-stamps-default").rglob("*.png")) if "symbols" not in file.parts)
-    for number, file in enumerate(stamps):
+    stamps = [file for file in sorted(_debian("tuxpaint-stamps-default").rglob("*.png")) if "symbols" not in file.parts]
+    for number, file in enumerate(random.Random(0).sample(stamps, 400)):
         stamp = Image.open(file).convert("RGBA")
         on_white = Image.alpha_composite(Image.new("RGBA", stamp.size, "white"), stamp)
         on_white.convert("RGB").save(folder / f"{number}.jpg")

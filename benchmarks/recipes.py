@@ -16,6 +16,7 @@ from pathlib import Path
 from recipes_generation import NEW_TOKENS, RECIPES
 
 HEADS = {"label": "ForSequenceClassification", "entities": "ForTokenClassification", "image": "ForImageClassification"}
+INT8_TARGET = "avx512_vnni" if "avx512_vnni" in Path("/proc/cpuinfo").read_text() else "avx2"
 
 
 def with_sentence_transformers(recipe, kind, name, calibration):
@@ -30,7 +31,7 @@ def with_sentence_transformers(recipe, kind, name, calibration):
     if backend == "onnx":
         model.save_pretrained(recipe)
         if variant == "int8":
-            st.export_dynamic_quantized_onnx_model(model, "avx512_vnni", recipe, file_suffix=variant)
+            st.export_dynamic_quantized_onnx_model(model, INT8_TARGET, recipe, file_suffix=variant)
         else:
             st.export_optimized_onnx_model(model, "O3", recipe, file_suffix=variant)
         model = library(recipe, backend=backend, model_kwargs={"file_name": f"onnx/model_{variant}.onnx"})
@@ -93,7 +94,7 @@ def optimized_onnx(recipe, head, name):
     library.from_pretrained(name, export=True).save_pretrained(exported := f"{recipe}-exported")
     # Its quantiser fails on the graph that its optimiser writes, so each recipe has one of them.
     if recipe.endswith("int8"):
-        settings = ort.AutoQuantizationConfig.avx512_vnni(is_static=False)
+        settings = getattr(ort.AutoQuantizationConfig, INT8_TARGET)(is_static=False)
         ort.ORTQuantizer.from_pretrained(exported).quantize(settings, recipe)
         return library.from_pretrained(recipe, file_name="model_quantized.onnx")
     ort.ORTOptimizer.from_pretrained(exported).optimize(ort.AutoOptimizationConfig.O3(), recipe)

@@ -147,10 +147,21 @@ def agreement(task, side, exact, records):
         return 1.0
     if task.generates:
         return statistics.mean(ours == theirs for ours, theirs in zip(side.answers, exact.answers, strict=True))
+    if "score" in side.answers[0]:
+        errors = (
+            abs(ours["score"] - theirs["score"]) for ours, theirs in zip(side.answers, exact.answers, strict=True)
+        )
+        if max(errors) < 1e-4:  # It computes the same numbers.
+            return 1.0
     cases = checked_cases()
     judge = make_judge(Grading("", decoder=cases.settings.decoder), cases)
-    for made, case, right in zip(side.answer(records)[1], cases, cases.right_answers(), strict=False):
-        judge.add(case, right, made)
+    # Pictures are slow, so they go in parts, until too many have changed.
+    step, rights = 32 if task.kind == "image" else len(records), zip(cases, cases.right_answers(), strict=False)
+    for first in range(0, len(records), step):
+        for made, (case, right) in zip(side.answer(records[first : first + step])[1], rights, strict=False):
+            judge.add(case, right, made)
+        if (1 - judge.scores()["agreement"]) * (first + step) > 0.01 * len(records):
+            break
     return judge.scores()["agreement"]
 
 
