@@ -21,6 +21,7 @@ def test_what_cannot_be_proven_or_shipped_in_batches_is_not_raced(cli, cache_dir
     strict = listed()
     assert [name for name in strict if "int" in name] == ["OpenVINO GenAI int8, batch 16"]
     assert "PyTorch float32, batch 1" in strict
+    assert "PyTorch float32, batch 1" in listed("max_examples=16"), "Also where there is one batch size to try."
     assert not any("prompt_lookup" in name for name in strict)
     loose = listed("--min-agreement", "0.8", "--max-p95-ms", "5000")
     assert "OpenVINO GenAI int4, batch 1" in loose

@@ -25,8 +25,7 @@ class Tuning:
         self.first = {key: listed[0] for key, listed in values.items() if listed}
 
     def start(self, candidate: Candidate) -> Candidate:
-        is_in_vain = BATCH_SIZE in self.keys and not self._can_batch(candidate)
-        return candidate.changed({BATCH_SIZE: 1}) if is_in_vain else candidate
+        return candidate if self._can_batch(candidate) else candidate.changed({BATCH_SIZE: 1})
 
     def paths(self, candidate: Candidate, key: str) -> list[list[Candidate]]:
         """Each leads away from the candidate's own value, and is followed for as long as that gains."""
