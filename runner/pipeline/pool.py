@@ -19,6 +19,10 @@ from runner.pipeline.service import Service
 from runner.pipeline.wire import LENGTH, Call, Cancel, Done, Loaded, Piece, Result, Writing, frame
 
 HUNG_UP = 499
+# Texts share a batch if the longer has at most this many times the bytes of the shorter, and so many more.
+_ALIKE, _ALIKE_BYTES = 1.2, 16
+# A batch's mates are sought among this many batches' worth of the queue.
+_SOUGHT = 8
 _DECODER = msgspec.msgpack.Decoder(Loaded | Piece | Done)
 
 _WAITING = Gauge("serve_waiting_records", "Records in the queue")
@@ -55,8 +59,8 @@ class _Replica:
 
 
 class Pool:
-    def __init__(self, service: Service) -> None:
-        self._service, self._admission = service, Admission(service.max_p95_ms)
+    def __init__(self, service: Service, *, has_texts: bool) -> None:
+        self._service, self._admission, self._has_texts = service, Admission(service.max_p95_ms), has_texts
         self._waiting: OrderedDict[Task, None] = OrderedDict()
         self._replicas: list[_Replica] = []
         self._running, self._numbers = 0, itertools.count()
@@ -176,9 +180,15 @@ class Pool:
             if left_s > 0 and len(self._waiting) < most:
                 self._timer = asyncio.get_running_loop().call_later(left_s, self._dispatch)
                 return
-            size = 1 if first.is_suspect else min(most, len(self._waiting))
-            batch = [self._waiting.popitem(last=False)[0] for _ in range(size)]
+            batch = [first] if first.is_suspect else self._batch_of(first, most)
+            for task in batch:
+                del self._waiting[task]
             self._call(min(free, key=lambda replica: len(replica.calls)), batch)
+
+    def _batch_of(self, first: Task, most: int) -> list[Task]:
+        """Texts of like length. Short ones would be padded to a long one, and the queue would grow meanwhile."""
+        near = itertools.islice(self._waiting, _SOUGHT * most)
+        return list(itertools.islice((task for task in near if not self._has_texts or _is_alike(first, task)), most))
 
     def _call(self, replica: _Replica, batch: list[Task]) -> None:
         number = next(self._numbers)
@@ -186,6 +196,11 @@ class Pool:
         self._running += len(batch)
         replica.writer.write(frame(Call(number, [task.record for task in batch], batch[0].writing)))
         _BATCHES.observe(len(batch))
+
+
+def _is_alike(one: Task, other: Task) -> bool:
+    shorter, longer = sorted((len(one.record), len(other.record)))
+    return longer <= _ALIKE * shorter + _ALIKE_BYTES
 
 
 async def _receive(reader: asyncio.StreamReader) -> Loaded | Piece | Done | None:

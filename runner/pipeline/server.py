@@ -138,7 +138,7 @@ async def _serve(
     # uvicorn raises the signal again after it has stopped, which would end this process before its replicas.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda number, stack: None)
-    pool = Pool(service)
+    pool = Pool(service, has_texts=settings.reader.kind == "texts")
     config = uvicorn.Config(
         make_app(settings, service.model, pool, key),
         http=_Http,

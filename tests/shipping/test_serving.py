@@ -85,6 +85,18 @@ def test_each_caller_gets_its_own_answer_from_the_measured_replicas(later):
             theirs.completions.create(model="any", prompt="w1")
 
 
+def test_only_texts_of_like_length_share_a_batch(later):
+    with serving(cued_folder(max_batch_size=8)) as client:
+        hold_the_replica(client, later)
+        texts = ["w1", "w2 " * 40, "w3 w3", "w4 " * 42, "w5"]
+        asked = later(client.post, "/predict", json=[{"text": text} for text in texts])
+        wait_for_a_queue_of(client, len(texts))
+        Path("go").touch()
+        sums, sizes, _ = zip(*(answer["embedding"] for answer in asked.result().json()), strict=True)
+        assert list(sums) == [sum(map(WORDS.index, text.split()[:8])) for text in texts]
+        assert sizes == (3, 2, 3, 2, 3)
+
+
 def test_a_bad_request_is_refused_with_its_cause_and_spares_its_batch_mates(later):
     with serving(cued_folder(max_batch_size=8)) as client:
         bodies = {
