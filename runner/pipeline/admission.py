@@ -7,8 +7,10 @@ MAX_OPEN_RECORDS = 16_384
 _USUAL_LIMIT_S, _USUAL_LIMIT = 10.0, 5
 # The longest wait, as a multiple of the limit. A burst is waited out, since even a rate that meets the limit has some.
 _IN_A_BURST, _UNDER_OVERLOAD = 3.0, 0.5
-# It is overloaded if this many times the work that it can do has arrived, over a window of so many limits.
-_OVERLOAD, _WINDOW, _SHORTEST_WINDOW_S = 1.2, 20, 1.0
+# The load is the work that has arrived over a window of so many limits, as a share of what it can do.
+_WINDOW, _SHORTEST_WINDOW_S = 20, 1.0
+# Overload begins at the first of these loads, or with a wait beyond a burst's. It lasts until the second.
+_OVERLOAD, _RECOVERED = 1.2, 0.8
 # The weight that earlier calls keep, with each new one.
 _MEMORY = 0.95
 
@@ -19,6 +21,7 @@ class Admission:
         # Sums in which the past fades: the time and the records of the calls, and the records that were offered.
         self._seconds = self._answered = self._offered = 0.0
         self._offered_at = 0.0
+        self._is_overloaded = False
 
     def note_call(self, seconds: float, records: int) -> None:
         self._seconds = _MEMORY * self._seconds + seconds
@@ -33,6 +36,9 @@ class Admission:
         self._offered_at = now
         if not slots or ahead + records > MAX_OPEN_RECORDS:
             return False
-        is_overloaded = self._offered * record_s > _OVERLOAD * window_s * slots
-        longest_s = limit_s * (_UNDER_OVERLOAD if is_overloaded else _IN_A_BURST)
-        return ahead < slots or ahead * record_s / slots <= longest_s
+        load, wait_s = self._offered * record_s / (window_s * slots), ahead * record_s / slots
+        if load > _OVERLOAD or wait_s > _IN_A_BURST * limit_s:
+            self._is_overloaded = True
+        elif load < _RECOVERED:
+            self._is_overloaded = False
+        return ahead < slots or not self._is_overloaded or wait_s <= _UNDER_OVERLOAD * limit_s

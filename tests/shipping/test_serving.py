@@ -168,7 +168,7 @@ def test_what_would_wait_too_long_is_refused_at_once(later):
         assert held.result().status_code == 200
 
 
-@pytest.mark.parametrize(("rate", "least_answered"), [(65, 1), (300, 0.3)])
+@pytest.mark.parametrize(("rate", "least_answered"), [(65, 1), (115, 0.7), (300, 0.3)])
 def test_bursts_are_waited_out_and_under_overload_what_is_accepted_keeps_its_time(rate, least_answered):
     """A simulated replica takes 10 ms, so it meets a p95 of 50 ms up to 69 requests a second."""
     admission, ends, seconds = Admission(50), [0.0], []
