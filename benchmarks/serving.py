@@ -51,6 +51,8 @@ class Client:
 
     async def embed(self, text):
         """The status and the body."""
+        # A server closes a connection that has been idle for long.
+        self._idle = [pair for pair in self._idle if not pair[0].at_eof()]
         reader, writer = self._idle.pop() if self._idle else await asyncio.open_connection("127.0.0.1", self.port)
         body = json.dumps({"model": "m", "input": text, "encoding_format": "base64"}).encode()
         head = "POST /v1/embeddings HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
