@@ -7,9 +7,7 @@ jobs:
   # Only where whole answers are timed, as under --max-p95-ms.
   - {backend: openvino-genai, backend.prompt_lookup: 5}
   - {backend: openvino-genai, backend.dtype: bfloat16}
-  - {backend: openvino-genai, backend.quantization: int8, backend.ov_config: {KV_CACHE_PRECISION: u8}}
   - {backend: openvino-genai, backend.quantization: int4}
-  - {backend: openvino-genai, backend.quantization: int4, backend.quantization_config: {awq: true}}
   - {backend: onnxruntime-genai, backend.quantization: int8}
   - {backend: onnxruntime-genai}
   - {backend: onnxruntime-genai, backend.quantization: int4}
@@ -19,7 +17,6 @@ jobs:
   - {backend: llamacpp}
   - {backend: llamacpp, backend.dtype: float16}
   - {backend: llamacpp, backend.quantization: int4}
-  - {backend: llamacpp, backend.gguf_type: Q4_K_M}
 tune:
   # Only OpenVINO GenAI's folder answers several prompts at a time.
   scenario.input_shapes.batch_size: [16, 1, 4, 32]

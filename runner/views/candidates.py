@@ -1,9 +1,12 @@
 """Words for one row that could be shipped: its name, its figures, and why a race dropped it."""
 
-from runner.results.limits import Limit, Miss
+import math
+
+from runner.results.limits import Limit, Limits, Miss
 from runner.results.row import Row
 from runner.results.sections import Outcome, Result
 from runner.results.stats.estimate import Estimate
+from runner.results.verdicts.proven import fewest_examples
 from runner.schema.answer_metrics import LIMITED
 from runner.schema.groups import UNKNOWN
 from runner.schema.metric import Quality
@@ -106,8 +109,12 @@ def baseline_title(row: Row) -> str:
     return _NAMES.get(name, name)
 
 
+def speedup_digits(least: float) -> int:
+    return 1 if least > 1.5 else 2
+
+
 def speed_clause(speedup: Estimate, other: str, *, with_interval: bool = True) -> str:
-    digits = 1 if (speedup.low if with_interval else speedup.value) > 1.5 else 2
+    digits = speedup_digits(speedup.low if with_interval else speedup.value)
     interval = f" ({speedup.low:.{digits}f}–{speedup.high:.{digits}f})" if with_interval else ""
     return f"{speedup.value:.{digits}f}×{interval} {'faster than' if speedup.low > 1 else 'the speed of'} {other}"
 
@@ -229,3 +236,11 @@ def _answers_miss_clause(miss: Miss, row: Row) -> str:
         return measured
     more = f"about {miss.examples_needed:,} could" if miss.examples_needed else "no number could"
     return f"{measured}, on too few examples to prove {limit} ({more})"
+
+
+def too_few_to_prove(examples: int, limits: Limits) -> str:
+    """Why a variant that rounds is not raced."""
+    needed, limit = fewest_examples(limits), text.share(limits.agreement or 0)
+    if needed == math.inf:
+        return f"no number of examples proves that {limit} of its answers stay."
+    return f"proving that {limit} of its answers stay takes {needed:,} examples, and it would have {examples:,}."

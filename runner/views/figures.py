@@ -4,7 +4,7 @@ from runner.results.row import Row
 from runner.results.stats.estimate import Direction
 from runner.results.verdicts.verdict import Verdict
 from runner.views import text
-from runner.views.candidates import baseline_title, rate_clause, setup, speed_clause, task_figure
+from runner.views.candidates import baseline_title, rate_clause, setup, speed_clause, speedup_digits, task_figure
 from runner.views.sentence import lead_clause
 from runner.views.traffic import capacity_sentence, cost_sentence
 
@@ -25,7 +25,7 @@ def figure_sentences(verdict: Verdict, *, in_brief: bool = False) -> list[str]:
     if row.speedup and has_capacity:
         sentences.append(f"It is {speed_clause(row.speedup, baseline_title(row))}.")
     elif row.speedup and row.direction == Direction.FASTER and not in_brief:
-        digits = 1 if row.speedup.low > 1.5 else 2
+        digits = speedup_digits(row.speedup.low)
         low, high = (f"{end:.{digits}f}×" for end in (row.speedup.low, row.speedup.high))
         sentences.append(f"The speed-up's 95% interval is {low} to {high}.")
     elif has_capacity and (lead := lead_clause(verdict)):

@@ -27,6 +27,24 @@ def test_a_lead_of_a_fifth_is_found_and_the_clear_losers_get_little_time():
     assert np.median(turns) == 4
 
 
+def test_one_turn_is_enough_for_a_candidate_that_is_far_behind():
+    calls = race([Model("first", ms=10), Model("far", ms=100), Model("near", ms=20)], Limits())[1].calls
+    assert (calls["far"], calls["near"]) == (4, 8)
+
+
+@pytest.mark.parametrize(("ms", "fewest", "most"), [(10.5, 0, 3), (9, 40, 40)])
+def test_int8_that_leads_only_by_chance_is_seldom_checked_on_every_example(ms, fewest, most):
+    models = [Model("float", ms=10), Model("int8", ms=ms, agreement=0.999)]
+    assert fewest <= sum(bool(race(models, Limits(), seed=seed)[1].checked) for seed in range(40)) <= most
+
+
+def test_the_batch_size_is_settled_before_a_check_that_would_hold_for_one_size_only():
+    models = [Model("int8", ms=10, more_ms=2, agreement=0.9999, is_checked_by_batch=True)]
+    verdict, bench = race(models, Limits(), batch_sizes=[1, 8])
+    assert verdict.choice.batch_size == 8
+    assert bench.checked == ["int8"]
+
+
 def test_equal_candidates_are_seldom_called_slower_and_the_simpler_is_usually_chosen():
     verdicts = [race([Model("two", threads=2), Model("one", threads=1)], Limits(), seed=seed)[0] for seed in range(40)]
     assert np.mean([not verdict.rows(Outcome.SLOWER) for verdict in verdicts]) >= 0.85

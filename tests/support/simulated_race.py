@@ -37,11 +37,13 @@ class Model:
     batch_size: int = 1
     bits: int = 8
     is_a_remedy: bool = False
+    is_checked_by_batch: bool = False
 
     def __post_init__(self):
         if self.rescue:
             self.rescue.is_a_remedy = True
-        self.variant = self.check_key = self.name
+        self.variant = self.name
+        self.check_key = (self.name, self.is_checked_by_batch and self.batch_size)
         self.identity, self.engine = (self.name, self.batch_size), self.engine or self.name
         self.call_ms = self.ms + self.more_ms * (self.batch_size - 1)
         self.quantization = "none" if self.agreement is None else "int8"

@@ -10,7 +10,7 @@ from dataclasses import replace
 from runner.results.history import has_no_weights
 from runner.results.limits import Limit, Limits, Miss
 from runner.results.row import Row
-from runner.results.stats.proof import is_proven
+from runner.results.stats.proof import examples_needed, is_proven
 from runner.results.verdicts.loss import UNKNOWN, Loss
 
 RISK = 0.05
@@ -62,9 +62,11 @@ def could_be_proven(row: Row, limits: Limits) -> bool:
     return not row.report.is_checked_in_full or all(loss.is_proven(_FIRST_RISK) for loss in losses)
 
 
-def are_too_few(examples: int, limits: Limits) -> bool:
-    """To prove the limit on the agreement, even if no answer changed."""
-    return bool(limits.agreement and not is_proven(0, None, examples, 1 - limits.agreement, RISK))
+def fewest_examples(limits: Limits) -> float:
+    """That could prove the limit on the agreement, if no answer changed."""
+    if not limits.agreement:
+        return 0
+    return examples_needed(0, None, 1 - limits.agreement, RISK) or math.inf
 
 
 def examples_to_check(limits: Limits) -> int:

@@ -65,12 +65,15 @@ class Candidate:
     @property
     def check_key(self) -> str:
         """Equal for candidates that give the same answers. Padding and dynamic int8 make those depend on the batch."""
-        scenario = self.config.scenario
-        if not isinstance(scenario, PipelineOptions):
+        if self.is_checked_by_batch:
             return f"{self.variant}, batch {self.batch_size}"
-        # Sorted batches are much alike, and the winner is checked again in its own.
         is_alone = self.config.backend.quantization == "int8" and self.batch_size == self.streams
         return f"{self.variant}, alone" if is_alone else self.variant
+
+    @property
+    def is_checked_by_batch(self) -> bool:
+        """A pipeline's sorted batches are much alike, and its winner is checked again in its own."""
+        return not isinstance(self.config.scenario, PipelineOptions)
 
     @property
     def batch_size(self) -> int:

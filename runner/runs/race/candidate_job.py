@@ -182,8 +182,7 @@ class CandidateJob:
         # It has met each of its batches by now. A check would add the reference's answers to its peak.
         self._usage = self.model.usage
         if is_first:
-            counts = self.model.prepared.entry.facts.examples
-            self._check(self.model, is_whole=not counts or counts["count"] < size or size == self._whole.used_examples)
+            self._check(self.model, is_whole=size == self._whole.used_examples)
         context.enter(Stage.RUN)
         self.run.monitor.before_timing()
 
@@ -210,12 +209,14 @@ def with_result(report: Report, result: Result) -> Report:
     return replace(report, race=race)
 
 
-def _sample_size(job: Job) -> int:
-    """Enough for the batches that are timed."""
-    size = job.scenario.input_shapes.batch_size
+def _sample_size(job: Job) -> int | None:
+    """Enough for the batches that are timed. If that is all of the job's examples, both share their right answers."""
+    if (examples := job.original.spec.examples) is None:
+        return None
+    found, size = survey(Path(examples["path"]), job.columns), job.scenario.input_shapes.batch_size
     wanted = max(_PROMPTS, 2 * size) if job.scenario.kind == "generation" else max(_SAMPLE, 32 * size)
-    if job.scenario.kind == "pipeline" and (examples := job.original.spec.examples):
+    if job.scenario.kind == "pipeline":
         # The same for all usual batch sizes, whose speeds could not be compared on texts of other lengths.
-        has_media = survey(Path(examples["path"]), job.columns).has_media
-        wanted = max(_MEDIA if has_media else _TEXTS, size)
-    return min(wanted, job.used_examples or wanted)
+        wanted = max(_MEDIA if found.has_media else _TEXTS, size)
+    count = job.used_examples or min(found.count, examples["max_examples"] or found.count)
+    return wanted if wanted < count else job.used_examples

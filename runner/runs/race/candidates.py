@@ -25,7 +25,7 @@ from runner.models.data.survey import survey
 from runner.models.source import GRAPHS
 from runner.pipeline.settings import GenerationSettings
 from runner.results.limits import Limits
-from runner.results.verdicts.proven import are_too_few, examples_to_check
+from runner.results.verdicts.proven import examples_to_check, fewest_examples
 from runner.runs.race.candidate import BATCH_SIZE, BATCH_TOKENS, REMEDIES, STREAMS, Candidate
 from runner.runs.race.presets import VARIANT, narrowed, preset_for
 from runner.runs.race.refusals import UNDER_LOAD, check_config, check_keys
@@ -34,6 +34,7 @@ from runner.schema.groups import GraphOptions, ScenarioOptions
 from runner.schema.load import LoadOptions
 from runner.schema.root import Config
 from runner.status import Status
+from runner.views.candidates import too_few_to_prove
 
 # Several values of these keys are candidates. Those of any other key are different work, with a race each.
 _CHOSEN = ("backend", "hardware", *TUNED, *UNDER_LOAD[:3])
@@ -106,7 +107,7 @@ class Candidates:
         if not self.all:
             name, reason = next(iter(self.left_out.items()))
             raise UsageError(f"No candidate is left. {name}: {reason}")
-        self._leave_out_the_unprovable(first)
+        self._leave_out_the_unprovable()
         check_config(self.all[0].config, limits)
         if limits.sizes_a_service:
             self.under_load(self.all[0])
@@ -130,7 +131,8 @@ class Candidates:
             return []
         asked = {_key(text): self._request.axis(text).values[0] for text in _backend_arguments(failed.config)}
         plain = {key: value for key, value in asked.items() if key not in REMEDIES}
-        return [self.tuning.like(found, failed) for found in self._raced([plain | left[0]], trial=True)]
+        found = self._raced([plain | left[0]], trial=True)
+        return [self.tuning.like(one, failed) for one in found if self._could_be_proven(one)]
 
     def under_load(self, variant: Candidate) -> list[Candidate]:
         """Its replicas and batching."""
@@ -156,15 +158,23 @@ class Candidates:
             <= physical_cores(place(candidate.config.hardware).cores)
         ]
 
-    def _leave_out_the_unprovable(self, first: Config) -> None:
-        """But for the first variant, which shows what more examples could buy."""
-        count = _count_examples(first)
-        if first.inputs and any(roles.pair for roles in survey(Path(first.inputs).expanduser(), first.columns).roles):
-            count *= 2  # An embedder judges both texts of a pair.
-        is_chosen = "sweep" in self._given or any(key.startswith("backend.") for key in self._given)
-        lossy = [candidate for candidate in self.all if candidate.config.backend.is_lossy]
-        if are_too_few(count, self._limits) and not is_chosen:
-            self.all = [one for one in self.all if one not in lossy or one.variant == lossy[0].variant]
+    def _leave_out_the_unprovable(self) -> None:
+        if "sweep" in self._given or any(key.startswith("backend.") for key in self._given):
+            return
+        hopeless = [one for one in self.all if not self._could_be_proven(one)]
+        rest = [one for one in self.all if one not in hopeless]
+        # One stays, to show what more examples could buy. For generation, that would take minutes.
+        if not rest or not (self._generation or any(one.config.backend.is_lossy for one in rest)):
+            hopeless = [one for one in hopeless if one.variant != hopeless[0].variant]
+        elif hopeless:
+            others = " and others like it" if hopeless[0].variant != hopeless[-1].variant else ""
+            reason = too_few_to_prove(_count_judged(hopeless[0].config), self._limits)
+            self.left_out[hopeless[0].name.partition(",")[0] + others] = reason
+        self.all = [one for one in self.all if one not in hopeless]
+
+    def _could_be_proven(self, candidate: Candidate) -> bool:
+        config = candidate.config
+        return not config.backend.is_lossy or _count_judged(config) >= fewest_examples(self._limits)
 
     def _can_be_served(self, config: Config) -> bool:
         reads_examples = config.inputs and self._context.job.original.spec.source.kind not in (*GRAPHS, "function")
@@ -319,6 +329,15 @@ class Candidates:
 def _count_examples(config: Config) -> int:
     count = survey(Path(config.inputs).expanduser(), config.columns).count if config.inputs else 0
     return min(count, config.max_examples or count)
+
+
+def _count_judged(config: Config) -> int:
+    """Not those that calibrate it. An embedder judges both texts of a pair."""
+    count = resolve(config).used_examples or _count_examples(config)
+    has_pairs = config.inputs and any(
+        one.pair for one in survey(Path(config.inputs).expanduser(), config.columns).roles
+    )
+    return 2 * count if has_pairs else count
 
 
 def _lacks_whole_answers(config: Config) -> bool:

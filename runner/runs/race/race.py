@@ -25,6 +25,8 @@ from runner.views.candidates import why_dropped
 _OPENING_TURNS, _FEWEST_TURNS = 2, 4
 # Another precision or other settings may make up for being this many times slower than the leader.
 _WITHIN_REACH = 1.3
+# No burst of noise explains being this many times slower, so one turn is enough.
+_FAR_BEHIND = 3
 # A remedy that leaves this many times the changes that are allowed will not be saved by more of the same.
 _HOPELESS = 3
 # About how many candidates it takes to tune one setting. Only the time left is estimated from this.
@@ -221,7 +223,7 @@ class Race:
         self._update()
         for job in new:
             was_done = bool(job.rounds or job.has_failed)
-            while len(job.rounds) < _OPENING_TURNS and not job.has_failed and not self._bench.is_out_of_time:
+            while self._lacks_opening_turns(job) and not self._bench.is_out_of_time:
                 rivals = [other for other in self.standings.fitting() if other is not job and other.has_started]
                 self._bench.take_turn([job, *rivals[:1]])
                 self._update()
@@ -233,6 +235,12 @@ class Race:
                 self._announce(job, was_done)
             self._stop_the_losers()
         return new
+
+    def _lacks_opening_turns(self, job: CandidateJob) -> bool:
+        if job.has_failed or len(job.rounds) >= _OPENING_TURNS:
+            return False
+        leader, speed = self.standings.leader(), self.standings.speeds.speed
+        return not (job.rounds and leader and speed(leader) > _FAR_BEHIND * speed(job))
 
     def _announce(self, job: CandidateJob, was_done: bool) -> None:
         note = " (done before)" if was_done else ""
@@ -260,7 +268,7 @@ class Race:
         if promising := self._promising():
             self._enter(promising)
         elif unchecked := self.standings.next_to_check():
-            self._bench.check_in_full(unchecked)
+            self._check_if_worth_it(unchecked)
         elif spoilt := self._worth_rescuing():
             self._rescue(spoilt)
         elif untuned := self._to_tune():
@@ -280,6 +288,16 @@ class Race:
         self._stop_the_losers()
         self._show_any_new_leader()
         return True
+
+    def _check_if_worth_it(self, job: CandidateJob) -> None:
+        """A check on every example costs more than some turns, which may show that it is needless."""
+        close = [other for other in self._contenders() if not self.standings.needs_a_full_check(other)]
+        if close and len(job.rounds) < 2 * _FEWEST_TURNS:
+            self._bench.take_turn([job, close[0]])
+        elif job.candidate.is_checked_by_batch and self._to_tune() == (job, BATCH_SIZE):
+            self._tune(job, BATCH_SIZE)
+        else:
+            self._bench.check_in_full(job)
 
     def _contenders(self) -> list[CandidateJob]:
         """Those that have not clearly lost."""

@@ -56,7 +56,8 @@ class Standings:
 
     def next_to_check(self) -> CandidateJob | None:
         """The leader, or a safer one that is tested before it. Failing first, the leader would use up its risk."""
-        if (leader := self.leader()) is None or not self.needs_a_full_check(leader):
+        # Where a simpler one is as fast and needs no check, that would be chosen anyway.
+        if (leader := self.leader()) is None or not all(map(self.needs_a_full_check, (leader, self.best() or leader))):
             return None
         safer = [job for job in self.fitting() if job.candidate.config.backend.bits == 16]
         return max(filter(self.needs_a_full_check, [leader, *safer]), key=self._precedence)
