@@ -25,6 +25,8 @@ from runner.pipeline.records import Answer, Arrays, Record
 from runner.pipeline.settings import Settings, TextSettings
 from runner.pipeline.whisper import encoding_once
 
+_CLASSIFIERS = ("label", "labels", "regression")
+
 
 class Library:
     def __init__(self, model: Model, spec: ModelSpec, settings: Settings) -> None:
@@ -39,15 +41,26 @@ class Library:
         reader = self.settings.reader
         return reader.kind != "images" or reader.image_processor == type(self._image_processor).__name__
 
+    @property
+    def answers_otherwise(self) -> bool:
+        """Whether it has an answer to each record, and may get it from other pixels than the pipeline's."""
+        classifies = self.settings.decoder.kind in _CLASSIFIERS
+        return classifies and self._has_answers and not self.preprocesses_alike
+
+    @property
+    def _has_answers(self) -> bool:
+        reader = self.settings.reader
+        return self.model.adapted is None and not reader.grey and not reader.decoder_start
+
     def answer(self, record: Record) -> Answer | None:
         """To a forward pass. None where the library has no answer of its own, beyond the model's outputs."""
         kind, reader = self.settings.decoder.kind, self.settings.reader
-        if self.model.adapted is not None or reader.grey or reader.decoder_start:
+        if not self._has_answers:
             return None
         with torch.inference_mode():
             if self._text.prompts:
                 return self._from_sentence_transformers(record)
-            if kind in ("label", "labels", "regression"):
+            if kind in _CLASSIFIERS:
                 return self._classified(record)
             if kind == "letters":
                 return self._transcribed(record)

@@ -24,6 +24,8 @@ from runner.pipeline.records import Answer, Arrays, Record
 _TOLERANCE = 1e-3
 # The library answers this many of the first examples, and two of each unusual kind.
 _FIRST = 4
+# Where the library computes every answer anyway, our own forward pass gives the outputs for only this many examples.
+_WITH_OUTPUTS = 64
 
 
 class ForwardReference:
@@ -36,6 +38,11 @@ class ForwardReference:
         self._collector = AnswerCollector(decoder, examples.cases)
         self._answers: list[Answer] = []
         self._has_answers = examples.settings.decoder.kind != "outputs"
+        self._library = Library(model, examples.spec, examples.settings)
+
+    @property
+    def has_enough_outputs(self) -> bool:
+        return len(self._answers) >= _WITH_OUTPUTS and self._library.answers_otherwise
 
     def outputs(self, batch: ExampleBatch) -> Arrays:
         """In the batch's shape, with NaN for the padding."""
@@ -55,18 +62,16 @@ class ForwardReference:
 
     def answers(self) -> Iterator[Answer]:
         """Once all batches are through. Raises Unsupported if the library answers otherwise."""
-        examples = self._examples
-        library = Library(self._model, examples.spec, examples.settings)
+        examples, library = self._examples, self._library
         if not self._has_answers:
             confirm_tokens(library, examples.reader, named_sample(examples))
-        elif library.preprocesses_alike:
+        elif library.answers_otherwise:
+            yield from (library.answer(record) or {} for record in examples.records)
+        else:
             for number in _sample(examples):
                 right = library.answer(examples.records[number])
                 _confirm(library, examples.cases[number].place, right, self._answers[number])
             yield from self._answers
-        else:
-            for record, ours in zip(examples.records, self._answers, strict=True):
-                yield library.answer(record) or ours
 
 
 def confirm_answers(library: Library, reader: Reader, records: Sequence[Record]) -> None:

@@ -97,6 +97,23 @@ def test_a_job_classifies_a_sample_of_the_images_and_reports_the_blank_row(run):
 
 
 @pytest.mark.slow
+def test_each_of_many_images_is_judged_by_the_library(run):
+    import transformers
+
+    model = tiny("vit", "ForImageClassification", id2label={0: "cat", 1: "dog"})
+    transformers.ViTImageProcessor(size={"height": 16, "width": 16}).save_pretrained(model.removeprefix("model="))
+    contents = [picture(colour) for colour in ("red", "blue", "white", "black", "green", "yellow")]
+    classify = transformers.pipeline("image-classification", model.removeprefix("model="))
+    labels = [classify(Image.open(io.BytesIO(content)))[0]["label"] for content in contents]
+    wrong = ["cat" if label == "dog" else "dog" for label in labels]
+    path = parquet(image=stored(contents * 16), label=labels * 12 + wrong * 4)
+    result = run(model, f"inputs={path}", "scenario=inference,pipeline", "batch_size=5")
+    result.assert_ok(2)
+    figures = {(row["examples"], row["agreement"], row["accuracy"], row["reference_accuracy"]) for row in result.rows}
+    assert figures == {("96", "1.0", "0.75", "0.75")}
+
+
+@pytest.mark.slow
 def test_a_job_transcribes_the_recordings_as_it_does_their_files(run):
     import transformers
 
