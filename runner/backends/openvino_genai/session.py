@@ -21,6 +21,7 @@ from runner.machine.cores import Placement
 from runner.models.checks.predictions import Prediction
 from runner.models.decoding import Decoding, Generation
 from runner.models.prompts import Prompt, PromptFacts, unpadded
+from runner.pipeline.settings import RuntimeSettings
 
 # Under load and without scenario.max_batch_size, it runs as many at once as the engine would by itself.
 _MOST_AT_ONCE = 256
@@ -36,9 +37,8 @@ class Pipeline:
         at_once = _MOST_AT_ONCE if prompts.concurrent and prompts.rows == 1 else prompts.rows
         self._running = replace(options.runtime_settings(placement), batch_size=at_once)
         self._settings = device_properties(device_settings(self._core, options.plain, placement))
-        self.runtime = OpenVINOGenAI(folder, self._running)
-        if context:
-            context.on_close(self.runtime.close)
+        self._context = context
+        self.runtime = self._open(self._running)
         # The log-probability of the last token of each start of a text that has been scored, by its hash.
         self._scored: dict[int, float] = {}
 
@@ -99,7 +99,13 @@ class Pipeline:
     def _scorer(self) -> OpenVINOGenAI:
         """With a prompt cache, since it is asked for each start of a text."""
         options = self._running.options | {"prompt_cache": True, "prompt_lookup": 0}
-        return OpenVINOGenAI(self._folder, replace(self._running, options=options))
+        return self._open(replace(self._running, options=options))
+
+    def _open(self, settings: RuntimeSettings) -> OpenVINOGenAI:
+        runtime = OpenVINOGenAI(self._folder, settings)
+        if self._context:
+            self._context.on_close(runtime.close)
+        return runtime
 
     def _score(self, tokens: list[int]) -> list[float | None]:
         """The pipeline leaves out the tokens that it finds in its cache, which were scored before."""

@@ -11,6 +11,7 @@ import torch
 from torchao.prototype.quantization.int4.int4_opaque_tensor import Int4OpaqueTensor
 from torchao.quantization import Int8Tensor, MappingType
 
+from runner.backends.pytorch.facts import is_int_mm_slow
 from runner.machine.instructions import int8_target, overflows
 
 # torch.compile cannot trace oneDNN's packed tensors, so a graph holds only their keys.
@@ -32,7 +33,7 @@ def use_fast_kernels(module: torch.nn.Module) -> None:
 
 
 def _suits_onednn(weight: Int8Tensor) -> bool:
-    if weight.act_quant_kwargs is None or int8_target() == "arm64" or torch.cpu._is_vnni_supported():
+    if weight.act_quant_kwargs is None or not is_int_mm_slow():
         return False
     # 8-bit weights that were made on another CPU would overflow here. The plain loop is slow, but right.
     return not overflows(int8_target()) or bool(weight.qdata.min() >= -64 and weight.qdata.max() <= 64)

@@ -58,11 +58,14 @@ def multiplies_integers(kernels: dict[str, int], device: str) -> bool:
     return any(_INTEGER_ON_CPU.search(name) or (device != "cpu" and "::int8_" in name) for name in kernels)
 
 
+def is_int_mm_slow() -> bool:
+    """On x86 without VNNI, it is a plain loop. See cpu_kernels.py."""
+    return int8_target() != "arm64" and not torch.cpu._is_vnni_supported()
+
+
 def has_slow_int8(module: torch.nn.Module) -> bool:
-    """Whether a layer is left with `_int_mm` on an x86 CPU where that is a plain loop. See cpu_kernels.py."""
-    if int8_target() == "arm64" or torch.cpu._is_vnni_supported():
-        return False
-    return any(type(layer) is torch.nn.Linear and _bits(layer) for layer in module.modules())
+    """Whether a layer is left with that loop."""
+    return is_int_mm_slow() and any(type(layer) is torch.nn.Linear and _bits(layer) for layer in module.modules())
 
 
 def int8_fallbacks(module: torch.nn.Module, call: Callable[[], object]) -> tuple[int, int]:
