@@ -37,6 +37,8 @@ class Answer:
     # The choice's warnings, for a view that does not list those of all rows.
     warnings: list[str] = field(default_factory=list)
     min_agreement: float | None = None
+    # Where it chooses among the winners of several kinds of node.
+    across: Verdict | None = None
 
 
 def answer_of(verdict: Verdict, audience: Audience = COMMAND_LINE) -> Answer:
@@ -97,8 +99,9 @@ def _across_hardware(verdicts: list[Verdict], audience: Audience) -> Iterator[An
         kinds = {text.plain(race.choice.hardware) for race in races if race.choice}
         is_settled = all(race.finding not in (Finding.DISTURBED, Finding.OUT_OF_TIME) for race in races)
         if is_settled and 1 < len(kinds) == sum(race.choice is not None for race in races):
-            answer = answer_of(across_hardware(races), audience)
-            yield replace(answer, subject=f"{answer.subject}; the best of hardware {', '.join(sorted(kinds))}")
+            answer = answer_of(verdict := across_hardware(races), audience)
+            subject = f"{answer.subject}; the best of hardware {', '.join(sorted(kinds))}"
+            yield replace(answer, subject=subject, across=verdict)
 
 
 def _as_worded(best: Row, raced: list[Row]) -> Answer:

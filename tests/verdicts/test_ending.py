@@ -30,6 +30,7 @@ from runner.views.console import make_console
 from runner.views.ending import Ending, Shipment, show_ending
 from runner.views.markdown import summary_markdown
 from runner.views.page.answer import answers_html
+from runner.views.page.standings import standings
 from tests.support.load import under_load
 from tests.support.reports import timed
 from tests.support.simulated_race import Model, race
@@ -195,6 +196,8 @@ def test_the_answer_across_kinds_of_node_is_on_the_page_too():
     table = build_table([*as_stored(races[0], "dear"), *as_stored(races[1], "cheap")])
     assert answers(table)[0].choice.hardware == "cheap"
     assert "the best of hardware cheap, dear" in page.render(table, page.Front())
+    ranks = {row.hardware: (one.rank, one.outcome) for row, one in standings(table, lambda row: 0).items()}
+    assert ranks == {"cheap": (1, "chosen"), "dear": (2, "costs more")}
 
 
 def test_the_usual_ending():

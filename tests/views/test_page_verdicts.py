@@ -172,7 +172,7 @@ def test_a_sweep_says_why_each_row_lost_and_has_the_answers_p95(page, show):
     store([winner, lossy, candidate("pytorch", rate=100, **swept)])
     show()
     assert "p95 is 8.25 ms" in headline(page)
-    assert ranked(page, "rank", "backend", "latency_p95_ms", "answers", "outcome") == [
+    assert ranked(page, "rank", "backend", "p95_ms", "answers", "outcome") == [
         "1 onnxruntime 8.25 all agree, numbers near chosen",
         "2 pytorch 12.5 same slower",
         "– openvino 3.13 90% agree, numbers near changes 10.0% of the answers",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from runner.results.row import Row
 from runner.results.sections import Outcome
 from runner.results.table import Table
-from runner.results.verdicts.stored import restore
+from runner.results.verdicts.stored import end_of_race, raced_with, restore
 from runner.results.verdicts.verdict import Subject
 from runner.status import MEASURED
 from runner.views import text
@@ -49,15 +49,14 @@ class RaceTable:
 
 def race_tables(table: Table) -> Iterator[RaceTable]:
     """One for each verdict that `decide` has stored."""
-    for row in table.rows:
-        if "verdict" in row.report.race:
-            yield RaceTable(subject_title(Subject.of(row)), _lines(row, table))
-        elif "answer" in row.report.race:
-            yield RaceTable(subject_title(Subject.of(row)), _lines_as_worded(row, table))
+    for row in filter(end_of_race, table.rows):
+        raced = [other for other in table.rows if raced_with(other, row)]
+        lines = _lines(row, raced) if "verdict" in row.report.race else _lines_as_worded(row, raced)
+        yield RaceTable(subject_title(Subject.of(row)), lines)
 
 
-def _lines(holder: Row, table: Table) -> list[Line]:
-    verdict = restore(holder, table.rows)
+def _lines(holder: Row, raced: list[Row]) -> list[Line]:
+    verdict = restore(holder, raced)
     # A row that ran under load has come further than one that did not.
     rows = sorted(
         (row for outcome in Outcome for row in verdict.rows(outcome)),
@@ -71,9 +70,8 @@ def _lines(holder: Row, table: Table) -> list[Line]:
     return lines
 
 
-def _lines_as_worded(best: Row, table: Table) -> list[Line]:
+def _lines_as_worded(best: Row, raced: list[Row]) -> list[Line]:
     """An earlier release stored each reason as text, and no relative speeds."""
     first = None if best.report.race["answer"]["chosen"] else dropped_by_decide(best) or "nearest"
-    others = [row for row in table.rows if row is not best and row.model == best.model]
-    others.sort(key=lambda row: -(row.throughput or 0))
+    others = sorted((row for row in raced if row is not best), key=lambda row: -(row.throughput or 0))
     return [Line(best, first), *(Line(row, reason) for row in others if (reason := dropped_by_decide(row)))]

@@ -7,9 +7,8 @@ const MEASURES = {
   throughput: (rows) => `Throughput (${rows[0].unit})`,
   memory: () => "Memory (MiB)",
   speedup: () => "Speed-up (×)",
-  ...Object.fromEntries(
-    ["latency_p95_ms", "ttft_p50_ms", "export_s"].map((key) => [key, () => `${DATA.labels[key][0]} (${DATA.labels[key][1]})`]),
-  ),
+  p95_ms: () => "p95 (ms)",
+  ...Object.fromEntries(["ttft_p50_ms", "export_s"].map((key) => [key, () => `${DATA.labels[key][0]} (${DATA.labels[key][1]})`])),
 };
 const STRATEGIES = ["greedy", "sample", "beam"];
 

@@ -122,7 +122,7 @@ def _of_the_row_alone(row: Row) -> JsonObject:
         "unit": row.throughput_unit,
         "latency": row.latency_ms,
         "is_mean": row["latency_p50_ms"] is None,
-        "latency_p95_ms": row.p95_ms,
+        "p95_ms": row.p95_ms,
         "prepares": row.p95_ms != row[row.p95_column],
         "rough": text.is_rough(row, row.p95_column),
         "memory": row.memory_mib,

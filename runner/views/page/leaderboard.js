@@ -35,7 +35,7 @@ function answersCell(row) {
 
 /** Whether the machine's drift moved a figure under load by enough to show. */
 function isAdjusted(row) {
-  const [adjusted, measured] = known(row.adjusted_p95_ms) ? [row.adjusted_p95_ms, row.latency_p95_ms] : [row.adjusted_throughput, row.throughput];
+  const [adjusted, measured] = known(row.adjusted_p95_ms) ? [row.adjusted_p95_ms, row.p95_ms] : [row.adjusted_throughput, row.throughput];
   return known(adjusted) && Math.abs(adjusted / measured - 1) > 0.005;
 }
 
@@ -84,7 +84,7 @@ function boardColumns(rows) {
     number("throughput", `${rows[0].load?.capacity ? "Capacity" : "Throughput"} (${rows[0].unit})`, rate),
     rows.some(isAdjusted) && number("adjusted_throughput", `Adjusted for drift (${rows[0].unit})`, { falling: true }),
     number("latency", `${latency} (ms)`),
-    number("latency_p95_ms", "p95 (ms)", { cell: (row) => (row.rough ? "~" : "") + figure(row.latency_p95_ms) }),
+    number("p95_ms", "p95 (ms)", { cell: (row) => (row.rough ? "~" : "") + figure(row.p95_ms) }),
     rows.some(isAdjusted) && number("adjusted_p95_ms", "p95 adjusted for drift (ms)"),
     number("ttft_p50_ms", "First token (ms)"),
     number("cost_per_million", "Cost\u00a0per\u00a0million at capacity"),
@@ -133,7 +133,7 @@ function downloadCsv(rows) {
   const names = { hardware: "hardware", work: "workload", model: "model", backend: "backend", dtype: "dtype" };
   Object.assign(names, { quantization: "quantization", settings: "settings", run: "run", score: "score" });
   Object.assign(names, { throughput: "throughput", unit: "throughput_unit", latency: "latency_ms", memory: "memory_mib" });
-  for (const key of ["latency_p95_ms", "ttft_p50_ms", "speedup", "speedup_low", "speedup_high", "answers", "rank"]) names[key] = key;
+  for (const key of ["p95_ms", "ttft_p50_ms", "speedup", "speedup_low", "speedup_high", "answers", "rank"]) names[key] = key;
   for (const key of ["not_ranked", "precision", "batch_size", "agreement", ...DATA.quality.map(([name]) => name), "outcome"]) names[key] = key;
   const underLoad = ["capacity_low", "capacity_high", "adjusted_throughput", "adjusted_p95_ms", "cost_per_million"];
   for (const key of rows.some((row) => row.load) ? underLoad : []) names[key] = key;

@@ -48,6 +48,9 @@ class _Judged:
 def standings(table: Table, board_of: Callable[[Row], Hashable]) -> dict[Row, Standing]:
     """Rows are ranked among those for which `board_of` is equal."""
     judged = list(_judge(table))
+    for answer in answers(table):
+        if answer.across:
+            judged = _joined(judged, answer.across)
     outcomes = {row: words for group in judged for row, words in group.outcomes.items()}
     boards: dict[Hashable, list[_Judged]] = {}
     for group in judged:
@@ -82,6 +85,17 @@ def _judge(table: Table) -> Iterator[_Judged]:
     in_a_suite = [row for row in rest if row.report.kind == "export"] if named_funnels(table) else []
     yield from (_Judged({}, [row]) for row in in_a_suite)
     yield from map(_of_a_sweep, recommend(table, Limits(), _without(rest, in_a_suite)))
+
+
+def _joined(judged: Sequence[_Judged], verdict: Verdict) -> list[_Judged]:
+    """The races on several kinds of node become one, which the winner of them all leads."""
+    races = [group for group in judged if group.leaders and group.leaders[0] in verdict.results]
+    whole = _of_its_choice(verdict)
+    outcomes = {row: words for group in (*races, whole) for row, words in group.outcomes.items()}
+    if verdict.limits.minimise:
+        outcomes |= {group.leaders[0]: "costs more" for group in races if group.leaders[0] in whole.slower}
+    slower = _without([row for group in races for row in (*group.leaders, *group.slower)], whole.leaders)
+    return [*(group for group in judged if group not in races), _Judged(outcomes, whole.leaders, slower)]
 
 
 def _without(rows: Sequence[Row], others: Sequence[Row]) -> list[Row]:
