@@ -161,6 +161,12 @@ def test_the_batch_size_is_searched_for_the_limit_from_either_side_and_only_for_
     assert tried(bench, "far") == [start]
 
 
+def test_a_search_by_small_steps_ends_near_the_best_despite_the_noise():
+    chosen = [race([Model("m", more_ms=6)], Limits(), seed=seed, batch_sizes=SIZES)[0].choice for seed in SEEDS]
+    ms_of_an_example = [6 + 4 / row.batch_size for row in chosen]
+    assert np.mean(ms_of_an_example) < 1.05 * (6 + 4 / max(SIZES))
+
+
 def test_a_variant_that_gains_more_from_batches_catches_up_with_the_leader():
     models = [Model("alone", ms=10, more_ms=4), Model("together", ms=11, more_ms=1)]
     verdict, _ = race(models, Limits(), batch_sizes=SIZES)

@@ -6,7 +6,7 @@ back if that leader turns out to miss a limit.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from runner.job.context import OUT_OF_TIME
 from runner.results import noise
@@ -43,12 +43,19 @@ class Choices(Protocol):
         """Those that might mend one that changes too many answers."""
 
 
+class _Tuned(NamedTuple):
+    key: str
+    # The batch size that fits a limit depends on the variant's speed. The rest depends on the backend.
+    scope: str
+    # A search that noise has ended too soon goes on, once more turns have made its last value the leader.
+    start: int | None
+
+
 class Race:
     def __init__(self, candidates: Choices, limits: Limits, bench: Bench) -> None:
         self._candidates, self._limits, self._bench = candidates, limits, bench
         self._waiting = list(candidates.all)
-        # Each key that has been tuned, with the backend or the variant that it was tuned for.
-        self._tuned: set[tuple[str, str]] = set()
+        self._tuned: set[_Tuned] = set()
         self.standings = Standings(bench.jobs, limits)
         self._rescued: set[str] = set()
         self._caught_up: set[str] = set()
@@ -176,13 +183,14 @@ class Race:
     def _tune(self, job: CandidateJob, key: str) -> None:
         self._tuned.add(_tuned_for(job.candidate, key))
         for path in self._candidates.tuning.paths(job.candidate, key):
-            # Where one way has gained, the other cannot.
-            if self._follow(job, path) is not job and key in ORDERED:
+            self._follow(job, path)
+            # Where one way has gained, the other is needed only if that proves to be chance.
+            if key in ORDERED and self.standings.leader() not in (job, None):
+                self._tuned.discard(_tuned_for(job.candidate, key))
                 return
 
-    def _follow(self, job: CandidateJob, path: Sequence[Candidate]) -> CandidateJob:
-        """Goes on while each is faster than the one before, or that one is too large. Returns the last that fits."""
-        last = best = job
+    def _follow(self, last: CandidateJob, path: Sequence[Candidate]) -> None:
+        """Goes on while each is faster than the one before, or that one is too large."""
         for candidate in path:
             is_over_a_limit = bool(self.standings.misses[last])
             if self._bench.is_out_of_time or (is_over_a_limit and candidate.batch_size >= last.candidate.batch_size):
@@ -194,9 +202,6 @@ class Race:
             if not is_over_a_limit and standings.speeds.speed(new) <= standings.speeds.speed(last):
                 break
             last = new
-            if not standings.is_out(new):
-                best = new
-        return best
 
     def _catching_up(self) -> list[Candidate]:
         """A variant that might win with the settings that were found for the leader."""
@@ -249,7 +254,7 @@ class Race:
         elif job in self.standings.timed():
             note += f"; {why_dropped(job.row, self.standings.results(self.standings.leader())[job])}"
         self._bench.progress.end(job.candidate.name, job.row.report, note)
-        untuned = set(self._candidates.tuning.keys) - {key for key, _ in self._tuned}
+        untuned = set(self._candidates.tuning.keys) - {tuned.key for tuned in self._tuned}
         self._bench.progress.foresee(sum(map(self._could_win, self._waiting)) + _TRIES_OF_A_SETTING * len(untuned))
         self._show_any_new_leader()
 
@@ -377,9 +382,9 @@ class Race:
                 self._bench.update_summary()
 
 
-def _tuned_for(candidate: Candidate, key: str) -> tuple[str, str]:
-    """The batch size that fits a limit depends on the variant's speed. The rest depends on the backend."""
-    return key, candidate.variant if key == BATCH_SIZE else candidate.engine
+def _tuned_for(candidate: Candidate, key: str) -> _Tuned:
+    scope = candidate.variant if key == BATCH_SIZE else candidate.engine
+    return _Tuned(key, scope, candidate.setting(key) if key in ORDERED else None)
 
 
 def _is_hopeless(job: CandidateJob, misses: Sequence[Miss]) -> bool:
