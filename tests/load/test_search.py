@@ -69,6 +69,11 @@ def test_the_low_end_holds_once_the_machine_is_a_fifth_slower_and_is_not_far_too
     assert not meets(Rig(), 1.5 * promised)
 
 
+def test_a_restless_machine_gets_a_promise_that_holds_in_its_slow_runs():
+    """With this seed, the search meets faster runs than usual."""
+    assert meets(Rig(slowdown=1.3), search(Rig(3, noise=0.15), 300).capacity.low)
+
+
 def test_a_fresh_server_must_keep_the_promise():
     class SlowerWhenFresh(Rig):
         def restart(self, limits):

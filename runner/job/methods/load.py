@@ -36,6 +36,7 @@ from runner.schema.load import (
 _PATIENCE_S, _PATIENCE = 3.0, 3
 # The confirming time is spread over this many runs, whose spread gives the interval.
 _RUNS = 5
+_FOR_A_SPREAD = 3
 _SETTLING = 5
 _MOST_IN_A_SHORT_RUN = 20_000
 # At the capacity itself, half of all runs miss the limit by chance. So it is confirmed a little below.
@@ -230,7 +231,7 @@ class _Search:
         self.service, self._calibrated, self._limits, self._pattern = service, service, limits, pattern
         # Each run, with the capacity that it alone implies.
         self._runs: list[tuple[LoadRun, float]] = []
-        self._between_runs = 0.0
+        self._of_one_run = 0.0
 
     def add(self, run: LoadRun) -> Estimate:
         self._runs.append((run, self._capacity(self._calibrated.fitted([run], self._limits))))
@@ -242,7 +243,9 @@ class _Search:
             self._capacity(self.service),
             math.exp(Z_95 * math.hypot(noise.PROCESS_SPREAD, noise.BETWEEN_JOBS)),
         )
-        between_runs = self._between_runs = _margin([implied for _, implied in near], value)
+        between_runs = _margin([implied for _, implied in near], value)
+        # A promise is kept or broken by a single run, which scatters more than the mean of several.
+        self._of_one_run = between_runs * math.sqrt(len(near) + 1) if len(near) >= _FOR_A_SPREAD else between_runs
         low, high = (self._capacity(self.service.slower(between_jobs**sign)) - value for sign in (1, -1))
         low, high = max(value - math.hypot(low, between_runs), 0), value + math.hypot(high, between_runs)
         return self._below_errors(Estimate(value, low, high))
@@ -252,7 +255,7 @@ class _Search:
         slow, usual, fast = (self._capacity(self.service.slower((1 + noise.DRIFT) ** sign)) for sign in (1, 0, -1))
         if not (slow and usual and found.value):
             return replace(found, low=0.0)
-        scatter = math.log1p(self._between_runs / usual)
+        scatter = math.log1p(self._of_one_run / usual)
         down, up = (math.exp(math.hypot(math.log(rate / usual), scatter)) for rate in (slow, fast))
         return Estimate(found.value, min(found.value / down, found.low or math.inf), max(found.value * up, found.high))
 
@@ -274,6 +277,6 @@ def _margin(values: Sequence[float], capacity: float) -> float:
     """Half of Student's 95% interval for their mean. For two values, that would be too wide to say anything."""
     from scipy.special import stdtrit
 
-    if len(values) < 3:
+    if len(values) < _FOR_A_SPREAD:
         return max(noise.FEW_RUNS * capacity, max(values) - min(values))
     return float(stdtrit(len(values) - 1, 0.975)) * statistics.stdev(values) / math.sqrt(len(values))
