@@ -17,7 +17,7 @@ from runner.views import text
 from runner.views.answers import answer_of
 from runner.views.console import INDENT, WIDTH, say, wrap
 from runner.views.figures import figure_sentences
-from runner.views.rivals import hardware_sentence, tie_sentence, trade_sentences
+from runner.views.rivals import hardware_sentence, tie_sentence, trade_sentences, untried_sentence
 from runner.views.sentence import limits_that_would_fit
 
 MOST_LINES = 6
@@ -132,7 +132,7 @@ def _wanted(verdict: Verdict, run_again: Sequence[_Paragraph] = ()) -> Iterator[
     """The most wanted first."""
     trade, brief_trade = (next(iter(trade_sentences(verdict, in_brief=brief)), "") for brief in (False, True))
     caveat, figures = next(iter(_caveats(verdict)), ""), figure_sentences(verdict, in_brief=True)
-    yield _Paragraph(_Place.TRADE, brief_trade)
+    yield _Paragraph(_Place.TRADE, brief_trade or untried_sentence(verdict))
     yield _Paragraph(_Place.CAVEAT, _cut(caveat, 1), "yellow")
     yield from run_again[:1]
     yield _answer(verdict, 3)

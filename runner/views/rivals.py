@@ -1,11 +1,13 @@
 """Words for the rows that came close to a verdict's choice: those that are tied, and those that a limit kept out."""
 
+import math
 from collections.abc import Iterator
 
 from runner.results.row import Row
 from runner.results.sections import Outcome
 from runner.results.stats.estimate import Estimate
 from runner.results.verdicts.gains import IdleInt8, gains, why_int8_gains_nothing
+from runner.results.verdicts.proven import fewest_examples
 from runner.results.verdicts.trades import Trade, trades
 from runner.results.verdicts.verdict import Verdict
 from runner.views import text
@@ -27,7 +29,7 @@ def rivals_sentence(verdict: Verdict, audience: Audience = COMMAND_LINE) -> str:
         return ""
     sentences = list(_gain_sentences(verdict)) if verdict.raced and not verdict.sizes else []
     named = trade_sentences(verdict, audience)
-    sentences += [tie_sentence(verdict), hardware_sentence(verdict), *named]
+    sentences += [tie_sentence(verdict), hardware_sentence(verdict), *named, untried_sentence(verdict)]
     if verdict.raced:  # Elsewhere a table shows the others.
         kept_out = len(_kept_out(verdict))
         slower = len(verdict.rows(Outcome.SLOWER)) + len(verdict.rows(Outcome.MISSES)) - kept_out
@@ -73,6 +75,17 @@ def trade_sentences(verdict: Verdict, audience: Audience = COMMAND_LINE, *, in_b
         if len(named) < _MOST_NAMED:
             named.setdefault(variant_name(row), _why_kept_out(row, speed, verdict, in_brief=in_brief))
     return list(named.values())
+
+
+def untried_sentence(verdict: Verdict) -> str:
+    """Where a race had too few examples to try any variant that rounds."""
+    if not (verdict.raced and verdict.choice and all(row.keeps_the_precision for row in verdict.results)):
+        return ""
+    examples, needed = verdict.choice.examples, fewest_examples(verdict.limits)
+    if not (examples and examples < needed < math.inf):
+        return ""
+    limit = text.share(verdict.limits.agreement or 0)
+    return f"int8 was not tried: proving {limit} takes {needed:,} examples, and there are {examples:,}."
 
 
 def _tied(verdict: Verdict) -> list[Row]:

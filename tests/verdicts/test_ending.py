@@ -211,6 +211,15 @@ def test_the_usual_ending():
     ]
 
 
+@pytest.mark.parametrize(
+    ("count", "limits", "is_said"), [(16, {}, True), (299, {}, False), (16, {"min_agreement": 0.8}, False)]
+)
+def test_where_too_few_examples_kept_int8_out_of_the_race_the_answer_says_so(count, limits, is_said):
+    verdict = judged(timed("backend=openvino", speedup=2, model={"examples": {"count": count}}), **limits)
+    for said in (printed(verdict), answer_of(verdict).details):
+        assert ("int8 was not tried: proving 99% takes 299 examples, and there are 16." in said) == is_said
+
+
 @pytest.mark.parametrize("limit", [["--max-p95-ms", "5"], ["--max-p95-ms=5"]])
 def test_where_nothing_fits_the_next_command_has_a_limit_that_does(limit):
     said = printed(judged(winner(), max_p95_ms=5), arguments=["model=./m", *limit, "--ship", "a b"])
