@@ -8,4 +8,4 @@ jobs:
   - {backend: pytorch}
 tune:
   # It starts small, since a large batch takes long on a backend that then loses.
-  scenario.input_shapes.batch_size: [4, 1, 16, 64]
+  scenario.input_shapes.batch_size: [4, 1, 16, 64, 128, 256]
