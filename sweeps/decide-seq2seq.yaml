@@ -2,7 +2,9 @@
 scenario: generation
 jobs:
   - {backend: ctranslate2, backend.quantization: int8}
+  - {backend: ctranslate2, backend.quantization: int8, backend.split_batches: false}
   - {backend: ctranslate2}
+  - {backend: ctranslate2, backend.split_batches: false}
   - {backend: openvino, backend.quantization: int8}
   - {backend: openvino}
   - {backend: pytorch}

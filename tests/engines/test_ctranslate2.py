@@ -8,7 +8,9 @@ import pytest
 import torch
 import transformers
 
+from runner.backends.ctranslate2 import CTranslate2Options
 from runner.errors import Unsupported
+from runner.machine.cores import Placement
 from runner.models.generation_config import generation_settings
 from runner.models.load import load_model
 from runner.models.source import ModelSpec, Source
@@ -85,6 +87,14 @@ def test_each_family_has_the_librarys_logits_and_tokens(family):
         expected = model(torch.tensor(prompt["input_ids"]), decoder_input_ids=start).logits
     np.testing.assert_allclose(session.logits_along(prompt, forced, [0, 1, 2]), expected, atol=1e-3)
     assert "approximates" not in session.read_back().details
+
+
+@pytest.mark.parametrize(("splits", "workers"), [(True, 2), (False, 1)])
+def test_the_threads_split_a_batch_or_share_it(splits, workers):
+    save_translator("t5")
+    opened()
+    settings = CTranslate2Options(split_batches=splits).runtime_settings(Placement([0, 1], 2), batch_size=4)
+    assert open_session(Path(), settings).runtime.model.num_translators == workers
 
 
 def test_a_tokenizer_needs_no_end_token():

@@ -5,6 +5,7 @@ import pytest
 from runner.results.limits import Limits
 from runner.runs.race.candidate import BATCH_SIZE, BATCH_TOKENS
 from runner.runs.race.tuning import for_a_pipeline, for_generation
+from tests.support.simulated_race import Model
 
 SIZES = {BATCH_SIZE: [4, 1, 16, 64]}
 # On two cores, a record then takes 10 ms.
@@ -39,3 +40,12 @@ def test_a_generation_tries_smaller_batches_only_under_a_limit(limits, examples,
     tuning = for_generation(SIZES, limits, examples, is_decoder=False)
     assert tuning.first == {BATCH_SIZE: start}
     assert bool(tuning.keys) == is_tuned
+
+
+@pytest.mark.parametrize(
+    ("limits", "examples", "path"),
+    [(Limits(), 128, [16, 128]), (Limits(), 100, [64]), (Limits(max_memory_mib=500), 128, [16, 64, 128])],
+)
+def test_a_generation_without_a_limit_strides_to_its_largest_batch(limits, examples, path):
+    tuning = for_generation({BATCH_SIZE: [4, 1, 16, 64, 128]}, limits, examples, is_decoder=False)
+    assert [model.batch_size for model in tuning.paths(Model("m", batch_size=4), BATCH_SIZE)[0]] == path

@@ -31,6 +31,7 @@ class CTranslate2Options(BackendOptions):
         low=0.02,
         high=30,
     )
+    split_batches: bool = option(True, "Give each thread its own part of a batch. If false, they share each operator.")
 
     @property
     def is_lossy(self) -> bool:
@@ -42,8 +43,8 @@ class CTranslate2Options(BackendOptions):
 
     def runtime_settings(self, placement: Placement, batch_size: int) -> RuntimeSettings:
         options: JsonObject = {"folder": MODEL_FOLDER, "compute_type": self.compute_type, "window_s": self.window_s}
-        # Threads that each take a share of a batch are far faster than threads that share each small operator.
-        options["replicas"] = math.gcd(placement.threads, batch_size)
+        # Parts spare the threads from waiting for each other, but each part reads all the weights.
+        options["replicas"] = math.gcd(placement.threads, batch_size) if self.split_batches else 1
         return RuntimeSettings(placement.threads, options)
 
 

@@ -68,8 +68,9 @@ def for_generation(values: Values, limits: Limits, examples: int, *, is_decoder:
     start = min(values[BATCH_SIZE][0] or 1, max(sizes))
     if limits.max_p95_ms or limits.max_ttft_ms or limits.max_tpot_ms:
         start = min(sizes)
-    elif not limits.are_on_resources:  # Each step reads all the weights, so fewer prompts are no faster.
-        sizes = [size for size in sizes if size >= start]
+    elif not limits.are_on_resources:
+        # Each step reads all the weights, so the largest batch usually wins. Every second size leads there sooner.
+        sizes = sorted((size for size in sizes if size >= start), reverse=True)[::2]
     values = {**values, BATCH_SIZE: _starting_from(start, sizes)}
     if is_decoder:
         return Tuning(values, lambda candidate: make_backend(candidate.config.backend).batches_prompts)
