@@ -182,6 +182,19 @@ def test_bursts_are_waited_out_and_under_overload_what_is_accepted_keeps_its_tim
     assert np.quantile(seconds, 0.95) <= 0.05
 
 
+@pytest.mark.parametrize("earlier_calls", [1, 7, 100])
+def test_one_stalled_call_refuses_nobody_afterwards_but_a_lasting_slowdown_does(earlier_calls):
+    def admitted(seconds_of_calls):
+        admission, found = Admission(50), []
+        for number, seconds in enumerate([0.01] * earlier_calls + seconds_of_calls):
+            admission.note_call(seconds, 1)
+            found.append(admission.admits(number / 40, 1, ahead=3, slots=1))
+        return found[earlier_calls:]
+
+    assert all(admitted([3.0] + [0.01] * 100))
+    assert not any(admitted([0.04] * 100)[60:])
+
+
 def test_a_model_that_cannot_load_any_more_ends_the_server_and_no_replica_outlives_it():
     with serving(folder := cued_folder()) as client:
         [replica] = psutil.Process(client.process.pid).children()
