@@ -174,7 +174,7 @@ def test_a_variant_that_gains_more_from_batches_catches_up_with_the_leader():
     assert verdict.choice.batch_size >= 16
 
 
-def test_remedies_are_tried_in_turn_until_one_holds_or_is_no_faster_than_the_leader():
+def test_remedies_are_tried_in_turn_until_one_holds_or_is_hardly_faster_than_the_leader():
     def models(second_ms):
         last = Model("third", ms=second_ms + 5, agreement=0.9999)
         second = Model("second", ms=second_ms, agreement=0.97, rescue=last)
@@ -182,6 +182,7 @@ def test_remedies_are_tried_in_turn_until_one_holds_or_is_no_faster_than_the_lea
 
     assert names(race(models(12), Limits())[0], Outcome.CHOSEN) == ["third"]
     assert "third" not in race(models(45), Limits())[1].calls
+    assert "third" not in race(models(27.5), Limits())[1].calls
 
 
 @pytest.mark.parametrize(("agreement", "is_tried"), [(0.8, False), (0.9999, True)])

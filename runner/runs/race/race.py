@@ -29,6 +29,8 @@ _WITHIN_REACH = 1.3
 _FAR_BEHIND = 3
 # A remedy that leaves this many times the changes that are allowed will not be saved by more of the same.
 _HOPELESS = 3
+# A remedy gives up about half of the lead, and takes minutes to prove. So it must start from this many times the speed.
+_WORTH_A_RESCUE = 1.15
 # About how many candidates it takes to tune one setting. Only the time left is estimated from this.
 _TRIES_OF_A_SETTING = 2
 
@@ -333,7 +335,7 @@ class Race:
         ]
 
     def _worth_rescuing(self) -> CandidateJob | None:
-        """An int8 variant that is kept out by its answers alone, and is faster than any that is left."""
+        """An int8 variant that is kept out by its answers alone, and is well ahead of any that is left."""
         leader = self.standings.leader()
         in_half = [job for job in self.standings.timed() if job.candidate.config.backend.bits == 16]
         if any(miss.limit.is_on_answers for job in in_half for miss in self.standings.misses[job]):
@@ -344,7 +346,8 @@ class Race:
             misses, candidate = self.standings.misses[job], job.candidate
             is_spoilt = bool(misses) or evidence(job).status == Status.MISMATCH
             only_by_its_answers = all(miss.limit.is_on_answers for miss in misses)
-            is_ahead = leader is None or self.standings.speeds.ratio(job, leader).low > 1
+            lead = self.standings.speeds.ratio(job, leader) if leader else None
+            is_ahead = lead is None or (lead.low > 1 and lead.value >= _WORTH_A_RESCUE)
             is_untried = (
                 candidate.config.backend.quantization.startswith("int8") and candidate.variant not in self._rescued
             )
