@@ -134,8 +134,8 @@ def test_a_decide_run_reads_its_kept_examples_and_has_a_budget_within_the_apps_l
     [
         ("a.xlsx", b"", "a.xlsx is empty"),
         ("a.csv", "\ufeff \r\n", "a.csv is empty"),
-        ("a.csv", "text,label\n", "a.csv has no rows"),
-        ("a.json", "[]", "a.json has no rows"),
+        ("a.csv", "text,label\n", "a.csv holds no examples"),
+        ("a.json", "[]", "a.json holds no examples"),
         ("a.txt", b"\xff\xd8\xff\xe0\0\x10JFIF", "a.txt is a JPG file"),
         ("a.csv", b"%PDF-1.7\n%\xe2\xe3\xcf\xd3\n", "a.csv is a PDF file"),
         ("a.jsonl", b"\x1f\x8b\x08\0", "a.jsonl is a GZ file"),

@@ -45,7 +45,7 @@ class ExampleReader:
             raise UsageError(f"{path} holds only blank examples. Fill them in, or choose with columns.text=NAME.")
         if not count:
             wanted = f"images or audio ({', '.join(IMAGES + AUDIO)})" if path.is_dir() else "examples"
-            raise UsageError(f"{path} holds no {wanted}. Add some, or drop `inputs`.")
+            raise UsageError(f"{path} holds no {wanted}. Add some, or name another path.")
 
     def _refuse_beyond_limit(self, rows: int) -> None:
         if rows > self._max_rows:

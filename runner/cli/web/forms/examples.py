@@ -11,7 +11,6 @@ from runner.config.presets import Presets
 from runner.errors import JobError, UsageError
 from runner.models.data.columns import Ambiguous
 from runner.models.data.examples import ExampleReader, read_examples
-from runner.models.data.records import RecordReader
 from runner.models.data.survey import survey
 from runner.models.data.tables import UnknownColumns
 from runner.models.layout import ADAPTER_FILE, MODULES_FILE
@@ -122,8 +121,6 @@ def _first_unknown(path: Path, changed_at: int, names: tuple[str, ...], *, takes
 def _for_the_form(path: Path) -> Iterator[None]:
     """The readers' own remedies name options, and this form has no fields for those."""
     try:
-        if path.is_file():
-            _refuse_a_file_without_examples(path, path.stat().st_mtime_ns)
         yield
     except OSError as error:
         raise UsageError(f"{path.name} cannot be read: {error.strerror}. Check the path.") from error
@@ -134,9 +131,3 @@ def _for_the_form(path: Path) -> Iterator[None]:
         elif isinstance(error.__cause__, Ambiguous):
             message = f"{path} has columns for several pairs of texts. Call the two that count text and text_pair."
         raise UsageError(message.replace(f"{path.parent}/", "")) from error
-
-
-@functools.lru_cache(32)
-def _refuse_a_file_without_examples(file: Path, changed_at: int) -> None:
-    if next(RecordReader(file, Columns()).records(), None) is None:
-        raise UsageError(f"{file} has no rows. Choose a file that holds your examples.")
