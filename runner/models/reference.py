@@ -39,6 +39,8 @@ class ForwardReference:
         self._answers: list[Answer] = []
         self._has_answers = examples.settings.decoder.kind != "outputs"
         self._library = Library(model, examples.spec, examples.settings)
+        # Of the model's outputs, once a batch has run.
+        self.names: list[str] = []
 
     @property
     def has_enough_outputs(self) -> bool:
@@ -56,6 +58,7 @@ class ForwardReference:
                 name: stack([each[row % len(each)][name] for row in range(size)], _missing(array), left)
                 for name, array in each[0].items()
             }
+        self.names = list(found)
         if self._has_answers:
             self._answers += [answer for _, answer in self._collector.add(found, batch.row_info["counted"])]
         return found

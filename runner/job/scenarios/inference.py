@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 class Inference(Scenario):
     _examples_reference: tuple[ForwardReference, Grader] | None = None
-    _latest_outputs: dict[str, np.ndarray]
 
     def inputs(self, model: Model, spec: ModelSpec) -> Inputs:
         from runner.models.inputs import make_inputs
@@ -56,10 +55,9 @@ class Inference(Scenario):
             forward = ForwardReference(model, self.examples, self.known_outputs)
             self._examples_reference = forward, make_grader(self.examples.grading)
         reference, grader = self._examples_reference
-        if is_computed := not reference.has_enough_outputs:
-            self._latest_outputs = reference.outputs(inputs)
-        # Otherwise only their names are stored.
-        return grader.reference(self._latest_outputs, inputs.arrays, inputs.row_info, whole=is_computed)
+        if reference.has_enough_outputs:
+            return grader.without_outputs(reference.names, inputs.row_info)
+        return grader.reference(reference.outputs(inputs), inputs.arrays, inputs.row_info)
 
     def right_answers(self, model: Model) -> Iterator[Answer]:
         return self._examples_reference[0].answers() if self._examples_reference else iter(())

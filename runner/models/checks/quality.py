@@ -68,8 +68,12 @@ class Grader:
         self._kept_bytes = 0
         self._sums: Counter[str] = Counter()
 
+    def without_outputs(self, names: list[str], row_info: Arrays) -> Arrays:
+        """The reference of a batch that is judged on its answers alone."""
+        return {f"@{name}": array for name, array in row_info.items()} | {"@names": np.array(names)}
+
     def reference(self, outputs: Arrays, inputs: Arrays, row_info: Arrays, *, whole: bool = True) -> Arrays:
-        stored = {f"@{name}": array for name, array in row_info.items()} | {"@names": np.array(list(outputs))}
+        stored = self.without_outputs(list(outputs), row_info)
         if isinstance(self._judge, judges.TopTokens) and (tops := self._judge.decide(outputs, inputs)) is not None:
             stored["@decisions"] = tops
         if self._is_language_model and outputs["logits"].shape[:2] == inputs.get("input_ids", np.empty(0)).shape:
