@@ -242,5 +242,5 @@ def too_few_to_prove(examples: int, limits: Limits) -> str:
     """Why a variant that rounds is not raced."""
     needed, limit = fewest_examples(limits), text.share(limits.agreement or 0)
     if needed == math.inf:
-        return f"no number of examples proves that {limit} of its answers stay."
-    return f"proving that {limit} of its answers stay takes {needed:,} examples, and it would have {examples:,}."
+        return f"no number of examples proves {limit}."
+    return f"proving {limit} takes {needed:,} examples, and it has {examples:,}."

@@ -12,7 +12,7 @@ from runner.results.verdicts.trades import Trade, trades
 from runner.results.verdicts.verdict import Verdict
 from runner.views import text
 from runner.views.audience import COMMAND_LINE, Audience
-from runner.views.candidates import variant_name, why_dropped
+from runner.views.candidates import too_few_to_prove, variant_name, why_dropped
 from runner.views.sentence import asking_for, name_among
 
 _IDLE_INT8 = {
@@ -84,8 +84,7 @@ def untried_sentence(verdict: Verdict) -> str:
     examples, needed = verdict.choice.examples, fewest_examples(verdict.limits)
     if not (examples and examples < needed < math.inf):
         return ""
-    limit = text.share(verdict.limits.agreement or 0)
-    return f"int8 was not tried: proving {limit} takes {needed:,} examples, and there are {examples:,}."
+    return f"int8 was not tried: {too_few_to_prove(examples, verdict.limits)}"
 
 
 def _tied(verdict: Verdict) -> list[Row]:

@@ -6,34 +6,30 @@ from dataclasses import replace
 from pathlib import Path
 
 from runner.backends import make_backend
-from runner.backends.base import RunContext
 from runner.config.arguments import argument
 from runner.config.expand import expand_request
 from runner.config.request import Request
 from runner.config.sweep_file import Settings, SweepFile, read_sweep
 from runner.errors import JobError, UsageError
 from runner.job import identify
-from runner.job.admission import check_backend
 from runner.job.context import Context, SweepResources
 from runner.job.job import resolve
-from runner.job.package import shipped_as
-from runner.job.scenarios import make_scenario
-from runner.job.shipping.interface import CheckHonoured, ReadGenerationConfig
+from runner.job.shipping.interface import ReadGenerationConfig
 from runner.job.worker.prepare import CanGenerate, CountParameters
 from runner.machine.cores import physical_cores, place
 from runner.models.data.survey import survey
 from runner.models.source import GRAPHS
 from runner.pipeline.settings import GenerationSettings
 from runner.results.limits import Limits
-from runner.results.verdicts.proven import examples_to_check, fewest_examples
+from runner.results.verdicts.proven import examples_to_check
 from runner.runs.race.candidate import BATCH_SIZE, BATCH_TOKENS, REMEDIES, STREAMS, Candidate
+from runner.runs.race.eligibility import Eligibility, count_examples, count_judged
 from runner.runs.race.presets import VARIANT, narrowed, preset_for
 from runner.runs.race.refusals import UNDER_LOAD, check_config, check_keys
 from runner.runs.race.tuning import TUNED, Tuning, Values, for_a_pipeline, for_generation
 from runner.schema.groups import GraphOptions, ScenarioOptions
 from runner.schema.load import LoadOptions
 from runner.schema.root import Config
-from runner.status import Status
 from runner.views.candidates import too_few_to_prove
 
 # Several values of these keys are candidates. Those of any other key are different work, with a race each.
@@ -68,7 +64,7 @@ class Candidates:
 
     def __init__(self, request: Request, limits: Limits, resources: SweepResources, *, ships: bool) -> None:
         """Raises UsageError. It reads the model's config, but no weights."""
-        self._request, self._limits, self._ships = request, limits, ships
+        self._request, self._limits = request, limits
         self._given = {axis.key: axis for axis in map(request.axis, request.arguments)}
         # The name of each variant that is not raced, with the reason.
         self.left_out: dict[str, str] = {}
@@ -85,7 +81,8 @@ class Candidates:
         )
         self._preset = self._read(self.preset_name, TUNED)
         self._context = Context(resolve(first), resources)
-        self._generation = self._saved_generation(first)
+        self._generation = self._saved_generation(first, ships=ships)
+        self._eligibility = Eligibility(self._context, limits, self._generation, ships)
         # The folder's p95 is that of whole answers, also for a language model.
         if self._generation and first.inputs and limits.max_p95_ms and not limits.sizes_a_service:
             is_set = (self._given | self._preset.settings).keys()
@@ -132,7 +129,7 @@ class Candidates:
         asked = {_key(text): self._request.axis(text).values[0] for text in _backend_arguments(failed.config)}
         plain = {key: value for key, value in asked.items() if key not in REMEDIES}
         found = self._raced([plain | left[0]], trial=True)
-        return [self.tuning.like(one, failed) for one in found if self._could_be_proven(one)]
+        return [self.tuning.like(one, failed) for one in found if self._eligibility.could_be_proven(one.config)]
 
     def under_load(self, variant: Candidate) -> list[Candidate]:
         """Its replicas and batching."""
@@ -144,7 +141,7 @@ class Candidates:
         if scenario.kind == "generation":
             preset.settings |= {"scenario.max_ttft_ms": limits.max_ttft_ms, "scenario.max_tpot_ms": limits.max_tpot_ms}
             preset.settings["scenario.new_tokens"] = getattr(scenario, "new_tokens", None)
-        if self._can_be_served(variant.config):
+        if self._eligibility.can_be_served(variant.config):
             preset.settings["scenario.through_server"] = True
         without = ("backend", "sweep", "scenario=", BATCH_SIZE)
         found = self._expand(preset, without, _backend_arguments(variant.config), trial=True)
@@ -161,24 +158,16 @@ class Candidates:
     def _leave_out_the_unprovable(self) -> None:
         if "sweep" in self._given or any(key.startswith("backend.") for key in self._given):
             return
-        hopeless = [one for one in self.all if not self._could_be_proven(one)]
+        hopeless = [one for one in self.all if not self._eligibility.could_be_proven(one.config)]
         rest = [one for one in self.all if one not in hopeless]
         # One stays, to show what more examples could buy. For generation, that would take minutes.
         if not rest or not (self._generation or any(one.config.backend.is_lossy for one in rest)):
             hopeless = [one for one in hopeless if one.variant != hopeless[0].variant]
         elif hopeless:
             others = " and others like it" if hopeless[0].variant != hopeless[-1].variant else ""
-            reason = too_few_to_prove(_count_judged(hopeless[0].config), self._limits)
+            reason = too_few_to_prove(count_judged(hopeless[0].config), self._limits)
             self.left_out[hopeless[0].name.partition(",")[0] + others] = reason
         self.all = [one for one in self.all if one not in hopeless]
-
-    def _could_be_proven(self, candidate: Candidate) -> bool:
-        config = candidate.config
-        return not config.backend.is_lossy or _count_judged(config) >= fewest_examples(self._limits)
-
-    def _can_be_served(self, config: Config) -> bool:
-        reads_examples = config.inputs and self._context.job.original.spec.source.kind not in (*GRAPHS, "function")
-        return bool(reads_examples) and self._why_not_shipped(config) is None
 
     def _times_the_pipeline(self, first: Config) -> bool:
         """Under load, requests go through the pipeline anyway."""
@@ -192,7 +181,7 @@ class Candidates:
             return not self._context.ask_once(CanGenerate(identify.fetch(self._context, original, weights=False)))
 
     def _tuning(self, first: Config) -> Tuning:
-        values, examples = self._values_to_tune(first), _count_examples(first)
+        values, examples = self._values_to_tune(first), count_examples(first)
         if BATCH_SIZE in values and self._is_pipeline:
             threads = place(first.hardware).threads if first.hardware.device == "cpu" else None
             return for_a_pipeline(values, self._limits, examples, self._operations_of_a_record(first), threads)
@@ -229,7 +218,7 @@ class Candidates:
         tokens = _POSITIONS if examples.has_media else min(examples.lengths[1] / _CHARACTERS, 512)
         return 2 * parameters * tokens
 
-    def _saved_generation(self, first: Config) -> GenerationSettings | None:
+    def _saved_generation(self, first: Config, *, ships: bool) -> GenerationSettings | None:
         """A folder searches with the beams that the model was saved with, so the race does too."""
         context, kind = self._context, self._preset.settings.get("scenario", first.scenario.kind)
         if kind != "generation" or context.job.original.spec.source.kind in (*GRAPHS, "function"):
@@ -244,7 +233,7 @@ class Candidates:
         if "num_beams" not in saved.needs:
             return saved
         beams = saved.config["num_beams"]
-        if self._limits.sizes_a_service and self._ships:
+        if self._limits.sizes_a_service and ships:
             raise UsageError(
                 f"The model's generation config has num_beams={beams}, which --rate cannot time. "
                 "Drop one of --rate and --ship."
@@ -266,9 +255,10 @@ class Candidates:
         without = (*(f"{key}=" for key in VARIANT), "sweep", *UNDER_LOAD, *(["backend"] if trial else []))
         found: dict[str, Candidate] = {}
         for candidate in self._expand(preset, without, one_at_a_time, trial=trial):
-            if not self._has_its_precision(candidate.config):
+            # What the user asks for is tried, to say why not.
+            if "backend.dtype" not in self._given and not self._eligibility.has_its_precision(candidate.config):
                 candidate = candidate.changed({"backend.dtype": "float32"})
-            if reason := self._why_not(candidate.config):
+            if reason := self._eligibility.why_not(candidate.config):
                 self.left_out[candidate.name.partition(",")[0]] = reason
                 continue
             candidate = self.tuning.start(candidate)
@@ -278,40 +268,6 @@ class Candidates:
                 candidate = candidate.changed({"scenario.target_error": ScenarioOptions.target_error})
             found.setdefault(candidate.identity, candidate)
         return list(found.values())
-
-    def _why_not(self, config: Config) -> str | None:
-        if getattr(config.backend, "holds_out", False) and _count_examples(config) < 2:
-            return "it calibrates on your examples. Give some with inputs=FILE."
-        return self._why_not_shipped(config) if self._ships else None
-
-    def _has_its_precision(self, config: Config) -> bool:
-        """False for a preset's line in 16 bits that this CPU lacks. What the user asks for is tried, to say why not."""
-        if config.backend.dtype == "float32" or config.hardware.device != "cpu" or "backend.dtype" in self._given:
-            return True
-        try:
-            check_backend(self._context, resolve(config).subject, place(config.hardware))
-        except JobError as error:
-            # A runtime that is not installed yet cannot tell.
-            return error.status != Status.UNSUPPORTED or error.extra is not None
-        return True
-
-    def _why_not_shipped(self, config: Config) -> str | None:
-        generates = config.scenario.kind == "generation"
-        shipped = shipped_as(resolve(config).subject, RunContext(place(config.hardware)), generates=generates)
-        if shipped is None:
-            return "no predict.py can run it without this project. Drop --ship to race it."
-        if not (generates and self._generation):
-            return None
-        changes = make_scenario(config.scenario).generation_changes()
-        needs = sorted({*self._generation.needs} - {"num_beams"} | changes.keys() - {"cache_implementation"})
-        asked = replace(self._generation, config=self._generation.config | changes, needs=needs)
-        try:
-            if needs:
-                self._context.ask_once(CheckHonoured(shipped.runtime, asked))
-        except JobError as error:
-            # A runtime that is not installed yet cannot tell, and is asked again when it is shipped.
-            return str(error) if error.status == Status.UNSUPPORTED else None
-        return None
 
     def _expand(
         self, preset: SweepFile, without: tuple[str, ...], more: Sequence[str] = (), *, trial: bool
@@ -324,20 +280,6 @@ class Candidates:
         except JobError as error:
             raise UsageError(str(error), extra=error.extra) from error
         return list(map(Candidate, found.configs, found.hydra))
-
-
-def _count_examples(config: Config) -> int:
-    count = survey(Path(config.inputs).expanduser(), config.columns).count if config.inputs else 0
-    return min(count, config.max_examples or count)
-
-
-def _count_judged(config: Config) -> int:
-    """Not those that calibrate it. An embedder judges both texts of a pair."""
-    count = resolve(config).used_examples or _count_examples(config)
-    has_pairs = config.inputs and any(
-        one.pair for one in survey(Path(config.inputs).expanduser(), config.columns).roles
-    )
-    return 2 * count if has_pairs else count
 
 
 def _lacks_whole_answers(config: Config) -> bool:
