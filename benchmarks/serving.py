@@ -43,6 +43,17 @@ ENGINES = {
     "torch": f"--engine torch --model-id {MINILM} --no-bettertransformer",
 }
 INFINITY = {f"{name}-{size}": f"{flags} --batch-size {size}" for name, flags in ENGINES.items() for size in (1, 8, 32)}
+STEPS = (1.4, 1.4, 1.2, 1.2, *[1.08] * 8)
+
+
+def request_for(text):
+    body = json.dumps({"model": "m", "input": text, "encoding_format": "base64"}).encode()
+    head = "POST /v1/embeddings HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+    return f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body
+
+
+def length_in(head):
+    return int(re.search(rb"(?i)content-length: (\d+)", head)[1])
 
 
 class Client:
@@ -54,11 +65,9 @@ class Client:
         # A server closes a connection that has been idle for long.
         self._idle = [pair for pair in self._idle if not pair[0].at_eof()]
         reader, writer = self._idle.pop() if self._idle else await asyncio.open_connection("127.0.0.1", self.port)
-        body = json.dumps({"model": "m", "input": text, "encoding_format": "base64"}).encode()
-        head = "POST /v1/embeddings HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
-        writer.write(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
+        writer.write(request_for(text))
         head = await reader.readuntil(b"\r\n\r\n")
-        body = await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
+        body = await reader.readexactly(length_in(head))
         self._idle.append((reader, writer))
         return int(head[9:12]), body
 
@@ -130,26 +139,36 @@ def _is_healthy(port):
 
 
 def lone(targets, folder, given):
-    """Each text goes to the server and to a Predictor in this process, in turns, after the same idle time."""
+    """Each text goes to the server and to a Predictor in this process, in turns, after the same idle time.
 
-    async def measure(client, predictor):
-        pairs = []
-        for text in folder.texts[:300]:
-            time.sleep(0.01)
-            start = time.perf_counter()
-            next(predictor([{"text": text}]))
-            direct = time.perf_counter() - start
-            time.sleep(0.01)
-            start = time.perf_counter()
-            await client.embed(text)
-            pairs.append((direct * 1e3, (time.perf_counter() - start) * 1e3))
-        client.hang_up()
-        return pairs
+    The client is a bare socket, so that next to none of the time is its own.
+    """
 
-    with folder.serving() as (client, _):
-        pairs = uvloop.run(measure(client, folder.predictor()))
+    def directly(text):
+        start = time.perf_counter()
+        next(predictor([{"text": text}]))
+        return (time.perf_counter() - start) * 1e3
+
+    def over_http(text):
+        request, start = request_for(text), time.perf_counter()
+        connection.sendall(request)
+        head, _, body = connection.recv(2**16).partition(b"\r\n\r\n")
+        end = time.perf_counter()
+        while len(body) < length_in(head):
+            body += connection.recv(2**16)
+            end = time.perf_counter()
+        assert head.startswith(b"HTTP/1.1 200")
+        return (end - start) * 1e3
+
+    def after_a_pause(send, text):
+        time.sleep(0.01)
+        return send(text)
+
+    predictor = folder.predictor()
+    with folder.serving() as (client, _), socket.create_connection(("127.0.0.1", client.port)) as connection:
+        pairs = [(after_a_pause(directly, text), after_a_pause(over_http, text)) for text in folder.texts[:300]]
     added, direct = statistics.median(b - a for a, b in pairs), statistics.median(a for a, _ in pairs)
-    figure = f"the server and its client add {added:.2f} ms to a lone request's {direct:.2f}; at most 1"
+    figure = f"the server adds {added:.2f} ms to a lone request's {direct:.2f}; at most 1"
     targets.judge(added <= 1, figure)
 
 
@@ -204,7 +223,10 @@ def replays(targets, folder, given):
 
 
 def infinity(targets, folder, given):
-    """Bisection to 8%. The servers take turns and get the same arrivals, so that drift favours none."""
+    """Each server's rate goes up after a run that meets the limit, and down after one that misses it.
+
+    Unlike a bisection, that recovers from a stall. They take turns and get the same arrivals, so drift favours none.
+    """
     program = [os.environ["INFINITY_EMB"], "v2", "--log-level", "error", "--url-prefix", "/v1"]
     program += ["--device", "cpu", "--no-model-warmup"]
     commands = {"serve.py": []}
@@ -212,18 +234,18 @@ def infinity(targets, folder, given):
         # It keeps an optimised graph in the second folder, and would take one engine's for another's.
         caches = [f"HF_HUB_CACHE={HF_HUB_CACHE}", f"HUGGINGFACE_HUB_CACHE={name}"]
         commands[name] = ["env", *caches, *program, *INFINITY[name].split()]
-    bounds = {name: [folder.promised / 3, folder.promised * 4] for name in commands}
+    rates = {name: [folder.promised] for name in commands}
     with scratch(), contextlib.ExitStack() as servers:
         clients = {name: servers.enter_context(folder.serving(*command))[0] for name, command in commands.items()}
         for client in clients.values():
-            client.send(folder.promised / 3, 0.5)
-        for _ in range(5):
+            client.send(folder.promised, 3)
+        for seed, step in enumerate(STEPS):
             for name, client in clients.items():
-                rate = statistics.geometric_mean(bounds[name])
-                p95_ms = client.p95_ms(rate, given.seconds)
-                bounds[name][int(p95_ms > folder.limit_ms)] = rate
+                rate = rates[name][-1]
+                p95_ms = client.p95_ms(rate, given.seconds, seed)
+                rates[name].append(rate * step if p95_ms <= folder.limit_ms else rate / step)
                 print(f"{name} at {rate:.0f} a second: p95 {p95_ms:.1f} ms", flush=True)
-    ours, *theirs = (low for low, _ in bounds.values())
+    ours, *theirs = (statistics.geometric_mean(tried[-len(STEPS) // 2 :]) for tried in rates.values())
     figure = f"serve.py takes {ours:.0f} a second, {ours / max(theirs):.2f} times infinity-emb's best; 1.5, goal 2"
     targets.judge(ours >= 1.5 * max(theirs), figure)
 

@@ -147,10 +147,11 @@ class Pool:
     def _finish(self, replica: _Replica, done: Done) -> None:
         began, batch = replica.calls.pop(done.number)
         self._running -= len(batch)
-        self._admission.note_call(time.monotonic() - began, len(batch))
         self._dispatch()
         for task, result in zip(batch, done.results, strict=True):
             task.end(result)
+        # After the answers have gone out.
+        asyncio.get_running_loop().call_soon(self._admission.note_call, time.monotonic() - began, len(batch))
 
     def _try_again(self, tasks: list[Task]) -> None:
         self._running -= len(tasks)
