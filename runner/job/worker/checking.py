@@ -24,6 +24,8 @@ from runner.pipeline.records import Arrays
 from runner.schema.examples import Grading
 from runner.schema.groups import BackendOptions
 
+# A baseline is checked on no more than about this many.
+_FIRST_ROWS = 64
 _MOST_ANSWER_BYTES = 128 * 2**20
 
 
@@ -92,10 +94,11 @@ class CheckAnswers(Request[Comparison]):
     def run(self, worker: WorkerState) -> Comparison:
         model: LoadedModel = worker.kept
         prepared, task = model.scenario.setup.prepared, model.scenario.setup.task
+        first = max(2, min(len(model.batches), _FIRST_ROWS // model.scenario.setup.spec.shapes.batch_size))
 
         def cases() -> Iterator[tuple[Arrays, Arrays]]:
             stored = zip(Batches(prepared / INPUTS), Batches(prepared / REFERENCE), strict=False)
-            for case in itertools.islice(stored, None if self.by_example else max(len(model.batches), 2)):
+            for case in itertools.islice(stored, None if self.by_example else first):
                 yield case
                 worker.progress()
 
