@@ -60,6 +60,8 @@ class WarningKind(OpenEnum):
 _MINOR = {
     *(WarningKind.FEW_SAMPLES, WarningKind.WIDE_INTERVAL, WarningKind.WARM_UP, WarningKind.DRIFT),
     *(WarningKind.DERIVED_TTFT, WarningKind.UNUSED_COLUMNS, WarningKind.IMPORTED, WarningKind.IMPORTED_WARNINGS),
+    # Where a limit needs the labels, the answer says that they are missing.
+    WarningKind.UNUSED_LABELS,
     # Where other work did hurt a timing, the row is disturbed, and the answer says that it left the row out.
     *(WarningKind.OTHER_LOAD, WarningKind.STEAL, WarningKind.DISTURBED),
 }

@@ -23,7 +23,7 @@ from runner.errors import JobError, StorageError, UsageError
 from runner.files import locked
 from runner.job.context import SweepResources
 from runner.job.shipping.destination import DECISION_FILE, Destination
-from runner.job.shipping.script import SCRIPT_FILE
+from runner.job.shipping.script import SCRIPT_FILE, SERVER_FILE
 from runner.job.shipping.trial import Tried
 from runner.machine.processes.interrupts import interruptible
 from runner.pipeline.self_check import EXAMPLE_FILE
@@ -213,7 +213,7 @@ def show(console: Console, result: Decided, order: Order, arguments: Sequence[st
         result.folder / PAGE_FILE,
         functools.partial(command_with, arguments, result.folder),
         was_asked_to_ship=order.ship is not None,
-        shipment=_shipment(result.shipped, result.tried) if result.shipped and result.tried else None,
+        shipment=_shipment(result.shipped, result.tried, order.limits) if result.shipped and result.tried else None,
         stale_folder=order.ship if is_stale else None,
         interrupted=result.interrupted,
         without_answer=result.without_answer,
@@ -234,11 +234,12 @@ def command_with(arguments: Sequence[str], folder: Path, flags: dict[str, str | 
     return resume_command(["decide", *kept], folder)
 
 
-def _shipment(folder: Path, tried: Tried) -> Shipment:
+def _shipment(folder: Path, tried: Tried, limits: Limits) -> Shipment:
     # Under scripts/run or `uv tool`, the shell's own python lacks the libraries.
     python = "python" if PROGRAM.startswith("python ") else sys.executable.removeprefix(f"{Path.cwd()}/")
-    in_the_folder = {name: str(folder / name) for name in (SCRIPT_FILE, EXAMPLE_FILE)}
-    command = shlex.join([python, *(in_the_folder.get(word, word) for word in (SCRIPT_FILE, *tried.example))])
+    in_the_folder = {name: str(folder / name) for name in (SCRIPT_FILE, SERVER_FILE, EXAMPLE_FILE)}
+    words = [SERVER_FILE] if limits.sizes_a_service else [SCRIPT_FILE, *tried.example]
+    command = shlex.join([python, *(in_the_folder.get(word, word) for word in words)])
     return Shipment(command, tried.inputs, tried.same, tried.generated, tried.generated_alike)
 
 

@@ -243,4 +243,4 @@ def too_few_to_prove(examples: int, limits: Limits) -> str:
     needed, limit = fewest_examples(limits), text.share(limits.agreement or 0)
     if needed == math.inf:
         return f"no number of examples proves {limit}."
-    return f"proving {limit} takes {needed:,} examples, and it has {examples:,}."
+    return f"proving {limit} takes {needed:,} examples, and it would have {examples:,}."

@@ -22,6 +22,7 @@ def test_decide_sizes_the_server_that_it_ships(cli, cache_dir):
     limits = ("--rate", "100000", "--max-p95-ms", "5000", "--json", "--ship", "ship")
     result = cli("decide", *QUICK, "output_dir=out", f"cache_dir={cache_dir}", *job, *limits)
     assert result.code == 0, result.err
+    assert result.err.endswith(" ship/serve.py\n")
     [choice] = json.loads(result.out)["choices"]
     assert choice["machines"] == math.ceil(100_000 / choice["capacity_low"])
     report = result.report(job=choice["job"])

@@ -17,7 +17,7 @@ def test_what_cannot_be_proven_or_shipped_in_batches_is_not_raced(cli, cache_dir
 
     def listed(*limits):
         said = cli("decide", model, "inputs=few.jsonl", "threads=1", f"cache_dir={cache_dir}", "dry_run=true", *limits)
-        assert ("takes 299 examples, and it has" in " ".join(said.out.split())) == (len(limits) < 2)
+        assert ("takes 299 examples, and it would have" in " ".join(said.out.split())) == (len(limits) < 2)
         return [line.strip().removesuffix(", 1 thread") for line in said.out.splitlines() if line.startswith("  ")]
 
     strict = listed()

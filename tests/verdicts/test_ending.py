@@ -217,7 +217,7 @@ def test_the_usual_ending():
 def test_where_too_few_examples_kept_int8_out_of_the_race_the_answer_says_so(count, limits, is_said):
     verdict = judged(timed("backend=openvino", speedup=2, model={"examples": {"count": count}}), **limits)
     for said in (printed(verdict), answer_of(verdict).details):
-        assert ("int8 was not tried: proving 99% takes 299 examples, and it has 16." in said) == is_said
+        assert ("int8 was not tried: proving 99% takes 299 examples, and it would have 16." in said) == is_said
 
 
 @pytest.mark.parametrize("limit", [["--max-p95-ms", "5"], ["--max-p95-ms=5"]])
