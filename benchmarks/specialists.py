@@ -239,7 +239,8 @@ def regret(folder, groups):
     """How much faster the folder would be with the best budget of tokens."""
     calls = {size: lambda group, size=size: folder.answer(group, size) for size in (None, *BATCH_TOKENS)}
     in_turns(calls, groups[:1])  # Each new shape compiles a kernel.
-    seconds = in_turns(calls, groups[:3])[0]
+    # After three turns, one setting can still seem a tenth faster than itself.
+    seconds = in_turns(calls, groups * 2)[0]
     gains = {
         size: statistics.median(a / b for a, b in zip(seconds[None], seconds[size], strict=True)) for size in calls
     }
