@@ -215,7 +215,8 @@ def test_gptq_calibrates_on_the_examples_and_runs_an_int4_kernel(run, start):
     job = (with_tokenizer(tiny("llama", num_hidden_layers=1, head_dim=16, **WIDE)), "backend.quantization_scheme=gptq")
     # Inline, or each worker would import gptqmodel.
     settings = ("backend.quantization_config.group_size=32", "launcher=inline")
-    result = start(*job, texts(), *settings, python=GPTQ_PYTHON).finish()
+    # It would compile a faster packer of weights, which takes half a minute.
+    result = start(*job, texts(), *settings, python=GPTQ_PYTHON, env={"GPTQMODEL_DISABLE_PACK_EXT": "1"}).finish()
     result.assert_ok(1)
     ran = result.report()["ran"]
     assert ran["quantization"] == "int4"
