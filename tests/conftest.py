@@ -18,8 +18,6 @@ from tests.support.running import QUICK, Command, Result
 switch_off_telemetry()
 # For each empty cache, Inductor would spend ten seconds on trying out which instructions g++ knows.
 os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "1")
-# It optimises only the code that calls the kernels, and no test judges its speed.
-os.environ.setdefault("AOT_INDUCTOR_COMPILE_WRAPPER_OPT_LEVEL", "O0")
 # OpenBLAS's threads would otherwise spin in each new process.
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 # By default, a third of the time that this process takes to import PyTorch goes into collecting garbage.
