@@ -56,7 +56,8 @@ def with_activations(options: NeuralCompressorOptions, inputs: RefineInputs, fol
         if not any("dequantize" in str(node.target) for node in graph.graph.nodes):
             return Export(_NAME, "float32", {})
         program = torch.export.export(graph, example, dynamic_shapes=dynamic and dynamic[0], strict=False)
-        settings = {"freezing": True, "cpp.dynamic_threads": True}
+        # Precompiled headers cost more than one model gains from them, and would leave 288 MB outside our cache.
+        settings = {"freezing": True, "cpp.dynamic_threads": True, "aot_inductor.precompile_headers": False}
         with torch._inductor.config.patch(settings):
             torch._inductor.aoti_compile_and_package(program, package_path=str(folder / FILE))
     (folder / INPUTS_FILE).write_text(json.dumps(names))
