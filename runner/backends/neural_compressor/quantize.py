@@ -15,7 +15,7 @@ from runner.backends.base import SIMULATED, Export, RefineInputs, describe_quant
 from runner.backends.neural_compressor import FILE, INPUTS_FILE, NeuralCompressorOptions
 from runner.backends.pytorch.packed import linearize, pack
 from runner.backends.pytorch.quantize import describe_export, float_model
-from runner.backends.pytorch_export.convert import input_shapes
+from runner.backends.pytorch_export.convert import compile_ahead, input_shapes
 from runner.codec import JsonObject
 from runner.errors import Unsupported
 from runner.machine.instructions import int8_target, overflows
@@ -56,10 +56,8 @@ def with_activations(options: NeuralCompressorOptions, inputs: RefineInputs, fol
         if not any("dequantize" in str(node.target) for node in graph.graph.nodes):
             return Export(_NAME, "float32", {})
         program = torch.export.export(graph, example, dynamic_shapes=dynamic and dynamic[0], strict=False)
-        # Precompiled headers cost more than one model gains from them, and would leave 288 MB outside our cache.
-        settings = {"freezing": True, "cpp.dynamic_threads": True, "aot_inductor.precompile_headers": False}
-        with torch._inductor.config.patch(settings):
-            torch._inductor.aoti_compile_and_package(program, package_path=str(folder / FILE))
+        with torch._inductor.config.patch(freezing=True):
+            compile_ahead(program, folder / FILE)
     (folder / INPUTS_FILE).write_text(json.dumps(names))
     kernels = _integer_kernels(folder / FILE)
     real = sum(kernels.values())

@@ -43,9 +43,7 @@ def convert(model: Model, example: Inputs, folder: Path, options: PyTorchExportO
         shapes, operators = input_shapes(program, list(tensors)), _operators(program)
         if options.aot_inductor:
             context.progress(Stage.COMPILE)
-            # Without this, the thread count of the export is compiled in.
-            with torch._inductor.config.patch({"cpp.dynamic_threads": True}):
-                torch._inductor.aoti_compile_and_package(program, package_path=str(folder / FILE))
+            compile_ahead(program, folder / FILE)
         else:
             _save(program, folder / FILE)
     (folder / SIGNATURE_FILE).write_text(json.dumps({"inputs": shapes, "dtype": options.dtype}))
@@ -69,6 +67,17 @@ def _save(program: torch.export.ExportedProgram, file: Path) -> None:
         raise Unsupported(
             f"torch.export stores {pickled[0]} as a pickle, which is never opened here. Use pytorch-aoti."
         )
+
+
+def compile_ahead(program: torch.export.ExportedProgram, package: Path) -> None:
+    settings = {
+        # Without this, the thread count of the export is compiled in.
+        "cpp.dynamic_threads": True,
+        # They cost more than one model gains from them, and would leave 288 MB outside our cache.
+        "aot_inductor.precompile_headers": False,
+    }
+    with torch._inductor.config.patch(settings):
+        torch._inductor.aoti_compile_and_package(program, package_path=str(package))
 
 
 def input_shapes(program: torch.export.ExportedProgram, names: list[str]) -> dict[str, list[int | None]]:
